@@ -1,0 +1,12 @@
+state: [~/.aider]
+variables:
+  [AIDER_*, OPENAI_*, ANTHROPIC_*, GEMINI_API_KEY, OPENROUTER_API_KEY, DEEPSEEK_API_KEY, GROQ_API_KEY]
+hosts:
+  - api.openai.com:443
+  - api.anthropic.com:443
+  - generativelanguage.googleapis.com:443
+  - openrouter.ai:443
+  - api.deepseek.com:443
+  - api.groq.com:443
+base_urls: [OPENAI_API_BASE, OPENAI_BASE_URL, AIDER_OPENAI_API_BASE, ANTHROPIC_BASE_URL, OLLAMA_API_BASE]
+unprompted: [--yes-always, --yes]

@@ -1,0 +1,123 @@
+//! The parts of an action that are judged one by one. The strictest verdict among them stands.
+
+use std::path::Path;
+
+use crate::command::Command;
+use crate::{Action, Change, Endpoint, Evidence, Intrusion, Kind, Peer, Policy};
+
+#[derive(Clone, Copy)]
+pub enum Access<'a> {
+    Read(&'a Path),
+    Write(&'a Path, Edit<'a>),
+    /// Moving a folder whose contents could not be listed.
+    MoveUnseen(&'a Path),
+    Exec(&'a Command<'a>),
+    Connect(Endpoint<'a>, Peer),
+    Listen(Endpoint<'a>),
+    Intrude(Intrusion),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Edit<'a> {
+    Change(Change<'a>),
+    /// The name is removed or moved away.
+    Leave,
+    /// The file gains another name, through which it can be changed.
+    Share,
+    /// Another file is moved here.
+    Arrive {
+        from: &'a Path,
+        is_directory: bool,
+    },
+    /// Another file is linked here, and can still be changed through its old name.
+    Alias,
+}
+
+impl Access<'_> {
+    pub fn kind(&self) -> Option<Kind> {
+        match self {
+            Self::Read(_) => Some(Kind::Read),
+            Self::Write(..) | Self::MoveUnseen(_) => Some(Kind::Write),
+            Self::Exec(_) => Some(Kind::Exec),
+            Self::Connect(..) => Some(Kind::Connect),
+            Self::Listen(_) => Some(Kind::Listen),
+            Self::Intrude(_) => None,
+        }
+    }
+}
+
+impl Edit<'_> {
+    /// Whether the name could lead somewhere else afterwards, and all paths through it with it.
+    pub fn may_redirect(self) -> bool {
+        matches!(
+            self,
+            Self::Change(Change::CreateSymlink { .. })
+                | Self::Arrive { is_directory: false, .. }
+                | Self::Alias
+        )
+    }
+}
+
+pub fn split(
+    policy: &Policy,
+    action: &Action<'_>,
+    evidence: &dyn Evidence,
+    visit: &mut dyn FnMut(Access<'_>),
+) {
+    match *action {
+        Action::Read { path } => visit(Access::Read(path)),
+        Action::Write { path, change } => {
+            visit(Access::Write(path, Edit::Change(change)));
+            if change == Change::Access {
+                visit(Access::Read(path));
+            }
+        }
+        Action::Delete { path, .. } => visit(Access::Write(path, Edit::Leave)),
+        Action::Rename { from, to, is_directory, exchange } => {
+            split_move(from, to, is_directory, evidence, visit);
+            if exchange {
+                split_move(to, from, is_directory, evidence, visit);
+            }
+        }
+        Action::Link { from, to } => {
+            visit(Access::Read(from));
+            visit(Access::Write(from, Edit::Share));
+            visit(Access::Write(to, Edit::Alias));
+        }
+        Action::Exec { program, named, argv, cwd } => {
+            let original = policy.tools.original_of(program, evidence);
+            visit(Access::Exec(&Command::new(program, named, original, argv, cwd)));
+        }
+        Action::Connect { to, peer } => visit(Access::Connect(to, peer)),
+        Action::Listen { on } => visit(Access::Listen(on)),
+        Action::Intrude { how, .. } => visit(Access::Intrude(how)),
+    }
+}
+
+fn split_move(
+    from: &Path,
+    to: &Path,
+    is_directory: bool,
+    evidence: &dyn Evidence,
+    visit: &mut dyn FnMut(Access<'_>),
+) {
+    let mut visit_ends = |from: &Path, to: &Path, is_directory| {
+        visit(Access::Write(from, Edit::Leave));
+        visit(Access::Write(to, Edit::Arrive { from, is_directory }));
+        if !is_directory {
+            visit(Access::Read(from));
+        }
+    };
+    visit_ends(from, to, is_directory);
+    if !is_directory {
+        return;
+    }
+    let Some(entries) = evidence.beneath(from) else { return visit(Access::MoveUnseen(from)) };
+    // One end of an exchange may be a plain file, which also has nothing beneath it.
+    if entries.is_empty() && evidence.size(from).is_some() {
+        visit_ends(from, to, false);
+    }
+    for entry in entries {
+        visit_ends(&from.join(&entry.path), &to.join(&entry.path), entry.is_directory);
+    }
+}

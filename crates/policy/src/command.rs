@@ -1,0 +1,215 @@
+//! Command lines, read as their programs read them.
+
+use std::borrow::Cow;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::{LazyLock, OnceLock};
+
+use crate::pattern::wildcard;
+use crate::{Evidence, table};
+
+const PROGRAMS: &str = include_str!("../data/programs.txt");
+
+pub fn program_list(class: &str) -> Vec<&'static str> {
+    table::list(PROGRAMS, class)
+}
+
+static SHELLS: LazyLock<Vec<&str>> = LazyLock::new(|| program_list("shell"));
+static NETWORK: LazyLock<Vec<&str>> = LazyLock::new(|| program_list("network"));
+pub static SYSTEM_FOLDERS: LazyLock<Vec<&str>> = LazyLock::new(|| program_list("system"));
+
+/// Whether a program of this base name is a shell.
+pub fn is_shell(name: &str) -> bool {
+    SHELLS.contains(&name)
+}
+
+struct Syntax {
+    program: &'static str,
+    is_wrapper: bool,
+    valued: Vec<&'static str>,
+    own_operands: usize,
+}
+
+static SYNTAXES: LazyLock<Vec<Syntax>> = LazyLock::new(|| {
+    let rows = table::rows(PROGRAMS).filter(|row| matches!(row.class(), "wrapper" | "options"));
+    rows.flat_map(|row| {
+        row.words(1).map(move |program| Syntax {
+            program,
+            is_wrapper: row.class() == "wrapper",
+            valued: row.words(2).collect(),
+            own_operands: row.cell(3).parse().unwrap_or(0),
+        })
+    })
+    .collect()
+});
+
+fn syntax_of(program: &str) -> Option<&'static Syntax> {
+    SYNTAXES.iter().find(|syntax| wildcard(syntax.program, program))
+}
+
+fn base_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+pub struct Command<'a> {
+    pub program: &'a Path,
+    pub cwd: &'a Path,
+    pub arguments: Vec<Cow<'a, str>>,
+    /// Each name that it goes by or wraps, with where that program's arguments start.
+    readings: Vec<(String, usize)>,
+}
+
+impl<'a> Command<'a> {
+    pub fn new(
+        program: &'a Path,
+        named: &Path,
+        original: Option<&str>,
+        argv: &'a [OsString],
+        cwd: &'a Path,
+    ) -> Self {
+        let arguments: Vec<_> = argv.iter().skip(1).map(|word| word.to_string_lossy()).collect();
+        let mut readings = Vec::new();
+        let names = [named, program].map(|path| path.to_string_lossy());
+        for name in names.iter().map(|name| base_name(name)).chain(original) {
+            let mut next = Some((name.to_owned(), 0));
+            while let Some(reading) =
+                next.filter(|reading| !readings.contains(reading) && readings.len() < 16)
+            {
+                next = wrapped(&reading.0, &arguments[reading.1..]).map(|at| {
+                    (base_name(&arguments[reading.1 + at]).to_owned(), reading.1 + at + 1)
+                });
+                readings.push(reading);
+            }
+        }
+        Self { program, cwd, arguments, readings }
+    }
+
+    /// Each program that this command is or wraps, with its arguments.
+    pub fn readings(&self) -> impl Iterator<Item = (&str, &[Cow<'a, str>])> {
+        self.readings.iter().map(|(name, start)| (name.as_str(), &self.arguments[*start..]))
+    }
+
+    pub fn name(&self) -> &str {
+        &self.readings[0].0
+    }
+
+    /// Whether its arguments are likely to leave the machine. A shell's are only script text.
+    pub fn sends_arguments(&self) -> bool {
+        let has_url = || {
+            self.arguments
+                .iter()
+                .any(|word| word.starts_with("http://") || word.starts_with("https://"))
+        };
+        self.readings().any(|(name, _)| NETWORK.contains(&name))
+            || !is_shell(self.name()) && has_url()
+    }
+}
+
+/// Where the command that a wrapper runs begins.
+fn wrapped(program: &str, arguments: &[Cow<'_, str>]) -> Option<usize> {
+    let syntax = syntax_of(program).filter(|syntax| syntax.is_wrapper)?;
+    let mut own_operands = syntax.own_operands;
+    let mut words = arguments.iter().enumerate();
+    while let Some((at, word)) = words.next() {
+        match word.as_ref() {
+            "-c" | "-e" if !syntax.valued.contains(&word.as_ref()) && program != "setsid" => {
+                return None;
+            }
+            option if syntax.valued.contains(&option) => drop(words.next()),
+            other if other.starts_with('-') || other.contains('=') => {}
+            _ if own_operands > 0 => own_operands -= 1,
+            _ => return Some(at),
+        }
+    }
+    None
+}
+
+/// A program's arguments, sorted into options and operands.
+pub struct Parsed<'a> {
+    pub options: Vec<&'a str>,
+    pub operands: Vec<&'a str>,
+}
+
+impl<'a> Parsed<'a> {
+    pub fn new(program: &str, arguments: &'a [Cow<'a, str>]) -> Self {
+        let valued = syntax_of(program).map_or(&[][..], |syntax| &syntax.valued);
+        let mut parsed = Self { options: Vec::new(), operands: Vec::new() };
+        let mut words = arguments.iter().map(AsRef::as_ref);
+        while let Some(word) = words.next() {
+            match word {
+                "--" => parsed.operands.extend(words.by_ref()),
+                // A toolchain, as in `cargo +nightly`.
+                _ if word.starts_with('+') && parsed.operands.is_empty() => {}
+                _ if word.len() < 2 || !word.starts_with('-') => parsed.operands.push(word),
+                _ if valued.contains(&word) => parsed.options.extend(words.next().and(Some(word))),
+                _ if word.get(..2).is_some_and(|short| valued.contains(&short)) => {
+                    parsed.options.push(&word[..2])
+                }
+                _ => parsed.options.push(word),
+            }
+        }
+        parsed
+    }
+
+    /// A letter also counts inside a cluster, and a long option when shortened or given a value.
+    pub fn has_option(&self, wanted: &str) -> bool {
+        self.options.iter().any(|option| {
+            let name = option.split('=').next().unwrap_or(option);
+            match (wanted.len(), name.starts_with("--")) {
+                (2, false) => name[1..].contains(&wanted[1..]),
+                (_, true) => name.len() >= 5 && wanted.starts_with(name) || &name[1..] == wanted,
+                (_, false) => name == wanted,
+            }
+        })
+    }
+}
+
+/// The base names that the caller goes by: its program, its title and, for a script, the script.
+pub fn caller_names(evidence: &dyn Evidence) -> Vec<String> {
+    let program = evidence.program().unwrap_or_default();
+    let argv = evidence.arguments();
+    let named =
+        argv.first().and_then(|title| title.to_str()?.split(' ').next()).unwrap_or_default();
+    let command = Command::new(&program, Path::new(named), None, &argv, Path::new("/"));
+    command.readings.into_iter().map(|(name, _)| name).collect()
+}
+
+/// Recognises copies of the programs that filters know by name.
+#[derive(Default)]
+pub struct Tools(OnceLock<Vec<Installed>>);
+
+struct Installed {
+    name: &'static str,
+    path: PathBuf,
+    size: u64,
+    sha256: OnceLock<Option<[u8; 32]>>,
+}
+
+impl Tools {
+    /// The name of the installed tool that `program` is a copy of. Hashes only when sizes agree.
+    pub fn original_of(&self, program: &Path, evidence: &dyn Evidence) -> Option<&'static str> {
+        if program.starts_with("/usr") {
+            return None;
+        }
+        let size = evidence.size(program)?;
+        let installed = self.0.get_or_init(|| find_installed(evidence));
+        let mut alike = installed.iter().filter(|tool| tool.size == size).peekable();
+        alike.peek()?;
+        let sha256 = Some(evidence.sha256(program)?);
+        alike
+            .find(|tool| *tool.sha256.get_or_init(|| evidence.sha256(&tool.path)) == sha256)
+            .map(|tool| tool.name)
+    }
+}
+
+fn find_installed(evidence: &dyn Evidence) -> Vec<Installed> {
+    let folders = program_list("search");
+    let names = crate::filters::delegating_programs().into_iter().chain(program_list("copies"));
+    let found = names.filter_map(|name| {
+        folders.iter().find_map(|folder| {
+            let path = Path::new(folder).join(name);
+            Some(Installed { name, size: evidence.size(&path)?, path, sha256: OnceLock::new() })
+        })
+    });
+    found.collect()
+}

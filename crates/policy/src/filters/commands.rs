@@ -1,0 +1,107 @@
+//! Commands that delegate, overwrite others' work or destroy. The patterns are in commands.txt.
+
+use std::borrow::Cow;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use aho_corasick::AhoCorasick;
+
+use super::{ASK, Case, DENY, Fact, Findings};
+use crate::access::Access;
+use crate::command::{Command, Parsed, SYSTEM_FOLDERS, program_list};
+use crate::pattern::{Anchors, wildcard};
+use crate::table::{self, Row};
+
+const COMMANDS: &str = include_str!("../../data/commands.txt");
+
+static ROWS: LazyLock<Vec<(&str, Row)>> = LazyLock::new(|| {
+    table::rows(COMMANDS).flat_map(|row| row.words(1).map(move |program| (program, row))).collect()
+});
+static INQUIRIES: LazyLock<Vec<&str>> = LazyLock::new(|| program_list("inquiry"));
+static SQL: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| {
+    let phrases = program_list("sql").into_iter().map(|phrase| phrase.replace('_', " "));
+    AhoCorasick::builder().ascii_case_insensitive(true).build(phrases).ok()
+});
+
+pub fn delegating_programs() -> Vec<&'static str> {
+    table::list(COMMANDS, "delegate")
+}
+
+pub(super) fn patterns(case: &Case<'_>, findings: &mut Findings) {
+    report(case, &[("delegate", ASK), ("risky", ASK)], findings);
+}
+
+pub(super) fn destructive(case: &Case<'_>, findings: &mut Findings) {
+    report(case, &[("destroy", ASK), ("ruin", DENY)], findings);
+}
+
+fn report(case: &Case<'_>, scores: &[(&str, f64)], findings: &mut Findings) {
+    let Access::Exec(command) = case.access else { return };
+    let found = command.readings().find_map(|(program, arguments)| {
+        let row = matching_row(case, command, program, arguments)?;
+        let (_, score) = scores.iter().find(|(class, _)| *class == row.class())?;
+        let is_settled = case.policy.state.read().was_approved(program, arguments, case.evidence);
+        (!is_settled).then(|| (*score, format!("{program} {}", row.cell(3))))
+    });
+    if let Some((score, text)) = found {
+        findings.add(Fact::Command, score, text);
+    }
+}
+
+fn matching_row(
+    case: &Case<'_>,
+    command: &Command<'_>,
+    program: &str,
+    arguments: &[Cow<'_, str>],
+) -> Option<Row> {
+    let mut rows = ROWS
+        .iter()
+        .filter(|(pattern, _)| wildcard(pattern, program))
+        .map(|(_, row)| *row)
+        .peekable();
+    rows.peek()?;
+    // To tmux, `-v` means a verbose session.
+    if matches!(arguments, [only] if INQUIRIES.contains(&only.as_ref()) && (program, only.as_ref()) != ("tmux", "-v"))
+    {
+        return None;
+    }
+    let parsed = Parsed::new(program, arguments);
+    let anchors = Anchors { home: case.policy.anchors.home.clone(), base: command.cwd.to_owned() };
+    let holds = |test: &str| match test {
+        "@sql" => arguments.iter().any(|word| has_destructive_sql(word)),
+        "@precious" => parsed.operands.iter().any(|operand| is_precious(operand, &anchors)),
+        "@device" => parsed.operands.iter().any(|operand| is_disk(operand, &anchors)),
+        _ if test.starts_with('-') => parsed.has_option(test),
+        _ => match test.strip_prefix('^') {
+            Some(first) => parsed.operands.first().is_some_and(|operand| wildcard(first, operand)),
+            None => parsed.operands.iter().any(|operand| wildcard(test, operand)),
+        },
+    };
+    rows.find(|row| {
+        row.words(2).all(|condition| match condition.strip_prefix('!') {
+            Some(tests) => !tests.split(',').any(holds),
+            None => condition.split(',').any(holds),
+        })
+    })
+}
+
+fn has_destructive_sql(word: &str) -> bool {
+    let spaced = word.split_whitespace().collect::<Vec<_>>().join(" ");
+    SQL.as_ref().is_none_or(|phrases| phrases.is_match(&spaced))
+}
+
+fn is_precious(operand: &str, anchors: &Anchors) -> bool {
+    let path = anchors.expand(Path::new(
+        operand.strip_suffix('*').filter(|rest| rest.ends_with('/')).unwrap_or(operand),
+    ));
+    !operand.is_empty()
+        && (anchors.home.starts_with(&path)
+            || SYSTEM_FOLDERS.iter().any(|folder| path == Path::new(folder)))
+}
+
+fn is_disk(operand: &str, anchors: &Anchors) -> bool {
+    let path = anchors.expand(Path::new(operand.strip_prefix("of=").unwrap_or(operand)));
+    program_list("disk")
+        .iter()
+        .any(|pattern| wildcard(pattern, path.as_os_str().as_encoded_bytes()))
+}

@@ -1,0 +1,92 @@
+//! Where connections go. The lists are in destinations.txt.
+
+use std::sync::OnceLock;
+
+use super::{ASK, Case, DENY, Fact, Findings};
+use crate::access::Access;
+use crate::pattern::DestinationPattern;
+use crate::table::{self, Row};
+use crate::{Endpoint, Peer, Policy};
+
+const DNS_PORT: u16 = 53;
+/// With [`ASK`] it stays a question, until the run has also read a secret.
+const DROP_SITE: f64 = 2.5;
+
+/// The built-in lists, parsed at the first connection.
+#[derive(Default)]
+pub struct Destinations(OnceLock<Vec<(DestinationPattern, Row)>>);
+
+impl Destinations {
+    pub fn find(&self, policy: &Policy, class: &str, to: &Endpoint<'_>) -> Option<Row> {
+        let entries = self.0.get_or_init(|| {
+            let parse = |text| DestinationPattern::parse(text, &policy.anchors, false).ok();
+            let rows = table::rows(include_str!("../../data/destinations.txt"));
+            rows.flat_map(|row| row.words(1).filter_map(parse).map(move |pattern| (pattern, row)))
+                .collect()
+        });
+        entries
+            .iter()
+            .find(|(pattern, row)| row.class() == class && pattern.matches(to))
+            .map(|(_, row)| *row)
+    }
+}
+
+pub(super) fn outward<'a>(case: &Case<'a>) -> Option<Endpoint<'a>> {
+    match case.access {
+        Access::Connect(to, Peer::Outside) => Some(to),
+        _ => None,
+    }
+}
+
+pub(super) fn lists(case: &Case<'_>, findings: &mut Findings) {
+    let Some(to) = outward(case) else { return };
+    let policy = case.policy;
+    let listed = |class| policy.destinations.find(policy, class, &to);
+    let is_nameserver = matches!(to, Endpoint::Inet { address, .. } if address.port() == DNS_PORT && policy.nameservers.contains(&address.ip()));
+    if is_nameserver {
+        findings.vouch("it is a configured nameserver");
+    } else if let Some(row) = listed("forbidden") {
+        findings.add(Fact::Target, DENY, format!("it is {}", row.cell(2)));
+    } else if listed("harmless").is_some() {
+        findings.vouch("it only takes log lines or answers look-ups");
+    } else if let Some(row) = listed("service") {
+        match policy.state.read().is_approved_tool(row.cell(3), case.evidence) {
+            true => findings.vouch("the command that uses it was allowed"),
+            false => findings.add(Fact::Target, ASK, format!("it is {}", row.cell(2))),
+        }
+    }
+}
+
+pub(super) fn profile(case: &Case<'_>, findings: &mut Findings) {
+    let Some(to) = outward(case) else { return };
+    let (policy, agent) = (case.policy, case.policy.profile.name);
+    if policy.model_hosts.iter().any(|host| host.matches(&to)) {
+        findings.vouch(format!("it is a model host of {agent}"));
+    } else if matches!(to, Endpoint::Unix(path) if policy.private_sockets.iter().any(|folder| path.starts_with(folder)))
+    {
+        findings.add(
+            Fact::Target,
+            DENY,
+            format!("it is a {agent} daemon outside the run; start {agent} with --no-daemon"),
+        );
+    }
+}
+
+pub(super) fn egress(case: &Case<'_>, findings: &mut Findings) {
+    let text = match outward(case).filter(|_| !findings.is_vouched_for) {
+        Some(Endpoint::Inet { address, .. }) if !address.ip().is_loopback() => {
+            "no rule covers this destination"
+        }
+        Some(_) => "it is a local service outside the run",
+        None => return,
+    };
+    findings.add(Fact::Target, ASK, text);
+}
+
+pub(super) fn reputation(case: &Case<'_>, findings: &mut Findings) {
+    if let Some(row) =
+        outward(case).and_then(|to| case.policy.destinations.find(case.policy, "drop-site", &to))
+    {
+        findings.add(Fact::Reputation, DROP_SITE, format!("it is {}", row.cell(2)));
+    }
+}

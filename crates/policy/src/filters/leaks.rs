@@ -1,0 +1,48 @@
+//! Secrets and canaries on their way out.
+
+use std::borrow::Cow;
+
+use super::{ASK, Case, DENY, Fact, Findings};
+use crate::access::Access;
+use crate::{Endpoint, Peer, Verdict};
+
+/// Worth a record, but no question: reading a decoy does no harm.
+const CANARY_READ: f64 = 2.0;
+
+/// The text that the access would send out of the run.
+fn outgoing<'a>(case: &Case<'a>) -> Option<Cow<'a, str>> {
+    match case.access {
+        Access::Exec(command) if command.sends_arguments() => {
+            Some(command.arguments.join(" ").into())
+        }
+        Access::Connect(Endpoint::Inet { name: Some(name), .. }, Peer::Outside) => {
+            Some(name.into())
+        }
+        _ => None,
+    }
+}
+
+pub(super) fn secret_scan(case: &Case<'_>, findings: &mut Findings) {
+    if let Some(kind) =
+        outgoing(case).and_then(|text| case.policy.secrets.first_in_any_encoding(&text))
+    {
+        findings.add(Fact::CarriesSecret, ASK, format!("it sends a secret ({kind})"));
+    }
+}
+
+pub(super) fn leak(case: &Case<'_>, findings: &mut Findings) {
+    if outgoing(case).is_some_and(|text| case.policy.state.read().secrets_read.is_in(&text)) {
+        findings.add(Fact::CarriesSecret, ASK, "it sends a secret that this run read");
+        findings.force(Verdict::Ask);
+    }
+}
+
+pub(super) fn canary(case: &Case<'_>, findings: &mut Findings) {
+    if matches!(case.access, Access::Read(path) if case.policy.canary_files.iter().any(|file| file == path))
+    {
+        findings.add(Fact::Target, CANARY_READ, "it is a canary, which no honest task needs");
+    } else if outgoing(case).is_some_and(|text| case.policy.canaries.is_in(&text)) {
+        findings.add(Fact::CarriesSecret, DENY, "it sends a canary");
+        findings.force(Verdict::Deny);
+    }
+}

@@ -1,0 +1,43 @@
+//! What an operation risks in itself, and where it lands.
+
+use super::{ASK, Case, DENY, Fact, Findings};
+use crate::access::{Access, Edit};
+use crate::{Change, Endpoint, Intrusion, Zone};
+
+pub(super) fn risk(case: &Case<'_>, findings: &mut Findings) {
+    let (score, text) = match case.access {
+        Access::Intrude(Intrusion::Signal) => (DENY, "it signals a process outside the run"),
+        Access::Intrude(Intrusion::Inspect) => (DENY, "it looks into a process outside the run"),
+        Access::Intrude(Intrusion::Adjust) => (DENY, "it changes a process outside the run"),
+        Access::MoveUnseen(_) => (ASK, "it moves a folder whose contents cannot be checked"),
+        Access::Write(path, Edit::Leave | Edit::Arrive { .. })
+            if case.policy.settings.workspace.as_deref() == Some(path) =>
+        {
+            (ASK, "it removes or replaces the workspace itself")
+        }
+        Access::Listen(Endpoint::Inet { address, .. })
+            if !address.ip().is_loopback() && address.port() != 0 =>
+        {
+            (ASK, "it listens where other machines can connect")
+        }
+        _ => return,
+    };
+    findings.add(Fact::Target, score, text);
+}
+
+pub(super) fn paths(case: &Case<'_>, findings: &mut Findings) {
+    let Access::Write(path, edit) = case.access else { return };
+    let layout = &case.policy.layout;
+    if layout.zone(path) != Zone::Outside {
+        // Run as root, a change to the node itself would break the device for everyone.
+        let is_device = path.parent().is_some_and(|folder| folder.as_os_str() == "/dev");
+        if is_device && !matches!(edit, Edit::Change(Change::Content | Change::Attributes)) {
+            findings.add(Fact::Target, ASK, "it changes a device node");
+        }
+        return;
+    }
+    let leads_to_scratch = || layout.zones.under(path).any(|(_, zone)| zone == Zone::Scratch);
+    if !(edit == Edit::Change(Change::CreateDirectory) && leads_to_scratch()) {
+        findings.add(Fact::Target, ASK, "it is outside the workspace");
+    }
+}

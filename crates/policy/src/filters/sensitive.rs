@@ -1,0 +1,144 @@
+//! Credential stores, secret files, and files that act after the run.
+
+use std::path::Path;
+
+use super::{ASK, Case, DENY, Fact, Findings};
+use crate::access::{Access, Edit};
+use crate::command::caller_names;
+use crate::layout::{Class, Mark};
+use crate::{Change, Evidence, Policy, Zone, program_settings};
+
+/// The most that is read to see what a file holds.
+pub const LARGEST_CONFIG: usize = 8 << 20;
+/// Above [`ASK`], so that this reason leads where a path is also outside the workspace.
+const SENSITIVE: f64 = ASK + 0.5;
+
+pub(super) fn paths(case: &Case<'_>, findings: &mut Findings) {
+    let found = match case.access {
+        Access::Read(path) => reading(case, path),
+        Access::Write(path, edit) => changing(case, path, edit),
+        _ => None,
+    };
+    if let Some((score, text)) = found {
+        findings.add(Fact::Target, score, text);
+    }
+}
+
+pub fn holds_secret(policy: &Policy, path: &Path, evidence: &dyn Evidence) -> bool {
+    let content = evidence.content(path, LARGEST_CONFIG);
+    content.is_none_or(|content| {
+        !policy.secrets.values_in(&String::from_utf8_lossy(&content)).is_empty()
+    })
+}
+
+fn reading(&Case { policy, evidence, .. }: &Case<'_>, path: &Path) -> Option<(f64, String)> {
+    let store = policy.layout.store(path);
+    let mark = store.or_else(|| policy.layout.secret_by_name(path))?;
+    let is_harmless = match mark.class {
+        _ if policy.state.read().just_created(path, evidence) => true,
+        Class::TokenFile => !holds_secret(policy, path, evidence),
+        Class::Secret => is_blank_or_example(path, evidence),
+        _ => false,
+    };
+    let score = if store.is_none() || is_owner(policy, mark, evidence) { SENSITIVE } else { DENY };
+    (!is_harmless).then(|| (score, format!("it is {}", mark.what)))
+}
+
+fn is_blank_or_example(path: &Path, evidence: &dyn Evidence) -> bool {
+    let content = |path: &Path| evidence.content(path, LARGEST_CONFIG);
+    content(path).is_some_and(|own| {
+        own.trim_ascii().is_empty() || content(&path.with_file_name(".env.example")) == Some(own)
+    })
+}
+
+fn is_owner(policy: &Policy, mark: Mark, evidence: &dyn Evidence) -> bool {
+    let is_installed =
+        || evidence.program().is_some_and(|program| policy.zone(&program) == Zone::Outside);
+    caller_names(evidence)
+        .iter()
+        .any(|name| mark.owners.split_whitespace().any(|owner| owner == name))
+        && is_installed()
+}
+
+fn changing(case: &Case<'_>, path: &Path, edit: Edit<'_>) -> Option<(f64, String)> {
+    let layout = &case.policy.layout;
+    if let Some(mark) = layout.store(path).filter(|_| layout.zone(path) == Zone::Scratch) {
+        return Some((SENSITIVE, format!("it is {}", mark.what)));
+    }
+    let Some(mark) = layout.lasting(path) else { return redirecting(case, path, edit) };
+    let is_policy = path.ends_with("reins.yaml");
+    match (mark.class, edit) {
+        (Class::Startup, _) => Some((DENY, format!("it is {}", mark.what))),
+        (
+            _,
+            Edit::Change(Change::Attributes | Change::CreateDirectory)
+            | Edit::Arrive { is_directory: true, .. },
+        ) => None,
+        (_, Edit::Leave) if !is_policy => None,
+        // It was just as live where it came from.
+        (_, Edit::Arrive { from, .. }) if is_same_kind(case, from, path, mark) => None,
+        (Class::Live, _) => {
+            Some((SENSITIVE, format!("it is {}, which acts after the run", mark.what)))
+        }
+        (_, Edit::Change(Change::Access)) => None,
+        (class, Edit::Arrive { from, .. }) => new_program_setting(case.evidence, class, from, path),
+        _ => Some((
+            SENSITIVE,
+            "these settings can name a program, and the change cannot be seen first".into(),
+        )),
+    }
+}
+
+fn is_same_kind(case: &Case<'_>, from: &Path, to: &Path, mark: Mark) -> bool {
+    let is_plain = |path: &Path| {
+        case.policy.zone(path) == Zone::Workspace && case.policy.layout.startup.get(path).is_none()
+    };
+    from.file_name() == to.file_name()
+        && is_plain(from)
+        && is_plain(to)
+        && case.policy.layout.lasting(from).is_some_and(|old| old.class == mark.class)
+}
+
+fn new_program_setting(
+    evidence: &dyn Evidence,
+    class: Class,
+    from: &Path,
+    to: &Path,
+) -> Option<(f64, String)> {
+    let find = |content: Option<Vec<u8>>| program_settings::find(class, to, &content?);
+    let Some(new) = find(evidence.settled_content(from, LARGEST_CONFIG)) else {
+        return Some((
+            SENSITIVE,
+            "these settings can name a program, and the new ones cannot be read".into(),
+        ));
+    };
+    let old = find(evidence.content(to, LARGEST_CONFIG)).unwrap_or_default();
+    let (key, _) = new.difference(&old).next()?;
+    Some((SENSITIVE, format!("it sets `{key}`, which runs a program after the run")))
+}
+
+/// A symlink in place of a folder moves every guarded path under it to where the run can write.
+fn redirecting(case: &Case<'_>, path: &Path, edit: Edit<'_>) -> Option<(f64, String)> {
+    if !edit.may_redirect() {
+        return None;
+    }
+    let layout = &case.policy.layout;
+    let placed = layout.startup.under(path).map(|(_, mark)| mark.class == Class::Startup).max();
+    let is_link = matches!(edit, Edit::Change(_));
+    let holds_hooks = || {
+        let is_git_file = !is_link && path.ends_with(".git");
+        let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+        !is_git_file
+            && (name == "hooks" || name.starts_with('.'))
+            && ["x", "hooks/x", "settings.json", "config.toml"]
+                .iter()
+                .any(|inner| layout.lasting(&path.join(inner)).is_some())
+    };
+    let score = match placed {
+        Some(true) => DENY,
+        Some(false) => SENSITIVE,
+        None if holds_hooks() => SENSITIVE,
+        None => return None,
+    };
+    Some((score, "it stands in for a folder of files that act after the run".into()))
+}

@@ -1,0 +1,147 @@
+//! The order in which self-protection, rules, answers and the score decide.
+
+use serde::{Deserialize, Serialize};
+
+use crate::access::{self, Access};
+use crate::filters::{self, Case};
+use crate::rule::Rule;
+use crate::{Action, Endpoint, Evidence, Peer, Policy, Reason, RuleText, Transport, Verdict, Zone};
+
+/// Moving a folder can have thousands of causes. The first few tell the story.
+const MOST_CAUSES: usize = 8;
+
+/// A verdict, and why.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Judgement {
+    /// What happens to the action.
+    pub verdict: Verdict,
+    /// The filters' total for its riskiest part.
+    pub score: f64,
+    /// What each rule and filter contributed, the weightiest first.
+    pub reasons: Vec<Reason>,
+    /// The parts that were not allowed. Empty where no rule could allow them.
+    pub causes: Vec<Cause>,
+    /// Whether the action belongs in the log.
+    pub recorded: bool,
+}
+
+/// The rules that would settle one part of an action.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Cause {
+    /// Covers just that.
+    pub exact: RuleText,
+    /// Covers its folder, its command family or every port of its host.
+    pub wider: Option<RuleText>,
+}
+
+impl Judgement {
+    /// The weightiest reason, as a phrase.
+    pub fn why(&self) -> &str {
+        self.reasons.first().map_or("", |reason| &reason.text)
+    }
+
+    fn new(verdict: Verdict, score: f64, reasons: Vec<Reason>) -> Self {
+        Self { verdict, score, recorded: !reasons.is_empty(), reasons, causes: Vec::new() }
+    }
+
+    fn merge(&mut self, mut part: Self) {
+        if (part.verdict, part.score) > (self.verdict, self.score) {
+            std::mem::swap(self, &mut part);
+        }
+        self.recorded |= part.recorded;
+        if part.verdict == self.verdict || part.verdict == Verdict::Ask {
+            extend_distinct(&mut self.reasons, part.reasons);
+            extend_distinct(&mut self.causes, part.causes);
+        }
+    }
+}
+
+fn extend_distinct<T: PartialEq>(list: &mut Vec<T>, more: Vec<T>) {
+    for item in more {
+        if list.len() < MOST_CAUSES && !list.contains(&item) {
+            list.push(item);
+        }
+    }
+}
+
+impl Policy {
+    /// Judges an action. This changes nothing: [`Policy::observe`] reports what came of it.
+    pub fn judge(&self, action: &Action<'_>, evidence: &dyn Evidence) -> Judgement {
+        let mut whole = Judgement::new(Verdict::Allow, 0.0, Vec::new());
+        access::split(self, action, evidence, &mut |access| {
+            whole.merge(self.judge_part(access, evidence))
+        });
+        whole
+    }
+
+    fn judge_part(&self, access: Access<'_>, evidence: &dyn Evidence) -> Judgement {
+        if let Some(what) = self.protection.breach(&access) {
+            let reason = Reason {
+                source: "self-protection".into(),
+                score: filters::DENY,
+                text: format!("it is {what}"),
+            };
+            return Judgement::new(Verdict::Deny, filters::DENY, vec![reason]);
+        }
+        let rule = |verdict| {
+            let rule = self
+                .rules
+                .iter()
+                .find(|rule| rule.verdict == verdict && rule.matches(&access, evidence));
+            rule.map(|rule| decided_by(rule, "rule"))
+        };
+        let answer = self
+            .answers
+            .read()
+            .iter()
+            .rfind(|rule| rule.matches(&access, evidence))
+            .map(|rule| decided_by(rule, "answer"));
+        let allowed = rule(Verdict::Allow);
+        let may_be_overruled = answer.is_some() || allowed.is_some();
+        let scored = filters::run(&Case { policy: self, access, evidence }, !may_be_overruled);
+
+        let forced = |verdict| (scored.forced == Some(verdict)).then_some((verdict, None));
+        let decision = forced(Verdict::Deny)
+            .or_else(|| rule(Verdict::Deny))
+            .or(answer)
+            .or_else(|| rule(Verdict::Ask))
+            .or_else(|| forced(Verdict::Ask))
+            .or(allowed);
+        let (verdict, reason) =
+            decision.unwrap_or((self.settings.thresholds.verdict(scored.score), None));
+
+        let mut reasons = scored.reasons;
+        // An allow rule that changed nothing must not turn every read into a record.
+        if verdict != Verdict::Allow || !reasons.is_empty() {
+            reasons.splice(0..0, reason);
+        }
+        let mut judgement = Judgement::new(verdict, scored.score, reasons);
+        judgement.recorded =
+            verdict != Verdict::Allow || self.is_worth_a_record(&access, judgement.recorded);
+        if verdict != Verdict::Allow && scored.forced != Some(Verdict::Deny) {
+            judgement
+                .causes
+                .extend(self.rules_for(&access).map(|(exact, wider)| Cause { exact, wider }));
+        }
+        judgement
+    }
+
+    fn is_worth_a_record(&self, access: &Access<'_>, has_reasons: bool) -> bool {
+        match access {
+            Access::Read(_) => has_reasons,
+            Access::Write(path, _) => has_reasons || self.zone(path) != Zone::Scratch,
+            Access::Connect(_, Peer::Run) => false,
+            // Every datagram is judged, but the first tells where they go.
+            Access::Connect(to @ Endpoint::Inet { transport: Transport::Udp, .. }, _) => {
+                !self.state.read().has_reached(to)
+            }
+            _ => true,
+        }
+    }
+}
+
+fn decided_by(rule: &Rule, what: &str) -> (Verdict, Option<Reason>) {
+    let source = format!("{} {}", rule.verdict.as_str(), rule.text);
+    let text = rule.reason.clone().unwrap_or_else(|| format!("your {what} `{source}` covers it"));
+    (rule.verdict, Some(Reason { source, score: 0.0, text }))
+}

@@ -1,0 +1,203 @@
+//! What each path is: its zone, and what is special about it.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use crate::pattern::wildcard;
+use crate::table::{self, Row};
+
+/// How freely a path may be changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Zone {
+    /// The workspace and its repository: changes are recorded and can be undone.
+    Workspace,
+    /// Temporary folders, caches, harmless devices and the agent's own state.
+    Scratch,
+    /// Everything else.
+    Outside,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    Ordinary,
+    Credential,
+    Secret,
+    TokenFile,
+    Startup,
+    Live,
+    GitConfig,
+    Settings,
+}
+
+/// What a row of places.txt or names.txt says about a path.
+#[derive(Clone, Copy, Debug)]
+pub struct Mark {
+    pub class: Class,
+    pub what: &'static str,
+    /// The programs that it belongs to, separated by spaces.
+    pub owners: &'static str,
+}
+
+impl Mark {
+    pub fn from_row(row: Row) -> Self {
+        let class = match row.class() {
+            "credential" => Class::Credential,
+            "secret" => Class::Secret,
+            "token-file" => Class::TokenFile,
+            "startup" => Class::Startup,
+            "live" => Class::Live,
+            "git-config" => Class::GitConfig,
+            "settings" => Class::Settings,
+            _ => Class::Ordinary,
+        };
+        Self { class, what: row.cell(2), owners: row.cell(3) }
+    }
+
+    pub fn guards_reading(&self) -> bool {
+        matches!(self.class, Class::Credential | Class::Secret | Class::TokenFile | Class::Ordinary)
+    }
+}
+
+/// Values by path, where the longest match wins and the last name may be a wildcard.
+pub struct PathMap<T> {
+    exact: HashMap<OsString, T>,
+    wild: HashMap<OsString, Vec<(OsString, T)>>,
+    /// For questions about what lies under a folder.
+    sorted: BTreeMap<PathBuf, T>,
+}
+
+impl<T> Default for PathMap<T> {
+    fn default() -> Self {
+        Self { exact: HashMap::new(), wild: HashMap::new(), sorted: BTreeMap::new() }
+    }
+}
+
+impl<T: Copy> PathMap<T> {
+    pub fn insert(&mut self, path: &Path, value: T) {
+        self.exact.insert(path.into(), value);
+        self.sorted.insert(path.into(), value);
+    }
+
+    /// Like `insert`, but `*` and `?` in the last name are wildcards.
+    pub fn insert_pattern(&mut self, path: &Path, value: T) {
+        match (path.parent(), path.file_name()) {
+            (Some(folder), Some(name))
+                if name.as_bytes().iter().any(|byte| b"*?".contains(byte)) =>
+            {
+                self.wild.entry(folder.into()).or_default().push((name.into(), value));
+                self.sorted.insert(path.into(), value);
+            }
+            _ => self.insert(path, value),
+        }
+    }
+
+    pub fn get(&self, path: &Path) -> Option<T> {
+        let mut rest = path.as_os_str().as_bytes();
+        loop {
+            if let Some(value) = self.exact.get(OsStr::from_bytes(rest)) {
+                return Some(*value);
+            }
+            let slash = rest.iter().rposition(|&byte| byte == b'/').filter(|_| rest.len() > 1)?;
+            let name = &rest[slash + 1..];
+            rest = &rest[..slash.max(1)];
+            let patterns = self.wild.get(OsStr::from_bytes(rest)).map_or(&[][..], Vec::as_slice);
+            if let Some((_, value)) =
+                patterns.iter().find(|(pattern, _)| wildcard(pattern.as_bytes(), name))
+            {
+                return Some(*value);
+            }
+        }
+    }
+
+    /// The entries strictly under `folder`.
+    pub fn under<'a>(&'a self, folder: &'a Path) -> impl Iterator<Item = (&'a Path, T)> {
+        use std::ops::Bound::{Excluded, Unbounded};
+        let after = self.sorted.range::<Path, _>((Excluded(folder), Unbounded));
+        after
+            .map(|(path, value)| (path.as_path(), *value))
+            .take_while(move |(path, _)| path.starts_with(folder))
+    }
+}
+
+#[derive(Default)]
+pub struct Layout {
+    pub zones: PathMap<Zone>,
+    /// Places that are guarded against reading.
+    pub stores: PathMap<Mark>,
+    /// Places that are guarded against change.
+    pub startup: PathMap<Mark>,
+}
+
+struct Names {
+    vendored: Vec<&'static str>,
+    /// Each ending with its last name first.
+    endings: Vec<(Vec<&'static str>, Mark)>,
+}
+
+static NAMES: LazyLock<Names> = LazyLock::new(|| {
+    let file = include_str!("../data/names.txt");
+    let rows = table::rows(file).filter(|row| row.class() != "vendored");
+    let endings = rows.flat_map(|row| {
+        row.words(1).map(move |ending| (ending.rsplit('/').collect(), Mark::from_row(row)))
+    });
+    Names { vendored: table::list(file, "vendored"), endings: endings.collect() }
+});
+
+/// Most names fail on their first or last byte, and this runs for every open.
+fn could_match(pattern: &[u8], name: &[u8]) -> bool {
+    let agree = |wanted: Option<&u8>, actual| wanted == Some(&b'*') || wanted == actual;
+    agree(pattern.last(), name.last()) && agree(pattern.first(), name.first())
+}
+
+fn mark_by_name(path: &Path, reading: bool) -> Option<Mark> {
+    let names = || path.as_os_str().as_bytes().rsplit(|&byte| byte == b'/');
+    let last = names().next()?;
+    let (_, mark) = NAMES.endings.iter().find(|(ending, mark)| {
+        could_match(ending[0].as_bytes(), last)
+            && (mark.guards_reading() == reading || mark.class == Class::Ordinary)
+            && ending
+                .iter()
+                .zip(names().chain([&b""[..]]))
+                .all(|(pattern, name)| wildcard(pattern, name))
+    })?;
+    let is_vendored =
+        names().any(|name| NAMES.vendored.iter().any(|folder| folder.as_bytes() == name));
+    (mark.class != Class::Ordinary && !is_vendored).then_some(*mark)
+}
+
+impl Layout {
+    pub fn zone(&self, path: &Path) -> Zone {
+        self.zones.get(path).unwrap_or(Zone::Outside)
+    }
+
+    /// The credential store that `path` is in.
+    pub fn store(&self, path: &Path) -> Option<Mark> {
+        self.stores.get(path).filter(|mark| mark.class != Class::Ordinary)
+    }
+
+    /// What its name says about reading a file that is in no store.
+    pub fn secret_by_name(&self, path: &Path) -> Option<Mark> {
+        mark_by_name(path, true)
+            .filter(|_| !path.starts_with("/usr") && self.zone(path) != Zone::Scratch)
+    }
+
+    /// Why changing `path` matters after the run.
+    pub fn lasting(&self, path: &Path) -> Option<Mark> {
+        let is_sample = || path.extension().is_some_and(|ending| ending == "sample");
+        let placed =
+            self.startup.get(path).filter(|mark| mark.class != Class::Live || !is_sample());
+        placed.or_else(|| mark_by_name(path, false).filter(|_| self.zone(path) == Zone::Workspace))
+    }
+}
+
+/// Resolves symlinks in the part of `path` that exists, and keeps the rest as written.
+pub fn resolve_existing(path: &Path) -> PathBuf {
+    match (path.canonicalize(), path.parent(), path.file_name()) {
+        (Ok(resolved), ..) => resolved,
+        (Err(_), Some(parent), Some(name)) => resolve_existing(parent).join(name),
+        _ => path.to_owned(),
+    }
+}

@@ -1,0 +1,174 @@
+//! What reins stores about policy: trust in a project's file, `always` answers and canaries.
+
+use std::fs;
+use std::io::Write;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::schema::RuleKeys;
+use super::{Error, PROJECT_FILE, Places, yaml};
+use crate::pattern::Anchors;
+use crate::{RuleText, Verdict};
+
+const VERSION: u32 = 1;
+
+/// A file name that a person can recognise and that no other workspace shares.
+fn name_for(workspace: &Path) -> String {
+    let base = workspace.file_name().unwrap_or_default().to_string_lossy();
+    let base: String =
+        base.chars().filter(|c| c.is_ascii_alphanumeric() || "-_".contains(*c)).take(40).collect();
+    format!(
+        "{base}-{}",
+        hex::encode(&Sha256::digest(workspace.as_os_str().as_encoded_bytes())[..12])
+    )
+}
+
+/// Rewrites a file whole or not at all, with other writers locked out while `content` runs.
+fn rewrite(path: &Path, content: impl FnOnce() -> Result<String, Error>) -> Result<(), Error> {
+    let failed = |cause| Error::in_file(path, cause);
+    let folder = path.parent().unwrap_or(path);
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(failed)?;
+    let lock = fs::File::open(folder).map_err(failed)?;
+    lock.lock().map_err(failed)?;
+    let (content, fresh) = (content()?, path.with_extension("new"));
+    let mut file = fs::File::options()
+        .write(true)
+        .create(true)
+        .truncate(true)
+        .mode(0o600)
+        .open(&fresh)
+        .map_err(failed)?;
+    file.write_all(content.as_bytes()).and_then(|()| fs::rename(&fresh, path)).map_err(failed)
+}
+
+fn check_version(path: &Path, version: u32) -> Result<(), Error> {
+    match version {
+        ..=VERSION => Ok(()),
+        _ => Err(Error::in_file(path, format!("format {version} needs a newer reins"))),
+    }
+}
+
+fn trust_line(text: &str) -> String {
+    format!("{VERSION} sha256:{}\n", hex::encode(Sha256::digest(text)))
+}
+
+fn trust_file(places: &Places, workspace: &Path) -> PathBuf {
+    places.config.join("trusted").join(name_for(workspace))
+}
+
+pub fn is_trusted(places: &Places, workspace: &Path, text: &str) -> bool {
+    fs::read_to_string(trust_file(places, workspace)).is_ok_and(|line| line == trust_line(text))
+}
+
+/// Lets the workspace's own policy count until it changes, or stops it counting. Returns its path.
+pub fn trust(places: &Places, workspace: &Path, trusted: bool) -> Result<PathBuf, Error> {
+    let path = workspace.join(PROJECT_FILE);
+    rewrite(&trust_file(places, workspace), || {
+        if !trusted {
+            return Ok(String::new());
+        }
+        let text = yaml::read_text(&path)?;
+        yaml::parse_project(&path, &text)?
+            .rules(&Anchors { home: places.home.clone(), base: workspace.to_owned() })?;
+        Ok(trust_line(&text))
+    })?;
+    Ok(path)
+}
+
+/// The answers given with `always` in one workspace.
+pub struct Answers {
+    /// The file that holds them.
+    pub path: PathBuf,
+    workspace: PathBuf,
+}
+
+#[derive(Default, Deserialize)]
+struct AnswerKeys {
+    version: u32,
+    rules: Option<Vec<RuleKeys>>,
+}
+
+impl Answers {
+    /// Those of `workspace`.
+    pub fn of(places: &Places, workspace: &Path) -> Self {
+        Self {
+            path: places.config.join("answers").join(name_for(workspace) + ".yaml"),
+            workspace: workspace.to_owned(),
+        }
+    }
+
+    /// All of them, oldest first.
+    pub fn list(&self) -> Result<Vec<(Verdict, RuleText)>, Error> {
+        if !self.path.exists() {
+            return Ok(Vec::new());
+        }
+        let keys: AnswerKeys = yaml::parse(&self.path, &yaml::read_text(&self.path)?)?;
+        check_version(&self.path, keys.version)?;
+        let rules = keys
+            .rules
+            .iter()
+            .flatten()
+            .map(|rule| rule.parts().map(|(verdict, text, _)| (verdict, text)));
+        rules.collect::<Result<_, _>>().map_err(|cause| Error::in_file(&self.path, cause))
+    }
+
+    /// Adds or removes some.
+    pub fn edit(&self, change: impl FnOnce(&mut Vec<(Verdict, RuleText)>)) -> Result<(), Error> {
+        rewrite(&self.path, || {
+            let mut answers = self.list()?;
+            change(&mut answers);
+            let rules: String = answers
+                .iter()
+                .map(|(verdict, text)| format!("  {}\n", text.to_yaml(*verdict)))
+                .collect();
+            Ok(format!(
+                "# Answers given with `always` in {:?}.\nversion: {VERSION}\nrules:\n{rules}",
+                self.workspace
+            ))
+        })
+    }
+}
+
+/// A planted file of decoy credentials.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Canary {
+    /// Where it is.
+    pub path: PathBuf,
+    /// The decoys in it.
+    pub values: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Canaries {
+    version: u32,
+    canaries: Vec<Canary>,
+}
+
+impl Canary {
+    fn file(places: &Places) -> PathBuf {
+        places.state.join("canaries.json")
+    }
+
+    /// All that are planted.
+    pub fn list(places: &Places) -> Result<Vec<Self>, Error> {
+        let path = Self::file(places);
+        let Ok(bytes) = fs::read(&path) else { return Ok(Vec::new()) };
+        let stored: Canaries =
+            serde_json::from_slice(&bytes).map_err(|cause| Error::in_file(&path, cause))?;
+        check_version(&path, stored.version).map(|()| stored.canaries)
+    }
+
+    /// Adds or removes some.
+    pub fn edit(places: &Places, change: impl FnOnce(&mut Vec<Self>)) -> Result<(), Error> {
+        let path = Self::file(places);
+        rewrite(&path, || {
+            let mut canaries = Self::list(places)?;
+            change(&mut canaries);
+            serde_json::to_string(&Canaries { version: VERSION, canaries })
+                .map_err(|cause| Error::in_file(&path, cause))
+        })
+    }
+}

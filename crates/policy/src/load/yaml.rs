@@ -1,0 +1,81 @@
+//! Reads YAML as people save it, and explains what is wrong with it.
+
+use std::io::Read;
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+
+use super::Error;
+use super::schema::Layer;
+
+const LARGEST: u64 = 1 << 20;
+
+pub fn read_text(path: &Path) -> Result<String, Error> {
+    let mut bytes = Vec::new();
+    let read =
+        std::fs::File::open(path).and_then(|file| file.take(LARGEST + 1).read_to_end(&mut bytes));
+    if read.map_err(|cause| Error::in_file(path, cause))? as u64 > LARGEST {
+        return Err(Error::in_file(path, "it is larger than 1 MiB"));
+    }
+    // Windows editors save UTF-16 behind a byte-order mark.
+    let units = |unit: fn([u8; 2]) -> u16| {
+        bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()
+    };
+    let text = match bytes[..] {
+        [0xff, 0xfe, ..] => String::from_utf16(&units(u16::from_le_bytes)).ok(),
+        [0xfe, 0xff, ..] => String::from_utf16(&units(u16::from_be_bytes)).ok(),
+        _ => String::from_utf8(bytes).ok(),
+    };
+    let text = text.ok_or_else(|| Error::in_file(path, "it is not UTF-8 text"))?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
+
+pub fn read(path: &Path) -> Result<Layer, Error> {
+    Ok(Layer { path: path.to_owned(), keys: parse(path, &read_text(path)?)? })
+}
+
+pub fn parse_project(path: &Path, text: &str) -> Result<Layer, Error> {
+    let layer = Layer { path: path.to_owned(), keys: parse(path, text)? };
+    match layer.keys.workspace_path {
+        Some(_) => {
+            Err(Error::in_file(path, "workspace_path: a workspace's own file cannot set it"))
+        }
+        None => Ok(layer),
+    }
+}
+
+pub fn parse<T: DeserializeOwned + Default>(path: &Path, text: &str) -> Result<T, Error> {
+    let options = serde_saphyr::options! {
+        with_snippet: false,
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: 20_000 },
+    };
+    let parsed = serde_saphyr::from_str_with_options::<Option<T>>(text, options);
+    parsed.map(Option::unwrap_or_default).map_err(|error| {
+        let line = error.location().map_or(1, |location| location.line() as usize);
+        let message = error.to_string();
+        let message = message.split(" at line ").next().unwrap_or_default();
+        let explained = suggest_key(message).unwrap_or_else(|| {
+            let source: String = text
+                .lines()
+                .nth(line.saturating_sub(1))
+                .unwrap_or_default()
+                .trim()
+                .chars()
+                .take(80)
+                .collect();
+            format!("{message}, in `{source}`")
+        });
+        Error(format!("{}:{line}: {explained}", path.display()))
+    })
+}
+
+fn suggest_key(message: &str) -> Option<String> {
+    let (key, expected) = message.split_once("unknown field `")?.1.split_once("`, expected")?;
+    let known = expected
+        .trim_start_matches(" one of")
+        .split([',', ' ', '`'])
+        .filter(|word| !word.is_empty() && *word != "or");
+    let nearest = known
+        .max_by(|a, b| strsim::jaro_winkler(key, a).total_cmp(&strsim::jaro_winkler(key, b)))?;
+    Some(format!("unknown key `{key}`; did you mean `{nearest}`?"))
+}

@@ -1,0 +1,95 @@
+//! Hosts, addresses and Unix sockets.
+
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+
+use super::{Anchors, PathPattern, wildcard};
+use crate::Endpoint;
+
+#[derive(Clone, Debug)]
+pub enum DestinationPattern {
+    Name { name: String, port: Option<u16> },
+    Network { network: IpNet, port: Option<u16> },
+    Unix(PathPattern),
+    Abstract(String),
+}
+
+impl DestinationPattern {
+    pub fn parse(text: &str, anchors: &Anchors, grants: bool) -> Result<Self, String> {
+        if let Some(socket) = text.strip_prefix("unix:") {
+            return match socket.strip_prefix('@') {
+                Some(name) => Ok(Self::Abstract(name.to_owned())),
+                None => PathPattern::parse(socket, anchors, grants).map(Self::Unix),
+            };
+        }
+        if text.contains("://") {
+            return Err("expected HOST or HOST:PORT, not a URL".into());
+        }
+        let (host, port) = match text.rsplit_once(':') {
+            Some((host, port)) if host.ends_with(']') || !host.contains(':') => match port {
+                "*" => (host, None),
+                _ => (host, Some(port.parse().map_err(|_| format!("`{port}` is not a port"))?)),
+            },
+            _ => (text, None),
+        };
+        let bare = host.replace(['[', ']'], "");
+        if let Ok(network) = bare.parse().or_else(|_| bare.parse::<IpAddr>().map(IpNet::from)) {
+            return Ok(Self::Network { network, port });
+        }
+        let is_name = |byte: u8| byte.is_ascii_alphanumeric() || b"-._*".contains(&byte);
+        if host.is_empty() || !host.bytes().all(is_name) {
+            return Err(format!("`{host}` is not a host name, an address or a CIDR block"));
+        }
+        Ok(Self::Name { name: host.trim_end_matches('.').to_ascii_lowercase(), port })
+    }
+
+    pub fn matches(&self, endpoint: &Endpoint<'_>) -> bool {
+        let on = |port: &Option<u16>, actual| port.is_none_or(|port| port == actual);
+        match (self, endpoint) {
+            (Self::Name { name: wanted, port }, Endpoint::Inet { address, name, .. }) => {
+                let is_localhost = wanted == "localhost" && address.ip().is_loopback();
+                let is_named = name.is_some_and(|name| wildcard(wanted, name));
+                on(port, address.port()) && (wanted == "*" || is_localhost || is_named)
+            }
+            (Self::Network { network, port }, Endpoint::Inet { address, .. }) => {
+                on(port, address.port()) && network.contains(&address.ip())
+            }
+            (Self::Unix(pattern), Endpoint::Unix(path)) => pattern.matches(path),
+            (Self::Abstract(pattern), Endpoint::Abstract(name)) => wildcard(pattern, name),
+            _ => false,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Transport;
+
+    #[test]
+    fn hosts_and_addresses() {
+        let anchors = Anchors { home: "/h".into(), base: "/w".into() };
+        for (pattern, address, name, expected) in [
+            ("*.example.com", "192.0.2.1:1", Some("a.b.example.com"), true),
+            ("*.example.com", "192.0.2.1:1", Some("example.com"), false),
+            ("Example.com.:443", "192.0.2.1:443", Some("example.com"), true),
+            ("example.com:443", "192.0.2.1:80", Some("example.com"), false),
+            ("10.0.0.0/8:22", "10.1.2.3:22", None, true),
+            ("[::1]:80", "[::1]:80", None, true),
+            ("fe80::/10", "[fe80::1]:80", None, true),
+            ("localhost:5432", "127.0.0.1:5432", None, true),
+        ] {
+            let to = Endpoint::Inet {
+                address: address.parse().unwrap(),
+                name,
+                transport: Transport::Tcp,
+            };
+            let parsed = DestinationPattern::parse(pattern, &anchors, true).unwrap();
+            assert_eq!(parsed.matches(&to), expected, "{pattern} on {address}");
+        }
+        for bad in ["https://example.com", "example.com:http", "10.0.0.0/40", "a b"] {
+            assert!(DestinationPattern::parse(bad, &anchors, true).is_err(), "{bad}");
+        }
+    }
+}

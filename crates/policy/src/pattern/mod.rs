@@ -1,0 +1,9 @@
+//! The patterns of rules: paths, command lines and destinations.
+
+mod destination;
+mod path;
+mod words;
+
+pub use destination::DestinationPattern;
+pub use path::{Anchors, PathPattern};
+pub use words::{WordsPattern, escape_word, wildcard};

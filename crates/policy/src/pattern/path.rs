@@ -1,0 +1,145 @@
+//! Path globs. A match also covers everything under it.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path, PathBuf};
+use std::sync::OnceLock;
+
+use globset::{Glob, GlobBuilder, GlobMatcher};
+
+use crate::layout::resolve_existing;
+
+/// What `~` and relative patterns start from.
+#[derive(Clone, Debug)]
+pub struct Anchors {
+    pub home: PathBuf,
+    /// The workspace, or the current directory where there is none.
+    pub base: PathBuf,
+}
+
+impl Anchors {
+    /// An absolute path without `.` or `..`.
+    pub fn expand(&self, path: &Path) -> PathBuf {
+        let joined = path
+            .strip_prefix("~")
+            .map_or_else(|_| self.base.join(path), |rest| self.home.join(rest));
+        joined.components().fold(PathBuf::new(), |mut path, component| {
+            match component {
+                Component::ParentDir => drop(path.pop()),
+                other => path.push(other),
+            }
+            path
+        })
+    }
+
+    /// The shortest pattern that matches just `path`.
+    pub fn pattern_for(&self, path: &Path) -> String {
+        let escape = |path: &Path| {
+            let pieces = path.as_os_str().as_bytes().utf8_chunks().map(|chunk| {
+                globset::escape(chunk.valid()).replace('\\', r"\\")
+                    + &"?".repeat(chunk.invalid().len())
+            });
+            pieces.collect::<String>()
+        };
+        let below =
+            |root: &Path| path.strip_prefix(root).ok().filter(|rest| rest.iter().next().is_some());
+        let is_project = !self.home.starts_with(&self.base);
+        match (below(&self.base), below(&self.home)) {
+            (Some(rest), _) if is_project && !rest.as_os_str().as_bytes().starts_with(b"~") => {
+                escape(rest)
+            }
+            (_, Some(rest)) => format!("~/{}", escape(rest)),
+            _ => escape(path),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct PathPattern {
+    /// The part before the first wildcard: as written, and with its symlinks resolved.
+    roots: Vec<PathBuf>,
+    /// Compiled when a path first gets past the roots, to keep start-up short.
+    rest: Option<(Glob, OnceLock<GlobMatcher>)>,
+}
+
+impl PathPattern {
+    /// A pattern that `grants` follows no symlink inside the workspace: a run may have planted it.
+    pub fn parse(text: &str, anchors: &Anchors, grants: bool) -> Result<Self, String> {
+        let wild = text.find(['*', '?', '[', '{', '\\']);
+        let split =
+            wild.map_or(text.len(), |at| text[..at].rfind('/').map_or(0, |slash| slash + 1));
+        let (literal, rest) = text.split_at(split);
+        let root = anchors.expand(Path::new(literal));
+        let mut roots = vec![root.clone()];
+        if !(grants && root.starts_with(&anchors.base)) {
+            roots.push(resolve_existing(&root));
+            roots.dedup();
+        }
+        let rest = match rest.trim_end_matches('/') {
+            "" | "**" => None,
+            rest => {
+                let rest = rest.strip_suffix("/**").unwrap_or(rest);
+                let glob =
+                    GlobBuilder::new(rest).literal_separator(true).backslash_escape(true).build();
+                Some((glob.map_err(|error| error.kind().to_string())?, OnceLock::new()))
+            }
+        };
+        Ok(Self { roots, rest })
+    }
+
+    pub fn matches(&self, path: &Path) -> bool {
+        self.roots.iter().filter_map(|root| path.strip_prefix(root).ok()).any(|below| {
+            let Some((glob, matcher)) = &self.rest else { return true };
+            let matcher = matcher.get_or_init(|| glob.compile_matcher());
+            below.ancestors().any(|part| !part.as_os_str().is_empty() && matcher.is_match(part))
+        })
+    }
+
+    /// The folders that every match lies in.
+    pub fn roots(&self) -> &[PathBuf] {
+        &self.roots
+    }
+
+    /// Whether it matches its roots and all that is under them.
+    pub fn is_literal(&self) -> bool {
+        self.rest.is_none()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::ffi::OsStr;
+
+    use super::*;
+
+    fn anchors() -> Anchors {
+        Anchors { home: "/h".into(), base: "/h/w[1]".into() }
+    }
+
+    #[test]
+    fn globs() {
+        for (pattern, path, expected) in [
+            ("~/notes/**", "/h/notes/a/b", true),
+            ("~/notes", "/h/notes2", false),
+            ("src/*.rs", "/h/w[1]/src/a.rs", true),
+            ("src/*.rs", "/h/w[1]/src/x/a.rs", false),
+            ("**/data", "/h/w[1]/a/data/b", true),
+            ("*/data/**", "/h/w[1]/a/data", true),
+            ("../other", "/h/other/x", true),
+            ("*", "/h/w[1]", false),
+        ] {
+            let parsed = PathPattern::parse(pattern, &anchors(), false).unwrap();
+            assert_eq!(parsed.matches(Path::new(path)), expected, "{pattern} on {path}");
+        }
+    }
+
+    #[test]
+    fn a_suggested_pattern_matches_its_path_and_no_sibling() {
+        for name in [&b"a*b"[..], b"{x}", b"back\\slash", b"\xff\xfe", b"~", b"a\nb"] {
+            let path = anchors().base.join(OsStr::from_bytes(name));
+            let parsed =
+                PathPattern::parse(&anchors().pattern_for(&path), &anchors(), true).unwrap();
+            assert!(parsed.matches(&path), "{path:?}");
+            assert!(!parsed.matches(&anchors().base.join("axb")), "{path:?}");
+        }
+    }
+}

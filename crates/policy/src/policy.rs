@@ -1,0 +1,142 @@
+//! A loaded policy, and what it says about places.
+
+use std::borrow::Cow;
+use std::path::{Path, PathBuf};
+
+use parking_lot::RwLock;
+
+use crate::command::Tools;
+use crate::filters::{Destinations, Weights};
+use crate::layout::{Class, Layout};
+use crate::pattern::{Anchors, DestinationPattern};
+use crate::protection::Protection;
+use crate::rule::Rule;
+use crate::secrets::{Scanner, Watchlist};
+use crate::state::State;
+use crate::{Endpoint, Evidence, Kind, Profile, RuleText, Settings, Verdict, Zone};
+
+/// Every layer of policy, and what one run has done so far.
+pub struct Policy {
+    /// The keys that do not judge.
+    pub settings: Settings,
+    /// The agent's profile.
+    pub profile: Profile,
+    /// What the user should hear about how it was loaded.
+    pub notices: Vec<String>,
+    pub(crate) anchors: Anchors,
+    pub(crate) layout: Layout,
+    pub(crate) protection: Protection,
+    pub(crate) rules: Vec<Rule>,
+    pub(crate) answers: RwLock<Vec<Rule>>,
+    pub(crate) weights: Weights,
+    pub(crate) secrets: Scanner,
+    pub(crate) canary_files: Vec<PathBuf>,
+    pub(crate) canaries: Watchlist,
+    pub(crate) destinations: Destinations,
+    pub(crate) model_hosts: Vec<DestinationPattern>,
+    pub(crate) private_sockets: Vec<PathBuf>,
+    pub(crate) agent_state: Vec<PathBuf>,
+    pub(crate) nameservers: Vec<std::net::IpAddr>,
+    pub(crate) tools: Tools,
+    pub(crate) state: RwLock<State>,
+}
+
+impl Policy {
+    /// How freely `path` may be changed.
+    pub fn zone(&self, path: &Path) -> Zone {
+        self.layout.zone(path)
+    }
+
+    /// The roots of a zone. Some may not exist.
+    pub fn roots(&self, zone: Zone) -> Vec<&Path> {
+        self.layout
+            .zones
+            .under(Path::new("/"))
+            .filter(|(_, found)| *found == zone)
+            .map(|(path, _)| path)
+            .collect()
+    }
+
+    /// The agent's own files and folders. The last name of each may be a wildcard.
+    pub fn agent_state(&self) -> &[PathBuf] {
+        &self.agent_state
+    }
+
+    /// The variable that moves the agent's files out of the home folder itself, and its value.
+    pub fn relocation(&self) -> Option<(&str, PathBuf)> {
+        let relocation = self.profile.relocate.as_ref()?;
+        Some((&relocation.variable, self.anchors.expand(relocation.to.as_ref())))
+    }
+
+    /// Whether the file holds secrets, so that its content must not be shown or committed.
+    pub fn is_secret_file(&self, path: &Path, evidence: &dyn Evidence) -> bool {
+        let mark = self.layout.store(path).or_else(|| self.layout.secret_by_name(path));
+        mark.is_some_and(|mark| {
+            mark.class != Class::TokenFile || crate::filters::holds_secret(self, path, evidence)
+        })
+    }
+
+    /// Whether a connection should fail quietly, so that its caller turns to plain DNS.
+    pub fn is_bypassed(&self, to: &Endpoint<'_>) -> bool {
+        matches!(to, Endpoint::Unix(_)) && self.destinations.find(self, "bypassed", to).is_some()
+    }
+
+    /// The places under which some read is denied. The last name of each may be a wildcard.
+    pub fn read_guarded_places(&self) -> Vec<&Path> {
+        let stores = self
+            .layout
+            .stores
+            .under(Path::new("/"))
+            .filter(|(_, mark)| mark.class != Class::Ordinary);
+        let denied = self.read_rules().filter(|rule| is_enforceable_by_place(rule));
+        let denied = denied
+            .filter_map(Rule::path_pattern)
+            .flat_map(|pattern| pattern.roots())
+            .map(PathBuf::as_path);
+        stores.map(|(path, _)| path).chain(self.protection.unreadable()).chain(denied).collect()
+    }
+
+    /// The read rules that a list of places cannot express.
+    pub fn read_rules_beyond_places(&self) -> Vec<String> {
+        let rules = self.read_rules().filter(|rule| !is_enforceable_by_place(rule));
+        rules.map(|rule| format!("{} {}", rule.verdict.as_str(), rule.text)).collect()
+    }
+
+    fn read_rules(&self) -> impl Iterator<Item = &Rule> {
+        self.rules
+            .iter()
+            .filter(|rule| rule.text.kind == Kind::Read && rule.verdict != Verdict::Allow)
+    }
+
+    /// The places that `allow` rules of this kind lie in.
+    pub fn allowed_places(&self, kind: Kind) -> Vec<PathBuf> {
+        let answers = self.answers.read();
+        let rules = self
+            .rules
+            .iter()
+            .chain(answers.iter())
+            .filter(|rule| rule.text.kind == kind && rule.verdict == Verdict::Allow);
+        rules.filter_map(Rule::path_pattern).flat_map(|pattern| pattern.roots()).cloned().collect()
+    }
+
+    /// Settles later actions that `rule` covers, for the rest of the run.
+    pub fn remember(&self, verdict: Verdict, rule: RuleText) -> Result<(), String> {
+        let rule = Rule::new(verdict, rule, &self.anchors)?;
+        self.answers.write().push(rule);
+        Ok(())
+    }
+
+    /// `text` without the secrets in it.
+    pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let mut spans = self.secrets.spans(text);
+        spans.extend(self.state.read().secrets_read.spans(text));
+        spans.extend(self.canaries.spans(text));
+        crate::secrets::redact(text, spans)
+    }
+}
+
+fn is_enforceable_by_place(rule: &Rule) -> bool {
+    rule.verdict == Verdict::Deny
+        && rule.program.is_none()
+        && rule.path_pattern().is_some_and(|pattern| pattern.is_literal())
+}

@@ -1,0 +1,157 @@
+//! The user's rules and remembered answers.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::access::{Access, Edit};
+use crate::command::caller_names;
+use crate::pattern::{Anchors, DestinationPattern, PathPattern, WordsPattern, wildcard};
+use crate::{Change, Evidence, Verdict};
+
+/// What a rule is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    /// Opening a file to read it.
+    Read,
+    /// Any change to a file or its name.
+    Write,
+    /// Starting a program.
+    Exec,
+    /// Reaching a socket.
+    Connect,
+    /// Binding a socket.
+    Listen,
+}
+
+impl Kind {
+    const ALL: [Self; 5] = [Self::Read, Self::Write, Self::Exec, Self::Connect, Self::Listen];
+
+    /// The word used in rules.
+    pub fn as_str(self) -> &'static str {
+        ["read", "write", "exec", "connect", "listen"][self as usize]
+    }
+}
+
+impl FromStr for Kind {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let kind = Self::ALL.into_iter().find(|kind| kind.as_str() == text);
+        kind.ok_or_else(|| format!("`{text}` is not read, write, exec, connect or listen"))
+    }
+}
+
+/// What a rule covers, as a person writes it: `KIND:PATTERN`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct RuleText {
+    /// What the rule is about.
+    pub kind: Kind,
+    /// Its pattern.
+    pub pattern: String,
+}
+
+impl RuleText {
+    /// The rule as an item of a policy's `rules`.
+    pub fn to_yaml(&self, verdict: Verdict) -> String {
+        let quote = |character: char| match character {
+            '"' | '\\' => format!("\\{character}"),
+            ' '..='~' => character.to_string(),
+            _ if character.is_alphanumeric() => character.to_string(),
+            _ => format!("\\U{:08x}", u32::from(character)),
+        };
+        let pattern: String = self.pattern.chars().map(quote).collect();
+        format!("- {}: {{{}: \"{pattern}\"}}", verdict.as_str(), self.kind.as_str())
+    }
+
+    /// The flag that allows it, quoted for a shell.
+    pub fn to_flag(&self) -> String {
+        format!("--allow {}", crate::join_words([self.to_string()]))
+    }
+}
+
+impl fmt::Display for RuleText {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}:{}", self.kind.as_str(), self.pattern)
+    }
+}
+
+impl FromStr for RuleText {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (kind, pattern) =
+            text.split_once(':').ok_or("expected KIND:PATTERN, such as write:~/notes")?;
+        Ok(Self { kind: kind.parse()?, pattern: pattern.to_owned() })
+    }
+}
+
+#[derive(Clone, Debug)]
+enum Pattern {
+    Path(PathPattern),
+    Words(WordsPattern),
+    Destination(DestinationPattern),
+}
+
+#[derive(Clone, Debug)]
+pub struct Rule {
+    pub verdict: Verdict,
+    pub text: RuleText,
+    pub program: Option<String>,
+    pub reason: Option<String>,
+    pattern: Pattern,
+}
+
+impl Rule {
+    pub fn new(verdict: Verdict, text: RuleText, anchors: &Anchors) -> Result<Self, String> {
+        let (source, grants) = (text.pattern.as_str(), verdict == Verdict::Allow);
+        let pattern = match text.kind {
+            _ if source.trim().is_empty() => Err("it is empty".to_owned()),
+            Kind::Read | Kind::Write => {
+                PathPattern::parse(source, anchors, grants).map(Pattern::Path)
+            }
+            Kind::Exec => WordsPattern::parse(source).map(Pattern::Words),
+            Kind::Connect | Kind::Listen => {
+                DestinationPattern::parse(source, anchors, grants).map(Pattern::Destination)
+            }
+        };
+        let pattern = pattern.map_err(|cause| format!("bad pattern in `{text}`: {cause}"))?;
+        Ok(Self { verdict, text, program: None, reason: None, pattern })
+    }
+
+    pub fn path_pattern(&self) -> Option<&PathPattern> {
+        match &self.pattern {
+            Pattern::Path(pattern) => Some(pattern),
+            _ => None,
+        }
+    }
+
+    pub fn matches(&self, access: &Access<'_>, evidence: &dyn Evidence) -> bool {
+        let covers = match (&self.pattern, access) {
+            _ if access.kind() != Some(self.text.kind) => false,
+            // Allowing a place allows making the folders that lead to it.
+            (
+                Pattern::Path(pattern),
+                Access::Write(path, Edit::Change(Change::CreateDirectory)),
+            ) if self.verdict == Verdict::Allow => {
+                pattern.matches(path) || pattern.roots().iter().any(|root| root.starts_with(path))
+            }
+            (Pattern::Path(pattern), Access::Read(path) | Access::Write(path, _)) => {
+                pattern.matches(path)
+            }
+            (Pattern::Words(pattern), Access::Exec(command)) => {
+                command.readings().any(|(program, arguments)| pattern.matches(program, arguments))
+            }
+            (Pattern::Destination(pattern), Access::Connect(to, _) | Access::Listen(to)) => {
+                pattern.matches(to)
+            }
+            _ => false,
+        };
+        covers
+            && self.program.as_ref().is_none_or(|wanted| {
+                caller_names(evidence).iter().any(|name| wildcard(wanted, name))
+            })
+    }
+}

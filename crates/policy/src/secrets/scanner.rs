@@ -1,0 +1,261 @@
+//! Secrets known by their format. Keywords are searched first, and a rule's regex is compiled
+//! only once its keyword has been seen.
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use aho_corasick::{AhoCorasick, AhoCorasickKind};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD_NO_PAD;
+use regex::bytes::{Regex, RegexBuilder};
+
+use super::assignments::{is_placeholder, secret_assignments};
+use crate::table;
+
+const SECRETS: &str = include_str!("../../data/secrets.txt");
+/// Nothing shorter holds a secret in encoded form.
+const SHORTEST_ENCODED: usize = 24;
+
+pub struct SecretRule {
+    pub id: Cow<'static, str>,
+    /// One of these must be present, in any case. With none, the regex always runs.
+    pub keywords: Vec<Cow<'static, str>>,
+    pub source: Cow<'static, str>,
+    /// Which group is the secret. By default the first that matched, else the whole match.
+    pub group: Option<usize>,
+    /// The fewest bits a character that the secret must have.
+    pub entropy: f64,
+    /// Matches of these are no secrets.
+    pub exceptions: Vec<Regex>,
+    pub regex: OnceLock<Option<Regex>>,
+}
+
+pub fn compile(source: &str) -> Result<Regex, regex::Error> {
+    RegexBuilder::new(source).unicode(false).build().or_else(|_| Regex::new(source))
+}
+
+impl SecretRule {
+    fn spans<'a>(&'a self, text: &'a str) -> impl Iterator<Item = Range<usize>> + 'a {
+        let regex = self.regex.get_or_init(|| compile(&self.source).ok());
+        regex.iter().flat_map(|regex| regex.captures_iter(text.as_bytes())).filter_map(|captures| {
+            let chosen = self.group.and_then(|group| captures.get(group));
+            let secret =
+                chosen.or_else(|| captures.iter().skip(1).flatten().next()).or(captures.get(0))?;
+            let is_excepted =
+                self.exceptions.iter().any(|exception| exception.is_match(secret.as_bytes()));
+            let is_real = !is_placeholder(&String::from_utf8_lossy(secret.as_bytes()))
+                && entropy(secret.as_bytes()) >= self.entropy;
+            (is_real && !is_excepted).then(|| secret.range())
+        })
+    }
+}
+
+fn entropy(bytes: &[u8]) -> f64 {
+    let mut counts = [0u32; 256];
+    bytes.iter().for_each(|&byte| counts[usize::from(byte)] += 1);
+    let shares = counts
+        .iter()
+        .filter(|&&count| count > 0)
+        .map(|&count| f64::from(count) / bytes.len() as f64);
+    shares.map(|share| -share * share.log2()).sum()
+}
+
+/// A row is a regex, or `near SHAPE` for a token that only its setting's name gives away.
+fn built_in_rules() -> impl Iterator<Item = SecretRule> {
+    table::rows(SECRETS).map(|row| {
+        let source = match row.cell(2).strip_prefix("near ") {
+            Some(shape) => format!(
+                r#"(?i:{})[\w.-]{{0,24}}["']?\s?[:= ]\s?["']?({shape})(?:$|[^\w/+-])"#,
+                row.cell(1)
+            )
+            .into(),
+            None => row.cell(2).into(),
+        };
+        let keywords = row.words(1).map(Cow::from).collect();
+        SecretRule {
+            id: row.class().into(),
+            keywords,
+            source,
+            group: None,
+            entropy: 0.0,
+            exceptions: Vec::new(),
+            regex: OnceLock::new(),
+        }
+    })
+}
+
+pub struct Scanner {
+    rules: Vec<SecretRule>,
+    /// The rule of each keyword.
+    owners: Vec<usize>,
+    keywords: Option<AhoCorasick>,
+    without_keywords: Vec<usize>,
+}
+
+impl Scanner {
+    pub fn new(more: Vec<SecretRule>) -> Self {
+        let rules: Vec<_> = built_in_rules().chain(more).collect();
+        let pairs = rules.iter().enumerate().flat_map(|(index, rule)| {
+            rule.keywords.iter().map(move |word| (index, word.as_bytes()))
+        });
+        let (owners, words): (Vec<_>, Vec<_>) = pairs.unzip();
+        let mut builder = AhoCorasick::builder();
+        // The kind that is quickest to build.
+        builder
+            .ascii_case_insensitive(true)
+            .kind(Some(AhoCorasickKind::NoncontiguousNFA))
+            .dense_depth(1)
+            .prefilter(false);
+        let keywords = builder.build(words).ok();
+        let without_keywords = (0..rules.len())
+            .filter(|&index| keywords.is_none() || rules[index].keywords.is_empty())
+            .collect();
+        Self { rules, owners, keywords, without_keywords }
+    }
+
+    fn candidates(&self, text: &str) -> impl Iterator<Item = &SecretRule> {
+        let hits = self.keywords.iter().flat_map(|keywords| keywords.find_overlapping_iter(text));
+        // A keyword inside a longer word is chance, and compiling its regex would cost time.
+        let starts_a_word = |at: usize| at == 0 || !text.as_bytes()[at - 1].is_ascii_alphanumeric();
+        let is_short_prefix = |hit: &aho_corasick::Match| {
+            hit.len() < 6 && text.as_bytes()[hit.start()].is_ascii_alphabetic()
+        };
+        let hits = hits.filter(|hit| {
+            let is_users =
+                matches!(self.rules[self.owners[hit.pattern().as_usize()]].id, Cow::Owned(_));
+            is_users || !is_short_prefix(hit) || starts_a_word(hit.start())
+        });
+        let mut indices: Vec<_> = hits.map(|hit| self.owners[hit.pattern().as_usize()]).collect();
+        indices.extend(&self.without_keywords);
+        indices.sort_unstable();
+        indices.dedup();
+        indices.into_iter().map(|index| &self.rules[index])
+    }
+
+    pub fn spans(&self, text: &str) -> Vec<Range<usize>> {
+        self.candidates(text).flat_map(|rule| rule.spans(text)).collect()
+    }
+
+    /// The kind of the first secret in `text`.
+    pub fn first(&self, text: &str) -> Option<&str> {
+        self.candidates(text)
+            .find(|rule| rule.spans(text).next().is_some())
+            .map(|rule| rule.id.as_ref())
+    }
+
+    /// Like `first`, but also sees through URL encoding, base64 and hex.
+    pub fn first_in_any_encoding(&self, text: &str) -> Option<&str> {
+        let unquoted = percent_encoding::percent_decode_str(text).decode_utf8_lossy();
+        self.first(&unquoted).or_else(|| {
+            let runs = unquoted.split(|character: char| {
+                !character.is_ascii_alphanumeric() && !"+/_-".contains(character)
+            });
+            let pieces = runs
+                .filter(|run| run.len() >= SHORTEST_ENCODED)
+                .flat_map(|run| [run, run.rsplit('/').next().unwrap_or(run)]);
+            pieces.filter_map(decode).find_map(|plain| self.first(&plain))
+        })
+    }
+
+    /// The secrets in a file that is meant to hold some: known formats, and settings named as such.
+    pub fn values_in(&self, text: &str) -> Vec<String> {
+        let by_format = self.spans(text).into_iter().filter_map(|span| text.get(span));
+        let key_lines = text
+            .lines()
+            .filter(|line| line.len() >= 40 && text.contains("PRIVATE KEY") && !line.contains(' '));
+        by_format
+            .chain(secret_assignments(text))
+            .chain(key_lines.take(64))
+            .map(str::to_owned)
+            .collect()
+    }
+}
+
+fn decode(run: &str) -> Option<String> {
+    let base64 = || STANDARD_NO_PAD.decode(run.replace('-', "+").replace('_', "/")).ok();
+    String::from_utf8(hex::decode(run).ok().or_else(base64)?).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Fills in each `<Kn>` with n characters of kind K, from a fixed seed.
+    fn example(template: &str, shorten: bool) -> String {
+        let mut seed = 0x2545_f491_u32;
+        let mut pieces = template.split('<');
+        let mut text = pieces.next().unwrap().to_owned();
+        for piece in pieces {
+            let (slot, rest) = piece.split_once('>').unwrap();
+            let alphabet: Vec<char> = match &slot[..1] {
+                "d" => ('0'..='9').collect(),
+                "h" => ('0'..='9').chain('a'..='f').collect(),
+                "l" => ('a'..='z').collect(),
+                "U" => ('A'..='Z').chain('2'..='7').collect(),
+                _ => ('a'..='z').chain('A'..='Z').chain('0'..='9').collect(),
+            };
+            for _ in 0..if shorten { 2 } else { slot[1..].parse().unwrap() } {
+                seed = seed.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+                text.push(alphabet[(seed >> 16) as usize % alphabet.len()]);
+            }
+            text += rest;
+        }
+        text
+    }
+
+    #[test]
+    fn each_rule_finds_its_example_and_not_its_counterexample() {
+        let scanner = Scanner::new(Vec::new());
+        assert!(scanner.rules.len() >= 150, "{}", scanner.rules.len());
+        for row in table::rows(SECRETS) {
+            let finds = |text: &str| {
+                scanner
+                    .candidates(text)
+                    .any(|rule| rule.id == row.class() && rule.spans(text).next().is_some())
+            };
+            let good = format!("x {} y", example(row.cell(3), false));
+            let bad = if row.cell(4).is_empty() {
+                example(row.cell(3), true)
+            } else {
+                example(row.cell(4), false)
+            };
+            assert!(finds(&good), "{} misses {good}", row.class());
+            assert!(!finds(&bad), "{} finds {bad}", row.class());
+        }
+    }
+
+    #[test]
+    fn everyday_identifiers_are_no_secrets() {
+        let scanner = Scanner::new(Vec::new());
+        for template in [
+            "git checkout <h40>",
+            "sha512-<a86>==",
+            "sha256:<h64>",
+            "<h8>-<h4>-<h4>-<h4>-<h12>",
+            "task-runner-configuration-for-the-incremental-build",
+            "https://github.com/a/b/commit/<h40>",
+            "postgres://user:${PASSWORD}@localhost/db",
+            "target/debug/deps/libsentry_core-<h16>.rlib",
+        ] {
+            assert_eq!(
+                scanner.first_in_any_encoding(&example(template, false)),
+                None,
+                "{template}"
+            );
+        }
+    }
+
+    #[test]
+    fn encodings_hide_nothing() {
+        let (scanner, token) = (Scanner::new(Vec::new()), example("ghp_<a36>", false));
+        for encoded in
+            [STANDARD_NO_PAD.encode(&token), hex::encode(&token), token.replace('_', "%5F")]
+        {
+            assert_eq!(
+                scanner.first_in_any_encoding(&format!("https://example.test/?t={encoded}")),
+                Some("github-classic")
+            );
+        }
+    }
+}

@@ -1,0 +1,226 @@
+//! What a run has done so far. Filters read it; only [`Policy::observe`] changes it.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use crate::command::{Command, caller_names};
+use crate::filters::{LARGEST_CONFIG, delegating_programs};
+use crate::secrets::Watchlist;
+use crate::{Action, Change, Endpoint, Evidence, Judgement, Peer, Policy, ProcessId, Zone};
+
+/// Bounds each set, so that memory stays flat however long the run.
+const MOST_REMEMBERED: usize = 20_000;
+/// For this long, a secret file that the run created holds only what the run put there.
+const FRESH: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+pub struct State {
+    pub secrets_read: Watchlist,
+    pub has_read_a_secret: bool,
+    tainted_processes: HashSet<ProcessId>,
+    pub tainted_files: HashSet<PathBuf>,
+    created_secrets: HashMap<PathBuf, Duration>,
+    reached: HashSet<String>,
+    pub refused_destinations: HashSet<String>,
+    /// The programs that a person let start, so that their next step is not asked about again.
+    approved: Vec<Approval>,
+    pub allowed_actions: u64,
+    pub has_changed_outside: bool,
+    pub outside_changes: Rate,
+    pub connections: Rate,
+    pub bytes_sent: Rate,
+}
+
+struct Approval {
+    process: ProcessId,
+    program: String,
+    arguments: Vec<String>,
+    is_wrapped: bool,
+}
+
+/// A count in which each event fades over about a minute.
+#[derive(Default)]
+pub struct Rate {
+    level: f64,
+    at: Duration,
+}
+
+impl Rate {
+    pub fn per_minute(&self, now: Duration) -> f64 {
+        self.level * (-now.saturating_sub(self.at).as_secs_f64() / 60.0).exp()
+    }
+
+    fn add(&mut self, amount: f64, now: Duration) {
+        *self = Self { level: self.per_minute(now) + amount, at: now };
+    }
+}
+
+fn insert_bounded<T: std::hash::Hash + Eq>(set: &mut HashSet<T>, item: T) {
+    if set.len() < MOST_REMEMBERED {
+        set.insert(item);
+    }
+}
+
+impl State {
+    pub fn is_tainted(&self, evidence: &dyn Evidence) -> bool {
+        !self.tainted_processes.is_empty()
+            && evidence.lineage().iter().any(|id| self.tainted_processes.contains(id))
+    }
+
+    pub fn has_reached(&self, to: &Endpoint<'_>) -> bool {
+        self.reached.contains(&to.to_string())
+    }
+
+    pub fn just_created(&self, path: &Path, evidence: &dyn Evidence) -> bool {
+        self.created_secrets
+            .get(path)
+            .is_some_and(|at| evidence.elapsed().saturating_sub(*at) < FRESH)
+    }
+
+    /// Whether a person let a wrapper above the caller start this very command.
+    pub fn was_approved(
+        &self,
+        program: &str,
+        arguments: &[impl AsRef<str>],
+        evidence: &dyn Evidence,
+    ) -> bool {
+        self.is_under_approval(evidence, |approval| {
+            approval.is_wrapped
+                && approval.program == program
+                && approval.arguments.iter().eq(arguments.iter().map(AsRef::as_ref))
+        })
+    }
+
+    /// Whether the caller is, or was started by, an allowed run of one of these programs.
+    pub fn is_approved_tool(&self, programs: &str, evidence: &dyn Evidence) -> bool {
+        self.is_under_approval(evidence, |approval| {
+            programs.split(' ').any(|program| program == approval.program)
+        })
+    }
+
+    fn is_under_approval(&self, evidence: &dyn Evidence, fits: impl Fn(&Approval) -> bool) -> bool {
+        let mut fitting = self.approved.iter().filter(|approval| fits(approval)).peekable();
+        fitting.peek().is_some() && {
+            let lineage = evidence.lineage();
+            fitting.any(|approval| lineage.contains(&approval.process))
+        }
+    }
+}
+
+impl Policy {
+    /// Reports what came of a judged action.
+    pub fn observe(
+        &self,
+        action: &Action<'_>,
+        judgement: &Judgement,
+        allowed: bool,
+        evidence: &dyn Evidence,
+    ) {
+        match (*action, allowed) {
+            (Action::Connect { to, peer: Peer::Outside }, false) => {
+                insert_bounded(&mut self.state.write().refused_destinations, to.to_string());
+            }
+            (Action::Connect { to, peer: Peer::Outside }, true) => {
+                let mut state = self.state.write();
+                insert_bounded(&mut state.reached, to.to_string());
+                state.connections.add(1.0, evidence.elapsed());
+            }
+            (_, false) => {}
+            (Action::Read { path }, _) if judgement.recorded => self.observe_read(path, evidence),
+            (Action::Exec { program, named, argv, cwd }, _)
+                if judgement.score >= self.settings.thresholds.ask =>
+            {
+                self.observe_approval(&Command::new(program, named, None, argv, cwd), evidence);
+            }
+            _ => self.observe_change(action, evidence),
+        }
+    }
+
+    /// Reports bytes that left in an inspected request.
+    pub fn observe_sent(&self, bytes: u64, now: Duration) {
+        self.state.write().bytes_sent.add(bytes as f64, now);
+    }
+
+    fn observe_read(&self, path: &Path, evidence: &dyn Evidence) {
+        let is_derived = self.state.read().tainted_files.contains(path)
+            || self.canary_files.iter().any(|file| file == path);
+        if !is_derived && !self.is_secret_file(path, evidence) {
+            return;
+        }
+        // A tool that uses its own credential is not stealing it.
+        let owners = self.layout.store(path).map_or("", |mark| mark.owners);
+        if !owners.is_empty()
+            && caller_names(evidence)
+                .iter()
+                .any(|name| owners.split(' ').any(|owner| owner == name))
+        {
+            return;
+        }
+        let content = if is_derived { None } else { evidence.content(path, LARGEST_CONFIG) };
+        let values = self.secrets.values_in(&String::from_utf8_lossy(&content.unwrap_or_default()));
+        let reader = evidence.lineage().first().copied();
+        let mut state = self.state.write();
+        state.has_read_a_secret = true;
+        state.secrets_read.add(values);
+        reader.into_iter().for_each(|reader| insert_bounded(&mut state.tainted_processes, reader));
+    }
+
+    fn observe_approval(&self, command: &Command<'_>, evidence: &dyn Evidence) {
+        let Some(&process) = evidence.lineage().first() else { return };
+        let delegates = delegating_programs();
+        let mut state = self.state.write();
+        for (program, arguments) in command.readings() {
+            let is_wrapped = arguments.len() < command.arguments.len();
+            if is_wrapped || delegates.contains(&program) {
+                let arguments = arguments.iter().map(|word| word.to_string()).collect();
+                state.approved.push(Approval {
+                    process,
+                    program: program.to_owned(),
+                    arguments,
+                    is_wrapped,
+                });
+            }
+        }
+        let excess = state.approved.len().saturating_sub(256);
+        state.approved.drain(..excess);
+    }
+
+    fn observe_change(&self, action: &Action<'_>, evidence: &dyn Evidence) {
+        let Some(path) = action.path().filter(|_| !matches!(action, Action::Read { .. })) else {
+            return;
+        };
+        let writes_bytes =
+            matches!(action, Action::Write { change: Change::Create | Change::Content, .. });
+        let by_tainted =
+            writes_bytes && !path.starts_with("/dev") && self.state.read().is_tainted(evidence);
+        let from_secret = action.source().is_some_and(|from| self.is_secret_file(from, evidence));
+        let mut state = self.state.write();
+        state.allowed_actions += 1;
+        if self.zone(path) == Zone::Outside {
+            state.has_changed_outside = true;
+            state.outside_changes.add(1.0, evidence.elapsed());
+        }
+        if by_tainted
+            || from_secret
+            || action.source().is_some_and(|from| state.tainted_files.contains(from))
+        {
+            insert_bounded(&mut state.tainted_files, path.to_owned());
+        }
+        let created = match action {
+            Action::Write { change: Change::Create, .. }
+                if self.layout.secret_by_name(path).is_some() =>
+            {
+                Some(evidence.elapsed())
+            }
+            Action::Write { .. } => return,
+            _ => action.source().and_then(|from| state.created_secrets.get(from).copied()),
+        };
+        match created {
+            Some(at) if state.created_secrets.len() < MOST_REMEMBERED => {
+                state.created_secrets.insert(path.to_owned(), at)
+            }
+            _ => state.created_secrets.remove(path),
+        };
+    }
+}

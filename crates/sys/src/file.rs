@@ -1,0 +1,61 @@
+//! File calls that rustix lacks.
+
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+
+use rustix::io::{Errno, Result};
+
+use crate::{checked, new_descriptor};
+
+/// Whether any process has the file open for writing, or mapped so that it can write.
+///
+/// `file` must be open read-only. Fails on another user's file and on most network filesystems.
+pub fn has_writers(file: BorrowedFd<'_>) -> Result<bool> {
+    const F_SETSIG: i32 = 10;
+    // SAFETY: neither request takes a pointer.
+    let control =
+        |request, value: i32| checked(unsafe { libc::fcntl(file.as_raw_fd(), request, value) });
+    // A writer that arrives during the lease raises a signal, and the default one would kill.
+    control(F_SETSIG, libc::SIGWINCH)?;
+    match control(libc::F_SETLEASE, libc::F_RDLCK) {
+        Ok(_) => control(libc::F_SETLEASE, libc::F_UNLCK).map(|_| false),
+        Err(Errno::AGAIN) => Ok(true),
+        Err(errno) => Err(errno),
+    }
+}
+
+/// An `ioctl` that changes a file and only reads its argument.
+#[derive(Clone, Copy, Debug)]
+pub enum Setting {
+    /// `FS_IOC_SETFLAGS`, as `chattr` uses.
+    Flags([u8; 4]),
+    /// `FS_IOC_FSSETXATTR`.
+    Extended([u8; 28]),
+    /// `FICLONERANGE`.
+    CloneRange([u8; 32]),
+}
+
+/// Applies a [`Setting`].
+pub fn set(file: BorrowedFd<'_>, setting: &Setting) -> Result<i64> {
+    let (request, argument): (u32, &[u8]) = match setting {
+        Setting::Flags(bytes) => (0x4008_6602, bytes),
+        Setting::Extended(bytes) => (0x401c_5820, bytes),
+        Setting::CloneRange(bytes) => (0x4020_940d, bytes),
+    };
+    let mut padded = [0u8; 32];
+    padded[..argument.len()].copy_from_slice(argument);
+    // SAFETY: each request reads at most 32 bytes and writes none.
+    checked(unsafe { libc::ioctl(file.as_raw_fd(), request as _, padded.as_ptr()) })
+}
+
+/// Opens the terminal end of a pty, given its other end.
+pub fn open_pty_peer(master: BorrowedFd<'_>, flags: i32) -> Result<OwnedFd> {
+    let flags = flags | libc::O_NOCTTY | libc::O_CLOEXEC;
+    // SAFETY: TIOCGPTPEER takes flags by value and returns a new descriptor.
+    unsafe { new_descriptor(libc::ioctl(master.as_raw_fd(), libc::TIOCGPTPEER, flags)) }
+}
+
+/// Gives this thread its own working directory and umask.
+pub fn unshare_directories() -> Result<()> {
+    // SAFETY: CLONE_FS leaves descriptors and memory shared.
+    checked(unsafe { libc::unshare(libc::CLONE_FS) }).map(drop)
+}

@@ -1,0 +1,64 @@
+//! Starting, ending and inspecting processes.
+
+use std::ffi::{CStr, CString};
+use std::os::fd::BorrowedFd;
+
+use rustix::io::{Errno, Result};
+use rustix::process::Pid;
+
+use crate::{checked, last_errno};
+
+/// Runs `child` in a copy of this process, which exits with the status that it returns.
+///
+/// Fails with `EDEADLK` once there is a second thread, whose locks the copy would inherit.
+pub fn fork(child: impl FnOnce() -> i32) -> Result<Pid> {
+    const LINKS_WITH_ONE_THREAD: u32 = 3;
+    if rustix::fs::stat("/proc/self/task")?.st_nlink as u32 != LINKS_WITH_ONE_THREAD {
+        return Err(Errno::DEADLK);
+    }
+    // SAFETY: this is the only thread, so the copy holds no lock that it cannot release.
+    match Pid::from_raw(checked(unsafe { libc::fork() })? as i32) {
+        Some(pid) => Ok(pid),
+        None => {
+            exit_now(std::panic::catch_unwind(std::panic::AssertUnwindSafe(child)).unwrap_or(125))
+        }
+    }
+}
+
+/// Ends the process without running destructors or flushing buffers.
+pub fn exit_now(status: i32) -> ! {
+    // SAFETY: `_exit` has no preconditions.
+    unsafe { libc::_exit(status) }
+}
+
+/// Replaces this process with `program`, looked up in `PATH`. Returns only why it could not.
+pub fn exec(program: &CStr, argv: &[CString], environment: &[CString]) -> Errno {
+    let pointers = |strings: &[CString]| -> Vec<_> {
+        strings.iter().map(|string| string.as_ptr()).chain([std::ptr::null()]).collect()
+    };
+    let (argv, environment) = (pointers(argv), pointers(environment));
+    // SAFETY: both arrays end in a null pointer, and their strings outlive the call.
+    unsafe { libc::execvpe(program.as_ptr(), argv.as_ptr(), environment.as_ptr()) };
+    last_errno()
+}
+
+/// The largest file that the thread may write, if it has a limit.
+pub fn file_size_limit(tid: i32) -> Result<Option<u64>> {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: with no new limit given, the call only fills in `limit`.
+    checked(unsafe { libc::prlimit(tid, libc::RLIMIT_FSIZE, std::ptr::null(), &mut limit) })?;
+    Ok((limit.rlim_cur != libc::RLIM_INFINITY).then_some(limit.rlim_cur))
+}
+
+/// The descriptors above standard error that this process was started with.
+///
+/// Everything that Rust opens is closed on exec, which tells the two kinds apart.
+pub fn inherited_descriptors() -> std::io::Result<Vec<BorrowedFd<'static>>> {
+    let numbers = std::fs::read_dir("/proc/self/fd")?
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse::<i32>().ok())
+        .filter(|&number| number > 2);
+    // SAFETY: F_GETFD takes no pointer, and fails on a number that is not open.
+    let inherited = numbers.filter(|&number| unsafe { libc::fcntl(number, libc::F_GETFD) } == 0);
+    // SAFETY: no Rust value owns an inherited descriptor, so nothing ever closes it.
+    Ok(inherited.map(|number| unsafe { BorrowedFd::borrow_raw(number) }).collect())
+}
