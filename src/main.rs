@@ -1,7 +1,8 @@
 //! The `reins` command: arguments, wiring and output.
 
 mod commands;
-mod places;
+mod output;
+mod run;
 
 use std::process::ExitCode;
 
@@ -13,7 +14,7 @@ fn main() -> ExitCode {
         // A reader that has seen enough, such as `head`, is no failure.
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("reins: {error:#}");
+            output::say(format!("{error:#}"));
             ExitCode::FAILURE
         }
     }

@@ -1,9 +1,22 @@
-//! The command line. Each group of commands defines its own arguments.
+//! The command line. Each command defines its own arguments.
+
+mod answers;
+mod canary;
+mod check;
+mod diff;
+mod exec;
+mod init;
+mod learn;
+mod log;
+mod options;
+mod questions;
+mod runs;
+mod undo;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// Supervise an AI coding agent: allow, deny or ask about each thing that could do harm.
 #[derive(Parser)]
@@ -14,10 +27,68 @@ pub struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Run a command under supervision
+    Exec(exec::Exec),
+    /// List past and live runs
+    Runs(runs::Runs),
+    /// Show a run's records
+    Log(log::Log),
+    /// Check that a run's log has not been changed
+    Verify(runs::Verify),
+    /// Show what a run changed
+    Diff(diff::Diff),
+    /// Take back what a run changed
+    Undo(undo::Undo),
+    /// List the open questions of all live runs
+    Pending(questions::Pending),
+    /// Answer a question with yes
+    Approve(questions::Approve),
+    /// Answer a question with no
+    Deny(questions::Deny),
+    /// List or remove the answers given with `always`
+    Answers(answers::Answers),
+    /// Explain the verdict on an action, without doing it
+    Check(check::Check),
+    /// Write a starter policy
+    Init(init::Init),
+    /// Let the workspace's reins.yaml count, until it changes
+    Trust(answers::Trust),
+    /// Propose rules from a run's questions and denials
+    Learn(learn::Learn),
+    /// Plant decoy credentials that no run may send anywhere
+    Canary(canary::Plant),
+    /// Remove old saved contents
+    Gc(undo::Gc),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
 
 impl Cli {
     pub fn run(self) -> Result<ExitCode> {
-        match self.command {}
+        let done = |result: Result<()>| result.map(|()| ExitCode::SUCCESS);
+        match self.command {
+            Command::Exec(command) => Ok(command.run()),
+            Command::Runs(command) => done(command.run()),
+            Command::Log(command) => done(command.run()),
+            Command::Verify(command) => done(command.run()),
+            Command::Diff(command) => done(command.run()),
+            Command::Undo(command) => done(command.run()),
+            Command::Pending(command) => done(command.run()),
+            Command::Approve(command) => done(command.run()),
+            Command::Deny(command) => done(command.run()),
+            Command::Answers(command) => done(command.run()),
+            Command::Check(command) => command.run(),
+            Command::Init(command) => done(command.run()),
+            Command::Trust(command) => done(command.run()),
+            Command::Learn(command) => done(command.run()),
+            Command::Canary(command) => done(command.run()),
+            Command::Gc(command) => done(command.run()),
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "reins", &mut script);
+                done(std::io::Write::write_all(&mut std::io::stdout(), &script).map_err(Into::into))
+            }
+        }
     }
 }

@@ -24,33 +24,52 @@ pub struct Entry {
 /// What judging may ask about the caller and the files that an action names.
 ///
 /// Every answer but [`Evidence::elapsed`] costs system calls, so ordinary actions ask nothing.
-/// `None` means unknown, and a filter must then assume the worst.
+/// `None` means unknown, and a filter must then assume the worst. By default nothing is known.
+#[allow(unused_variables)]
 pub trait Evidence {
     /// The time since the run began.
-    fn elapsed(&self) -> Duration;
+    fn elapsed(&self) -> Duration {
+        Duration::ZERO
+    }
 
     /// The file that the caller is running.
-    fn program(&self) -> Option<PathBuf>;
+    fn program(&self) -> Option<PathBuf> {
+        None
+    }
 
     /// The caller's command line. For a script, it starts with the interpreter.
-    fn arguments(&self) -> Vec<std::ffi::OsString>;
+    fn arguments(&self) -> Vec<std::ffi::OsString> {
+        Vec::new()
+    }
 
     /// The caller, then its parent, and so on up to the run's first process.
-    fn lineage(&self) -> Vec<ProcessId>;
+    fn lineage(&self) -> Vec<ProcessId> {
+        Vec::new()
+    }
 
     /// The content of a regular file of at most `limit` bytes. A missing file is empty.
-    fn content(&self, path: &Path, limit: usize) -> Option<Vec<u8>>;
+    fn content(&self, path: &Path, limit: usize) -> Option<Vec<u8>> {
+        None
+    }
 
     /// Like [`Evidence::content`], but only if nothing can change the file unjudged afterwards:
     /// nobody has it open for writing and it has no other name.
-    fn settled_content(&self, path: &Path, limit: usize) -> Option<Vec<u8>>;
+    fn settled_content(&self, path: &Path, limit: usize) -> Option<Vec<u8>> {
+        None
+    }
 
     /// The size of a regular file, following symlinks.
-    fn size(&self, path: &Path) -> Option<u64>;
+    fn size(&self, path: &Path) -> Option<u64> {
+        None
+    }
 
     /// The SHA-256 of a regular file, following symlinks.
-    fn sha256(&self, path: &Path) -> Option<[u8; 32]>;
+    fn sha256(&self, path: &Path) -> Option<[u8; 32]> {
+        None
+    }
 
     /// Everything beneath a directory, symlinks not followed. Empty for any other kind of file.
-    fn beneath(&self, directory: &Path) -> Option<Vec<Entry>>;
+    fn beneath(&self, directory: &Path) -> Option<Vec<Entry>> {
+        None
+    }
 }

@@ -40,6 +40,11 @@ impl Mask {
         self.apply(libc::SIG_BLOCK)
     }
 
+    /// Lets these through to this thread.
+    pub fn unblock(&self) {
+        self.apply(libc::SIG_UNBLOCK);
+    }
+
     /// Blocks exactly these.
     pub fn restore(&self) {
         self.apply(libc::SIG_SETMASK);
@@ -103,7 +108,7 @@ pub fn enable_waking() {
         action.sa_sigaction = do_nothing as extern "C" fn(i32) as usize;
         libc::sigaction(WAKE, &action, std::ptr::null_mut());
     }
-    Mask::of(&[WAKE]).apply(libc::SIG_UNBLOCK);
+    Mask::of(&[WAKE]).unblock();
 }
 
 /// Interrupts the call that one of this process's threads is blocked in.

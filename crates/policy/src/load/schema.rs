@@ -26,8 +26,8 @@ pub struct Settings {
     pub log_file: Option<PathBuf>,
     /// Log everything and throttle nothing.
     pub audit_mode: bool,
-    /// The disk guard's floor. 0 turns the guard off.
-    pub min_free_space: Size,
+    /// The disk guard's floor, if not the default. 0 turns the guard off.
+    pub min_free_space: Option<Size>,
     /// Commit writes to `refs/reins/RUN`.
     pub git_commit: bool,
     /// The most that one run saves for undo.
@@ -51,7 +51,7 @@ impl Default for Settings {
             max_bytes_per_minute: None,
             log_file: None,
             audit_mode: false,
-            min_free_space: Size(1 << 30),
+            min_free_space: None,
             git_commit: false,
             max_saved_size: Size(5 << 30),
             keep_saved_days: 14,
@@ -297,7 +297,7 @@ impl Layer {
             max_bytes_per_minute: keys.max_bytes_per_minute.or(old.max_bytes_per_minute),
             log_file: log_file.or(old.log_file),
             audit_mode: keys.audit_mode.unwrap_or(old.audit_mode),
-            min_free_space: keys.min_free_space.unwrap_or(old.min_free_space),
+            min_free_space: keys.min_free_space.or(old.min_free_space),
             git_commit: keys.git_commit.unwrap_or(old.git_commit),
             max_saved_size: keys.max_saved_size.unwrap_or(old.max_saved_size),
             keep_saved_days: keys.keep_saved_days.unwrap_or(old.keep_saved_days),

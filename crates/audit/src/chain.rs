@@ -1,0 +1,66 @@
+//! How lines are chained and what is signed. The writer and the verifier share nothing else.
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+pub type Hash = [u8; 32];
+
+pub const LOG_FILE: &str = "audit.jsonl";
+pub const SEAL_FILE: &str = "seal.json";
+
+const HASH_FIELD: &[u8] = br#","hash":""#;
+const LINE_END: &[u8] = b"\"}\n";
+
+pub fn first_hash(run: &str) -> Hash {
+    Sha256::digest(format!("reins-log-1 {run}")).into()
+}
+
+pub fn next_hash(previous: &Hash, body: &[u8]) -> Hash {
+    Sha256::new().chain_update(previous).chain_update(body).finalize().into()
+}
+
+/// Turns a JSON object into a line that ends in its hash.
+pub fn close_line(previous: &Hash, line: &mut Vec<u8>) -> Hash {
+    line.pop();
+    let (hash, mut digits) = (next_hash(previous, line), [0; 64]);
+    let _ = hex::encode_to_slice(hash, &mut digits);
+    [HASH_FIELD, &digits, LINE_END].into_iter().for_each(|piece| line.extend_from_slice(piece));
+    hash
+}
+
+/// The hashed bytes of a line, and the digits of the hash that it claims.
+pub fn split_line(line: &[u8]) -> Option<(&[u8], &[u8; 64])> {
+    let (body, digits) = line.strip_suffix(LINE_END)?.split_last_chunk()?;
+    Some((body.strip_suffix(HASH_FIELD)?, digits))
+}
+
+/// What the signature in a checkpoint or in the end record covers.
+pub fn checkpoint_message(previous: &Hash) -> String {
+    format!("reins-checkpoint-1 {}", hex::encode(previous))
+}
+
+/// How far the log reached when it was last signed. It is kept apart from the log, since a log
+/// that was cut at a checkpoint would look like that of a killed run.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Seal {
+    pub version: u32,
+    pub run: String,
+    pub seq: u64,
+    pub hash: String,
+    /// The exit status, once the run has finished.
+    pub status: Option<i32>,
+    pub signature: String,
+}
+
+impl Seal {
+    pub fn message(&self) -> String {
+        let state = self.status.map_or("live".to_owned(), |status| status.to_string());
+        format!("reins-seal-1 {} {} {} {state}", self.run, self.seq, self.hash)
+    }
+
+    pub fn read(folder: &std::path::Path) -> Option<Self> {
+        // A live run may be in the middle of rewriting it.
+        (0..3)
+            .find_map(|_| serde_json::from_slice(&std::fs::read(folder.join(SEAL_FILE)).ok()?).ok())
+    }
+}

@@ -1,0 +1,81 @@
+//! The user's signing key, made on first use. Runs cannot read the folder that it is in.
+
+use std::fs;
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::Path;
+
+use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
+
+use crate::{about, random_hex};
+
+const SECRET_LABEL: &str = "reins-secret-key-1 ";
+const PUBLIC_LABEL: &str = "reins-public-key-1 ";
+pub const PUBLIC_FILE: &str = "audit.pub";
+
+fn read_key(path: &Path, label: &str) -> io::Result<[u8; 32]> {
+    let text = fs::read_to_string(path).map_err(about(path))?;
+    let bytes = text
+        .trim()
+        .strip_prefix(label)
+        .and_then(|digits| hex::decode(digits).ok()?.try_into().ok());
+    bytes.ok_or_else(|| about(path)(io::Error::other(format!("it is not a {}", label.trim()))))
+}
+
+/// Appears whole or not at all, and never replaces another run's.
+fn publish(path: &Path, text: &str) -> io::Result<()> {
+    let fresh = path.with_extension(random_hex::<4>()?);
+    let mut file = fs::File::options()
+        .write(true)
+        .create_new(true)
+        .mode(0o600)
+        .open(&fresh)
+        .map_err(about(&fresh))?;
+    let linked = writeln!(file, "{text}").and_then(|()| fs::hard_link(&fresh, path));
+    fs::remove_file(fresh)?;
+    linked.or_else(|error| if path.exists() { Ok(()) } else { Err(about(path)(error)) })
+}
+
+pub struct SecretKey(SigningKey);
+
+impl SecretKey {
+    pub fn load(folder: &Path) -> io::Result<Self> {
+        let (secret, public) = (folder.join("audit.key"), folder.join(PUBLIC_FILE));
+        if !secret.exists() {
+            fs::DirBuilder::new()
+                .recursive(true)
+                .mode(0o700)
+                .create(folder)
+                .map_err(about(folder))?;
+            publish(&secret, &format!("{SECRET_LABEL}{}", random_hex::<32>()?))?;
+        }
+        let key = SigningKey::from_bytes(&read_key(&secret, SECRET_LABEL)?);
+        if !public.exists() {
+            publish(&public, &format!("{PUBLIC_LABEL}{}", hex::encode(key.verifying_key())))?;
+        }
+        Ok(Self(key))
+    }
+
+    pub fn sign(&self, message: &str) -> String {
+        hex::encode(self.0.sign(message.as_bytes()).to_bytes())
+    }
+}
+
+/// What checks a log's signatures.
+pub struct PublicKey(VerifyingKey);
+
+impl PublicKey {
+    /// Reads a key file.
+    pub fn read(path: &Path) -> io::Result<Self> {
+        VerifyingKey::from_bytes(&read_key(path, PUBLIC_LABEL)?)
+            .map(Self)
+            .map_err(|_| about(path)(io::Error::other("it is not a valid key")))
+    }
+
+    pub(crate) fn signed(&self, message: &str, signature: &str) -> bool {
+        let signature =
+            hex::decode(signature).ok().and_then(|bytes| Signature::from_slice(&bytes).ok());
+        signature
+            .is_some_and(|signature| self.0.verify_strict(message.as_bytes(), &signature).is_ok())
+    }
+}

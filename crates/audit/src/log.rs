@@ -1,0 +1,198 @@
+//! Writes a run's log. A record is in the kernel's hands before `append` returns, so killing the
+//! supervisor loses none.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+
+use crate::chain::{self, Hash, LOG_FILE, SEAL_FILE, Seal};
+use crate::keys::SecretKey;
+use crate::{FORMAT, Record, Run, Store, about};
+
+const RECORDS_PER_CHECKPOINT: u64 = 2048;
+const TIME_PER_CHECKPOINT: Duration = Duration::from_secs(2);
+const MOST_FOLDED: usize = 256;
+/// The seal is padded to one size, so that a single write replaces it.
+const SEAL_SIZE: usize = 384;
+
+/// The latest record, whose hash stands for all of them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Head {
+    /// Its number.
+    pub seq: u64,
+    /// Its hash, in hex.
+    pub hash: String,
+}
+
+/// The log of a live run.
+pub struct Log(Mutex<Writer>);
+
+struct Writer {
+    run: String,
+    key: SecretKey,
+    file: File,
+    seal: File,
+    length: u64,
+    seq: u64,
+    hash: Hash,
+    sealed: (u64, Instant),
+    line: Vec<u8>,
+    /// Refusals since the last checkpoint, each with a count of its repeats.
+    folded: HashMap<String, Record<'static>>,
+    is_finished: bool,
+}
+
+impl Log {
+    /// Starts the log with its first record.
+    pub fn create(store: &Store, run: &Run) -> io::Result<Self> {
+        let create = |name| {
+            let path = run.folder.join(name);
+            File::options()
+                .write(true)
+                .create_new(true)
+                .mode(0o600)
+                .open(&path)
+                .map_err(about(&path))
+        };
+        let mut writer = Writer {
+            run: run.info.id.clone(),
+            key: SecretKey::load(&store.keys())?,
+            file: create(LOG_FILE)?,
+            seal: create(SEAL_FILE)?,
+            length: 0,
+            seq: 0,
+            hash: chain::first_hash(&run.info.id),
+            sealed: (0, Instant::now()),
+            line: Vec::new(),
+            folded: HashMap::new(),
+            is_finished: false,
+        };
+        let from = run.info.workspace.as_deref().map(Into::into);
+        writer.write(&mut Record {
+            version: Some(FORMAT),
+            from,
+            ..Record::note("start", &run.info.command)
+        })?;
+        writer.seal(None)?;
+        Ok(Self(Mutex::new(writer)))
+    }
+
+    /// Gives the record its number and time, writes it, and returns the number.
+    pub fn append(&self, record: &mut Record<'_>) -> io::Result<u64> {
+        let mut writer = self.0.lock();
+        if record.is_refusal() && writer.fold(record)? {
+            return Ok(writer.seq);
+        }
+        if writer.seq - writer.sealed.0 >= RECORDS_PER_CHECKPOINT {
+            writer.checkpoint()?;
+        }
+        writer.write(record)
+    }
+
+    /// Signs what is new, if that is due. To be called about once a second.
+    pub fn tend(&self) -> io::Result<()> {
+        let mut writer = self.0.lock();
+        let has_news = writer.seq > writer.sealed.0 || !writer.folded.is_empty();
+        if has_news && writer.sealed.1.elapsed() >= TIME_PER_CHECKPOINT {
+            writer.checkpoint()
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The latest record.
+    pub fn head(&self) -> Head {
+        let writer = self.0.lock();
+        Head { seq: writer.seq, hash: hex::encode(writer.hash) }
+    }
+
+    /// Writes and signs the last record.
+    pub fn finish(&self, status: i32) -> io::Result<()> {
+        let mut writer = self.0.lock();
+        writer.unfold()?;
+        writer.write_signed(Record { status: Some(status), ..Record::note("end", "") })?;
+        writer.is_finished = true;
+        writer.seal(Some(status))
+    }
+}
+
+impl Writer {
+    fn write(&mut self, record: &mut Record<'_>) -> io::Result<u64> {
+        if self.is_finished {
+            return Err(io::Error::other("the run has ended"));
+        }
+        (record.seq, record.time) = (self.seq + 1, Timestamp::now());
+        self.line.clear();
+        serde_json::to_writer(&mut self.line, record)?;
+        let hash = chain::close_line(&self.hash, &mut self.line);
+        if let Err(error) = self.file.write_all_at(&self.line, self.length) {
+            // Half a line would break the chain once there is room again.
+            let _ = self.file.set_len(self.length);
+            return Err(error);
+        }
+        (self.seq, self.hash, self.length) =
+            (record.seq, hash, self.length + self.line.len() as u64);
+        Ok(self.seq)
+    }
+
+    fn write_signed(&mut self, record: Record<'_>) -> io::Result<u64> {
+        let signature = Some(self.key.sign(&chain::checkpoint_message(&self.hash)));
+        self.write(&mut Record { signature, ..record })
+    }
+
+    /// Counts a refusal that repeats an earlier one, and returns whether it did.
+    fn fold(&mut self, record: &Record<'_>) -> io::Result<bool> {
+        let key = format!(
+            "{:?}",
+            (
+                &record.program,
+                &record.action,
+                &record.target,
+                &record.from,
+                record.answer,
+                &record.answered_by
+            )
+        );
+        if let Some(earlier) = self.folded.get_mut(&key) {
+            *earlier.count.get_or_insert(0) += 1;
+            return Ok(true);
+        }
+        if self.folded.len() >= MOST_FOLDED {
+            self.unfold()?;
+        }
+        self.folded.insert(key, record.to_owned_record());
+        Ok(false)
+    }
+
+    fn unfold(&mut self) -> io::Result<()> {
+        let mut repeated =
+            std::mem::take(&mut self.folded).into_values().filter(|record| record.count.is_some());
+        repeated.try_for_each(|mut record| self.write(&mut record).map(drop))
+    }
+
+    fn checkpoint(&mut self) -> io::Result<()> {
+        self.unfold()?;
+        if self.seq > self.sealed.0 {
+            self.write_signed(Record::note("checkpoint", ""))?;
+            self.seal(None)?;
+        }
+        Ok(())
+    }
+
+    fn seal(&mut self, status: Option<i32>) -> io::Result<()> {
+        let (run, hash) = (self.run.clone(), hex::encode(self.hash));
+        let mut seal =
+            Seal { version: FORMAT, run, seq: self.seq, hash, status, signature: String::new() };
+        seal.signature = self.key.sign(&seal.message());
+        self.sealed = (self.seq, Instant::now());
+        self.seal.write_all_at(
+            format!("{:<1$}\n", serde_json::to_string(&seal)?, SEAL_SIZE - 1).as_bytes(),
+            0,
+        )
+    }
+}

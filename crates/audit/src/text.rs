@@ -1,0 +1,70 @@
+//! Text that comes from a run stays text.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+use std::path::Path;
+
+fn could_mislead(character: char) -> bool {
+    character.is_control()
+        || matches!(character, '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
+}
+
+/// Writes invalid UTF-8, and each character that `is_special` picks, as `\xNN`.
+pub(crate) fn escape_bytes(bytes: &[u8], is_special: impl Fn(char) -> bool) -> Cow<'_, str> {
+    if let Some(text) = std::str::from_utf8(bytes).ok().filter(|text| !text.contains(&is_special)) {
+        return text.into();
+    }
+    let mut text = String::new();
+    let spell = |text: &mut String, bytes: &[u8]| {
+        bytes.iter().for_each(|byte| _ = write!(text, "\\x{byte:02x}"))
+    };
+    for chunk in bytes.utf8_chunks() {
+        for character in chunk.valid().chars() {
+            match is_special(character) {
+                true => spell(&mut text, character.encode_utf8(&mut [0; 4]).as_bytes()),
+                false => text.push(character),
+            }
+        }
+        spell(&mut text, chunk.invalid());
+    }
+    text.into()
+}
+
+/// One line that is safe to show on a terminal.
+pub fn shown(text: &(impl AsRef<[u8]> + ?Sized)) -> Cow<'_, str> {
+    escape_bytes(text.as_ref(), could_mislead)
+}
+
+/// Like [`shown`], but lines and tabs are kept.
+pub fn shown_lines(text: &[u8]) -> Cow<'_, str> {
+    escape_bytes(text, |character| could_mislead(character) && !matches!(character, '\n' | '\t'))
+}
+
+/// A path as a record holds it: unchanged, unless it is not UTF-8.
+pub fn of_path(path: &Path) -> Cow<'_, str> {
+    escape_bytes(path.as_os_str().as_encoded_bytes(), |_| false)
+}
+
+/// At most `limit` bytes of `text`, keeping both of its ends.
+pub fn shortened(text: &str, limit: usize) -> Cow<'_, str> {
+    if text.len() <= limit {
+        return text.into();
+    }
+    let (head, tail) = (
+        text.floor_char_boundary(limit / 2),
+        text.ceil_char_boundary(text.len() - limit.saturating_sub(6) / 2),
+    );
+    format!("{}…{}", &text[..head], &text[tail..]).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn controls_and_bad_bytes_are_spelled_out() {
+        assert_eq!(shown(b"a\x1b[2J\n\xff\xe6\x97\xa5"), r"a\x1b[2J\x0a\xff日");
+        assert_eq!(shown("\u{202e}\u{9b}"), r"\xe2\x80\xae\xc2\x9b");
+        assert_eq!(shortened("日本語日本語日本語", 12), "日本…語");
+    }
+}

@@ -1,0 +1,267 @@
+//! Commits a run's writes to a ref of its own.
+//!
+//! Git runs here unsupervised, so it is given a private directory that shares only objects and
+//! refs with the repository: it sees no hook and no setting that the run could have written. Nor
+//! does it read the files, where a symlink could lead it to a secret.
+
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
+use std::io::{self, BufWriter, Read, Write};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::{MetadataExt, symlink};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use rustix::fs::OFlags;
+
+use crate::disk::{Disk, Found, link_target, reopen};
+use crate::journal::Content;
+
+/// Makes the commits of one run.
+pub struct Committer {
+    /// The ref that they go to.
+    pub reference: String,
+    /// How many have been made.
+    pub commits: usize,
+    git: PathBuf,
+    top: PathBuf,
+    common: PathBuf,
+    private: PathBuf,
+    parent: Option<String>,
+    excludes: Option<OsString>,
+}
+
+fn output(
+    command: &mut Command,
+    feed: impl FnOnce(&mut dyn Write) -> io::Result<()> + Send,
+) -> io::Result<std::process::Output> {
+    let mut child =
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    let input = child.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?;
+    std::thread::scope(|scope| {
+        let feeder = scope.spawn(move || {
+            let mut input = BufWriter::new(input);
+            feed(&mut input).and_then(|()| input.flush())
+        });
+        let output = child.wait_with_output()?;
+        match feeder.join() {
+            Ok(Err(error)) if error.kind() != io::ErrorKind::BrokenPipe => Err(error),
+            _ => Ok(output),
+        }
+    })
+}
+
+fn failure(output: &std::process::Output) -> io::Error {
+    io::Error::other(format!(
+        "git says: {}",
+        String::from_utf8_lossy(&output.stderr).lines().next().unwrap_or("nothing")
+    ))
+}
+
+impl Committer {
+    /// To be called before the run starts. `git` must be somewhere that the run cannot change.
+    pub fn new(git: PathBuf, workspace: &Path, private: PathBuf, run: &str) -> io::Result<Self> {
+        let ask = |words: &[&str]| {
+            let output = Command::new(&git)
+                .args(words)
+                .current_dir(workspace)
+                .stdin(Stdio::null())
+                .output()
+                .ok()?;
+            output.status.success().then(|| {
+                OsString::from_vec(output.stdout.strip_suffix(b"\n").unwrap_or_default().to_vec())
+            })
+        };
+        let folder = |option| workspace.join(ask(&["rev-parse", option])?).canonicalize().ok();
+        let (top, common) =
+            folder("--show-toplevel").zip(folder("--git-common-dir")).ok_or_else(|| {
+                io::Error::other(format!(
+                    "{} is not in a git repository; run `git init`, or turn git_commit off",
+                    workspace.display()
+                ))
+            })?;
+        let parent =
+            ask(&["rev-parse", "--quiet", "--verify", "HEAD"]).and_then(|id| id.into_string().ok());
+
+        std::fs::create_dir_all(private.join("info"))?;
+        let mut settings =
+            "[core]\nrepositoryformatversion = 1\nlogallrefupdates = false\n[extensions]\n"
+                .to_owned();
+        if ask(&["rev-parse", "--show-object-format"]).is_some_and(|format| format == "sha256") {
+            settings += "objectformat = sha256\n";
+        }
+        if common.join("reftable").is_dir() {
+            settings += "refstorage = reftable\n";
+        }
+        std::fs::write(private.join("config"), settings)?;
+        std::fs::write(private.join("HEAD"), "ref: refs/heads/none\n")?;
+        for shared in ["objects", "refs", "packed-refs", "reftable", "info/exclude"] {
+            symlink(common.join(shared), private.join(shared))?;
+        }
+        let excludes = ask(&["config", "--type=path", "core.excludesFile"]);
+        Ok(Self {
+            reference: format!("refs/reins/{run}"),
+            commits: 0,
+            git,
+            top,
+            common,
+            private,
+            parent,
+            excludes,
+        })
+    }
+
+    fn git(&self) -> Command {
+        let mut command = Command::new(&self.git);
+        command
+            .current_dir(&self.top)
+            .env_clear()
+            .env("GIT_DIR", &self.private)
+            .env("GIT_WORK_TREE", &self.top);
+        command
+            .env("GIT_CONFIG_GLOBAL", "/dev/null")
+            .env("GIT_CONFIG_NOSYSTEM", "1")
+            .env("PATH", "/usr/bin:/bin");
+        command.envs(
+            ["HOME", "XDG_CONFIG_HOME"]
+                .iter()
+                .filter_map(|name| Some((name, std::env::var_os(name)?))),
+        );
+        if let Some(file) = &self.excludes {
+            command
+                .arg("-c")
+                .arg([OsStr::new("core.excludesFile="), file].into_iter().collect::<OsString>());
+        }
+        command
+    }
+
+    /// Whether a path is in the working tree, and not in a repository nested in it.
+    fn is_ours(&self, path: &Path) -> bool {
+        let is_nested = |folder: &Path| folder.join(".git").symlink_metadata().is_ok();
+        path.strip_prefix(&self.top).is_ok_and(|inner| {
+            inner.iter().next().is_some()
+                && inner.iter().all(|name| !name.eq_ignore_ascii_case(".git"))
+        }) && !path.ancestors().take_while(|folder| *folder != self.top).any(is_nested)
+    }
+
+    fn without_ignored(&self, mut paths: BTreeSet<PathBuf>) -> io::Result<BTreeSet<PathBuf>> {
+        let mut disk = Disk::default();
+        // Git refuses to look past a symlink, and there is no file there to commit.
+        let askable: Vec<_> = paths
+            .iter()
+            .filter(|path| {
+                !path.ancestors().skip(1).any(|above| {
+                    disk.find(above).ok().flatten().is_some_and(|found| found.facts.is_symlink())
+                })
+            })
+            .collect();
+        let feed = |input: &mut dyn Write| {
+            askable.iter().try_for_each(|path| {
+                input.write_all(&[path.as_os_str().as_bytes(), b"\0"].concat())
+            })
+        };
+        let output =
+            output(self.git().args(["check-ignore", "--no-index", "--stdin", "-z"]), feed)?;
+        if !matches!(output.status.code(), Some(0 | 1)) {
+            return Err(failure(&output));
+        }
+        output
+            .stdout
+            .split(|&byte| byte == 0)
+            .for_each(|ignored| _ = paths.remove(Path::new(OsStr::from_bytes(ignored))));
+        Ok(paths)
+    }
+
+    /// Commits `touched` as they are now, directories with all that is in them. Returns whether
+    /// any of them belonged in a commit.
+    pub fn commit(
+        &mut self,
+        touched: &BTreeSet<PathBuf>,
+        message: &str,
+        is_secret: &dyn Fn(&Path) -> bool,
+    ) -> io::Result<bool> {
+        let mut paths = self
+            .without_ignored(touched.iter().filter(|path| self.is_ours(path)).cloned().collect())?;
+        for top in paths.clone() {
+            Disk::default().walk(&top, &mut |found| {
+                paths.extend(
+                    (!found.facts.is_dir() && self.is_ours(&found.path))
+                        .then(|| found.path.clone()),
+                );
+                Ok(())
+            })?;
+        }
+        paths.retain(|path| !is_secret(path));
+        let paths = self.without_ignored(paths)?;
+        if paths.is_empty() {
+            return Ok(false);
+        }
+        for shared in
+            ["objects", "objects/pack", "refs", "refs/reins"].map(|name| self.common.join(name))
+        {
+            if shared.is_symlink()
+                && !shared.canonicalize().is_ok_and(|real| real.starts_with(&self.common))
+            {
+                return Err(io::Error::other(format!(
+                    "{} is a symlink out of the repository",
+                    shared.display()
+                )));
+            }
+        }
+        let output = output(
+            self.git().args(["fast-import", "--quiet", "--done", "--force", "--date-format=now"]),
+            |input| self.stream(input, &paths, message),
+        )?;
+        if !output.status.success() {
+            return Err(failure(&output));
+        }
+        (self.parent, self.commits) =
+            (Some(String::from_utf8_lossy(&output.stdout).trim().to_owned()), self.commits + 1);
+        Ok(true)
+    }
+
+    fn stream(
+        &self,
+        input: &mut dyn Write,
+        paths: &BTreeSet<PathBuf>,
+        message: &str,
+    ) -> io::Result<()> {
+        let reference = &self.reference;
+        writeln!(
+            input,
+            "commit {reference}\nmark :1\ncommitter reins <reins@localhost> now\ndata {}\n{message}",
+            message.len()
+        )?;
+        self.parent.as_ref().map_or(Ok(()), |parent| writeln!(input, "from {parent}"))?;
+        let mut disk = Disk::default();
+        for path in paths {
+            let inner = path.strip_prefix(&self.top).unwrap_or(path).as_os_str().as_bytes();
+            let quoted: String = inner.iter().map(|byte| format!("\\{byte:03o}")).collect();
+            match disk.find(path)? {
+                Some(found) if found.facts.is_file() || found.facts.is_symlink() => {
+                    write_file(input, &found, &quoted)?
+                }
+                // A directory's files follow it.
+                _ => writeln!(input, "D \"{quoted}\"")?,
+            }
+        }
+        writeln!(input, "\nget-mark :1\ndone")
+    }
+}
+
+fn write_file(input: &mut dyn Write, found: &Found, quoted: &str) -> io::Result<()> {
+    if let Ok(Content::Target(target)) = link_target(&found.file) {
+        writeln!(input, "M 120000 inline \"{quoted}\"\ndata {}", target.0.len())?;
+        return input.write_all(&target.0).and_then(|()| writeln!(input));
+    }
+    let (mode, length) =
+        (if found.facts.mode() & 0o100 == 0 { "100644" } else { "100755" }, found.facts.len());
+    writeln!(input, "M {mode} inline \"{quoted}\"\ndata {length}")?;
+    match io::copy(&mut reopen(&found.file, OFlags::RDONLY)?.take(length), input)? == length {
+        true => writeln!(input),
+        false => Err(io::Error::new(
+            io::ErrorKind::Interrupted,
+            "a file shrank while it was being committed",
+        )),
+    }
+}

@@ -1,0 +1,202 @@
+//! One trapped call, and the seam between a backend and the code that handles calls.
+
+use std::cell::{Cell, RefCell};
+use std::ffi::OsString;
+use std::os::fd::OwnedFd;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+use std::rc::Rc;
+
+use reins_policy::{Action, Intrusion};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::{Errno, Result};
+use rustix::termios::{LocalModes, tcgetattr};
+
+use crate::caller::{Caller, SignalWatch};
+use crate::change::{Epoch, STALE};
+use crate::resolve::Lookup;
+use crate::run::Run;
+use crate::{Pinned, Preview, RESTART, Refusal};
+
+/// How a backend holds a caller.
+pub trait Held {
+    /// Whether the caller still waits, which also proves that its thread id is still its own.
+    fn is_waiting(&self) -> bool;
+
+    /// Warns that this call will take long, so that others are served meanwhile.
+    fn step_aside(&self);
+
+    /// While set, a signal for the caller should interrupt the system call made on its behalf.
+    fn set_interruptible(&self, interruptible: bool);
+
+    /// False where what waits is only data that the caller has already sent.
+    fn is_a_thread(&self) -> bool {
+        true
+    }
+}
+
+pub enum Reply {
+    Value(i64),
+    /// Let the kernel do it. Only where no change of memory, descriptor or symlink can do harm.
+    Continue,
+    Descriptor(Handover),
+}
+
+pub struct Handover {
+    pub file: OwnedFd,
+    pub close_on_exec: bool,
+    /// Whether the supervisor's copy must be gone before the caller runs on: while it is open,
+    /// the file cannot be executed, and its locks and end of file come late.
+    pub must_close_first: bool,
+    /// The directory and name to remove if the caller cannot take the descriptor.
+    pub created: Option<(OwnedFd, OsString)>,
+}
+
+pub type Handler = fn(&Call<'_>) -> Result<Reply>;
+
+/// A system call whose thread is waiting.
+pub struct Call<'a> {
+    pub(crate) run: &'a Run,
+    pub(crate) caller: Rc<Caller>,
+    pub(crate) args: [u64; 6],
+    pub(crate) epoch: Epoch,
+    /// Whether the verdict was based on files that the run could change before the effect.
+    pub(crate) rests_on_files: Cell<bool>,
+    held: &'a dyn Held,
+    signals: RefCell<SignalWatch>,
+}
+
+/// Handles one call, from the start again whenever the files changed under it.
+pub fn handle(
+    run: &Run,
+    handler: Handler,
+    tid: i32,
+    args: [u64; 6],
+    held: &dyn Held,
+) -> Result<Reply> {
+    loop {
+        let call = Call::new(run, tid, args, held);
+        // A fault in reins must fail the call, never hang or allow it.
+        match catch_unwind(AssertUnwindSafe(|| handler(&call))).unwrap_or(Err(Errno::IO)) {
+            Err(STALE) if held.is_waiting() => {}
+            reply => return reply,
+        }
+    }
+}
+
+impl<'a> Call<'a> {
+    pub(crate) fn new(run: &'a Run, tid: i32, args: [u64; 6], held: &'a dyn Held) -> Self {
+        let (rests_on_files, signals) = Default::default();
+        Self {
+            run,
+            caller: Caller::find(run, tid),
+            args,
+            epoch: run.changes.epoch(),
+            rests_on_files,
+            held,
+            signals,
+        }
+    }
+
+    /// The caller's process.
+    pub fn pid(&self) -> i32 {
+        self.caller.pid(self.run)
+    }
+
+    /// The file that the caller runs, for records.
+    pub fn program_path(&self) -> &Path {
+        self.caller.program(self.run)
+    }
+
+    /// To be called every so often during a long wait. Fails when the caller has died, or must
+    /// first handle a signal: that error is then the call's answer.
+    pub fn keep_waiting(&self) -> Result<()> {
+        self.held.step_aside();
+        self.check_waiting()?;
+        if self.held.is_a_thread() && self.signals.borrow_mut().is_due(self.caller.tid) {
+            Err(RESTART)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Writes a line to the caller's standard error, unless that would block, go nowhere or be
+    /// drawn over a full-screen program. Returns whether it did.
+    pub fn tell(&self, line: &str) -> bool {
+        let Ok(stream) = self.caller.descriptor(self.run, 2) else { return false };
+        let is_visible = match tcgetattr(&stream) {
+            Ok(modes) => modes.local_modes.contains(LocalModes::ICANON),
+            Err(_) => rustix::fs::fstat(&stream).is_ok_and(|stat| stat.st_rdev == 0),
+        };
+        let mut ready = [PollFd::new(&stream, PollFlags::OUT)];
+        let has_room = poll(&mut ready, Some(&Timespec::default())).is_ok()
+            && ready[0].revents() == PollFlags::OUT;
+        let line = format!("{}\n", &line[..line.floor_char_boundary(libc::PIPE_BUF - 1)]);
+        is_visible && has_room && rustix::io::write(&stream, line.as_bytes()).is_ok()
+    }
+
+    pub(crate) fn check_waiting(&self) -> Result<()> {
+        if self.held.is_waiting() { Ok(()) } else { Err(Errno::SRCH) }
+    }
+
+    /// Makes a system call that may block for long, as the caller, and as interruptible as its own.
+    pub(crate) fn may_block<T>(&self, perform: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.held.set_interruptible(true);
+        let outcome = self.as_caller(perform);
+        self.held.set_interruptible(false);
+        outcome.map_err(|errno| if errno == Errno::INTR { RESTART } else { errno })
+    }
+
+    pub(crate) fn int(&self, index: usize) -> i32 {
+        self.args[index] as i32
+    }
+
+    pub(crate) fn bits(&self, index: usize) -> u32 {
+        self.args[index] as u32
+    }
+
+    /// The path in one argument, relative to the working directory.
+    pub(crate) fn path(&'a self, index: usize) -> Result<Lookup<'a>> {
+        Lookup::read(self, libc::AT_FDCWD, self.args[index])
+    }
+
+    /// The directory in one argument and the path in the next.
+    pub(crate) fn path_at(&'a self, index: usize) -> Result<Lookup<'a>> {
+        Lookup::read(self, self.int(index), self.args[index + 1])
+    }
+
+    pub(crate) fn descriptor(&self, index: usize) -> Result<OwnedFd> {
+        self.caller.descriptor(self.run, self.int(index))
+    }
+
+    pub(crate) fn preview(&self, action: &Action<'_>) -> Preview {
+        self.run.overseer.preview(action, self)
+    }
+
+    /// Judges and records an action that changes no file, then performs it.
+    pub(crate) fn oversee<T>(
+        &self,
+        action: &Action<'_>,
+        perform: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        let affected: &[&Pinned] = &[];
+        let mut permit = self.run.overseer.permit(action, affected, self)?;
+        self.check_waiting()?;
+        permit.begin()?;
+        let outcome = perform();
+        permit.end(outcome.as_ref().map(drop).map_err(|errno| *errno));
+        outcome
+    }
+
+    /// Reports an attempt on a process outside the run. No verdict lets it through.
+    pub(crate) fn intrude(&self, pid: i32, how: Intrusion) -> Errno {
+        self.oversee(&Action::Intrude { pid, how }, || Err::<(), _>(Errno::PERM))
+            .err()
+            .unwrap_or(Errno::PERM)
+    }
+
+    pub(crate) fn refuse(&self, action: &'static str, target: &str, why: &'static str) -> Errno {
+        self.run.overseer.refused(&Refusal { action, target, why }, self);
+        Errno::PERM
+    }
+}

@@ -1,0 +1,110 @@
+//! Starting programs. Only the caller can do it, so the call is judged and then continues.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::MetadataExt;
+use std::sync::atomic::Ordering;
+
+use reins_policy::Action;
+use rustix::fs::Access;
+use rustix::io::{Errno, Result};
+
+use crate::Call;
+use crate::call::Reply;
+use crate::caller::{Caller, PAGE};
+use crate::resolve::Lookup;
+
+/// The kernel's own limits, on one argument and on all.
+const LONGEST_ARGUMENT: usize = 32 * PAGE;
+const LONGEST_COMMAND: usize = 6 << 20;
+
+pub fn exec(call: &Call<'_>, lookup: &Lookup<'_>, argv: u64, flags: u32) -> Result<Reply> {
+    let program = lookup.file_by_flags(flags)?;
+    if !program.facts.is_file() {
+        return Err(if program.facts.is_symlink() { Errno::LOOP } else { Errno::ACCESS });
+    }
+    program.check(call, Access::EXEC_OK)?;
+    let argv = read_arguments(&call.caller, argv)?;
+    let cwd = call.caller.link(call.run, "cwd").unwrap_or_default();
+    let named = if lookup.text.is_empty() {
+        program.path.as_path()
+    } else {
+        OsStr::from_bytes(&lookup.text).as_ref()
+    };
+    call.oversee(&Action::Exec { program: &program.path, named, argv: &argv, cwd: &cwd }, || {
+        Ok(())
+    })?;
+
+    if program.facts.mode() & libc::S_ISUID != 0
+        && program.facts.uid() != rustix::process::geteuid().as_raw()
+    {
+        call.refuse(
+            "set-id",
+            &program.path.to_string_lossy(),
+            "it runs, but gains no privileges inside a run",
+        );
+    } else if program.facts.mode() & 0o044 != 0o044 && program.check(call, Access::READ_OK).is_err()
+    {
+        return Err(call.refuse(
+            "exec",
+            &program.path.to_string_lossy(),
+            "an execute-only program cannot be supervised",
+        ));
+    }
+    call.run.execs.fetch_add(1, Ordering::Relaxed);
+    Ok(Reply::Continue)
+}
+
+/// Reads by the page, since arguments lie side by side.
+struct Pages<'a> {
+    caller: &'a Caller,
+    start: Option<u64>,
+    bytes: [u8; PAGE],
+}
+
+impl Pages<'_> {
+    fn from(&mut self, address: u64) -> Result<&[u8]> {
+        let start = address & !(PAGE as u64 - 1);
+        if self.start != Some(start) {
+            self.caller.read_into(start, &mut self.bytes)?;
+            self.start = Some(start);
+        }
+        Ok(&self.bytes[(address - start) as usize..])
+    }
+
+    fn string(&mut self, address: u64) -> Result<Vec<u8>> {
+        let mut text = Vec::new();
+        while text.len() < LONGEST_ARGUMENT {
+            let rest = self.from(address.wrapping_add(text.len() as u64))?;
+            let end = rest.iter().position(|&byte| byte == 0);
+            text.extend(&rest[..end.unwrap_or(rest.len())]);
+            if end.is_some() {
+                return Ok(text);
+            }
+        }
+        Err(Errno::TOOBIG)
+    }
+}
+
+fn read_arguments(caller: &Caller, mut address: u64) -> Result<Vec<OsString>> {
+    let [mut pointers, mut strings] =
+        [(); 2].map(|()| Pages { caller, start: None, bytes: [0; PAGE] });
+    let (mut argv, mut total) = (Vec::new(), 0);
+    while address != 0 {
+        let pointer = match pointers.from(address)?.first_chunk() {
+            Some(word) => u64::from_ne_bytes(*word),
+            None => caller.read_words::<1>(address)?[0],
+        };
+        if pointer == 0 {
+            break;
+        }
+        let word = strings.string(pointer)?;
+        total += word.len() + 9;
+        if total > LONGEST_COMMAND {
+            return Err(Errno::TOOBIG);
+        }
+        argv.push(OsString::from_vec(word));
+        address = address.wrapping_add(8);
+    }
+    Ok(argv)
+}

@@ -1,0 +1,160 @@
+//! Modes, owners, times, extended attributes and flags, none of which Landlock covers.
+
+use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
+
+use reins_policy::{Action, Change};
+use reins_sys::file::Setting;
+use rustix::fs::{self, Access, AtFlags, Gid, Mode, OFlags, Timespec, Timestamps, Uid, XattrFlags};
+use rustix::io::{Errno, Result};
+use rustix::path::DecInt;
+use rustix::process::geteuid;
+
+use crate::call::Reply;
+use crate::change::Pin;
+use crate::resolve::descriptor_path;
+use crate::{Call, Pinned};
+
+const LONGEST_NAME: usize = 256;
+const LONGEST_VALUE: u64 = 65_536;
+
+/// The open file in the first argument.
+pub fn opened(call: &Call<'_>) -> Result<Pinned> {
+    let file = call.descriptor(0)?;
+    if fs::fcntl_getfl(&file)?.contains(OFlags::PATH) {
+        Err(Errno::BADF)
+    } else {
+        Pinned::of(call.run, file)
+    }
+}
+
+fn apply(
+    call: &Call<'_>,
+    found: &Pinned,
+    change: Change<'_>,
+    perform: impl FnOnce() -> Result<()>,
+) -> Result<Reply> {
+    if found.is_nameless() || call.run.terminals.owns(found) {
+        call.as_caller(perform)?;
+        call.run.terminals.note_changed(found);
+    } else {
+        call.change(&Action::Write { path: &found.path, change }, &[Pin::File(found)], perform)?;
+    }
+    Ok(Reply::Value(0))
+}
+
+/// Fails as a change that only the owner may make would.
+fn check_owner(call: &Call<'_>, found: &Pinned) -> Result<()> {
+    let user = call.as_caller(|| Ok(geteuid()))?;
+    if user.is_root() || user.as_raw() == found.facts.uid() { Ok(()) } else { Err(Errno::PERM) }
+}
+
+pub fn chmod(call: &Call<'_>, found: &Pinned, mode: u32) -> Result<Reply> {
+    if found.facts.is_symlink() {
+        return Err(Errno::OPNOTSUPP);
+    }
+    check_owner(call, found)?;
+    let mode = Mode::from_raw_mode(mode & 0o7777);
+    apply(call, found, Change::Access, || {
+        fs::chmodat(&call.run.own_descriptors, DecInt::from_fd(&found.file), mode, AtFlags::empty())
+    })
+}
+
+pub fn chown(call: &Call<'_>, found: &Pinned, user: u32, group: u32) -> Result<Reply> {
+    let given = |id| (id != u32::MAX).then_some(id);
+    let (user, group) = (given(user).map(Uid::from_raw), given(group).map(Gid::from_raw));
+    if user.is_some() || group.is_some() {
+        check_owner(call, found)?;
+    }
+    apply(call, found, Change::Access, || {
+        fs::chownat(&found.file, "", user, group, AtFlags::EMPTY_PATH)
+    })
+}
+
+/// How a call lays out its two times.
+#[derive(Clone, Copy)]
+pub enum Times {
+    #[cfg(target_arch = "x86_64")]
+    Seconds,
+    #[cfg(target_arch = "x86_64")]
+    Microseconds,
+    Nanoseconds,
+}
+
+/// The file of `utimensat` and `futimesat`, where a null path means the descriptor itself.
+pub fn timed_file(call: &Call<'_>, flags: u32) -> Result<Pinned> {
+    match call.args[1] {
+        0 if call.int(0) != libc::AT_FDCWD && flags != 0 => Err(Errno::INVAL),
+        0 if call.int(0) != libc::AT_FDCWD => opened(call),
+        _ => call.path_at(0)?.file_by_flags(flags),
+    }
+}
+
+pub fn set_times(call: &Call<'_>, found: &Pinned, address: u64, layout: Times) -> Result<Reply> {
+    let now = fs::UTIME_NOW as u64;
+    let words = match layout {
+        _ if address == 0 => [0, now, 0, now],
+        Times::Nanoseconds => call.caller.read_words(address)?,
+        #[cfg(target_arch = "x86_64")]
+        Times::Seconds => {
+            call.caller.read_words(address).map(|[access, change]| [access, 0, change, 0])?
+        }
+        #[cfg(target_arch = "x86_64")]
+        Times::Microseconds => match call.caller.read_words(address)? {
+            [a, b @ ..1_000_000, c, d @ ..1_000_000] => [a, b * 1000, c, d * 1000],
+            _ => return Err(Errno::INVAL),
+        },
+    };
+    match [words[1], words[3]] {
+        both if both == [fs::UTIME_OMIT as u64; 2] => return Ok(Reply::Value(0)),
+        both if both == [now; 2] => {
+            check_owner(call, found).or_else(|_| found.check(call, Access::WRITE_OK))?
+        }
+        _ => check_owner(call, found)?,
+    }
+    let time = |at: usize| Timespec { tv_sec: words[at] as i64, tv_nsec: words[at + 1] as i64 };
+    let times = Timestamps { last_access: time(0), last_modification: time(2) };
+    apply(call, found, Change::Attributes, || {
+        fs::utimensat(
+            &call.run.own_descriptors,
+            DecInt::from_fd(&found.file),
+            &times,
+            AtFlags::empty(),
+        )
+    })
+}
+
+/// Reads an attribute's name, and tells an access control list from the rest.
+fn attribute(call: &Call<'_>, address: u64) -> Result<(Vec<u8>, Change<'static>)> {
+    let name = call
+        .caller
+        .read_string(address, LONGEST_NAME)
+        .map_err(|errno| if errno == Errno::FAULT { errno } else { Errno::RANGE })?;
+    let change = if name.starts_with(b"user.") { Change::Attributes } else { Change::Access };
+    Ok((name, change))
+}
+
+pub fn set_attribute(call: &Call<'_>, found: &Pinned) -> Result<Reply> {
+    let (name, change) = attribute(call, call.args[1])?;
+    let length =
+        Some(call.args[3]).filter(|length| *length <= LONGEST_VALUE).ok_or(Errno::TOOBIG)?;
+    let (value, flags) = (
+        call.caller.read(call.args[2], length as usize)?,
+        XattrFlags::from_bits_retain(call.bits(4)),
+    );
+    apply(call, found, change, || {
+        fs::setxattr(descriptor_path(&found.file), &name[..], &value, flags)
+    })
+}
+
+pub fn remove_attribute(call: &Call<'_>, found: &Pinned) -> Result<Reply> {
+    let (name, change) = attribute(call, call.args[1])?;
+    apply(call, found, change, || fs::removexattr(descriptor_path(&found.file), &name[..]))
+}
+
+pub fn set_flags(call: &Call<'_>, setting: Setting) -> Result<Reply> {
+    let found = opened(call)?;
+    apply(call, &found, Change::Attributes, || {
+        reins_sys::file::set(found.file.as_fd(), &setting).map(drop)
+    })
+}

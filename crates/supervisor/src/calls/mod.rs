@@ -1,0 +1,13 @@
+//! The handlers of trapped calls, other than those on sockets.
+
+pub mod exec;
+pub mod ipc;
+pub mod metadata;
+pub mod names;
+pub mod open;
+pub mod process;
+pub mod special;
+pub mod write;
+
+pub use ipc::IpcObjects;
+pub use special::Terminals;

@@ -1,0 +1,212 @@
+//! Making, removing, moving and linking names.
+
+use std::ffi::OsStr;
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+
+use reins_policy::{Action, Change};
+use rustix::fs::{self, Access, AtFlags, Dir, FileType, OFlags, RenameFlags};
+use rustix::io::{Errno, Result};
+use rustix::path::DecInt;
+
+use crate::call::Reply;
+use crate::change::Pin;
+use crate::resolve::{Lookup, Name};
+use crate::{Call, Pinned};
+
+fn done(outcome: Result<()>) -> Result<Reply> {
+    outcome.map(|()| Reply::Value(0))
+}
+
+/// A name that a new file, which is no directory, can take.
+fn free_name(call: &Call<'_>, lookup: &Lookup<'_>) -> Result<Name> {
+    let name = lookup.name()?;
+    if name.existing.is_none() && name.has_slash() {
+        return Err(Errno::NOENT);
+    }
+    name.check_free(call).map(|()| name)
+}
+
+pub fn mkdir(call: &Call<'_>, lookup: &Lookup<'_>, mode: u32) -> Result<Reply> {
+    let name = lookup.name()?;
+    name.check_free(call)?;
+    let action = Action::Write { path: &name.path, change: Change::CreateDirectory };
+    done(call.create(&action, &[Pin::Name(&name)], mode, |mode| {
+        fs::mkdirat(&name.directory, &name.text, mode)
+    }))
+}
+
+pub fn mknod(call: &Call<'_>, lookup: &Lookup<'_>, mode: u32) -> Result<Reply> {
+    let kind = match mode & libc::S_IFMT {
+        0 | libc::S_IFREG => FileType::RegularFile,
+        libc::S_IFIFO | libc::S_IFSOCK => FileType::from_raw_mode(mode),
+        libc::S_IFCHR | libc::S_IFBLK | libc::S_IFDIR => return Err(Errno::PERM),
+        _ => return Err(Errno::INVAL),
+    };
+    let name = free_name(call, lookup)?;
+    let action = Action::Write { path: &name.path, change: Change::Create };
+    done(call.create(&action, &[Pin::Name(&name)], mode, |mode| {
+        fs::mknodat(&name.directory, &name.text, kind, mode, 0)
+    }))
+}
+
+pub fn symlink(call: &Call<'_>, target: &Lookup<'_>, lookup: &Lookup<'_>) -> Result<Reply> {
+    if target.text.is_empty() {
+        return Err(Errno::NOENT);
+    }
+    let (name, target) = (free_name(call, lookup)?, OsStr::from_bytes(&target.text).as_ref());
+    let action = Action::Write { path: &name.path, change: Change::CreateSymlink { target } };
+    done(call.change(&action, &[Pin::Name(&name)], || {
+        fs::symlinkat(target, &name.directory, &name.text)
+    }))
+}
+
+/// A directory that cannot be listed counts as empty: the kernel has the last word.
+fn has_entries(call: &Call<'_>, directory: &Pinned) -> bool {
+    let listing = directory.reopen(call.run, OFlags::DIRECTORY).and_then(Dir::new);
+    listing.is_ok_and(|listing| {
+        listing
+            .map_while(Result::ok)
+            .any(|entry| !matches!(entry.file_name().to_bytes(), b"." | b".."))
+    })
+}
+
+pub fn remove(call: &Call<'_>, lookup: &Lookup<'_>, flags: u32) -> Result<Reply> {
+    let flags = AtFlags::from_bits_retain(flags);
+    if !(flags - AtFlags::REMOVEDIR).is_empty() {
+        return Err(Errno::INVAL);
+    }
+    let (name, is_directory) = (lookup.name()?, flags.contains(AtFlags::REMOVEDIR));
+    let perform = || fs::unlinkat(&name.directory, &name.text, flags);
+    if name.is_dots() {
+        return done(perform());
+    }
+    let existing = name.existing.as_ref().ok_or(Errno::NOENT)?;
+    name.check_changeable(call)?;
+    match (existing.facts.is_dir(), is_directory) {
+        (true, false) => Err(Errno::ISDIR),
+        (false, _) if is_directory || name.has_slash() => Err(Errno::NOTDIR),
+        (true, true) if has_entries(call, existing) => Err(Errno::NOTEMPTY),
+        _ => done(call.change(
+            &Action::Delete { path: &name.path, is_directory },
+            &[Pin::Name(&name)],
+            perform,
+        )),
+    }
+}
+
+pub fn rename(call: &Call<'_>, from: &Lookup<'_>, to: &Lookup<'_>, flags: u32) -> Result<Reply> {
+    let flags = RenameFlags::from_bits_retain(flags);
+    let exchange = flags == RenameFlags::EXCHANGE;
+    if !(flags.is_empty() || exchange || flags == RenameFlags::NOREPLACE) {
+        return Err(Errno::INVAL);
+    }
+    let (from, to) = (from.name()?, to.name()?);
+    let perform = || fs::renameat_with(&from.directory, &from.text, &to.directory, &to.text, flags);
+    if from.is_dots() || to.is_dots() {
+        return done(perform());
+    }
+    if fs::fstat(&from.directory)?.st_dev != fs::fstat(&to.directory)?.st_dev {
+        return Err(Errno::XDEV);
+    }
+    let moved = from.existing.as_ref().ok_or(Errno::NOENT)?;
+    let moves_directory = moved.facts.is_dir();
+    match &to.existing {
+        None if exchange => return Err(Errno::NOENT),
+        Some(_) if flags == RenameFlags::NOREPLACE => return Err(Errno::EXIST),
+        _ if !moves_directory && (from.has_slash() || to.has_slash() && !exchange) => {
+            return Err(Errno::NOTDIR);
+        }
+        _ if to.path != from.path && to.path.starts_with(&from.path) => return Err(Errno::INVAL),
+        _ if to.path != from.path && from.path.starts_with(&to.path) => {
+            return Err(if exchange { Errno::INVAL } else { Errno::NOTEMPTY });
+        }
+        // Two names of one file stay as they are. A name that differs only in case does change.
+        Some(old)
+            if old.facts.ino() == moved.facts.ino()
+                && (old.facts.nlink() > 1 || to.path == from.path) =>
+        {
+            return done(Ok(()));
+        }
+        _ => from.check_changeable(call).and_then(|()| to.check_changeable(call))?,
+    }
+    match to.existing.as_ref().filter(|_| !exchange) {
+        Some(old) if old.facts.is_dir() != moves_directory => {
+            return Err(if moves_directory { Errno::NOTDIR } else { Errno::ISDIR });
+        }
+        Some(old) if moves_directory && has_entries(call, old) => return Err(Errno::NOTEMPTY),
+        _ => {}
+    }
+    let is_directory =
+        moves_directory || to.existing.as_ref().is_some_and(|old| old.facts.is_dir());
+    let action = Action::Rename { from: &from.path, to: &to.path, is_directory, exchange };
+    done(call.change(&action, &[Pin::Name(&from), Pin::Name(&to)], perform))
+}
+
+pub fn link(call: &Call<'_>, from: &Lookup<'_>, to: &Lookup<'_>, flags: u32) -> Result<Reply> {
+    let flags = flags as i32;
+    if flags & !(libc::AT_SYMLINK_FOLLOW | libc::AT_EMPTY_PATH) != 0 {
+        return Err(Errno::INVAL);
+    }
+    let no_follow =
+        if flags & libc::AT_SYMLINK_FOLLOW == 0 { libc::AT_SYMLINK_NOFOLLOW } else { 0 };
+    let source = from.file_by_flags((flags & libc::AT_EMPTY_PATH | no_follow) as u32)?;
+    let name = free_name(call, to)?;
+    if source.facts.is_dir() {
+        return Err(Errno::PERM);
+    }
+    if source.facts.is_file()
+        && source.facts.dev() != fs::fstat(&name.directory)?.st_dev
+        && !is_overlay(&name)
+    {
+        return Err(Errno::XDEV);
+    }
+    let perform = || {
+        fs::linkat(
+            &call.run.own_descriptors,
+            DecInt::from_fd(&source.file),
+            &name.directory,
+            &name.text,
+            AtFlags::SYMLINK_FOLLOW,
+        )
+    };
+    if !source.is_nameless() {
+        return done(call.change(
+            &Action::Link { from: &source.path, to: &name.path },
+            &[Pin::File(&source), Pin::Name(&name)],
+            perform,
+        ));
+    }
+    call.change(
+        &Action::Write { path: &name.path, change: Change::Create },
+        &[Pin::Name(&name)],
+        perform,
+    )?;
+    call.run.overseer.opened_for_writing(&name.path, source.file.as_fd(), call);
+    done(Ok(()))
+}
+
+/// There a file and its directory can report different devices.
+fn is_overlay(name: &Name) -> bool {
+    fs::fstatfs(&name.directory)
+        .is_ok_and(|filesystem| filesystem.f_type == libc::OVERLAYFS_SUPER_MAGIC)
+}
+
+pub fn truncate(call: &Call<'_>) -> Result<Reply> {
+    let length = u64::try_from(call.args[1] as i64).map_err(|_| Errno::INVAL)?;
+    let found = call.path(0)?.file(true)?;
+    if !found.facts.is_file() {
+        return Err(if found.facts.is_dir() { Errno::ISDIR } else { Errno::INVAL });
+    }
+    found.check(call, Access::WRITE_OK)?;
+    if length > found.facts.len() {
+        super::write::room_below_limit(call, length - 1)?;
+    }
+    let action = Action::Write { path: &found.path, change: Change::Content };
+    call.change(&action, &[Pin::File(&found)], || {
+        fs::ftruncate(found.reopen(call.run, OFlags::WRONLY)?, length)
+    })?;
+    call.run.overseer.opened_for_writing(&found.path, found.file.as_fd(), call);
+    done(Ok(()))
+}

@@ -1,0 +1,254 @@
+//! Opening and creating files.
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::Path;
+
+use reins_policy::{Action, Change};
+use rustix::fs::{Access, Mode, OFlags, ResolveFlags, openat};
+use rustix::io::{Errno, Result};
+
+use super::special::{self, Treatment};
+use crate::call::{Handover, Reply};
+use crate::caller::PAGE;
+use crate::change::{Pin, STALE};
+use crate::resolve::{End, Lookup, Name, is_protected_by_sticky_bit};
+use crate::{Call, Pinned, Preview};
+
+/// `O_TMPFILE` without the `O_DIRECTORY` bit that it contains.
+pub const NAMELESS: u32 = (libc::O_TMPFILE & !libc::O_DIRECTORY) as u32;
+/// An open with none of these changes nothing.
+pub const CHANGING: u32 = (libc::O_ACCMODE | libc::O_CREAT | libc::O_TRUNC) as u32 | NAMELESS;
+/// `open` ignores the other bits, and `openat2` refuses them.
+const KNOWN: u32 = 0o3777_7703;
+
+pub fn open(call: &Call<'_>, lookup: &Lookup<'_>, flags: u32, mode: u32) -> Result<Reply> {
+    Open { call, flags: OFlags::from_bits_retain(flags & KNOWN), mode, may_continue: true }
+        .run(lookup)
+}
+
+pub fn openat2(call: &Call<'_>) -> Result<Reply> {
+    const HOW: usize = 24;
+    let how = match call.args[3] as usize {
+        ..HOW => return Err(Errno::INVAL),
+        size @ HOW..=PAGE => call.caller.read(call.args[2], size)?,
+        _ => return Err(Errno::TOOBIG),
+    };
+    if how[HOW..].iter().any(|&byte| byte != 0) {
+        return Err(Errno::TOOBIG);
+    }
+    let [flags, mode, limits] = [0, 1, 2].map(|index| u64::from_ne_bytes(how.as_chunks().0[index]));
+    let limits = ResolveFlags::from_bits_retain(limits);
+    // The kernel checks its arguments before it looks at the path, so an empty one tests them.
+    let flags = OFlags::from_bits_retain(u32::try_from(flags).map_err(|_| Errno::INVAL)?);
+    let mode = u32::try_from(mode).map_err(|_| Errno::INVAL)?;
+    match rustix::fs::openat2(rustix::fs::CWD, "", flags, Mode::from_bits_retain(mode), limits) {
+        Err(Errno::NOENT) => {}
+        other => return Err(other.err().unwrap_or(Errno::INVAL)),
+    }
+    let mut lookup = call.path_at(0)?;
+    lookup.limits = limits;
+    // Its flags are in memory, where another thread could change them.
+    Open { call, flags, mode, may_continue: false }.run(&lookup)
+}
+
+struct Open<'a> {
+    call: &'a Call<'a>,
+    flags: OFlags,
+    mode: u32,
+    may_continue: bool,
+}
+
+impl Open<'_> {
+    fn has(&self, flags: OFlags) -> bool {
+        self.flags.contains(flags)
+    }
+
+    fn reads(&self) -> bool {
+        self.flags & OFlags::ACCMODE != OFlags::WRONLY
+    }
+
+    fn writes(&self) -> bool {
+        self.flags.intersects(OFlags::ACCMODE | OFlags::TRUNC)
+    }
+
+    fn give(&self, file: OwnedFd, must_close_first: bool, created: Option<Name>) -> Reply {
+        let created = created.map(|name| (name.directory, name.text));
+        Reply::Descriptor(Handover {
+            file,
+            close_on_exec: self.has(OFlags::CLOEXEC),
+            must_close_first,
+            created,
+        })
+    }
+
+    fn run(&self, lookup: &Lookup<'_>) -> Result<Reply> {
+        let follow = !self.has(OFlags::NOFOLLOW);
+        if self.has(OFlags::PATH) {
+            return self.stand_in_for_path(&lookup.file(follow)?);
+        }
+        if self.flags.bits() & NAMELESS != 0 {
+            return self.create_nameless(&lookup.file(follow)?);
+        }
+        if self.has(OFlags::CREATE) {
+            return self.find_or_create(lookup, follow);
+        }
+        match self.read_plainly(lookup)? {
+            Some(file) => Ok(self.give(file, false, None)),
+            None => self.open_existing(&lookup.file(follow)?),
+        }
+    }
+
+    /// The path of nearly every call: an ordinary file, named without a symlink.
+    fn read_plainly(&self, lookup: &Lookup<'_>) -> Result<Option<OwnedFd>> {
+        let Some(spelling) = (!self.writes()).then(|| lookup.spell(&lookup.text)).flatten() else {
+            return Ok(None);
+        };
+        let path = &spelling.canonical;
+        let is_special = path.starts_with("/dev") || self.call.run.within_proc(path).is_some();
+        if is_special || self.call.preview(&Action::Read { path }) != Preview::Routine {
+            return Ok(None);
+        }
+        self.call
+            .may_block(|| lookup.open_plain(&spelling, self.flags | OFlags::NOCTTY).transpose())
+    }
+
+    /// An `O_PATH` descriptor cannot be handed over, but one that reads does all that it would.
+    fn stand_in_for_path(&self, found: &Pinned) -> Result<Reply> {
+        if self.has(OFlags::DIRECTORY) && !found.facts.is_dir() {
+            return Err(Errno::NOTDIR);
+        }
+        let is_plain = found.facts.is_file()
+            && self.call.preview(&Action::Read { path: &found.path }) == Preview::Routine;
+        if !(is_plain || found.facts.is_dir()) || self.call.run.within_proc(&found.path).is_some() {
+            // Callers of `openat2` all know how to do without it.
+            return Err(Errno::NOSYS);
+        }
+        let file = self
+            .call
+            .as_caller(|| found.reopen(self.call.run, OFlags::RDONLY))
+            .map_err(|_| Errno::NOSYS)?;
+        Ok(self.give(file, false, None))
+    }
+
+    fn find_or_create(&self, lookup: &Lookup<'_>, follow: bool) -> Result<Reply> {
+        if self.has(OFlags::DIRECTORY) {
+            return Err(Errno::INVAL);
+        }
+        let name = lookup.name()?;
+        let Some(existing) = &name.existing else { return self.create(name) };
+        let protection = if existing.facts.is_file() { "regular" } else { "fifos" };
+        match existing.facts.file_type() {
+            _ if name.has_slash() && !name.is_dots() => Err(Errno::ISDIR),
+            _ if self.has(OFlags::EXCL) => Err(Errno::EXIST),
+            kind if kind.is_dir() => Err(Errno::ISDIR),
+            kind if kind.is_symlink() && follow => match lookup.file_or_name()? {
+                End::Found(found) if found.facts.is_dir() => Err(Errno::ISDIR),
+                End::Found(found) => self.open_existing(&found),
+                End::Missing(name) => self.create(name),
+            },
+            kind if (kind.is_file() || kind.is_fifo())
+                && is_protected_by_sticky_bit(
+                    protection,
+                    &name.directory,
+                    existing.facts.uid(),
+                ) =>
+            {
+                Err(Errno::ACCESS)
+            }
+            _ => self.open_existing(existing),
+        }
+    }
+
+    fn create(&self, name: Name) -> Result<Reply> {
+        if name.has_slash() {
+            return Err(Errno::ISDIR);
+        }
+        if self.call.run.within_proc(&name.path).is_some() {
+            return Err(Errno::NOENT);
+        }
+        name.check_changeable(self.call)?;
+        let flags = self.flags | OFlags::EXCL | OFlags::CLOEXEC | OFlags::NOCTTY;
+        let action = Action::Write { path: &name.path, change: Change::Create };
+        match self.call.create(&action, &[Pin::Name(&name)], self.mode, |mode| {
+            openat(&name.directory, &name.text, flags, mode)
+        }) {
+            // Someone outside the run was quicker.
+            Err(Errno::EXIST) if !self.has(OFlags::EXCL) => Err(STALE),
+            created => {
+                let file = created?;
+                self.announce(&name.path, &file);
+                Ok(self.give(file, true, Some(name)))
+            }
+        }
+    }
+
+    fn create_nameless(&self, folder: &Pinned) -> Result<Reply> {
+        if !folder.facts.is_dir() {
+            return Err(Errno::NOTDIR);
+        }
+        folder.check(self.call, Access::WRITE_OK)?;
+        let action = Action::Write { path: &folder.path.join("#unnamed"), change: Change::Create };
+        let file = self.call.create(&action, &[], self.mode, |mode| {
+            openat(&folder.file, ".", self.flags | OFlags::CLOEXEC, mode)
+        })?;
+        Ok(self.give(file, true, None))
+    }
+
+    fn announce(&self, path: &Path, file: &OwnedFd) {
+        self.call.run.deep_files.note(file, path);
+        self.call.run.overseer.opened_for_writing(path, file.as_fd(), self.call);
+    }
+
+    fn open_existing(&self, found: &Pinned) -> Result<Reply> {
+        let (call, kind) = (self.call, found.facts.file_type());
+        match kind {
+            _ if self.has(OFlags::DIRECTORY) && !kind.is_dir() => return Err(Errno::NOTDIR),
+            _ if kind.is_symlink() => return Err(Errno::LOOP),
+            _ if kind.is_dir() && self.writes() => return Err(Errno::ISDIR),
+            _ if kind.is_socket() => return Err(Errno::NXIO),
+            _ => {}
+        }
+        let reopen = |found: &Pinned| found.reopen(call.run, self.flags);
+        let file = match special::treatment(call, found, self.writes())? {
+            Treatment::Free => call.may_block(|| reopen(found))?,
+            // Landlock lets the caller write nowhere else, so a swapped path gains nothing.
+            Treatment::OpenersOwn
+                if self.may_continue && self.flags.intersects(OFlags::ACCMODE) =>
+            {
+                return Ok(Reply::Continue);
+            }
+            Treatment::OpenersOwn => {
+                let terminal = special::controlling_terminal(call, found)?;
+                call.may_block(|| reopen(terminal.as_ref().unwrap_or(found)))?
+            }
+            Treatment::Judged => self.judge_and_open(found)?,
+        };
+        call.run.terminals.note_opened(found, &file);
+        Ok(self.give(file, self.writes() || kind.is_fifo(), None))
+    }
+
+    fn judge_and_open(&self, found: &Pinned) -> Result<OwnedFd> {
+        let (call, path) = (self.call, found.path.as_path());
+        if self.writes() {
+            found.check(call, Access::WRITE_OK)?;
+        }
+        let read = Action::Read { path };
+        if self.reads() && !found.facts.is_dir() && call.preview(&read) != Preview::Routine {
+            found.check(call, Access::READ_OK)?;
+            call.oversee(&read, || Ok(()))?;
+        }
+        let (write, reopen) = (Action::Write { path, change: Change::Content }, || {
+            found.reopen(call.run, self.flags)
+        });
+        match (self.writes(), found.facts.is_file()) {
+            (false, _) => {
+                call.may_block(reopen).inspect(|file| call.run.deep_files.note(file, path))
+            }
+            (true, false) => call.oversee(&write, || call.may_block(reopen)),
+            (true, true) => call
+                .change(&write, &[Pin::File(found)], reopen)
+                .inspect(|file| self.announce(path, file)),
+        }
+    }
+}

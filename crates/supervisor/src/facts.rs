@@ -1,0 +1,148 @@
+//! The answers to [`Evidence`], from the filesystem and `/proc`.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use reins_policy::{Entry, Evidence, ProcessId};
+use sha2::{Digest, Sha256};
+
+use crate::Call;
+
+const MOST_ENTRIES: usize = 2_000_000;
+
+/// Opens a regular file to read it, never waiting on a FIFO or waking a device.
+fn open_regular(path: &Path) -> Option<File> {
+    let pinned = File::options().read(true).custom_flags(libc::O_PATH).open(path).ok()?;
+    pinned.metadata().ok().filter(fs::Metadata::is_file)?;
+    File::open(crate::resolve::descriptor_path(&pinned)).ok()
+}
+
+fn read_up_to(file: &File, limit: usize) -> Option<Vec<u8>> {
+    let mut bytes = Vec::new();
+    file.take(limit as u64 + 1).read_to_end(&mut bytes).ok()?;
+    (bytes.len() <= limit).then_some(bytes)
+}
+
+/// See [`Evidence::content`].
+pub fn content(path: &Path, limit: usize) -> Option<Vec<u8>> {
+    match open_regular(path) {
+        Some(file) => read_up_to(&file, limit),
+        None => path
+            .symlink_metadata()
+            .is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound)
+            .then(Vec::new),
+    }
+}
+
+/// See [`Evidence::size`].
+pub fn size(path: &Path) -> Option<u64> {
+    path.metadata().ok().filter(fs::Metadata::is_file).map(|facts| facts.len())
+}
+
+/// See [`Evidence::sha256`].
+pub fn sha256(path: &Path) -> Option<[u8; 32]> {
+    hash(&open_regular(path)?).ok().map(|written| written.sha256)
+}
+
+/// Hashes an open file from its start.
+pub fn hash(file: &File) -> std::io::Result<crate::Written> {
+    use std::os::unix::fs::FileExt;
+    let (mut hasher, mut bytes, mut buffer) = (Sha256::new(), 0, [0; 32 << 10]);
+    loop {
+        let count = file.read_at(&mut buffer, bytes)?;
+        hasher.update(&buffer[..count]);
+        bytes += count as u64;
+        if count < buffer.len() {
+            return Ok(crate::Written { sha256: hasher.finalize().into(), bytes });
+        }
+    }
+}
+
+/// See [`Evidence::beneath`].
+pub fn beneath(directory: &Path) -> Option<Vec<Entry>> {
+    let mut entries = Vec::new();
+    let mut folders =
+        Vec::from_iter(directory.symlink_metadata().ok()?.is_dir().then(PathBuf::new));
+    while let Some(folder) = folders.pop() {
+        for entry in fs::read_dir(directory.join(&folder)).ok()? {
+            let entry = entry.ok().filter(|_| entries.len() < MOST_ENTRIES)?;
+            let (path, is_directory) =
+                (folder.join(entry.file_name()), entry.file_type().ok()?.is_dir());
+            folders.extend(is_directory.then(|| path.clone()));
+            entries.push(Entry { path, is_directory });
+        }
+    }
+    Some(entries)
+}
+
+/// The command line of a process.
+pub fn arguments(pid: i32) -> Vec<OsString> {
+    let bytes = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    let used = bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
+    bytes[..used].split(|&byte| byte == 0).map(|word| OsString::from_vec(word.to_vec())).collect()
+}
+
+/// The evidence that there is without a caller.
+pub struct Files;
+
+impl Evidence for Files {
+    fn content(&self, path: &Path, limit: usize) -> Option<Vec<u8>> {
+        content(path, limit)
+    }
+
+    fn size(&self, path: &Path) -> Option<u64> {
+        size(path)
+    }
+
+    fn sha256(&self, path: &Path) -> Option<[u8; 32]> {
+        sha256(path)
+    }
+}
+
+impl Evidence for Call<'_> {
+    fn elapsed(&self) -> Duration {
+        self.run.started.elapsed()
+    }
+
+    fn program(&self) -> Option<PathBuf> {
+        self.caller.link(self.run, "exe").ok()
+    }
+
+    fn arguments(&self) -> Vec<OsString> {
+        arguments(self.caller.tid)
+    }
+
+    fn lineage(&self) -> Vec<ProcessId> {
+        self.run.tree.lineage(self.pid()).unwrap_or_default()
+    }
+
+    fn content(&self, path: &Path, limit: usize) -> Option<Vec<u8>> {
+        content(path, limit)
+    }
+
+    fn settled_content(&self, path: &Path, limit: usize) -> Option<Vec<u8>> {
+        self.rests_on_files.set(true);
+        path.symlink_metadata().ok().filter(|facts| facts.is_file() && facts.nlink() == 1)?;
+        let file = open_regular(path)?;
+        (reins_sys::file::has_writers(std::os::fd::AsFd::as_fd(&file)) == Ok(false))
+            .then(|| read_up_to(&file, limit))?
+    }
+
+    fn size(&self, path: &Path) -> Option<u64> {
+        size(path)
+    }
+
+    fn sha256(&self, path: &Path) -> Option<[u8; 32]> {
+        sha256(path)
+    }
+
+    fn beneath(&self, directory: &Path) -> Option<Vec<Entry>> {
+        self.rests_on_files.set(true);
+        beneath(directory)
+    }
+}

@@ -1,0 +1,68 @@
+//! Landlock, which stands behind the filter: what the supervisor does not do, the run cannot.
+
+use std::path::{Path, PathBuf};
+
+use landlock::{
+    ABI, Access, AccessFs, AccessNet, BitFlags, PathBeneath, PathFd, Ruleset, RulesetAttr,
+    RulesetCreated, RulesetCreatedAttr, Scope, make_bitflags,
+};
+
+use crate::calls::special::openers_own_nodes;
+use crate::table::Traps;
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+/// The first interface that lets a file move between directories.
+const WITH_REFER: i32 = 2;
+
+/// Any domain keeps its members out of other processes' memory and descriptors, so a supervisor
+/// inside one cannot be tricked into reaching them for the run. This one forbids nothing else.
+pub fn enclose_supervisor(abi: i32) -> Result<()> {
+    if abi >= WITH_REFER {
+        let ruleset = Ruleset::default().handle_access(AccessFs::Refer)?.create()?;
+        ruleset.add_rule(PathBeneath::new(PathFd::new("/")?, AccessFs::Refer))?.restrict_self()?;
+    }
+    Ok(())
+}
+
+pub fn for_command(abi: i32, readable: Option<&[PathBuf]>) -> Result<Option<RulesetCreated>> {
+    if abi == 0 {
+        return if readable.is_some() {
+            Err("this kernel has none, and --reads kernel needs it".into())
+        } else {
+            Ok(None)
+        };
+    }
+    let changes = make_bitflags!(AccessFs::{
+        WriteFile | Truncate | RemoveDir | RemoveFile | Refer | ResolveUnix
+            | MakeChar | MakeDir | MakeReg | MakeSock | MakeFifo | MakeBlock | MakeSym
+    });
+    let reads = if readable.is_some() { AccessFs::ReadFile.into() } else { BitFlags::EMPTY };
+    let mut ruleset = Ruleset::default()
+        .handle_access(changes | reads)?
+        .handle_access(AccessNet::ConnectTcp | AccessNet::BindTcp | AccessNet::ConnectSendUdp)?
+        .scope(Scope::from_all(ABI::V6))?
+        .create()?;
+    let own = openers_own_nodes();
+    let grants = own
+        .iter()
+        .map(|path| (path, AccessFs::WriteFile))
+        .chain(readable.into_iter().flatten().map(|path| (path, AccessFs::ReadFile)));
+    for (path, access) in grants {
+        if let Ok(file) = PathFd::new(Path::new(path)) {
+            ruleset = ruleset.add_rule(PathBeneath::new(file, access))?;
+        }
+    }
+    Ok(Some(ruleset))
+}
+
+pub fn missing(traps: Traps) -> Vec<&'static str> {
+    let gaps = [
+        (
+            traps.landlock_abi == 0,
+            "this kernel has no Landlock, so only the system call filter confines the run",
+        ),
+        (traps.landlock_abi == 1, "this kernel's Landlock cannot confine the supervisor itself"),
+    ];
+    gaps.into_iter().filter_map(|(is_missing, text)| is_missing.then_some(text)).collect()
+}

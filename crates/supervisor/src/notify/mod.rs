@@ -1,0 +1,263 @@
+//! The backend that gets calls as seccomp notifications.
+//!
+//! One caller is best served by one worker that trades a CPU with it, and parallel callers by a
+//! worker for each CPU. A worker that has to wait steps aside, and another takes its place.
+
+mod watchdog;
+
+use std::sync::Arc;
+use std::sync::atomic::{
+    AtomicBool, AtomicI32, AtomicU64, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst,
+};
+
+use parking_lot::{Condvar, Mutex, RwLock};
+use reins_sys::seccomp::{Listener, Notification};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::{Errno, Result};
+
+use crate::call::{self, Handover, Held, Reply};
+use crate::run::Run;
+use crate::table::{Gate, Table};
+
+const MOST_SPARE: usize = 8;
+/// Deep enough for judging, and small enough for thousands of waiting callers.
+const STACK: usize = 1 << 20;
+
+pub struct Pool {
+    run: Arc<Run>,
+    table: Table,
+    listener: Listener,
+    cpus: usize,
+    /// How many workers should be taking calls, and how many are.
+    wanted: AtomicUsize,
+    active: AtomicUsize,
+    spare: Mutex<usize>,
+    summons: Condvar,
+    rhythm: Mutex<Rhythm>,
+    workers: Mutex<Vec<Arc<Worker>>>,
+    watchdog: watchdog::Watchdog,
+    /// Held while a descriptor is handed over. Interrupting that would give the caller descriptor 0.
+    pub handovers: RwLock<()>,
+}
+
+/// Tells callers that take turns from one that follows another.
+#[derive(Default)]
+struct Rhythm {
+    recent: [i32; 4],
+    alternation: u32,
+}
+
+#[derive(Default)]
+struct Worker {
+    thread: AtomicI32,
+    /// The call in hand, or 0.
+    call: AtomicU64,
+    caller: AtomicI32,
+    is_aside: AtomicBool,
+    interruption: Mutex<Interruption>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Interruption {
+    #[default]
+    Barred,
+    Allowed,
+    Sent,
+}
+
+struct Holding<'a> {
+    pool: &'a Arc<Pool>,
+    worker: &'a Worker,
+    id: u64,
+}
+
+impl Held for Holding<'_> {
+    fn is_waiting(&self) -> bool {
+        self.pool.listener.is_waiting(self.id)
+    }
+
+    fn step_aside(&self) {
+        self.pool.replace(self.worker);
+    }
+
+    fn set_interruptible(&self, interruptible: bool) {
+        let state = if interruptible { Interruption::Allowed } else { Interruption::Barred };
+        if std::mem::replace(&mut *self.worker.interruption.lock(), state) == Interruption::Sent {
+            // Takes delivery of a signal that came too late, before it can hit a handover.
+            std::thread::yield_now();
+        }
+    }
+}
+
+impl Pool {
+    pub fn start(run: Arc<Run>, table: Table, listener: Listener) -> std::io::Result<Arc<Self>> {
+        reins_sys::signal::enable_waking();
+        let _ = listener.share_cpu(true);
+        let cpus = rustix::thread::sched_getaffinity(None).map_or(1, |cpus| cpus.count() as usize);
+        let (spare, summons, rhythm, workers, watchdog, handovers) = Default::default();
+        let (wanted, active) = (AtomicUsize::new(1), AtomicUsize::new(0));
+        let pool = Arc::new(Self {
+            run,
+            table,
+            listener,
+            cpus,
+            wanted,
+            active,
+            spare,
+            summons,
+            rhythm,
+            workers,
+            watchdog,
+            handovers,
+        });
+        pool.hire()?;
+        watchdog::start(pool.clone())?;
+        Ok(pool)
+    }
+
+    fn hire(self: &Arc<Self>) -> std::io::Result<()> {
+        let pool = self.clone();
+        self.active.fetch_add(1, SeqCst);
+        let hired = std::thread::Builder::new()
+            .name("worker".into())
+            .stack_size(STACK)
+            .spawn(move || pool.work());
+        hired.map(drop).inspect_err(|_| _ = self.active.fetch_sub(1, SeqCst))
+    }
+
+    /// Brings the workers that take calls up to strength.
+    fn fill(self: &Arc<Self>) {
+        let spare = self.spare.lock();
+        let missing = self.wanted.load(SeqCst).saturating_sub(self.active.load(SeqCst));
+        for _ in 0..missing {
+            if *spare > 0 && self.summons.notify_one() {
+                self.active.fetch_add(1, SeqCst);
+            } else if self.hire().is_err() {
+                // The watchdog tries again.
+                return;
+            }
+        }
+    }
+
+    fn replace(self: &Arc<Self>, worker: &Worker) {
+        if !worker.is_aside.swap(true, SeqCst) {
+            self.active.fetch_sub(1, SeqCst);
+            self.fill();
+        }
+    }
+
+    /// Waits while there are too many workers. Returns false if this one is not needed even as a spare.
+    fn await_turn(&self) -> bool {
+        let is_surplus = || self.active.load(SeqCst) > self.wanted.load(SeqCst);
+        if !is_surplus() {
+            return true;
+        }
+        let mut spare = self.spare.lock();
+        if is_surplus() {
+            self.active.fetch_sub(1, SeqCst);
+            if *spare >= MOST_SPARE.max(self.cpus) {
+                return false;
+            }
+            *spare += 1;
+            self.summons.wait(&mut spare);
+            *spare -= 1;
+        }
+        true
+    }
+
+    fn work(self: Arc<Self>) {
+        let worker = Arc::new(Worker::default());
+        worker.thread.store(rustix::thread::gettid().as_raw_nonzero().get(), Relaxed);
+        self.workers.lock().push(worker.clone());
+        while self.await_turn() {
+            match self.listener.receive() {
+                Ok(notification) => self.serve(&worker, &notification),
+                Err(Errno::INTR | Errno::NOENT) if !self.is_deserted() => {}
+                Err(_) => break,
+            }
+            if worker.is_aside.swap(false, SeqCst) {
+                self.active.fetch_add(1, SeqCst);
+            }
+        }
+        self.workers.lock().retain(|other| !Arc::ptr_eq(other, &worker));
+    }
+
+    fn is_deserted(&self) -> bool {
+        let mut state = [PollFd::new(&self.listener, PollFlags::empty())];
+        poll(&mut state, Some(&Timespec::default())).is_ok()
+            && state[0].revents().contains(PollFlags::HUP)
+    }
+
+    fn serve(
+        self: &Arc<Self>,
+        worker: &Worker,
+        &Notification { id, tid, number, args }: &Notification,
+    ) {
+        worker.caller.store(tid, Relaxed);
+        worker.call.store(id, SeqCst);
+        self.watchdog.rouse();
+        self.follow_rhythm(tid);
+        let reply = match self.table.decide(number, &args) {
+            Gate::Trap(handler) => {
+                call::handle(&self.run, *handler, tid, args, &Holding { pool: self, worker, id })
+            }
+            _ => Err(Errno::NOSYS),
+        };
+        // These fail only when the caller has died.
+        let _ = match reply {
+            Ok(Reply::Continue) => self.listener.resume(id),
+            Ok(Reply::Value(value)) => self.listener.answer(id, Ok(value)),
+            Ok(Reply::Descriptor(handover)) => self.hand_over(id, handover),
+            Err(errno) => self.listener.answer(id, Err(errno)),
+        };
+        worker.call.store(0, SeqCst);
+    }
+
+    fn hand_over(
+        &self,
+        id: u64,
+        Handover { file, close_on_exec, must_close_first, created }: Handover,
+    ) -> Result<()> {
+        let _undisturbed = self.handovers.read();
+        let give = || {
+            self.listener.give(
+                id,
+                std::os::fd::AsFd::as_fd(&file),
+                close_on_exec,
+                !must_close_first,
+            )
+        };
+        let given = if must_close_first { rustix::io::retry_on_intr(give) } else { give() };
+        drop(file);
+        if let (Err(Errno::MFILE), Some((directory, name))) = (given, created) {
+            let _ = rustix::fs::unlinkat(directory, name, rustix::fs::AtFlags::empty());
+        }
+        if must_close_first || given.is_err() { self.listener.answer(id, given) } else { Ok(()) }
+    }
+
+    fn follow_rhythm(self: &Arc<Self>, tid: i32) {
+        const STEP: u32 = 8;
+        const PARALLEL: u32 = 24;
+        const CEILING: u32 = 400;
+        let Some(mut rhythm) = self.rhythm.try_lock() else { return };
+        if rhythm.recent[0] == tid {
+            rhythm.alternation = rhythm.alternation.saturating_sub(1);
+        } else {
+            let has_returned = rhythm.recent.contains(&tid);
+            rhythm.alternation =
+                CEILING.min(rhythm.alternation + if has_returned { STEP } else { 0 });
+            rhythm.recent.rotate_right(1);
+            rhythm.recent[0] = tid;
+        }
+        let wanted = match rhythm.alternation {
+            0 => 1,
+            PARALLEL.. => self.cpus,
+            _ => return,
+        };
+        if self.wanted.load(Relaxed) != wanted {
+            self.wanted.store(wanted, SeqCst);
+            let _ = self.listener.share_cpu(wanted == 1);
+            self.fill();
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! Turns a caller's path into pinned files, so that what is judged is what is acted on.
+
+mod pinned;
+mod walk;
+
+use std::ffi::{OsStr, OsString};
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering;
+
+pub use pinned::{DeepFiles, Name, Pinned, descriptor_path, path_of};
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+use rustix::io::{Errno, Result};
+pub use walk::{End, is_protected_by_sticky_bit};
+
+use crate::Call;
+
+const PATH_MAX: usize = libc::PATH_MAX as usize;
+const PIN: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
+
+/// A path as a caller gave it, copied once.
+pub struct Lookup<'a> {
+    call: &'a Call<'a>,
+    directory: i32,
+    pub text: Vec<u8>,
+    /// The restrictions of `openat2`.
+    pub limits: ResolveFlags,
+}
+
+/// A path made absolute, and where it leads if it has no symlink in it.
+pub struct Spelling {
+    absolute: Vec<u8>,
+    pub canonical: PathBuf,
+}
+
+impl<'a> Lookup<'a> {
+    pub fn new(call: &'a Call<'a>, directory: i32, text: Vec<u8>) -> Self {
+        Self { call, directory, text, limits: ResolveFlags::empty() }
+    }
+
+    pub fn read(call: &'a Call<'a>, directory: i32, address: u64) -> Result<Self> {
+        Ok(Self::new(call, directory, call.caller.read_string(address, PATH_MAX)?))
+    }
+
+    fn base_entry(&self) -> String {
+        if self.directory == libc::AT_FDCWD {
+            "cwd".into()
+        } else {
+            format!("fd/{}", self.directory)
+        }
+    }
+
+    fn base(&self) -> Result<OwnedFd> {
+        match self.directory {
+            libc::AT_FDCWD => self.call.caller.open(self.call.run, "cwd", OFlags::PATH),
+            number => self.call.caller.descriptor(self.call.run, number),
+        }
+    }
+
+    /// `None` where only a walk can tell what `text` means.
+    pub fn spell(&self, text: &[u8]) -> Option<Spelling> {
+        if text.is_empty()
+            || !self.limits.is_empty()
+            || self.call.run.roots_may_differ.load(Ordering::Relaxed)
+        {
+            return None;
+        }
+        let mut absolute = text.to_vec();
+        if text[0] != b'/' {
+            let base = self.call.caller.link(self.call.run, &self.base_entry()).ok()?;
+            let base = base.as_os_str().as_bytes();
+            absolute = [base, b"/", text].concat();
+            (base.starts_with(b"/") && !base.ends_with(pinned::DELETED)).then_some(())?;
+        }
+        let mut canonical = Vec::with_capacity(absolute.len());
+        for name in absolute.split(|&byte| byte == b'/') {
+            match name {
+                b"" | b"." => {}
+                b".." => canonical
+                    .truncate(canonical.iter().rposition(|&byte| byte == b'/').unwrap_or(0)),
+                _ => canonical.extend(b"/".iter().chain(name)),
+            }
+        }
+        let canonical =
+            if canonical.is_empty() { "/".into() } else { OsString::from_vec(canonical) };
+        Some(Spelling { absolute, canonical: canonical.into() })
+    }
+
+    /// Opens a path in one step if it has no symlink. `None` means that it needs a closer look.
+    pub fn open_plain(&self, spelling: &Spelling, flags: OFlags) -> Option<Result<OwnedFd>> {
+        let opened = openat2(
+            CWD,
+            &spelling.absolute[..],
+            flags | OFlags::CLOEXEC,
+            Mode::empty(),
+            ResolveFlags::NO_SYMLINKS,
+        );
+        // Any other error may come from the part of the path that the caller did not give.
+        let is_final = matches!(opened, Ok(_) | Err(Errno::NOENT | Errno::NOTDIR | Errno::INTR));
+        (is_final && self.call.run.changes.nothing_moved_since(self.call.epoch)).then_some(opened)
+    }
+
+    /// The kernel can follow symlinks for us as long as they stay on one mount: `/proc`, whose
+    /// links depend on who follows them, is another.
+    fn pin_quickly(&self, text: &[u8], flags: OFlags) -> Option<Result<(OwnedFd, PathBuf)>> {
+        let spelling = self.spell(text)?;
+        if let Some(pinned) = self.open_plain(&spelling, PIN | flags) {
+            return Some(pinned.map(|file| (file, spelling.canonical)));
+        }
+        match openat2(
+            CWD,
+            &spelling.absolute[..],
+            PIN | flags,
+            Mode::empty(),
+            ResolveFlags::NO_MAGICLINKS | ResolveFlags::NO_XDEV,
+        ) {
+            Ok(file) => path_of(self.call.run, &file).ok().map(|path| Ok((file, path))),
+            Err(Errno::NOENT) if self.call.run.changes.nothing_moved_since(self.call.epoch) => {
+                Some(Err(Errno::NOENT))
+            }
+            Err(_) => None,
+        }
+    }
+
+    fn end(&self, text: &[u8], follow: bool) -> Result<End> {
+        self.call.as_caller(|| walk::walk(self, text, follow))
+    }
+
+    /// The file that the path names.
+    pub fn file(&self, follow: bool) -> Result<Pinned> {
+        let flags = if follow { OFlags::empty() } else { OFlags::NOFOLLOW };
+        match self.call.as_caller(|| self.pin_quickly(&self.text, flags).transpose())? {
+            Some((file, path)) => Pinned::new(file, path),
+            None => self.end(&self.text, follow)?.found(),
+        }
+    }
+
+    /// Like [`Lookup::file`], under the `AT_` flags of a call.
+    pub fn file_by_flags(&self, flags: u32) -> Result<Pinned> {
+        match flags as i32 {
+            flags if flags & !(libc::AT_EMPTY_PATH | libc::AT_SYMLINK_NOFOLLOW) != 0 => {
+                Err(Errno::INVAL)
+            }
+            flags if flags & libc::AT_EMPTY_PATH != 0 && self.text.is_empty() => {
+                Pinned::of(self.call.run, self.base()?)
+            }
+            flags => self.file(flags & libc::AT_SYMLINK_NOFOLLOW == 0),
+        }
+    }
+
+    /// The file that the path names or, after any dangling symlink, the name that it would have.
+    pub fn file_or_name(&self) -> Result<End> {
+        self.end(&self.text, true)
+    }
+
+    /// The last name in the path, not followed, and the directory that it is in.
+    pub fn name(&self) -> Result<Name> {
+        let used = self.text.iter().rposition(|&byte| byte != b'/').map_or(0, |last| last + 1);
+        let start =
+            self.text[..used].iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1);
+        let (folder, last): (&[u8], &[u8]) = match (start, used) {
+            _ if self.text.is_empty() => return Err(Errno::NOENT),
+            (_, 0) => (b"/", b"."),
+            (0, _) => (b".", &self.text[..used]),
+            _ => (&self.text[..start], &self.text[start..used]),
+        };
+        self.call.as_caller(|| {
+            let (directory, path) = match self.pin_quickly(folder, OFlags::DIRECTORY).transpose()? {
+                Some(pinned) => pinned,
+                None => {
+                    self.end(folder, true)?.found().map(|found| (found.file.into(), found.path))?
+                }
+            };
+            Name::new(directory, &path, Path::new(OsStr::from_bytes(last)), used < self.text.len())
+        })
+    }
+}

@@ -1,0 +1,75 @@
+//! Socket addresses as the kernel reads them.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV6};
+
+use rustix::io::{Errno, Result};
+use rustix::net::AddressFamily;
+
+use super::Socket;
+use crate::Call;
+
+const LONGEST: i32 = 128;
+const LONGEST_UNIX: usize = 110;
+
+pub enum Address {
+    Inet(SocketAddr),
+    Path(Vec<u8>),
+    Abstract(Vec<u8>),
+    /// Leads to no peer: it disconnects, asks for any name, or speaks to the kernel.
+    Other,
+}
+
+pub fn read(call: &Call<'_>, address: u64, length: i32) -> Result<Vec<u8>> {
+    if (0..=LONGEST).contains(&length) {
+        call.caller.read(address, length as usize)
+    } else {
+        Err(Errno::INVAL)
+    }
+}
+
+pub fn unix(path: &[u8]) -> Vec<u8> {
+    [&(libc::AF_UNIX as u16).to_ne_bytes(), path].concat()
+}
+
+fn field<const N: usize>(raw: &[u8], at: usize) -> Result<[u8; N]> {
+    raw.get(at..).and_then(<[u8]>::first_chunk).copied().ok_or(Errno::INVAL)
+}
+
+impl Address {
+    /// Outside `connect`, IPv4 takes an address of no family as its own.
+    pub fn parse(socket: &Socket, raw: &[u8], reads_unspecified: bool) -> Result<Self> {
+        let family = AddressFamily::from_raw(u16::from_ne_bytes(field(raw, 0)?));
+        let port = || field(raw, 2).map(u16::from_be_bytes);
+        let is_ipv4 =
+            family == AddressFamily::INET || family == AddressFamily::UNSPEC && reads_unspecified;
+        match socket.family {
+            AddressFamily::INET | AddressFamily::INET6 if family == AddressFamily::INET6 => {
+                let scope = field(raw, 24).map_or(0, u32::from_ne_bytes);
+                let address =
+                    SocketAddrV6::new(Ipv6Addr::from(field::<16>(raw, 8)?), port()?, 0, scope);
+                Ok(Self::Inet(match address.ip().to_canonical() {
+                    IpAddr::V4(mapped) => (mapped, address.port()).into(),
+                    IpAddr::V6(_) => address.into(),
+                }))
+            }
+            AddressFamily::INET | AddressFamily::INET6 if is_ipv4 => {
+                field::<16>(raw, 0)?;
+                Ok(Self::Inet((Ipv4Addr::from(field::<4>(raw, 4)?), port()?).into()))
+            }
+            AddressFamily::UNIX if family == AddressFamily::UNIX => match &raw[2..] {
+                _ if raw.len() > LONGEST_UNIX => Err(Errno::INVAL),
+                [] => Ok(Self::Other),
+                [0, name @ ..] => Ok(Self::Abstract(name.to_vec())),
+                path => Ok(Self::Path(
+                    path.split(|&byte| byte == 0).next().unwrap_or_default().to_vec(),
+                )),
+            },
+            // A netlink message for anyone but the kernel takes a capability that no run has.
+            AddressFamily::INET
+            | AddressFamily::INET6
+            | AddressFamily::UNIX
+            | AddressFamily::NETLINK => Ok(Self::Other),
+            _ => Err(Errno::AFNOSUPPORT),
+        }
+    }
+}

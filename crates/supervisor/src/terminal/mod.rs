@@ -1,0 +1,134 @@
+//! The user's terminal, and the pty that stands in for it.
+
+mod relay;
+
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::Duration;
+
+pub use relay::Relay;
+use rustix::fs::{Mode, OFlags};
+use rustix::io::Result;
+use rustix::pty::{OpenptFlags, openpt, unlockpt};
+use rustix::termios::{self, OptionalActions, Termios};
+
+/// Something that can borrow the terminal from the run, such as a prompt.
+pub trait Overlay {
+    /// Readable when [`Overlay::update`] has something new to do.
+    fn waker(&self) -> BorrowedFd<'_>;
+
+    /// Whether it has the screen. The run's output is held back meanwhile.
+    fn is_showing(&self) -> bool;
+
+    /// Sees what the run has put on the screen.
+    fn saw_output(&mut self, bytes: &[u8]);
+
+    /// Takes what was typed since the last update, on a screen of this many rows and columns.
+    fn update(&mut self, typed: &[u8], size: (u16, u16)) -> Update;
+
+    /// Gives the screen back at once.
+    fn withdraw(&mut self) -> Update;
+}
+
+/// What an [`Overlay`] wants done.
+#[derive(Debug, Default)]
+pub struct Update {
+    /// For the terminal.
+    pub draw: Vec<u8>,
+    /// For the run, as if typed.
+    pub pass_on: Vec<u8>,
+    /// When to update again, if nothing happens before.
+    pub again_in: Option<Duration>,
+}
+
+pub struct Terminal {
+    user: OwnedFd,
+    /// The supervisor's end of the pty. There is none when output goes elsewhere: a pager further
+    /// down the pipeline needs the keyboard too.
+    outer: Option<OwnedFd>,
+    inner: Option<OwnedFd>,
+    /// The user's modes, while the terminal is raw.
+    saved: Option<Termios>,
+}
+
+impl Terminal {
+    /// Whether the stream is this process's controlling terminal.
+    pub fn is_own(stream: BorrowedFd<'_>) -> bool {
+        termios::tcgetsid(stream).is_ok_and(|session| rustix::process::getsid(None) == Ok(session))
+    }
+
+    pub fn find() -> Result<Option<Self>> {
+        let flags = OFlags::RDWR | OFlags::CLOEXEC | OFlags::NONBLOCK;
+        let Ok(user) = rustix::fs::open("/dev/tty", flags, Mode::empty()) else { return Ok(None) };
+        let mut terminal = Self { user, outer: None, inner: None, saved: None };
+        if Self::is_own(rustix::stdio::stdout()) {
+            let outer = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC)?;
+            unlockpt(&outer)?;
+            rustix::fs::fcntl_setfl(&outer, OFlags::NONBLOCK)?;
+            let inner = reins_sys::file::open_pty_peer(outer.as_fd(), libc::O_RDWR)?;
+            // In the background, the modes are those of the shell's line editor.
+            if terminal.is_foreground() {
+                termios::tcsetattr(
+                    &inner,
+                    OptionalActions::Now,
+                    &termios::tcgetattr(&terminal.user)?,
+                )?;
+            }
+            (terminal.outer, terminal.inner) = (Some(outer), Some(inner));
+            terminal.copy_size();
+        }
+        Ok(Some(terminal))
+    }
+
+    /// The run's end of the pty.
+    pub fn take_inner(&mut self) -> Option<OwnedFd> {
+        self.inner.take()
+    }
+
+    fn is_foreground(&self) -> bool {
+        termios::tcgetpgrp(&self.user) == Ok(rustix::process::getpgrp())
+    }
+
+    fn size(&self) -> (u16, u16) {
+        let size = termios::tcgetwinsize(&self.user)
+            .ok()
+            .filter(|size| size.ws_row > 0 && size.ws_col > 0);
+        size.map_or((24, 80), |size| (size.ws_row, size.ws_col))
+    }
+
+    fn copy_size(&self) {
+        if let (Some(outer), Ok(size)) = (&self.outer, termios::tcgetwinsize(&self.user)) {
+            let _ = termios::tcsetwinsize(outer, size);
+        }
+    }
+
+    fn set_raw(&mut self, raw: bool) {
+        if !raw {
+            self.saved
+                .take()
+                .inspect(|modes| _ = termios::tcsetattr(&self.user, OptionalActions::Drain, modes));
+        } else if let (None, Ok(mut modes)) = (&self.saved, termios::tcgetattr(&self.user)) {
+            self.saved = Some(modes.clone());
+            modes.make_raw();
+            let _ = termios::tcsetattr(&self.user, OptionalActions::Drain, &modes);
+        }
+    }
+
+    fn show(&self, mut bytes: &[u8]) {
+        use rustix::event::{PollFd, PollFlags, poll};
+        while !bytes.is_empty() {
+            match rustix::io::write(&self.user, bytes) {
+                Ok(count) => bytes = &bytes[count..],
+                Err(rustix::io::Errno::AGAIN | rustix::io::Errno::INTR) => {
+                    _ = poll(&mut [PollFd::new(&self.user, PollFlags::OUT)], None)
+                }
+                Err(_) => return,
+            }
+        }
+    }
+}
+
+impl Drop for Terminal {
+    fn drop(&mut self) {
+        self.set_raw(false);
+    }
+}

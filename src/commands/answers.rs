@@ -1,0 +1,82 @@
+//! `reins answers` and `reins trust`: what the user has decided about one workspace.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use clap::Args;
+use reins_audit::text::shown;
+use reins_policy::{Places, resolve_existing};
+
+use crate::output::{say, stdout};
+
+#[derive(Args)]
+pub struct Workspace {
+    /// The workspace
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    workspace: PathBuf,
+}
+
+impl Workspace {
+    fn path(&self, places: &Places) -> PathBuf {
+        resolve_existing(&places.current.join(&self.workspace))
+    }
+}
+
+#[derive(Args)]
+pub struct Answers {
+    #[command(flatten)]
+    of: Workspace,
+    /// Remove the answers with these numbers
+    #[arg(long, value_name = "N", num_args = 1..)]
+    remove: Vec<usize>,
+    /// Remove them all
+    #[arg(long)]
+    clear: bool,
+}
+
+impl Answers {
+    pub fn run(self) -> Result<()> {
+        let places = Places::find()?;
+        let stored = reins_policy::Answers::of(&places, &self.of.path(&places));
+        let listed = stored.list()?;
+        if let Some(number) = self.remove.iter().find(|number| !(1..=listed.len()).contains(number))
+        {
+            bail!("there is no answer {number}; see `reins answers`");
+        }
+        if self.clear || !self.remove.is_empty() {
+            stored.edit(|answers| {
+                answers.retain(|answer| {
+                    !self.clear && !self.remove.iter().any(|number| listed[number - 1] == *answer)
+                })
+            })?;
+        }
+        let mut out = stdout();
+        for (number, (verdict, rule)) in (1..).zip(stored.list()?) {
+            writeln!(out, "{number:>3}  {:<5} {}", verdict.as_str(), shown(&rule.to_string()))?;
+        }
+        Ok(out.flush()?)
+    }
+}
+
+#[derive(Args)]
+pub struct Trust {
+    #[command(flatten)]
+    of: Workspace,
+    /// Stop trusting it
+    #[arg(long)]
+    revoke: bool,
+}
+
+impl Trust {
+    pub fn run(self) -> Result<()> {
+        let places = Places::find()?;
+        let file = reins_policy::trust(&places, &self.of.path(&places), !self.revoke)?;
+        say(format!(
+            "{} {}",
+            file.display(),
+            if self.revoke { "no longer counts" } else { "counts until it changes" }
+        ));
+        Ok(())
+    }
+}

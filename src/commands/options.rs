@@ -1,0 +1,96 @@
+//! Arguments that several commands share.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use clap::Args;
+use clap::builder::PossibleValuesParser;
+use reins_audit::{Run, Store};
+use reins_history::History;
+use reins_policy::{Options, Places, RuleText, Verdict, profile_names, resolve_existing};
+
+#[derive(Args)]
+#[command(next_help_heading = "Policy")]
+pub struct PolicyArgs {
+    /// The folder that the run may change freely [default: the current directory]
+    #[arg(long, value_name = "DIR")]
+    workspace: Option<PathBuf>,
+    /// A policy to apply on top of the user's and the project's
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
+    /// The agent's profile [default: chosen from the command]
+    #[arg(long, value_name = "NAME", value_parser = PossibleValuesParser::new(profile_names()))]
+    profile: Option<String>,
+    /// Allow what a pattern covers. KIND is read, write, exec, connect or listen
+    #[arg(long, value_name = "KIND:PATTERN")]
+    allow: Vec<RuleText>,
+    /// Ask about what a pattern covers
+    #[arg(long, value_name = "KIND:PATTERN")]
+    ask: Vec<RuleText>,
+    /// Deny what a pattern covers
+    #[arg(long, value_name = "KIND:PATTERN")]
+    deny: Vec<RuleText>,
+}
+
+impl PolicyArgs {
+    pub fn options(self, command: Vec<OsString>) -> Options {
+        let lists =
+            [(Verdict::Allow, self.allow), (Verdict::Ask, self.ask), (Verdict::Deny, self.deny)];
+        let rules = lists
+            .into_iter()
+            .flat_map(|(verdict, rules)| rules.into_iter().map(move |rule| (verdict, rule)));
+        Options {
+            workspace: self.workspace,
+            file: self.policy,
+            profile: self.profile,
+            rules: rules.collect(),
+            command,
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct WhichRun {
+    /// A run's id, or the start of it [default: the latest run of this workspace]
+    #[arg(long, value_name = "ID")]
+    run: Option<String>,
+}
+
+pub fn store() -> Result<Store> {
+    Ok(Store { root: Places::find()?.state })
+}
+
+impl WhichRun {
+    pub fn find(&self) -> Result<Run> {
+        Ok(match &self.run {
+            Some(prefix) => store()?.find(prefix)?,
+            None => store()?.latest(&Places::find()?.current)?,
+        })
+    }
+}
+
+pub fn history_of(run: &Run) -> Result<History> {
+    if crate::run::is_collected(run) {
+        bail!("what run {} saved has been removed; see keep_saved_days", run.info.id);
+    }
+    Ok(History::open(
+        &run.folder.join(reins_history::FOLDER),
+        run.info.workspace.as_deref().map(Path::new),
+        run.ended(),
+    )?)
+}
+
+/// The folder that a run's paths are shown relative to.
+pub fn base_of(run: &Run) -> &Path {
+    Path::new(run.info.workspace.as_ref().unwrap_or(&run.info.directory))
+}
+
+/// A name that the user typed, as a run would have recorded it. The last part is not followed.
+pub fn recorded_path(path: &Path) -> Result<PathBuf> {
+    let path = std::path::absolute(path)?;
+    Ok(match (path.parent(), path.file_name()) {
+        (Some(folder), Some(name)) => resolve_existing(folder).join(name),
+        _ => resolve_existing(&path),
+    })
+}

@@ -1,0 +1,175 @@
+//! `--reads kernel`: Landlock hides the credential stores, and no read is trapped.
+
+use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsString;
+use std::mem::MaybeUninit;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use reins_audit::Record;
+use reins_policy::{Action, Places, Policy, Verdict, Zone};
+use reins_supervisor::facts::Files;
+use rustix::fs::{Access, inotify};
+
+use super::warden::Warden;
+
+/// How many names the search for the workspace's secret files looks at.
+const SEARCH_LIMIT: usize = 500;
+
+/// Returns the trees that the run may read.
+pub fn prepare(
+    policy: &Policy,
+    places: &Places,
+    environment: &mut Vec<(OsString, OsString)>,
+    warnings: &mut Vec<String>,
+) -> Vec<PathBuf> {
+    // Landlock binds to inodes, so what the agent will need must exist now.
+    let is_folder =
+        |path: &&PathBuf| path.extension().is_none() && !path.to_string_lossy().contains('*');
+    for folder in policy
+        .agent_state()
+        .iter()
+        .filter(is_folder)
+        .chain([&places.home.join(".cache"), &places.state])
+    {
+        let _ = std::os::unix::fs::DirBuilderExt::mode(
+            std::fs::DirBuilder::new().recursive(true),
+            0o700,
+        )
+        .create(folder);
+    }
+    if let Some((variable, folder)) = policy
+        .relocation()
+        .filter(|(variable, _)| environment.iter().all(|(name, _)| name != variable))
+    {
+        relocate(policy, &folder);
+        warnings.push(format!(
+            "--reads kernel: set {variable}={}, where the agent's files stay readable",
+            folder.display()
+        ));
+        environment.push((variable.into(), folder.into()));
+    }
+
+    // Hiding a path makes new files beside it unreadable, which a workspace cannot afford.
+    let (inside, guarded): (Vec<_>, Vec<_>) = policy
+        .read_guarded_places()
+        .into_iter()
+        .partition(|place| policy.zone(place) == Zone::Workspace);
+    let inside = inside
+        .iter()
+        .filter(|place| place.exists())
+        .map(|place| format!("deny read:{}", place.display()));
+    let unenforced: Vec<_> = ["secret files in the workspace".to_owned()]
+        .into_iter()
+        .chain(inside)
+        .chain(policy.read_rules_beyond_places())
+        .collect();
+    warnings
+        .push(format!("--reads kernel cannot guard against reading: {}", unenforced.join("; ")));
+
+    let is_hidden =
+        |path: &Path| policy.judge(&Action::Read { path }, &Files).verdict == Verdict::Deny;
+    let hidden = guarded.into_iter().flat_map(existing).filter(|path| {
+        !path.starts_with("/proc")
+            && rustix::fs::access(path, Access::READ_OK).is_ok()
+            && is_hidden(path)
+    });
+    let split: BTreeSet<PathBuf> =
+        hidden.flat_map(|path| path.ancestors().map(Path::to_owned).collect::<Vec<_>>()).collect();
+    if split.is_empty() {
+        return vec!["/".into()];
+    }
+    let entries = split
+        .iter()
+        .filter(|folder| !folder.is_symlink())
+        .flat_map(|folder| folder.read_dir().into_iter().flatten().flatten());
+    let entries = entries
+        .filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink()))
+        .map(|entry| entry.path());
+    entries.filter(|path| !split.contains(path) && !is_hidden(path)).collect()
+}
+
+/// The paths that a place stands for. Its last name may be a wildcard, which the policy matches.
+fn existing(place: &Path) -> Vec<PathBuf> {
+    let name = place.file_name().unwrap_or_default().to_string_lossy();
+    let Some((start, _)) = name.split_once(['*', '?']) else { return vec![place.to_owned()] };
+    let siblings =
+        place.parent().and_then(|folder| folder.read_dir().ok()).into_iter().flatten().flatten();
+    siblings
+        .filter(|entry| entry.file_name().as_encoded_bytes().starts_with(start.as_bytes()))
+        .map(|entry| entry.path())
+        .collect()
+}
+
+/// Copies the agent's loose files into its folder, the first time.
+fn relocate(policy: &Policy, folder: &Path) {
+    let loose = policy
+        .agent_state()
+        .iter()
+        .map(|path| PathBuf::from(path.to_string_lossy().trim_end_matches('*')));
+    for file in loose.filter(|path| path.is_file()) {
+        let copy = folder.join(file.file_name().unwrap_or_default());
+        let _ = (!copy.exists()).then(|| std::fs::copy(&file, copy));
+    }
+}
+
+/// Records each open of a secret file near the top of the workspace, and lets the policy know.
+pub fn watch_secrets(warden: &Arc<Warden>) -> std::io::Result<()> {
+    let (mut folders, mut secrets, mut seen) = (
+        std::collections::VecDeque::from_iter(warden.policy.settings.workspace.clone()),
+        Vec::new(),
+        0,
+    );
+    while let Some(folder) = folders.pop_front().filter(|_| seen < SEARCH_LIMIT) {
+        for entry in folder.read_dir().into_iter().flatten().flatten().take(SEARCH_LIMIT) {
+            seen += 1;
+            match entry.file_type() {
+                Ok(kind) if kind.is_dir() && entry.file_name() != ".git" => {
+                    folders.push_back(entry.path())
+                }
+                Ok(kind)
+                    if kind.is_file() && warden.policy.is_secret_file(&entry.path(), &Files) =>
+                {
+                    secrets.push(entry.path())
+                }
+                _ => {}
+            }
+        }
+    }
+    if secrets.is_empty() {
+        return Ok(());
+    }
+    let watcher = inotify::init(inotify::CreateFlags::CLOEXEC)?;
+    // Once is enough, and learning the secrets means opening the file again.
+    let watch = |path: PathBuf| {
+        Some((
+            inotify::add_watch(
+                &watcher,
+                &path,
+                inotify::WatchFlags::OPEN | inotify::WatchFlags::ONESHOT,
+            )
+            .ok()?,
+            path,
+        ))
+    };
+    let mut watched: HashMap<_, _> = secrets.into_iter().filter_map(watch).collect();
+    warden.spawn("secrets", move |warden| {
+        let mut buffer = [MaybeUninit::uninit(); 1024];
+        let mut events = inotify::Reader::new(&watcher, &mut buffer);
+        while let Ok(event) = events.next() {
+            let Some(path) = watched
+                .remove(&event.wd())
+                .filter(|_| event.events().contains(inotify::ReadFlags::OPEN))
+            else {
+                continue;
+            };
+            let action = Action::Read { path: &path };
+            let judgement = warden.policy.judge(&action, &Files);
+            warden.policy.observe(&action, &judgement, true, &Files);
+            let _ = warden.log.append(&mut Record {
+                reasons: judgement.reasons.into(),
+                ..Record::note("read", warden.shown_path(&path))
+            });
+        }
+    })
+}

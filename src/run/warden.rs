@@ -1,0 +1,243 @@
+//! Everything that oversees one run: policy, log, questions, history and limits.
+
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use parking_lot::Mutex;
+use reins_audit::{Answer, Log, Record, Run, WriteLog, text};
+use reins_history::{Committer, Recorder};
+use reins_policy::{Action, Policy, Reason, Verdict, Zone};
+use reins_supervisor::{Call, Meter, Overseer, Permit, Pinned, Preview, Refusal, Tree};
+use rustix::io::Errno;
+
+use super::asking::Asker;
+use super::commits::Commits;
+use super::disk_guard::{self, RecentChanges};
+use super::restore_points::RestorePoints;
+use super::tally::Tally;
+use super::throttle::{MeteredWrite, Throttle};
+use super::versions::Versions;
+use crate::output::say;
+
+const HOUSEKEEPING: Duration = Duration::from_millis(500);
+
+pub struct Parts {
+    pub policy: Arc<Policy>,
+    pub log: Log,
+    pub asker: Asker,
+    pub tree: Arc<Tree>,
+    pub write_log: Option<WriteLog>,
+    pub committer: Option<Committer>,
+    pub traps_writes: bool,
+}
+
+pub struct Warden {
+    pub policy: Arc<Policy>,
+    pub log: Log,
+    pub asker: Asker,
+    pub tree: Arc<Tree>,
+    pub write_log: Option<WriteLog>,
+    pub traps_writes: bool,
+    pub recorder: Recorder,
+    pub restore_points: RestorePoints,
+    pub commits: Option<Commits>,
+    pub throttle: Throttle,
+    pub versions: Versions,
+    pub recent_changes: RecentChanges,
+    pub tally: Mutex<Tally>,
+}
+
+impl Warden {
+    pub fn start(
+        Parts { policy, log, asker, tree, write_log, committer, traps_writes }: Parts,
+        run: &Run,
+    ) -> Result<Arc<Self>> {
+        let warden = Arc::new(Self {
+            recorder: Recorder::new(
+                run.folder.join(reins_history::FOLDER),
+                policy.settings.max_saved_size.0,
+            ),
+            throttle: Throttle::new(&policy.settings),
+            commits: committer.map(|committer| Commits::new(committer, &run.info.id)),
+            restore_points: RestorePoints::default(),
+            versions: Versions::default(),
+            recent_changes: RecentChanges::default(),
+            tally: Mutex::default(),
+            policy,
+            log,
+            asker,
+            tree,
+            write_log,
+            traps_writes,
+        });
+        warden.spawn("housekeeping", Self::keep_house)?;
+        warden.spawn("versions", |warden| warden.versions.work(warden))?;
+        warden.spawn("disk-guard", disk_guard::watch)?;
+        if warden.commits.is_some() {
+            warden.spawn("commits", |warden| {
+                warden.commits.iter().for_each(|commits| commits.work(warden))
+            })?;
+        }
+        Ok(warden)
+    }
+
+    pub fn spawn(
+        self: &Arc<Self>,
+        name: &str,
+        job: impl FnOnce(&Self) + Send + 'static,
+    ) -> io::Result<()> {
+        let warden = self.clone();
+        std::thread::Builder::new().name(name.into()).spawn(move || job(&warden)).map(drop)
+    }
+
+    fn keep_house(&self) {
+        loop {
+            std::thread::sleep(HOUSEKEEPING);
+            self.record_abandoned_questions(false);
+            let _ = self.log.tend();
+        }
+    }
+
+    fn record_abandoned_questions(&self, all: bool) {
+        for question in self.asker.desk.sweep(all) {
+            let rules = question.rules(false);
+            let _ = self.log.append(&mut Record {
+                pid: question.pid,
+                action: question.action.into(),
+                target: question.target.into(),
+                verdict: Some(Verdict::Ask),
+                answer: Some(Answer::Expired),
+                answered_by: Some("its caller, which stopped waiting".into()),
+                score: question.score,
+                reasons: question.reasons.into(),
+                rules,
+                ..Record::default()
+            });
+        }
+    }
+
+    /// Closes the log, and returns the lines of the summary.
+    pub fn finish(&self, status: u8, run: &Run) -> Vec<String> {
+        self.record_abandoned_questions(true);
+        self.versions.drain(self);
+        let committed = self.commits.as_ref().and_then(|commits| commits.finish(self));
+        if let Err(error) = self.log.finish(status.into()) {
+            say(format!("the log could not be closed: {error}"));
+        }
+        self.tally.lock().summary(&run.info.id, committed)
+    }
+
+    /// A record of something that the caller does.
+    pub fn record_of<'a>(
+        call: &'a Call<'_>,
+        action: &'a str,
+        target: impl Into<std::borrow::Cow<'a, str>>,
+    ) -> Record<'a> {
+        Record {
+            pid: call.pid(),
+            program: text::of_path(call.program_path()),
+            action: action.into(),
+            target: target.into(),
+            ..Record::default()
+        }
+    }
+
+    pub fn shown_path<'a>(&self, path: &'a Path) -> std::borrow::Cow<'a, str> {
+        match text::of_path(path) {
+            std::borrow::Cow::Borrowed(text) => self.policy.redact(text),
+            spelled => self.policy.redact(&spelled).into_owned().into(),
+        }
+    }
+
+    /// Says something to the caller, unless it has been said before.
+    pub fn tell_once(&self, call: &Call<'_>, cause: &str, line: impl FnOnce() -> String) {
+        if !self.tally.lock().has_told(cause)
+            && call.tell(&format!("reins: {}", text::shown(&line())))
+        {
+            self.tally.lock().note_told(cause);
+        }
+    }
+
+    /// Tells the user something now, or at the end if a full-screen program has the terminal.
+    pub fn announce(&self, line: &str) {
+        match self.tree.has_taken_the_screen() {
+            true => self.tally.lock().note_trouble(line.to_owned()),
+            false => say(line),
+        }
+    }
+
+    /// The errno for an effect that cannot be accounted for.
+    pub fn unaccountable(&self, call: &Call<'_>, what: &str, error: &io::Error) -> Errno {
+        let line = format!("refused, because {what} cannot be written: {error}");
+        self.tell_once(call, what, || line.clone());
+        self.tally.lock().note_trouble(format!("some actions were {line}"));
+        Errno::from_io_error(error)
+            .filter(|errno| matches!(*errno, Errno::NOSPC | Errno::DQUOT))
+            .unwrap_or(Errno::IO)
+    }
+}
+
+impl Overseer for Warden {
+    fn preview(&self, action: &Action<'_>, call: &Call<'_>) -> Preview {
+        if matches!(action, Action::Connect { to, .. } if self.policy.is_bypassed(to)) {
+            return Preview::Absent;
+        }
+        let judgement = self.judge(action, call);
+        match judgement.verdict {
+            Verdict::Allow if judgement.recorded => Preview::Allowed,
+            Verdict::Allow => Preview::Routine,
+            Verdict::Ask | Verdict::Deny => Preview::Stopped,
+        }
+    }
+
+    fn permit<'a>(
+        &'a self,
+        action: &'a Action<'a>,
+        affected: &'a [&'a Pinned],
+        call: &'a Call<'a>,
+    ) -> rustix::io::Result<Box<dyn Permit + 'a>> {
+        Ok(Box::new(self.grant(action, affected, call)?))
+    }
+
+    fn opened_for_writing(&self, path: &Path, file: BorrowedFd<'_>, call: &Call<'_>) {
+        if self.policy.zone(path) != Zone::Scratch
+            && !path.starts_with("/proc")
+            && !path.starts_with("/sys")
+        {
+            self.versions.expect(self, path, file, call);
+        }
+    }
+
+    fn is_metered(&self, path: &Path) -> bool {
+        self.policy.zone(path) == Zone::Workspace
+    }
+
+    fn meter<'a>(
+        &'a self,
+        path: &'a Path,
+        bytes: u64,
+        call: &'a Call<'a>,
+    ) -> rustix::io::Result<Box<dyn Meter + 'a>> {
+        Ok(Box::new(MeteredWrite::new(self, path, bytes, call)?))
+    }
+
+    fn refused(&self, refusal: &Refusal<'_>, call: &Call<'_>) {
+        let reasons =
+            vec![Reason { source: "supervisor".into(), score: 0.0, text: refusal.why.into() }];
+        // A set-id program does run, though without its privileges.
+        let verdict = (refusal.action != "set-id").then_some(Verdict::Deny);
+        let mut record = Record {
+            verdict,
+            reasons: reasons.into(),
+            ..Self::record_of(call, refusal.action, refusal.target)
+        };
+        let _ = self.log.append(&mut record);
+        let line = format!("{} {}: {}", refusal.action, refusal.target, refusal.why);
+        self.tell_once(call, &line, || line.clone());
+        self.tally.lock().note_trouble(line);
+    }
+}
