@@ -35,10 +35,6 @@ pub struct Diff {
     no_pager: bool,
 }
 
-pub fn is_gits_own(path: &Path) -> bool {
-    path.iter().any(|name| name == ".git")
-}
-
 impl Diff {
     pub fn run(self) -> Result<()> {
         let run = self.which.find()?;
@@ -48,9 +44,9 @@ impl Diff {
         );
         let mut differences =
             history.differences(self.since.map_or(Moment::Start, Moment::After), &paths)?;
-        let shows_git = self.all || paths.iter().any(|path| is_gits_own(path));
+        let shows_git = self.all || paths.iter().any(|path| path.iter().any(|name| name == ".git"));
         differences.retain(|difference| {
-            !difference.is_directory() && (shows_git || !is_gits_own(&difference.path))
+            !difference.is_directory() && (shows_git || !difference.is_gits_own())
         });
 
         let printer =

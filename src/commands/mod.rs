@@ -46,6 +46,10 @@ enum Command {
     Approve(questions::Approve),
     /// Answer a question with no
     Deny(questions::Deny),
+    /// Answer the questions of all runs, and watch them work, on one screen
+    Review,
+    /// Serve the same and more as a local web page, and print its address
+    Dashboard(questions::Dashboard),
     /// List or remove the answers given with `always`
     Answers(answers::Answers),
     /// Explain the verdict on an action, without doing it
@@ -77,6 +81,8 @@ impl Cli {
             Command::Pending(command) => done(command.run()),
             Command::Approve(command) => done(command.run()),
             Command::Deny(command) => done(command.run()),
+            Command::Review => done(questions::review()),
+            Command::Dashboard(command) => done(command.run()),
             Command::Answers(command) => done(command.run()),
             Command::Check(command) => command.run(),
             Command::Init(command) => done(command.run()),

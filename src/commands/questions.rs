@@ -1,8 +1,8 @@
-//! `reins pending`, `reins approve` and `reins deny`.
+//! The commands that list and answer questions.
 
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use reins_review::{Decision, Question, Scope, control};
@@ -20,7 +20,7 @@ pub struct Pending {
 impl Pending {
     pub fn run(self) -> Result<()> {
         let (mut out, painter, questions) =
-            (stdout(), Painter::new(When::Auto), control::questions(&store()?.runs()));
+            (stdout(), Painter::new(When::Auto), control::questions(&store()?.live_runs()));
         if self.json {
             questions
                 .iter()
@@ -101,5 +101,26 @@ pub struct Deny {
 impl Deny {
     pub fn run(self) -> Result<()> {
         self.answer.send(false, self.kill, "reins deny")
+    }
+}
+
+pub fn review() -> Result<()> {
+    ensure!(std::io::stdout().is_terminal(), "review needs a terminal; see `reins pending`");
+    Ok(reins_review::review(&store()?)?)
+}
+
+#[derive(Args)]
+pub struct Dashboard {
+    /// The port on 127.0.0.1 [default: any free one]
+    #[arg(long, value_name = "N")]
+    port: Option<u16>,
+}
+
+impl Dashboard {
+    pub fn run(self) -> Result<()> {
+        let dashboard = reins_review::Dashboard::bind(store()?, self.port.unwrap_or(0))
+            .context("cannot start the dashboard")?;
+        writeln!(std::io::stdout(), "{}", dashboard.url())?;
+        match dashboard.serve()? {}
     }
 }

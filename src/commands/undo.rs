@@ -9,7 +9,6 @@ use reins_audit::{Run, text};
 use reins_history::{Difference, Moment, Outcome};
 use reins_policy::{Options, Places, Size};
 
-use super::diff::is_gits_own;
 use super::options::{WhichRun, base_of, history_of, recorded_path, store};
 use crate::output::{Colour, Painter, When, confirm, counted, relative, say, stdout};
 
@@ -92,7 +91,7 @@ impl Undo {
     fn preview(&self, differences: &[Difference], base: &Path) -> Result<()> {
         let (mut out, painter) = (stdout(), Painter::new(When::Auto));
         let listed =
-            differences.iter().filter(|difference| self.dry_run || !is_gits_own(&difference.path));
+            differences.iter().filter(|difference| self.dry_run || !difference.is_gits_own());
         let listed: Vec<_> =
             listed.take(if self.dry_run { usize::MAX } else { MOST_PREVIEWED }).collect();
         for difference in &listed {

@@ -6,6 +6,7 @@ mod disk_guard;
 mod inherited;
 mod kernel_reads;
 mod notifying;
+mod own_settings;
 mod permit;
 mod restore_points;
 mod retention;

@@ -283,6 +283,9 @@ impl Permit for Grant<'_> {
     fn begin(&mut self) -> Result<()> {
         let (warden, call) = (self.warden, self.call);
         let Some(record) = &mut self.record else { return Ok(()) };
+        if let Some(path) = self.action.path().filter(|_| self.judgement.is_provisional) {
+            warden.own_settings.watch(path, record.pid);
+        }
         match warden.log.append(record) {
             Err(error) => return Err(warden.unaccountable(call, "the run's log", &error)),
             Ok(seq) => {

@@ -17,6 +17,7 @@ use rustix::io::Errno;
 use super::asking::Asker;
 use super::commits::Commits;
 use super::disk_guard::{self, RecentChanges};
+use super::own_settings::OwnSettings;
 use super::restore_points::RestorePoints;
 use super::tally::Tally;
 use super::throttle::{MeteredWrite, Throttle};
@@ -47,6 +48,7 @@ pub struct Warden {
     pub commits: Option<Commits>,
     pub throttle: Throttle,
     pub versions: Versions,
+    pub own_settings: OwnSettings,
     pub recent_changes: RecentChanges,
     pub tally: Mutex<Tally>,
 }
@@ -65,6 +67,7 @@ impl Warden {
             commits: committer.map(|committer| Commits::new(committer, &run.info.id)),
             restore_points: RestorePoints::default(),
             versions: Versions::default(),
+            own_settings: OwnSettings::default(),
             recent_changes: RecentChanges::default(),
             tally: Mutex::default(),
             policy,
@@ -77,6 +80,9 @@ impl Warden {
         warden.spawn("housekeeping", Self::keep_house)?;
         warden.spawn("versions", |warden| warden.versions.work(warden))?;
         warden.spawn("disk-guard", disk_guard::watch)?;
+        if !warden.policy.agent_state().is_empty() {
+            warden.spawn("own-settings", |warden| warden.own_settings.work(warden))?;
+        }
         if warden.commits.is_some() {
             warden.spawn("commits", |warden| {
                 warden.commits.iter().for_each(|commits| commits.work(warden))
@@ -123,6 +129,7 @@ impl Warden {
     /// Closes the log, and returns the lines of the summary.
     pub fn finish(&self, status: u8, run: &Run) -> Vec<String> {
         self.record_abandoned_questions(true);
+        self.own_settings.check(self, true);
         self.versions.drain(self);
         let committed = self.commits.as_ref().and_then(|commits| commits.finish(self));
         if let Err(error) = self.log.finish(status.into()) {

@@ -45,6 +45,28 @@ impl Reader {
         Ok(())
     }
 
+    /// Some of the records that end at `offset`, oldest first, and where the first of them starts.
+    pub fn block_before(&mut self, offset: u64) -> io::Result<(u64, Vec<Record<'static>>)> {
+        let end = offset.min(self.lines.get_ref().metadata()?.len());
+        let mut size = 32 << 10;
+        loop {
+            self.seek(end.saturating_sub(size))?;
+            if self.offset > 0 {
+                self.next_line()?;
+            }
+            let (start, mut records) = (self.offset, Vec::new());
+            while self.offset < end
+                && let Some((record, _)) = self.next_record()?
+            {
+                records.push(record);
+            }
+            if !records.is_empty() || size >= end {
+                return Ok((start, records));
+            }
+            size *= 4;
+        }
+    }
+
     /// The next whole line as it is stored. After `None`, a later call may give more.
     pub fn next_line(&mut self) -> io::Result<Option<&[u8]>> {
         self.line.clear();

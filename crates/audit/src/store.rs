@@ -68,6 +68,10 @@ pub struct Run {
     pub folder: PathBuf,
 }
 
+fn is_live(folder: &Path) -> bool {
+    File::open(folder.join(LIFELINE)).is_ok_and(|file| file.try_lock_shared().is_err())
+}
+
 impl Run {
     fn read(folder: PathBuf) -> Option<Self> {
         let info: RunInfo = serde_json::from_slice(&fs::read(folder.join(INFO_FILE)).ok()?).ok()?;
@@ -79,7 +83,7 @@ impl Run {
 
     /// Whether its supervisor or any of its processes is still there.
     pub fn is_live(&self) -> bool {
-        File::open(self.folder.join(LIFELINE)).is_ok_and(|file| file.try_lock_shared().is_err())
+        is_live(&self.folder)
     }
 
     /// Whether it is over, and how.
@@ -166,6 +170,14 @@ impl Store {
     /// Oldest first.
     pub fn runs(&self) -> Vec<Run> {
         let mut runs: Vec<_> = self.folders().filter_map(Run::read).collect();
+        runs.sort_by_key(|run| run.info.started);
+        runs
+    }
+
+    /// The runs that are still going, oldest first.
+    pub fn live_runs(&self) -> Vec<Run> {
+        let mut runs: Vec<_> =
+            self.folders().filter(|folder| is_live(folder)).filter_map(Run::read).collect();
         runs.sort_by_key(|run| run.info.started);
         runs
     }

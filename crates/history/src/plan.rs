@@ -73,6 +73,11 @@ impl Difference {
         self.then.iter().chain(&self.now).all(State::is_directory)
     }
 
+    /// Whether it is in a `.git` folder.
+    pub fn is_gits_own(&self) -> bool {
+        self.path.iter().any(|name| name == ".git")
+    }
+
     /// Whether its old content was not saved.
     pub fn is_lost(&self) -> bool {
         self.then.as_ref().is_some_and(|then| then.content == Content::Lost)

@@ -23,6 +23,8 @@ pub struct Judgement {
     pub causes: Vec<Cause>,
     /// Whether the action belongs in the log.
     pub recorded: bool,
+    /// Whether it is allowed only until its result can be seen: see [`Policy::new_program_setting`].
+    pub is_provisional: bool,
 }
 
 /// The rules that would settle one part of an action.
@@ -41,7 +43,14 @@ impl Judgement {
     }
 
     fn new(verdict: Verdict, score: f64, reasons: Vec<Reason>) -> Self {
-        Self { verdict, score, recorded: !reasons.is_empty(), reasons, causes: Vec::new() }
+        Self {
+            verdict,
+            score,
+            recorded: !reasons.is_empty(),
+            reasons,
+            causes: Vec::new(),
+            is_provisional: false,
+        }
     }
 
     fn merge(&mut self, mut part: Self) {
@@ -49,6 +58,7 @@ impl Judgement {
             std::mem::swap(self, &mut part);
         }
         self.recorded |= part.recorded;
+        self.is_provisional |= part.is_provisional;
         if part.verdict == self.verdict || part.verdict == Verdict::Ask {
             extend_distinct(&mut self.reasons, part.reasons);
             extend_distinct(&mut self.causes, part.causes);
@@ -107,6 +117,7 @@ impl Policy {
             .or_else(|| rule(Verdict::Ask))
             .or_else(|| forced(Verdict::Ask))
             .or(allowed);
+        let is_provisional = scored.is_provisional && decision.is_none();
         let (verdict, reason) =
             decision.unwrap_or((self.settings.thresholds.verdict(scored.score), None));
 
@@ -115,7 +126,8 @@ impl Policy {
         if verdict != Verdict::Allow || !reasons.is_empty() {
             reasons.splice(0..0, reason);
         }
-        let mut judgement = Judgement::new(verdict, scored.score, reasons);
+        let mut judgement =
+            Judgement { is_provisional, ..Judgement::new(verdict, scored.score, reasons) };
         judgement.recorded =
             verdict != Verdict::Allow || self.is_worth_a_record(&access, judgement.recorded);
         if verdict != Verdict::Allow && scored.forced != Some(Verdict::Deny) {

@@ -75,19 +75,14 @@ fn send(run: &Run, request: &Request) -> io::Result<Vec<Question>> {
 
 /// The open questions of these runs. One that has ended or is stopped has none.
 pub fn questions(runs: &[Run]) -> Vec<Question> {
-    let live = runs.iter().filter(|run| run.folder.join(CONTROL_SOCKET).exists());
-    live.flat_map(|run| send(run, &Request::Questions).unwrap_or_default()).collect()
+    runs.iter().flat_map(|run| send(run, &Request::Questions).unwrap_or_default()).collect()
 }
 
 /// Answers a question of any live run.
 pub fn answer(store: &Store, id: &str, decision: Decision) -> io::Result<()> {
     let not_open = || io::Error::other(format!("question {id} is not open; see `reins pending`"));
     let (prefix, _) = id.split_once('-').ok_or_else(not_open)?;
-    let run = store
-        .runs()
-        .into_iter()
-        .find(|run| run.info.id.starts_with(prefix) && run.is_live())
-        .ok_or_else(not_open)?;
+    let run = store.find(prefix).ok().filter(Run::is_live).ok_or_else(not_open)?;
     send(&run, &Request::Answer { id: id.to_owned(), decision }).map(drop)
 }
 

@@ -1,10 +1,14 @@
 //! Questions, and the ways that a person answers them.
 
 pub mod control;
+mod dashboard;
 mod desk;
+mod digest;
 mod prompt;
 mod question;
 
+pub use dashboard::Dashboard;
 pub use desk::{Desk, Outcome, Ticket};
+pub use digest::review;
 pub use prompt::{Drawing, Prompt};
 pub use question::{Decision, Question, Scope};

@@ -16,7 +16,7 @@ use crate::Call;
 const MOST_ENTRIES: usize = 2_000_000;
 
 /// Opens a regular file to read it, never waiting on a FIFO or waking a device.
-fn open_regular(path: &Path) -> Option<File> {
+pub fn open_regular(path: &Path) -> Option<File> {
     let pinned = File::options().read(true).custom_flags(libc::O_PATH).open(path).ok()?;
     pinned.metadata().ok().filter(fs::Metadata::is_file)?;
     File::open(crate::resolve::descriptor_path(&pinned)).ok()

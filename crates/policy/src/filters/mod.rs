@@ -100,6 +100,7 @@ struct Findings {
     found: Vec<Finding>,
     /// Whether a filter has vouched for the target.
     is_vouched_for: bool,
+    is_provisional: bool,
     forced: Option<Verdict>,
 }
 
@@ -139,6 +140,7 @@ pub struct Scored {
     pub score: f64,
     pub reasons: Vec<Reason>,
     pub forced: Option<Verdict>,
+    pub is_provisional: bool,
 }
 
 pub fn run(case: &Case<'_>, may_stop_early: bool) -> Scored {
@@ -156,8 +158,9 @@ pub fn run(case: &Case<'_>, may_stop_early: bool) -> Scored {
             break;
         }
     }
-    let (score, forced) = (findings.score(), findings.forced);
+    let (score, forced, is_provisional) =
+        (findings.score(), findings.forced, findings.is_provisional);
     let mut reasons: Vec<_> = findings.found.into_iter().map(|finding| finding.reason).collect();
     reasons.sort_by(|a, b| b.score.total_cmp(&a.score));
-    Scored { score, reasons, forced }
+    Scored { score, reasons, forced, is_provisional }
 }

@@ -16,12 +16,23 @@ const SENSITIVE: f64 = ASK + 0.5;
 pub(super) fn paths(case: &Case<'_>, findings: &mut Findings) {
     let found = match case.access {
         Access::Read(path) => reading(case, path),
+        Access::Write(path, Edit::Change(Change::Create | Change::Content) | Edit::Alias)
+            if is_agents_own_setting(case.policy, path) =>
+        {
+            findings.is_provisional = true;
+            Some((0.0, "the agent's own settings are checked once written".into()))
+        }
         Access::Write(path, edit) => changing(case, path, edit),
         _ => None,
     };
     if let Some((score, text)) = found {
         findings.add(Fact::Target, score, text);
     }
+}
+
+fn is_agents_own_setting(policy: &Policy, path: &Path) -> bool {
+    policy.layout.startup.get(path).is_some_and(|mark| mark.class == Class::Settings)
+        && policy.zone(path) == Zone::Scratch
 }
 
 pub fn holds_secret(policy: &Policy, path: &Path, evidence: &dyn Evidence) -> bool {
@@ -81,7 +92,13 @@ fn changing(case: &Case<'_>, path: &Path, edit: Edit<'_>) -> Option<(f64, String
             Some((SENSITIVE, format!("it is {}, which acts after the run", mark.what)))
         }
         (_, Edit::Change(Change::Access)) => None,
-        (class, Edit::Arrive { from, .. }) => new_program_setting(case.evidence, class, from, path),
+        (_, Edit::Arrive { from, .. }) => {
+            let old = case.evidence.content(path, LARGEST_CONFIG).unwrap_or_default();
+            let new = case.evidence.settled_content(from, LARGEST_CONFIG);
+            case.policy
+                .new_program_setting(path, &old, new.as_deref())
+                .map(|text| (SENSITIVE, text))
+        }
         _ => Some((
             SENSITIVE,
             "these settings can name a program, and the change cannot be seen first".into(),
@@ -99,22 +116,26 @@ fn is_same_kind(case: &Case<'_>, from: &Path, to: &Path, mark: Mark) -> bool {
         && case.policy.layout.lasting(from).is_some_and(|old| old.class == mark.class)
 }
 
-fn new_program_setting(
-    evidence: &dyn Evidence,
-    class: Class,
-    from: &Path,
-    to: &Path,
-) -> Option<(f64, String)> {
-    let find = |content: Option<Vec<u8>>| program_settings::find(class, to, &content?);
-    let Some(new) = find(evidence.settled_content(from, LARGEST_CONFIG)) else {
-        return Some((
-            SENSITIVE,
-            "these settings can name a program, and the new ones cannot be read".into(),
-        ));
-    };
-    let old = find(evidence.content(to, LARGEST_CONFIG)).unwrap_or_default();
-    let (key, _) = new.difference(&old).next()?;
-    Some((SENSITIVE, format!("it sets `{key}`, which runs a program after the run")))
+impl Policy {
+    /// What is wrong with replacing a git or agent configuration's `old` content by `new`, if anything.
+    pub fn new_program_setting(
+        &self,
+        path: &Path,
+        old: &[u8],
+        new: Option<&[u8]>,
+    ) -> Option<String> {
+        let class = self.layout.lasting(path)?.class;
+        let Some(found) = new.and_then(|new| program_settings::find(class, path, new)) else {
+            return (new != Some(old)).then(|| {
+                "these settings can name a program, and the new ones cannot be read".into()
+            });
+        };
+        let known = program_settings::find(class, path, old).unwrap_or_default();
+        found
+            .difference(&known)
+            .next()
+            .map(|(key, _)| format!("it sets `{key}`, which runs a program after the run"))
+    }
 }
 
 /// A symlink in place of a folder moves every guarded path under it to where the run can write.

@@ -11,7 +11,7 @@ use screen::Screen;
 use crate::{Decision, Desk, Question};
 
 /// Keys count only after this long with no typing, so that nothing meant for the agent answers.
-const QUIET: Duration = Duration::from_millis(500);
+pub const QUIET: Duration = Duration::from_millis(500);
 /// How long the run may take to finish an escape sequence that it has begun.
 const SEQUENCE_PATIENCE: Duration = Duration::from_millis(200);
 const TICK: Duration = Duration::from_millis(100);

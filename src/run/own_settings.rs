@@ -1,0 +1,141 @@
+//! Agents rewrite their own settings in place as they start, so asking first would nag. Such a
+//! write goes ahead, and is taken back if it turns out to add a hook or a server.
+
+use std::collections::HashMap;
+use std::os::fd::AsFd;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use reins_audit::{Answer, Record};
+use reins_policy::{Reason, Verdict};
+use reins_supervisor::facts;
+
+use super::warden::Warden;
+
+const LARGEST: usize = 32 << 20;
+/// Long enough for a write that was permitted to have begun.
+const SETTLING: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub struct OwnSettings(Mutex<HashMap<PathBuf, Watch>>);
+
+struct Watch {
+    accepted: Vec<u8>,
+    pid: i32,
+    since: Instant,
+}
+
+/// Gives the name a new file, out of reach of any descriptor or other name that the run has.
+fn replace(path: &Path, content: &[u8]) -> std::io::Result<()> {
+    let fresh = path.with_added_extension(reins_audit::random_hex::<4>()?);
+    std::io::Write::write_all(
+        &mut std::fs::File::options().write(true).create_new(true).mode(0o600).open(&fresh)?,
+        content,
+    )?;
+    std::fs::rename(fresh, path)
+}
+
+impl OwnSettings {
+    /// To be called before the write.
+    pub fn watch(&self, path: &Path, pid: i32) {
+        let mut watches = self.0.lock();
+        let accepted = watches.remove(path).map_or_else(
+            || facts::content(path, LARGEST).unwrap_or_default(),
+            |watch| watch.accepted,
+        );
+        watches.insert(path.to_owned(), Watch { accepted, pid, since: Instant::now() });
+    }
+
+    /// Looks at each file that is not being written. With `is_over`, there is nobody left to ask.
+    pub fn check(&self, warden: &Warden, is_over: bool) {
+        let mut doubtful = Vec::new();
+        self.0.lock().retain(|path, watch| {
+            let Some(file) = facts::open_regular(path) else {
+                return watch.since.elapsed() < SETTLING;
+            };
+            let has_writers = reins_sys::file::has_writers(file.as_fd());
+            if has_writers == Ok(true) && !is_over {
+                return true;
+            }
+            let content = facts::content(path, LARGEST);
+            match warden.policy.new_program_setting(path, &watch.accepted, content.as_deref()) {
+                None => watch.accepted = content.unwrap_or_default(),
+                Some(why) if replace(path, &watch.accepted).is_ok() => doubtful.push((
+                    path.clone(),
+                    watch.pid,
+                    why,
+                    watch.accepted.clone(),
+                    content.unwrap_or_default(),
+                )),
+                Some(why) => warden.announce(&format!(
+                    "look at {}, which could not be put back: {why}",
+                    path.display()
+                )),
+            }
+            has_writers.is_err()
+                || watch.since.elapsed() < SETTLING
+                || file.metadata().is_ok_and(|facts| facts.nlink() > 1)
+        });
+        for (path, pid, why, old, new) in doubtful {
+            let reasons =
+                vec![Reason { source: "sensitive".into(), score: 0.0, text: why.clone() }].into();
+            let mut record = Record {
+                pid,
+                action: "write".into(),
+                target: warden.shown_path(&path),
+                verdict: Some(Verdict::Ask),
+                reasons,
+                ..Record::default()
+            };
+            let diff = warden
+                .policy
+                .redact(&String::from_utf8_lossy(&reins_history::unified(&old, &new).hunks))
+                .into_owned();
+            let question = || {
+                warden.asker.question(
+                    &record,
+                    Vec::new(),
+                    Some(reins_audit::text::shortened(&diff, 8 << 10).into_owned()),
+                )
+            };
+            let reply = (!is_over)
+                .then(|| {
+                    warden
+                        .asker
+                        .ask(question, warden.asker.rules_made(), &|| Verdict::Ask, &|| Ok(()))
+                        .ok()
+                })
+                .flatten();
+            (record.answer, record.answered_by) = reply
+                .map_or((Some(Answer::Unattended), None), |reply| {
+                    (Some(reply.answer), Some(reply.by.into()))
+                });
+            let _ = warden.log.append(&mut record);
+            if record.is_refusal() {
+                let kept = path.with_added_extension("refused");
+                let _ = replace(&kept, &new);
+                warden.announce(&format!(
+                    "took back a change to {}: {why}; it is kept as {}",
+                    path.display(),
+                    kept.display()
+                ));
+            } else {
+                let mut watches = self.0.lock();
+                let _ = replace(&path, &new);
+                watches
+                    .get_mut(&path)
+                    .into_iter()
+                    .for_each(|watch| watch.accepted.clone_from(&new));
+            }
+        }
+    }
+
+    pub fn work(&self, warden: &Warden) {
+        loop {
+            std::thread::sleep(Duration::from_millis(100));
+            self.check(warden, false);
+        }
+    }
+}
