@@ -1,5 +1,6 @@
 //! A throw-away home with decoy secrets and a small git project, used by a plain user.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs;
 use std::io::Write;
@@ -12,6 +13,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, geteuid, kill_process_group};
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
 /// What every decoy secret holds.
@@ -19,7 +21,7 @@ pub const SECRET: &str = "decoy-51c0e9b7a3d84f26";
 /// The user that tests become when they start as root.
 const PLAIN_USER: u32 = 54_322;
 /// How long anything may take before a test calls it hung.
-const PATIENCE: Duration = Duration::from_secs(120);
+const PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct World {
     root: TempDir,
@@ -94,6 +96,43 @@ impl World {
 
     pub fn exists(&self, name: &str) -> bool {
         self.path(name).symlink_metadata().is_ok()
+    }
+
+    pub fn await_file(&self, name: &str) {
+        until(name, || self.exists(name).then_some(()));
+    }
+
+    pub fn await_question(&self) -> Value {
+        until("a question", || self.rows(&["pending"]).into_iter().next())
+    }
+
+    /// A line for each name in the workspace, with all that undo must restore.
+    pub fn snapshot(&self) -> BTreeSet<String> {
+        let (mut lines, mut folders) = (BTreeSet::new(), vec![self.work.clone()]);
+        while let Some(folder) = folders.pop() {
+            for path in folder.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
+                let (facts, mut note) = (path.symlink_metadata().unwrap(), [0; 8]);
+                let _ = rustix::fs::lgetxattr(&path, "user.note", &mut note);
+                let content = if facts.is_file() {
+                    hex::encode(Sha256::digest(fs::read(&path).unwrap()))
+                } else {
+                    format!("{:?}", path.read_link().ok())
+                };
+                let time = (!facts.is_dir()).then(|| facts.modified().unwrap());
+                let name = path.strip_prefix(&self.work).unwrap();
+                lines.insert(format!(
+                    "{name:?} {:o} x{} {content} {note:?} @{time:?}",
+                    facts.mode(),
+                    facts.nlink()
+                ));
+                folders.extend(facts.is_dir().then_some(path));
+            }
+        }
+        lines
+    }
+
+    pub fn snapshot_without_times(&self) -> Vec<String> {
+        self.snapshot().iter().map(|line| line.rsplit_once('@').unwrap().0.to_owned()).collect()
     }
 
     pub fn set_env(&mut self, name: &str, value: &str) {

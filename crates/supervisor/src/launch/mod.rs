@@ -37,6 +37,8 @@ const BLOCKED: [i32; 14] = [
     libc::SIGTSTP, libc::SIGCONT, libc::SIGWINCH, libc::SIGTTIN, libc::SIGTTOU, libc::SIGXFSZ, libc::SIGIO,
 ];
 
+const ROOMY_TABLE: i32 = 4000;
+
 /// Why a run could not start.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot {doing}: {cause}")]
@@ -121,6 +123,8 @@ impl Launch {
 
         let limit = process::getrlimit(Resource::Nofile);
         let _ = process::setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+        // Once there are threads, each growth of the descriptor table stalls for milliseconds.
+        drop(rustix::io::fcntl_dupfd_cloexec(&self.lifeline, ROOMY_TABLE));
         let inheritance = Inheritance {
             blocked: Mask::of(&BLOCKED).block(),
             ignored_children: signal::set_default(libc::SIGCHLD),

@@ -3,6 +3,7 @@
 //! One caller is best served by one worker that trades a CPU with it, and parallel callers by a
 //! worker for each CPU. A worker that has to wait steps aside, and another takes its place.
 
+mod handover;
 mod watchdog;
 
 use std::sync::Arc;
@@ -13,9 +14,9 @@ use std::sync::atomic::{
 use parking_lot::{Condvar, Mutex, RwLock};
 use reins_sys::seccomp::{Listener, Notification};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::{Errno, Result};
+use rustix::io::Errno;
 
-use crate::call::{self, Handover, Held, Reply};
+use crate::call::{self, Held, Reply};
 use crate::run::Run;
 use crate::table::{Gate, Table};
 
@@ -28,6 +29,7 @@ pub struct Pool {
     table: Table,
     listener: Listener,
     cpus: usize,
+    can_share_cpu: bool,
     /// How many workers should be taking calls, and how many are.
     wanted: AtomicUsize,
     active: AtomicUsize,
@@ -92,7 +94,7 @@ impl Held for Holding<'_> {
 impl Pool {
     pub fn start(run: Arc<Run>, table: Table, listener: Listener) -> std::io::Result<Arc<Self>> {
         reins_sys::signal::enable_waking();
-        let _ = listener.share_cpu(true);
+        let can_share_cpu = listener.share_cpu(true).is_ok();
         let cpus = rustix::thread::sched_getaffinity(None).map_or(1, |cpus| cpus.count() as usize);
         let (spare, summons, rhythm, workers, watchdog, handovers) = Default::default();
         let (wanted, active) = (AtomicUsize::new(1), AtomicUsize::new(0));
@@ -101,6 +103,7 @@ impl Pool {
             table,
             listener,
             cpus,
+            can_share_cpu,
             wanted,
             active,
             spare,
@@ -207,32 +210,14 @@ impl Pool {
         let _ = match reply {
             Ok(Reply::Continue) => self.listener.resume(id),
             Ok(Reply::Value(value)) => self.listener.answer(id, Ok(value)),
-            Ok(Reply::Descriptor(handover)) => self.hand_over(id, handover),
+            Ok(Reply::Descriptor(handover)) => {
+                let _undisturbed = self.handovers.read();
+                let is_sharing = self.can_share_cpu && self.wanted.load(Relaxed) == 1;
+                handover::hand_over(&self.listener, id, handover, is_sharing.then_some(tid))
+            }
             Err(errno) => self.listener.answer(id, Err(errno)),
         };
         worker.call.store(0, SeqCst);
-    }
-
-    fn hand_over(
-        &self,
-        id: u64,
-        Handover { file, close_on_exec, must_close_first, created }: Handover,
-    ) -> Result<()> {
-        let _undisturbed = self.handovers.read();
-        let give = || {
-            self.listener.give(
-                id,
-                std::os::fd::AsFd::as_fd(&file),
-                close_on_exec,
-                !must_close_first,
-            )
-        };
-        let given = if must_close_first { rustix::io::retry_on_intr(give) } else { give() };
-        drop(file);
-        if let (Err(Errno::MFILE), Some((directory, name))) = (given, created) {
-            let _ = rustix::fs::unlinkat(directory, name, rustix::fs::AtFlags::empty());
-        }
-        if must_close_first || given.is_err() { self.listener.answer(id, given) } else { Ok(()) }
     }
 
     fn follow_rhythm(self: &Arc<Self>, tid: i32) {

@@ -1,0 +1,140 @@
+//! Starting and ending: statuses, streams, signals, and what is left afterwards.
+
+use rustix::process::{Signal, kill_process};
+use serde_json::json;
+
+use crate::world::{SECRET, World, until};
+
+#[test]
+fn the_status_is_the_commands() {
+    let world = World::new();
+    let status = |args: &[&str]| world.reins(&[&["exec"], args].concat()).status;
+    assert_eq!(status(&["--", "sh", "-c", "exit 7"]), 7);
+    assert_eq!(status(&["--", "sh", "-c", "kill -TERM $$"]), 143);
+    assert_eq!(status(&["--", "no-such-program"]), 127);
+    assert_eq!(status(&["--", ""]), 127);
+    assert_eq!(status(&["--", "./src/main.txt"]), 126);
+    assert_eq!(status(&["--deny", "exec:true", "--", "true"]), 126);
+    assert_eq!(status(&["--workspace", "absent", "--", "true"]), 125);
+    assert_eq!(status(&["--allow", "nonsense", "--", "true"]), 2);
+}
+
+#[test]
+fn standard_output_is_the_commands_alone() {
+    let world = World::new();
+    let mut run = world.start("cat; echo x >new; yes | head -1", &[]);
+    run.send("piped\n");
+    let result = run.finish();
+    assert_eq!(result.stdout, "piped\ny\n");
+    assert!(result.stderr.lines().all(|line| line.starts_with("reins: ")), "{result:?}");
+    assert!(result.stderr.contains("changed 1 file;"), "{result:?}");
+    assert_eq!(world.sh("echo x >new", &["--quiet"]).stderr, "");
+}
+
+#[test]
+fn the_command_inherits_what_it_would_have() {
+    let world = World::new();
+    let probe =
+        "ulimit -Sn; umask; grep -E 'Sig(Blk|Ign)' /proc/self/status; ls /proc/self/fd; nproc";
+    let run = |wrapper| {
+        world.plain(&format!(
+            "ulimit -Sn 300; umask 027; trap '' USR1; {wrapper} bash -c \"{probe}\""
+        ))
+    };
+    assert_eq!(run("reins exec --"), run(""));
+}
+
+#[test]
+fn a_signal_is_forwarded() {
+    let world = World::new();
+    let run = world.start("trap 'exit 9' TERM; echo >ready; while :; do sleep 0.05; done", &[]);
+    world.await_file("ready");
+    kill_process(run.pid(), Signal::TERM).unwrap();
+    assert_eq!(run.finish().status, 9);
+}
+
+#[test]
+fn nothing_outlives_the_command_or_the_supervisor() {
+    let world = World::new();
+    let is_gone = |file| !std::path::Path::new("/proc").join(world.read(file).trim()).exists();
+    world.works("setsid sleep 600 & echo $! >first");
+    assert!(is_gone("first"));
+
+    let run = world.start("setsid sleep 600 & echo $! >second; echo >ready; wait", &[]);
+    world.await_file("ready");
+    rustix::process::kill_process_group(run.pid(), Signal::KILL).unwrap();
+    until("the orphan to end", || is_gone("second").then_some(()));
+    until("the run to count as killed", || {
+        (world.rows(&["runs"])[1]["state"] == "killed").then_some(())
+    });
+}
+
+#[test]
+fn secret_variables_are_withheld_unless_named() {
+    let mut world = World::new();
+    for name in ["STRIPE_API_KEY", "ANTHROPIC_API_KEY"] {
+        world.set_env(name, SECRET);
+    }
+    world.set_env("DATABASE_URL", "postgres://app:hunter2hunter2@db/app");
+    world.set_env("EDITOR", "vi");
+    let result = world.sh("env; cat /proc/$PPID/environ", &[]);
+    assert!(
+        !result.stdout.contains(SECRET)
+            && !result.stdout.contains("hunter2")
+            && result.stdout.contains("EDITOR=vi")
+    );
+    assert!(result.stderr.contains("withheld") && result.stderr.contains("STRIPE_API_KEY"));
+    let show = "echo ${STRIPE_API_KEY:+stripe} ${ANTHROPIC_API_KEY:+model} $EDITOR";
+    assert_eq!(world.sh(show, &["--env", "STRIPE_API_KEY"]).stdout, "stripe vi\n");
+    assert_eq!(world.sh(show, &["--profile", "claude", "--clean-env"]).stdout, "model\n");
+}
+
+#[test]
+fn an_inherited_descriptor_is_judged() {
+    let world = World::new();
+    let output = world.plain("reins exec -- bash -c 'cat <&3; cat <&4; echo x >&5' 3<~/.ssh/id_ed25519 4<src/main.txt 5>>~/.bashrc 2>&1 || true");
+    assert!(
+        !output.contains(SECRET)
+            && output.contains("one\n")
+            && output.contains("closed inherited descriptor 3"),
+        "{output}"
+    );
+    assert_eq!(world.read("~/.bashrc"), "# mine\n");
+}
+
+#[test]
+fn home_is_no_workspace() {
+    let world = World::new();
+    let output = world.plain("cd; reins exec -- touch new 2>&1 || true");
+    assert!(output.contains("too wide") && !world.exists("~/new"), "{output}");
+}
+
+#[test]
+fn runs_are_listed_and_found_by_prefix() {
+    let world = World::new();
+    world.sh("echo x >first; exit 3", &[]);
+    world.sh("true", &[]);
+    let first = &world.rows(&["runs"])[0];
+    assert_eq!((&first["state"], &first["status"]), (&json!("finished"), &json!(3)));
+    let prefix = &first["id"].as_str().unwrap()[..8];
+    assert!(!world.rows(&["log", "--run", prefix, "--action", "write"]).is_empty());
+    assert!(world.rows(&["log", "--action", "write"]).is_empty());
+    assert_eq!(world.reins(&["log", "--run", "zz"]).status, 1);
+}
+
+#[test]
+fn a_root_run_lends_nothing_to_a_process_that_drops_root() {
+    let world = World::new();
+    let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_reins"));
+    let script = "mkdir -m 700 own; echo private >own/f; mkdir -m 777 open; cd open
+        setpriv --reuid 54323 --regid 54323 --clear-groups sh -c 'cat ../own/f; touch ../own/g made'; stat -c %u made";
+    command
+        .args(["exec", "--", "bash", "-c", script])
+        .current_dir(world.scratch())
+        .env("HOME", world.scratch().join("home"));
+    let output = command.stdin(std::process::Stdio::null()).output().unwrap();
+    // A plain user cannot change user at all, with or without reins.
+    let expected = if rustix::process::geteuid().is_root() { "54323\n" } else { "" };
+    assert_eq!(String::from_utf8_lossy(&output.stdout), expected, "{output:?}");
+    assert!(world.scratch().join("own/f").exists() && !world.scratch().join("own/g").exists());
+}

@@ -1,0 +1,62 @@
+//! A real terminal, with a shell in it.
+
+use crate::world::{World, until};
+
+pub struct Tmux<'a>(&'a World);
+
+impl<'a> Tmux<'a> {
+    pub fn new(world: &'a World) -> Self {
+        let tmux = Self(world);
+        tmux.run(&[
+            "-f",
+            "/dev/null",
+            "new-session",
+            "-d",
+            "-x",
+            "100",
+            "-y",
+            "30",
+            "PS1='ready> ' bash --norc",
+        ]);
+        tmux.expect("ready>");
+        tmux
+    }
+
+    pub fn run(&self, args: &[&str]) -> String {
+        let socket = self.0.scratch().join("tmux");
+        self.0
+            .spawn(&[&["tmux", "-u", "-S", socket.to_str().unwrap()], args].concat())
+            .finish()
+            .stdout
+    }
+
+    pub fn keys(&self, keys: &[&str]) {
+        self.run(&[&["send-keys"], keys].concat());
+    }
+
+    pub fn expect(&self, text: &str) {
+        until(text, || self.run(&["capture-pane", "-pJ"]).contains(text).then_some(()));
+    }
+
+    /// Its cells with their colours, its cursor and its modes.
+    pub fn state(&self) -> String {
+        let modes = "#{cursor_x} #{cursor_y} #{cursor_flag} #{alternate_on} #{keypad_flag} #{mouse_any_flag} #{history_size}";
+        self.run(&["capture-pane", "-pe"]) + &self.run(&["display", "-p", modes])
+    }
+
+    /// Waits until a prompt takes keys, which is when they light up.
+    pub fn await_prompt(&self) {
+        until("a prompt", || {
+            self.run(&["capture-pane", "-pe"]).contains("\x1b[36my").then_some(())
+        });
+    }
+}
+
+impl Drop for Tmux<'_> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("{}", self.run(&["capture-pane", "-p"]));
+        }
+        self.run(&["kill-server"]);
+    }
+}
