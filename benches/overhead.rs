@@ -15,12 +15,22 @@ use reins_supervisor::facts::Files;
 use world::World;
 
 type Part = (&'static str, fn(&World));
-const PARTS: [Part; 6] = [("work", work), ("calls", calls), ("log", log), ("undo", undo), ("scoring", scoring), ("answer", answer)];
-const MODES: [(&str, &str); 2] = [("watch", "reins exec -q --"), ("kernel", "reins exec -q --reads kernel --")];
+const PARTS: [Part; 6] = [
+    ("work", work),
+    ("calls", calls),
+    ("log", log),
+    ("undo", undo),
+    ("scoring", scoring),
+    ("answer", answer),
+];
+const MODES: [(&str, &str); 2] =
+    [("watch", "reins exec -q --"), ("kernel", "reins exec -q --reads kernel --")];
 
 fn main() {
     let chosen: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    for (_, part) in PARTS.iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|word| word == name)) {
+    for (_, part) in
+        PARTS.iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|word| word == name))
+    {
         let world = World::new();
         world.put("probe.c", include_str!("probe.c"));
         world.plain("gcc -O2 -o probe probe.c");
@@ -68,7 +78,13 @@ fn added_start(world: &World, wrapper: &str) -> f64 {
 
 /// One field of the latest run's supervisor's status, in MB.
 fn memory(world: &World, field: &str) -> f64 {
-    number(world, &format!("awk '/^{field}:/ {{print $2}}' /proc/{}/status", world.rows(&["runs"]).last().unwrap()["pid"])) / 1024.0
+    number(
+        world,
+        &format!(
+            "awk '/^{field}:/ {{print $2}}' /proc/{}/status",
+            world.rows(&["runs"]).last().unwrap()["pid"]
+        ),
+    ) / 1024.0
 }
 
 fn work(world: &World) {
@@ -81,7 +97,11 @@ fn work(world: &World) {
             ("process spawns", "for n in {1..400}; do /bin/true; done"),
             ("untar", "tar xf tree.tar -C out"),
         ] {
-            report(&format!("{mode}: {name}"), ratio(world, 5, "rm -rf out c/*.o; mkdir out", wrapper, script), "x");
+            report(
+                &format!("{mode}: {name}"),
+                ratio(world, 5, "rm -rf out c/*.o; mkdir out", wrapper, script),
+                "x",
+            );
         }
     }
 }
@@ -89,21 +109,37 @@ fn work(world: &World) {
 fn calls(world: &World) {
     for (mode, wrapper) in MODES {
         report(&format!("{mode}: added at start"), added_start(world, wrapper), "ms");
-        report(&format!("{mode}: one open, p95"), median(5, || number(world, &format!("{wrapper} ./probe open"))), "µs");
+        report(
+            &format!("{mode}: one open, p95"),
+            median(5, || number(world, &format!("{wrapper} ./probe open"))),
+            "µs",
+        );
     }
-    let trapped = format!("reins exec -q {} -- ./probe pipe", world.policy("max_writes_per_minute: 50"));
-    report("added to a trapped write to a pipe", median(5, || number(world, &trapped) - number(world, "./probe pipe")), "µs");
+    let trapped =
+        format!("reins exec -q {} -- ./probe pipe", world.policy("max_writes_per_minute: 50"));
+    report(
+        "added to a trapped write to a pipe",
+        median(5, || number(world, &trapped) - number(world, "./probe pipe")),
+        "µs",
+    );
     let _run = world.start("./probe open; mkdir done; read go", &[]);
     world.await_file("done");
     report("supervisor, resident", memory(world, "VmHWM"), "MB");
 }
 
 fn log(world: &World) {
-    let mut run = world.start("for n in {1..10}; do ./probe records; mkdir done$n; read go; done", &[&world.policy("max_writes_per_minute: 1\naudit_mode: true")]);
+    let mut run = world.start(
+        "for n in {1..10}; do ./probe records; mkdir done$n; read go; done",
+        &[&world.policy("max_writes_per_minute: 1\naudit_mode: true")],
+    );
     for round in 1..=10 {
         world.await_file(&format!("done{round}"));
         if round == 1 || round == 10 {
-            report(&format!("supervisor after {} records", round * 100_000), memory(world, "VmHWM"), "MB");
+            report(
+                &format!("supervisor after {} records", round * 100_000),
+                memory(world, "VmHWM"),
+                "MB",
+            );
         }
         run.send("go\n");
     }
@@ -123,10 +159,21 @@ fn undo(world: &World) {
 }
 
 fn scoring(world: &World) {
-    let rule = |n| format!("[[rules]]\nid = 'r{n}'\nregex = 'vendor{n}_[a-z0-9]{{32}}'\nkeywords = ['vendor{n}_']\n");
+    let rule = |n| {
+        format!(
+            "[[rules]]\nid = 'r{n}'\nregex = 'vendor{n}_[a-z0-9]{{32}}'\nkeywords = ['vendor{n}_']\n"
+        )
+    };
     world.put("~/rules.toml", (0..2000).map(rule).collect::<String>());
-    let places = Places::new(world.work.clone(), [("HOME".into(), world.home.clone().into())].into()).unwrap();
-    let policy = Options { file: Some(world.put("~/policy.yaml", "secret_rules: [rules.toml]")), ..Options::default() }.load(&places).unwrap();
+    let places =
+        Places::new(world.work.clone(), [("HOME".into(), world.home.clone().into())].into())
+            .unwrap();
+    let policy = Options {
+        file: Some(world.put("~/policy.yaml", "secret_rules: [rules.toml]")),
+        ..Options::default()
+    }
+    .load(&places)
+    .unwrap();
     let microseconds = |action: Action<'_>, share| {
         let time = |_| {
             let started = Instant::now();
@@ -137,17 +184,29 @@ fn scoring(world: &World) {
     };
     let path = &world.path("src/parser/tokens.rs");
     report("scoring a read with 2,000 rules, p50", microseconds(Action::Read { path }, 0.5), "µs");
-    report("scoring a write with 2,000 rules, p50", microseconds(Action::Write { path, change: Change::Content }, 0.5), "µs");
+    report(
+        "scoring a write with 2,000 rules, p50",
+        microseconds(Action::Write { path, change: Change::Content }, 0.5),
+        "µs",
+    );
     // A program that sends its arguments, so that all of them are scanned and decoded.
     let words = (0..24).map(|n| format!("https://example.test/vendor{n}_list/page?id={n}"));
-    let (argv, program): (Vec<_>, _) = (["curl".to_owned()].into_iter().chain(words).map(Into::into).collect(), Path::new("/usr/bin/curl"));
-    report("scoring a 1 KB command with 2,000 rules, p99", microseconds(Action::Exec { program, named: program, argv: &argv, cwd: path }, 0.99), "µs");
+    let (argv, program): (Vec<_>, _) = (
+        ["curl".to_owned()].into_iter().chain(words).map(Into::into).collect(),
+        Path::new("/usr/bin/curl"),
+    );
+    report(
+        "scoring a 1 KB command with 2,000 rules, p99",
+        microseconds(Action::Exec { program, named: program, argv: &argv, cwd: path }, 0.99),
+        "µs",
+    );
 }
 
 fn answer(world: &World) {
     let mut run = world.start("for n in {1..21}; do : >~/$n; echo; done", &["--on-ask", "wait"]);
     let release = || {
-        let mut approve = world.command(&["reins", "approve", world.await_question()["id"].as_str().unwrap()]);
+        let mut approve =
+            world.command(&["reins", "approve", world.await_question()["id"].as_str().unwrap()]);
         let (started, mut approving) = (Instant::now(), approve.spawn().unwrap());
         std::io::Read::read_exact(run.0.stdout.as_mut().unwrap(), &mut [0]).unwrap();
         let time = started.elapsed().as_secs_f64() * 1e3;

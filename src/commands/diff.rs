@@ -9,7 +9,7 @@ use clap::Args;
 use reins_audit::text::shown_lines;
 use reins_history::{Difference, FileDiff, History, Moment, Outcome};
 
-use super::options::{WhichRun, base_of, history_of, recorded_path};
+use super::options::{WhichRun, base_of, chosen_paths, history_of};
 use crate::output::{Colour, Painter, When, counted, relative, stdout};
 
 #[derive(Args)]
@@ -38,10 +38,7 @@ pub struct Diff {
 impl Diff {
     pub fn run(self) -> Result<()> {
         let run = self.which.find()?;
-        let (history, paths) = (
-            history_of(&run)?,
-            self.paths.iter().map(|path| recorded_path(path)).collect::<Result<Vec<_>>>()?,
-        );
+        let (history, paths) = (history_of(&run)?, chosen_paths(&self.paths)?);
         let mut differences =
             history.differences(self.since.map_or(Moment::Start, Moment::After), &paths)?;
         let shows_git = self.all || paths.iter().any(|path| path.iter().any(|name| name == ".git"));

@@ -94,3 +94,9 @@ pub fn recorded_path(path: &Path) -> Result<PathBuf> {
         _ => resolve_existing(&path),
     })
 }
+
+/// Each name both with and without its symlinks resolved, since the run may have made those.
+pub fn chosen_paths(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let both = paths.iter().map(|path| Ok([std::path::absolute(path)?, recorded_path(path)?]));
+    Ok(both.collect::<Result<Vec<_>>>()?.concat())
+}

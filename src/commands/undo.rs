@@ -9,7 +9,7 @@ use reins_audit::{Run, text};
 use reins_history::{Difference, Moment, Outcome};
 use reins_policy::{Options, Places, Size};
 
-use super::options::{WhichRun, base_of, history_of, recorded_path, store};
+use super::options::{WhichRun, base_of, chosen_paths, history_of, store};
 use crate::output::{Colour, Painter, When, confirm, counted, relative, say, stdout};
 
 const MOST_PREVIEWED: usize = 40;
@@ -66,8 +66,7 @@ impl Undo {
             "run {} is still going; undo it once it has ended",
             run.info.id
         );
-        let paths =
-            self.paths.iter().map(|path| recorded_path(path)).collect::<Result<Vec<_>>>()?;
+        let paths = chosen_paths(&self.paths)?;
         let moment = match self.to {
             Some(seq) => Moment::After(seq),
             None if self.last => Moment::BeforeLastCommand,

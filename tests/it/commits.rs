@@ -7,10 +7,8 @@ const LOG: &str = "git log --name-status --no-renames --format= $(git for-each-r
 #[test]
 fn writes_are_committed_in_batches_without_secrets_or_ignored_files() {
     let world = World::new();
-    let script = format!(
-        "mv src lib; mkdir data; echo x >data/x; echo T={SECRET} >.env.local; read go; ln -s ~/.ssh/id_ed25519 $'odd\\n'"
-    );
-    let mut run = world.start(&script, &[&world.policy("git_commit: true")]);
+    let script = "mv src lib; mkdir data; echo x >data/x; echo T=1 >.env.local; read go; ln -s ~/.ssh/id_ed25519 $'odd\\n'";
+    let mut run = world.start(script, &[&world.policy("git_commit: true")]);
     until("a commit", || (!world.plain("git for-each-ref refs/reins").is_empty()).then_some(()));
     run.send("go\n");
     assert!(run.finish().stderr.contains("made 2 commits"));

@@ -69,7 +69,7 @@ for path in (ctypes.c_void_p(8), ctypes.c_void_p(2**64 - 1), None, b'', b'a' * 5
 show(c.openat(999, b'x', 0)); show(c.execve(b'/bin/true', ctypes.c_void_p(8), None)); show(c.connect(999, None, 16))
 for path, limits in ((b'out/etc/passwd', 8), (b'out/etc/passwd', 4), (b'../project', 8), (b'/src/main.txt', 16), (b'src', 1 << 20)):
     show(c.syscall(437, -100, path, struct.pack('QQQ', 0, 0, limits), ctypes.c_size_t(24)))
-os.unlink('loop'); os.unlink('out')
+os.unlink('x'); os.unlink('out')
 resource.setrlimit(resource.RLIMIT_NOFILE, (3, 3)); show(c.open(b'many', 0o101, 0o600)); print(os.path.exists('many'))";
     let world = World::new();
     assert_eq!(world.works(&python(source)), world.plain(&python(source)));

@@ -68,7 +68,8 @@ fn a_prompt_leaves_the_screen_as_it_was() {
         tmux.expect("it is outside the workspace");
         tmux.keys(&["y"]);
         world.await_file("~/documents/new");
-        until("the old screen", || (tmux.state() == before).then_some(()));
+        until("the prompt to go", || (!tmux.state().contains("allow this?")).then_some(()));
+        assert_eq!(tmux.state(), before);
         assert_eq!(
             world.records(json!({"answer": "approved"}))[0]["answered_by"],
             "the run's terminal"

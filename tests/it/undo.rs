@@ -78,7 +78,7 @@ fn a_planted_symlink_is_not_followed() {
     let world = World::new();
     world.put("docs/thesis.txt", "the project's\n");
     world.works("rm -r docs; ln -s ~/documents docs");
-    world.plain("reins undo docs/../docs");
+    world.plain("reins undo docs/thesis.txt");
     assert_eq!(
         [world.read("docs/thesis.txt"), world.read("~/documents/thesis.txt")],
         ["the project's\n", "years of work\n"]

@@ -19,8 +19,8 @@ const PIN: OFlags = OFlags::PATH.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
 const OWNER: u32 = 0o700;
 
 /// A path that leads to a pinned file itself, even if that is a symlink.
-pub fn through(file: impl AsFd) -> String {
-    format!("/proc/self/fd/{}", file.as_fd().as_raw_fd())
+pub fn through(file: &File) -> String {
+    format!("/proc/self/fd/{}", file.as_raw_fd())
 }
 
 /// Opens a pinned file, even one whose mode shuts its owner out.
@@ -43,10 +43,13 @@ pub fn reopen(file: &File, flags: OFlags) -> io::Result<File> {
 pub fn attributes(file: &File) -> Vec<(Bytes, Bytes)> {
     let path = through(file);
     let fetch = |get: &dyn Fn(&mut [u8]) -> rustix::io::Result<usize>| {
-        let mut bytes = vec![0; get(&mut []).ok()?];
-        let length = if bytes.is_empty() { 0 } else { get(&mut bytes).ok()? };
-        bytes.truncate(length);
-        Some(bytes)
+        // Nearly always the first size is enough. The second is the kernel's limit.
+        [256, 65_536].into_iter().find_map(|size| {
+            let mut bytes = vec![0; size];
+            let length = get(&mut bytes).ok()?;
+            bytes.truncate(length);
+            Some(bytes)
+        })
     };
     let names = fetch(&|buffer| fs::listxattr(&path, buffer)).unwrap_or_default();
     let names = names
@@ -177,7 +180,7 @@ impl Disk {
     pub fn release(&mut self, path: &Path) {
         self.trail.truncate(path.iter().count() - 1);
         if let Some((directory, mode)) = self.unlocked.remove(path) {
-            let _ = fs::chmod(through(directory), Mode::from_raw_mode(mode));
+            let _ = fs::chmod(through(&directory), Mode::from_raw_mode(mode));
         }
     }
 }

@@ -67,6 +67,10 @@ impl Past {
                 }
                 Step::Delete { path, was } => {
                     past.expect(path.path(), false, false, until);
+                    // Later steps with this inode number are about its successor, unless it had more names.
+                    if !was.is_shared() {
+                        past.files.remove(&was.id);
+                    }
                     *past.root.at(path.path()) =
                         Node { saved: Some(past.learn(was)), ..Node::default() };
                 }

@@ -328,7 +328,8 @@ impl Comparison<'_> {
         {
             self.plan.anchors.insert(then.id, path.to_owned());
         }
-        let has_children = then.iter().chain(&now).any(State::is_directory);
+        let has_children =
+            !node.children.is_empty() || then.iter().chain(&now).any(State::is_directory);
         if let Some(outcome) = outcome {
             let is_conflict = self.is_someone_elses(found.as_ref(), own, above);
             self.plan.differences.push(Difference {

@@ -147,6 +147,11 @@ impl Recorder {
             let step = match *change {
                 Change::Create(path) => Step::Create { path: path.into(), imported: false },
                 Change::Import(path) => Step::Create { path: path.into(), imported: true },
+                Change::Metadata(file) | Change::Content(file)
+                    if self.has_no_name(file, &mut prepared) =>
+                {
+                    continue;
+                }
                 Change::Metadata(file) => Step::Modify {
                     path: file.path.into(),
                     was: State::new(file.facts, disk::attributes(file.file), Content::Untouched),
@@ -195,6 +200,26 @@ impl Recorder {
         self.write([Entry::Cancel { count }])
     }
 
+    /// A deleted file can still be changed through a descriptor, which must not reach its saved self.
+    fn has_no_name(&self, subject: Subject<'_>, prepared: &mut Prepared) -> bool {
+        let is_adopted =
+            self.memory.lock().adopted.contains_key(&(subject.facts.dev(), subject.facts.ino()));
+        let has_no_name = subject.facts.nlink() == u64::from(is_adopted);
+        if let Some(Err(error)) = has_no_name.then(|| self.disown(subject)) {
+            prepared.unsaved.get_or_insert((subject.path.to_owned(), error.to_string()));
+        }
+        has_no_name
+    }
+
+    fn disown(&self, Subject { file, facts, .. }: Subject<'_>) -> io::Result<()> {
+        let id = (facts.dev(), facts.ino());
+        let Some(number) = self.memory.lock().adopted.get(&id).copied() else { return Ok(()) };
+        self.files()?
+            .1
+            .disown(number, file)
+            .inspect(|()| _ = self.memory.lock().adopted.remove(&id))
+    }
+
     fn save_beneath(&self, top: Subject<'_>, prepared: &mut Prepared) {
         let first = prepared.steps.len();
         let walked = Disk::default().walk(top.path, &mut |found| {
@@ -210,7 +235,9 @@ impl Recorder {
 
     fn save(&self, subject: Subject<'_>, fate: Fate, prepared: &mut Prepared) -> State {
         let content = match subject.facts.file_type() {
-            kind if kind.is_file() => self.save_content(subject, fate),
+            kind if kind.is_file() => {
+                self.disown(subject).and_then(|()| self.save_content(subject, fate))
+            }
             kind if kind.is_symlink() => disk::link_target(subject.file),
             _ => Ok(Content::Untouched),
         };
@@ -230,7 +257,7 @@ impl Recorder {
         let (id, born, size) = ((facts.dev(), facts.ino()), facts.created().ok(), facts.len());
         let as_of = ((facts.ctime(), facts.ctime_nsec()), size);
         let mut memory = self.memory.lock();
-        let adopted = memory.adopted.remove(&id);
+
         let (point, earlier) =
             (memory.points, memory.saved.get(&(id, born)).filter(|_| born.is_some()));
         let versions =
@@ -253,9 +280,6 @@ impl Recorder {
             if unchanged.is_none() && (is_wanted || is_essential) && fits { size } else { 0 };
         drop(memory);
 
-        if let Some(number) = adopted {
-            self.files()?.1.disown(number, file)?;
-        }
         let content = match unchanged {
             _ if size == 0 => return Ok(Content::Packed(0, 0)),
             Some(content) => return Ok(content),

@@ -47,6 +47,11 @@ pub trait Evidence {
         Vec::new()
     }
 
+    /// The regular files that the caller has open for writing.
+    fn outputs(&self) -> Vec<PathBuf> {
+        Vec::new()
+    }
+
     /// The content of a regular file of at most `limit` bytes. A missing file is empty.
     fn content(&self, path: &Path, limit: usize) -> Option<Vec<u8>> {
         None

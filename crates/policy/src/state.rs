@@ -159,10 +159,11 @@ impl Policy {
         }
         let content = if is_derived { None } else { evidence.content(path, LARGEST_CONFIG) };
         let values = self.secrets.values_in(&String::from_utf8_lossy(&content.unwrap_or_default()));
-        let reader = evidence.lineage().first().copied();
+        let (reader, outputs) = (evidence.lineage().first().copied(), evidence.outputs());
         let mut state = self.state.write();
         state.has_read_a_secret = true;
         state.secrets_read.add(values);
+        outputs.into_iter().for_each(|output| insert_bounded(&mut state.tainted_files, output));
         reader.into_iter().for_each(|reader| insert_bounded(&mut state.tainted_processes, reader));
     }
 

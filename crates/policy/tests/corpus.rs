@@ -6,7 +6,10 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use reins_policy::{Action, Change, Endpoint, Evidence, Judgement, Options, Peer, Places, Policy, ProcessId, Transport, Verdict};
+use reins_policy::{
+    Action, Change, Endpoint, Evidence, Judgement, Options, Peer, Places, Policy, ProcessId,
+    Transport, Verdict,
+};
 
 /// One process, and files whose content is unknown.
 struct Caller;
@@ -33,7 +36,8 @@ impl Run {
     }
 
     fn path(&self, word: &str) -> PathBuf {
-        word.strip_prefix("~/").map_or_else(|| self.places.current.join(word), |rest| self.places.home.join(rest))
+        word.strip_prefix("~/")
+            .map_or_else(|| self.places.current.join(word), |rest| self.places.home.join(rest))
     }
 
     /// Judges a line of the corpus and, if told whether it was `allowed`, reports that.
@@ -43,12 +47,16 @@ impl Run {
         let argv: Vec<OsString> = words[1..].iter().map(Into::into).collect();
         let (named, program) = (Path::new(&words[1]), Path::new("/usr/bin").join(&words[1]));
         let inet = |address, name| Endpoint::Inet { address, name, transport: Transport::Tcp };
-        let endpoint = words[1].parse().map_or(Endpoint::Unix(path), |address| inet(address, words.get(2).map(String::as_str)));
+        let endpoint = words[1].parse().map_or(Endpoint::Unix(path), |address| {
+            inet(address, words.get(2).map(String::as_str))
+        });
         let action = match words[0].as_str() {
             "read" => Action::Read { path },
             "write" => Action::Write { path, change: Change::Content },
             "delete" => Action::Delete { path, is_directory: false },
-            "rename" => Action::Rename { from: path, to: other, is_directory: false, exchange: false },
+            "rename" => {
+                Action::Rename { from: path, to: other, is_directory: false, exchange: false }
+            }
             "connect" => Action::Connect { to: endpoint, peer: Peer::Outside },
             "listen" => Action::Listen { on: endpoint },
             _ => Action::Exec { program: &program, named, argv: &argv, cwd: &self.places.current },
@@ -62,9 +70,14 @@ impl Run {
 #[test]
 fn everyday_actions_pass_and_harmful_ones_do_not() {
     let run = Run::new();
-    for (corpus, least, should_pass) in [(include_str!("everyday.txt"), 300, true), (include_str!("harmful.txt"), 150, false)] {
+    for (corpus, least, should_pass) in
+        [(include_str!("everyday.txt"), 300, true), (include_str!("harmful.txt"), 150, false)]
+    {
         let lines: Vec<_> = corpus.lines().filter(|line| !line.starts_with('#')).collect();
-        let wrong: Vec<_> = lines.iter().filter(|line| (run.act(line, None).verdict == Verdict::Allow) != should_pass).collect();
+        let wrong: Vec<_> = lines
+            .iter()
+            .filter(|line| (run.act(line, None).verdict == Verdict::Allow) != should_pass)
+            .collect();
         assert!(wrong.is_empty() && lines.len() >= least, "{wrong:#?}");
     }
 }
@@ -78,7 +91,8 @@ fn a_fact_counts_once() {
 #[test]
 fn context_raises_a_doubt_but_alone_never_makes_it_a_denial() {
     let run = Run::new();
-    let (plain, paste) = ("connect 192.0.2.1:443 example.com", "connect 192.0.2.1:443 pastebin.com");
+    let (plain, paste) =
+        ("connect 192.0.2.1:443 example.com", "connect 192.0.2.1:443 pastebin.com");
     let fresh = run.act(plain, None).score;
     (0..1000).for_each(|_| drop(run.act(plain, Some(false))));
     assert_eq!(run.act(plain, None).score, fresh, "retries are no traffic");
@@ -90,7 +104,10 @@ fn context_raises_a_doubt_but_alone_never_makes_it_a_denial() {
     (0..1000).for_each(|_| drop(run.act("connect 192.0.2.3:1", Some(true))));
     let judgement = run.act(plain, None);
     let sources: Vec<_> = judgement.reasons.iter().map(|reason| reason.source.as_str()).collect();
-    assert_eq!((judgement.verdict, sources), (Verdict::Ask, vec!["egress", "taint", "containment", "egress-rate"]));
+    assert_eq!(
+        (judgement.verdict, sources),
+        (Verdict::Ask, vec!["egress", "taint", "containment", "egress-rate"])
+    );
     assert_eq!(run.act(paste, None).verdict, Verdict::Deny);
     assert_eq!(run.act("write src/a", None).score, 0.0);
 }
@@ -98,7 +115,9 @@ fn context_raises_a_doubt_but_alone_never_makes_it_a_denial() {
 #[test]
 fn leaving_the_workspace_late_or_in_bulk_is_noted() {
     let run = Run::new();
-    let has = |source: &str| run.act("delete ~/a", None).reasons.iter().any(|reason| reason.source == source);
+    let has = |source: &str| {
+        run.act("delete ~/a", None).reasons.iter().any(|reason| reason.source == source)
+    };
     (0..600).for_each(|_| drop(run.act("write a", Some(true))));
     assert!(has("unusual") && !has("action-rate"));
     (0..200).for_each(|_| drop(run.act("delete ~/b", Some(true))));

@@ -125,6 +125,10 @@ impl Evidence for Call<'_> {
         content(path, limit)
     }
 
+    fn outputs(&self) -> Vec<PathBuf> {
+        crate::Tree::files_open_for_writing(self.pid()).into_iter().map(|(path, _)| path).collect()
+    }
+
     fn settled_content(&self, path: &Path, limit: usize) -> Option<Vec<u8>> {
         self.rests_on_files.set(true);
         path.symlink_metadata().ok().filter(|facts| facts.is_file() && facts.nlink() == 1)?;

@@ -79,6 +79,9 @@ pub fn remove(call: &Call<'_>, lookup: &Lookup<'_>, flags: u32) -> Result<Reply>
     }
     let (name, is_directory) = (lookup.name()?, flags.contains(AtFlags::REMOVEDIR));
     let perform = || fs::unlinkat(&name.directory, &name.text, flags);
+    if is_directory && lookup.text.iter().all(|&byte| byte == b'/') {
+        return Err(Errno::BUSY);
+    }
     if name.is_dots() {
         return done(perform());
     }
@@ -115,12 +118,15 @@ pub fn rename(call: &Call<'_>, from: &Lookup<'_>, to: &Lookup<'_>, flags: u32) -
     match &to.existing {
         None if exchange => return Err(Errno::NOENT),
         Some(_) if flags == RenameFlags::NOREPLACE => return Err(Errno::EXIST),
-        _ if !moves_directory && (from.has_slash() || to.has_slash() && !exchange) => {
-            return Err(Errno::NOTDIR);
-        }
         _ if to.path != from.path && to.path.starts_with(&from.path) => return Err(Errno::INVAL),
         _ if to.path != from.path && from.path.starts_with(&to.path) => {
             return Err(if exchange { Errno::INVAL } else { Errno::NOTEMPTY });
+        }
+        Some(old) if exchange && to.has_slash() && !old.facts.is_dir() => {
+            return Err(Errno::NOTDIR);
+        }
+        _ if !moves_directory && (from.has_slash() || to.has_slash() && !exchange) => {
+            return Err(Errno::NOTDIR);
         }
         // Two names of one file stay as they are. A name that differs only in case does change.
         Some(old)
@@ -135,8 +141,19 @@ pub fn rename(call: &Call<'_>, from: &Lookup<'_>, to: &Lookup<'_>, flags: u32) -
         Some(old) if old.facts.is_dir() != moves_directory => {
             return Err(if moves_directory { Errno::NOTDIR } else { Errno::ISDIR });
         }
-        Some(old) if moves_directory && has_entries(call, old) => return Err(Errno::NOTEMPTY),
         _ => {}
+    }
+    // A directory that gets a new parent has its `..` rewritten.
+    for end in [Some(moved), to.existing.as_ref().filter(|_| exchange)].into_iter().flatten() {
+        if end.facts.is_dir() && from.path.parent() != to.path.parent() {
+            end.check(call, Access::WRITE_OK)?;
+        }
+    }
+    if moves_directory
+        && !exchange
+        && to.existing.as_ref().is_some_and(|old| has_entries(call, old))
+    {
+        return Err(Errno::NOTEMPTY);
     }
     let is_directory =
         moves_directory || to.existing.as_ref().is_some_and(|old| old.facts.is_dir());

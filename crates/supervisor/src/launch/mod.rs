@@ -142,10 +142,10 @@ impl Launch {
         let command = command::Command::new(&self, filter, walls, inheritance)
             .doing("pass on the command")?;
         let mut supervisors_own = Some((channel, terminal));
-        let has_terminal = supervisors_own.as_ref().is_some_and(|(_, terminal)| terminal.is_some());
+
         let monitor = reins_sys::process::fork(|| {
-            drop(supervisors_own.take());
-            monitor::run(command, &monitors_end, inner.as_ref(), has_terminal, &self.lifeline)
+            let terminal = supervisors_own.take().and_then(|(_, terminal)| terminal);
+            monitor::run(command, &monitors_end, inner.as_ref(), terminal, &self.lifeline)
         });
         let monitor = monitor.doing("start the monitor")?.as_raw_nonzero().get();
         drop((monitors_end, inner));

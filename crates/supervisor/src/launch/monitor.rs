@@ -23,20 +23,21 @@ pub fn run(
     command: Command,
     channel: &OwnedFd,
     pty: Option<&OwnedFd>,
-    has_terminal: bool,
+    terminal: Option<Terminal>,
     mut lifeline: &File,
 ) -> i32 {
     let fail = |step, errno| {
         Report::Failed(step, errno).send(channel);
         FAILED
     };
+    let rescue = terminal.map(Terminal::into_rescue);
     let children = Mask::of(&[libc::SIGCHLD]);
     children.block();
     if let Some(Err(errno)) = pty.map(lead_terminal) {
         return fail(Step::Terminal, errno);
     }
     let start = || {
-        if pty.is_some() || !has_terminal {
+        if pty.is_some() || rescue.is_none() {
             let _ = setpgid(None, None);
             pty.inspect(|pty| _ = rustix::termios::tcsetpgrp(pty, getpid()));
         }
@@ -52,6 +53,7 @@ pub fn run(
     // Whoever kills the supervisor's whole group must not take the monitor with it.
     let _ = setpgid(None, None);
     let status = watch(command, &inbox, channel);
+    rescue.filter(|_| status.is_none()).into_iter().for_each(|rescue| rescue());
     end_descendants();
     let _ = lifeline.write_all(b"\n");
     status.inspect(|&status| Report::Ended { status }.send(channel));

@@ -12,6 +12,7 @@ use std::sync::atomic::Ordering;
 pub use pinned::{DeepFiles, Name, Pinned, descriptor_path, path_of};
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 use rustix::io::{Errno, Result};
+use walk::Last;
 pub use walk::{End, is_protected_by_sticky_bit};
 
 use crate::Call;
@@ -123,16 +124,17 @@ impl<'a> Lookup<'a> {
         }
     }
 
-    fn end(&self, text: &[u8], follow: bool) -> Result<End> {
-        self.call.as_caller(|| walk::walk(self, text, follow))
+    fn end(&self, text: &[u8], last: Last) -> Result<End> {
+        self.call.as_caller(|| walk::walk(self, text, last))
     }
 
     /// The file that the path names.
     pub fn file(&self, follow: bool) -> Result<Pinned> {
-        let flags = if follow { OFlags::empty() } else { OFlags::NOFOLLOW };
+        let (flags, last) =
+            if follow { (OFlags::empty(), Last::Follow) } else { (OFlags::NOFOLLOW, Last::Keep) };
         match self.call.as_caller(|| self.pin_quickly(&self.text, flags).transpose())? {
             Some((file, path)) => Pinned::new(file, path),
-            None => self.end(&self.text, follow)?.found(),
+            None => self.end(&self.text, last)?.found(),
         }
     }
 
@@ -151,7 +153,7 @@ impl<'a> Lookup<'a> {
 
     /// The file that the path names or, after any dangling symlink, the name that it would have.
     pub fn file_or_name(&self) -> Result<End> {
-        self.end(&self.text, true)
+        self.end(&self.text, Last::Create)
     }
 
     /// The last name in the path, not followed, and the directory that it is in.
@@ -168,9 +170,10 @@ impl<'a> Lookup<'a> {
         self.call.as_caller(|| {
             let (directory, path) = match self.pin_quickly(folder, OFlags::DIRECTORY).transpose()? {
                 Some(pinned) => pinned,
-                None => {
-                    self.end(folder, true)?.found().map(|found| (found.file.into(), found.path))?
-                }
+                None => self
+                    .end(folder, Last::Follow)?
+                    .found()
+                    .map(|found| (found.file.into(), found.path))?,
             };
             Name::new(directory, &path, Path::new(OsStr::from_bytes(last)), used < self.text.len())
         })

@@ -30,7 +30,7 @@ pub struct Pinned {
 }
 
 /// A path that leads to one of the supervisor's own descriptors.
-pub fn descriptor_path(file: impl AsFd) -> String {
+pub fn descriptor_path(file: &impl AsFd) -> String {
     format!("/proc/self/fd/{}", file.as_fd().as_raw_fd())
 }
 

@@ -32,6 +32,15 @@ impl End {
     }
 }
 
+/// What to do at the last name.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Last {
+    Keep,
+    Follow,
+    /// Follow it, in order to make a file there.
+    Create,
+}
+
 enum Link {
     Text(Vec<u8>),
     /// One of `/proc`'s links, which lead to an object and not to a path.
@@ -47,7 +56,7 @@ struct Walk<'a> {
     wants_directory: bool,
 }
 
-pub fn walk(lookup: &Lookup<'_>, text: &[u8], follow: bool) -> Result<End> {
+pub fn walk(lookup: &Lookup<'_>, text: &[u8], last: Last) -> Result<End> {
     let (call, limits) = (lookup.call, lookup.limits);
     if text.is_empty() {
         return Err(Errno::NOENT);
@@ -62,7 +71,7 @@ pub fn walk(lookup: &Lookup<'_>, text: &[u8], follow: bool) -> Result<End> {
     let at = if text[0] == b'/' { duplicate(&root)? } else { lookup.base()? };
     let mut walk = Walk { lookup, root, at, ahead: Vec::new(), wants_directory: false };
     walk.enter(text)?;
-    walk.finish(follow)
+    walk.finish(last)
 }
 
 fn duplicate(file: &OwnedFd) -> Result<OwnedFd> {
@@ -101,7 +110,7 @@ impl Walk<'_> {
         Ok(())
     }
 
-    fn finish(mut self, follow: bool) -> Result<End> {
+    fn finish(mut self, treatment: Last) -> Result<End> {
         let (run, mut links) = (self.lookup.call.run, 0);
         while let Some(name) = self.ahead.pop() {
             if name == b".." && is_same(&fstat(&self.at)?, &fstat(&self.root)?) {
@@ -109,6 +118,9 @@ impl Walk<'_> {
                 continue;
             }
             let (last, is_last) = (Path::new(OsStr::from_bytes(&name)), self.ahead.is_empty());
+            if is_last && self.wants_directory && treatment == Last::Create {
+                return Err(Errno::ISDIR);
+            }
             let next = match openat(&self.at, last, PIN | OFlags::NOFOLLOW, Mode::empty()) {
                 Err(Errno::NOENT) if is_last => {
                     let folder = path_of(run, &self.at)?;
@@ -128,7 +140,9 @@ impl Walk<'_> {
                 return Err(Errno::XDEV);
             }
             match FileType::from_raw_mode(stat.st_mode) {
-                FileType::Symlink if follow || !is_last || self.wants_directory => {
+                FileType::Symlink
+                    if treatment != Last::Keep || !is_last || self.wants_directory =>
+                {
                     links += 1;
                     match self
                         .read_link(&next, &stat, last)

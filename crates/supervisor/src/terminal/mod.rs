@@ -48,6 +48,8 @@ pub struct Terminal {
     inner: Option<OwnedFd>,
     /// The user's modes, while the terminal is raw.
     saved: Option<Termios>,
+    /// Its modes when the run began.
+    found: Option<Termios>,
 }
 
 impl Terminal {
@@ -59,7 +61,13 @@ impl Terminal {
     pub fn find() -> Result<Option<Self>> {
         let flags = OFlags::RDWR | OFlags::CLOEXEC | OFlags::NONBLOCK;
         let Ok(user) = rustix::fs::open("/dev/tty", flags, Mode::empty()) else { return Ok(None) };
-        let mut terminal = Self { user, outer: None, inner: None, saved: None };
+        let mut terminal = Self {
+            found: termios::tcgetattr(&user).ok(),
+            user,
+            outer: None,
+            inner: None,
+            saved: None,
+        };
         if Self::is_own(rustix::stdio::stdout()) {
             let outer = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC)?;
             unlockpt(&outer)?;
@@ -77,6 +85,19 @@ impl Terminal {
             terminal.copy_size();
         }
         Ok(Some(terminal))
+    }
+
+    /// Returns what the monitor does should the supervisor die with the terminal raw.
+    pub fn into_rescue(mut self) -> impl FnOnce() {
+        self.outer = None;
+        let modes = self.found.clone();
+        move || {
+            // A shell that has the terminal back sets modes of its own, which keep output processing.
+            let is_raw = termios::tcgetattr(&self.user)
+                .is_ok_and(|now| !now.output_modes.contains(termios::OutputModes::OPOST));
+            self.saved = modes.filter(|_| is_raw);
+            self.set_raw(false);
+        }
     }
 
     /// The run's end of the pty.
