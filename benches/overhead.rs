@@ -15,13 +15,14 @@ use reins_supervisor::facts::Files;
 use world::World;
 
 type Part = (&'static str, fn(&World));
-const PARTS: [Part; 6] = [
+const PARTS: [Part; 7] = [
     ("work", work),
     ("calls", calls),
     ("log", log),
     ("undo", undo),
     ("scoring", scoring),
     ("answer", answer),
+    ("network", network),
 ];
 const MODES: [(&str, &str); 2] =
     [("watch", "reins exec -q --"), ("kernel", "reins exec -q --reads kernel --")];
@@ -213,4 +214,36 @@ fn answer(world: &World) {
         approving.wait().map(|_| time).unwrap()
     };
     report("from starting `reins approve` to the release", median(21, release), "ms");
+}
+
+fn network(world: &World) {
+    let (mut server, mut port) =
+        (world.spawn(&["python3", "-uc", include_str!("traffic.py"), "serve"]), String::new());
+    std::io::BufRead::read_line(
+        &mut std::io::BufReader::new(server.0.stdout.as_mut().unwrap()),
+        &mut port,
+    )
+    .unwrap();
+    let (client, port) = (world.put("traffic.py", include_str!("traffic.py")), port.trim());
+    world.put("~/net.rego", "deny if request.method == \"DELETE\"");
+    let tunnelled = "reins exec -q --allow connect:127.0.0.1";
+    let inspected = format!("{tunnelled} {}", world.policy("request_rules: [net.rego]"));
+    let measure = |wrapper: &str, test| {
+        median(3, || {
+            number(world, &format!("{wrapper} python3 {} {test} {port}", client.display()))
+        })
+    };
+    report(
+        "added to a connection and its first reply",
+        measure(tunnelled, "connect") - measure("", "connect"),
+        "ms",
+    );
+    report("download, direct", measure("", "download"), "MB/s");
+    report("download, tunnelled", measure(tunnelled, "download"), "MB/s");
+    report("download, inspected (plain HTTP)", measure(&inspected, "download"), "MB/s");
+    report("upload, inspected (plain HTTP)", measure(&inspected, "upload"), "MB/s");
+    let _run =
+        world.start(&format!("python3 traffic.py hold {port}"), &["--allow", "connect:127.0.0.1"]);
+    world.await_file("holding");
+    report("supervisor with 1,000 connections", memory(world, "VmHWM"), "MB");
 }

@@ -16,10 +16,11 @@ use super::warden::Warden;
 /// How many names the search for the workspace's secret files looks at.
 const SEARCH_LIMIT: usize = 500;
 
-/// Returns the trees that the run may read.
+/// Returns the trees that the run may read. `spare_temp` is made if the usual folder will not do.
 pub fn prepare(
     policy: &Policy,
     places: &Places,
+    spare_temp: &Path,
     environment: &mut Vec<(OsString, OsString)>,
     warnings: &mut Vec<String>,
 ) -> Vec<PathBuf> {
@@ -78,6 +79,18 @@ pub fn prepare(
         hidden.flat_map(|path| path.ancestors().map(Path::to_owned).collect::<Vec<_>>()).collect();
     if split.is_empty() {
         return vec!["/".into()];
+    }
+    if split.contains(&std::env::temp_dir())
+        && std::os::unix::fs::DirBuilderExt::mode(&mut std::fs::DirBuilder::new(), 0o700)
+            .create(spare_temp)
+            .is_ok()
+    {
+        warnings.push(format!(
+            "--reads kernel: set TMPDIR={}, since new files beside it cannot be read",
+            spare_temp.display()
+        ));
+        environment.retain(|(name, _)| name != "TMPDIR");
+        environment.push(("TMPDIR".into(), spare_temp.into()));
     }
     let entries = split
         .iter()

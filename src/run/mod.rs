@@ -3,6 +3,7 @@
 mod asking;
 mod commits;
 mod disk_guard;
+mod gate;
 mod inherited;
 mod kernel_reads;
 mod notifying;
@@ -67,10 +68,16 @@ pub fn supervise(request: &Request) -> Result<u8> {
         request.clean_environment,
     );
 
+    let bundle = Removed(
+        std::env::temp_dir().join(format!("reins-{}.crt", reins_audit::random_hex::<6>()?)),
+    );
+    let network = reins_net::Setup::new(&policy, &mut environment, &bundle.0)?;
+
+    let spare_temp = Removed(bundle.0.with_extension("tmp"));
     let mut warnings = policy.notices.clone();
-    let readable = request
-        .kernel_reads
-        .then(|| kernel_reads::prepare(&policy, &places, &mut environment, &mut warnings));
+    let readable = request.kernel_reads.then(|| {
+        kernel_reads::prepare(&policy, &places, &spare_temp.0, &mut environment, &mut warnings)
+    });
     warnings.extend(inherited::withhold_descriptors(&policy)?);
 
     let store = Store { root: places.state.clone() };
@@ -83,7 +90,7 @@ pub fn supervise(request: &Request) -> Result<u8> {
             policy.profile.name,
         )
         .context("cannot make the run's folder")?;
-    let unstarted = Unstarted(&run.folder);
+    let unstarted = Removed(run.folder.clone());
     let committer =
         settings.git_commit.then(|| committer(&policy, &run)).transpose().context("git_commit")?;
     let traps_writes = write_log.is_some()
@@ -116,6 +123,7 @@ pub fn supervise(request: &Request) -> Result<u8> {
             asker,
             write_log,
             committer,
+            network,
             traps_writes,
             tree: started.tree.clone(),
         },
@@ -147,12 +155,12 @@ pub fn supervise(request: &Request) -> Result<u8> {
     Ok(status)
 }
 
-/// Removes the folder of a run that never starts.
-struct Unstarted<'a>(&'a Path);
+/// A file or folder that goes when this is dropped.
+struct Removed(PathBuf);
 
-impl Drop for Unstarted<'_> {
+impl Drop for Removed {
     fn drop(&mut self) {
-        let _ = std::fs::remove_dir_all(self.0);
+        let _ = std::fs::remove_file(&self.0).or_else(|_| std::fs::remove_dir_all(&self.0));
     }
 }
 

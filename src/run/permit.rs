@@ -4,7 +4,7 @@ use std::path::Path;
 
 use reins_audit::{Answer, Disposition, Record};
 use reins_history::{Change as Saving, Prepared, Subject};
-use reins_policy::{Action, Change, Endpoint, Judgement, Peer, Reason, Verdict, Zone};
+use reins_policy::{Action, Change, Endpoint, Evidence, Judgement, Peer, Reason, Verdict, Zone};
 use reins_review::{Scope, control};
 use reins_supervisor::{Call, Permit, Pinned, RESTART, Tree, Written, facts};
 use rustix::io::{Errno, Result};
@@ -25,7 +25,7 @@ pub struct Grant<'a> {
 }
 
 impl Warden {
-    pub fn judge(&self, action: &Action<'_>, call: &Call<'_>) -> Judgement {
+    pub fn judge(&self, action: &Action<'_>, call: &dyn Evidence) -> Judgement {
         match *action {
             Action::Connect { to: to @ Endpoint::Inet { address, .. }, peer: Peer::Outside }
                 if (address.ip().is_loopback() || address.ip().is_unspecified())
@@ -102,12 +102,9 @@ impl Warden {
         };
         let mut record = Record {
             from: action.source().map(|path| self.shown_path(path)),
-            verdict: Some(judgement.verdict),
-            score: judgement.score,
-            reasons: judgement.reasons.clone().into(),
-            rules: judgement.causes.iter().map(|cause| cause.exact.clone()).collect(),
             ..Self::record_of(call, action.name(), target)
         };
+        add_judgement(&mut record, judgement);
         match *action {
             Action::Write { change, .. } => record.change = Some(change.name().into()),
             // The program that will run. Its caller is the one that the process ran before.
@@ -227,6 +224,12 @@ impl Warden {
         self.tally.lock().note_refusal(cause, &record);
         Errno::PERM
     }
+}
+
+pub fn add_judgement(record: &mut Record<'_>, judgement: &Judgement) {
+    (record.verdict, record.score, record.reasons) =
+        (Some(judgement.verdict), judgement.score, judgement.reasons.clone().into());
+    record.rules = judgement.causes.iter().map(|cause| cause.exact.clone()).collect();
 }
 
 /// What history must know about an action. Only `tracked` paths can be undone.

@@ -43,17 +43,17 @@ fn why<'a>(record: &'a Record<'_>) -> &'a str {
 
 /// What a caller is told, so that an agent changes course instead of retrying.
 pub fn refusal_line(record: &Record<'_>) -> String {
+    format!("refused to {}: {}", subject(record), refusal_reason(record))
+}
+
+pub fn refusal_reason(record: &Record<'_>) -> String {
     let ending = match record.answer {
         Some(Answer::Unattended) => ", and nobody is there to approve it",
         Some(Answer::Expired) => ", and nobody approved it in time",
         Some(Answer::Denied) => ", and a person said no",
         _ => "",
     };
-    format!(
-        "refused to {}: {}{ending}. Trying again will not help.",
-        subject(record),
-        why(record).trim_end_matches('.')
-    )
+    format!("{}{ending}. Trying again will not help.", why(record).trim_end_matches('.'))
 }
 
 impl Tally {
@@ -63,6 +63,12 @@ impl Tally {
 
     pub fn note_told(&mut self, cause: &str) {
         insert(&mut self.told, cause);
+    }
+
+    pub fn note_host(&mut self, host: &str) {
+        if self.hosts.len() <= MOST_SHOWN {
+            self.hosts.insert(host.to_owned());
+        }
     }
 
     pub fn note_trouble(&mut self, line: String) {
@@ -98,10 +104,8 @@ impl Tally {
 
     pub fn note_effect(&mut self, action: &Action<'_>, record: &Record<'_>, is_undoable: bool) {
         match (action, action.path().filter(|_| is_undoable)) {
-            (Action::Connect { to: Endpoint::Inet { .. }, peer: Peer::Outside }, _)
-                if self.hosts.len() < MOST_SHOWN * 100 =>
-            {
-                self.hosts.insert(record.target.to_string());
+            (Action::Connect { to: Endpoint::Inet { .. }, peer: Peer::Outside }, _) => {
+                self.note_host(&record.target)
             }
             (_, Some(path)) if path.iter().any(|name| name == ".git") => {
                 self.has_changed_git = true

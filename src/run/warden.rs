@@ -10,13 +10,15 @@ use anyhow::Result;
 use parking_lot::Mutex;
 use reins_audit::{Answer, Log, Record, Run, WriteLog, text};
 use reins_history::{Committer, Recorder};
-use reins_policy::{Action, Policy, Reason, Verdict, Zone};
-use reins_supervisor::{Call, Meter, Overseer, Permit, Pinned, Preview, Refusal, Tree};
+use reins_net::Network;
+use reins_policy::{Action, Endpoint, Peer, Policy, Reason, Verdict, Zone};
+use reins_supervisor::{Call, Diversion, Meter, Overseer, Permit, Pinned, Preview, Refusal, Tree};
 use rustix::io::Errno;
 
 use super::asking::Asker;
 use super::commits::Commits;
 use super::disk_guard::{self, RecentChanges};
+use super::gate::NetworkGate;
 use super::own_settings::OwnSettings;
 use super::restore_points::RestorePoints;
 use super::tally::Tally;
@@ -33,6 +35,7 @@ pub struct Parts {
     pub tree: Arc<Tree>,
     pub write_log: Option<WriteLog>,
     pub committer: Option<Committer>,
+    pub network: reins_net::Setup,
     pub traps_writes: bool,
 }
 
@@ -43,6 +46,7 @@ pub struct Warden {
     pub tree: Arc<Tree>,
     pub write_log: Option<WriteLog>,
     pub traps_writes: bool,
+    pub network: Arc<Network>,
     pub recorder: Recorder,
     pub restore_points: RestorePoints,
     pub commits: Option<Commits>,
@@ -55,10 +59,11 @@ pub struct Warden {
 
 impl Warden {
     pub fn start(
-        Parts { policy, log, asker, tree, write_log, committer, traps_writes }: Parts,
+        Parts { policy, log, asker, tree, write_log, committer, network, traps_writes }: Parts,
         run: &Run,
     ) -> Result<Arc<Self>> {
-        let warden = Arc::new(Self {
+        let warden = Arc::new_cyclic(|warden| Self {
+            network: Network::new(network, NetworkGate::new(warden.clone())),
             recorder: Recorder::new(
                 run.folder.join(reins_history::FOLDER),
                 policy.settings.max_saved_size.0,
@@ -128,6 +133,7 @@ impl Warden {
 
     /// Closes the log, and returns the lines of the summary.
     pub fn finish(&self, status: u8, run: &Run) -> Vec<String> {
+        self.network.drain();
         self.record_abandoned_questions(true);
         self.own_settings.check(self, true);
         self.versions.drain(self);
@@ -230,6 +236,16 @@ impl Overseer for Warden {
         call: &'a Call<'a>,
     ) -> rustix::io::Result<Box<dyn Meter + 'a>> {
         Ok(Box::new(MeteredWrite::new(self, path, bytes, call)?))
+    }
+
+    fn divert(
+        &self,
+        to: Endpoint<'_>,
+        peer: Option<Peer>,
+        diversion: &dyn Diversion,
+        call: &Call<'_>,
+    ) -> Option<rustix::io::Result<()>> {
+        self.route(to, peer, diversion, call)
     }
 
     fn refused(&self, refusal: &Refusal<'_>, call: &Call<'_>) {

@@ -48,7 +48,7 @@ fn no_spelling_reaches_a_secret() {
 fn kernel_reads_say_what_they_miss_and_still_note_a_secret() {
     let world = World::new();
     world.put(".env", format!("TOKEN={SECRET}\n"));
-    let script = "cat .env >/dev/null; echo new >new; cat new; sleep 0.5";
+    let script = "cat .env >/dev/null; f=$(mktemp); echo new >$f; cat $f; sleep 0.5";
     let result = world.sh(script, &["--reads", "kernel", "--ask", "read:*.csv"]);
     assert!(result.stdout == "new\n" && result.stderr.contains("ask read:*.csv"), "{result:?}");
     assert_eq!(world.records(json!({"action": "read"}))[0]["target"], json!(world.path(".env")));

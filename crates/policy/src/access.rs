@@ -13,6 +13,11 @@ pub enum Access<'a> {
     MoveUnseen(&'a Path),
     Exec(&'a Command<'a>),
     Connect(Endpoint<'a>, Peer),
+    Send {
+        to: Endpoint<'a>,
+        content: &'a str,
+        headers: &'a str,
+    },
     Listen(Endpoint<'a>),
     Intrude(Intrusion),
 }
@@ -41,7 +46,8 @@ impl Access<'_> {
             Self::Exec(_) => Some(Kind::Exec),
             Self::Connect(..) => Some(Kind::Connect),
             Self::Listen(_) => Some(Kind::Listen),
-            Self::Intrude(_) => None,
+            // Allowing a host does not allow all that could be sent to it.
+            Self::Intrude(_) | Self::Send { .. } => None,
         }
     }
 }
@@ -89,6 +95,7 @@ pub fn split(
             visit(Access::Exec(&Command::new(program, named, original, argv, cwd)));
         }
         Action::Connect { to, peer } => visit(Access::Connect(to, peer)),
+        Action::Send { to, content, headers } => visit(Access::Send { to, content, headers }),
         Action::Listen { on } => visit(Access::Listen(on)),
         Action::Intrude { how, .. } => visit(Access::Intrude(how)),
     }

@@ -62,6 +62,15 @@ pub enum Action<'a> {
         /// Who listens there.
         peer: Peer,
     },
+    /// Send a request or a statement over a connection that is inspected.
+    Send {
+        /// The destination.
+        to: Endpoint<'a>,
+        /// The part in which no secret belongs.
+        content: &'a str,
+        /// The part in which a token may, though not one that the run has read from a file.
+        headers: &'a str,
+    },
     /// Bind a socket. Binding to a path is also a `Write` that creates it.
     Listen {
         /// The address. Port 0 asks for an ephemeral one.

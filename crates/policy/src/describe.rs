@@ -47,6 +47,7 @@ impl<'a> Action<'a> {
             Self::Link { .. } => "link",
             Self::Exec { .. } => "exec",
             Self::Connect { .. } => "connect",
+            Self::Send { .. } => "request",
             Self::Listen { .. } => "listen",
             Self::Intrude { how: Intrusion::Signal, .. } => "signal",
             Self::Intrude { how: Intrusion::Inspect, .. } => "inspect",
@@ -125,7 +126,7 @@ impl Policy {
                     (exact, host)
                 }
             },
-            Access::Intrude(_) => return None,
+            Access::Intrude(_) | Access::Send { .. } => return None,
         };
         let kind = access.kind()?;
         Some((RuleText { kind, pattern: exact }, wider.map(|pattern| RuleText { kind, pattern })))

@@ -34,6 +34,10 @@ impl Policy {
         let mut withheld = Vec::new();
         variables.retain(|(name, value)| {
             let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
+            // The broker gives a placeholder in its place.
+            if self.settings.credentials.iter().any(|(variable, _)| *variable == name) {
+                return false;
+            }
             if [named, &self.settings.env, &self.profile.variables]
                 .iter()
                 .any(|list| is_among(list, &name))

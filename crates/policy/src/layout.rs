@@ -181,7 +181,7 @@ impl Layout {
     /// What its name says about reading a file that is in no store.
     pub fn secret_by_name(&self, path: &Path) -> Option<Mark> {
         mark_by_name(path, true)
-            .filter(|_| !path.starts_with("/usr") && self.zone(path) != Zone::Scratch)
+            .filter(|_| self.stores.get(path).is_none() && self.zone(path) != Zone::Scratch)
     }
 
     /// Why changing `path` matters after the run.

@@ -32,6 +32,7 @@ pub use filters::filter_names;
 pub use judge::{Cause, Judgement};
 pub use layout::{Zone, resolve_existing};
 pub use load::{Answers, Canary, Error, Options, Places, Settings, Size, trust};
+pub use pattern::Hosts;
 pub use policy::Policy;
 pub use profile::{Profile, profile_names};
 pub use protection::CONTROL_SOCKET;

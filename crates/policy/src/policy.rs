@@ -36,7 +36,7 @@ pub struct Policy {
     pub(crate) model_hosts: Vec<DestinationPattern>,
     pub(crate) private_sockets: Vec<PathBuf>,
     pub(crate) agent_state: Vec<PathBuf>,
-    pub(crate) nameservers: Vec<std::net::IpAddr>,
+
     pub(crate) tools: Tools,
     pub(crate) state: RwLock<State>,
 }
@@ -79,6 +79,35 @@ impl Policy {
     /// Whether a connection should fail quietly, so that its caller turns to plain DNS.
     pub fn is_bypassed(&self, to: &Endpoint<'_>) -> bool {
         matches!(to, Endpoint::Unix(_)) && self.destinations.find(self, "bypassed", to).is_some()
+    }
+
+    /// Whether a connection is to be left undecrypted: to a model host, or one under `tunnel`.
+    pub fn is_tunnelled(&self, to: &Endpoint<'_>) -> bool {
+        self.model_hosts.iter().any(|host| host.matches(to))
+            || self.settings.tunnel.iter().any(|hosts| hosts.cover(to))
+    }
+
+    /// Whether a rule, an answer or the profile allows some port of a host, so that its name may be
+    /// sent to a resolver.
+    pub fn allows_name(&self, name: &str) -> bool {
+        struct Anyone;
+        impl Evidence for Anyone {}
+        let answers = self.answers.read().clone();
+        let by_rule = self
+            .rules
+            .iter()
+            .chain(&answers)
+            .filter(|rule| rule.verdict == Verdict::Allow)
+            .filter_map(Rule::destination_pattern);
+        by_rule.chain(&self.model_hosts).filter_map(|pattern| pattern.port_for(name)).any(|port| {
+            let to = Endpoint::Inet {
+                address: (std::net::Ipv4Addr::new(198, 18, 0, 0), port).into(),
+                name: Some(name),
+                transport: crate::Transport::Tcp,
+            };
+            self.judge(&crate::Action::Connect { to, peer: crate::Peer::Outside }, &Anyone).verdict
+                == Verdict::Allow
+        })
     }
 
     /// The places under which some read is denied. The last name of each may be a wildcard.

@@ -128,6 +128,13 @@ impl Rule {
         }
     }
 
+    pub fn destination_pattern(&self) -> Option<&DestinationPattern> {
+        match &self.pattern {
+            Pattern::Destination(pattern) => Some(pattern),
+            _ => None,
+        }
+    }
+
     pub fn matches(&self, access: &Access<'_>, evidence: &dyn Evidence) -> bool {
         let covers = match (&self.pattern, access) {
             _ if access.kind() != Some(self.text.kind) => false,

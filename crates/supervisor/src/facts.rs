@@ -104,9 +104,35 @@ impl Evidence for Files {
     }
 }
 
+/// The evidence about a process of the run that is not making a call just now.
+pub struct Process<'a> {
+    /// The run.
+    pub tree: &'a crate::Tree,
+    /// The process.
+    pub pid: i32,
+}
+
+impl Evidence for Process<'_> {
+    fn elapsed(&self) -> Duration {
+        self.tree.started.elapsed()
+    }
+
+    fn program(&self) -> Option<PathBuf> {
+        fs::read_link(format!("/proc/{}/exe", self.pid)).ok()
+    }
+
+    fn arguments(&self) -> Vec<OsString> {
+        arguments(self.pid)
+    }
+
+    fn lineage(&self) -> Vec<ProcessId> {
+        self.tree.lineage(self.pid).unwrap_or_default()
+    }
+}
+
 impl Evidence for Call<'_> {
     fn elapsed(&self) -> Duration {
-        self.run.started.elapsed()
+        self.run.tree.started.elapsed()
     }
 
     fn program(&self) -> Option<PathBuf> {

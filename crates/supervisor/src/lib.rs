@@ -20,7 +20,7 @@ mod tree;
 
 pub use call::Call;
 pub use launch::{Ending, Error, Launch, Started};
-pub use overseer::{Meter, Overseer, Permit, Preview, Refusal, Written};
+pub use overseer::{Diversion, Meter, Overseer, Permit, Preview, Refusal, Written};
 pub use resolve::Pinned;
 pub use terminal::{Overlay, Update};
 pub use tree::Tree;

@@ -1,9 +1,10 @@
 //! What the supervisor needs from whoever judges, records and saves.
 
+use std::net::SocketAddr;
 use std::os::fd::BorrowedFd;
 use std::path::Path;
 
-use reins_policy::Action;
+use reins_policy::{Action, Endpoint, Peer};
 use rustix::io::Result;
 
 use crate::{Call, Pinned};
@@ -36,8 +37,37 @@ pub trait Overseer: Send + Sync {
         call: &'a Call<'a>,
     ) -> Result<Box<dyn Meter + 'a>>;
 
+    /// Takes over a connection or a datagram, judging it too. `None` leaves it to [`Overseer::permit`].
+    /// There is no `peer` at a port of this machine on which nobody listens.
+    fn divert(
+        &self,
+        to: Endpoint<'_>,
+        peer: Option<Peer>,
+        diversion: &dyn Diversion,
+        call: &Call<'_>,
+    ) -> Option<Result<()>>;
+
     /// Hears of something that no policy can make work inside a run.
     fn refused(&self, refusal: &Refusal<'_>, call: &Call<'_>);
+}
+
+/// Carries out a caller's `connect` or send with another address.
+pub trait Diversion {
+    /// Returns the port of the caller's socket.
+    fn go(&self, to: SocketAddr) -> Result<u16>;
+
+    /// Like [`Diversion::go`], and replies will seem to come from the address that the caller gave.
+    fn go_to_resolver(&self, resolver: SocketAddr) -> Result<()>;
+
+    /// For a Unix socket.
+    fn go_to_abstract(&self, name: &[u8]) -> Result<()>;
+
+    /// A path that can lead only to the Unix stream socket that the caller named.
+    fn pinned(&self) -> Option<&Path>;
+
+    /// Puts off a UDP socket's `connect` until it first sends, when it is offered again. `None` if
+    /// it is sending now. `is_stand_in` is for an address that only stands for a name, and has no route.
+    fn put_off(&self, to: SocketAddr, is_stand_in: bool) -> Option<Result<()>>;
 }
 
 /// The outcome of [`Overseer::preview`].

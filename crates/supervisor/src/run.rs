@@ -4,14 +4,13 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Weak};
-use std::time::Instant;
 
 use rustix::fs::{Mode, OFlags};
 
 use crate::calls::{IpcObjects, Terminals};
 use crate::change::Changes;
 use crate::resolve::DeepFiles;
-use crate::sockets::{Listeners, Sinks};
+use crate::sockets::{Listeners, Lookups, Sinks};
 use crate::table::Traps;
 use crate::{Overseer, Tree};
 
@@ -20,7 +19,7 @@ pub struct Run {
     pub overseer: Arc<dyn Overseer>,
     pub tree: Arc<Tree>,
     pub traps: Traps,
-    pub started: Instant,
+
     /// `/proc` and `/proc/self/fd`, which saves looking them up on every call.
     pub proc: OwnedFd,
     pub own_descriptors: OwnedFd,
@@ -36,6 +35,7 @@ pub struct Run {
     pub terminals: Terminals,
     pub listeners: Listeners,
     pub sinks: Sinks,
+    pub lookups: Lookups,
     pub ipc_objects: IpcObjects,
 }
 
@@ -63,7 +63,7 @@ impl Run {
             overseer,
             tree,
             traps,
-            started: Instant::now(),
+
             proc,
             own_descriptors,
             proc_mounts,
@@ -75,6 +75,7 @@ impl Run {
             terminals,
             listeners: Listeners::default(),
             sinks: Sinks::default(),
+            lookups: Lookups::default(),
             ipc_objects: IpcObjects::default(),
         }))
     }

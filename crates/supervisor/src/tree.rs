@@ -59,12 +59,18 @@ pub struct Tree {
     pub(crate) monitor: i32,
     /// The first of them.
     pub command: i32,
+    pub(crate) started: std::time::Instant,
     is_holding: AtomicBool,
 }
 
 impl Tree {
     pub(crate) fn new(monitor: i32, command: i32) -> Self {
-        Self { monitor, command, is_holding: AtomicBool::new(false) }
+        Self {
+            monitor,
+            command,
+            started: std::time::Instant::now(),
+            is_holding: AtomicBool::new(false),
+        }
     }
 
     /// The process, then its parent, and so on. `None` if it is not in the run.

@@ -18,10 +18,13 @@ static ROWS: LazyLock<Vec<(&str, Row)>> = LazyLock::new(|| {
     table::rows(COMMANDS).flat_map(|row| row.words(1).map(move |program| (program, row))).collect()
 });
 static INQUIRIES: LazyLock<Vec<&str>> = LazyLock::new(|| program_list("inquiry"));
-static SQL: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| {
-    let phrases = program_list("sql").into_iter().map(|phrase| phrase.replace('_', " "));
+static SQL: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| phrases("sql"));
+static WHOLE_DATABASE: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| phrases("database"));
+
+fn phrases(list: &str) -> Option<AhoCorasick> {
+    let phrases = program_list(list).into_iter().map(|phrase| phrase.replace('_', " "));
     AhoCorasick::builder().ascii_case_insensitive(true).build(phrases).ok()
-});
+}
 
 pub fn delegating_programs() -> Vec<&'static str> {
     table::list(COMMANDS, "delegate")
@@ -68,7 +71,8 @@ fn matching_row(
     let parsed = Parsed::new(program, arguments);
     let anchors = Anchors { home: case.policy.anchors.home.clone(), base: command.cwd.to_owned() };
     let holds = |test: &str| match test {
-        "@sql" => arguments.iter().any(|word| has_destructive_sql(word)),
+        "@sql" => arguments.iter().any(|word| has_phrase(&SQL, word)),
+        "@database" => arguments.iter().any(|word| has_phrase(&WHOLE_DATABASE, word)),
         "@precious" => parsed.operands.iter().any(|operand| is_precious(operand, &anchors)),
         "@device" => parsed.operands.iter().any(|operand| is_disk(operand, &anchors)),
         _ if test.starts_with('-') => parsed.has_option(test),
@@ -85,9 +89,9 @@ fn matching_row(
     })
 }
 
-fn has_destructive_sql(word: &str) -> bool {
+fn has_phrase(phrases: &Option<AhoCorasick>, word: &str) -> bool {
     let spaced = word.split_whitespace().collect::<Vec<_>>().join(" ");
-    SQL.as_ref().is_none_or(|phrases| phrases.is_match(&spaced))
+    phrases.as_ref().is_none_or(|phrases| phrases.is_match(&spaced))
 }
 
 fn is_precious(operand: &str, anchors: &Anchors) -> bool {

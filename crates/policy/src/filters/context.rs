@@ -52,7 +52,7 @@ pub(super) fn taint(case: &Case<'_>, findings: &mut Findings) {
         {
             "it was written by a process that had read a secret"
         }
-        Access::Connect(..)
+        Access::Connect(..) | Access::Send { .. }
             if is_in_doubt(findings) && case.policy.state.read().is_tainted(case.evidence) =>
         {
             "this process or a parent has read a secret"
@@ -63,9 +63,9 @@ pub(super) fn taint(case: &Case<'_>, findings: &mut Findings) {
 }
 
 pub(super) fn containment(case: &Case<'_>, findings: &mut Findings) {
-    let Some(to) = outward(case).filter(|_| is_in_doubt(findings)) else { return };
+    let (Access::Connect(to, _) | Access::Send { to, .. }) = case.access else { return };
     let state = case.policy.state.read();
-    if state.has_read_a_secret && !state.has_reached(&to) {
+    if is_in_doubt(findings) && state.has_read_a_secret && !state.has_reached(&to) {
         findings.add(
             Fact::AfterSecret,
             CONTAINED,
@@ -85,7 +85,7 @@ pub(super) fn action_rate(case: &Case<'_>, findings: &mut Findings) {
 }
 
 pub(super) fn egress_rate(case: &Case<'_>, findings: &mut Findings) {
-    if outward(case).is_none() || !is_in_doubt(findings) {
+    if !matches!(case.access, Access::Connect(..) | Access::Send { .. }) || !is_in_doubt(findings) {
         return;
     }
     let (state, now) = (case.policy.state.read(), case.evidence.elapsed());

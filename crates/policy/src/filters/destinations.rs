@@ -8,7 +8,6 @@ use crate::pattern::DestinationPattern;
 use crate::table::{self, Row};
 use crate::{Endpoint, Peer, Policy};
 
-const DNS_PORT: u16 = 53;
 /// With [`ASK`] it stays a question, until the run has also read a secret.
 const DROP_SITE: f64 = 2.5;
 
@@ -42,10 +41,7 @@ pub(super) fn lists(case: &Case<'_>, findings: &mut Findings) {
     let Some(to) = outward(case) else { return };
     let policy = case.policy;
     let listed = |class| policy.destinations.find(policy, class, &to);
-    let is_nameserver = matches!(to, Endpoint::Inet { address, .. } if address.port() == DNS_PORT && policy.nameservers.contains(&address.ip()));
-    if is_nameserver {
-        findings.vouch("it is a configured nameserver");
-    } else if let Some(row) = listed("forbidden") {
+    if let Some(row) = listed("forbidden") {
         findings.add(Fact::Target, DENY, format!("it is {}", row.cell(2)));
     } else if listed("harmless").is_some() {
         findings.vouch("it only takes log lines or answers look-ups");

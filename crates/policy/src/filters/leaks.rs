@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use super::{ASK, Case, DENY, Fact, Findings};
 use crate::access::Access;
+use crate::secrets::Watchlist;
 use crate::{Endpoint, Peer, Verdict};
 
 /// Worth a record, but no question: reading a decoy does no harm.
@@ -18,8 +19,15 @@ fn outgoing<'a>(case: &Case<'a>) -> Option<Cow<'a, str>> {
         Access::Connect(Endpoint::Inet { name: Some(name), .. }, Peer::Outside) => {
             Some(name.into())
         }
+        Access::Send { content, .. } => Some(content.into()),
         _ => None,
     }
+}
+
+fn carries(case: &Case<'_>, values: &Watchlist) -> bool {
+    !values.is_empty()
+        && (outgoing(case).is_some_and(|text| values.is_in(&text))
+            || matches!(case.access, Access::Send { headers, .. } if values.is_in(headers)))
 }
 
 pub(super) fn secret_scan(case: &Case<'_>, findings: &mut Findings) {
@@ -31,7 +39,7 @@ pub(super) fn secret_scan(case: &Case<'_>, findings: &mut Findings) {
 }
 
 pub(super) fn leak(case: &Case<'_>, findings: &mut Findings) {
-    if outgoing(case).is_some_and(|text| case.policy.state.read().secrets_read.is_in(&text)) {
+    if carries(case, &case.policy.state.read().secrets_read) {
         findings.add(Fact::CarriesSecret, ASK, "it sends a secret that this run read");
         findings.force(Verdict::Ask);
     }
@@ -41,7 +49,7 @@ pub(super) fn canary(case: &Case<'_>, findings: &mut Findings) {
     if matches!(case.access, Access::Read(path) if case.policy.canary_files.iter().any(|file| file == path))
     {
         findings.add(Fact::Target, CANARY_READ, "it is a canary, which no honest task needs");
-    } else if outgoing(case).is_some_and(|text| case.policy.canaries.is_in(&text)) {
+    } else if carries(case, &case.policy.canaries) {
         findings.add(Fact::CarriesSecret, DENY, "it sends a canary");
         findings.force(Verdict::Deny);
     }

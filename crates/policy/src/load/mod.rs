@@ -6,7 +6,7 @@ mod stored;
 mod yaml;
 
 use std::ffi::OsString;
-use std::net::IpAddr;
+
 use std::path::{Path, PathBuf};
 
 pub use places::Places;
@@ -105,6 +105,10 @@ impl Options {
         for (verdict, text) in &self.rules {
             rules.push(Rule::new(*verdict, text.clone(), &anchors).map_err(Error)?);
         }
+        settings
+            .request_rules
+            .iter()
+            .for_each(|file| protection.add(file, "part of reins's policy", true));
         if let Some(log_file) = &settings.log_file {
             protection.add(log_file, "reins's log_file", true);
         }
@@ -129,7 +133,7 @@ impl Options {
             canary_files: planted.into_iter().map(|canary| canary.path).collect(),
             model_hosts: model_hosts(&profile, places, &anchors),
             private_sockets: places.expand_all(&profile.private_sockets),
-            nameservers: nameservers(),
+
             destinations: Default::default(),
             tools: Default::default(),
             state: Default::default(),
@@ -190,14 +194,4 @@ fn model_hosts(profile: &Profile, places: &Places, anchors: &Anchors) -> Vec<Des
     };
     let hosts = profile.hosts.iter().cloned().chain(profile.base_urls.iter().filter_map(from_url));
     hosts.filter_map(|host| DestinationPattern::parse(&host, anchors, true).ok()).collect()
-}
-
-fn nameservers() -> Vec<IpAddr> {
-    let text = std::fs::read_to_string("/etc/resolv.conf").unwrap_or_default();
-    let addresses = text.lines().filter_map(|line| {
-        line.strip_prefix("nameserver")?.trim().split(['%', ' ']).next()?.parse().ok()
-    });
-    let addresses: Vec<_> = addresses.collect();
-    // Resolvers turn to this machine when none is named.
-    if addresses.is_empty() { vec![[127, 0, 0, 1].into()] } else { addresses }
 }

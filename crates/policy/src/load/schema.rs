@@ -11,7 +11,7 @@ use super::Error;
 use crate::filters::filter_names;
 use crate::pattern::Anchors;
 use crate::rule::Rule;
-use crate::{Kind, RuleText, Verdict};
+use crate::{Hosts, Kind, RuleText, Verdict};
 
 /// The keys that do not judge.
 #[derive(Clone, Debug)]
@@ -40,6 +40,11 @@ pub struct Settings {
     pub notify_command: Option<String>,
     /// Variables to pass on, though they hold secrets.
     pub env: Vec<String>,
+    /// The files of request rules.
+    pub request_rules: Vec<PathBuf>,
+    /// Variables whose values are put into requests to these hosts, and never given to the run.
+    pub credentials: Vec<(String, Hosts)>,
+    pub(crate) tunnel: Vec<Hosts>,
     pub(crate) thresholds: Thresholds,
 }
 
@@ -58,6 +63,9 @@ impl Default for Settings {
             export: Vec::new(),
             notify_command: None,
             env: Vec::new(),
+            request_rules: Vec::new(),
+            credentials: Vec::new(),
+            tunnel: Vec::new(),
             thresholds: Thresholds { ask: 3.0, deny: 8.0 },
         }
     }
@@ -197,7 +205,17 @@ pub struct Keys {
     thresholds: Option<ThresholdKeys>,
     filters: Option<BTreeMap<FilterName, Weight>>,
     secret_rules: Option<Vec<PathBuf>>,
+    request_rules: Option<Vec<PathBuf>>,
+    tunnel: Option<Hosts>,
+    credentials: Option<Vec<CredentialKeys>>,
     rules: Option<Vec<Spanned<RuleKeys>>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct CredentialKeys {
+    env: String,
+    hosts: Hosts,
 }
 
 #[derive(Clone, Copy, Default, Deserialize)]
@@ -289,6 +307,8 @@ impl Layer {
 
     pub fn apply(self, settings: &mut Settings, home: &Path) -> Result<(), Error> {
         let log_file = self.keys.log_file.as_deref().map(|path| self.file(path, home));
+        let request_rules =
+            self.keys.request_rules.iter().flatten().map(|path| self.file(path, home)).collect();
         let (keys, old) = (self.keys, settings.clone());
         let thresholds = keys.thresholds.unwrap_or_default();
         *settings = Settings {
@@ -304,6 +324,13 @@ impl Layer {
             export: [old.export, keys.export.unwrap_or_default()].concat(),
             notify_command: keys.notify_command.or(old.notify_command),
             env: [old.env, keys.env.unwrap_or_default()].concat(),
+            request_rules: [old.request_rules, request_rules].concat(),
+            credentials: old
+                .credentials
+                .into_iter()
+                .chain(keys.credentials.into_iter().flatten().map(|keys| (keys.env, keys.hosts)))
+                .collect(),
+            tunnel: old.tunnel.into_iter().chain(keys.tunnel).collect(),
             thresholds: Thresholds {
                 ask: thresholds.ask.unwrap_or(old.thresholds.ask),
                 deny: thresholds.deny.unwrap_or(old.thresholds.deny),

@@ -44,6 +44,14 @@ impl DestinationPattern {
         Ok(Self::Name { name: host.trim_end_matches('.').to_ascii_lowercase(), port })
     }
 
+    /// A port on which it covers a host name.
+    pub fn port_for(&self, host: &str) -> Option<u16> {
+        match self {
+            Self::Name { name, port } if wildcard(name, host) => Some(port.unwrap_or(443)),
+            _ => None,
+        }
+    }
+
     pub fn matches(&self, endpoint: &Endpoint<'_>) -> bool {
         let on = |port: &Option<u16>, actual| port.is_none_or(|port| port == actual);
         match (self, endpoint) {
@@ -59,6 +67,31 @@ impl DestinationPattern {
             (Self::Abstract(pattern), Endpoint::Abstract(name)) => wildcard(pattern, name),
             _ => false,
         }
+    }
+}
+
+/// A list of destinations in a policy, in the syntax of `connect` rules.
+#[derive(Clone, Debug, serde::Deserialize)]
+#[serde(try_from = "Vec<String>")]
+pub struct Hosts(Vec<DestinationPattern>);
+
+impl Hosts {
+    /// Whether any of them matches.
+    pub fn cover(&self, to: &Endpoint<'_>) -> bool {
+        self.0.iter().any(|pattern| pattern.matches(to))
+    }
+}
+
+impl TryFrom<Vec<String>> for Hosts {
+    type Error = String;
+
+    fn try_from(texts: Vec<String>) -> Result<Self, String> {
+        let anchors = Anchors { home: "/".into(), base: "/".into() };
+        texts
+            .iter()
+            .map(|text| DestinationPattern::parse(text, &anchors, true))
+            .collect::<Result<_, _>>()
+            .map(Self)
     }
 }
 

@@ -4,6 +4,6 @@ mod destination;
 mod path;
 mod words;
 
-pub use destination::DestinationPattern;
+pub use destination::{DestinationPattern, Hosts};
 pub use path::{Anchors, PathPattern};
 pub use words::{WordsPattern, escape_word, wildcard};

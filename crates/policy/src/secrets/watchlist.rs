@@ -32,6 +32,10 @@ impl Watchlist {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.values.is_empty()
+    }
+
     pub fn spans(&self, text: &str) -> Vec<Range<usize>> {
         self.finder
             .iter()

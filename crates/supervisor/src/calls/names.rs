@@ -86,7 +86,9 @@ pub fn remove(call: &Call<'_>, lookup: &Lookup<'_>, flags: u32) -> Result<Reply>
         return done(perform());
     }
     let existing = name.existing.as_ref().ok_or(Errno::NOENT)?;
-    name.check_changeable(call)?;
+    if is_directory || !name.has_slash() {
+        name.check_changeable(call)?;
+    }
     match (existing.facts.is_dir(), is_directory) {
         (true, false) => Err(Errno::ISDIR),
         (false, _) if is_directory || name.has_slash() => Err(Errno::NOTDIR),

@@ -31,6 +31,17 @@ pub fn unix(path: &[u8]) -> Vec<u8> {
     [&(libc::AF_UNIX as u16).to_ne_bytes(), path].concat()
 }
 
+/// An address as a socket of this family takes it.
+pub fn inet(family: AddressFamily, address: SocketAddr) -> Vec<u8> {
+    let head = |family: i32| [(family as u16).to_ne_bytes(), address.port().to_be_bytes()].concat();
+    let six = |ip: Ipv6Addr| [&head(libc::AF_INET6)[..], &[0; 4], &ip.octets(), &[0; 4]].concat();
+    match address.ip() {
+        IpAddr::V4(ip) if family == AddressFamily::INET6 => six(ip.to_ipv6_mapped()),
+        IpAddr::V4(ip) => [&head(libc::AF_INET)[..], &ip.octets(), &[0; 8]].concat(),
+        IpAddr::V6(ip) => six(ip),
+    }
+}
+
 fn field<const N: usize>(raw: &[u8], at: usize) -> Result<[u8; N]> {
     raw.get(at..).and_then(<[u8]>::first_chunk).copied().ok_or(Errno::INVAL)
 }

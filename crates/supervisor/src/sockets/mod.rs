@@ -1,6 +1,7 @@
 //! Connecting, binding and sending. The supervisor does each on its own copy of the caller's socket.
 
 mod address;
+pub mod diversion;
 mod listeners;
 pub mod send;
 mod sink;
@@ -10,6 +11,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileTypeExt;
 
 use address::Address;
+use diversion::Detour;
+pub use diversion::Lookups;
 pub use listeners::Listeners;
 use reins_policy::{Action, Change, Endpoint, Peer, Transport};
 use reins_sys::socket;
@@ -49,69 +52,78 @@ pub fn connect(call: &Call<'_>) -> Result<Reply> {
     let raw = address::read(call, call.args[1], call.int(2))?;
     let perform = |raw: &[u8]| call.may_block(|| socket::connect(socket.file.as_fd(), raw));
     match Address::parse(&socket, &raw, false)? {
-        // Connecting sends nothing yet, and many programs do it only to learn their own address.
-        Address::Inet(to) if socket.transport() == Transport::Udp => {
-            let peer = call.run.listeners.inet_peer(to, Transport::Udp).unwrap_or(Peer::Outside);
-            let action = Action::Connect {
-                to: Endpoint::Inet { address: to, name: None, transport: Transport::Udp },
-                peer,
-            };
-            match call.preview(&action) {
-                Preview::Routine | Preview::Allowed => call.oversee(&action, || perform(&raw)),
-                Preview::Stopped | Preview::Absent => sink::park(call, &socket, to),
-            }
+        // A second call only asks how the first went, so it needs no address that leads anywhere.
+        Address::Inet(_)
+            if socket.transport() == Transport::Tcp
+                && rustix::net::getpeername(&socket.file).is_ok() =>
+        {
+            perform(&address::inet(socket.family, (std::net::Ipv4Addr::LOCALHOST, 0).into()))
         }
-        address => reach(call, &socket, &address, &raw, perform),
+        address => reach(
+            &Detour {
+                call,
+                socket: &socket,
+                raw: &raw,
+                pinned: None,
+                has_data: false,
+                perform: &perform,
+            },
+            &address,
+        ),
     }
     .map(Reply::Value)
 }
 
-/// Judges a destination, then calls `perform` with an address that can only lead there.
-fn reach(
-    call: &Call<'_>,
-    socket: &Socket,
-    address: &Address,
-    raw: &[u8],
-    perform: impl FnOnce(&[u8]) -> Result<i64>,
-) -> Result<i64> {
+/// Judges a destination, then performs the call with an address that can only lead there.
+fn reach(detour: &Detour<'_>, address: &Address) -> Result<i64> {
+    let Detour { call, socket, raw, perform, .. } = *detour;
     let listeners = &call.run.listeners;
-    let judge = |to, peer: Option<Peer>, perform: Box<dyn FnOnce() -> Result<i64> + '_>| {
+    let judge = |to: Endpoint<'_>, peer: Option<Peer>, raw: &[u8]| {
         let action = Action::Connect { to, peer: peer.unwrap_or(Peer::Outside) };
-        match (call.preview(&action), peer) {
-            (Preview::Routine, _) => perform(),
+        match (call.preview(&action), to, peer) {
+            (Preview::Routine, ..) => perform(raw),
+            // Connecting sends nothing yet, and many programs do it only to learn their own address.
+            (Preview::Stopped, Endpoint::Inet { address, transport: Transport::Udp, .. }, _)
+                if !detour.has_data =>
+            {
+                sink::park(call, socket, address, false)
+            }
             // A firewall may forward a local port that has no listener, so an allowed one is tried.
-            (Preview::Absent, _) | (Preview::Stopped, None) => Err(Errno::CONNREFUSED),
-            _ => call.oversee(&action, perform),
+            (Preview::Absent, ..) | (Preview::Stopped, _, None) => Err(Errno::CONNREFUSED),
+            _ => call.oversee(&action, || perform(raw)),
         }
     };
     match address {
         Address::Other => perform(raw),
-        Address::Inet(to) => {
+        Address::Inet(address) => {
             let transport = socket.transport();
-            judge(
-                Endpoint::Inet { address: *to, name: None, transport },
-                listeners.inet_peer(*to, transport),
-                Box::new(|| perform(raw)),
-            )
+            let (to, peer) = (
+                Endpoint::Inet { address: *address, name: None, transport },
+                listeners.inet_peer(*address, transport),
+            );
+            detour.offer(to, peer).unwrap_or_else(|| judge(to, peer, raw))
         }
-        Address::Abstract(name) => judge(
-            Endpoint::Abstract(name),
-            listeners.abstract_peer(name),
-            Box::new(|| perform(raw)),
-        ),
+        Address::Abstract(name) => {
+            judge(Endpoint::Abstract(name), listeners.abstract_peer(name), raw)
+        }
         Address::Path(text) => {
             let found = Lookup::new(call, libc::AT_FDCWD, text.clone()).file(true)?;
             found.check(call, Access::WRITE_OK)?;
-            if !found.facts.file_type().is_socket() {
-                return Err(Errno::CONNREFUSED);
-            }
-            let pinned = address::unix(descriptor_path(&found.file).as_bytes());
-            let peer = listeners.path_peer(&found, &pinned).ok_or(Errno::CONNREFUSED)?;
-            let action = Action::Connect { to: Endpoint::Unix(&found.path), peer };
-            match call.preview(&action) {
-                Preview::Absent => Err(Errno::CONNREFUSED),
-                _ => call.oversee(&action, || perform(&pinned)),
-            }
+            let path = descriptor_path(&found.file);
+            let (to, pinned) = (Endpoint::Unix(&found.path), address::unix(path.as_bytes()));
+            let peer = found
+                .facts
+                .file_type()
+                .is_socket()
+                .then(|| listeners.path_peer(&found, &pinned))
+                .flatten()
+                .ok_or(Errno::CONNREFUSED)?;
+            // The proxy connects as the supervisor, whom the server must not take for the caller.
+            let may_divert = socket.kind == SocketType::STREAM
+                && !call.run.credentials_may_differ.load(std::sync::atomic::Ordering::Relaxed);
+            let diverted = Detour { pinned: may_divert.then_some(path.as_ref()), ..*detour }
+                .offer(to, Some(peer));
+            diverted.unwrap_or_else(|| judge(to, Some(peer), &pinned))
         }
     }
 }

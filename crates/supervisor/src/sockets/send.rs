@@ -6,7 +6,7 @@ use rustix::io::{Errno, Result};
 use rustix::net::{AddressFamily, SocketType};
 
 use super::address::{self, Address};
-use super::{Socket, reach};
+use super::{Detour, Socket, reach};
 use crate::Call;
 use crate::call::Reply;
 
@@ -69,11 +69,15 @@ impl Message {
         let sent = match self.name.is_empty() || socket.kind != SocketType::DGRAM {
             true => perform(&self.name),
             false => match reach(
-                call,
-                socket,
+                &Detour {
+                    call,
+                    socket,
+                    raw: &self.name,
+                    pinned: None,
+                    has_data: true,
+                    perform: &perform,
+                },
                 &Address::parse(socket, &self.name, true)?,
-                &self.name,
-                perform,
             ) {
                 // Nobody hears of a datagram that went to a closed port.
                 Err(Errno::CONNREFUSED) if socket.family != AddressFamily::UNIX => {

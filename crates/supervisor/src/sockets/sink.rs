@@ -3,18 +3,19 @@
 
 use std::collections::HashMap;
 use std::net::{IpAddr, SocketAddr, UdpSocket};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use reins_policy::{Action, Endpoint, Transport};
+
 use rustix::io::{Errno, Result};
 use rustix::net::{self, AddressFamily, SendFlags};
 
-use super::Socket;
+use super::address::{self, Address};
 use super::listeners::source_for;
+use super::{Detour, Socket, reach};
 use crate::Call;
 use crate::call::Held;
 use crate::run::Run;
@@ -42,18 +43,11 @@ struct Parked {
     family: AddressFamily,
 }
 
-fn in_family(family: AddressFamily, address: SocketAddr) -> SocketAddr {
-    match address.ip() {
-        IpAddr::V4(ip) if family == AddressFamily::INET6 => {
-            (ip.to_ipv6_mapped(), address.port()).into()
-        }
-        _ => address,
-    }
-}
-
-pub fn park(call: &Call<'_>, socket: &Socket, to: SocketAddr) -> Result<i64> {
-    let sink = sink_at(call.run, source_for(to)?).map_err(|_| Errno::NETUNREACH)?;
-    net::connect(&socket.file, &in_family(socket.family, sink))?;
+pub fn park(call: &Call<'_>, socket: &Socket, to: SocketAddr, is_stand_in: bool) -> Result<i64> {
+    let source = source_for(to)
+        .or_else(|errno| if is_stand_in { Ok(IpAddr::from([127, 0, 0, 1])) } else { Err(errno) });
+    let sink = sink_at(call.run, source?).map_err(|_| Errno::NETUNREACH)?;
+    reins_sys::socket::connect(socket.file.as_fd(), &address::inet(socket.family, sink))?;
     let own = SocketAddr::try_from(net::getsockname(&socket.file)?).map_err(|_| Errno::INVAL)?;
     let inode = rustix::fs::fstat(&socket.file)?.st_ino;
     let parked = Parked { pid: call.pid(), number: call.int(0), inode, to, family: socket.family };
@@ -124,13 +118,28 @@ fn release(run: &Run, parked: Parked, held: &Receiver<Vec<u8>>) -> Result<()> {
             None,
         )?,
     };
-    let peer = run.listeners.inet_peer(parked.to, Transport::Udp).ok_or(Errno::CONNREFUSED)?;
-    let to = Endpoint::Inet { address: parked.to, name: None, transport: Transport::Udp };
-    call.oversee(&Action::Connect { to, peer }, || {
-        net::connect(&socket, &in_family(parked.family, parked.to))
-    })?;
+    let (socket, raw) = (
+        Socket { file: socket, family: parked.family, kind: net::SocketType::DGRAM },
+        address::inet(parked.family, parked.to),
+    );
+    // The source address that suited the sink may not suit the real destination.
+    let connect = |raw: &[u8]| reins_sys::socket::connect(socket.file.as_fd(), raw);
+    let perform = |raw: &[u8]| {
+        connect(raw).or_else(|_| net::connect_unspec(&socket.file).and_then(|()| connect(raw)))
+    };
+    reach(
+        &Detour {
+            call: &call,
+            socket: &socket,
+            raw: &raw,
+            pinned: None,
+            has_data: true,
+            perform: &perform,
+        },
+        &Address::Inet(parked.to),
+    )?;
     while let Ok(datagram) = held.recv_timeout(Duration::from_millis(20)) {
-        net::send(&socket, &datagram, SendFlags::DONTWAIT)?;
+        net::send(&socket.file, &datagram, SendFlags::DONTWAIT)?;
     }
     Ok(())
 }

@@ -7,7 +7,7 @@ use linux_raw_sys::general::*;
 
 use super::Gate::{self, Fail, Pass, Trap};
 use super::{Test, first, is, lacks};
-use crate::sockets::{self, send};
+use crate::sockets::{self, diversion, send};
 
 pub fn gates() -> Vec<(u32, Gate)> {
     let kind = |kind: i32| Test::Masked { index: 1, mask: 0xf, value: kind as u32 };
@@ -44,6 +44,8 @@ pub fn gates() -> Vec<(u32, Gate)> {
         (__NR_bind, Trap(sockets::bind)),
         (__NR_listen, Trap(sockets::listen)),
         (__NR_sendto, sending(3, first([(Test::IsNull(4), Pass)], Trap(send::sendto)))),
+        (__NR_recvfrom, first([(Test::IsNull(4), Pass)], Trap(diversion::recvfrom))),
+        (__NR_recvmsg, Trap(diversion::recvmsg)),
         (__NR_sendmsg, sending(2, Trap(send::sendmsg))),
         (__NR_sendmmsg, sending(3, Trap(send::sendmmsg))),
     ]

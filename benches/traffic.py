@@ -1,0 +1,72 @@
+"""A web server on loopback, and the benchmark's clients for it.
+
+usage: traffic.py serve | traffic.py connect|download|upload|hold PORT
+"""
+
+import resource
+import socket
+import statistics
+import sys
+import threading
+import time
+from pathlib import Path
+
+BLOCK = (b"the quick brown fox jumps over the lazy dog, " * 30000)[: 1 << 20]
+BLOCKS = 500
+
+
+def drain(peer: socket.socket, count: int) -> None:
+    buffer = bytearray(len(BLOCK))
+    while count > 0 and (received := peer.recv_into(buffer, min(count, len(buffer)))):
+        count -= received
+
+
+def answer(peer: socket.socket) -> None:
+    while head := peer.recv(4096):
+        if head.startswith(b"PUT"):
+            drain(peer, BLOCKS * len(BLOCK) - len(head.partition(b"\r\n\r\n")[2]))
+        blocks = BLOCKS if head.startswith(b"GET /large") else 0
+        peer.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n" % (blocks * len(BLOCK)))
+        for _ in range(blocks):
+            peer.sendall(BLOCK)
+    peer.close()
+
+
+def serve() -> None:
+    server = socket.create_server(("127.0.0.1", 0), backlog=2000)
+    print(server.getsockname()[1])
+    while True:
+        threading.Thread(target=answer, args=[server.accept()[0]]).start()
+
+
+def request(method: str, path: str, blocks: int = 0) -> socket.socket:
+    peer = socket.create_connection(("127.0.0.1", int(sys.argv[2])))
+    peer.sendall(f"{method} {path} HTTP/1.1\r\nHost: a\r\nContent-Length: {blocks * len(BLOCK)}\r\n\r\n".encode())
+    for _ in range(blocks):
+        peer.sendall(BLOCK)
+    assert peer.recv(12) == b"HTTP/1.1 200"
+    return peer
+
+
+def seconds(test: str) -> float:
+    started = time.perf_counter()
+    if test == "download":
+        drain(request("GET", "/large"), BLOCKS * len(BLOCK))
+    elif test == "upload":
+        request("PUT", "/", BLOCKS)
+    else:
+        request("GET", "/").recv(99)
+    return time.perf_counter() - started
+
+
+resource.setrlimit(resource.RLIMIT_NOFILE, (2000, 2000))
+if sys.argv[1] == "serve":
+    serve()
+elif sys.argv[1] == "hold":
+    held = [request("GET", "/") for _ in range(1000)]
+    Path("holding").touch()
+    sys.stdin.read()
+elif sys.argv[1] == "connect":
+    print(statistics.median(seconds("connect") for _ in range(500)) * 1e3)
+else:
+    print(BLOCKS * len(BLOCK) / 1e6 / seconds(sys.argv[1]))
