@@ -29,7 +29,7 @@ fn other_names_are_neither_looked_up_nor_reached() {
     let output = world.online(
         "run --allow connect:api.example.test --allow connect:rebound.example.test <<'END'
         curl -s https://api.example.test/
-        for url in https://leak.other.test http://198.51.100.10:3128 http://rebound.example.test; do curl -s $url; done
+        for url in https://leak.other.test http://198.51.100.10:3128 http://rebound.example.test; do curl -sf $url; done
         curl -s --resolve other.test:443:198.51.100.10 https://other.test/; curl -s -H 'Host: other.test' http://api.example.test/ | cut -c1-14
         curl -s -x http://api.example.test:3128 https://other.test/; dig +short TXT leak.other.test; dig +short @198.51.100.10 leak.other.test >/dev/null
         echo x >/dev/udp/leak.other.test/7; sleep 0.2

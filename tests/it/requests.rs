@@ -117,7 +117,7 @@ fn a_credential_is_used_but_never_seen() {
     let mut world = World::new();
     world.set_env("TOKEN", SECRET);
     let script = format!(
-        r#"run {} --env TOKEN --allow 'connect:*.test' --allow 'exec:curl *' <<'END'
+        r#"run {} --env TOKEN --allow 'connect:*.test'  <<'END'
         env; for url in https://api.example.test/echo https://other.test/ http://api.example.test/; do curl -s -H "Authorization: Bearer $TOKEN" $url; done
         curl -s -u me:$TOKEN https://api.example.test/echo | cut -c7- | base64 -d
 END"#,

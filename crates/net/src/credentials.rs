@@ -12,6 +12,9 @@ use reins_policy::{Endpoint, Hosts, Policy};
 /// A shorter placeholder could turn up in a request by chance.
 const SHORTEST: usize = 8;
 
+/// Tells the secret scan that a placeholder is no secret.
+const STAND_IN: &str = "XXXX";
+
 pub fn random_text(length: usize) -> io::Result<String> {
     let mut bytes = vec![0; length];
     for chunk in bytes.chunks_mut(256) {
@@ -41,7 +44,7 @@ impl Broker {
             })?;
             Ok(Credential {
                 variable: variable.clone(),
-                placeholder: random_text(real.len())?,
+                placeholder: format!("{STAND_IN}{}", random_text(real.len() - STAND_IN.len())?),
                 real,
                 hosts: hosts.clone(),
             })

@@ -186,10 +186,8 @@ impl Network {
         given: SocketAddr,
     ) -> io::Result<SocketAddr> {
         let addresses = self.real_addresses(origin, name, given, Transport::Udp)?;
-        addresses
-            .iter()
-            .find(|address| address.is_ipv4() == given.is_ipv4())
-            .copied()
+        // An IPv6 socket can reach either kind.
+addresses.iter().find(|address| address.is_ipv4() || given.is_ipv6()).copied()
             .ok_or(io::ErrorKind::NetworkUnreachable.into())
     }
 
