@@ -9,7 +9,7 @@ use clap::Args;
 use reins_audit::text::shown_lines;
 use reins_history::{Difference, FileDiff, History, Moment, Outcome};
 
-use super::options::{WhichRun, base_of, chosen_paths, history_of};
+use super::options::{WhichRun, base_of, chosen_paths, history_of, stage_of};
 use crate::output::{Colour, Painter, When, counted, relative, stdout};
 
 #[derive(Args)]
@@ -39,8 +39,11 @@ impl Diff {
     pub fn run(self) -> Result<()> {
         let run = self.which.find()?;
         let (history, paths) = (history_of(&run)?, chosen_paths(&self.paths)?);
-        let mut differences =
-            history.differences(self.since.map_or(Moment::Start, Moment::After), &paths)?;
+        let mut differences = match stage_of(&run)? {
+            Some(stage) if self.since.is_none() => stage.differences(&paths)?,
+            Some(_) => anyhow::bail!("a stage keeps only its latest state, so --since cannot work"),
+            None => history.differences(self.since.map_or(Moment::Start, Moment::After), &paths)?,
+        };
         let shows_git = self.all || paths.iter().any(|path| path.iter().any(|name| name == ".git"));
         differences.retain(|difference| {
             !difference.is_directory() && (shows_git || !difference.is_gits_own())

@@ -8,7 +8,7 @@ use clap::{Args, ValueEnum};
 
 use super::options::PolicyArgs;
 use crate::output::say;
-use crate::run::{OnAsk, Request, supervise};
+use crate::run::{Caps, OnAsk, Request, supervise};
 
 const CANNOT_START: u8 = 125;
 
@@ -22,8 +22,12 @@ enum Reads {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Backend {
+    /// The fastest that works here
     Auto,
+    /// Seccomp notifications, from Linux 5.19
     Notify,
+    /// Slower, and debuggers do not work under it
+    Ptrace,
 }
 
 #[derive(Args)]
@@ -38,7 +42,7 @@ pub struct Exec {
     #[arg(long, value_name = "MODE", default_value = "watch")]
     reads: Reads,
     /// How calls are caught
-    #[arg(long, default_value = "auto")]
+    #[arg(long, env = "REINS_BACKEND", default_value = "auto")]
     backend: Backend,
     /// Pass on a variable, though it holds a secret
     #[arg(long = "env", value_name = "NAME")]
@@ -46,6 +50,27 @@ pub struct Exec {
     /// Pass on only basic variables, the profile's and those of --env
     #[arg(long)]
     clean_env: bool,
+    /// Show the run a read-only system and a home with only its tools in it
+    #[arg(long)]
+    isolate: bool,
+    /// Keep changes to the workspace aside, for `reins apply`
+    #[arg(long)]
+    stage: bool,
+    /// Go on from the stage of an earlier run
+    #[arg(long, value_name = "ID")]
+    resume: Option<String>,
+    /// Run in the background, and print the run's id
+    #[arg(long)]
+    detach: bool,
+    /// The most processes and threads at once
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    max_processes: Option<u32>,
+    /// The most memory, such as 4GiB
+    #[arg(long, value_name = "SIZE")]
+    max_memory: Option<reins_policy::Size>,
+    /// End the run after this long
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    max_time: Option<Duration>,
     /// Print no advice and no summary
     #[arg(long, short)]
     quiet: bool,
@@ -68,14 +93,35 @@ impl Exec {
             policy: self.policy.options(self.command),
             on_ask: self.on_ask,
             ask_timeout: self.ask_timeout,
+            backend: match self.backend {
+                Backend::Auto => None,
+                Backend::Notify => Some(reins_supervisor::Backend::Notify),
+                Backend::Ptrace => Some(reins_supervisor::Backend::Ptrace),
+            },
+            isolate: self.isolate,
+            stage: self.stage || self.resume.is_some(),
+            resume: self.resume,
+            caps: Caps {
+                processes: self.max_processes,
+                memory: self.max_memory,
+                time: self.max_time,
+            },
             kernel_reads: self.reads == Reads::Kernel,
             passed_variables: self.passed_variables,
             clean_environment: self.clean_env,
             quiet: self.quiet,
         };
-        ExitCode::from(supervise(&request).unwrap_or_else(|error| {
+        let fail = |error: anyhow::Error| {
             say(format!("{error:#}"));
             CANNOT_START
-        }))
+        };
+        let run = |on_start: &dyn Fn(&reins_audit::Run)| {
+            supervise(&request, on_start).unwrap_or_else(fail)
+        };
+        ExitCode::from(if self.detach {
+            super::detach::detach(run).map_or_else(fail, |()| 0)
+        } else {
+            run(&|_| {})
+        })
     }
 }

@@ -1,9 +1,12 @@
 //! The command line. Each command defines its own arguments.
 
 mod answers;
+mod apply;
 mod canary;
 mod check;
+mod detach;
 mod diff;
+mod doctor;
 mod exec;
 mod init;
 mod learn;
@@ -17,6 +20,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
+use options::WhichRun;
 
 /// Supervise an AI coding agent: allow, deny or ask about each thing that could do harm.
 #[derive(Parser)]
@@ -40,6 +44,16 @@ enum Command {
     Diff(diff::Diff),
     /// Take back what a run changed
     Undo(undo::Undo),
+    /// Bring a staged run's changes into the workspace
+    Apply(apply::Apply),
+    /// Drop a staged run's changes
+    Discard(WhichRun),
+    /// Join a detached run's terminal; Ctrl-] leaves it again
+    Attach(WhichRun),
+    /// Wait for a run to end, and exit as it did
+    Wait(WhichRun),
+    /// End a run
+    Stop(WhichRun),
     /// List the open questions of all live runs
     Pending(questions::Pending),
     /// Answer a question with yes
@@ -64,6 +78,10 @@ enum Command {
     Canary(canary::Plant),
     /// Remove old saved contents
     Gc(undo::Gc),
+    /// Say which protections hold on this machine
+    Doctor(doctor::Doctor),
+    /// Write the manual pages into a folder
+    Manual { folder: std::path::PathBuf },
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -78,6 +96,15 @@ impl Cli {
             Command::Verify(command) => done(command.run()),
             Command::Diff(command) => done(command.run()),
             Command::Undo(command) => done(command.run()),
+            Command::Apply(command) => done(command.run()),
+            Command::Discard(which) => done(apply::discard(&which)),
+            Command::Attach(which) => done(detach::attach(&which)),
+            Command::Wait(which) => detach::wait(&which),
+            Command::Stop(which) => done(detach::stop(&which)),
+            Command::Doctor(command) => done(command.run()),
+            Command::Manual { folder } => {
+                done(clap_mangen::generate_to(Self::command(), folder).map_err(Into::into))
+            }
             Command::Pending(command) => done(command.run()),
             Command::Approve(command) => done(command.run()),
             Command::Deny(command) => done(command.run()),

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use clap::Args;
 use clap::builder::PossibleValuesParser;
 use reins_audit::{Run, Store};
-use reins_history::History;
+use reins_history::{History, Stage};
 use reins_policy::{Options, Places, RuleText, Verdict, profile_names, resolve_existing};
 
 #[derive(Args)]
@@ -79,6 +79,10 @@ pub fn history_of(run: &Run) -> Result<History> {
         run.info.workspace.as_deref().map(Path::new),
         run.ended(),
     )?)
+}
+
+pub fn stage_of(run: &Run) -> Result<Option<Stage>> {
+    Ok(Stage::open(&run.folder.join(Stage::FOLDER))?)
 }
 
 /// The folder that a run's paths are shown relative to.

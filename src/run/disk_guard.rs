@@ -65,8 +65,9 @@ fn room_in(place: &Path) -> Option<(Room, Room)> {
 
 fn filesystems(warden: &Warden) -> Vec<Filesystem> {
     let mut found: Vec<Filesystem> = Vec::new();
-    for place in
-        [Zone::Workspace, Zone::Scratch].into_iter().flat_map(|zone| warden.policy.roots(zone))
+    let roots =
+        [Zone::Workspace, Zone::Scratch].into_iter().flat_map(|zone| warden.policy.roots(zone));
+    for place in roots.chain(warden.view.staged.first().map(|_| warden.asker.store.root.as_path()))
     {
         let Some(device) =
             place.metadata().ok().filter(|facts| facts.is_dir()).map(|facts| facts.dev())
@@ -135,8 +136,14 @@ fn writers(warden: &Warden, device: u64) -> Vec<(i32, PathBuf)> {
     let open = warden.tree.members().into_iter().flat_map(|pid| {
         Tree::files_open_for_writing(pid).into_iter().map(move |(path, facts)| (pid, path, facts))
     });
-    let mut open: Vec<_> =
-        open.filter(|(_, _, facts)| facts.dev() == device && is_growing(facts)).collect();
+    // A staged file reports overlayfs's device, but lies in the state folder.
+    let holds_stage = warden.asker.store.root.metadata().is_ok_and(|facts| facts.dev() == device);
+    let is_staged_there = |path: &Path| holds_stage && warden.is_staged(path);
+    let mut open: Vec<_> = open
+        .filter(|(_, path, facts)| {
+            (facts.dev() == device || is_staged_there(path)) && is_growing(facts)
+        })
+        .collect();
     open.sort_by_key(|(_, _, facts)| std::cmp::Reverse(facts.blocks()));
     let changes = warden.recent_changes.0.lock().clone();
     let is_there = |path: &Path| {
@@ -146,7 +153,7 @@ fn writers(warden: &Warden, device: u64) -> Vec<(i32, PathBuf)> {
     };
     let recent = changes
         .into_iter()
-        .filter(|(_, path, at)| at.elapsed() < RECENT && is_there(path))
+        .filter(|(_, path, at)| at.elapsed() < RECENT && (is_there(path) || is_staged_there(path)))
         .map(|(pid, path, _)| (pid, path));
     open.into_iter().map(|(pid, path, _)| (pid, path)).chain(recent).collect()
 }

@@ -16,15 +16,13 @@ use super::warden::Warden;
 /// How many names the search for the workspace's secret files looks at.
 const SEARCH_LIMIT: usize = 500;
 
-/// Returns the trees that the run may read. `spare_temp` is made if the usual folder will not do.
-pub fn prepare(
+/// Landlock and mounts bind to inodes, so what the agent will need must exist now, and stay.
+pub fn settle_agent(
     policy: &Policy,
     places: &Places,
-    spare_temp: &Path,
     environment: &mut Vec<(OsString, OsString)>,
     warnings: &mut Vec<String>,
-) -> Vec<PathBuf> {
-    // Landlock binds to inodes, so what the agent will need must exist now.
+) {
     let is_folder =
         |path: &&PathBuf| path.extension().is_none() && !path.to_string_lossy().contains('*');
     for folder in policy
@@ -45,12 +43,20 @@ pub fn prepare(
     {
         relocate(policy, &folder);
         warnings.push(format!(
-            "--reads kernel: set {variable}={}, where the agent's files stay readable",
+            "set {variable}={}, where the agent's files stay readable",
             folder.display()
         ));
         environment.push((variable.into(), folder.into()));
     }
+}
 
+/// The trees that the run may read. `spare_temp` is made if the usual folder will not do.
+pub fn readable_trees(
+    policy: &Policy,
+    spare_temp: &Path,
+    environment: &mut Vec<(OsString, OsString)>,
+    warnings: &mut Vec<String>,
+) -> Vec<PathBuf> {
     // Hiding a path makes new files beside it unreadable, which a workspace cannot afford.
     let (inside, guarded): (Vec<_>, Vec<_>) = policy
         .read_guarded_places()
@@ -103,7 +109,7 @@ pub fn prepare(
 }
 
 /// The paths that a place stands for. Its last name may be a wildcard, which the policy matches.
-fn existing(place: &Path) -> Vec<PathBuf> {
+pub fn existing(place: &Path) -> Vec<PathBuf> {
     let name = place.file_name().unwrap_or_default().to_string_lossy();
     let Some((start, _)) = name.split_once(['*', '?']) else { return vec![place.to_owned()] };
     let siblings =

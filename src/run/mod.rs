@@ -1,14 +1,17 @@
 //! One supervised run, from its policy to its summary.
 
 mod asking;
+mod caps;
 mod commits;
 mod disk_guard;
 mod gate;
 mod inherited;
+mod isolation;
 mod kernel_reads;
 mod notifying;
 mod own_settings;
 mod permit;
+mod preparation;
 mod restore_points;
 mod retention;
 mod tally;
@@ -24,11 +27,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 pub use asking::OnAsk;
+pub use caps::Caps;
+use preparation::{Removed, Surroundings};
 use reins_audit::{Destination, Exporter, Log, Run, Store, WriteLog};
-use reins_history::Committer;
+use reins_history::{Committer, Stage};
 use reins_policy::{Options, Places, Policy, Zone, join_words};
 use reins_review::{Drawing, Prompt, control};
-use reins_supervisor::{Ending, Launch, Overlay, Update};
+use reins_supervisor::{Backend, Ending, Launch, Overlay, Update};
 pub use retention::{Collected, collect, is_collected};
 use rustix::io::Errno;
 use warden::Warden;
@@ -44,101 +49,114 @@ pub struct Request {
     pub policy: Options,
     pub on_ask: Option<OnAsk>,
     pub ask_timeout: Duration,
+    /// `None` to choose one.
+    pub backend: Option<Backend>,
     pub kernel_reads: bool,
+    pub isolate: bool,
+    pub stage: bool,
+    /// The run whose stage this one takes over.
+    pub resume: Option<String>,
+    pub caps: Caps,
     pub passed_variables: Vec<String>,
     pub clean_environment: bool,
     pub quiet: bool,
 }
 
 /// Returns the status to exit with. An error means that the command never started.
-pub fn supervise(request: &Request) -> Result<u8> {
+pub fn supervise(request: &Request, on_start: &dyn Fn(&Run)) -> Result<u8> {
     let places = Places::find()?;
     let policy = Arc::new(request.policy.load(&places)?);
     let (settings, command) = (&policy.settings, &request.policy.command);
     let write_log = settings.log_file.as_deref().map(open_write_log).transpose()?;
-    let destinations: Vec<Destination> = settings
+    let destinations = settings
         .export
         .iter()
-        .map(|text| text.parse())
-        .collect::<Result<_, _>>()
-        .map_err(|cause: String| anyhow!(cause))?;
-    let (mut environment, withheld) = policy.withhold(
-        std::env::vars_os().collect(),
-        &request.passed_variables,
-        request.clean_environment,
+        .map(|text| text.parse::<Destination>().map_err(|cause| anyhow!(cause)));
+    let destinations = destinations.collect::<Result<Vec<_>>>()?;
+    let Surroundings {
+        host,
+        backend,
+        environment,
+        withheld,
+        network,
+        readable,
+        mut view,
+        mut warnings,
+        temporary: _temporary,
+    } = Surroundings::prepare(request, &policy, &places)?;
+
+    let (store, command_line) =
+        (Store { root: places.state.clone() }, command_line(&policy, command));
+    let created = store.create_run(
+        settings.workspace.as_deref(),
+        &places.current,
+        &command_line,
+        policy.profile.name,
     );
-
-    let bundle = Removed(
-        std::env::temp_dir().join(format!("reins-{}.crt", reins_audit::random_hex::<6>()?)),
-    );
-    let network = reins_net::Setup::new(&policy, &mut environment, &bundle.0)?;
-
-    let spare_temp = Removed(bundle.0.with_extension("tmp"));
-    let mut warnings = policy.notices.clone();
-    let readable = request.kernel_reads.then(|| {
-        kernel_reads::prepare(&policy, &places, &spare_temp.0, &mut environment, &mut warnings)
-    });
-    warnings.extend(inherited::withhold_descriptors(&policy)?);
-
-    let store = Store { root: places.state.clone() };
-    let command_line = command_line(&policy, command);
-    let (run, lifeline) = store
-        .create_run(
-            settings.workspace.as_deref(),
-            &places.current,
-            &command_line,
-            policy.profile.name,
-        )
-        .context("cannot make the run's folder")?;
+    let (run, lifeline) = created.context("cannot make the run's folder")?;
     let unstarted = Removed(run.folder.clone());
-    let committer =
-        settings.git_commit.then(|| committer(&policy, &run)).transpose().context("git_commit")?;
+    let mut stage = request
+        .stage
+        .then(|| isolation::stage(&policy, &store, &run, request.resume.as_deref()))
+        .transpose()?;
+    stage.iter().for_each(|stage| view.get_or_insert_default().staged = stage.layers());
+    let committer = (settings.git_commit && stage.is_none())
+        .then(|| committer(&policy, &run))
+        .transpose()
+        .context("git_commit")?;
     let traps_writes = write_log.is_some()
         || settings.max_writes_per_minute.is_some()
         || settings.max_bytes_per_minute.is_some();
-    let started = Launch {
+    let launch = Launch {
+        host,
+        backend,
+        view: view.clone(),
         command: command.clone(),
         environment,
         readable,
         traps_writes,
         lifeline: lifeline.try_clone()?,
-    }
-    .start()?;
+    };
+    let started = launch.start()?;
+    let _group = request
+        .caps
+        .apply(&run.info.id, started.tree.command, &mut warnings)
+        .context("cannot set the caps")?;
 
-    let log = Log::create(&store, &run).context("cannot start the run's log")?;
-    let asker = asking::Asker::new(
-        request,
-        &places,
-        &run,
-        &policy,
-        started.tree.clone(),
-        started.has_terminal(),
-    )?;
+    let (log, tree) =
+        (Log::create(&store, &run).context("cannot start the run's log")?, started.tree.clone());
+    let asker =
+        asking::Asker::new(request, &places, &run, &policy, tree.clone(), started.has_terminal())?;
     control::serve(&run, asker.desk.clone()).context("cannot open the control socket")?;
     let mut prompt = TerminalPrompt(Prompt::new(asker.desk.clone()));
-    let warden = Warden::start(
-        warden::Parts {
-            policy: policy.clone(),
-            log,
-            asker,
-            write_log,
-            committer,
-            network,
-            traps_writes,
-            tree: started.tree.clone(),
-        },
-        &run,
-    )?;
-    if request.kernel_reads {
+    let parts = warden::Parts {
+        policy: policy.clone(),
+        log,
+        asker,
+        write_log,
+        committer,
+        network,
+        traps_writes,
+        tree,
+        view: view.unwrap_or_default(),
+    };
+    let warden = Warden::start(parts, &run)?;
+    if request.kernel_reads && !request.isolate {
         kernel_reads::watch_secrets(&warden)?;
     }
+    request.caps.keep_time(&warden)?;
     let exporters = destinations
         .into_iter()
         .map(|destination| Exporter::start(&run, destination))
         .collect::<Result<Vec<_>, _>>()?;
+    stage
+        .iter_mut()
+        .try_for_each(|stage| stage.move_to(run.folder.join(Stage::FOLDER)))
+        .context("cannot take over the stage")?;
     std::mem::forget(unstarted);
 
-    warnings.iter().map(String::as_str).chain(started.missing.iter().copied()).for_each(say);
+    on_start(&run);
+    warnings.iter().for_each(say);
     if !request.quiet {
         advise(&policy, command, &withheld);
     }
@@ -153,15 +171,6 @@ pub fn supervise(request: &Request) -> Result<u8> {
     summary.iter().filter(|_| !request.quiet).for_each(say);
     retention::collect_if_due(&store, settings);
     Ok(status)
-}
-
-/// A file or folder that goes when this is dropped.
-struct Removed(PathBuf);
-
-impl Drop for Removed {
-    fn drop(&mut self) {
-        let _ = std::fs::remove_file(&self.0).or_else(|_| std::fs::remove_dir_all(&self.0));
-    }
 }
 
 fn advise(policy: &Policy, command: &[OsString], withheld: &[String]) {
@@ -204,7 +213,8 @@ fn installed_program(policy: &Policy, name: &str) -> Option<PathBuf> {
     found.into_iter().find(|program| program.is_file() && policy.zone(program) == Zone::Outside)
 }
 
-fn committer(policy: &Policy, run: &Run) -> Result<Committer> {
+/// Makes commits in the repository of the run's workspace.
+pub fn committer(policy: &Policy, run: &Run) -> Result<Committer> {
     let workspace = policy.settings.workspace.as_deref().context("this run has no workspace")?;
     let git = installed_program(policy, "git").context("git is not installed")?;
     Ok(Committer::new(git, workspace, run.folder.join("git"), &run.info.id)?)

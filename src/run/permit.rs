@@ -122,9 +122,9 @@ impl Warden {
         const LARGEST: usize = 256 << 10;
         let Action::Rename { from, to, is_directory: false, .. } = *action else { return None };
         let read = |path: &Path| {
-            let is_plain = !path.is_symlink()
+            let is_plain = !call.as_seen(path).is_symlink()
                 && self.policy.judge(&Action::Read { path }, call).verdict == Verdict::Allow;
-            facts::content(path, LARGEST)
+            call.content(path, LARGEST)
                 .filter(|_| is_plain && !self.policy.is_secret_file(path, call))
         };
         let hunks = reins_history::unified(&read(to)?, &read(from)?).hunks;
@@ -172,11 +172,8 @@ impl Warden {
         if let (Action::Write { change: Change::Content, .. }, [file]) = (action, affected) {
             self.versions.settle(self, &file.facts);
         }
-        let changes = savings(action, affected, &|path| {
-            self.policy.zone(path) != Zone::Scratch
-                && !path.starts_with("/proc")
-                && !path.starts_with("/sys")
-        });
+        let changes =
+            savings(action, affected, &|path| self.is_lasting(path) && !self.view.is_private(path));
         if changes.is_empty() {
             return Ok(None);
         }
@@ -319,7 +316,9 @@ impl Permit for Grant<'_> {
             let _ = (self.journalled > 0).then(|| warden.recorder.cancel(self.journalled));
             return;
         }
-        warden.tally.lock().note_effect(action, record, self.journalled > 0);
+        let is_staged = action.path().is_some_and(|path| warden.is_staged(path))
+            && !matches!(action, Action::Read { .. } | Action::Exec { .. });
+        warden.tally.lock().note_effect(action, record, self.journalled > 0 || is_staged);
         match (*action, self.metered) {
             (Action::Exec { program, argv, .. }, _)
                 if warden.restore_points.starts_command(&warden.tree, record, program, argv) =>

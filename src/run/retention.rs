@@ -34,10 +34,15 @@ fn size_of(folder: &Path) -> u64 {
 }
 
 /// Removes the history of each ended run that is older than `days`, or that newer ones leave no
-/// room for. With `logs`, the old runs go altogether.
+/// room for. With `logs`, the old runs go altogether. A run with a stage is left alone.
 pub fn collect(store: &Store, settings: &Settings, days: u32, logs: bool) -> io::Result<Collected> {
     let (mut collected, mut kept) = (Collected::default(), 0);
-    for run in store.runs().iter().rev().filter(|run| !run.is_live()) {
+    for run in store
+        .runs()
+        .iter()
+        .rev()
+        .filter(|run| !run.is_live() && !run.folder.join(reins_history::Stage::FOLDER).exists())
+    {
         let history = run.folder.join(reins_history::FOLDER);
         let ended =
             run.ended().or(run.info.started.try_into().ok()).unwrap_or(std::time::UNIX_EPOCH);

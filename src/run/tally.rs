@@ -122,7 +122,7 @@ impl Tally {
     }
 
     /// Empty for a run that did nothing worth a word.
-    pub fn summary(&self, run: &str, committed: Option<String>) -> Vec<String> {
+    pub fn summary(&self, run: &str, is_staged: bool, committed: Option<String>) -> Vec<String> {
         let mut lines = Vec::new();
         let at_least = if self.changed.len() >= MOST { "at least " } else { "" };
         let changed = match (self.changed.len(), self.has_changed_git) {
@@ -130,11 +130,10 @@ impl Tally {
             (0, true) => Some("git's own files".to_owned()),
             (files, _) => Some(format!("{at_least}{}", counted(files, "file"))),
         };
-        lines.extend(changed.map(|changed| {
-            format!(
-                "run {run} changed {changed}; see `reins diff`, or take it back with `reins undo`"
-            )
-        }));
+        lines.extend(changed.map(|changed| match is_staged {
+    true => format!("run {run} staged {changed}; see `reins diff`, then `reins apply` or `reins discard`"),
+    false => format!("run {run} changed {changed}; see `reins diff`, or take it back with `reins undo`"),
+}));
         lines.extend(committed);
         if !self.hosts.is_empty() {
             let hosts: Vec<_> = self.hosts.iter().take(MOST_SHOWN).map(String::as_str).collect();

@@ -12,7 +12,9 @@ use reins_audit::{Answer, Log, Record, Run, WriteLog, text};
 use reins_history::{Committer, Recorder};
 use reins_net::Network;
 use reins_policy::{Action, Endpoint, Peer, Policy, Reason, Verdict, Zone};
-use reins_supervisor::{Call, Diversion, Meter, Overseer, Permit, Pinned, Preview, Refusal, Tree};
+use reins_supervisor::{
+    Call, Diversion, Meter, Overseer, Permit, Pinned, Preview, Refusal, Tree, View,
+};
 use rustix::io::Errno;
 
 use super::asking::Asker;
@@ -37,6 +39,7 @@ pub struct Parts {
     pub committer: Option<Committer>,
     pub network: reins_net::Setup,
     pub traps_writes: bool,
+    pub view: View,
 }
 
 pub struct Warden {
@@ -46,6 +49,7 @@ pub struct Warden {
     pub tree: Arc<Tree>,
     pub write_log: Option<WriteLog>,
     pub traps_writes: bool,
+    pub view: View,
     pub network: Arc<Network>,
     pub recorder: Recorder,
     pub restore_points: RestorePoints,
@@ -59,7 +63,7 @@ pub struct Warden {
 
 impl Warden {
     pub fn start(
-        Parts { policy, log, asker, tree, write_log, committer, network, traps_writes }: Parts,
+        Parts { policy, log, asker, tree, write_log, committer, network, traps_writes, view }: Parts,
         run: &Run,
     ) -> Result<Arc<Self>> {
         let warden = Arc::new_cyclic(|warden| Self {
@@ -81,6 +85,7 @@ impl Warden {
             tree,
             write_log,
             traps_writes,
+            view,
         });
         warden.spawn("housekeeping", Self::keep_house)?;
         warden.spawn("versions", |warden| warden.versions.work(warden))?;
@@ -141,7 +146,18 @@ impl Warden {
         if let Err(error) = self.log.finish(status.into()) {
             say(format!("the log could not be closed: {error}"));
         }
-        self.tally.lock().summary(&run.info.id, committed)
+        self.tally.lock().summary(&run.info.id, !self.view.staged.is_empty(), committed)
+    }
+
+    /// Whether a change there is worth hashing and saving.
+    pub fn is_lasting(&self, path: &Path) -> bool {
+        self.policy.zone(path) != Zone::Scratch
+            && !path.starts_with("/proc")
+            && !path.starts_with("/sys")
+    }
+
+    pub fn is_staged(&self, path: &Path) -> bool {
+        self.view.staged.iter().any(|[folder, ..]| path.starts_with(folder))
     }
 
     /// A record of something that the caller does.
@@ -217,10 +233,7 @@ impl Overseer for Warden {
     }
 
     fn opened_for_writing(&self, path: &Path, file: BorrowedFd<'_>, call: &Call<'_>) {
-        if self.policy.zone(path) != Zone::Scratch
-            && !path.starts_with("/proc")
-            && !path.starts_with("/sys")
-        {
+        if self.is_lasting(path) {
             self.versions.expect(self, path, file, call);
         }
     }

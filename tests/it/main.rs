@@ -5,21 +5,26 @@
 
 mod audit;
 mod browser;
+mod caps;
 mod commits;
 mod dashboard;
+mod detach;
 mod differential;
 mod disk_guard;
 mod guard;
 mod internet;
+mod isolate;
 mod judging;
 mod launch;
 mod network;
 mod ordinary;
+mod platforms;
 mod policy_files;
 mod postgres;
 mod questions;
 mod requests;
 mod sockets;
+mod stage;
 mod terminal;
 mod throttle;
 mod tmux;

@@ -55,6 +55,7 @@ impl World {
             ("LANG", "C.UTF-8"),
             ("SHELL", "/bin/bash"),
             ("TERM", "xterm-256color"),
+            ("REINS_BACKEND", &backend()),
         ];
         let env = env.map(|(name, value)| (name.to_owned(), value.to_owned())).to_vec();
         let world = Self { work: home.join("project"), home, env, root };
@@ -263,6 +264,11 @@ pub fn until<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
         assert!(began.elapsed() < PATIENCE, "timed out waiting for {what}");
         std::thread::sleep((began.elapsed() / 10).clamp(Duration::from_millis(1), PATIENCE / 1000));
     }
+}
+
+/// The backend that this pass of the tests is for.
+pub fn backend() -> String {
+    std::env::var("REINS_BACKEND").unwrap_or_else(|_| "auto".into())
 }
 
 /// A shell command that runs Python source.

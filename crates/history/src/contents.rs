@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use rustix::fs::{AtFlags, CWD, OFlags};
 
 use crate::disk::{Disk, reopen, through};
-use crate::journal::Content;
+use crate::journal::{Content, State};
 
 const PACK: &str = "pack";
 
@@ -106,7 +106,20 @@ pub fn open(
     file.transpose()
 }
 
-pub fn are_equal(mut a: io::Take<File>, mut b: io::Take<File>) -> io::Result<bool> {
+/// Whether two files are of one kind and hold the same.
+pub fn are_same(folder: &Path, a: &State, b: &State, disk: &mut Disk) -> io::Result<bool> {
+    match a.kind() {
+        kind if kind != b.kind() => Ok(false),
+        rustix::fs::FileType::RegularFile if a.content != b.content => {
+            open(folder, &a.content, disk)?
+                .zip(open(folder, &b.content, disk)?)
+                .map_or(Ok(false), |(a, b)| are_equal(a, b))
+        }
+        _ => Ok(a.content == b.content),
+    }
+}
+
+fn are_equal(mut a: io::Take<File>, mut b: io::Take<File>) -> io::Result<bool> {
     if a.limit() != b.limit() {
         return Ok(false);
     }

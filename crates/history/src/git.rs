@@ -27,6 +27,7 @@ pub struct Committer {
     top: PathBuf,
     common: PathBuf,
     private: PathBuf,
+    index: PathBuf,
     parent: Option<String>,
     excludes: Option<OsString>,
 }
@@ -102,6 +103,7 @@ impl Committer {
         Ok(Self {
             reference: format!("refs/reins/{run}"),
             commits: 0,
+            index: folder("--git-dir").unwrap_or_else(|| common.clone()).join("index"),
             git,
             top,
             common,
@@ -218,6 +220,42 @@ impl Committer {
         (self.parent, self.commits) =
             (Some(String::from_utf8_lossy(&output.stdout).trim().to_owned()), self.commits + 1);
         Ok(true)
+    }
+
+    /// Moves the current branch to the last commit, and brings the index up to date for `paths`.
+    pub fn advance_branch(&self, paths: &BTreeSet<PathBuf>) -> io::Result<()> {
+        let succeed = |command: &mut Command, input: &[u8]| {
+            let output = output(command, |to| to.write_all(input))?;
+            output.status.success().then_some(()).ok_or_else(|| failure(&output))
+        };
+        // Only the repository itself knows its HEAD, and a hook is all that this command could run.
+        let mut own = Command::new(&self.git);
+        own.current_dir(&self.top).args([
+            "-c",
+            "core.hooksPath=/dev/null",
+            "update-ref",
+            "-m",
+            "reins apply",
+            "HEAD",
+            &self.reference,
+        ]);
+        succeed(&mut own, b"")?;
+        let names = paths
+            .iter()
+            .filter(|path| self.is_ours(path))
+            .flat_map(|path| [path.as_os_str().as_bytes(), b"\0"]);
+        let words = [
+            "--literal-pathspecs",
+            "reset",
+            "--quiet",
+            &self.reference,
+            "--pathspec-from-file=-",
+            "--pathspec-file-nul",
+        ];
+        succeed(
+            self.git().env("GIT_INDEX_FILE", &self.index).args(words),
+            &names.collect::<Vec<_>>().concat(),
+        )
     }
 
     fn stream(

@@ -149,7 +149,7 @@ pub enum Entry {
     },
     /// An undo starts.
     Undo,
-    /// The run or the undo before this line made no change after this time.
+    /// The run, undo or apply before this line made no change after this time.
     Settled {
         time: Time,
     },

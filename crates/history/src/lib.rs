@@ -12,12 +12,14 @@ mod journal;
 mod past;
 mod plan;
 mod recorder;
+mod stage;
 mod undo;
 
 pub use diff::{FileDiff, unified};
 pub use git::Committer;
 pub use plan::{Difference, History, Moment, Outcome, RestorePoint};
 pub use recorder::{Change, Prepared, Recorder, Subject};
+pub use stage::Stage;
 pub use undo::Undone;
 
 /// The folder, inside a run's, that holds its journal and saved contents.

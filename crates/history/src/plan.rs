@@ -104,6 +104,11 @@ fn time_of(time: SystemTime) -> Time {
     (since.as_secs() as i64, since.subsec_nanos().into())
 }
 
+/// Whether an undo or an apply has followed the run.
+fn has_later_session(entries: &[Entry]) -> bool {
+    entries.iter().any(|entry| matches!(entry, Entry::Settled { .. }))
+}
+
 impl History {
     /// Reads the history in `folder`, of a run whose last process went at `ended`.
     pub fn open(
@@ -116,8 +121,7 @@ impl History {
             .join(journal::FILE)
             .metadata()
             .map_or((0, 0), |facts| (facts.mtime() + SLACK, facts.mtime_nsec()));
-        let has_undo = entries.iter().any(|entry| matches!(entry, Entry::Undo));
-        let settled = ended.filter(|_| !has_undo).map_or(last_line, time_of);
+        let settled = ended.filter(|_| !has_later_session(&entries)).map_or(last_line, time_of);
         // A kill between a line and its effect matters only for a rename: the rest say what was.
         if let Some(Entry::Change { step: Step::Rename { from, inode, .. }, .. }) = entries.last()
             && Disk::default()
@@ -140,6 +144,12 @@ impl History {
 
     pub(crate) fn reread(&mut self) -> io::Result<()> {
         journal::read(&self.folder).map(|entries| self.entries = entries)
+    }
+
+    /// The entries of an undo or an apply that never finished.
+    pub(crate) fn interrupted(&self) -> &[Entry] {
+        let settled = self.entries.iter().rposition(|entry| matches!(entry, Entry::Settled { .. }));
+        &self.entries[settled.map_or(self.entries.len(), |settled| settled + 1)..]
     }
 
     fn of_the_run(&self) -> &[Entry] {
@@ -196,10 +206,8 @@ impl History {
         disk: &mut Disk,
     ) -> io::Result<Plan> {
         let mut until = self.settled;
-        let is_interrupted_undo = self.of_the_run().len() < self.entries.len()
-            && matches!(self.entries.last(), Some(Entry::Change { .. }));
         // An undo that was interrupted may have been writing its last file for any length of time.
-        let mut endless = is_interrupted_undo.then_some((i64::MAX, 0));
+        let mut endless = (!self.interrupted().is_empty()).then_some((i64::MAX, 0));
         let steps = self.entries[position..].iter().rev().filter_map(|entry| match entry {
             Entry::Change { step, .. } => Some((step, endless.take().unwrap_or(until))),
             Entry::Settled { time } => {
@@ -366,17 +374,7 @@ impl Comparison<'_> {
     }
 
     fn how_they_differ(&mut self, then: &State, now: &State) -> io::Result<Option<Outcome>> {
-        let has_same_content = match then.kind() {
-            kind if kind != now.kind() => false,
-            FileType::RegularFile if then.content != now.content => {
-                let mut open =
-                    |state: &State| contents::open(&self.history.folder, &state.content, self.disk);
-                open(then)?
-                    .zip(open(now)?)
-                    .map_or(Ok(false), |(then, now)| contents::are_equal(then, now))?
-            }
-            _ => then.content == now.content,
-        };
+        let has_same_content = contents::are_same(&self.history.folder, then, now, self.disk)?;
         let has_same_time = then.is_directory() || then.modified == now.modified;
         let has_same_owner = then.owner == now.owner || !rustix::process::geteuid().is_root();
         // Equal content is not enough where names shared one file, or have come to.

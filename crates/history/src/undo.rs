@@ -1,4 +1,4 @@
-//! Puts the tree back as it was at an earlier moment.
+//! Puts the tree back as it was at an earlier moment, or makes it as it is in a stage.
 
 use std::collections::HashSet;
 use std::fs::File;
@@ -11,7 +11,7 @@ use rustix::fs::{
 };
 
 use crate::disk::{self, Disk, Found, reopen, through};
-use crate::journal::{self, Content, Entry, State, Time};
+use crate::journal::{self, Content, Entry, State, Step, Time};
 use crate::plan::Plan;
 use crate::{Change, Difference, History, Moment, Outcome, Recorder, contents};
 
@@ -26,6 +26,7 @@ pub struct Undone {
 
 struct Undo<'a> {
     folder: &'a Path,
+    _lock: File,
     recorder: Recorder,
     disk: Disk,
     left: Vec<(PathBuf, String)>,
@@ -40,11 +41,7 @@ impl History {
         if self.entries.is_empty() {
             return Ok(Undone::default());
         }
-        let lock = File::open(&folder)?;
-        lock.try_lock().map_err(|_| io::Error::other("another undo of this run is in progress"))?;
-        let (recorder, disk) = (Recorder::new(folder.clone(), u64::MAX), Disk::unlocking());
-        let mut undo =
-            Undo { folder: &folder, recorder, disk, left: Vec::new(), skipped: HashSet::new() };
+        let mut undo = Undo::new(&folder)?;
 
         let mut wanted = self.plan(position, paths, &mut undo.disk)?.differences;
         for difference in &wanted {
@@ -58,31 +55,51 @@ impl History {
             }
         }
         if wanted.iter().any(|difference| !undo.skipped.contains(&difference.path)) {
-            let is_settled = matches!(self.entries.last(), Some(Entry::Settled { .. }));
-            undo.recorder.write(
-                (!is_settled)
-                    .then_some(Entry::Settled { time: self.settled })
-                    .into_iter()
-                    .chain([Entry::Undo]),
-            )?;
+            undo.recorder.write(self.opening().chain([Entry::Undo]))?;
             undo.each(wanted.iter().rev(), Undo::clear);
             // What was cleared is saved now, and the journal says where.
             self.reread()?;
-            let Plan { differences, mut anchors } = self.plan(position, paths, &mut undo.disk)?;
-            undo.each(differences.iter(), |undo, difference| {
-                undo.rebuild(difference, &mut anchors)
-            });
-            undo.each(
-                differences
-                    .iter()
-                    .rev()
-                    .filter(|difference| difference.then.as_ref().is_some_and(State::is_directory)),
-                Undo::finish_directory,
-            );
-            undo.recorder.write([Entry::Settled { time: filesystem_time(&folder)? }])?;
+            let plan = self.plan(position, paths, &mut undo.disk)?;
+            undo.rebuild_all(plan)?;
         }
         wanted.retain(|difference| !undo.skipped.contains(&difference.path));
         Ok(Undone { restored: wanted, left: undo.left })
+    }
+
+    /// Carries out a stage's differences, saving what they replace as a run's changes are saved.
+    pub fn apply(self, mut staged: Vec<Difference>) -> io::Result<Undone> {
+        let mut undo = Undo::new(&self.folder)?;
+        // To restore a state is to make it so, wherever its content lies.
+        let mut differences = staged.clone();
+        differences
+            .iter_mut()
+            .for_each(|difference| std::mem::swap(&mut difference.then, &mut difference.now));
+        undo.recorder.write(self.opening())?;
+        undo.each(differences.iter().rev(), Undo::clear);
+        differences
+            .iter_mut()
+            .filter(|difference| !is_kept(difference))
+            .for_each(|cleared| cleared.now = None);
+        undo.rebuild_all(Plan { differences, anchors: Default::default() })?;
+        staged.retain(|difference| !undo.skipped.contains(&difference.path));
+        Ok(Undone { restored: staged, left: undo.left })
+    }
+
+    /// The names that an interrupted apply may have left half done.
+    pub fn half_applied(&self) -> HashSet<&Path> {
+        let paths = self.interrupted().iter().filter_map(|entry| match entry {
+            Entry::Change {
+                step: Step::Create { path, .. } | Step::Delete { path, .. }, ..
+            } => Some(path.path()),
+            _ => None,
+        });
+        paths.collect()
+    }
+
+    /// What closes the last session, before another begins.
+    fn opening(&self) -> impl Iterator<Item = Entry> {
+        let is_settled = matches!(self.entries.last(), Some(Entry::Settled { .. }));
+        (!is_settled).then_some(Entry::Settled { time: self.settled }).into_iter()
     }
 }
 
@@ -112,7 +129,27 @@ fn is_kept(difference: &Difference) -> bool {
             && (then.kind() == FileType::RegularFile || difference.outcome == Outcome::Touched)
 }
 
-impl Undo<'_> {
+impl<'a> Undo<'a> {
+    fn new(folder: &'a Path) -> io::Result<Self> {
+        std::os::unix::fs::DirBuilderExt::mode(std::fs::DirBuilder::new().recursive(true), 0o700)
+            .create(folder)?;
+        let lock = File::open(folder)?;
+        lock.try_lock()
+            .map_err(|_| io::Error::other("another undo or apply of this run is in progress"))?;
+        let (recorder, disk) = (Recorder::new(folder.to_owned(), u64::MAX), Disk::unlocking());
+        Ok(Self { folder, _lock: lock, recorder, disk, left: Vec::new(), skipped: HashSet::new() })
+    }
+
+    fn rebuild_all(&mut self, Plan { differences, mut anchors }: Plan) -> io::Result<()> {
+        self.each(differences.iter(), |undo, difference| undo.rebuild(difference, &mut anchors));
+        let directories = differences
+            .iter()
+            .rev()
+            .filter(|difference| difference.then.as_ref().is_some_and(State::is_directory));
+        self.each(directories, Self::finish_directory);
+        self.recorder.write([Entry::Settled { time: filesystem_time(self.folder)? }])
+    }
+
     fn leave(&mut self, path: &Path, why: String) {
         if self.skipped.insert(path.to_owned()) {
             self.left.push((path.to_owned(), why));

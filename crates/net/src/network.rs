@@ -187,7 +187,10 @@ impl Network {
     ) -> io::Result<SocketAddr> {
         let addresses = self.real_addresses(origin, name, given, Transport::Udp)?;
         // An IPv6 socket can reach either kind.
-addresses.iter().find(|address| address.is_ipv4() || given.is_ipv6()).copied()
+        addresses
+            .iter()
+            .find(|address| address.is_ipv4() || given.is_ipv6())
+            .copied()
             .ok_or(io::ErrorKind::NetworkUnreachable.into())
     }
 

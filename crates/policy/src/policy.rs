@@ -148,6 +148,25 @@ impl Policy {
         rules.filter_map(Rule::path_pattern).flat_map(|pattern| pattern.roots()).cloned().collect()
     }
 
+    /// The places that `allow` rules for Unix sockets lie in.
+    pub fn allowed_sockets(&self) -> Vec<PathBuf> {
+        let answers = self.answers.read();
+        let rules =
+            self.rules.iter().chain(answers.iter()).filter(|rule| rule.verdict == Verdict::Allow);
+        let roots = rules.filter_map(|rule| match rule.destination_pattern()? {
+            DestinationPattern::Unix(pattern) => Some(pattern.roots()),
+            _ => None,
+        });
+        roots.flatten().cloned().collect()
+    }
+
+    /// Whether it is a git or agent configuration, which is judged by what it sets.
+    pub fn is_settings_file(&self, path: &Path) -> bool {
+        self.layout
+            .lasting(path)
+            .is_some_and(|mark| matches!(mark.class, Class::GitConfig | Class::Settings))
+    }
+
     /// Settles later actions that `rule` covers, for the rest of the run.
     pub fn remember(&self, verdict: Verdict, rule: RuleText) -> Result<(), String> {
         let rule = Rule::new(verdict, rule, &self.anchors)?;

@@ -29,14 +29,17 @@ enum Request {
 type Response = Result<Vec<Question>, String>;
 
 /// A socket's path may have only 108 bytes, and the state folder's can be longer.
-fn with_address<T>(run: &Run, act: impl FnOnce(String) -> io::Result<T>) -> io::Result<T> {
-    let folder = File::open(&run.folder)?;
+pub(crate) fn with_address<T>(
+    folder: &std::path::Path,
+    act: impl FnOnce(String) -> io::Result<T>,
+) -> io::Result<T> {
+    let folder = File::open(folder)?;
     act(format!("/proc/self/fd/{}/{CONTROL_SOCKET}", folder.as_raw_fd()))
 }
 
 /// Serves a run's questions from a new thread.
 pub fn serve(run: &Run, desk: Arc<Desk>) -> io::Result<()> {
-    let listener = with_address(run, UnixListener::bind)?;
+    let listener = with_address(&run.folder, UnixListener::bind)?;
     let accept =
         move || listener.incoming().flatten().for_each(|stream| _ = respond(&stream, &desk));
     std::thread::Builder::new().name("control".into()).spawn(accept).map(drop)
@@ -67,7 +70,7 @@ fn respond(mut stream: &UnixStream, desk: &Desk) -> io::Result<()> {
 }
 
 fn send(run: &Run, request: &Request) -> io::Result<Vec<Question>> {
-    let mut stream = with_address(run, UnixStream::connect)?;
+    let mut stream = with_address(&run.folder, UnixStream::connect)?;
     stream.set_read_timeout(Some(PATIENCE))?;
     stream.write_all(&[serde_json::to_vec(request)?, b"\n".to_vec()].concat())?;
     serde_json::from_reader::<_, Response>(BufReader::new(stream))?.map_err(io::Error::other)

@@ -3,6 +3,7 @@
 pub mod control;
 mod dashboard;
 mod desk;
+pub mod detached;
 mod digest;
 mod prompt;
 mod question;

@@ -40,6 +40,8 @@ pub enum Reply {
     /// Let the kernel do it. Only where no change of memory, descriptor or symlink can do harm.
     Continue,
     Descriptor(Handover),
+    /// Have the caller make these calls, and succeed. Only a tracer can.
+    Instead(Vec<(u32, [u64; 6])>),
 }
 
 pub struct Handover {
@@ -48,8 +50,19 @@ pub struct Handover {
     /// Whether the supervisor's copy must be gone before the caller runs on: while it is open,
     /// the file cannot be executed, and its locks and end of file come late.
     pub must_close_first: bool,
-    /// The directory and name to remove if the caller cannot take the descriptor.
-    pub created: Option<(OwnedFd, OsString)>,
+    pub created: Option<Created>,
+}
+
+/// The directory and name of a file that was made in order to be handed over.
+pub struct Created(pub OwnedFd, pub OsString);
+
+impl Created {
+    /// Removes it if the caller had no room for its descriptor.
+    pub fn settle(self, given: Result<i64>) {
+        if given == Err(Errno::MFILE) {
+            let _ = rustix::fs::unlinkat(self.0, self.1, rustix::fs::AtFlags::empty());
+        }
+    }
 }
 
 pub type Handler = fn(&Call<'_>) -> Result<Reply>;
@@ -106,6 +119,35 @@ impl<'a> Call<'a> {
     /// The file that the caller runs, for records.
     pub fn program_path(&self) -> &Path {
         self.caller.program(self.run)
+    }
+
+    /// A path that leads the supervisor to what the caller would find at `path`.
+    pub fn as_seen<'p>(&self, path: &'p Path) -> std::borrow::Cow<'p, Path> {
+        match &self.run.view {
+            Some(root) => Path::new(&crate::resolve::descriptor_path(root))
+                .join(path.strip_prefix("/").unwrap_or(path))
+                .into(),
+            None => path.into(),
+        }
+    }
+
+    /// The caller's process and thread, by the numbers that it knows them by.
+    pub(crate) fn own_ids(&self) -> Result<(i32, i32)> {
+        if !self.run.traps.isolated {
+            return Ok((self.pid(), self.caller.tid));
+        }
+        let status = self.caller.status(self.run)?;
+        let inner = |name| status.numbers(name, 10).nth(1).map(|id| id as i32);
+        inner("NStgid").zip(inner("NSpid")).ok_or(Errno::SRCH)
+    }
+
+    /// Whether a process that the caller names is in the run.
+    pub(crate) fn is_fellow(&self, pid: i32) -> bool {
+        const MONITOR: i32 = 1;
+        match self.run.traps.isolated {
+            true => pid != MONITOR,
+            false => pid == self.caller.tid || pid == self.pid() || self.run.tree.contains(pid),
+        }
     }
 
     /// To be called every so often during a long wait. Fails when the caller has died, or must

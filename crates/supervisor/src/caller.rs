@@ -155,7 +155,14 @@ impl Caller {
         let pidfd = self.pidfd.get_or_init(|| {
             open(self.tid, THREAD).or_else(|_| open(self.pid(run), PidfdFlags::empty()))
         });
-        pidfd_getfd(pidfd.as_ref().map_err(|errno| *errno)?, number, PidfdGetfdFlags::empty())
+        match pidfd
+            .as_ref()
+            .map_err(|errno| *errno)
+            .and_then(|pidfd| pidfd_getfd(pidfd, number, PidfdGetfdFlags::empty()))
+        {
+            Err(Errno::NOSYS | Errno::PERM) => run.transport.borrow(self.tid, number),
+            other => other,
+        }
     }
 
     pub fn read_into(&self, address: u64, buffer: &mut [u8]) -> Result<()> {

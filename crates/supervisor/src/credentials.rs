@@ -40,6 +40,19 @@ pub fn drop_dangerous_capabilities() -> Result<bool> {
     set_capabilities(None, sets).map(|()| true)
 }
 
+/// In a user namespace of the run's own. The supervisor keeps what it takes to enter the run's view.
+pub fn drop_namespace_capabilities(is_supervisor: bool) -> Result<()> {
+    let kept = if is_supervisor { CapabilitySet::SYS_CHROOT } else { CapabilitySet::empty() };
+    set_capabilities(
+        None,
+        rustix::thread::CapabilitySets {
+            effective: kept,
+            permitted: kept,
+            inheritable: CapabilitySet::empty(),
+        },
+    )
+}
+
 #[derive(PartialEq)]
 struct Credentials {
     user: Uid,

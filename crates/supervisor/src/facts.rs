@@ -148,7 +148,7 @@ impl Evidence for Call<'_> {
     }
 
     fn content(&self, path: &Path, limit: usize) -> Option<Vec<u8>> {
-        content(path, limit)
+        content(&self.as_seen(path), limit)
     }
 
     fn outputs(&self) -> Vec<PathBuf> {
@@ -157,6 +157,7 @@ impl Evidence for Call<'_> {
 
     fn settled_content(&self, path: &Path, limit: usize) -> Option<Vec<u8>> {
         self.rests_on_files.set(true);
+        let path = &*self.as_seen(path);
         path.symlink_metadata().ok().filter(|facts| facts.is_file() && facts.nlink() == 1)?;
         let file = open_regular(path)?;
         (reins_sys::file::has_writers(std::os::fd::AsFd::as_fd(&file)) == Ok(false))
@@ -164,15 +165,15 @@ impl Evidence for Call<'_> {
     }
 
     fn size(&self, path: &Path) -> Option<u64> {
-        size(path)
+        size(&self.as_seen(path))
     }
 
     fn sha256(&self, path: &Path) -> Option<[u8; 32]> {
-        sha256(path)
+        sha256(&self.as_seen(path))
     }
 
     fn beneath(&self, directory: &Path) -> Option<Vec<Entry>> {
         self.rests_on_files.set(true);
-        beneath(directory)
+        beneath(&self.as_seen(directory))
     }
 }

@@ -126,7 +126,14 @@ mod tests {
             u64::MAX,
         ];
         for (on, landlock_abi) in [(true, 0), (false, 11)] {
-            let table = Table::new(Traps { reads: on, writes: on, privileged: on, landlock_abi });
+            let table = Table::new(Traps {
+                reads: on,
+                writes: on,
+                privileged: on,
+                landlock_abi,
+                isolated: on,
+                channel: on.then_some(17),
+            });
             let program = compile(&table, 7);
             for (number, a, b) in (0..600)
                 .chain([0x4000_0001])

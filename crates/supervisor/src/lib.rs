@@ -1,6 +1,7 @@
 //! Starts a command under seccomp and Landlock, turns each trapped call into an
 //! [`Action`](reins_policy::Action), and performs the ones that an [`Overseer`] permits.
 
+mod backend;
 mod call;
 mod caller;
 mod calls;
@@ -8,8 +9,8 @@ mod change;
 mod credentials;
 pub mod facts;
 mod filter;
+mod host;
 mod launch;
-mod notify;
 mod overseer;
 mod resolve;
 mod run;
@@ -18,8 +19,10 @@ mod table;
 mod terminal;
 mod tree;
 
+pub use backend::Backend;
 pub use call::Call;
-pub use launch::{Ending, Error, Launch, Started};
+pub use host::{Host, Protection};
+pub use launch::{Ending, Error, Launch, NAMESPACE_ADVICE, Started, View};
 pub use overseer::{Diversion, Meter, Overseer, Permit, Preview, Refusal, Written};
 pub use resolve::Pinned;
 pub use terminal::{Overlay, Update};

@@ -7,6 +7,7 @@ use std::sync::{Arc, Weak};
 
 use rustix::fs::{Mode, OFlags};
 
+use crate::backend::Transport;
 use crate::calls::{IpcObjects, Terminals};
 use crate::change::Changes;
 use crate::resolve::DeepFiles;
@@ -19,7 +20,9 @@ pub struct Run {
     pub overseer: Arc<dyn Overseer>,
     pub tree: Arc<Tree>,
     pub traps: Traps,
-
+    pub transport: Arc<dyn Transport>,
+    /// The root of the run's own mounts, if it has any.
+    pub view: Option<OwnedFd>,
     /// `/proc` and `/proc/self/fd`, which saves looking them up on every call.
     pub proc: OwnedFd,
     pub own_descriptors: OwnedFd,
@@ -45,6 +48,8 @@ impl Run {
         tree: Arc<Tree>,
         traps: Traps,
         terminals: Terminals,
+        transport: Arc<dyn Transport>,
+        view: Option<OwnedFd>,
     ) -> std::io::Result<Arc<Self>> {
         let pin = |path| rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
         let (proc, own_descriptors) = (pin("/proc")?, pin("/proc/self/fd")?);
@@ -63,7 +68,8 @@ impl Run {
             overseer,
             tree,
             traps,
-
+            transport,
+            view,
             proc,
             own_descriptors,
             proc_mounts,

@@ -25,7 +25,7 @@ impl Stat {
             std::str::from_utf8(after_name).ok()?.split_ascii_whitespace().collect();
         let field = |index: usize| fields.get(index)?.parse::<i64>().ok();
         Some(Self {
-            is_stopped: *fields.first()? == "T",
+            is_stopped: fields.first()?.eq_ignore_ascii_case("T"),
             parent: field(1)? as i32,
             group: field(2)? as i32,
             terminal: field(4)? as u32,
@@ -34,7 +34,7 @@ impl Stat {
     }
 }
 
-fn numbers_in(folder: &str) -> impl Iterator<Item = i32> + use<> {
+pub(crate) fn numbers_in(folder: &str) -> impl Iterator<Item = i32> + use<> {
     fs::read_dir(folder)
         .into_iter()
         .flatten()
@@ -117,14 +117,21 @@ impl Tree {
 
     /// Whether the command has put its terminal into raw mode, as full-screen programs do.
     pub fn has_taken_the_screen(&self) -> bool {
-        use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
-        let pidfd =
-            Pid::from_raw(self.command).and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
-        let modes = pidfd.and_then(|pidfd| {
-            pidfd_getfd(pidfd, 1, PidfdGetfdFlags::empty())
-                .and_then(rustix::termios::tcgetattr)
-                .ok()
+        use rustix::fs::{Mode, OFlags};
+        let output = format!("/proc/{}/fd/1", self.command);
+        let is_terminal = fs::read_link(&output).is_ok_and(|path| {
+            path.starts_with("/dev/pts") || path.to_string_lossy().starts_with("/dev/tty")
         });
+        let open = || {
+            rustix::fs::open(
+                &output,
+                OFlags::NOCTTY | OFlags::NONBLOCK | OFlags::CLOEXEC,
+                Mode::empty(),
+            )
+        };
+        let modes = is_terminal
+            .then(open)
+            .and_then(|terminal| terminal.and_then(rustix::termios::tcgetattr).ok());
         modes.is_some_and(|modes| !modes.local_modes.contains(rustix::termios::LocalModes::ICANON))
     }
 

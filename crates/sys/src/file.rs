@@ -51,7 +51,16 @@ pub fn set(file: BorrowedFd<'_>, setting: &Setting) -> Result<i64> {
 pub fn open_pty_peer(master: BorrowedFd<'_>, flags: i32) -> Result<OwnedFd> {
     let flags = flags | libc::O_NOCTTY | libc::O_CLOEXEC;
     // SAFETY: TIOCGPTPEER takes flags by value and returns a new descriptor.
-    unsafe { new_descriptor(libc::ioctl(master.as_raw_fd(), libc::TIOCGPTPEER, flags)) }
+    let peer = unsafe { new_descriptor(libc::ioctl(master.as_raw_fd(), libc::TIOCGPTPEER, flags)) };
+    match peer {
+        // Before Linux 4.13.
+        Err(Errno::NOTTY | Errno::INVAL) => rustix::fs::open(
+            rustix::pty::ptsname(master, Vec::new())?,
+            rustix::fs::OFlags::from_bits_retain(flags as u32),
+            rustix::fs::Mode::empty(),
+        ),
+        other => other,
+    }
 }
 
 /// Gives this thread its own working directory and umask.

@@ -3,7 +3,9 @@
 pub mod file;
 pub mod ipc;
 pub mod memory;
+pub mod namespace;
 pub mod process;
+pub mod ptrace;
 pub mod seccomp;
 pub mod signal;
 pub mod socket;

@@ -12,12 +12,42 @@ use crate::{checked, last_errno};
 ///
 /// Fails with `EDEADLK` once there is a second thread, whose locks the copy would inherit.
 pub fn fork(child: impl FnOnce() -> i32) -> Result<Pid> {
+    fork_into(Namespaces::default(), child)
+}
+
+/// The new namespaces that a child can start in.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Namespaces {
+    /// Its own mounts.
+    pub mounts: bool,
+    /// Its own process ids, of which it has the first.
+    pub pids: bool,
+}
+
+/// Like [`fork`]. Unsharing process ids instead would leave this process unable to start threads.
+pub fn fork_into(new: Namespaces, child: impl FnOnce() -> i32) -> Result<Pid> {
     const LINKS_WITH_ONE_THREAD: u32 = 3;
     if rustix::fs::stat("/proc/self/task")?.st_nlink as u32 != LINKS_WITH_ONE_THREAD {
         return Err(Errno::DEADLK);
     }
-    // SAFETY: this is the only thread, so the copy holds no lock that it cannot release.
-    match Pid::from_raw(checked(unsafe { libc::fork() })? as i32) {
+    let flags =
+        (i32::from(new.mounts) * libc::CLONE_NEWNS) | (i32::from(new.pids) * libc::CLONE_NEWPID);
+    // SAFETY: this is the only thread, so the copy holds no lock that it cannot release. With no
+    // stack and none of the sharing flags, `clone` makes the same copy as `fork`.
+    let returned = unsafe {
+        match flags {
+            0 => libc::fork().into(),
+            _ => libc::syscall(
+                libc::SYS_clone,
+                flags | libc::SIGCHLD,
+                0usize,
+                0usize,
+                0usize,
+                0usize,
+            ),
+        }
+    };
+    match Pid::from_raw(checked(returned)? as i32) {
         Some(pid) => Ok(pid),
         None => {
             exit_now(std::panic::catch_unwind(std::panic::AssertUnwindSafe(child)).unwrap_or(125))

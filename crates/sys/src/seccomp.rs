@@ -30,14 +30,40 @@ fn set_filter(program: &[Instruction], flags: libc::c_ulong) -> libc::c_long {
     unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &program) }
 }
 
+/// Without it, older kernels slow every filtered process with speculation barriers.
+const FULL_SPEED: libc::c_ulong = libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
+const LISTENING: libc::c_ulong = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER
+    | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
+    | FULL_SPEED;
+
+/// Filters the calling thread.
+pub fn install(program: &[Instruction]) -> Result<()> {
+    checked(set_filter(program, FULL_SPEED)).or_else(|_| checked(set_filter(program, 0))).map(drop)
+}
+
 /// Filters the calling thread and returns the descriptor on which trapped calls arrive.
 pub fn install_with_listener(program: &[Instruction]) -> Result<OwnedFd> {
-    // Without SPEC_ALLOW, older kernels slow every filtered process with speculation barriers.
-    let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER
-        | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
-        | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
     // SAFETY: with NEW_LISTENER the call returns a new descriptor.
-    unsafe { new_descriptor(set_filter(program, flags)) }
+    unsafe { new_descriptor(set_filter(program, LISTENING)) }
+}
+
+/// Whether [`install_with_listener`] is known here. It may still find the listener taken.
+pub fn probe_listening() -> Result<()> {
+    // SAFETY: the kernel checks the flags, then fails to read the null program.
+    match checked(unsafe {
+        libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, LISTENING, 0usize)
+    }) {
+        Err(rustix::io::Errno::FAULT) => Ok(()),
+        other => other.map(drop),
+    }
+}
+
+/// Whether a filter of this thread has a listener already. This one leaves a filter behind.
+pub fn is_listener_taken() -> bool {
+    let allow =
+        [Instruction { code: 0x06, if_true: 0, if_false: 0, operand: libc::SECCOMP_RET_ALLOW }];
+    checked(set_filter(&allow, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER))
+        == Err(rustix::io::Errno::BUSY)
 }
 
 /// A trapped call, whose thread waits for an answer.

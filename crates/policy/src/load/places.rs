@@ -10,6 +10,7 @@ use crate::program_settings::parse_git;
 use crate::protection::Protection;
 use crate::{Zone, table};
 
+const PLACES: &str = include_str!("../../data/places.txt");
 /// Folders that a variable can move.
 const MOVABLE: [(&str, &str); 7] = [
     ("~/.config", "XDG_CONFIG_HOME"),
@@ -72,6 +73,20 @@ impl Places {
         Ok(places)
     }
 
+    /// The user's tools and their harmless settings. Some may not exist.
+    pub fn toolchains(&self) -> Vec<PathBuf> {
+        self.of_class("toolchain")
+    }
+
+    /// The caches that spare a package manager its downloads. Some may not exist.
+    pub fn download_caches(&self) -> Vec<PathBuf> {
+        self.of_class("download")
+    }
+
+    fn of_class(&self, class: &str) -> Vec<PathBuf> {
+        table::list(PLACES, class).into_iter().flat_map(|text| self.spellings(text)).collect()
+    }
+
     pub(super) fn variable(&self, name: &str) -> Option<&OsStr> {
         self.variables.get(OsStr::new(name)).map(OsString::as_os_str)
     }
@@ -123,7 +138,9 @@ impl Places {
 
     pub(super) fn layout(&self, workspace: Option<&Path>, agent_state: &[PathBuf]) -> Layout {
         let (mut layout, mut resolver) = (Layout::default(), Resolver::default());
-        for row in table::rows(include_str!("../../data/places.txt")) {
+        for row in
+            table::rows(PLACES).filter(|row| !matches!(row.class(), "toolchain" | "download"))
+        {
             let mark = Mark::from_row(row);
             for spelled in row.words(1).flat_map(|text| self.spellings(text)) {
                 let resolved = resolver.resolve(&spelled).filter(|resolved| *resolved != spelled);

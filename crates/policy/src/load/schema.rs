@@ -30,6 +30,8 @@ pub struct Settings {
     pub min_free_space: Option<Size>,
     /// Commit writes to `refs/reins/RUN`.
     pub git_commit: bool,
+    /// Refuse to start where the kernel lacks a protection.
+    pub require_protections: bool,
     /// The most that one run saves for undo.
     pub max_saved_size: Size,
     /// How long saved contents are kept.
@@ -58,6 +60,7 @@ impl Default for Settings {
             audit_mode: false,
             min_free_space: None,
             git_commit: false,
+            require_protections: false,
             max_saved_size: Size(5 << 30),
             keep_saved_days: 14,
             export: Vec::new(),
@@ -197,6 +200,7 @@ pub struct Keys {
     audit_mode: Option<bool>,
     min_free_space: Option<Size>,
     git_commit: Option<bool>,
+    require_protections: Option<bool>,
     max_saved_size: Option<Size>,
     keep_saved_days: Option<u32>,
     export: Option<Vec<String>>,
@@ -319,6 +323,7 @@ impl Layer {
             audit_mode: keys.audit_mode.unwrap_or(old.audit_mode),
             min_free_space: keys.min_free_space.or(old.min_free_space),
             git_commit: keys.git_commit.unwrap_or(old.git_commit),
+            require_protections: keys.require_protections.unwrap_or(old.require_protections),
             max_saved_size: keys.max_saved_size.unwrap_or(old.max_saved_size),
             keep_saved_days: keys.keep_saved_days.unwrap_or(old.keep_saved_days),
             export: [old.export, keys.export.unwrap_or_default()].concat(),

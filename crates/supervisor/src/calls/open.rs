@@ -9,7 +9,7 @@ use rustix::fs::{Access, Mode, OFlags, ResolveFlags, openat};
 use rustix::io::{Errno, Result};
 
 use super::special::{self, Treatment};
-use crate::call::{Handover, Reply};
+use crate::call::{Created, Handover, Reply};
 use crate::caller::PAGE;
 use crate::change::{Pin, STALE};
 use crate::resolve::{End, Lookup, Name, is_protected_by_sticky_bit};
@@ -73,7 +73,7 @@ impl Open<'_> {
     }
 
     fn give(&self, file: OwnedFd, must_close_first: bool, created: Option<Name>) -> Reply {
-        let created = created.map(|name| (name.directory, name.text));
+        let created = created.map(|name| Created(name.directory, name.text));
         Reply::Descriptor(Handover {
             file,
             close_on_exec: self.has(OFlags::CLOEXEC),
@@ -214,7 +214,9 @@ impl Open<'_> {
             Treatment::Free => call.may_block(|| reopen(found))?,
             // Landlock lets the caller write nowhere else, so a swapped path gains nothing.
             Treatment::OpenersOwn
-                if self.may_continue && self.flags.intersects(OFlags::ACCMODE) =>
+                if self.may_continue
+                    && call.run.traps.landlock_abi > 0
+                    && self.flags.intersects(OFlags::ACCMODE) =>
             {
                 return Ok(Reply::Continue);
             }

@@ -12,7 +12,7 @@ use crate::tree::Stat;
 
 /// Continues a call whose target is in the run or does not exist.
 pub fn aimed_at(call: &Call<'_>, pid: i32, how: Intrusion) -> Result<Reply> {
-    if pid <= 0 || pid == call.caller.tid || call.run.tree.contains(pid) {
+    if pid <= 0 || call.is_fellow(pid) {
         return Ok(Reply::Continue);
     }
     Err(if Stat::of(pid).is_some() { call.intrude(pid, how) } else { Errno::SRCH })
@@ -32,7 +32,8 @@ pub fn kill(call: &Call<'_>) -> Result<Reply> {
     if target > 0 {
         return aimed_at(call, target, Intrusion::Signal);
     }
-    if call.run.traps.landlock_scopes_signals() {
+    // Where the run has numbers of its own, only its first group can hold an outsider.
+    if call.run.traps.landlock_scopes_signals() || call.run.traps.isolated && target != 0 {
         return Ok(Reply::Continue);
     }
     // The kernel would reach the outsiders in the group as well.

@@ -75,10 +75,7 @@ fn device_of(found: &Pinned) -> Option<(u32, u32)> {
 
 pub fn treatment(call: &Call<'_>, found: &Pinned, writes: bool) -> Result<Treatment> {
     if let Some((owner, entry)) = call.run.process_entry(&found.path) {
-        if !writes && PUBLIC_ENTRIES.contains(&entry)
-            || owner == call.pid()
-            || call.run.tree.contains(owner)
-        {
+        if !writes && PUBLIC_ENTRIES.contains(&entry) || call.is_fellow(owner) {
             return Ok(Treatment::Free);
         }
         found.check(call, if writes { Access::WRITE_OK } else { Access::READ_OK })?;

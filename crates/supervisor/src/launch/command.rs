@@ -6,15 +6,18 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 
 use landlock::RulesetCreated;
-use reins_sys::seccomp::{Instruction, install_with_listener};
+use reins_sys::seccomp::{self, Instruction};
 use reins_sys::signal;
 use rustix::io::Errno;
 use rustix::process::{Resource, setrlimit};
 
 use super::report::{Report, Step};
 use super::{Inheritance, Launch};
+use crate::backend::Channel;
 
-pub struct Command {
+pub struct Command<'a> {
+    /// Under ptrace.
+    descriptors: Option<&'a Channel>,
     argv: Vec<CString>,
     environment: Vec<CString>,
     filter: Vec<Instruction>,
@@ -22,12 +25,13 @@ pub struct Command {
     inheritance: Inheritance,
 }
 
-impl Command {
+impl<'a> Command<'a> {
     pub(super) fn new(
         launch: &Launch,
         filter: Vec<Instruction>,
         walls: Option<RulesetCreated>,
         inheritance: Inheritance,
+        descriptors: Option<&'a Channel>,
     ) -> Result<Self, NulError> {
         let argv = launch.command.iter().map(|word| CString::new(word.as_bytes()));
         let environment = launch
@@ -35,6 +39,7 @@ impl Command {
             .iter()
             .map(|(name, value)| CString::new([name.as_bytes(), b"=", value.as_bytes()].concat()));
         Ok(Self {
+            descriptors,
             argv: argv.collect::<Result<_, _>>()?,
             environment: environment.collect::<Result<_, _>>()?,
             filter,
@@ -58,12 +63,18 @@ impl Command {
                 )
             })?;
         }
-        let listener =
-            install_with_listener(&self.filter).map_err(|errno| (Step::Filter, errno))?;
+        let listener = match self.descriptors {
+            Some(descriptors) => {
+                descriptors.keep().and_then(|()| seccomp::install(&self.filter)).map(|()| None)
+            }
+            None => seccomp::install_with_listener(&self.filter).map(Some),
+        };
+        let listener = listener.map_err(|errno| (Step::Filter, errno))?;
         let _ = setrlimit(Resource::Nofile, self.inheritance.descriptor_limit);
-        self.inheritance.blocked.restore();
-        Report::Filtered { pid: std::process::id() as i32, listener: listener.as_raw_fd() }
+        Report::Filtered { listener: listener.as_ref().map_or(-1, AsRawFd::as_raw_fd) }
             .send(channel);
+        self.descriptors.into_iter().for_each(Channel::await_tracer);
+        self.inheritance.blocked.restore();
         // This call is trapped, so the listener stays open until the supervisor has taken it.
         let program = self.argv.first().map_or(c"", CString::as_c_str);
         let errno = reins_sys::process::exec(program, &self.argv, &self.environment);

@@ -1,6 +1,5 @@
 //! The small process between the supervisor and the command.
 
-use std::fs::File;
 use std::io::Write;
 use std::os::fd::OwnedFd;
 
@@ -10,6 +9,7 @@ use rustix::io::{Errno, Result};
 use rustix::process::{self, Pid, WaitOptions, getpid, setpgid};
 use rustix::stdio;
 
+use super::Launch;
 use super::command::Command;
 use super::report::{Report, Step};
 use crate::terminal::Terminal;
@@ -20,26 +20,31 @@ const FAILED: i32 = 125;
 /// With `pty`, the run gets a session of its own there. Otherwise it shares any terminal with the
 /// supervisor, and stays in its group so that the terminal's keys and job control reach it.
 pub fn run(
-    command: Command,
+    launch: &Launch,
+    command: Command<'_>,
     channel: &OwnedFd,
-    pty: Option<&OwnedFd>,
+    pty: Option<&Pty>,
     terminal: Option<Terminal>,
-    mut lifeline: &File,
 ) -> i32 {
     let fail = |step, errno| {
         Report::Failed(step, errno).send(channel);
         FAILED
     };
+    if let Some(Err(cause)) = launch.view.as_ref().map(|view| {
+        view.build().and_then(|()| Ok(crate::credentials::drop_namespace_capabilities(false)?))
+    }) {
+        Report::NoView(cause.to_string()).send(channel);
+        return FAILED;
+    }
     let rescue = terminal.map(Terminal::into_rescue);
     let children = Mask::of(&[libc::SIGCHLD]);
-    children.block();
-    if let Some(Err(errno)) = pty.map(lead_terminal) {
+    if let Some(Err(errno)) = pty.map(Pty::lead) {
         return fail(Step::Terminal, errno);
     }
     let start = || {
         if pty.is_some() || rescue.is_none() {
             let _ = setpgid(None, None);
-            pty.inspect(|pty| _ = rustix::termios::tcsetpgrp(pty, getpid()));
+            pty.inspect(|pty| _ = rustix::termios::tcsetpgrp(&pty.inner, getpid()));
         }
         let Err((step, errno)) = command.become_it(channel);
         fail(step, errno)
@@ -55,21 +60,36 @@ pub fn run(
     let status = watch(command, &inbox, channel);
     rescue.filter(|_| status.is_none()).into_iter().for_each(|rescue| rescue());
     end_descendants();
-    let _ = lifeline.write_all(b"\n");
+    let _ = (&launch.lifeline).write_all(b"\n");
     status.inspect(|&status| Report::Ended { status }.send(channel));
     0
 }
 
-fn lead_terminal(pty: &OwnedFd) -> Result<()> {
-    let replaced = [stdio::stdin(), stdio::stdout(), stdio::stderr()].map(Terminal::is_own);
-    process::setsid()?;
-    process::ioctl_tiocsctty(pty)?;
-    let replace = [stdio::dup2_stdin::<&OwnedFd>, stdio::dup2_stdout, stdio::dup2_stderr];
-    replace
-        .iter()
-        .zip(replaced)
-        .filter(|(_, replaced)| *replaced)
-        .try_for_each(|(replace, _)| replace(pty))
+/// The run's end of its pty.
+pub struct Pty {
+    pub inner: OwnedFd,
+    /// Which standard streams it stands in for. A process with its own ids could not tell.
+    replaces: [bool; 3],
+}
+
+impl Pty {
+    pub fn new(inner: OwnedFd) -> Self {
+        Self {
+            inner,
+            replaces: [stdio::stdin(), stdio::stdout(), stdio::stderr()].map(Terminal::is_own),
+        }
+    }
+
+    fn lead(&self) -> Result<()> {
+        process::setsid()?;
+        process::ioctl_tiocsctty(&self.inner)?;
+        let replace = [stdio::dup2_stdin::<&OwnedFd>, stdio::dup2_stdout, stdio::dup2_stderr];
+        replace
+            .iter()
+            .zip(self.replaces)
+            .filter(|(_, replaces)| *replaces)
+            .try_for_each(|(replace, _)| replace(&self.inner))
+    }
 }
 
 /// The command's wait status, or `None` if the supervisor dies first.

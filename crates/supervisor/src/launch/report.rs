@@ -1,9 +1,22 @@
 //! What the monitor and the command tell the supervisor.
 
+use std::io::IoSliceMut;
+use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 
-use rustix::io::{Errno, retry_on_intr};
-use rustix::net::SendFlags;
+use rustix::io::{Errno, Result, retry_on_intr};
+use rustix::net::{
+    self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendFlags,
+    SocketFlags, SocketType,
+};
+
+/// The supervisor's end, and the others'.
+pub fn channel() -> Result<(OwnedFd, OwnedFd)> {
+    let ends =
+        net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
+    // In a namespace of its own, a process does not know its number outside. The kernel tells it.
+    net::sockopt::set_socket_passcred(&ends.0, true).map(|()| ends)
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
@@ -28,13 +41,13 @@ impl Step {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub enum Report {
-    /// The command has its filter, whose listener is this descriptor of its own.
+    /// The command has its filter, whose listener, if any, is this descriptor of its own.
     Filtered {
-        pid: i32,
         listener: i32,
     },
+    NoView(String),
     Failed(Step, Errno),
     Stopped {
         signal: i32,
@@ -48,32 +61,43 @@ pub enum Report {
 impl Report {
     /// Uses `send`, which the filter never traps.
     pub fn send(self, channel: &OwnedFd) {
-        let words = match self {
-            Self::Filtered { pid, listener } => [0, pid, listener],
-            Self::Failed(step, errno) => [1, step as i32, errno.raw_os_error()],
-            Self::Stopped { signal } => [2, signal, 0],
-            Self::Ended { status } => [3, status, 0],
+        let (words, text) = match &self {
+            Self::Filtered { listener } => ([0, *listener, 0], ""),
+            Self::Failed(step, errno) => ([1, *step as i32, errno.raw_os_error()], ""),
+            Self::Stopped { signal } => ([2, *signal, 0], ""),
+            Self::Ended { status } => ([3, *status, 0], ""),
+            Self::NoView(cause) => ([4, 0, 0], cause.as_str()),
         };
-        let _ = rustix::net::send(
+        let _ = net::send(
             channel,
-            words.map(i32::to_ne_bytes).as_flattened(),
+            &[words.map(i32::to_ne_bytes).as_flattened(), text.as_bytes()].concat(),
             SendFlags::NOSIGNAL,
         );
     }
 
-    /// `None` once the monitor is gone.
-    pub fn receive(channel: &OwnedFd) -> Option<Self> {
-        let mut words = [[0; 4]; 3];
-        retry_on_intr(|| rustix::io::read(channel, words.as_flattened_mut()))
-            .ok()
-            .filter(|count| *count > 0)?;
-        match words.map(i32::from_ne_bytes) {
-            [0, pid, listener] => Some(Self::Filtered { pid, listener }),
+    /// With the process that sent it. `None` once the monitor is gone.
+    pub fn receive(channel: &OwnedFd) -> Option<(Self, i32)> {
+        let (mut words, mut text) = ([[0; 4]; 3], [0; 1024]);
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmCredentials(1))];
+        let mut control = RecvAncillaryBuffer::new(&mut space);
+        let mut parts = [IoSliceMut::new(words.as_flattened_mut()), IoSliceMut::new(&mut text)];
+        let count =
+            retry_on_intr(|| net::recvmsg(channel, &mut parts, &mut control, RecvFlags::empty()))
+                .ok()?
+                .bytes;
+        let text = &text[..count.checked_sub(size_of_val(&words))?];
+        let RecvAncillaryMessage::ScmCredentials(sender) = control.drain().next()? else {
+            return None;
+        };
+        let report = match words.map(i32::from_ne_bytes) {
+            [0, listener, _] => Self::Filtered { listener },
             [1, step, errno] => {
-                Some(Self::Failed(*Step::ALL.get(step as usize)?, Errno::from_raw_os_error(errno)))
+                Self::Failed(*Step::ALL.get(step as usize)?, Errno::from_raw_os_error(errno))
             }
-            [2, signal, _] => Some(Self::Stopped { signal }),
-            [_, status, _] => Some(Self::Ended { status }),
-        }
+            [2, signal, _] => Self::Stopped { signal },
+            [3, status, _] => Self::Ended { status },
+            _ => Self::NoView(String::from_utf8_lossy(text).into_owned()),
+        };
+        Some((report, sender.pid.as_raw_nonzero().get()))
     }
 }

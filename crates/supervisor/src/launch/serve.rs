@@ -8,7 +8,7 @@ use rustix::process::Signal;
 
 use super::report::{Report, Step};
 use super::{BLOCKED, Doing, Ending, Error, Started, monitor};
-use crate::notify::Pool;
+use crate::backend::Pool;
 use crate::run::Run;
 use crate::terminal::Relay;
 use crate::tree::Stat;
@@ -27,10 +27,17 @@ impl Started {
         overlay: &mut dyn Overlay,
     ) -> Result<Ending, Error> {
         let inbox = Inbox::new(&Mask::of(&BLOCKED)).doing("collect signals")?;
-        let run = Run::new(overseer, self.tree.clone(), self.traps, self.terminals)
-            .doing("read /proc")?;
+        let run = Run::new(
+            overseer,
+            self.tree.clone(),
+            self.traps,
+            self.terminals,
+            self.transport,
+            self.view,
+        )
+        .doing("read /proc")?;
         let mut relay = self.terminal.map(|terminal| Relay::new(terminal, overlay));
-        let pool = Pool::start(run.clone(), self.table, self.listener).doing("start a thread")?;
+        let pool = Pool::start(run.clone(), self.table).doing("start a thread")?;
         let mut never_ran = None;
         let ending = loop {
             let mut ready =
@@ -45,8 +52,8 @@ impl Started {
                 pass_on(received, &self.tree, relay.as_mut());
             }
             relay.iter_mut().for_each(Relay::step);
-            match has_report.then(|| Report::receive(&self.channel)) {
-                None | Some(Some(Report::Filtered { .. })) => {}
+            match has_report.then(|| Report::receive(&self.channel).map(|(report, _)| report)) {
+                None | Some(Some(Report::Filtered { .. } | Report::NoView(_))) => {}
                 Some(Some(Report::Stopped { signal })) => {
                     // Without a terminal there is no job control, and whoever stopped it will go on.
                     if let Some(relay) = relay

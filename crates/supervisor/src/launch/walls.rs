@@ -8,7 +8,6 @@ use landlock::{
 };
 
 use crate::calls::special::openers_own_nodes;
-use crate::table::Traps;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -54,15 +53,4 @@ pub fn for_command(abi: i32, readable: Option<&[PathBuf]>) -> Result<Option<Rule
         }
     }
     Ok(Some(ruleset))
-}
-
-pub fn missing(traps: Traps) -> Vec<&'static str> {
-    let gaps = [
-        (
-            traps.landlock_abi == 0,
-            "this kernel has no Landlock, so only the system call filter confines the run",
-        ),
-        (traps.landlock_abi == 1, "this kernel's Landlock cannot confine the supervisor itself"),
-    ];
-    gaps.into_iter().filter_map(|(is_missing, text)| is_missing.then_some(text)).collect()
 }

@@ -88,15 +88,28 @@ impl<'a> Lookup<'a> {
         Some(Spelling { absolute, canonical: canonical.into() })
     }
 
+    fn open_spelled(
+        &self,
+        spelling: &Spelling,
+        flags: OFlags,
+        limits: ResolveFlags,
+    ) -> Result<OwnedFd> {
+        match &self.call.run.view {
+            Some(root) => openat2(
+                root,
+                &spelling.absolute[..],
+                flags,
+                Mode::empty(),
+                limits | ResolveFlags::IN_ROOT,
+            ),
+            None => openat2(CWD, &spelling.absolute[..], flags, Mode::empty(), limits),
+        }
+    }
+
     /// Opens a path in one step if it has no symlink. `None` means that it needs a closer look.
     pub fn open_plain(&self, spelling: &Spelling, flags: OFlags) -> Option<Result<OwnedFd>> {
-        let opened = openat2(
-            CWD,
-            &spelling.absolute[..],
-            flags | OFlags::CLOEXEC,
-            Mode::empty(),
-            ResolveFlags::NO_SYMLINKS,
-        );
+        let opened =
+            self.open_spelled(spelling, flags | OFlags::CLOEXEC, ResolveFlags::NO_SYMLINKS);
         // Any other error may come from the part of the path that the caller did not give.
         let is_final = matches!(opened, Ok(_) | Err(Errno::NOENT | Errno::NOTDIR | Errno::INTR));
         (is_final && self.call.run.changes.nothing_moved_since(self.call.epoch)).then_some(opened)
@@ -109,11 +122,9 @@ impl<'a> Lookup<'a> {
         if let Some(pinned) = self.open_plain(&spelling, PIN | flags) {
             return Some(pinned.map(|file| (file, spelling.canonical)));
         }
-        match openat2(
-            CWD,
-            &spelling.absolute[..],
+        match self.open_spelled(
+            &spelling,
             PIN | flags,
-            Mode::empty(),
             ResolveFlags::NO_MAGICLINKS | ResolveFlags::NO_XDEV,
         ) {
             Ok(file) => path_of(self.call.run, &file).ok().map(|path| Ok((file, path))),

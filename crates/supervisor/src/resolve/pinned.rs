@@ -69,6 +69,19 @@ fn climb(run: &Run, directory: &impl AsFd) -> Result<PathBuf> {
     }
 }
 
+fn check_access(
+    call: &Call<'_>,
+    directory: &OwnedFd,
+    name: impl rustix::path::Arg,
+    access: Access,
+) -> Result<()> {
+    match call.as_caller(|| accessat(directory, name, access, AtFlags::EACCESS)) {
+        // Before Linux 5.8, a thread that acts for another user cannot ask. The call itself will tell.
+        Err(Errno::NOSYS) => Ok(()),
+        other => other,
+    }
+}
+
 impl Pinned {
     pub(crate) fn new(file: OwnedFd, path: PathBuf) -> Result<Self> {
         let file = File::from(file);
@@ -90,14 +103,7 @@ impl Pinned {
 
     /// Fails as the caller's own use of the file would.
     pub(crate) fn check(&self, call: &Call<'_>, access: Access) -> Result<()> {
-        call.as_caller(|| {
-            accessat(
-                &call.run.own_descriptors,
-                DecInt::from_fd(&self.file),
-                access,
-                AtFlags::EACCESS,
-            )
-        })
+        check_access(call, &call.run.own_descriptors, DecInt::from_fd(&self.file), access)
     }
 
     pub(crate) fn reopen(&self, run: &Run, flags: OFlags) -> Result<OwnedFd> {
@@ -148,7 +154,7 @@ impl Name {
 
     /// Fails as the caller's own change to the directory would.
     pub fn check_changeable(&self, call: &Call<'_>) -> Result<()> {
-        call.as_caller(|| accessat(&self.directory, ".", Access::WRITE_OK, AtFlags::EACCESS))
+        check_access(call, &self.directory, ".", Access::WRITE_OK)
     }
 
     pub fn check_free(&self, call: &Call<'_>) -> Result<()> {

@@ -66,7 +66,11 @@ pub fn walk(lookup: &Lookup<'_>, text: &[u8], last: Last) -> Result<End> {
         false if call.run.roots_may_differ.load(Ordering::Relaxed) => {
             call.caller.open(call.run, "root", OFlags::PATH)?
         }
-        false => rustix::fs::open("/", PIN, Mode::empty())?,
+        false => call
+            .run
+            .view
+            .as_ref()
+            .map_or_else(|| rustix::fs::open("/", PIN, Mode::empty()), duplicate)?,
     };
     let at = if text[0] == b'/' { duplicate(&root)? } else { lookup.base()? };
     let mut walk = Walk { lookup, root, at, ahead: Vec::new(), wants_directory: false };
@@ -170,18 +174,20 @@ impl Walk<'_> {
         self.forbid(ResolveFlags::NO_SYMLINKS, Errno::LOOP)?;
         if fstatfs(link)?.f_type == PROC_SUPER_MAGIC {
             match name.as_os_str().as_bytes() {
-                b"self" => return Ok(Link::Text(call.pid().to_string().into())),
+                b"self" => {
+                    return call.own_ids().map(|(pid, _)| Link::Text(pid.to_string().into()));
+                }
                 b"thread-self" => {
-                    return Ok(Link::Text(
-                        format!("{}/task/{}", call.pid(), call.caller.tid).into(),
-                    ));
+                    return call
+                        .own_ids()
+                        .map(|(pid, tid)| Link::Text(format!("{pid}/task/{tid}").into()));
                 }
                 _ => {}
             }
             if let Some((owner, _)) = call.run.process_entry(&path_of(call.run, &self.at)?) {
                 self.forbid(ResolveFlags::NO_MAGICLINKS, Errno::LOOP)?;
                 self.forbid(ResolveFlags::BENEATH | ResolveFlags::IN_ROOT, Errno::XDEV)?;
-                return match owner == call.pid() || call.run.tree.contains(owner) {
+                return match call.is_fellow(owner) {
                     true => openat(&self.at, name, PIN, Mode::empty()).map(Link::Jump),
                     false => Err(call.intrude(owner, Intrusion::Inspect)),
                 };

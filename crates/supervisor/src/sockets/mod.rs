@@ -19,6 +19,7 @@ use reins_sys::socket;
 use rustix::fs::{Access, OFlags};
 use rustix::io::{Errno, Result};
 use rustix::net::{AddressFamily, SocketType, sockopt};
+use rustix::process::fchdir;
 pub use sink::Sinks;
 
 use crate::call::Reply;
@@ -155,10 +156,11 @@ fn bind_path(call: &Call<'_>, socket: &Socket, text: Vec<u8>, raw: &[u8]) -> Res
         .map_err(|errno| if errno == Errno::EXIST { Errno::ADDRINUSE } else { errno })?;
     call.oversee(&Action::Listen { on: Endpoint::Unix(&name.path) }, || Ok(()))?;
     let cwd = call.caller.open(call.run, "cwd", OFlags::PATH)?;
-    let action = Action::Write { path: &name.path, change: Change::Create };
+    let (view, action) =
+        (call.run.view.as_ref(), Action::Write { path: &name.path, change: Change::Create });
     call.create(&action, &[Pin::Name(&name)], 0o777, |_| {
         // A new thread starts with this one's credentials, and can have a directory of its own.
-        let bind = || bind_as_spelled(socket, &cwd, raw, &name);
+        let bind = || bind_as_spelled(socket, (view, &cwd), raw, &name);
         std::thread::scope(|scope| {
             std::thread::Builder::new().spawn_scoped(scope, bind).ok()?.join().ok()
         })
@@ -169,19 +171,26 @@ fn bind_path(call: &Call<'_>, socket: &Socket, text: Vec<u8>, raw: &[u8]) -> Res
 }
 
 /// A socket reports the text that it was bound with, so that must be the caller's own if it can.
-fn bind_as_spelled(socket: &Socket, cwd: &OwnedFd, raw: &[u8], name: &Name) -> Result<i64> {
+fn bind_as_spelled(
+    socket: &Socket,
+    (view, cwd): (Option<&OwnedFd>, &OwnedFd),
+    raw: &[u8],
+    name: &Name,
+) -> Result<i64> {
     let text = raw[2..].split(|&byte| byte == 0).next().unwrap_or_default();
     let folder = &text[..text.iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1)];
     let identity = |stat: rustix::fs::Stat| (stat.st_dev, stat.st_ino);
-    let leads_there =
-        reins_sys::file::unshare_directories().and_then(|()| rustix::process::fchdir(cwd)).is_ok()
-            && rustix::fs::stat([folder, b"."].concat()).map(identity)
-                == rustix::fs::fstat(&name.directory).map(identity);
-    let pinned = [descriptor_path(&name.directory).as_bytes(), b"/", name.text.as_bytes()].concat();
-    socket::bind(
-        socket.file.as_fd(),
-        &if leads_there { raw.to_vec() } else { address::unix(&pinned) },
-    )
+    reins_sys::file::unshare_directories()?;
+    let entered =
+        view.map_or(Ok(()), |root| fchdir(root).and_then(|()| rustix::process::chroot(".")));
+    if entered.and_then(|()| fchdir(cwd)).is_ok()
+        && rustix::fs::stat([folder, b"."].concat()).map(identity)
+            == rustix::fs::fstat(&name.directory).map(identity)
+    {
+        return socket::bind(socket.file.as_fd(), raw);
+    }
+    fchdir(&name.directory)?;
+    socket::bind(socket.file.as_fd(), &address::unix(name.text.as_bytes()))
 }
 
 /// Listening on an unbound socket binds it to an ephemeral port, which is then the run's own.

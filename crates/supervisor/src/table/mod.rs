@@ -8,13 +8,17 @@ mod sockets;
 use crate::call::Handler;
 
 /// What decides how much is trapped.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Traps {
     pub reads: bool,
     pub writes: bool,
     /// Whether the run has capabilities, and so can change its credentials.
     pub privileged: bool,
     pub landlock_abi: i32,
+    /// Whether the run has process ids of its own.
+    pub isolated: bool,
+    /// Under ptrace, the number of the descriptor through which others are handed over.
+    pub channel: Option<i32>,
 }
 
 impl Traps {
@@ -69,6 +73,22 @@ fn only_if(needed: bool, gate: Gate) -> Gate {
     if needed { gate } else { Gate::Pass }
 }
 
+/// Keeps the run from closing or replacing the channel by accident.
+fn channel_guards(channel: i32) -> Vec<(u32, Test, Gate)> {
+    use linux_raw_sys::general::*;
+    let unopened = |number, index| (number, is(index, channel), Gate::Fail(libc::EBADF));
+    vec![
+        unopened(__NR_close, 0),
+        unopened(__NR_fcntl, 0),
+        unopened(__NR_ioctl, 0),
+        unopened(__NR_dup, 0),
+        unopened(__NR_dup3, 1),
+        #[cfg(target_arch = "x86_64")]
+        unopened(__NR_dup2, 1),
+        (__NR_close_range, lacks(0, 0), Gate::Trap(crate::backend::close_range)),
+    ]
+}
+
 /// A gate for each number. A call that no part of the table names gets `ENOSYS`.
 pub struct Table(Vec<Gate>);
 
@@ -85,6 +105,9 @@ impl Table {
             .chain(sockets::gates())
         {
             gates[number as usize] = gate;
+        }
+        for (number, test, guard) in traps.channel.into_iter().flat_map(channel_guards) {
+            gates[number as usize] = first([(test, guard)], gates[number as usize].clone());
         }
         Self(gates)
     }

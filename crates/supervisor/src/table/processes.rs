@@ -34,7 +34,7 @@ pub fn gates(traps: Traps) -> Vec<(u32, Gate)> {
         (__NR_kill, first([(is(1, 0), Pass)], Trap(process::kill))),
         (__NR_pidfd_send_signal, signalling(Trap(process::signal_by_descriptor))),
         (__NR_fcntl, signalling(first([(is(1, F_SETOWN), Trap(process::set_owner)), (is(1, F_SETOWN_EX), Fail(libc::EPERM))], Pass))),
-        (__NR_rt_sigaction, first([(Test::IsNull(1), Pass), (is(0, SIGCHLD), Trap(process::restart_after_sigchld))], Pass)),
+        (__NR_rt_sigaction, only_if(traps.channel.is_none(), first([(Test::IsNull(1), Pass), (is(0, SIGCHLD), Trap(process::restart_after_sigchld))], Pass))),
 
         (__NR_ptrace, first([(is(0, libc::PTRACE_ATTACH), attaching()), (is(0, libc::PTRACE_SEIZE), attaching())], Pass)),
         (__NR_process_vm_readv, inspecting()),

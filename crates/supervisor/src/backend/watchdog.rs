@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use std::thread::Thread;
 use std::time::Duration;
 
-use super::{Interruption, Pool};
+use super::pool::{Interruption, Pool};
 use crate::caller::SignalWatch;
 
 const TICK: Duration = Duration::from_millis(4);
@@ -54,7 +54,7 @@ fn watch(pool: &Arc<Pool>) {
             if ticks % TICKS_PER_LOOK == 1
                 && *interruption != Interruption::Barred
                 && worker.call.load(SeqCst) == id
-                && (!pool.listener.is_waiting(id) || signals.is_due(worker.caller.load(Relaxed)))
+                && (!pool.transport.is_waiting(id) || signals.is_due(worker.caller.load(Relaxed)))
             {
                 *interruption = Interruption::Sent;
                 reins_sys::signal::wake(worker.thread.load(Relaxed));

@@ -1,10 +1,7 @@
-//! The backend that gets calls as seccomp notifications.
+//! The workers that serve trapped calls.
 //!
 //! One caller is best served by one worker that trades a CPU with it, and parallel callers by a
 //! worker for each CPU. A worker that has to wait steps aside, and another takes its place.
-
-mod handover;
-mod watchdog;
 
 use std::sync::Arc;
 use std::sync::atomic::{
@@ -12,10 +9,10 @@ use std::sync::atomic::{
 };
 
 use parking_lot::{Condvar, Mutex, RwLock};
-use reins_sys::seccomp::{Listener, Notification};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use reins_sys::seccomp::Notification;
 use rustix::io::Errno;
 
+use super::{Transport, watchdog};
 use crate::call::{self, Held, Reply};
 use crate::run::Run;
 use crate::table::{Gate, Table};
@@ -26,18 +23,17 @@ const STACK: usize = 1 << 20;
 
 pub struct Pool {
     run: Arc<Run>,
-    table: Table,
-    listener: Listener,
+    table: Arc<Table>,
+    pub(super) transport: Arc<dyn Transport>,
     cpus: usize,
-    can_share_cpu: bool,
     /// How many workers should be taking calls, and how many are.
     wanted: AtomicUsize,
     active: AtomicUsize,
     spare: Mutex<usize>,
     summons: Condvar,
     rhythm: Mutex<Rhythm>,
-    workers: Mutex<Vec<Arc<Worker>>>,
-    watchdog: watchdog::Watchdog,
+    pub(super) workers: Mutex<Vec<Arc<Worker>>>,
+    pub(super) watchdog: watchdog::Watchdog,
     /// Held while a descriptor is handed over. Interrupting that would give the caller descriptor 0.
     pub handovers: RwLock<()>,
 }
@@ -50,17 +46,17 @@ struct Rhythm {
 }
 
 #[derive(Default)]
-struct Worker {
-    thread: AtomicI32,
+pub struct Worker {
+    pub thread: AtomicI32,
     /// The call in hand, or 0.
-    call: AtomicU64,
-    caller: AtomicI32,
+    pub call: AtomicU64,
+    pub caller: AtomicI32,
     is_aside: AtomicBool,
-    interruption: Mutex<Interruption>,
+    pub interruption: Mutex<Interruption>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Interruption {
+pub enum Interruption {
     #[default]
     Barred,
     Allowed,
@@ -75,7 +71,7 @@ struct Holding<'a> {
 
 impl Held for Holding<'_> {
     fn is_waiting(&self) -> bool {
-        self.pool.listener.is_waiting(self.id)
+        self.pool.transport.is_waiting(self.id)
     }
 
     fn step_aside(&self) {
@@ -92,18 +88,17 @@ impl Held for Holding<'_> {
 }
 
 impl Pool {
-    pub fn start(run: Arc<Run>, table: Table, listener: Listener) -> std::io::Result<Arc<Self>> {
+    pub fn start(run: Arc<Run>, table: Arc<Table>) -> std::io::Result<Arc<Self>> {
         reins_sys::signal::enable_waking();
-        let can_share_cpu = listener.share_cpu(true).is_ok();
+
         let cpus = rustix::thread::sched_getaffinity(None).map_or(1, |cpus| cpus.count() as usize);
         let (spare, summons, rhythm, workers, watchdog, handovers) = Default::default();
         let (wanted, active) = (AtomicUsize::new(1), AtomicUsize::new(0));
         let pool = Arc::new(Self {
+            transport: run.transport.clone(),
             run,
             table,
-            listener,
             cpus,
-            can_share_cpu,
             wanted,
             active,
             spare,
@@ -129,7 +124,7 @@ impl Pool {
     }
 
     /// Brings the workers that take calls up to strength.
-    fn fill(self: &Arc<Self>) {
+    pub(super) fn fill(self: &Arc<Self>) {
         let spare = self.spare.lock();
         let missing = self.wanted.load(SeqCst).saturating_sub(self.active.load(SeqCst));
         for _ in 0..missing {
@@ -142,7 +137,7 @@ impl Pool {
         }
     }
 
-    fn replace(self: &Arc<Self>, worker: &Worker) {
+    pub(super) fn replace(self: &Arc<Self>, worker: &Worker) {
         if !worker.is_aside.swap(true, SeqCst) {
             self.active.fetch_sub(1, SeqCst);
             self.fill();
@@ -172,12 +167,10 @@ impl Pool {
         let worker = Arc::new(Worker::default());
         worker.thread.store(rustix::thread::gettid().as_raw_nonzero().get(), Relaxed);
         self.workers.lock().push(worker.clone());
-        while self.await_turn() {
-            match self.listener.receive() {
-                Ok(notification) => self.serve(&worker, &notification),
-                Err(Errno::INTR | Errno::NOENT) if !self.is_deserted() => {}
-                Err(_) => break,
-            }
+        while self.await_turn()
+            && let Some(notification) = self.transport.receive()
+        {
+            self.serve(&worker, &notification);
             if worker.is_aside.swap(false, SeqCst) {
                 self.active.fetch_add(1, SeqCst);
             }
@@ -185,17 +178,8 @@ impl Pool {
         self.workers.lock().retain(|other| !Arc::ptr_eq(other, &worker));
     }
 
-    fn is_deserted(&self) -> bool {
-        let mut state = [PollFd::new(&self.listener, PollFlags::empty())];
-        poll(&mut state, Some(&Timespec::default())).is_ok()
-            && state[0].revents().contains(PollFlags::HUP)
-    }
-
-    fn serve(
-        self: &Arc<Self>,
-        worker: &Worker,
-        &Notification { id, tid, number, args }: &Notification,
-    ) {
+    fn serve(self: &Arc<Self>, worker: &Worker, notification: &Notification) {
+        let Notification { id, tid, number, args } = *notification;
         worker.caller.store(tid, Relaxed);
         worker.call.store(id, SeqCst);
         self.watchdog.rouse();
@@ -206,17 +190,9 @@ impl Pool {
             }
             _ => Err(Errno::NOSYS),
         };
-        // These fail only when the caller has died.
-        let _ = match reply {
-            Ok(Reply::Continue) => self.listener.resume(id),
-            Ok(Reply::Value(value)) => self.listener.answer(id, Ok(value)),
-            Ok(Reply::Descriptor(handover)) => {
-                let _undisturbed = self.handovers.read();
-                let is_sharing = self.can_share_cpu && self.wanted.load(Relaxed) == 1;
-                handover::hand_over(&self.listener, id, handover, is_sharing.then_some(tid))
-            }
-            Err(errno) => self.listener.answer(id, Err(errno)),
-        };
+        let undisturbed = matches!(reply, Ok(Reply::Descriptor(_))).then(|| self.handovers.read());
+        self.transport.answer(notification, reply, self.wanted.load(Relaxed) == 1);
+        drop(undisturbed);
         worker.call.store(0, SeqCst);
     }
 
@@ -241,7 +217,7 @@ impl Pool {
         };
         if self.wanted.load(Relaxed) != wanted {
             self.wanted.store(wanted, SeqCst);
-            let _ = self.listener.share_cpu(wanted == 1);
+            self.transport.set_alone(wanted == 1);
             self.fill();
         }
     }

@@ -1,0 +1,118 @@
+//! The socket over which descriptors pass between the supervisor and the run. Every process of
+//! the run has it under one number, and the tracer uses it for one thread at a time.
+
+use std::io::{IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+
+use linux_raw_sys::general::{__NR_close, __NR_fcntl, __NR_unshare};
+use rustix::io::{self, Errno, FdFlags, Result};
+use rustix::net::{
+    self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, SocketFlags, SocketType,
+};
+use rustix::process::{Resource, getrlimit};
+
+use crate::Call;
+use crate::call::Reply;
+
+/// Out of the way of the numbers that programs choose.
+const HIGHEST: u64 = 1023;
+
+pub struct Channel {
+    own: OwnedFd,
+    runs: OwnedFd,
+}
+
+impl Channel {
+    pub fn new() -> Result<Self> {
+        let (own, runs) = net::socketpair(
+            AddressFamily::UNIX,
+            SocketType::SEQPACKET,
+            SocketFlags::CLOEXEC,
+            None,
+        )?;
+        let number =
+            getrlimit(Resource::Nofile).current.map_or(HIGHEST, |limit| HIGHEST.min(limit - 1));
+        Ok(Self { own, runs: io::fcntl_dupfd_cloexec(runs, number as i32)? })
+    }
+
+    pub fn number(&self) -> i32 {
+        self.runs.as_raw_fd()
+    }
+
+    /// In the command, before its filter: keeps the run's end open across `exec`.
+    pub fn keep(&self) -> Result<()> {
+        io::fcntl_setfd(&self.runs, FdFlags::empty())
+    }
+
+    /// In the command: waits for [`Channel::send`], which says that it is traced.
+    pub fn await_tracer(&self) {
+        let _ = io::retry_on_intr(|| io::read(&self.runs, &mut [0]));
+    }
+
+    pub(super) fn send(&self, files: &[BorrowedFd<'_>]) -> Result<()> {
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let mut control = SendAncillaryBuffer::new(&mut space);
+        control.push(SendAncillaryMessage::ScmRights(files));
+        net::sendmsg(
+            &self.own,
+            &[IoSlice::new(&[0])],
+            &mut control,
+            SendFlags::DONTWAIT | SendFlags::NOSIGNAL,
+        )
+        .map(drop)
+    }
+
+    pub(super) fn receive(&self) -> Result<OwnedFd> {
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let mut control = RecvAncillaryBuffer::new(&mut space);
+        net::recvmsg(
+            &self.own,
+            &mut [IoSliceMut::new(&mut [0])],
+            &mut control,
+            RecvFlags::DONTWAIT | RecvFlags::CMSG_CLOEXEC,
+        )?;
+        let file = control.drain().find_map(|message| match message {
+            RecvAncillaryMessage::ScmRights(mut files) => files.next(),
+            _ => None,
+        });
+        file.ok_or(Errno::BADF)
+    }
+
+    /// Drops what a failed exchange has left on its way.
+    pub(super) fn clear(&self) {
+        for end in [&self.own, &self.runs] {
+            let _ = net::recv(end, &mut [0], RecvFlags::DONTWAIT);
+        }
+    }
+}
+
+/// `close_range`, which must spare the channel. Refusing it would make glibc loop for ever.
+pub fn close_range(call: &Call<'_>) -> Result<Reply> {
+    const UNSHARE: u32 = 2;
+    const ON_EXEC: u32 = 4;
+    let (range, flags) = (call.bits(0)..=call.bits(1), call.bits(2));
+    let Some(channel) =
+        call.run.traps.channel.map(|number| number as u32).filter(|number| range.contains(number))
+    else {
+        return Ok(Reply::Continue);
+    };
+    if flags & !(UNSHARE | ON_EXEC) != 0 {
+        return Err(Errno::INVAL);
+    }
+    let open = crate::tree::numbers_in(&format!("/proc/{}/fd", call.caller.tid))
+        .map(|number| number as u32);
+    let close = |number: u32| match flags & ON_EXEC {
+        0 => (__NR_close, [number.into(), 0, 0, 0, 0, 0]),
+        _ => (__NR_fcntl, [number.into(), libc::F_SETFD as u64, libc::FD_CLOEXEC as u64, 0, 0, 0]),
+    };
+    let unshare =
+        (flags & UNSHARE != 0).then_some((__NR_unshare, [libc::CLONE_FILES as u64, 0, 0, 0, 0, 0]));
+    Ok(Reply::Instead(
+        unshare
+            .into_iter()
+            .chain(open.filter(|number| range.contains(number) && *number != channel).map(close))
+            .collect(),
+    ))
+}

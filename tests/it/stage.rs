@@ -1,0 +1,101 @@
+//! `--stage`, `reins apply` and `reins discard`.
+
+use crate::world::{World, until};
+
+fn stage(world: &World, script: &str, flags: &[&str]) -> String {
+    let result = world.sh(&format!("set -e; {script}"), &[&["--stage"], flags].concat());
+    assert_eq!(result.status, 0, "{result:?}");
+    world.rows(&["runs"]).last().unwrap()["id"].as_str().unwrap().to_owned()
+}
+
+fn apply(world: &World, args: &[&str]) -> String {
+    let result = world.reins(&[&["apply"], args].concat());
+    assert_eq!(result.status, 0, "{result:?}");
+    result.stderr
+}
+
+const FILES: &str = "rm -rf .git; mkdir -p old/deep moved swapped; echo a >old/deep/a; echo b >moved/b; echo c >file; echo d >swapped/d; ln -s file link";
+const CHANGES: &str = "echo two >>src/main.txt; rm -r old; mv moved there; rm file; mkdir file; echo e >file/e; rm -r swapped; mkdir swapped
+    echo f >swapped/f; ln swapped/f twin; ln -sfn nowhere link; chmod +x .gitignore; mkfifo pipe; mkdir -m 500 locked; echo g >'odd\nname'";
+
+#[test]
+fn apply_gives_what_the_run_would_have_and_can_be_undone() {
+    for flags in [&[][..], &["--isolate"]] {
+        let (direct, world) = (World::new(), World::new());
+        direct.plain(&format!("{FILES}; {CHANGES}"));
+        world.plain(FILES);
+        let before = world.snapshot();
+        stage(&world, CHANGES, flags);
+        assert_eq!(world.snapshot(), before);
+        assert!(world.reins(&["diff"]).stdout.contains(" one\n+two\n"));
+        apply(&world, &[]);
+        assert_eq!(world.snapshot_without_times(), direct.snapshot_without_times());
+        assert_eq!(world.reins(&["undo"]).status, 0);
+        assert_eq!(world.snapshot(), before);
+    }
+}
+
+#[test]
+fn a_conflict_stops_everything() {
+    for meanwhile in ["echo mine >src/main.txt", "rm src/main.txt"] {
+        let world = World::new();
+        stage(&world, "echo agent >>src/main.txt; touch new", &[]);
+        world.plain(meanwhile);
+        let (before, result) = (world.snapshot(), world.reins(&["apply"]));
+        assert!(result.status == 1 && result.stderr.contains("src/main.txt"), "{result:?}");
+        assert_eq!(world.snapshot(), before);
+        apply(&world, &["new"]);
+        assert!(world.exists("new"));
+        apply(&world, &["--force"]);
+        assert_eq!(world.read("src/main.txt"), "one\nagent\n");
+    }
+}
+
+#[test]
+fn commits_are_kept_and_made_and_no_hook_runs() {
+    let world = World::new();
+    let script = "echo two >src/main.txt; git commit -qam inside; echo x >new; rm .gitignore; git config core.fsmonitor 'touch ~/ran'
+        for hook in post-commit reference-transaction post-index-change; do echo 'touch ~/ran' >.git/hooks/$hook; chmod +x .git/hooks/$hook; done";
+    stage(&world, script, &["--on-ask=allow"]);
+    world.plain("git status");
+    let said = apply(&world, &["--commit"]);
+    assert!(
+        said.contains("look at .git/hooks/post-commit") && said.contains("core.fsmonitor"),
+        "{said}"
+    );
+    assert!(!world.exists("~/ran"));
+    assert_eq!(
+        world.plain("git status --porcelain; git log --format=%s -1 HEAD~; git ls-files"),
+        "inside\nnew\nsrc/main.txt\n"
+    );
+}
+
+#[test]
+fn stages_share_a_workspace_and_can_be_resumed_or_discarded() {
+    let world = World::new();
+    let [first, second] =
+        ["echo 1 >a", "test ! -e a; echo 2 >b"].map(|script| stage(&world, script, &[]));
+    stage(&world, "echo more >>a", &["--resume", &first]);
+    assert_eq!(world.reins(&["gc", "--older-than", "0"]).status, 0);
+    apply(&world, &[]);
+    assert_eq!(world.reins(&["discard", "--run", &second]).status, 0);
+    assert!(world.reins(&["apply", "--run", &second]).stderr.contains("has no stage"));
+    assert_eq!((&*world.read("a"), world.exists("b")), ("1\nmore\n", false));
+}
+
+#[test]
+fn an_interrupted_apply_can_be_repeated() {
+    let world = World::new();
+    world.plain("mkdir many; cd many; for n in {1000..2500}; do echo old >$n; done");
+    let before = world.snapshot();
+    stage(&world, "for file in many/*; do echo new >$file; done", &[]);
+    let applying = world.spawn(&["reins", "apply"]);
+    until("apply to begin", || {
+        (std::fs::read(world.path("many/2500")).ok() != Some(b"old\n".into())).then_some(())
+    });
+    drop(applying);
+    world.reins(&["apply"]);
+    assert_eq!(world.plain("cat many/* | uniq -c").trim(), "1501 new");
+    assert_eq!(world.reins(&["undo"]).status, 0);
+    assert_eq!(world.snapshot(), before);
+}
