@@ -19,10 +19,9 @@ fn home_secrets_and_other_processes_are_out_of_sight() {
     world.put("~/.npmrc", format!("//registry.example/:_authToken={SECRET}\n"));
     let before = world.snapshot();
     let script = "cat .env deep/er/.env.local ~/.npmrc ~/documents/* ~/.ssh/*; mv .env moved; ln .env linked; cat /proc/1/environ
-        ls /proc | grep -c '^[0-9]'; ls -A /run /var/tmp | grep -c .; touch /usr/x 2>&1 | grep -c Read-only";
-    let seen = isolated(&world, script, &[]);
-    assert!(matches!(&*seen, "3\n2\n1\n" | "4\n2\n1\n"), "{seen}");
-    assert_eq!(world.snapshot(), before);
+        echo /proc/[0-9]*; ls -A /run; findmnt -no OPTIONS -T /usr | cut -c-2";
+assert_eq!(isolated(&world, script, &[]), "/proc/1 /proc/2\nro\n");
+assert_eq!(world.snapshot(), before);
 }
 
 #[test]

@@ -65,7 +65,7 @@ fn commits_are_kept_and_made_and_no_hook_runs() {
     );
     assert!(!world.exists("~/ran"));
     assert_eq!(
-        world.plain("git status --porcelain; git log --format=%s -1 HEAD~; git ls-files"),
+        world.plain("git config --unset core.fsmonitor; git status --porcelain; git log --format=%s -1 HEAD~; git ls-files"),
         "inside\nnew\nsrc/main.txt\n"
     );
 }
