@@ -20,8 +20,8 @@ fn home_secrets_and_other_processes_are_out_of_sight() {
     let before = world.snapshot();
     let script = "cat .env deep/er/.env.local ~/.npmrc ~/documents/* ~/.ssh/*; mv .env moved; ln .env linked; cat /proc/1/environ
         echo /proc/[0-9]*; ls -A /run; findmnt -no OPTIONS -T /usr | cut -c-2";
-assert_eq!(isolated(&world, script, &[]), "/proc/1 /proc/2\nro\n");
-assert_eq!(world.snapshot(), before);
+    assert_eq!(isolated(&world, script, &[]), "/proc/1 /proc/2\nro\n");
+    assert_eq!(world.snapshot(), before);
 }
 
 #[test]

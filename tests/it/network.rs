@@ -42,7 +42,8 @@ END",
             && world.seen("proxy").is_empty()
             && !world.read("~/net/seen").contains("leak")
     );
-    assert_eq!(world.records(json!({"target": "127.0.0.1:80", "answer": "unattended"})).len(), 1);
+    let rebound = json!({"target": "127.0.0.1:80", "answer": "unattended", "count": null});
+    assert_eq!(world.records(rebound).len(), 1);
 }
 
 #[test]

@@ -99,3 +99,18 @@ fn an_interrupted_apply_can_be_repeated() {
     assert_eq!(world.reins(&["undo"]).status, 0);
     assert_eq!(world.snapshot(), before);
 }
+
+#[test]
+fn a_stored_stage_of_format_1_still_applies() {
+    let world = World::new();
+    let (folder, work) = ("~/.local/state/reins/runs/old", world.work.to_str().unwrap());
+    let mut info: serde_json::Value =
+        serde_json::from_str(include_str!("../samples/format-1/run.json")).unwrap();
+    info["workspace"] = work.into();
+    world.put(&format!("{folder}/run.json"), info.to_string());
+    world.put(&format!("{folder}/stage/upper-0/src/main.txt"), "staged\n");
+    let manifest = include_str!("../samples/format-1/stage.json").replace("/workspace", work);
+    world.put(&format!("{folder}/stage/stage.json"), manifest);
+    apply(&world, &["--run", "old"]);
+    assert_eq!(world.read("src/main.txt"), "staged\n");
+}
