@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use reins_audit::{Answer, Record, Run, Store, text};
 use reins_policy::{Answers, Cause, Places, Policy, Verdict};
-use reins_review::{Decision, Desk, Outcome, Question, Scope, control};
+use reins_review::{Decision, Desk, MOST_OPEN, Outcome, Question, Scope, control};
 use reins_supervisor::{RESTART, Tree, facts};
 use rustix::process::Signal;
 
@@ -16,6 +16,9 @@ use super::notifying::Notifier;
 
 /// How often a waiting caller is checked for signals.
 const GLANCE: Duration = Duration::from_millis(40);
+
+/// How `answered_by` begins when there was no room for the question.
+pub const CROWDED: &str = "nobody: ";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum OnAsk {
@@ -138,7 +141,10 @@ impl Asker {
             Some(OnAsk::Wait) | None => {}
         }
         let Some(mut ticket) = self.desk.ask(question(), rules_seen) else {
-            return Ok(Reply::new(Answer::Unattended, "nobody: too many questions are open"));
+            return Ok(Reply::new(
+                Answer::Unattended,
+                format!("{CROWDED}{MOST_OPEN} questions are open"),
+            ));
         };
         ticket
             .question()

@@ -7,6 +7,7 @@ use reins_audit::text::shortened;
 use reins_audit::{Answer, Record};
 use reins_policy::{Action, Change, Endpoint, Peer};
 
+use super::asking::CROWDED;
 use crate::output::counted;
 
 /// Bounds each set, so that memory stays flat however long the run.
@@ -47,13 +48,17 @@ pub fn refusal_line(record: &Record<'_>) -> String {
 }
 
 pub fn refusal_reason(record: &Record<'_>) -> String {
+    let why = why(record).trim_end_matches('.');
+    if let Some(crowd) = record.answered_by.as_deref().and_then(|by| by.strip_prefix(CROWDED)) {
+        return format!("{why}, and {crowd} already. Try again once some are answered.");
+    }
     let ending = match record.answer {
         Some(Answer::Unattended) => ", and nobody is there to approve it",
         Some(Answer::Expired) => ", and nobody approved it in time",
         Some(Answer::Denied) => ", and a person said no",
         _ => "",
     };
-    format!("{}{ending}. Trying again will not help.", why(record).trim_end_matches('.'))
+    format!("{why}{ending}. Trying again will not help.")
 }
 
 impl Tally {
@@ -130,10 +135,13 @@ impl Tally {
             (0, true) => Some("git's own files".to_owned()),
             (files, _) => Some(format!("{at_least}{}", counted(files, "file"))),
         };
-        lines.extend(changed.map(|changed| match is_staged {
-    true => format!("run {run} staged {changed}; see `reins diff`, then `reins apply` or `reins discard`"),
-    false => format!("run {run} changed {changed}; see `reins diff`, or take it back with `reins undo`"),
-}));
+        let (verb, next) = match is_staged {
+            true => ("staged", "then `reins apply` or `reins discard`"),
+            false => ("changed", "or take it back with `reins undo`"),
+        };
+        lines.extend(
+            changed.map(|what| format!("run {run} {verb} {what}; see `reins diff`, {next}")),
+        );
         lines.extend(committed);
         if !self.hosts.is_empty() {
             let hosts: Vec<_> = self.hosts.iter().take(MOST_SHOWN).map(String::as_str).collect();

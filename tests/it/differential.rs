@@ -4,7 +4,7 @@ use crate::world::World;
 
 const STEPS: &str = include_str!("random_calls.py");
 
-fn lived_in(seed: u32) -> World {
+pub fn lived_in(seed: u32) -> World {
     let world = World::new();
     world.put("~/random_calls.py", STEPS);
     world.plain(&format!("rm -rf .git; python3 ~/random_calls.py {} 150", seed + 1000));
@@ -12,7 +12,7 @@ fn lived_in(seed: u32) -> World {
 }
 
 /// `REINS_SEEDS=N` tries more.
-fn seeds() -> std::ops::Range<u32> {
+pub fn seeds() -> std::ops::Range<u32> {
     0..std::env::var("REINS_SEEDS").map_or(8, |count| count.parse().unwrap())
 }
 

@@ -103,6 +103,17 @@ fn a_copy_of_a_delegating_tool_is_known_and_a_wrapper_asks_once() {
 }
 
 #[test]
+fn a_program_that_is_many_goes_by_the_name_that_it_is_called() {
+    let world = World::new();
+    let script = "mount -t tmpfs none /usr/local/bin; cp /bin/true many
+        for name in ls crontab; do ln -s $PWD/many /usr/local/bin/$name; done
+        reins exec -- bash -c '(exec -a sh ./many -e); (exec -a crontab ./many -e); true'";
+    world.spawn(&["unshare", "-Urm", "bash", "-ec", script]).finish();
+    let asked = world.records(json!({"verdict": "ask"}));
+    assert!(asked.len() == 1 && asked[0]["target"] == "crontab -e", "{asked:?}");
+}
+
+#[test]
 fn a_secret_that_was_read_is_followed_and_never_logged() {
     let world = World::new();
     world.put(".env", format!("TOKEN={SECRET}\n"));

@@ -25,6 +25,7 @@ mod questions;
 mod requests;
 mod sockets;
 mod stage;
+mod stress;
 mod terminal;
 mod throttle;
 mod tmux;

@@ -82,3 +82,19 @@ print(*[s.socket(s.AF_UNIX).connect_ex(p) for p in glob.glob(os.path.expanduser(
         "1\n"
     );
 }
+
+#[test]
+fn a_reply_reaches_a_udp_client_that_never_bound() {
+    let echo = python(
+        "from socket import *
+for family, host in (AF_INET, '127.0.0.1'), (AF_INET6, '::ffff:127.0.0.1'):
+    server, sender, connected = (socket(family, SOCK_DGRAM) for _ in range(3))
+    server.bind((host, 0))
+    connected.connect(server.getsockname())
+    for client in sender, connected:
+        client.sendto(b'ping', server.getsockname())
+        server.sendto(*server.recvfrom(9))
+        print(client.recv(9).decode())",
+    );
+    assert_eq!(World::new().works(&echo), "ping\n".repeat(4));
+}

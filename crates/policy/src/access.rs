@@ -91,7 +91,7 @@ pub fn split(
             visit(Access::Write(to, Edit::Alias));
         }
         Action::Exec { program, named, argv, cwd } => {
-            let original = policy.tools.original_of(program, evidence);
+            let original = policy.tools.original_of(program, argv, evidence);
             visit(Access::Exec(&Command::new(program, named, original, argv, cwd)));
         }
         Action::Connect { to, peer } => visit(Access::Connect(to, peer)),

@@ -15,6 +15,7 @@ pub fn program_list(class: &str) -> Vec<&'static str> {
 }
 
 static SHELLS: LazyLock<Vec<&str>> = LazyLock::new(|| program_list("shell"));
+static BASIC: LazyLock<Vec<&str>> = LazyLock::new(|| program_list("basic"));
 static NETWORK: LazyLock<Vec<&str>> = LazyLock::new(|| program_list("network"));
 pub static SYSTEM_FOLDERS: LazyLock<Vec<&str>> = LazyLock::new(|| program_list("system"));
 
@@ -187,7 +188,12 @@ struct Installed {
 
 impl Tools {
     /// The name of the installed tool that `program` is a copy of. Hashes only when sizes agree.
-    pub fn original_of(&self, program: &Path, evidence: &dyn Evidence) -> Option<&'static str> {
+    pub fn original_of(
+        &self,
+        program: &Path,
+        argv: &[OsString],
+        evidence: &dyn Evidence,
+    ) -> Option<&'static str> {
         if program.starts_with("/usr") {
             return None;
         }
@@ -196,15 +202,23 @@ impl Tools {
         let mut alike = installed.iter().filter(|tool| tool.size == size).peekable();
         alike.peek()?;
         let sha256 = Some(evidence.sha256(program)?);
-        alike
-            .find(|tool| *tool.sha256.get_or_init(|| evidence.sha256(&tool.path)) == sha256)
+        let names: Vec<_> = alike
+            .filter(|tool| *tool.sha256.get_or_init(|| evidence.sha256(&tool.path)) == sha256)
             .map(|tool| tool.name)
+            .collect();
+        // One file that is many programs, as busybox is, goes by the name that it is called.
+        let is_many = names.iter().any(|name| BASIC.contains(name));
+        let called = argv.first().map(|word| word.to_string_lossy()).unwrap_or_default();
+        names.into_iter().find(|name| !is_many || *name == base_name(&called))
     }
 }
 
 fn find_installed(evidence: &dyn Evidence) -> Vec<Installed> {
     let folders = program_list("search");
-    let names = crate::filters::delegating_programs().into_iter().chain(program_list("copies"));
+    let names = crate::filters::delegating_programs()
+        .into_iter()
+        .chain(program_list("copies"))
+        .chain(BASIC.iter().copied());
     let found = names.filter_map(|name| {
         folders.iter().find_map(|folder| {
             let path = Path::new(folder).join(name);

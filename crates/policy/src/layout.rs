@@ -1,10 +1,12 @@
 //! What each path is: its zone, and what is special about it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
+
+use foldhash::HashMap;
 
 use crate::pattern::wildcard;
 use crate::table::{self, Row};
@@ -66,12 +68,12 @@ pub struct PathMap<T> {
     exact: HashMap<OsString, T>,
     wild: HashMap<OsString, Vec<(OsString, T)>>,
     /// For questions about what lies under a folder.
-    sorted: BTreeMap<PathBuf, T>,
+    sorted: BTreeMap<OsString, T>,
 }
 
 impl<T> Default for PathMap<T> {
     fn default() -> Self {
-        Self { exact: HashMap::new(), wild: HashMap::new(), sorted: BTreeMap::new() }
+        Self { exact: HashMap::default(), wild: HashMap::default(), sorted: BTreeMap::new() }
     }
 }
 
@@ -115,10 +117,11 @@ impl<T: Copy> PathMap<T> {
     /// The entries strictly under `folder`.
     pub fn under<'a>(&'a self, folder: &'a Path) -> impl Iterator<Item = (&'a Path, T)> {
         use std::ops::Bound::{Excluded, Unbounded};
-        let after = self.sorted.range::<Path, _>((Excluded(folder), Unbounded));
+        let start = folder.join("").into_os_string();
+        let after = self.sorted.range::<OsStr, _>((Excluded(&*start), Unbounded));
         after
-            .map(|(path, value)| (path.as_path(), *value))
-            .take_while(move |(path, _)| path.starts_with(folder))
+            .take_while(move |(path, _)| path.as_bytes().starts_with(start.as_bytes()))
+            .map(|(path, value)| (Path::new(path), *value))
     }
 }
 

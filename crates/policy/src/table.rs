@@ -20,7 +20,11 @@ impl Row {
 
     /// Empty where the row is shorter.
     pub fn cell(self, index: usize) -> &'static str {
-        self.0.split(" |").nth(index).unwrap_or_default().trim()
+        // Searching for one character is several times faster, and this is on the way to every start.
+        let bars = self.0.match_indices('|').map(|(at, _)| at);
+        let mut ends = bars.filter(|&at| self.0[..at].ends_with(' ')).chain([self.0.len()]);
+        let start = index.checked_sub(1).map_or(Some(0), |before| Some(ends.nth(before)? + 1));
+        start.zip(ends.next()).map_or("", |(start, end)| self.0[start..end].trim())
     }
 
     pub fn words(self, index: usize) -> impl Iterator<Item = &'static str> {

@@ -15,8 +15,8 @@ use crate::{Decision, Question, Scope};
 const GRACE: Duration = Duration::from_millis(300);
 /// A refusal stands for this long, so that a retry loop does not ask again.
 const REFUSAL_LASTS: Duration = Duration::from_secs(10);
-/// Each waiting caller holds a thread.
-const MOST_OPEN: usize = 1000;
+/// How many questions a run may have open. Each waiting caller holds a thread.
+pub const MOST_OPEN: usize = 1000;
 
 /// How a wait ended.
 #[derive(Clone, Debug, PartialEq, Eq)]

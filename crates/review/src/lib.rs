@@ -9,7 +9,7 @@ mod prompt;
 mod question;
 
 pub use dashboard::Dashboard;
-pub use desk::{Desk, Outcome, Ticket};
+pub use desk::{Desk, MOST_OPEN, Outcome, Ticket};
 pub use digest::review;
 pub use prompt::{Drawing, Prompt};
 pub use question::{Decision, Question, Scope};

@@ -104,6 +104,14 @@ impl Call<'_> {
         })
     }
 
+    /// The user that the caller acts as.
+    pub(crate) fn user(&self) -> Result<Uid> {
+        match self.run.credentials_may_differ.load(Ordering::Relaxed) {
+            true => self.as_caller(|| Ok(geteuid())),
+            false => Ok(self.run.user),
+        }
+    }
+
     /// Runs `perform` with the caller's rights.
     pub(crate) fn as_caller<T>(&self, perform: impl FnOnce() -> Result<T>) -> Result<T> {
         thread_local!(static IS_ACTING: Cell<bool> = const { Cell::new(false) });

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Weak};
 
 use rustix::fs::{Mode, OFlags};
+use rustix::process::{Uid, geteuid};
 
 use crate::backend::Transport;
 use crate::calls::{IpcObjects, Terminals};
@@ -27,6 +28,7 @@ pub struct Run {
     pub proc: OwnedFd,
     pub own_descriptors: OwnedFd,
     proc_mounts: Vec<PathBuf>,
+    pub user: Uid,
     pub changes: Changes,
     /// Counts `execve` calls, after which what is known about a caller may be out of date.
     pub execs: AtomicU64,
@@ -73,6 +75,7 @@ impl Run {
             proc,
             own_descriptors,
             proc_mounts,
+            user: geteuid(),
             changes: Changes::new(),
             execs: AtomicU64::new(0),
             credentials_may_differ: AtomicBool::new(false),

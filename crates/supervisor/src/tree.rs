@@ -1,6 +1,7 @@
 //! The processes of a run: everything below its monitor.
 
 use std::fs;
+use std::io::Read;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -18,11 +19,12 @@ pub(crate) struct Stat {
 
 impl Stat {
     pub fn of(pid: i32) -> Option<Self> {
-        let bytes = fs::read(format!("/proc/{pid}/stat")).ok()?;
+        let mut bytes = [0; 1024];
+        let length = fs::File::open(format!("/proc/{pid}/stat")).ok()?.read(&mut bytes).ok()?;
         // The process's name comes first, and may hold anything.
-        let after_name = bytes.rsplit(|&byte| byte == b')').next()?;
+        let after_name = bytes[..length].rsplit(|&byte| byte == b')').next()?;
         let fields: Vec<_> =
-            std::str::from_utf8(after_name).ok()?.split_ascii_whitespace().collect();
+            std::str::from_utf8(after_name).ok()?.split_ascii_whitespace().take(20).collect();
         let field = |index: usize| fields.get(index)?.parse::<i64>().ok();
         Some(Self {
             is_stopped: fields.first()?.eq_ignore_ascii_case("T"),

@@ -143,9 +143,8 @@ impl Places {
         {
             let mark = Mark::from_row(row);
             for spelled in row.words(1).flat_map(|text| self.spellings(text)) {
-                let resolved = resolver.resolve(&spelled).filter(|resolved| *resolved != spelled);
                 // A history linked to /dev/null must not make that a secret.
-                let resolved = resolved.filter(|resolved| {
+                let resolved = resolver.resolve(&spelled).moved_to.filter(|resolved| {
                     !resolved.starts_with("/dev") && !self.home.starts_with(resolved)
                 });
                 for path in [spelled].into_iter().chain(resolved) {
@@ -171,29 +170,35 @@ impl Places {
 
 /// Resolves many paths with one `lstat` for each distinct name.
 #[derive(Default)]
-struct Resolver(HashMap<PathBuf, Option<PathBuf>>);
+struct Resolver(foldhash::HashMap<OsString, Resolved>);
+
+#[derive(Clone)]
+struct Resolved {
+    /// `None` where no symlink is on the way.
+    moved_to: Option<PathBuf>,
+    exists: bool,
+}
 
 impl Resolver {
-    fn existing(&mut self, path: &Path) -> Option<PathBuf> {
-        let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else {
-            return Some(path.to_owned());
-        };
-        if let Some(known) = self.0.get(path) {
+    fn resolve(&mut self, path: &Path) -> Resolved {
+        if let Some(known) = self.0.get(path.as_os_str()) {
             return known.clone();
         }
-        let found = self.existing(parent).map(|parent| parent.join(name)).and_then(|path| {
-            let is_link = path.symlink_metadata().ok()?.is_symlink();
-            if is_link { path.canonicalize().ok() } else { Some(path) }
-        });
-        self.0.insert(path.to_owned(), found.clone());
-        found
-    }
-
-    fn resolve(&mut self, path: &Path) -> Option<PathBuf> {
-        path.ancestors().find_map(|above| {
-            let rest = path.strip_prefix(above).ok()?;
-            Some(self.existing(above)?.components().chain(rest.components()).collect())
-        })
+        let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else {
+            return Resolved { moved_to: None, exists: true };
+        };
+        let above = self.resolve(parent);
+        let moved_to = above.moved_to.map(|parent| parent.join(name));
+        let resolved = match above.exists.then(|| path.symlink_metadata()) {
+            Some(Ok(facts)) if !facts.is_symlink() => Resolved { moved_to, exists: true },
+            Some(Ok(_)) => {
+                let target = path.canonicalize().ok();
+                Resolved { exists: target.is_some(), moved_to: target.or(moved_to) }
+            }
+            _ => Resolved { moved_to, exists: false },
+        };
+        self.0.insert(path.into(), resolved.clone());
+        resolved
     }
 }
 

@@ -4,6 +4,7 @@
 mod notify;
 mod pool;
 mod ptrace;
+mod tether;
 mod watchdog;
 
 use std::os::fd::OwnedFd;

@@ -1,24 +1,31 @@
 //! The transport that gets calls as seccomp notifications.
 
 use std::os::fd::AsFd;
+use std::time::Instant;
 
+use parking_lot::Mutex;
 use reins_sys::seccomp::{Listener, Notification};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, Result, retry_on_intr};
-use rustix::process::Pid;
-use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 
 use super::Transport;
+use super::tether::{Costs, Tether};
 use crate::call::{Handover, Reply};
 
 pub struct Notify {
     listener: Listener,
     can_share_cpu: bool,
+    /// For handovers that end the call too, and for those that must close first.
+    costs: [Mutex<Costs>; 2],
 }
 
 impl Notify {
     pub fn new(listener: Listener) -> Self {
-        Self { can_share_cpu: listener.share_cpu(true).is_ok(), listener }
+        Self {
+            can_share_cpu: listener.share_cpu(true).is_ok(),
+            listener,
+            costs: Default::default(),
+        }
     }
 
     fn is_deserted(&self) -> bool {
@@ -30,11 +37,19 @@ impl Notify {
     /// `sharing_with` is the calling thread, if it and the worker trade one CPU.
     fn hand_over(&self, id: u64, handover: Handover, sharing_with: Option<i32>) -> Result<()> {
         let Handover { file, close_on_exec, must_close_first, created } = handover;
-        let tether = sharing_with.and_then(Tether::new);
+        let (costs, began) = (&self.costs[usize::from(must_close_first)], Instant::now());
+        let tethered = sharing_with.filter(|_| costs.lock().favour_tether());
+        let tether = tethered.and_then(Tether::new);
         let answers_too = !must_close_first && tether.is_none();
         let give = || self.listener.give(id, file.as_fd(), close_on_exec, answers_too);
         let given = if answers_too { give() } else { retry_on_intr(give) };
         drop((file, tether));
+        if sharing_with.is_some() {
+            // A caller that has its answer does not wait for the worker to wake again.
+            costs
+                .lock()
+                .note(tethered.is_some(), began.elapsed() / if answers_too { 2 } else { 1 });
+        }
         created.into_iter().for_each(|created| created.settle(given));
         if answers_too && given.is_ok() { Ok(()) } else { self.listener.answer(id, given) }
     }
@@ -74,29 +89,5 @@ impl Transport for Notify {
 
     fn set_alone(&self, is_alone: bool) {
         let _ = self.listener.share_cpu(is_alone);
-    }
-}
-
-/// Keeps a waiting thread on the worker's CPU until this is dropped.
-///
-/// A caller must wake up to take a descriptor, and for that the kernel sends it to an idle CPU even
-/// when told to share one. In a virtual machine, waking that CPU costs three times as much as all
-/// the rest of an open. The thread runs none of its own code meanwhile, so it never sees the change.
-struct Tether(Option<Pid>, CpuSet);
-
-impl Tether {
-    fn new(tid: i32) -> Option<Self> {
-        let (thread, cpu, mut here) = (Some(Pid::from_raw(tid)?), sched_getcpu(), CpuSet::new());
-        let own = sched_getaffinity(thread)
-            .ok()
-            .filter(|own| own.count() > 1 && cpu < CpuSet::MAX_CPU && own.is_set(cpu))?;
-        here.set(cpu);
-        sched_setaffinity(thread, &here).ok().map(|()| Self(thread, own))
-    }
-}
-
-impl Drop for Tether {
-    fn drop(&mut self) {
-        let _ = sched_setaffinity(self.0, &self.1);
     }
 }

@@ -8,7 +8,6 @@ use reins_sys::file::Setting;
 use rustix::fs::{self, Access, AtFlags, Gid, Mode, OFlags, Timespec, Timestamps, Uid, XattrFlags};
 use rustix::io::{Errno, Result};
 use rustix::path::DecInt;
-use rustix::process::geteuid;
 
 use crate::call::Reply;
 use crate::change::Pin;
@@ -45,7 +44,7 @@ fn apply(
 
 /// Fails as a change that only the owner may make would.
 fn check_owner(call: &Call<'_>, found: &Pinned) -> Result<()> {
-    let user = call.as_caller(|| Ok(geteuid()))?;
+    let user = call.user()?;
     if user.is_root() || user.as_raw() == found.facts.uid() { Ok(()) } else { Err(Errno::PERM) }
 }
 

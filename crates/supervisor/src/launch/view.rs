@@ -144,8 +144,10 @@ impl View {
     }
 
     fn cover(&self) -> io::Result<()> {
-        let blank = Path::new("/dev/shm/.covered");
-        rustix::fs::open(blank, OFlags::CREATE | OFlags::CLOEXEC, Mode::empty())?;
+        let places = self.emptied.iter().filter(|place| place.is_dir());
+        let blank = places.map(|place| place.join(".covered")).find(|path| self.is_private(path));
+        let blank = &blank.ok_or_else(|| io::Error::other("the run has no private folder"))?;
+        about(blank, rustix::fs::open(blank, OFlags::CREATE | OFlags::CLOEXEC, Mode::empty()))?;
         for place in self.covered.iter().filter(|place| place.exists()) {
             let tree = if place.is_dir() {
                 tmpfs(place, c"mode=0000").map(|()| None)?

@@ -3,6 +3,7 @@
 mod pinned;
 mod walk;
 
+use std::cell::Cell;
 use std::ffi::{OsStr, OsString};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -27,6 +28,8 @@ pub struct Lookup<'a> {
     pub text: Vec<u8>,
     /// The restrictions of `openat2`.
     pub limits: ResolveFlags,
+    /// Set once a plain open has failed, which spares the next try.
+    needs_a_closer_look: Cell<bool>,
 }
 
 /// A path made absolute, and where it leads if it has no symlink in it.
@@ -37,7 +40,13 @@ pub struct Spelling {
 
 impl<'a> Lookup<'a> {
     pub fn new(call: &'a Call<'a>, directory: i32, text: Vec<u8>) -> Self {
-        Self { call, directory, text, limits: ResolveFlags::empty() }
+        Self {
+            call,
+            directory,
+            text,
+            limits: ResolveFlags::empty(),
+            needs_a_closer_look: Cell::new(false),
+        }
     }
 
     pub fn read(call: &'a Call<'a>, directory: i32, address: u64) -> Result<Self> {
@@ -108,10 +117,12 @@ impl<'a> Lookup<'a> {
 
     /// Opens a path in one step if it has no symlink. `None` means that it needs a closer look.
     pub fn open_plain(&self, spelling: &Spelling, flags: OFlags) -> Option<Result<OwnedFd>> {
+        (!self.needs_a_closer_look.get()).then_some(())?;
         let opened =
             self.open_spelled(spelling, flags | OFlags::CLOEXEC, ResolveFlags::NO_SYMLINKS);
         // Any other error may come from the part of the path that the caller did not give.
         let is_final = matches!(opened, Ok(_) | Err(Errno::NOENT | Errno::NOTDIR | Errno::INTR));
+        self.needs_a_closer_look.set(!is_final);
         (is_final && self.call.run.changes.nothing_moved_since(self.call.epoch)).then_some(opened)
     }
 

@@ -29,9 +29,11 @@ pub struct Listeners {
     files: Mutex<VecDeque<FileId>>,
 }
 
-fn remember<T>(list: &mut VecDeque<T>, item: T, most: usize) {
-    list.push_front(item);
-    list.truncate(most);
+fn remember<T: PartialEq>(list: &mut VecDeque<T>, item: T, most: usize) {
+    if list.front() != Some(&item) {
+        list.push_front(item);
+        list.truncate(most);
+    }
 }
 
 fn file_id(facts: &std::fs::Metadata) -> FileId {
@@ -56,6 +58,18 @@ impl Listeners {
             }
             Err(_) => {}
         }
+    }
+
+    /// Gives a UDP socket its port ahead of its first datagram, so that a reply finds it known.
+    pub fn note_sender(&self, socket: &Socket) {
+        let any = if socket.family == AddressFamily::INET {
+            IpAddr::from([0; 4])
+        } else {
+            [0; 16].into()
+        };
+        // This fails if it has one already.
+        let _ = net::bind(&socket.file, &SocketAddr::new(any, 0));
+        self.note(socket);
     }
 
     pub fn note_path(&self, name: &Name) {

@@ -102,6 +102,9 @@ fn reach(detour: &Detour<'_>, address: &Address) -> Result<i64> {
                 Endpoint::Inet { address: *address, name: None, transport },
                 listeners.inet_peer(*address, transport),
             );
+            if transport == Transport::Udp && peer == Some(Peer::Run) {
+                listeners.note_sender(socket);
+            }
             detour.offer(to, peer).unwrap_or_else(|| judge(to, peer, raw))
         }
         Address::Abstract(name) => {
