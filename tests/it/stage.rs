@@ -114,3 +114,11 @@ fn a_stored_stage_of_format_1_still_applies() {
     apply(&world, &["--run", "old"]);
     assert_eq!(world.read("src/main.txt"), "staged\n");
 }
+
+#[test]
+fn a_state_folder_that_cannot_hold_a_stage_is_named() {
+    let script = "mkdir ~/ram; unshare -Urm sh -c 'mount -t ramfs none ~/ram
+        XDG_STATE_HOME=~/ram reins exec --stage -- true; echo $?' 2>&1";
+    let output = World::new().plain(script);
+    assert!(output.contains("needs extended attributes") && output.ends_with("125\n"), "{output}");
+}

@@ -5,6 +5,7 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
+use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
 use crate::disk::{Disk, Found};
@@ -45,6 +46,12 @@ impl Stage {
             std::fs::DirBuilder::new().recursive(true).mode(0o700).create(work)?;
             std::fs::create_dir(&upper)
                 .and_then(|()| std::fs::set_permissions(upper, root.metadata()?.permissions()))?;
+        }
+        // Without them overlayfs still mounts, but cannot remove a folder.
+        if rustix::fs::getxattr(folder, "user.probe", &mut [0; 1]) == Err(Errno::OPNOTSUPP) {
+            return Err(io::Error::other(
+                "--stage needs extended attributes, which the state folder's filesystem lacks; set XDG_STATE_HOME to a folder on another",
+            ));
         }
         std::fs::write(
             folder.join(FILE),
