@@ -19,6 +19,9 @@ const QUERIES: [(&str, &[&str], &[&str]); 4] = [
     ("pip", &["config", "list"], &["index-url"]),
     ("pip", &["install", "--help"], &["(default http"]),
 ];
+/// pip's default index keeps its files on a second host.
+const PIPS_OWN_HOSTS: &str = "from pip._internal.models.index import PyPI
+print(PyPI.url, 'https://' + PyPI.file_storage_domain)";
 const VARIABLES: [(&str, &str); 5] = [
     ("npm", "npm_config_registry"),
     ("pip", "PIP_INDEX_URL"),
@@ -81,25 +84,20 @@ fn cargo_hosts(home: &Path) -> Vec<String> {
     indexes.flatten().collect()
 }
 
+fn output_of(tool: &str, words: &[&str]) -> String {
+    let mut command = Command::new(tool);
+    // Away from the project, whose own settings are not the user's.
+    command.args(words).current_dir("/").env("COLUMNS", "500").stdin(Stdio::null());
+    let output = command.output().map(|output| output.stdout).unwrap_or_default();
+    String::from_utf8_lossy(&output).into_owned()
+}
+
 fn registries(places: &Places) -> BTreeMap<String, &'static str> {
     let mut found = BTreeMap::new();
     let mut add =
         |tool, hosts: Vec<String>| found.extend(hosts.into_iter().map(|host| (host, tool)));
     for (tool, words, marks) in QUERIES {
-        // Away from the project, whose own settings are not the user's.
-        let output = Command::new(tool)
-            .args(words)
-            .current_dir("/")
-            .env("COLUMNS", "500")
-            .stdin(Stdio::null())
-            .output();
-        add(
-            tool,
-            hosts_in(
-                &String::from_utf8_lossy(&output.map(|output| output.stdout).unwrap_or_default()),
-                marks,
-            ),
-        );
+        add(tool, hosts_in(&output_of(tool, words), marks));
     }
     for (tool, variable) in VARIABLES {
         add(tool, hosts_in(&std::env::var(variable).unwrap_or_default(), &[""]));
@@ -111,6 +109,11 @@ fn registries(places: &Places) -> BTreeMap<String, &'static str> {
         );
     }
     add("cargo", cargo_hosts(&places.home));
+    if let [index, files] = &hosts_in(&output_of("python3", &["-c", PIPS_OWN_HOSTS]), &[""])[..]
+        && let Some(&tool) = found.get(index)
+    {
+        found.insert(files.clone(), tool);
+    }
     found
 }
 

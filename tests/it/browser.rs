@@ -7,6 +7,11 @@ use serde_json::{Value, json};
 
 use crate::world::{Running, World, until};
 
+/// The command for a browser that can reach nothing but loopback.
+pub const CHROMIUM: &str = "chromium --headless --disable-gpu --no-first-run --disable-quic \
+    --disable-background-networking --disable-component-update --disable-sync \
+    --host-resolver-rules='MAP * ~NOTFOUND, EXCLUDE 127.0.0.1'";
+
 pub struct Browser {
     process: Running,
     replies: BufReader<ChildStdout>,
@@ -16,9 +21,9 @@ pub struct Browser {
 
 impl Browser {
     pub fn new(world: &World) -> Self {
-        let script = "exec chromium --headless --remote-debugging-pipe --user-data-dir=$HOME/browser --disable-gpu --no-first-run \
-            --disable-background-networking --disable-component-update --disable-sync --disable-quic \
-            --host-resolver-rules='MAP * ~NOTFOUND, EXCLUDE 127.0.0.1' 3<&0 4>&1 >/dev/null";
+        let script = &format!(
+            "exec {CHROMIUM} --remote-debugging-pipe --user-data-dir=$HOME/browser 3<&0 4>&1 >/dev/null"
+        );
         let mut process =
             Running(world.command(&["bash", "-c", script]).stderr(Stdio::null()).spawn().unwrap());
         let replies = BufReader::new(process.0.stdout.take().unwrap());

@@ -96,3 +96,29 @@ done = []; threads = [threading.Thread(target=work, args=[n]) for n in range(50)
 [t.start() for t in threads]; [t.join() for t in threads]; print(len(done))";
     assert_eq!(World::new().works(&python(source)), "50\n");
 }
+
+#[test]
+fn user_namespaces_nest() {
+    let script =
+        "unshare -Ur unshare -U --map-user=7 sh -c 'id -u; cat /proc/self/uid_map' | xargs";
+    assert_eq!(World::new().works(script), "7 7 0 1\n");
+}
+
+#[test]
+fn chromium_with_its_own_sandbox() {
+    let world = World::new();
+    world.put("index.html", "<script>document.write(6 * 7)</script>");
+    let script = format!("{} --user-data-dir=data --dump-dom index.html", crate::browser::CHROMIUM);
+    assert!(world.works(&script).contains("<body>42"));
+}
+
+#[test]
+fn a_debugger_stops_at_a_breakpoint() {
+    let world = World::new();
+    world.put("a.c", "int answer = 42; int main(void) { return 0; }\n");
+    let script =
+        "gcc -g a.c; gdb -q -batch -ex 'break main' -ex run -ex 'print answer' -ex bt a.out";
+    // A process can have only one tracer.
+    let output = world.sh(script, &["--backend", "notify"]).stdout;
+    assert!(output.contains("$1 = 42") && output.contains("#0  main"), "{output}");
+}

@@ -119,6 +119,17 @@ fn init_allows_the_users_own_registries() {
 }
 
 #[test]
+fn init_allows_the_host_of_pips_files() {
+    let world = World::new();
+    let host = "from pip._internal.models.index import PyPI; print(PyPI.file_storage_domain)";
+    let host = crate::world::python(host);
+    let script = format!(
+        "python3 -m venv ~/v; . ~/v/bin/activate; reins init; reins check connect $({host}):443"
+    );
+    assert!(world.plain(&script).contains("allow"));
+}
+
+#[test]
 fn every_example_in_the_docs_loads() {
     let world = World::new();
     world.put("~/my-gitleaks.toml", "");

@@ -88,14 +88,17 @@ impl Credentials {
 }
 
 impl Call<'_> {
+    pub(crate) fn shares_user_namespace(&self) -> bool {
+        self.caller.link(self.run, "ns/user").ok() == std::fs::read_link("/proc/self/ns/user").ok()
+    }
+
     fn credentials(&self) -> Result<Credentials> {
         const FOR_FILES: usize = 3;
         let status = self.caller.status(self.run)?;
         let id =
             |name| status.numbers(name, 10).nth(FOR_FILES).map(|id| id as u32).ok_or(Errno::PERM);
-        let shares_namespace = self.caller.link(self.run, "ns/user").ok()
-            == std::fs::read_link("/proc/self/ns/user").ok();
-        let capabilities = status.number("CapEff", 16).filter(|_| shares_namespace).unwrap_or(0);
+        let capabilities =
+            status.number("CapEff", 16).filter(|_| self.shares_user_namespace()).unwrap_or(0);
         Ok(Credentials {
             user: Uid::from_raw(id("Uid")?),
             group: Gid::from_raw(id("Gid")?),

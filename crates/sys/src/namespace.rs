@@ -1,8 +1,11 @@
 //! Namespaces and mount attributes.
 
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::ffi::CString;
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 
-use rustix::io::Result;
+use rustix::fs::{Mode, OFlags};
+use rustix::io::{DupFlags, Errno, Result};
+use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
 use crate::checked;
 
@@ -14,6 +17,39 @@ pub fn enter_own_user(ipc: bool) -> Result<()> {
         libc::unshare(libc::CLONE_NEWUSER | if ipc { libc::CLONE_NEWIPC } else { 0 })
     })
     .map(drop)
+}
+
+/// Opens an `O_PATH` descriptor's file as a member of another user namespace would.
+///
+/// A process with threads cannot enter one, so a short-lived copy that shares the descriptors does.
+pub fn reopen_within(
+    user: BorrowedFd<'_>,
+    pinned: BorrowedFd<'_>,
+    flags: OFlags,
+) -> Result<OwnedFd> {
+    let mut file = rustix::io::fcntl_dupfd_cloexec(pinned, 0)?;
+    let path =
+        CString::new(format!("/proc/self/fd/{}", file.as_raw_fd())).map_err(|_| Errno::INVAL)?;
+    let sharing = libc::CLONE_FILES | libc::CLONE_VFORK;
+    // SAFETY: the copy has memory of its own, and makes only system calls, which take no lock.
+    // This thread waits for it, so nothing else uses `file` while it is replaced.
+    let copy = checked(unsafe {
+        libc::syscall(libc::SYS_clone, sharing, 0usize, 0usize, 0usize, 0usize)
+    })?;
+    if copy == 0 {
+        let _ = move_into_link_name_space(user, Some(LinkNameSpaceType::User))
+            .and_then(|()| rustix::fs::open(&*path, flags, Mode::empty()))
+            .and_then(|opened| rustix::io::dup3(opened, &mut file, DupFlags::CLOEXEC));
+        crate::process::exit_now(0);
+    }
+    // SAFETY: with no place given for the status, the call writes no memory.
+    let reap =
+        || checked(unsafe { libc::waitpid(copy as i32, std::ptr::null_mut(), libc::__WALL) });
+    let _ = rustix::io::retry_on_intr(reap);
+    match rustix::fs::fcntl_getfl(&file)?.contains(OFlags::PATH) {
+        true => Err(Errno::ACCESS),
+        false => Ok(file),
+    }
 }
 
 /// Makes a mount and all that are under it read-only.

@@ -142,7 +142,7 @@ impl Places {
             table::rows(PLACES).filter(|row| !matches!(row.class(), "toolchain" | "download"))
         {
             let mark = Mark::from_row(row);
-            for spelled in row.words(1).flat_map(|text| self.spellings(text)) {
+            for spelled in row.words(1).flat_map(|text| self.spellings(&text.replace("%20", " "))) {
                 // A history linked to /dev/null must not make that a secret.
                 let resolved = resolver.resolve(&spelled).moved_to.filter(|resolved| {
                     !resolved.starts_with("/dev") && !self.home.starts_with(resolved)

@@ -224,6 +224,10 @@ impl Open<'_> {
                 let terminal = special::controlling_terminal(call, found)?;
                 call.may_block(|| reopen(terminal.as_ref().unwrap_or(found)))?
             }
+            Treatment::Within(namespace) => call.as_caller(|| {
+                let flags = self.flags - OFlags::NOFOLLOW - OFlags::CREATE;
+                reins_sys::namespace::reopen_within(namespace.as_fd(), found.file.as_fd(), flags)
+            })?,
             Treatment::Judged => self.judge_and_open(found)?,
         };
         call.run.terminals.note_opened(found, &file);

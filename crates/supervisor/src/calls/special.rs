@@ -21,36 +21,22 @@ const DEV_PTMX: (u32, u32) = (5, 2);
 /// How the names of GPU nodes, and of their folders, begin in `/dev`.
 const GPU_NODES: [&str; 5] = ["dri", "nvidia", "kfd", "accel", "dxg"];
 /// The entries of a process that anyone may read, as `ps` does.
+#[rustfmt::skip]
 const PUBLIC_ENTRIES: [&str; 22] = [
-    "",
-    "stat",
-    "statm",
-    "status",
-    "cmdline",
-    "comm",
-    "cgroup",
-    "cpuset",
-    "limits",
-    "loginuid",
-    "sessionid",
-    "wchan",
-    "mounts",
-    "mountinfo",
-    "net",
-    "oom_adj",
-    "oom_score",
-    "oom_score_adj",
-    "sched",
-    "schedstat",
-    "attr",
-    "children",
+    "", "stat", "statm", "status", "cmdline", "comm", "cgroup", "cpuset", "limits", "loginuid",
+    "sessionid", "wchan", "mounts", "mountinfo", "net", "oom_adj", "oom_score", "oom_score_adj",
+    "sched", "schedstat", "attr", "children",
 ];
+/// The entries that the kernel reads and checks against their opener's user namespace.
+const ID_MAPS: [&str; 4] = ["uid_map", "gid_map", "projid_map", "setgroups"];
 
 pub enum Treatment {
     /// The run's own: no verdict and no record.
     Free,
     /// Works only for the process that opens it.
     OpenersOwn,
+    /// Must be opened from within the caller's user namespace, which is this.
+    Within(OwnedFd),
     Judged,
 }
 
@@ -75,6 +61,9 @@ fn device_of(found: &Pinned) -> Option<(u32, u32)> {
 
 pub fn treatment(call: &Call<'_>, found: &Pinned, writes: bool) -> Result<Treatment> {
     if let Some((owner, entry)) = call.run.process_entry(&found.path) {
+        if ID_MAPS.contains(&entry) && call.is_fellow(owner) && !call.shares_user_namespace() {
+            return call.caller.open(call.run, "ns/user", OFlags::RDONLY).map(Treatment::Within);
+        }
         if !writes && PUBLIC_ENTRIES.contains(&entry) || call.is_fellow(owner) {
             return Ok(Treatment::Free);
         }
