@@ -7,6 +7,7 @@
 #[path = "../tests/it/world.rs"]
 mod world;
 
+use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 use std::time::Instant;
 
@@ -15,17 +16,31 @@ use reins_supervisor::facts::Files;
 use world::World;
 
 type Part = (&'static str, fn(&World));
-const PARTS: [Part; 7] = [
+const PARTS: [Part; 9] = [
     ("work", work),
+    ("build", build),
     ("calls", calls),
+    ("load", load),
     ("log", log),
     ("undo", undo),
     ("scoring", scoring),
     ("answer", answer),
     ("network", network),
 ];
-const MODES: [(&str, &str); 2] =
-    [("watch", "reins exec -q --"), ("kernel", "reins exec -q --reads kernel --")];
+const WATCH: &str = "reins exec -q --";
+const STAGE: &str = "reins exec -q --stage --";
+/// The other sandboxes may read everything and change the workspace and /tmp.
+const WRAPPERS: [(&str, &str); 6] = [
+    ("watch", WATCH),
+    ("kernel", "reins exec -q --reads kernel --"),
+    ("isolate", "reins exec -q --isolate --"),
+    ("ptrace", "reins exec -q --backend ptrace --"),
+    (
+        "bubblewrap",
+        "bwrap --ro-bind / / --dev /dev --proc /proc --tmpfs /tmp --bind $PWD $PWD --unshare-pid",
+    ),
+    ("sandlock", "sandlock run -r / -w $PWD -w /tmp -w /dev/null --"),
+];
 
 fn main() {
     let chosen: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
@@ -63,59 +78,97 @@ fn number(world: &World, script: &str) -> f64 {
     world.plain(script).trim().parse().unwrap()
 }
 
-fn ratio(world: &World, rounds: usize, prepare: &str, wrapper: &str, script: &str) -> f64 {
-    median(rounds, || {
-        let [plain, supervised] = ["", wrapper].map(|wrapper| {
-            world.plain(prepare);
-            seconds(world, &format!("{wrapper} bash -c \"{script}\""))
-        });
-        supervised / plain
-    })
+/// How many times longer a script takes under each wrapper.
+fn ratios(
+    world: &World,
+    rounds: usize,
+    prepare: &str,
+    wrappers: &[&str],
+    script: &str,
+) -> Vec<f64> {
+    let time = |wrapper| {
+        world.plain(prepare);
+        seconds(world, &format!("{wrapper} bash -c \"{script}\""))
+    };
+    let mut ratios = vec![Vec::new(); wrappers.len()];
+    for _ in 0..rounds {
+        let plain = time("");
+        ratios.iter_mut().zip(wrappers).for_each(|(own, wrapper)| own.push(time(wrapper) / plain));
+    }
+    ratios.into_iter().map(|own| percentile(own, 0.5)).collect()
 }
 
 fn added_start(world: &World, wrapper: &str) -> f64 {
     median(31, || seconds(world, &format!("{wrapper} true")) - seconds(world, "true")) * 1e3
 }
 
-/// One field of the latest run's supervisor's status, in MB.
-fn memory(world: &World, field: &str) -> f64 {
-    number(
-        world,
-        &format!(
-            "awk '/^{field}:/ {{print $2}}' /proc/{}/status",
-            world.rows(&["runs"]).last().unwrap()["pid"]
-        ),
-    ) / 1024.0
+/// Where the latest run's supervisor is in `/proc`.
+fn supervisor(world: &World) -> String {
+    format!("/proc/{}", world.rows(&["runs"]).last().unwrap()["pid"])
+}
+
+/// The most that it has had resident, in MB.
+fn memory(world: &World) -> f64 {
+    number(world, &format!("awk '/^VmHWM:/ {{print $2}}' {}/status", supervisor(world))) / 1024.0
+}
+
+/// Prints the heading of a table, and returns the wrappers that are installed.
+fn columns(world: &World) -> Vec<&'static str> {
+    let is_installed = |(_, wrapper): &(_, &str)| {
+        let program = wrapper.split(' ').next().unwrap();
+        !world.plain(&format!("command -v {program} || true")).is_empty()
+    };
+    let (names, wrappers): (Vec<_>, _) = WRAPPERS.into_iter().filter(is_installed).unzip();
+    println!("{:<28}{}", "", names.iter().map(|name| format!("{name:>11}")).collect::<String>());
+    wrappers
+}
+
+fn row(name: &str, values: impl IntoIterator<Item = f64>) {
+    println!(
+        "{name:<28}{}",
+        values.into_iter().map(|value| format!("{value:>11.2}")).collect::<String>()
+    );
 }
 
 fn work(world: &World) {
     world.plain("cp -r /usr/include tree; tar cf tree.tar tree; mkdir c; for n in $(seq 16); do cp probe.c c/$n.c; done");
-    for (mode, wrapper) in MODES {
-        for (name, script) in [
-            ("grep over a tree", "grep -rc zzqq tree; true"),
-            ("parallel C compile", "cd c; ls *.c | xargs -P2 -n1 gcc -O2 -c"),
-            ("Python start-up", "for n in 1 2 3 4; do python3 -c 'import asyncio, unittest'; done"),
-            ("process spawns", "for n in {1..400}; do /bin/true; done"),
-            ("untar", "tar xf tree.tar -C out"),
-        ] {
-            report(
-                &format!("{mode}: {name}"),
-                ratio(world, 5, "rm -rf out c/*.o; mkdir out", wrapper, script),
-                "x",
-            );
-        }
+    let wrappers = columns(world);
+    for (name, script) in [
+        ("grep over a tree", "grep -rc zzqq tree tree tree; true"),
+        ("parallel C compile", "cd c; ls *.c | xargs -P2 -n1 gcc -O2 -c"),
+        (
+            "Python start-up",
+            "for n in 1 2 3 4; do python3 -c 'import asyncio, unittest, http.server'; done",
+        ),
+        ("process spawns", "for n in {1..400}; do /bin/true; done"),
+        ("untar", "tar xf tree.tar -C out"),
+    ] {
+        row(name, ratios(world, 7, "rm -rf out c/*.o; mkdir out", &wrappers, script));
     }
 }
 
+/// Builds one of reins's own crates and its dependencies, with a copy of this toolchain.
+fn build(world: &World) {
+    let copy = "cp -r $(rustc --print sysroot)/{bin,lib} $0; cp -r Cargo.* src benches crates $1
+        cargo vendor -q --locked $1/vendor >/dev/null && chmod -R a+rX $0 $1";
+    let toolchain = world.put("~/rust/.keep", "").with_file_name("");
+    let mut copying = std::process::Command::new("bash");
+    assert!(
+        copying.args(["-ec", copy]).args([&toolchain, &world.work]).status().unwrap().success()
+    );
+    world.put(
+        "~/.cargo/config.toml",
+        "source.crates-io.replace-with = 'here'\nsource.here.directory = 'project/vendor'",
+    );
+    let script = "PATH=~/rust/bin:$PATH cargo build --offline -p reins-policy";
+    report("cargo build", ratios(world, 3, "rm -rf target", &[WATCH], script)[0], "x");
+}
+
 fn calls(world: &World) {
-    for (mode, wrapper) in MODES {
-        report(&format!("{mode}: added at start"), added_start(world, wrapper), "ms");
-        report(
-            &format!("{mode}: one open, p95"),
-            median(5, || number(world, &format!("{wrapper} ./probe open"))),
-            "µs",
-        );
-    }
+    let wrappers = columns(world);
+    let open = |wrapper| median(5, || number(world, &format!("{wrapper} ./probe open")));
+    row("added at start, ms", wrappers.iter().map(|wrapper| added_start(world, wrapper)));
+    row("one open, p95, µs", wrappers.iter().map(open));
     let trapped =
         format!("reins exec -q {} -- ./probe pipe", world.policy("max_writes_per_minute: 50"));
     report(
@@ -125,7 +178,28 @@ fn calls(world: &World) {
     );
     let _run = world.start("./probe open; mkdir done; read go", &[]);
     world.await_file("done");
-    report("supervisor, resident", memory(world, "VmHWM"), "MB");
+    report("supervisor, resident", memory(world), "MB");
+}
+
+fn load(world: &World) {
+    let spawn = "seq 10000 | xargs -P4 -n1 /bin/true";
+    let mut run =
+        world.start(&format!("for n in {{1..10}}; do {spawn}; mkdir $n; read go; done"), &[]);
+    println!("{:<28}{:>11}{:>11}{:>11}", "", "files", "threads", "MB");
+    for round in 1..=10 {
+        world.await_file(&round.to_string());
+        if round == 1 || round == 10 {
+            let count = |kind| number(world, &format!("ls {}/{kind} | wc -l", supervisor(world)));
+            row(
+                &format!("after {round}0,000 processes"),
+                [count("fd"), count("task"), memory(world)],
+            );
+        }
+        run.send("go\n");
+    }
+    assert_eq!(run.finish().status, 0);
+    let recorded = "reins verify >/dev/null; reins log --json | grep -c '\"from\":\"/usr/bin/true'";
+    assert_eq!(number(world, recorded), 1e5);
 }
 
 fn log(world: &World) {
@@ -136,11 +210,7 @@ fn log(world: &World) {
     for round in 1..=10 {
         world.await_file(&format!("done{round}"));
         if round == 1 || round == 10 {
-            report(
-                &format!("supervisor after {} records", round * 100_000),
-                memory(world, "VmHWM"),
-                "MB",
-            );
+            report(&format!("supervisor after {} records", round * 100_000), memory(world), "MB");
         }
         run.send("go\n");
     }
@@ -151,12 +221,17 @@ fn log(world: &World) {
 }
 
 fn undo(world: &World) {
-    let wrapper = MODES[0].1;
     let fill = |count| format!("mkdir -p many; cd many; ../probe files {count}");
-    report("rm -rf of 30,000 files", ratio(world, 5, &fill(30_000), wrapper, "rm -rf many"), "x");
-    report("added at start, small workspace", added_start(world, wrapper), "ms");
-    world.plain(&format!("{}; sync", fill(300_000)));
-    report("added at start, 300,000 files", added_start(world, wrapper), "ms");
+    report(
+        "rm -rf of 30,000 files",
+        ratios(world, 5, &fill(30_000), &[WATCH], "rm -rf many")[0],
+        "x",
+    );
+    for (size, prepare) in [("small workspace", "true"), ("300,000 files", &fill(300_000))] {
+        world.plain(&format!("{prepare}; sync"));
+        report(&format!("added at start, {size}"), added_start(world, WATCH), "ms");
+        report(&format!("added at start with --stage, {size}"), added_start(world, STAGE), "ms");
+    }
 }
 
 fn scoring(world: &World) {
@@ -209,7 +284,7 @@ fn answer(world: &World) {
         let mut approve =
             world.command(&["reins", "approve", world.await_question()["id"].as_str().unwrap()]);
         let (started, mut approving) = (Instant::now(), approve.spawn().unwrap());
-        std::io::Read::read_exact(run.0.stdout.as_mut().unwrap(), &mut [0]).unwrap();
+        run.0.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
         let time = started.elapsed().as_secs_f64() * 1e3;
         approving.wait().map(|_| time).unwrap()
     };
@@ -217,33 +292,36 @@ fn answer(world: &World) {
 }
 
 fn network(world: &World) {
-    let (mut server, mut port) =
-        (world.spawn(&["python3", "-uc", include_str!("traffic.py"), "serve"]), String::new());
-    std::io::BufRead::read_line(
-        &mut std::io::BufReader::new(server.0.stdout.as_mut().unwrap()),
-        &mut port,
-    )
-    .unwrap();
-    let (client, port) = (world.put("traffic.py", include_str!("traffic.py")), port.trim());
-    world.put("~/net.rego", "deny if request.method == \"DELETE\"");
-    let tunnelled = "reins exec -q --allow connect:127.0.0.1";
-    let inspected = format!("{tunnelled} {}", world.policy("request_rules: [net.rego]"));
-    let measure = |wrapper: &str, test| {
-        median(3, || {
-            number(world, &format!("{wrapper} python3 {} {test} {port}", client.display()))
-        })
-    };
-    report(
-        "added to a connection and its first reply",
-        measure(tunnelled, "connect") - measure("", "connect"),
-        "ms",
+    world.plain(
+        "new='openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes'
+        $new -subj /CN=root -keyout root.k -out root.crt -addext keyUsage=keyCertSign
+        $new -subj /CN=leaf -keyout leaf.k -out leaf.crt -CA root.crt -CAkey root.k \
+            -addext basicConstraints=CA:false -addext subjectAltName=DNS:localhost",
     );
-    report("download, direct", measure("", "download"), "MB/s");
-    report("download, tunnelled", measure(tunnelled, "download"), "MB/s");
-    report("download, inspected (plain HTTP)", measure(&inspected, "download"), "MB/s");
-    report("upload, inspected (plain HTTP)", measure(&inspected, "upload"), "MB/s");
+    world.put("traffic.py", include_str!("traffic.py"));
+    let (mut server, mut ports) =
+        (world.spawn(&["python3", "-u", "traffic.py", "serve"]), String::new());
+    BufReader::new(server.0.stdout.as_mut().unwrap()).read_line(&mut ports).unwrap();
+    let (port, secure) = ports.trim().split_once(' ').unwrap();
+    world.put("~/net.rego", "deny if request.method == \"DELETE\"");
+    let tunnelled = "reins exec -q --allow connect:127.0.0.1 --allow connect:localhost";
+    let inspected = &format!("{tunnelled} {}", world.policy("request_rules: [net.rego]"));
+    let measure = |wrapper: &str, test: &str, port: &str| {
+        let script =
+            format!("SSL_CERT_FILE=$PWD/root.crt {wrapper} python3 traffic.py {test} {port}");
+        median(3, || number(world, &script))
+    };
+    let added = measure(tunnelled, "connect", port) - measure("", "connect", port);
+    report("added to a connection and its first reply", added, "ms");
+    println!("{:<28}{:>11}{:>11}{:>11}", "MB/s", "direct", "tunnelled", "inspected");
+    for test in ["download", "upload"] {
+        for (scheme, port) in [("HTTP", port), ("HTTPS", &format!("{secure} tls"))] {
+            let speeds = ["", tunnelled, inspected].map(|wrapper| measure(wrapper, test, port));
+            row(&format!("{test} over {scheme}"), speeds);
+        }
+    }
     let _run =
         world.start(&format!("python3 traffic.py hold {port}"), &["--allow", "connect:127.0.0.1"]);
     world.await_file("holding");
-    report("supervisor with 1,000 connections", memory(world, "VmHWM"), "MB");
+    report("supervisor with 1,000 connections", memory(world), "MB");
 }

@@ -1,10 +1,11 @@
 """A web server on loopback, and the benchmark's clients for it.
 
-usage: traffic.py serve | traffic.py connect|download|upload|hold PORT
+usage: traffic.py serve | traffic.py connect|download|upload|hold PORT [tls]
 """
 
 import resource
 import socket
+import ssl
 import statistics
 import sys
 import threading
@@ -32,16 +33,25 @@ def answer(peer: socket.socket) -> None:
     peer.close()
 
 
-def serve() -> None:
-    server = socket.create_server(("127.0.0.1", 0), backlog=2000)
-    print(server.getsockname()[1])
+def accept(server: socket.socket) -> None:
     while True:
         threading.Thread(target=answer, args=[server.accept()[0]]).start()
 
 
+def serve() -> None:
+    plain, secure = (socket.create_server(("127.0.0.1", 0), backlog=2000) for _ in range(2))
+    print(plain.getsockname()[1], secure.getsockname()[1])
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain("leaf.crt", "leaf.k")
+    threading.Thread(target=accept, args=[context.wrap_socket(secure, server_side=True)]).start()
+    accept(plain)
+
+
 def request(method: str, path: str, blocks: int = 0) -> socket.socket:
     peer = socket.create_connection(("127.0.0.1", int(sys.argv[2])))
-    peer.sendall(f"{method} {path} HTTP/1.1\r\nHost: a\r\nContent-Length: {blocks * len(BLOCK)}\r\n\r\n".encode())
+    if "tls" in sys.argv:
+        peer = ssl.create_default_context().wrap_socket(peer, server_hostname="localhost")
+    peer.sendall(f"{method} {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {blocks * len(BLOCK)}\r\n\r\n".encode())
     for _ in range(blocks):
         peer.sendall(BLOCK)
     assert peer.recv(12) == b"HTTP/1.1 200"
