@@ -1,22 +1,7 @@
 //! One supervised run, from its policy to its summary.
 
-mod asking;
-mod caps;
-mod commits;
-mod disk_guard;
-mod gate;
-mod inherited;
-mod isolation;
-mod kernel_reads;
-mod notifying;
-mod own_settings;
-mod permit;
-mod preparation;
-mod restore_points;
 mod retention;
-mod tally;
-mod throttle;
-mod versions;
+mod setup;
 mod warden;
 
 use std::ffi::OsString;
@@ -26,9 +11,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-pub use asking::OnAsk;
-pub use caps::Caps;
-use preparation::{Removed, Surroundings};
 use reins_audit::{Destination, Exporter, Log, Run, Store, WriteLog};
 use reins_history::{Committer, Stage};
 use reins_policy::{Options, Places, Policy, Zone, join_words};
@@ -36,7 +18,10 @@ use reins_review::{Drawing, Prompt, control};
 use reins_supervisor::{Backend, Ending, Launch, Overlay, Update};
 pub use retention::{Collected, collect, is_collected};
 use rustix::io::Errno;
-use warden::Warden;
+pub use setup::Caps;
+use setup::{Removed, Surroundings};
+pub use warden::OnAsk;
+use warden::{Asker, Warden};
 
 use crate::output::say;
 
@@ -97,7 +82,7 @@ pub fn supervise(request: &Request, on_start: &dyn Fn(&Run)) -> Result<u8> {
     let unstarted = Removed(run.folder.clone());
     let mut stage = request
         .stage
-        .then(|| isolation::stage(&policy, &store, &run, request.resume.as_deref()))
+        .then(|| setup::stage(&policy, &store, &run, request.resume.as_deref()))
         .transpose()?;
     stage.iter().for_each(|stage| view.get_or_insert_default().staged = stage.layers());
     let committer = (settings.git_commit && stage.is_none())
@@ -125,8 +110,7 @@ pub fn supervise(request: &Request, on_start: &dyn Fn(&Run)) -> Result<u8> {
 
     let (log, tree) =
         (Log::create(&store, &run).context("cannot start the run's log")?, started.tree.clone());
-    let asker =
-        asking::Asker::new(request, &places, &run, &policy, tree.clone(), started.has_terminal())?;
+    let asker = Asker::new(request, &places, &run, &policy, tree.clone(), started.has_terminal())?;
     control::serve(&run, asker.desk.clone()).context("cannot open the control socket")?;
     let mut prompt = TerminalPrompt(Prompt::new(asker.desk.clone()));
     let parts = warden::Parts {
@@ -142,7 +126,7 @@ pub fn supervise(request: &Request, on_start: &dyn Fn(&Run)) -> Result<u8> {
     };
     let warden = Warden::start(parts, &run)?;
     if request.kernel_reads && !request.isolate {
-        kernel_reads::watch_secrets(&warden)?;
+        warden.watch_secrets()?;
     }
     request.caps.keep_time(&warden)?;
     let exporters = destinations

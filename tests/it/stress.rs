@@ -165,3 +165,11 @@ fn a_supervisor_killed_at_any_moment_leaves_a_true_log_and_a_whole_undo() {
         assert!(differing.is_empty(), "seed {seed}: {differing:#?}");
     }
 }
+
+#[test]
+fn a_backlog_of_hashing_takes_no_descriptor_that_the_run_needs() {
+    let world = World::new();
+    let script = "truncate -s 2G large; sleep 0.05; for n in {1..1500}; do : >$n || exit; done";
+    world.plain(&format!("ulimit -n 512; reins exec -- bash -c '{script}'"));
+    assert_eq!(world.records(json!({"change": "closed"})).len(), 1501);
+}

@@ -1,8 +1,9 @@
 //! What this machine offers, and so which protections hold on it.
 
+use reins_sys::process::{Namespaces, fork, fork_into};
 use reins_sys::seccomp;
 use rustix::io::Errno;
-use rustix::process::{self, PidfdFlags, PidfdGetfdFlags, WaitOptions};
+use rustix::process::{self, Pid, PidfdFlags, PidfdGetfdFlags, WaitOptions};
 
 use crate::Backend;
 
@@ -35,10 +36,14 @@ pub struct Protection {
 /// Asks in a child, where nothing that it does will last. There must be no other thread.
 fn holds_in_child(test: impl FnOnce() -> bool) -> bool {
     let ignores_children = reins_sys::signal::set_default(libc::SIGCHLD);
-    let status = reins_sys::process::fork(|| i32::from(!test()))
-        .and_then(|child| process::waitpid(Some(child), WaitOptions::empty()));
+    let holds = has_succeeded(fork(|| i32::from(!test())));
     ignores_children.then(|| reins_sys::signal::ignore(libc::SIGCHLD));
-    matches!(status, Ok(Some((_, status))) if status.exit_status() == Some(0))
+    holds
+}
+
+fn has_succeeded(child: rustix::io::Result<Pid>) -> bool {
+    let ended = child.and_then(|child| process::waitpid(Some(child), WaitOptions::empty()));
+    matches!(ended, Ok(Some((_, status))) if status.exit_status() == Some(0))
 }
 
 impl Host {
@@ -103,14 +108,10 @@ impl Host {
 
     /// Whether `--isolate` and `--stage` can work. There must be no other thread.
     pub fn has_user_namespaces() -> bool {
-        let new = reins_sys::process::Namespaces { mounts: true, pids: false };
+        let mount = || i32::from(crate::View::default().build().is_err());
         holds_in_child(|| {
-            let mounter = crate::launch::enter_user_namespace(false).and_then(|()| {
-                Ok(reins_sys::process::fork_into(new, || {
-                    i32::from(crate::View::default().build().is_err())
-                })?)
-            });
-            mounter.is_ok_and(|child| matches!(process::waitpid(Some(child), WaitOptions::empty()), Ok(Some((_, status))) if status.exit_status() == Some(0)))
+            crate::launch::enter_user_namespace(false).is_ok()
+                && has_succeeded(fork_into(Namespaces { mounts: true, pids: false }, mount))
         })
     }
 

@@ -63,6 +63,9 @@ pub fn parse<T: DeserializeOwned + Default>(path: &Path, text: &str) -> Result<T
                 .chars()
                 .take(80)
                 .collect();
+            let is_no_number = matches!(message, "invalid u32" | "invalid u64");
+            let message =
+                if is_no_number { "expected a whole number with no quotes" } else { message };
             format!("{message}, in `{source}`")
         });
         Error(format!("{}:{line}: {explained}", path.display()))

@@ -7,7 +7,8 @@ pub mod names;
 pub mod open;
 pub mod process;
 pub mod special;
+pub mod terminals;
 pub mod write;
 
 pub use ipc::IpcObjects;
-pub use special::Terminals;
+pub use terminals::Terminals;

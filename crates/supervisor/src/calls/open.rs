@@ -221,7 +221,7 @@ impl Open<'_> {
                 return Ok(Reply::Continue);
             }
             Treatment::OpenersOwn => {
-                let terminal = special::controlling_terminal(call, found)?;
+                let terminal = super::terminals::controlling_terminal(call, found)?;
                 call.may_block(|| reopen(terminal.as_ref().unwrap_or(found)))?
             }
             Treatment::Within(namespace) => call.as_caller(|| {

@@ -31,7 +31,10 @@ pub struct View {
 const SSH_SETTINGS: &str = "/etc/ssh/ssh_config.d";
 
 /// What to do where user namespaces are refused.
-pub const NAMESPACE_ADVICE: &str = "--isolate and --stage need user namespaces. On Ubuntu, install reins's .deb for its AppArmor profile; in a container, allow them in its seccomp profile; elsewhere, check the sysctls user.max_user_namespaces and kernel.unprivileged_userns_clone";
+pub const NAMESPACE_ADVICE: &str = "--isolate and --stage need user namespaces. \
+    On Ubuntu, install reins's .deb for its AppArmor profile; \
+    in a container, allow them in its seccomp profile; \
+    elsewhere, check the sysctls user.max_user_namespaces and kernel.unprivileged_userns_clone";
 
 /// Keeps this process's user and group, in a namespace where its children can mount.
 pub fn enter_user_namespace(is_isolated: bool) -> io::Result<()> {

@@ -13,7 +13,7 @@ use crate::calls::open::{self, CHANGING};
 use crate::calls::write::{
     self, AT_POSITION, buffers, from_file, from_memory, given_offset, one_buffer,
 };
-use crate::calls::{names, special};
+use crate::calls::{names, terminals};
 
 const TIOCSTI: u32 = 0x5412;
 const TIOCLINUX: u32 = 0x541c;
@@ -126,7 +126,7 @@ fn ioctl(traps: Traps) -> Gate {
         (request(TIOCLINUX), Fail(libc::EPERM)),
         (request(TIOCCONS), Fail(libc::EPERM)),
         (request(TIOCSETD), Fail(libc::EPERM)),
-        (request(TIOCGPTPEER), Trap(special::open_pty_peer)),
+        (request(TIOCGPTPEER), Trap(terminals::open_pty_peer)),
         (request(FIOSETOWN), redirects_signals.clone()),
         (request(SIOCSPGRP), redirects_signals),
         (

@@ -1,5 +1,19 @@
 //! Everything that oversees one run: policy, log, questions, history and limits.
 
+mod asking;
+mod commits;
+mod disk_guard;
+mod gate;
+mod notifying;
+mod own_settings;
+mod permit;
+mod restore_points;
+mod saving;
+mod secret_watch;
+mod tally;
+mod throttle;
+mod versions;
+
 use std::io;
 use std::os::fd::BorrowedFd;
 use std::path::Path;
@@ -17,15 +31,15 @@ use reins_supervisor::{
 };
 use rustix::io::Errno;
 
-use super::asking::Asker;
-use super::commits::Commits;
-use super::disk_guard::{self, RecentChanges};
-use super::gate::NetworkGate;
-use super::own_settings::OwnSettings;
-use super::restore_points::RestorePoints;
-use super::tally::Tally;
-use super::throttle::{MeteredWrite, Throttle};
-use super::versions::Versions;
+pub use self::asking::{Asker, OnAsk};
+use self::commits::Commits;
+use self::disk_guard::RecentChanges;
+use self::gate::NetworkGate;
+use self::own_settings::OwnSettings;
+use self::restore_points::RestorePoints;
+use self::tally::Tally;
+use self::throttle::{MeteredWrite, Throttle};
+use self::versions::Versions;
 use crate::output::say;
 
 const HOUSEKEEPING: Duration = Duration::from_millis(500);
@@ -180,6 +194,12 @@ impl Warden {
             std::borrow::Cow::Borrowed(text) => self.policy.redact(text),
             spelled => self.policy.redact(&spelled).into_owned().into(),
         }
+    }
+
+    fn shown_diff(&self, old: &[u8], new: &[u8]) -> String {
+        const LONGEST: usize = 8 << 10;
+        let hunks = reins_history::unified(old, new).hunks;
+        text::shortened(&self.policy.redact(&String::from_utf8_lossy(&hunks)), LONGEST).into_owned()
     }
 
     /// Says something to the caller, unless it has been said before.

@@ -8,7 +8,7 @@ use std::time::Duration;
 use reins_policy::Size;
 use rustix::process::{Pid, Resource, Rlimit, Signal, prlimit};
 
-use super::warden::Warden;
+use crate::run::warden::Warden;
 
 /// How long a command has to end by itself once its time is up.
 const GRACE: Duration = Duration::from_secs(5);

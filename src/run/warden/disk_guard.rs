@@ -12,7 +12,7 @@ use reins_review::Scope;
 use reins_supervisor::{Call, Tree};
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::warden::Warden;
+use super::Warden;
 
 const DEFAULT_FLOOR: u64 = 1 << 30;
 const INODE_FLOOR: u64 = 10_000;
@@ -190,13 +190,7 @@ fn intervene(warden: &Warden, filesystem: &Filesystem, free: Room) -> f64 {
         ..Record::default()
     };
     warden.tree.hold(&held, || {
-        let question = || warden.asker.question(&record, Vec::new(), None);
-        let Ok(reply) =
-            warden.asker.ask(question, warden.asker.rules_made(), &|| Verdict::Ask, &|| Ok(()))
-        else {
-            return SOON;
-        };
-        (record.answer, record.answered_by) = (Some(reply.answer), Some(reply.by.into()));
+        let Ok(reply) = warden.asker.ask_about(&mut record, None, &|| Ok(())) else { return SOON };
         let _ = warden.log.append(&mut record);
         if reply.answer == Answer::Approved {
             return if reply.scope == Scope::Once { 0.5 } else { 0.0 };

@@ -12,7 +12,7 @@ use reins_supervisor::{Call, Meter, RESTART, Written};
 use rustix::io::Result;
 use sha2::{Digest, Sha256};
 
-use super::warden::Warden;
+use super::Warden;
 
 const MINUTE: f64 = 60.0;
 /// How often a waiting caller is checked for signals.

@@ -8,19 +8,22 @@ use std::fs::{File, Metadata};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 use reins_audit::{Record, text};
 use reins_supervisor::{Call, facts};
+use rustix::process::{Resource, getrlimit};
 
-use super::warden::Warden;
+use super::Warden;
 
 const FIRST_LOOK: Duration = Duration::from_millis(15);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
-/// Beyond this many open files, those who open more help with the hashing.
-const CROWD: usize = 2000;
+/// Beyond this many open files, those who open more help with the hashing. Each holds a descriptor.
+static CROWD: LazyLock<usize> = LazyLock::new(|| {
+    getrlimit(Resource::Nofile).maximum.map_or(2000, |most| 2000.min(most as usize / 4))
+});
 /// A larger file's versions may merge, or appending to it in a loop would take quadratic time.
 const LARGE: u64 = 8 << 20;
 
@@ -97,7 +100,7 @@ impl Versions {
         drop(open);
         if count == 1 {
             self.arrival.notify_one();
-        } else if count > CROWD && count.is_multiple_of(64) {
+        } else if count.is_multiple_of(64) && count > *CROWD {
             self.look(warden, true);
         }
     }

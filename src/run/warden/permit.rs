@@ -2,15 +2,15 @@
 
 use std::path::Path;
 
-use reins_audit::{Answer, Disposition, Record};
-use reins_history::{Change as Saving, Prepared, Subject};
-use reins_policy::{Action, Change, Endpoint, Evidence, Judgement, Peer, Reason, Verdict, Zone};
-use reins_review::{Scope, control};
+use reins_audit::{Disposition, Record};
+use reins_history::Prepared;
+use reins_policy::{Action, Endpoint, Evidence, Judgement, Peer, Verdict, Zone};
+use reins_review::control;
 use reins_supervisor::{Call, Permit, Pinned, RESTART, Tree, Written, facts};
 use rustix::io::{Errno, Result};
 
+use super::Warden;
 use super::throttle::{self, Delay};
-use super::warden::Warden;
 
 pub struct Grant<'a> {
     warden: &'a Warden,
@@ -73,7 +73,7 @@ impl Warden {
                 &|| self.judge(action, call).verdict,
                 &|| call.keep_waiting(),
             )?;
-            (record.answer, record.answered_by) = (Some(reply.answer), Some(reply.by.into()));
+            reply.note_in(&mut record);
         }
         if !record.is_refusal() {
             grant.metered = self.meter_rename(action, affected, call, &mut record)?;
@@ -93,7 +93,7 @@ impl Warden {
         call: &'a Call<'_>,
     ) -> Record<'a> {
         let target = match *action {
-            Action::Exec { argv, .. } => super::command_line(&self.policy, argv).into(),
+            Action::Exec { argv, .. } => crate::run::command_line(&self.policy, argv).into(),
             Action::Connect { to: endpoint, .. } | Action::Listen { on: endpoint } => {
                 self.policy.redact(&endpoint.to_string()).into_owned().into()
             }
@@ -127,14 +127,7 @@ impl Warden {
             call.content(path, LARGEST)
                 .filter(|_| is_plain && !self.policy.is_secret_file(path, call))
         };
-        let hunks = reins_history::unified(&read(to)?, &read(from)?).hunks;
-        Some(
-            reins_audit::text::shortened(
-                &self.policy.redact(&String::from_utf8_lossy(&hunks)),
-                8 << 10,
-            )
-            .into_owned(),
-        )
+        Some(self.shown_diff(&read(to)?, &read(from)?))
     }
 
     fn meter_rename(
@@ -159,41 +152,6 @@ impl Warden {
             .unwrap_or_else(throttle::nothing_written);
         throttle::annotate(record, delay, Some(written));
         Ok(Some((delay, written)))
-    }
-
-    /// Saves what the action would destroy. If that fails, a person must agree to the loss.
-    fn save(
-        &self,
-        action: &Action<'_>,
-        affected: &[&Pinned],
-        call: &Call<'_>,
-        record: &mut Record<'_>,
-    ) -> Result<Option<Prepared>> {
-        if let (Action::Write { change: Change::Content, .. }, [file]) = (action, affected) {
-            self.versions.settle(self, &file.facts);
-        }
-        let changes =
-            savings(action, affected, &|path| self.is_lasting(path) && !self.view.is_private(path));
-        if changes.is_empty() {
-            return Ok(None);
-        }
-        let prepared = self.recorder.prepare(&changes);
-        let Some((path, why)) = &prepared.unsaved else { return Ok(Some(prepared)) };
-        let text = format!("{} cannot be saved for undo: {why}", self.shown_path(path));
-        record.reasons.to_mut().insert(0, Reason { source: "history".into(), score: 0.0, text });
-        if !self.tally.lock().may_lose_files {
-            let question = || self.asker.question(record, Vec::new(), None);
-            let reply =
-                self.asker.ask(question, self.asker.rules_made(), &|| Verdict::Ask, &|| {
-                    call.keep_waiting()
-                })?;
-            self.tally.lock().may_lose_files |=
-                reply.answer == Answer::Approved && reply.scope != Scope::Once;
-            (record.verdict, record.answer, record.answered_by) =
-                (Some(Verdict::Ask), Some(reply.answer), Some(reply.by.into()));
-            record.rules.clear();
-        }
-        Ok(Some(prepared))
     }
 
     fn refuse(
@@ -227,49 +185,6 @@ pub fn add_judgement(record: &mut Record<'_>, judgement: &Judgement) {
     (record.verdict, record.score, record.reasons) =
         (Some(judgement.verdict), judgement.score, judgement.reasons.clone().into());
     record.rules = judgement.causes.iter().map(|cause| cause.exact.clone()).collect();
-}
-
-/// What history must know about an action. Only `tracked` paths can be undone.
-fn savings<'a>(
-    action: &Action<'a>,
-    affected: &[&'a Pinned],
-    tracked: &dyn Fn(&Path) -> bool,
-) -> Vec<Saving<'a>> {
-    let subject = |index: usize| {
-        affected.get(index).map(|pinned| Subject {
-            file: &pinned.file,
-            facts: &pinned.facts,
-            path: &pinned.path,
-        })
-    };
-    let kept = |index| subject(index).filter(|subject| tracked(subject.path));
-    let savings = match *action {
-        Action::Write { change: Change::Content, .. } => [kept(0).map(Saving::Content), None],
-        Action::Write { change: Change::Access | Change::Attributes, .. } => {
-            [kept(0).map(Saving::Metadata), None]
-        }
-        Action::Write { path, .. } => [tracked(path).then_some(Saving::Create(path)), None],
-        Action::Delete { .. } => [kept(0).map(Saving::Delete), None],
-        // Through its new name, the file could be changed unseen.
-        Action::Link { to, .. } if !tracked(to) => [kept(0).map(Saving::Content), None],
-        Action::Link { to, .. } => [Some(Saving::Create(to)), None],
-        Action::Rename { from, to, exchange, .. } => match (tracked(from), tracked(to), exchange) {
-            (true, true, true) => [kept(0).map(|moved| Saving::Exchange(moved, to)), None],
-            (true, true, false) => {
-                [kept(1).map(Saving::Delete), kept(0).map(|moved| Saving::Rename(moved, to))]
-            }
-            (true, false, _) => {
-                [kept(0).map(Saving::Export), exchange.then_some(Saving::Import(from))]
-            }
-            (false, true, _) => [
-                kept(1).map(if exchange { Saving::Export } else { Saving::Delete }),
-                Some(Saving::Import(to)),
-            ],
-            (false, false, _) => [None; 2],
-        },
-        _ => [None; 2],
-    };
-    savings.into_iter().flatten().collect()
 }
 
 impl Permit for Grant<'_> {

@@ -1,20 +1,14 @@
 //! `--reads kernel`: Landlock hides the credential stores, and no read is trapped.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::mem::MaybeUninit;
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use reins_audit::Record;
 use reins_policy::{Action, Places, Policy, Verdict, Zone};
 use reins_supervisor::facts::Files;
-use rustix::fs::{Access, inotify};
-
-use super::warden::Warden;
-
-/// How many names the search for the workspace's secret files looks at.
-const SEARCH_LIMIT: usize = 500;
+use rustix::fs::Access;
 
 /// Landlock and mounts bind to inodes, so what the agent will need must exist now, and stay.
 pub fn settle_agent(
@@ -31,11 +25,7 @@ pub fn settle_agent(
         .filter(is_folder)
         .chain([&places.home.join(".cache"), &places.state])
     {
-        let _ = std::os::unix::fs::DirBuilderExt::mode(
-            std::fs::DirBuilder::new().recursive(true),
-            0o700,
-        )
-        .create(folder);
+        let _ = DirBuilder::new().recursive(true).mode(0o700).create(folder);
     }
     if let Some((variable, folder)) = policy
         .relocation()
@@ -87,9 +77,7 @@ pub fn readable_trees(
         return vec!["/".into()];
     }
     if split.contains(&std::env::temp_dir())
-        && std::os::unix::fs::DirBuilderExt::mode(&mut std::fs::DirBuilder::new(), 0o700)
-            .create(spare_temp)
-            .is_ok()
+        && DirBuilder::new().mode(0o700).create(spare_temp).is_ok()
     {
         warnings.push(format!(
             "--reads kernel: set TMPDIR={}, since new files beside it cannot be read",
@@ -130,65 +118,4 @@ fn relocate(policy: &Policy, folder: &Path) {
         let copy = folder.join(file.file_name().unwrap_or_default());
         let _ = (!copy.exists()).then(|| std::fs::copy(&file, copy));
     }
-}
-
-/// Records each open of a secret file near the top of the workspace, and lets the policy know.
-pub fn watch_secrets(warden: &Arc<Warden>) -> std::io::Result<()> {
-    let (mut folders, mut secrets, mut seen) = (
-        std::collections::VecDeque::from_iter(warden.policy.settings.workspace.clone()),
-        Vec::new(),
-        0,
-    );
-    while let Some(folder) = folders.pop_front().filter(|_| seen < SEARCH_LIMIT) {
-        for entry in folder.read_dir().into_iter().flatten().flatten().take(SEARCH_LIMIT) {
-            seen += 1;
-            match entry.file_type() {
-                Ok(kind) if kind.is_dir() && entry.file_name() != ".git" => {
-                    folders.push_back(entry.path())
-                }
-                Ok(kind)
-                    if kind.is_file() && warden.policy.is_secret_file(&entry.path(), &Files) =>
-                {
-                    secrets.push(entry.path())
-                }
-                _ => {}
-            }
-        }
-    }
-    if secrets.is_empty() {
-        return Ok(());
-    }
-    let watcher = inotify::init(inotify::CreateFlags::CLOEXEC)?;
-    // Once is enough, and learning the secrets means opening the file again.
-    let watch = |path: PathBuf| {
-        Some((
-            inotify::add_watch(
-                &watcher,
-                &path,
-                inotify::WatchFlags::OPEN | inotify::WatchFlags::ONESHOT,
-            )
-            .ok()?,
-            path,
-        ))
-    };
-    let mut watched: HashMap<_, _> = secrets.into_iter().filter_map(watch).collect();
-    warden.spawn("secrets", move |warden| {
-        let mut buffer = [MaybeUninit::uninit(); 1024];
-        let mut events = inotify::Reader::new(&watcher, &mut buffer);
-        while let Ok(event) = events.next() {
-            let Some(path) = watched
-                .remove(&event.wd())
-                .filter(|_| event.events().contains(inotify::ReadFlags::OPEN))
-            else {
-                continue;
-            };
-            let action = Action::Read { path: &path };
-            let judgement = warden.policy.judge(&action, &Files);
-            warden.policy.observe(&action, &judgement, true, &Files);
-            let _ = warden.log.append(&mut Record {
-                reasons: judgement.reasons.into(),
-                ..Record::note("read", warden.shown_path(&path))
-            });
-        }
-    })
 }

@@ -13,7 +13,8 @@ use reins_review::Scope;
 use reins_supervisor::{Call, Diversion, Permit, facts};
 use rustix::io::Errno;
 
-use super::warden::Warden;
+use super::Warden;
+use super::asking::Reply;
 
 const DNS_PORT: u16 = 53;
 const MOST_REMEMBERED: usize = 10_000;
@@ -61,20 +62,14 @@ impl NetworkGate {
                 (Some(Answer::Approved), Some("an earlier answer".into()));
         } else if judgement.verdict == Verdict::Ask {
             let question = || warden.asker.question(&record, judgement.causes.clone(), None);
+            let reply = warden.asker.ask(question, rules_seen, &|| judge().verdict, &|| Ok(()));
             let reply =
-                warden.asker.ask(question, rules_seen, &|| judge().verdict, &|| Ok(())).ok();
-            let mut approved = self.approved.lock();
-            if reply
-                .as_ref()
-                .is_some_and(|reply| reply.answer == Answer::Approved && reply.scope != Scope::Once)
-                && approved.len() < MOST_REMEMBERED
-            {
+                reply.unwrap_or_else(|errno| Reply::new(Answer::Expired, errno.to_string()));
+            let (mut approved, lasts) = (self.approved.lock(), reply.scope != Scope::Once);
+            if reply.answer == Answer::Approved && lasts && approved.len() < MOST_REMEMBERED {
                 approved.insert(key);
             }
-            (record.answer, record.answered_by) = reply
-                .map_or((Some(Answer::Expired), None), |reply| {
-                    (Some(reply.answer), Some(reply.by.into()))
-                });
+            reply.note_in(&mut record);
         }
         let mut outcome = warden
             .log

@@ -11,8 +11,8 @@ use reins_review::{Decision, Desk, MOST_OPEN, Outcome, Question, Scope, control}
 use reins_supervisor::{RESTART, Tree, facts};
 use rustix::process::Signal;
 
-use super::Request;
 use super::notifying::Notifier;
+use crate::run::Request;
 
 /// How often a waiting caller is checked for signals.
 const GLANCE: Duration = Duration::from_millis(40);
@@ -34,8 +34,13 @@ pub struct Reply {
 }
 
 impl Reply {
-    fn new(answer: Answer, by: impl Into<String>) -> Self {
+    pub fn new(answer: Answer, by: impl Into<String>) -> Self {
         Self { answer, by: by.into(), scope: Scope::Once }
+    }
+
+    pub fn note_in(&self, record: &mut Record<'_>) {
+        (record.verdict, record.answer, record.answered_by) =
+            (Some(Verdict::Ask), Some(self.answer), Some(self.by.clone().into()));
     }
 }
 
@@ -98,7 +103,7 @@ impl Asker {
         let commands = lineage
             .iter()
             .rev()
-            .map(|process| super::command_line(&self.policy, &facts::arguments(process.pid)));
+            .map(|process| crate::run::command_line(&self.policy, &facts::arguments(process.pid)));
         let mut chain: Vec<_> =
             commands.map(|command| text::shortened(&command, 400).into_owned()).collect();
         chain.dedup();
@@ -118,6 +123,19 @@ impl Asker {
             causes,
             ..Question::default()
         }
+    }
+
+    /// Asks about something that no rule can settle, and notes the answer in its record.
+    pub fn ask_about(
+        &self,
+        record: &mut Record<'_>,
+        diff: Option<String>,
+        keep_waiting: &dyn Fn() -> rustix::io::Result<()>,
+    ) -> rustix::io::Result<Reply> {
+        let question = || self.question(record, Vec::new(), diff);
+        let reply = self.ask(question, self.rules_made(), &|| Verdict::Ask, keep_waiting)?;
+        reply.note_in(record);
+        Ok(reply)
     }
 
     /// `judge` is consulted whenever another answer has become a rule. An error from

@@ -10,7 +10,7 @@ use reins_history::Committer;
 use reins_policy::{Action, Change};
 use reins_supervisor::facts::{self, Files};
 
-use super::warden::Warden;
+use super::Warden;
 use crate::output::counted;
 
 const QUIET: Duration = Duration::from_secs(2);
@@ -57,7 +57,7 @@ impl Commits {
         if std::mem::replace(&mut batch.last_pid, record.pid) != record.pid
             && batch.commands.len() < MOST_COMMANDS
         {
-            let command = super::command_line(&warden.policy, &facts::arguments(record.pid));
+            let command = crate::run::command_line(&warden.policy, &facts::arguments(record.pid));
             let command = text::shown(&*text::shortened(&command, 300)).into_owned();
             if !batch.commands.contains(&command) {
                 batch.commands.push(command);

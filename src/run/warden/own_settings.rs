@@ -12,7 +12,7 @@ use reins_audit::{Answer, Record};
 use reins_policy::{Reason, Verdict};
 use reins_supervisor::facts;
 
-use super::warden::Warden;
+use super::Warden;
 
 const LARGEST: usize = 32 << 20;
 /// Long enough for a write that was permitted to have begun.
@@ -25,6 +25,14 @@ struct Watch {
     accepted: Vec<u8>,
     pid: i32,
     since: Instant,
+}
+
+struct TakenBack {
+    path: PathBuf,
+    pid: i32,
+    why: String,
+    old: Vec<u8>,
+    new: Vec<u8>,
 }
 
 /// Gives the name a new file, out of reach of any descriptor or other name that the run has.
@@ -62,13 +70,13 @@ impl OwnSettings {
             let content = facts::content(path, LARGEST);
             match warden.policy.new_program_setting(path, &watch.accepted, content.as_deref()) {
                 None => watch.accepted = content.unwrap_or_default(),
-                Some(why) if replace(path, &watch.accepted).is_ok() => doubtful.push((
-                    path.clone(),
-                    watch.pid,
+                Some(why) if replace(path, &watch.accepted).is_ok() => doubtful.push(TakenBack {
+                    path: path.clone(),
+                    pid: watch.pid,
                     why,
-                    watch.accepted.clone(),
-                    content.unwrap_or_default(),
-                )),
+                    old: watch.accepted.clone(),
+                    new: content.unwrap_or_default(),
+                }),
                 Some(why) => warden.announce(&format!(
                     "look at {}, which could not be put back: {why}",
                     path.display()
@@ -78,57 +86,41 @@ impl OwnSettings {
                 || watch.since.elapsed() < SETTLING
                 || file.metadata().is_ok_and(|facts| facts.nlink() > 1)
         });
-        for (path, pid, why, old, new) in doubtful {
-            let reasons =
-                vec![Reason { source: "sensitive".into(), score: 0.0, text: why.clone() }].into();
-            let mut record = Record {
-                pid,
-                action: "write".into(),
-                target: warden.shown_path(&path),
-                verdict: Some(Verdict::Ask),
-                reasons,
-                ..Record::default()
-            };
-            let diff = warden
-                .policy
-                .redact(&String::from_utf8_lossy(&reins_history::unified(&old, &new).hunks))
-                .into_owned();
-            let question = || {
-                warden.asker.question(
-                    &record,
-                    Vec::new(),
-                    Some(reins_audit::text::shortened(&diff, 8 << 10).into_owned()),
-                )
-            };
-            let reply = (!is_over)
-                .then(|| {
-                    warden
-                        .asker
-                        .ask(question, warden.asker.rules_made(), &|| Verdict::Ask, &|| Ok(()))
-                        .ok()
-                })
-                .flatten();
-            (record.answer, record.answered_by) = reply
-                .map_or((Some(Answer::Unattended), None), |reply| {
-                    (Some(reply.answer), Some(reply.by.into()))
-                });
-            let _ = warden.log.append(&mut record);
-            if record.is_refusal() {
-                let kept = path.with_added_extension("refused");
-                let _ = replace(&kept, &new);
-                warden.announce(&format!(
-                    "took back a change to {}: {why}; it is kept as {}",
-                    path.display(),
-                    kept.display()
-                ));
-            } else {
-                let mut watches = self.0.lock();
-                let _ = replace(&path, &new);
-                watches
-                    .get_mut(&path)
-                    .into_iter()
-                    .for_each(|watch| watch.accepted.clone_from(&new));
-            }
+        doubtful.into_iter().for_each(|change| self.settle(warden, change, is_over));
+    }
+
+    /// Makes the change again if a person agrees, and else keeps it beside the file.
+    fn settle(&self, warden: &Warden, change: TakenBack, is_over: bool) {
+        let TakenBack { path, pid, why, old, new } = change;
+        let mut record = Record {
+            pid,
+            action: "write".into(),
+            target: warden.shown_path(&path),
+            verdict: Some(Verdict::Ask),
+            answer: Some(Answer::Unattended),
+            reasons: vec![Reason { source: "sensitive".into(), score: 0.0, text: why.clone() }]
+                .into(),
+            ..Record::default()
+        };
+        if !is_over {
+            let _ = warden.asker.ask_about(
+                &mut record,
+                Some(warden.shown_diff(&old, &new)),
+                &|| Ok(()),
+            );
+        }
+        let _ = warden.log.append(&mut record);
+        if record.is_refusal() {
+            let kept = path.with_added_extension("refused");
+            let _ = replace(&kept, &new);
+            let (path, kept) = (path.display(), kept.display());
+            return warden
+                .announce(&format!("took back a change to {path}: {why}; it is kept as {kept}"));
+        }
+        let mut watches = self.0.lock();
+        let _ = replace(&path, &new);
+        if let Some(watch) = watches.get_mut(&path) {
+            watch.accepted = new;
         }
     }
 

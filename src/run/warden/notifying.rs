@@ -39,7 +39,8 @@ impl Notifier {
 
 fn deliver(policy: &Policy, questions: &Receiver<Question>) {
     let has_desktop = std::env::var_os("DBUS_SESSION_BUS_ADDRESS").is_some();
-    let desktop = has_desktop.then(|| super::installed_program(policy, "notify-send")).flatten();
+    let desktop =
+        has_desktop.then(|| crate::run::installed_program(policy, "notify-send")).flatten();
     let mut last_on_desktop: Option<Instant> = None;
     for question in questions {
         if let Some(program) = desktop

@@ -1,5 +1,10 @@
 //! What a run will find around it: its environment, what it can read, and what it can see.
 
+mod caps;
+mod inherited;
+mod isolation;
+mod kernel_reads;
+
 use std::ffi::OsString;
 use std::path::PathBuf;
 
@@ -7,7 +12,9 @@ use anyhow::{Result, anyhow, ensure};
 use reins_policy::{Places, Policy};
 use reins_supervisor::{Backend, Host, View};
 
-use super::{Request, inherited, isolation, kernel_reads};
+pub use self::caps::Caps;
+pub use self::isolation::stage;
+use super::Request;
 
 pub struct Surroundings {
     pub host: Host,
