@@ -42,8 +42,9 @@ fn the_command_inherits_what_it_would_have() {
         ))
     };
     // The ptrace backend keeps the last descriptor for handing others over.
-    let channel = if crate::world::backend() == "ptrace" { "2\n299\n3\n" } else { "2\n3\n" };
-    assert_eq!(run("reins exec --"), run("").replace("2\n3\n", channel));
+    let supervised = run("reins exec --");
+    assert_eq!(supervised.contains("\n299\n"), crate::world::backend() == "ptrace");
+    assert_eq!(supervised.replace("\n299\n", "\n"), run(""));
 }
 
 #[test]
