@@ -222,11 +222,11 @@ fn log(world: &World) {
 
 fn undo(world: &World) {
     let fill = |count| format!("mkdir -p many; cd many; ../probe files {count}");
-    report(
-        "rm -rf of 30,000 files",
-        ratios(world, 5, &fill(30_000), &[WATCH], "rm -rf many")[0],
-        "x",
-    );
+    for (kind, then) in [("on disk", "sync"), ("not yet written back", "true")] {
+        let ratio =
+            ratios(world, 3, &format!("{}; {then}", fill(30_000)), &[WATCH], "rm -rf many")[0];
+        report(&format!("rm -rf of 30,000 files, {kind}"), ratio, "x");
+    }
     for (size, prepare) in [("small workspace", "true"), ("300,000 files", &fill(300_000))] {
         world.plain(&format!("{prepare}; sync"));
         report(&format!("added at start, {size}"), added_start(world, WATCH), "ms");

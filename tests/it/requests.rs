@@ -32,6 +32,13 @@ fn an_allow_opens_part_of_a_host_and_no_spelling_dodges_a_deny() {
 }
 
 #[test]
+fn a_client_that_dials_an_address_gets_a_certificate_for_its_name() {
+    let script = "status --resolve api.example.test:443:198.51.100.10 https://api.example.test/";
+    let rules = "deny if request.method == \"DELETE\"";
+    assert_eq!(with_rules(&World::new(), rules, "--allow connect:198.51.100.10", script), "200 ");
+}
+
+#[test]
 fn a_question_really_holds_the_request() {
     let world = World::new();
     world.put("~/net.rego", "ask if request.method == \"POST\"");

@@ -46,11 +46,11 @@ impl Writer {
     pub fn pack(&self, file: &File, length: u64) -> io::Result<Content> {
         // One more byte than expected shows the end of the file without a second call.
         let mut bytes = vec![0; length as usize + 1];
-        let mut source = reopen(file, OFlags::RDONLY)?;
-        let count = source.read(&mut bytes)?;
-        bytes.truncate(count);
-        if count as u64 != length {
-            source.read_to_end(&mut bytes)?;
+        if file.read_at(&mut bytes, 0).is_ok_and(|count| count as u64 == length) {
+            bytes.pop();
+        } else {
+            bytes.clear();
+            reopen(file, OFlags::RDONLY)?.read_to_end(&mut bytes)?;
         }
         let offset = self.pack_length.fetch_add(bytes.len() as u64, Relaxed);
         self.pack.write_all_at(&bytes, offset).map(|()| Content::Packed(offset, bytes.len() as u64))

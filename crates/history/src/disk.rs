@@ -41,7 +41,6 @@ pub fn reopen(file: &File, flags: OFlags) -> io::Result<File> {
 
 /// A file's extended attributes, but for those that only the system sets.
 pub fn attributes(file: &File) -> Vec<(Bytes, Bytes)> {
-    let path = through(file);
     let fetch = |get: &dyn Fn(&mut [u8]) -> rustix::io::Result<usize>| {
         // Nearly always the first size is enough. The second is the kernel's limit.
         [256, 65_536].into_iter().find_map(|size| {
@@ -51,13 +50,20 @@ pub fn attributes(file: &File) -> Vec<(Bytes, Bytes)> {
             Some(bytes)
         })
     };
-    let names = fetch(&|buffer| fs::listxattr(&path, buffer)).unwrap_or_default();
+    // Only a descriptor that was really opened can be asked, which is several times quicker.
+    let list = |buffer: &mut [u8]| {
+        fs::flistxattr(file, &mut *buffer).or_else(|_| fs::listxattr(through(file), buffer))
+    };
+    let names = fetch(&list).unwrap_or_default();
     let names = names
         .split(|&byte| byte == 0)
         .filter(|name| name.starts_with(b"user.") || name.starts_with(b"system.posix_acl"));
     let mut all: Vec<_> = names
         .filter_map(|name| {
-            Some((Bytes(name.to_vec()), Bytes(fetch(&|buffer| fs::getxattr(&path, name, buffer))?)))
+            Some((
+                Bytes(name.to_vec()),
+                Bytes(fetch(&|buffer| fs::getxattr(through(file), name, buffer))?),
+            ))
         })
         .collect();
     all.sort();

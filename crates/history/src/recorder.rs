@@ -9,6 +9,7 @@ use std::sync::OnceLock;
 use std::time::SystemTime;
 
 use parking_lot::Mutex;
+use rustix::fs::OFlags;
 
 use crate::contents::{Writer, private_file};
 use crate::disk::{self, Disk};
@@ -234,6 +235,9 @@ impl Recorder {
     }
 
     fn save(&self, subject: Subject<'_>, fate: Fate, prepared: &mut Prepared) -> State {
+        let is_packed = subject.facts.is_file() && (1..=SMALL).contains(&subject.facts.len());
+        let readable = is_packed.then(|| disk::reopen(subject.file, OFlags::RDONLY).ok()).flatten();
+        let subject = Subject { file: readable.as_ref().unwrap_or(subject.file), ..subject };
         let content = match subject.facts.file_type() {
             kind if kind.is_file() => {
                 self.disown(subject).and_then(|()| self.save_content(subject, fate))

@@ -135,10 +135,11 @@ impl Connection {
                 return http::serve(self, client, false).await;
             }
             Protocol::Tls { name, may_be_http, .. } => {
-                let asked = self.named(&name.unwrap_or_default());
+                let asked = self.named(name.as_deref().unwrap_or_default());
                 if is_inspected && may_be_http {
-                    let client =
-                        self.accept_tls(client, &asked.host(), true, &["h2", "http/1.1"]).await?;
+                    // A client that dialled an address still checks the name that it gave.
+                    let host = name.unwrap_or_else(|| asked.host());
+                    let client = self.accept_tls(client, &host, true, &["h2", "http/1.1"]).await?;
                     return http::serve(self, client, true).await;
                 }
                 self.admit(asked).await?;

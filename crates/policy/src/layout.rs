@@ -1,13 +1,10 @@
 //! What each path is: its zone, and what is special about it.
 
-use std::collections::BTreeMap;
-use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use foldhash::HashMap;
-
+use crate::path_map::PathMap;
 use crate::pattern::wildcard;
 use crate::table::{self, Row};
 
@@ -60,68 +57,6 @@ impl Mark {
 
     pub fn guards_reading(&self) -> bool {
         matches!(self.class, Class::Credential | Class::Secret | Class::TokenFile | Class::Ordinary)
-    }
-}
-
-/// Values by path, where the longest match wins and the last name may be a wildcard.
-pub struct PathMap<T> {
-    exact: HashMap<OsString, T>,
-    wild: HashMap<OsString, Vec<(OsString, T)>>,
-    /// For questions about what lies under a folder.
-    sorted: BTreeMap<OsString, T>,
-}
-
-impl<T> Default for PathMap<T> {
-    fn default() -> Self {
-        Self { exact: HashMap::default(), wild: HashMap::default(), sorted: BTreeMap::new() }
-    }
-}
-
-impl<T: Copy> PathMap<T> {
-    pub fn insert(&mut self, path: &Path, value: T) {
-        self.exact.insert(path.into(), value);
-        self.sorted.insert(path.into(), value);
-    }
-
-    /// Like `insert`, but `*` and `?` in the last name are wildcards.
-    pub fn insert_pattern(&mut self, path: &Path, value: T) {
-        match (path.parent(), path.file_name()) {
-            (Some(folder), Some(name))
-                if name.as_bytes().iter().any(|byte| b"*?".contains(byte)) =>
-            {
-                self.wild.entry(folder.into()).or_default().push((name.into(), value));
-                self.sorted.insert(path.into(), value);
-            }
-            _ => self.insert(path, value),
-        }
-    }
-
-    pub fn get(&self, path: &Path) -> Option<T> {
-        let mut rest = path.as_os_str().as_bytes();
-        loop {
-            if let Some(value) = self.exact.get(OsStr::from_bytes(rest)) {
-                return Some(*value);
-            }
-            let slash = rest.iter().rposition(|&byte| byte == b'/').filter(|_| rest.len() > 1)?;
-            let name = &rest[slash + 1..];
-            rest = &rest[..slash.max(1)];
-            let patterns = self.wild.get(OsStr::from_bytes(rest)).map_or(&[][..], Vec::as_slice);
-            if let Some((_, value)) =
-                patterns.iter().find(|(pattern, _)| wildcard(pattern.as_bytes(), name))
-            {
-                return Some(*value);
-            }
-        }
-    }
-
-    /// The entries strictly under `folder`.
-    pub fn under<'a>(&'a self, folder: &'a Path) -> impl Iterator<Item = (&'a Path, T)> {
-        use std::ops::Bound::{Excluded, Unbounded};
-        let start = folder.join("").into_os_string();
-        let after = self.sorted.range::<OsStr, _>((Excluded(&*start), Unbounded));
-        after
-            .take_while(move |(path, _)| path.as_bytes().starts_with(start.as_bytes()))
-            .map(|(path, value)| (Path::new(path), *value))
     }
 }
 

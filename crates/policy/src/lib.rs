@@ -13,6 +13,7 @@ mod filters;
 mod judge;
 mod layout;
 mod load;
+mod path_map;
 mod pattern;
 mod policy;
 mod profile;

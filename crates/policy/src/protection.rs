@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use crate::access::{Access, Edit};
-use crate::layout::{PathMap, resolve_existing};
+use crate::layout::resolve_existing;
+use crate::path_map::PathMap;
 use crate::{Change, Endpoint, Peer};
 
 /// The name of every run's control socket, whichever state folder it is in.
