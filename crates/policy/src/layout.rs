@@ -73,29 +73,35 @@ struct Names {
     vendored: Vec<&'static str>,
     /// Each ending with its last name first.
     endings: Vec<(Vec<&'static str>, Mark)>,
+    /// The first and last byte of each ending's last name. Most names fail on these, and they are
+    /// tried for every open.
+    edges: Vec<[u8; 2]>,
 }
 
 static NAMES: LazyLock<Names> = LazyLock::new(|| {
     let file = include_str!("../data/names.txt");
     let rows = table::rows(file).filter(|row| row.class() != "vendored");
     let endings = rows.flat_map(|row| {
-        row.words(1).map(move |ending| (ending.rsplit('/').collect(), Mark::from_row(row)))
+        let mark = Mark::from_row(row);
+        row.words(1).map(move |ending| (ending.rsplit('/').collect::<Vec<_>>(), mark))
     });
-    Names { vendored: table::list(file, "vendored"), endings: endings.collect() }
+    let endings: Vec<_> = endings.collect();
+    let edges = endings.iter().map(|(ending, _)| edges_of(ending[0].as_bytes())).collect();
+    Names { vendored: table::list(file, "vendored"), endings, edges }
 });
 
-/// Most names fail on their first or last byte, and this runs for every open.
-fn could_match(pattern: &[u8], name: &[u8]) -> bool {
-    let agree = |wanted: Option<&u8>, actual| wanted == Some(&b'*') || wanted == actual;
-    agree(pattern.last(), name.last()) && agree(pattern.first(), name.first())
+fn edges_of(name: &[u8]) -> [u8; 2] {
+    [name.first(), name.last()].map(|byte| byte.copied().unwrap_or(b'/'))
 }
 
 fn mark_by_name(path: &Path, reading: bool) -> Option<Mark> {
     let names = || path.as_os_str().as_bytes().rsplit(|&byte| byte == b'/');
-    let last = names().next()?;
-    let (_, mark) = NAMES.endings.iter().find(|(ending, mark)| {
-        could_match(ending[0].as_bytes(), last)
-            && (mark.guards_reading() == reading || mark.class == Class::Ordinary)
+    let [first, last] = edges_of(names().next()?);
+    let agree = |wanted, actual| (wanted == b'*') | (wanted == actual);
+    let likely = NAMES.endings.iter().zip(&NAMES.edges);
+    let likely = likely.filter(|(_, edges)| agree(edges[0], first) & agree(edges[1], last));
+    let (_, mark) = likely.map(|(ending, _)| ending).find(|(ending, mark)| {
+        (mark.guards_reading() == reading || mark.class == Class::Ordinary)
             && ending
                 .iter()
                 .zip(names().chain([&b""[..]]))

@@ -73,7 +73,9 @@ impl Opening {
                         .data_ref()
                         .map_or_else(|| format!("{:?}", frame.trailers_ref()).into(), Bytes::clone);
                     tail.extend_from_slice(&piece);
-                    let content = String::from_utf8_lossy(&tail).into_owned();
+                    // The strict check is many times quicker than the lenient one.
+                    let content = String::from_utf8(tail.clone())
+                        .unwrap_or_else(|_| String::from_utf8_lossy(&tail).into_owned());
                     tail.drain(..tail.len().saturating_sub(OVERLAP));
                     let inspection = Inspection {
                         target: target.clone(),

@@ -16,6 +16,8 @@ use crate::table;
 const SECRETS: &str = include_str!("../../data/secrets.txt");
 /// Nothing shorter holds a secret in encoded form.
 const SHORTEST_ENCODED: usize = 24;
+/// A text this long is worth the quicker finder.
+const BULK: usize = 32 << 10;
 
 pub struct SecretRule {
     pub id: Cow<'static, str>,
@@ -89,33 +91,37 @@ pub struct Scanner {
     rules: Vec<SecretRule>,
     /// The rule of each keyword.
     owners: Vec<usize>,
+    /// The kind that is quickest to build, and the one that is quickest to run.
     keywords: Option<AhoCorasick>,
+    bulk_keywords: OnceLock<Option<AhoCorasick>>,
     without_keywords: Vec<usize>,
+}
+
+fn finder(rules: &[SecretRule], kind: AhoCorasickKind) -> Option<AhoCorasick> {
+    let words = rules.iter().flat_map(|rule| &rule.keywords).map(|word| word.as_bytes());
+    let mut builder = AhoCorasick::builder();
+    builder.ascii_case_insensitive(true).kind(Some(kind)).dense_depth(1).prefilter(false);
+    builder.build(words).ok()
 }
 
 impl Scanner {
     pub fn new(more: Vec<SecretRule>) -> Self {
         let rules: Vec<_> = built_in_rules().chain(more).collect();
-        let pairs = rules.iter().enumerate().flat_map(|(index, rule)| {
-            rule.keywords.iter().map(move |word| (index, word.as_bytes()))
-        });
-        let (owners, words): (Vec<_>, Vec<_>) = pairs.unzip();
-        let mut builder = AhoCorasick::builder();
-        // The kind that is quickest to build.
-        builder
-            .ascii_case_insensitive(true)
-            .kind(Some(AhoCorasickKind::NoncontiguousNFA))
-            .dense_depth(1)
-            .prefilter(false);
-        let keywords = builder.build(words).ok();
+        let owners = rules.iter().enumerate();
+        let owners =
+            owners.flat_map(|(index, rule)| rule.keywords.iter().map(move |_| index)).collect();
+        let keywords = finder(&rules, AhoCorasickKind::NoncontiguousNFA);
         let without_keywords = (0..rules.len())
             .filter(|&index| keywords.is_none() || rules[index].keywords.is_empty())
             .collect();
-        Self { rules, owners, keywords, without_keywords }
+        Self { rules, owners, keywords, bulk_keywords: OnceLock::new(), without_keywords }
     }
 
     fn candidates(&self, text: &str) -> impl Iterator<Item = &SecretRule> {
-        let hits = self.keywords.iter().flat_map(|keywords| keywords.find_overlapping_iter(text));
+        let bulk = || self.bulk_keywords.get_or_init(|| finder(&self.rules, AhoCorasickKind::DFA));
+        let keywords = (text.len() >= BULK).then(bulk).and_then(Option::as_ref);
+        let keywords = keywords.or(self.keywords.as_ref());
+        let hits = keywords.into_iter().flat_map(|keywords| keywords.find_overlapping_iter(text));
         // A keyword inside a longer word is chance, and compiling its regex would cost time.
         let starts_a_word = |at: usize| at == 0 || !text.as_bytes()[at - 1].is_ascii_alphanumeric();
         let is_short_prefix = |hit: &aho_corasick::Match| {
@@ -146,14 +152,13 @@ impl Scanner {
 
     /// Like `first`, but also sees through URL encoding, base64 and hex.
     pub fn first_in_any_encoding(&self, text: &str) -> Option<&str> {
-        let unquoted = percent_encoding::percent_decode_str(text).decode_utf8_lossy();
+        let unquoted = match text.contains('%') {
+            true => percent_encoding::percent_decode_str(text).decode_utf8_lossy(),
+            false => text.into(),
+        };
         self.first(&unquoted).or_else(|| {
-            let runs = unquoted.split(|character: char| {
-                !character.is_ascii_alphanumeric() && !"+/_-".contains(character)
-            });
-            let pieces = runs
-                .filter(|run| run.len() >= SHORTEST_ENCODED)
-                .flat_map(|run| [run, run.rsplit('/').next().unwrap_or(run)]);
+            let pieces =
+                long_runs(&unquoted).flat_map(|run| [run, run.rsplit('/').next().unwrap_or(run)]);
             pieces.filter_map(decode).find_map(|plain| self.first(&plain))
         })
     }
@@ -170,6 +175,24 @@ impl Scanner {
             .map(str::to_owned)
             .collect()
     }
+}
+
+/// The stretches of base64's characters that are long enough to hold a secret.
+fn long_runs(mut text: &str) -> impl Iterator<Item = &str> {
+    let is_other =
+        |byte: &u8| !matches!(byte, b'a'..=b'z' | b'A'..=b'Z' | b'/'..=b'9' | b'+' | b'_' | b'-');
+    std::iter::from_fn(move || {
+        // Looking backwards from where a run would have to reach skips most of a text.
+        let (bytes, mut start) = (text.as_bytes(), 0);
+        while let Some(at) = bytes.get(start..start + SHORTEST_ENCODED)?.iter().rposition(is_other)
+        {
+            start += at + 1;
+        }
+        let length = bytes[start..].iter().position(is_other).unwrap_or(bytes.len() - start);
+        let run = text.get(start..start + length)?;
+        text = text.get(start + length..)?;
+        Some(run)
+    })
 }
 
 fn decode(run: &str) -> Option<String> {
@@ -256,6 +279,8 @@ mod tests {
                 scanner.first_in_any_encoding(&format!("https://example.test/?t={encoded}")),
                 Some("github-classic")
             );
+            let buried = format!("{}{encoded}é", "añ b ".repeat(BULK));
+            assert_eq!(scanner.first_in_any_encoding(&buried), Some("github-classic"));
         }
     }
 }
