@@ -74,6 +74,7 @@ fn what_cannot_work_is_refused_with_its_cause() {
         ("landlock", &*world.policy("require_protections: true"), "require_protections"),
         ("landlock", "--reads=kernel", "--reads kernel needs it"),
         ("getfd", "--backend=notify", "try --backend ptrace"),
+        ("all-since-4.8", "--stage", "need Linux 5.12"),
         ("namespaces", "--isolate", "AppArmor"),
         ("namespaces", "--stage", "AppArmor"),
     ] {

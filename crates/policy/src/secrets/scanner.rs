@@ -13,7 +13,7 @@ use regex::bytes::{Regex, RegexBuilder};
 use super::assignments::{is_placeholder, secret_assignments};
 use crate::table;
 
-const SECRETS: &str = include_str!("../../data/secrets.txt");
+const SECRETS: &str = include_str!("../../data/secret-formats.txt");
 /// Nothing shorter holds a secret in encoded form.
 const SHORTEST_ENCODED: usize = 24;
 /// A text this long is worth the quicker finder.

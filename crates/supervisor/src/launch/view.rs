@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use reins_sys::namespace;
 use rustix::fs::{CWD, Mode, OFlags};
+use rustix::io::Errno;
 use rustix::mount::{self, MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags};
 
 use crate::resolve::descriptor_path;
@@ -31,7 +32,7 @@ pub struct View {
 const SSH_SETTINGS: &str = "/etc/ssh/ssh_config.d";
 
 /// What to do where user namespaces are refused.
-pub const NAMESPACE_ADVICE: &str = "--isolate and --stage need user namespaces. \
+pub const NAMESPACE_ADVICE: &str = "--isolate and --stage need user namespaces and Linux 5.12. \
     On Ubuntu, install reins's .deb for its AppArmor profile; \
     in a container, allow them in its seccomp profile; \
     elsewhere, check the sysctls user.max_user_namespaces and kernel.unprivileged_userns_clone";
@@ -95,6 +96,10 @@ impl View {
     }
 
     pub(crate) fn build(&self) -> io::Result<()> {
+        // This is no mount, so nothing changes. A kernel with the call also has overlayfs for plain users.
+        if namespace::make_read_only(fs::File::open("/proc/sys/fs")?.as_fd()) == Err(Errno::NOSYS) {
+            return Err(io::Error::other("--isolate and --stage need Linux 5.12"));
+        }
         let current = std::env::current_dir()?;
         mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
         self.staged.iter().try_for_each(stage)?;
