@@ -38,7 +38,7 @@ pub fn reopen_within(
     })?;
     if copy == 0 {
         let _ = move_into_link_name_space(user, Some(LinkNameSpaceType::User))
-            .and_then(|()| rustix::fs::open(&*path, flags, Mode::empty()))
+            .and_then(|()| rustix::fs::open(&*path, flags | OFlags::CLOEXEC, Mode::empty()))
             .and_then(|opened| rustix::io::dup3(opened, &mut file, DupFlags::CLOEXEC));
         crate::process::exit_now(0);
     }
