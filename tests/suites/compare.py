@@ -88,11 +88,12 @@ def main() -> int:
     suites = {f"test_{name}": cpython for name in CPYTHON} | dict.fromkeys(STRESSORS, stress_ng)
     root = Path(tempfile.mkdtemp(prefix="reins-suites-", dir="/var/tmp"))
     root.chmod(0o755)
-    supervised = [str(shutil.copy(sys.argv[1], root)), "exec", "--backend", os.environ.get("REINS_BACKEND", "auto"), "--"]
+    binary, backend = str(shutil.copy(sys.argv[1], root)), os.environ.get("REINS_BACKEND", "auto")
+    runners = [runner(root, []), runner(root, [binary, "exec", "--backend", backend, "--"])]
     same = excused = differing = 0
     with ThreadPoolExecutor(4) as pool:
         pairs = [
-            [pool.submit(suites[name], name, runner(root, wrapper)) for wrapper in ([], supervised)]
+            [pool.submit(suites[name], name, run) for run in runners]
             for name in sys.argv[2:] or suites
         ]
         for pair in pairs:
