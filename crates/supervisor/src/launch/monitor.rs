@@ -11,7 +11,7 @@ use rustix::stdio;
 
 use super::Launch;
 use super::command::Command;
-use super::report::{Report, Step};
+use super::report::{self, Report, Step};
 use crate::terminal::Terminal;
 use crate::tree::descendants;
 
@@ -36,7 +36,7 @@ pub fn run(
         Report::NoView(cause.to_string()).send(channel);
         return FAILED;
     }
-    let rescue = terminal.map(Terminal::into_rescue);
+    let mut rescue = terminal.map(Terminal::into_rescue);
     let children = Mask::of(&[libc::SIGCHLD]);
     if let Some(Err(errno)) = pty.map(Pty::lead) {
         return fail(Step::Terminal, errno);
@@ -58,10 +58,12 @@ pub fn run(
     // Whoever kills the supervisor's whole group must not take the monitor with it.
     let _ = setpgid(None, None);
     let status = watch(command, &inbox, channel);
-    rescue.filter(|_| status.is_none()).into_iter().for_each(|rescue| rescue());
+    rescue.take_if(|_| status.is_none()).into_iter().for_each(|rescue| rescue());
     end_descendants();
     let _ = (&launch.lifeline).write_all(b"\n");
     status.inspect(|&status| Report::Ended { status }.send(channel));
+    // Under ptrace, a supervisor that dies takes the command with it, and that can be seen first.
+    rescue.filter(|_| !report::is_acknowledged(channel)).into_iter().for_each(|rescue| rescue());
     0
 }
 

@@ -101,3 +101,13 @@ impl Report {
         Some((report, sender.pid.as_raw_nonzero().get()))
     }
 }
+
+/// Tells the monitor that the supervisor has outlived the command.
+pub fn acknowledge(channel: &OwnedFd) {
+    let _ = net::send(channel, &[0], SendFlags::NOSIGNAL);
+}
+
+/// Waits for [`acknowledge`], or for the supervisor's death.
+pub fn is_acknowledged(channel: &OwnedFd) -> bool {
+    retry_on_intr(|| rustix::io::read(channel, &mut [0])) == Ok(1)
+}

@@ -6,7 +6,7 @@ use reins_sys::signal::{self, Inbox, Mask, Received};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::Signal;
 
-use super::report::{Report, Step};
+use super::report::{self, Report, Step};
 use super::{BLOCKED, Doing, Ending, Error, Started, monitor};
 use crate::backend::Pool;
 use crate::run::Run;
@@ -79,6 +79,7 @@ impl Started {
             }
         };
         run.changes.close();
+        report::acknowledge(&self.channel);
         // Its own end is all that is left of the monitor.
         let _ = rustix::process::waitpid(
             rustix::process::Pid::from_raw(self.tree.monitor),
