@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use crate::world::{Running, World, until};
 
 /// The command for a browser that can reach nothing but loopback.
-pub const CHROMIUM: &str = "chromium --headless --disable-gpu --no-first-run --disable-quic \
+pub const CHROMIUM: &str = "env DBUS_SYSTEM_BUS_ADDRESS=disabled: DBUS_SESSION_BUS_ADDRESS=disabled: \
+    chromium --headless --disable-gpu --no-first-run --disable-quic \
     --disable-background-networking --disable-component-update --disable-sync \
     --host-resolver-rules='MAP * ~NOTFOUND, EXCLUDE 127.0.0.1'";
 
