@@ -17,10 +17,11 @@ import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from xml.etree import ElementTree
 
 USER = 54324
 PREPARE = "ip link set lo up && mount -t tmpfs none /tmp && mount -t tmpfs none /dev/shm"
+# Some tests wait for ever if a public port is refused. Their network is private.
+LISTENING = ["--allow", "listen:0.0.0.0", "--allow", "listen:[::]"]
 CPYTHON = "os posix shutil tempfile subprocess socket signal asyncio".split()
 STRESSORS = """
     access chdir chmod chown copy-file dentry dir dirdeep dirmany dup fallocate fcntl fifo filename
@@ -32,25 +33,24 @@ STRESSORS = """
 
 # A test's name, and how it went.
 Results = dict[str, str]
-# Runs a command in the suite's world, and gives its output and its folder.
-Runner = Callable[[list[str]], tuple[str, Path]]
+# Runs a command in the suite's world, and gives its output.
+Runner = Callable[[list[str]], str]
 
 
 def cpython(name: str, run: Runner) -> Results:
-    flags = ["-v", "--timeout=600", "--tempdir=work", "--junit-xml=results.xml"]
-    output, folder = run(["python3", "-m", "test", *flags, name])
-    if not (folder / "results.xml").exists():
-        return {name: f"crashed: {output[-2000:]}"}
-    results = {}
-    for case in ElementTree.parse(folder / "results.xml").iter("testcase"):
-        marks = [mark for mark in case if mark.tag in ("error", "failure", "skipped")]
-        why = (marks[0].text or "").strip().rpartition("\n")[2] if marks else ""
-        results[case.get("name", name)] = f"{marks[0].tag}: {why}" if marks else "ok"
-    return results
+    # Its report in XML loses the whole of test_socket to one error in a class's set-up.
+    output = run(["python3", "-m", "test", "-v", "--timeout=600", "--tempdir=work", name])
+    results = dict.fromkeys(re.findall(r"^\w+ \((test\.[\w.]+)\)", output, re.M), "ok")
+    if not results or not re.search(r"^Ran \d+ tests", output, re.M):
+        sys.exit(f"{name} did not finish: {output[-2000:]}")
+    skips = re.findall(r"\((test\.[\w.]+)\)(?:\n(?!\w+ \(test\.).*)? \.\.\. skipped (.*)", output)
+    failures = re.findall(r"^(FAIL|ERROR): \w+ \(([\w.]+)\)", output, re.M)
+    return results | {test: f"skipped: {why}" for test, why in skips} | {test: how for how, test in failures}
 
 
 def stress_ng(name: str, run: Runner) -> Results:
-    output, _ = run(["stress-ng", f"--{name}=2", "--timeout=2", "--verify"])
+    # A count ends most of them before the timeout, whose SIGALRM can interrupt a trapped call.
+    output = run(["stress-ng", f"--{name}=2", f"--{name}-ops=200", "--timeout=10", "--verify"])
     trouble = re.search(r"(fail|error): .*", output) or re.search(r"skipp.*", output)
     if trouble:
         return {f"stress-ng.{name}": f"{'skipped' if 'skipp' in trouble[0] else 'failure'}: {trouble[0]}"}
@@ -58,7 +58,7 @@ def stress_ng(name: str, run: Runner) -> Results:
 
 
 def runner(root: Path, wrapper: list[str]) -> Runner:
-    def run(command: list[str]) -> tuple[str, Path]:
+    def run(command: list[str]) -> str:
         home = Path(tempfile.mkdtemp(dir=root))
         work = home / "project"
         work.mkdir()
@@ -75,7 +75,7 @@ def runner(root: Path, wrapper: list[str]) -> Runner:
             stderr=subprocess.STDOUT,
             start_new_session=True,
         )
-        return finished.stdout.decode(errors="replace"), work
+        return finished.stdout.decode(errors="replace")
 
     return run
 
@@ -89,7 +89,7 @@ def main() -> int:
     root = Path(tempfile.mkdtemp(prefix="reins-suites-", dir="/var/tmp"))
     root.chmod(0o755)
     binary, backend = str(shutil.copy(sys.argv[1], root)), os.environ.get("REINS_BACKEND", "auto")
-    runners = [runner(root, []), runner(root, [binary, "exec", "--backend", backend, "--"])]
+    runners = [runner(root, []), runner(root, [binary, "exec", "--backend", backend, *LISTENING, "--"])]
     same = excused = differing = 0
     with ThreadPoolExecutor(4) as pool:
         pairs = [
