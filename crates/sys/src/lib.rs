@@ -2,6 +2,7 @@
 
 pub mod file;
 pub mod ipc;
+mod log_error;
 pub mod memory;
 pub mod namespace;
 pub mod process;
@@ -13,6 +14,9 @@ pub mod socket;
 use std::os::fd::{FromRawFd, OwnedFd};
 
 use rustix::io::{Errno, Result};
+
+#[doc(hidden)]
+pub use log_error::LogError;
 
 /// Turns the C convention of -1 and `errno` into a `Result`.
 fn checked(returned: impl TryInto<i64>) -> Result<i64> {
