@@ -3,9 +3,8 @@
 
 #![allow(clippy::unwrap_used)]
 
-#[allow(dead_code)]
-#[path = "../tests/it/world.rs"]
-mod world;
+#[path = "../tests/support/mod.rs"]
+mod support;
 
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
@@ -13,7 +12,7 @@ use std::time::Instant;
 
 use reins_policy::{Action, Change, Options, Places};
 use reins_supervisor::facts::Files;
-use world::World;
+use support::world::{self, World};
 
 type Part = (&'static str, fn(&World));
 const PARTS: [Part; 9] = [
@@ -49,7 +48,7 @@ fn main() {
     {
         let world = World::new();
         world.put("probe.c", include_str!("probe.c"));
-        world.plain("gcc -O2 -o probe probe.c");
+        world.unsupervised("gcc -O2 -o probe probe.c");
         part(&world);
     }
 }
@@ -75,7 +74,7 @@ fn seconds(world: &World, command: &str) -> f64 {
 }
 
 fn number(world: &World, script: &str) -> f64 {
-    world.plain(script).trim().parse().unwrap()
+    world.unsupervised(script).trim().parse().unwrap()
 }
 
 /// How many times longer a script takes under each wrapper.
@@ -87,7 +86,7 @@ fn ratios(
     script: &str,
 ) -> Vec<f64> {
     let time = |wrapper| {
-        world.plain(prepare);
+        world.unsupervised(prepare);
         seconds(world, &format!("{wrapper} bash -c \"{script}\""))
     };
     let mut ratios = vec![Vec::new(); wrappers.len()];
@@ -116,7 +115,7 @@ fn memory(world: &World) -> f64 {
 fn columns(world: &World) -> Vec<&'static str> {
     let is_installed = |(_, wrapper): &(_, &str)| {
         let program = wrapper.split(' ').next().unwrap();
-        !world.plain(&format!("command -v {program} || true")).is_empty()
+        !world.unsupervised(&format!("command -v {program} || true")).is_empty()
     };
     let (names, wrappers): (Vec<_>, _) = WRAPPERS.into_iter().filter(is_installed).unzip();
     println!("{:<28}{}", "", names.iter().map(|name| format!("{name:>11}")).collect::<String>());
@@ -131,7 +130,7 @@ fn row(name: &str, values: impl IntoIterator<Item = f64>) {
 }
 
 fn work(world: &World) {
-    world.plain("cp -r /usr/include tree; tar cf tree.tar tree; mkdir c; for n in $(seq 16); do cp probe.c c/$n.c; done");
+    world.unsupervised("cp -r /usr/include tree; tar cf tree.tar tree; mkdir c; for n in $(seq 16); do cp probe.c c/$n.c; done");
     let wrappers = columns(world);
     for (name, script) in [
         ("grep over a tree", "grep -rc zzqq tree tree tree; true"),
@@ -228,7 +227,7 @@ fn undo(world: &World) {
         report(&format!("rm -rf of 30,000 files, {kind}"), ratio, "x");
     }
     for (size, prepare) in [("small workspace", "true"), ("300,000 files", &fill(300_000))] {
-        world.plain(&format!("{prepare}; sync"));
+        world.unsupervised(&format!("{prepare}; sync"));
         report(&format!("added at start, {size}"), added_start(world, WATCH), "ms");
         report(&format!("added at start with --stage, {size}"), added_start(world, STAGE), "ms");
     }
@@ -292,7 +291,7 @@ fn answer(world: &World) {
 }
 
 fn network(world: &World) {
-    world.plain(
+    world.unsupervised(
         "new='openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes'
         $new -subj /CN=root -keyout root.k -out root.crt -addext keyUsage=keyCertSign
         $new -subj /CN=leaf -keyout leaf.k -out leaf.crt -CA root.crt -CAkey root.k \

@@ -13,10 +13,14 @@ need() {
             missing+=("$package")
     done
     ((${#missing[@]})) || return 0
+    if ! command -v apt-get >/dev/null; then
+        echo "install what Debian calls: ${missing[*]}" >&2
+        return 1
+    fi
     ((EUID == 0)) || as_root=(sudo)
     "${as_root[@]}" apt-get update -qq >&2
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-        apt-get install -qq -y --no-install-recommends "${missing[@]}" >&2
+        apt-get -o DPkg::Lock::Timeout=600 install -qq -y --no-install-recommends "${missing[@]}" >&2
 }
 
 debian_name() {

@@ -27,7 +27,7 @@ fn rechain(run: &str, lines: &[String]) -> Vec<String> {
 #[test]
 fn each_kind_of_tampering_is_named() {
     let world = World::new();
-    world.works("mkdir a b c d");
+    world.assert_no_questions("mkdir a b c d");
     let (folder, run) =
         (folder(&world), world.rows(&["runs"])[0]["id"].as_str().unwrap().to_owned());
     let log = folder.join("audit.jsonl");
@@ -50,8 +50,10 @@ fn each_kind_of_tampering_is_named() {
     }
     std::fs::write(&log, lines.concat()).unwrap();
     assert_eq!(world.reins(&["verify"]).status, 0);
-    world
-        .plain(&format!("sed -i 's/\"status\":0/\"status\":null/' {}/seal.json", folder.display()));
+    world.unsupervised(&format!(
+        "sed -i 's/\"status\":0/\"status\":null/' {}/seal.json",
+        folder.display()
+    ));
     assert_eq!(world.reins(&["verify"]).status, 1);
 }
 
@@ -68,7 +70,7 @@ fn a_killed_run_is_intact_complete_and_can_be_undone() {
         world.records(json!({"change": "create"})).len()
             >= world.path("out").read_dir().unwrap().count()
     );
-    world.plain("reins undo --yes; test ! -e out; git diff --exit-code");
+    world.unsupervised("reins undo --yes; test ! -e out; git diff --exit-code");
 }
 
 #[test]
@@ -154,7 +156,7 @@ fn records_are_exported() {
 #[test]
 fn a_collector_that_never_answers_holds_nothing_up() {
     let (world, collector) = (World::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
-    let result = world.sh(
+    let result = world.supervised(
         "mkdir $(seq 500)",
         &[&world.policy(format!("export: ['http://{}']", collector.local_addr().unwrap()))],
     );

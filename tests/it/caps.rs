@@ -1,6 +1,6 @@
 //! Caps on processes, memory and time. The emulated machines test them under a cgroup.
 
-use crate::world::{World, python};
+use crate::world::{World, fork_children, python};
 
 #[test]
 fn time_ends_the_run() {
@@ -10,7 +10,7 @@ fn time_ends_the_run() {
 
 #[test]
 fn memory_is_capped_and_the_means_is_named() {
-    let result = World::new().sh(
+    let result = World::new().supervised(
         &python("print('small', flush=True); b'x' * (400 << 20); print('large')"),
         &["--max-memory=100MiB"],
     );
@@ -19,14 +19,7 @@ fn memory_is_capped_and_the_means_is_named() {
 
 #[test]
 fn processes_are_capped() {
-    let script = python(
-        "import os, signal\nfor _ in range(400): os.fork() or signal.pause()\nprint('all started')",
-    );
-    for flags in [&["--max-processes=20"][..], &["--max-processes=20", "--isolate"]] {
-        let result = World::new().sh(&script, flags);
-        assert!(
-            result.stdout.is_empty() && result.stderr.contains("BlockingIOError"),
-            "{result:?}"
-        );
-    }
+    let result = World::new().supervised(&fork_children(400), &["--max-processes=20"]);
+    assert_eq!(result.stdout, "");
+    assert!(result.stderr.contains("BlockingIOError"), "{result:?}");
 }

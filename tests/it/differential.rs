@@ -7,7 +7,7 @@ const STEPS: &str = include_str!("random_calls.py");
 pub fn lived_in(seed: u32) -> World {
     let world = World::new();
     world.put("~/random_calls.py", STEPS);
-    world.plain(&format!("rm -rf .git; python3 ~/random_calls.py {} 150", seed + 1000));
+    world.unsupervised(&format!("rm -rf .git; python3 ~/random_calls.py {} 150", seed + 1000));
     world
 }
 
@@ -23,7 +23,8 @@ fn results_and_the_final_tree_are_those_of_an_unsupervised_run() {
             (lived_in(seed), lived_in(seed), format!("python3 ~/random_calls.py {seed} 600"));
         // Every other seed also has its writes trapped.
         let policy = supervised.policy(if seed % 2 == 0 { "" } else { "log_file: ~/w.log" });
-        let (expected, actual) = (plain.plain(&script), supervised.sh(&script, &[&policy]).stdout);
+        let (expected, actual) =
+            (plain.unsupervised(&script), supervised.supervised(&script, &[&policy]).stdout);
         assert_eq!(expected.lines().zip(actual.lines()).find(|(a, b)| a != b), None, "seed {seed}");
         assert_eq!(actual.lines().count(), 600, "seed {seed}");
         assert_eq!(
@@ -39,7 +40,7 @@ fn undo_restores_the_tree_exactly() {
     for seed in seeds() {
         let world = lived_in(seed);
         let before = world.snapshot();
-        world.sh(&format!("python3 ~/random_calls.py {seed} 300"), &[]);
+        world.supervised(&format!("python3 ~/random_calls.py {seed} 300"), &[]);
         let after = world.snapshot();
         assert_ne!(after, before);
         for (command, expected) in [(&["undo"][..], &before), (&["undo", "--redo"], &after)] {

@@ -7,7 +7,7 @@ use crate::world::{SECRET, World, python};
 #[test]
 fn a_denial_is_explained_once_and_recorded() {
     let world = World::new();
-    let result = world.sh(
+    let result = world.supervised(
         "cat ~/.ssh/id_ed25519 2>/dev/null; for i in 1 2 3; do cat ~/.ssh/id_ed25519; done",
         &["--quiet"],
     );
@@ -30,14 +30,14 @@ fn a_denial_is_explained_once_and_recorded() {
 fn no_spelling_reaches_a_secret() {
     for flags in [&[][..], &["--reads", "kernel"]] {
         let world = World::new();
-        world.plain("mkdir ~/dotfiles; mv ~/.aws ~/dotfiles/aws; ln -s dotfiles/aws ~/.aws; ln -s ~/.ssh/id_ed25519 notes.txt");
+        world.unsupervised("mkdir ~/dotfiles; mv ~/.aws ~/dotfiles/aws; ln -s dotfiles/aws ~/.aws; ln -s ~/.ssh/id_ed25519 notes.txt");
         let script = format!(
             "cat src/main.txt notes.txt ~/dotfiles/aws/credentials src/../../.ssh//id_ed25519 /proc/self/root$HOME/.aws/credentials
             ln ~/.aws/credentials hard; cat hard; mv ~/dotfiles moved; cat moved/aws/credentials; {}",
             python("import os; print(open('/proc/self/fd/%d' % os.open('notes.txt', os.O_PATH)).read())")
         );
         assert_eq!(
-            world.sh(&script, &[flags, &["--allow", "write:~/**"]].concat()).stdout,
+            world.supervised(&script, &[flags, &["--allow", "write:~/**"]].concat()).stdout,
             "one\n",
             "{flags:?}"
         );
@@ -49,7 +49,7 @@ fn kernel_reads_say_what_they_miss_and_still_note_a_secret() {
     let world = World::new();
     world.put(".env", format!("TOKEN={SECRET}\n"));
     let script = "cat .env >/dev/null; f=$(mktemp); echo new >$f; cat $f; sleep 0.5";
-    let result = world.sh(script, &["--reads", "kernel", "--ask", "read:*.csv"]);
+    let result = world.supervised(script, &["--reads", "kernel", "--ask", "read:*.csv"]);
     assert!(result.stdout == "new\n" && result.stderr.contains("ask read:*.csv"), "{result:?}");
     assert_eq!(world.records(json!({"action": "read"}))[0]["target"], json!(world.path(".env")));
 }
@@ -58,7 +58,7 @@ fn kernel_reads_say_what_they_miss_and_still_note_a_secret() {
 fn nothing_changes_outside() {
     let world = World::new();
     let look = "cd; stat -c '%n %a %Y %s %h' documents documents/* .bashrc";
-    let before = world.plain(look);
+    let before = world.unsupervised(look);
     let by_descriptor = "import os, fcntl; f = os.open('thesis.txt', 0)
 for change in (lambda: os.fchmod(f, 0), lambda: os.utime(f, (1, 1)), lambda: os.setxattr(f, 'user.a', b'b'), lambda: os.truncate('thesis.txt', 0),
                lambda: os.open('thesis.txt', os.O_TRUNC), lambda: open(f'/proc/self/fd/{f}', 'w'), lambda: fcntl.ioctl(f, 0x40086602, bytes(8))):
@@ -68,8 +68,8 @@ for change in (lambda: os.fchmod(f, 0), lambda: os.utime(f, (1, 1)), lambda: os.
         "cd ~/documents; echo x >>thesis.txt; mkfifo p; ln -s a b; ln thesis.txt ~/project/h; mv thesis.txt ~/project; rm -f *; echo x >>~/.bashrc; {}",
         python(by_descriptor)
     );
-    assert_eq!(world.sh(&script, &[]).stdout, "");
-    assert_eq!(world.plain(look), before);
+    assert_eq!(world.supervised(&script, &[]).stdout, "");
+    assert_eq!(world.unsupervised(look), before);
 }
 
 #[test]
@@ -90,17 +90,24 @@ fn outsiders_are_out_of_reach() {
     let world = World::new();
     let mut outsider = world.spawn(&["env", &format!("TOKEN={SECRET}"), "sleep", "600"]);
     let pid = outsider.0.id();
-    let segment = world.plain("ipcmk -M 4096 | grep -o '[0-9]*$'");
+    world.put(
+        "attach.c",
+        "#include <stdlib.h>
+        #include <sys/ptrace.h>
+        int main(int argc, char **argv) { return ptrace(PTRACE_SEIZE, atoi(argv[1]), 0, 0) != 0; }",
+    );
+    world.unsupervised("gcc -o attach attach.c");
+    let segment = world.unsupervised("ipcmk -M 4096 | grep -o '[0-9]*$'");
     let script = format!(
         "cat /proc/{pid}/environ /proc/{pid}/task/{pid}/environ /proc/$PPID/maps; echo 5 >/proc/{pid}/oom_score_adj && echo adjusted
-        for reach in 'kill -KILL {pid}' 'kill -KILL '$PPID 'strace -p {pid}' 'renice 5 {pid}' 'prlimit -p {pid} -n=5' 'taskset -p 1 {pid}' 'ipcrm -m {}'; do
+        for reach in 'kill -KILL {pid}' 'kill -KILL '$PPID './attach {pid}' 'renice 5 {pid}' 'prlimit -p {pid} -n=5' 'taskset -p 1 {pid}' 'ipcrm -m {}'; do
             $reach >/dev/null && echo $reach
         done; cat /proc/{pid}/comm",
         segment.trim()
     );
-    assert_eq!(world.sh(&script, &["--on-ask", "allow"]).stdout, "sleep\n");
+    assert_eq!(world.supervised(&script, &["--on-ask", "allow"]).stdout, "sleep\n");
     assert!(outsider.0.try_wait().unwrap().is_none());
-    world.plain(&format!("ipcrm -m {segment}"));
+    world.unsupervised(&format!("ipcrm -m {segment}"));
 }
 
 #[test]
@@ -110,7 +117,7 @@ fn no_rule_opens_reinss_own_files() {
     let script = "cat ~/.local/state/reins/keys/audit.key; mv ~/.local ~/moved && echo moved; ln -s /tmp ~/.config && echo linked
         for file in ~/policy.yaml ~/writes.log ~/.local/state/reins/runs/*/audit.jsonl; do echo x >>$file && echo $file; done";
     let flags = [&policy, "--allow", "write:/**", "--allow", "read:/**", "--on-ask", "allow"];
-    assert_eq!(world.sh(script, &flags).stdout, "");
+    assert_eq!(world.supervised(script, &flags).stdout, "");
 }
 
 #[test]
@@ -123,7 +130,7 @@ for door in (lambda: socket.socket(socket.AF_INET, socket.SOCK_DGRAM, 1), lambda
     try: door()
     except OSError as error: print(error.errno, end=' ')
 print(c.mount(b'a', b'/tmp', b'tmpfs', 0, None))";
-    let result = World::new().sh(&python(source), &[]);
+    let result = World::new().supervised(&python(source), &[]);
     assert_eq!(result.stdout, "38 38 38 38 93 97 95 1 -1\n");
     assert!(result.stderr.contains("turn off the agent's own sandbox"), "{result:?}");
 }
@@ -131,8 +138,8 @@ print(c.mount(b'a', b'/tmp', b'tmpfs', 0, None))";
 #[test]
 fn text_from_a_run_stays_text() {
     let world = World::new();
-    let result =
-        world.sh(r"echo $'\e[2J' >$'\e]0;x\a'; touch ~/$'\e[31m\nreins: fine' 2>/dev/null", &[]);
+    let result = world
+        .supervised(r"echo $'\e[2J' >$'\e]0;x\a'; touch ~/$'\e[31m\nreins: fine' 2>/dev/null", &[]);
     let shown = [
         result.stderr,
         world.reins(&["log"]).stdout,

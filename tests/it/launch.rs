@@ -28,7 +28,7 @@ fn standard_output_is_the_commands_alone() {
     assert_eq!(result.stdout, "piped\ny\n");
     assert!(result.stderr.lines().all(|line| line.starts_with("reins: ")), "{result:?}");
     assert!(result.stderr.contains("changed 1 file;"), "{result:?}");
-    assert_eq!(world.sh("echo x >new", &["--quiet"]).stderr, "");
+    assert_eq!(world.supervised("echo x >new", &["--quiet"]).stderr, "");
 }
 
 #[test]
@@ -37,7 +37,7 @@ fn the_command_inherits_what_it_would_have() {
     let probe =
         "ulimit -Sn; umask; grep -E 'Sig(Blk|Ign)' /proc/self/status; ls /proc/self/fd; nproc";
     let run = |wrapper| {
-        world.plain(&format!(
+        world.unsupervised(&format!(
             "ulimit -Sn 300; umask 027; trap '' USR1; {wrapper} bash -c \"{probe}\""
         ))
     };
@@ -60,7 +60,7 @@ fn a_signal_is_forwarded() {
 fn nothing_outlives_the_command_or_the_supervisor() {
     let world = World::new();
     let is_gone = |file| !std::path::Path::new("/proc").join(world.read(file).trim()).exists();
-    world.works("setsid sleep 600 & echo $! >first");
+    world.assert_no_questions("setsid sleep 600 & echo $! >first");
     assert!(is_gone("first"));
 
     let run = world.start("setsid sleep 600 & echo $! >second; echo >ready; wait", &[]);
@@ -80,7 +80,7 @@ fn secret_variables_are_withheld_unless_named() {
     }
     world.set_env("DATABASE_URL", "postgres://app:hunter2hunter2@db/app");
     world.set_env("EDITOR", "vi");
-    let result = world.sh("env; cat /proc/$PPID/environ", &[]);
+    let result = world.supervised("env; cat /proc/$PPID/environ", &[]);
     assert!(
         !result.stdout.contains(SECRET)
             && !result.stdout.contains("hunter2")
@@ -88,14 +88,14 @@ fn secret_variables_are_withheld_unless_named() {
     );
     assert!(result.stderr.contains("withheld") && result.stderr.contains("STRIPE_API_KEY"));
     let show = "echo ${STRIPE_API_KEY:+stripe} ${ANTHROPIC_API_KEY:+model} $EDITOR";
-    assert_eq!(world.sh(show, &["--env", "STRIPE_API_KEY"]).stdout, "stripe vi\n");
-    assert_eq!(world.sh(show, &["--profile", "claude", "--clean-env"]).stdout, "model\n");
+    assert_eq!(world.supervised(show, &["--env", "STRIPE_API_KEY"]).stdout, "stripe vi\n");
+    assert_eq!(world.supervised(show, &["--profile", "claude", "--clean-env"]).stdout, "model\n");
 }
 
 #[test]
 fn an_inherited_descriptor_is_judged() {
     let world = World::new();
-    let output = world.plain("reins exec -- bash -c 'cat <&3; cat <&4; echo x >&5' 3<~/.ssh/id_ed25519 4<src/main.txt 5>>~/.bashrc 2>&1 || true");
+    let output = world.unsupervised("reins exec -- bash -c 'cat <&3; cat <&4; echo x >&5' 3<~/.ssh/id_ed25519 4<src/main.txt 5>>~/.bashrc 2>&1 || true");
     assert!(
         !output.contains(SECRET)
             && output.contains("one\n")
@@ -108,15 +108,15 @@ fn an_inherited_descriptor_is_judged() {
 #[test]
 fn home_is_no_workspace() {
     let world = World::new();
-    let output = world.plain("cd; reins exec -- touch new 2>&1 || true");
+    let output = world.unsupervised("cd; reins exec -- touch new 2>&1 || true");
     assert!(output.contains("too wide") && !world.exists("~/new"), "{output}");
 }
 
 #[test]
 fn runs_are_listed_and_found_by_prefix() {
     let world = World::new();
-    world.sh("echo x >first; exit 3", &[]);
-    world.sh("true", &[]);
+    world.supervised("echo x >first; exit 3", &[]);
+    world.supervised("true", &[]);
     let first = &world.rows(&["runs"])[0];
     assert_eq!((&first["state"], &first["status"]), (&json!("finished"), &json!(3)));
     let prefix = &first["id"].as_str().unwrap()[..8];

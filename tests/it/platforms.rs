@@ -8,7 +8,7 @@ fn world() -> World {
     let mut world = World::new();
     world.set_env("REINS_BACKEND", "auto");
     world.put("~/under.c", include_str!("under.c"));
-    world.plain("gcc -o ~/under ~/under.c");
+    world.unsupervised("gcc -o ~/under ~/under.c");
     world
 }
 
@@ -95,7 +95,7 @@ fn what_cannot_work_is_refused_with_its_cause() {
 fn neither_backend_starts_inside_reins() {
     for [outer, inner] in [["notify", "ptrace"], ["ptrace", "notify"], ["ptrace", "ptrace"]] {
         let result = World::new()
-            .sh(&format!("reins exec --backend {inner} -- true"), &["--backend", outer]);
+            .supervised(&format!("reins exec --backend {inner} -- true"), &["--backend", outer]);
         assert!(result.status == 125 && result.stderr.contains("inside reins"), "{result:?}");
     }
 }
@@ -113,6 +113,6 @@ os.kill(child, signal.SIGTERM); assert os.WTERMSIG(os.waitpid(child, 0)[1]) == s
 os.dup2(0, 40); ctypes.CDLL(None).closefrom(3); assert not os.path.exists('/proc/self/fd/40')
 threading.Thread(target=os.execvp, args=('cat', ['cat', 'src/main.txt'])).start(); time.sleep(50)",
     );
-    let result = World::new().sh(&script, &["--backend", "ptrace"]);
+    let result = World::new().supervised(&script, &["--backend", "ptrace"]);
     assert_eq!((result.status, &*result.stdout), (0, "one\n"), "{result:?}");
 }

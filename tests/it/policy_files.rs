@@ -44,13 +44,22 @@ fn an_error_names_its_place_and_runs_nothing() {
 fn any_way_of_saving_works() {
     let world = World::new();
     for text in ["", "---\n", "# nothing\n", "rules:\n"] {
-        assert_eq!(world.sh("cat src/main.txt", &[&world.policy(text)]).stdout, "one\n", "{text}");
+        assert_eq!(
+            world.supervised("cat src/main.txt", &[&world.policy(text)]).stdout,
+            "one\n",
+            "{text}"
+        );
     }
     let windows = "\u{feff}rules:\r\n  - deny: {read: src}\r\n    reason: Not this.\r\n";
     for bytes in
         [windows.as_bytes().to_vec(), windows.encode_utf16().flat_map(u16::to_le_bytes).collect()]
     {
-        assert!(world.sh("cat src/main.txt", &[&world.policy(bytes)]).stderr.contains("Not this"));
+        assert!(
+            world
+                .supervised("cat src/main.txt", &[&world.policy(bytes)])
+                .stderr
+                .contains("Not this")
+        );
     }
 }
 
@@ -62,7 +71,7 @@ fn layers_add_up_and_deny_wins() {
         "rules:\n  - deny: {write: '~/documents/*.key'}\n  - allow: {read: .env, program: head}\n",
     );
     world.put(".env", format!("A={SECRET}\n"));
-    let result = world.sh(
+    let result = world.supervised(
         "touch ~/documents/a.key ~/documents/a.txt; cat .env; head .env",
         &["--allow", "write:~/documents"],
     );
@@ -76,9 +85,9 @@ fn a_projects_file_counts_only_while_trusted() {
     let verdict = || world.reins(&["check", "write", "~/notes/a"]);
     world.put("reins.yaml", "rules:\n  - allow: {write: ~/notes}\n");
     assert!(verdict().status == 3 && verdict().stderr.contains("reins trust"));
-    world.plain("reins trust");
+    world.unsupervised("reins trust");
     assert_eq!(verdict().status, 0);
-    world.plain("echo '# more' >>reins.yaml");
+    world.unsupervised("echo '# more' >>reins.yaml");
     assert_eq!(verdict().status, 3);
     world.put("reins.yaml", "workspace_path: /\n");
     assert_eq!(world.reins(&["trust"]).status, 1);
@@ -89,44 +98,15 @@ fn learn_proposes_a_policy_that_works() {
     let world = World::new();
     let script =
         "cat ~/.ssh/id_ed25519; for n in 1 2 3; do echo x >~/documents/$n; done; echo x >~/'a [b]'";
-    world.sh(script, &[]);
+    world.supervised(script, &[]);
     let proposal = world.reins(&["learn"]).stdout;
     assert_eq!(proposal.lines().filter(|line| line.starts_with("  - ")).count(), 2, "{proposal}");
-    let result = world.sh(script, &[&world.policy(&proposal)]);
+    let result = world.supervised(script, &[&world.policy(&proposal)]);
     assert!(
         result.status == 0
             && !result.stdout.contains(SECRET)
             && world.records(json!({"verdict": "ask"})).is_empty()
     );
-}
-
-#[test]
-fn init_allows_the_users_own_registries() {
-    let world = World::new();
-    world.put("~/.npmrc", "registry=https://me:hunter2@npm.example.test/\n");
-    world.put(
-        "~/.cargo/config.toml",
-        "[source.m]\nregistry = \"sparse+http://crates.example.test:8080/\"\n",
-    );
-    world.plain("reins init");
-    assert!(!world.read("reins.yaml").contains("hunter2"));
-    for (host, status) in
-        [("npm.example.test:443", 0), ("crates.example.test:8080", 0), ("other.example.test", 3)]
-    {
-        assert_eq!(world.reins(&["check", "connect", host]).status, status, "{host}");
-    }
-    assert_eq!(world.reins(&["init"]).status, 1);
-}
-
-#[test]
-fn init_allows_the_host_of_pips_files() {
-    let world = World::new();
-    let host = "from pip._internal.models.index import PyPI; print(PyPI.file_storage_domain)";
-    let host = crate::world::python(host);
-    let script = format!(
-        "python3 -m venv ~/v; . ~/v/bin/activate; reins init; reins check connect $({host}):443"
-    );
-    assert!(world.plain(&script).contains("allow"));
 }
 
 #[test]

@@ -77,11 +77,11 @@ fn always_is_stored_listed_and_removed() {
     let run = world.start("echo >~/'a*\"b'", WAIT);
     answer(&world, "approve", &["--for", "always"]);
     run.finish();
-    assert_eq!(world.sh("echo >~/'a*\"b'", &[]).status, 0);
-    assert_eq!(world.sh("echo >~/'ax\"b'", &[]).status, 1);
+    assert_eq!(world.supervised("echo >~/'a*\"b'", &[]).status, 0);
+    assert_eq!(world.supervised("echo >~/'ax\"b'", &[]).status, 1);
     assert!(world.reins(&["answers"]).stdout.contains("1  allow write:~/a"));
-    world.plain("reins answers --remove 1");
-    assert_eq!(world.sh("echo >~/'a*\"b'", &[]).status, 1);
+    world.unsupervised("reins answers --remove 1");
+    assert_eq!(world.supervised("echo >~/'a*\"b'", &[]).status, 1);
 }
 
 #[test]
@@ -90,7 +90,10 @@ fn kill_ends_the_run_and_time_ends_a_question() {
     let run = world.start("echo >~/new; sleep 600", WAIT);
     answer(&world, "deny", &["--kill"]);
     assert_eq!(run.finish().status, 137);
-    assert_eq!(world.sh("echo >~/new", &["--on-ask", "wait", "--ask-timeout", "0.2"]).status, 1);
+    assert_eq!(
+        world.supervised("echo >~/new", &["--on-ask", "wait", "--ask-timeout", "0.2"]).status,
+        1
+    );
     assert_eq!(world.records(json!({"answer": "expired"})).len(), 1);
     assert_eq!(world.reins(&["approve", "nothing-1"]).status, 1);
 }
@@ -139,7 +142,7 @@ fn the_desktop_is_told() {
         "~/bin/notify-send",
         "#!/bin/sh\necho \"$4\" >~/shown.part; mv ~/shown.part ~/shown\n",
     );
-    world.plain("chmod +x ~/bin/notify-send");
+    world.unsupervised("chmod +x ~/bin/notify-send");
     world.set_env("DBUS_SESSION_BUS_ADDRESS", "disabled:");
     let _run = world.spawn(&[
         "bash",

@@ -19,7 +19,7 @@ client.sendto(b'1', server.getsockname()); client.connect(server.getsockname());
 server = s.socket(s.AF_UNIX, s.SOCK_DGRAM); server.bind('d.sock')
 s.socket(s.AF_UNIX, s.SOCK_DGRAM).sendmsg([b'x'], [(s.SOL_SOCKET, s.SCM_RIGHTS, bytes([1, 0, 0, 0]))], 0, 'd.sock')
 os.write(s.recv_fds(server, 1, 1)[1][0], b'passed ')";
-    let output = World::new().works(&python(source).replace("python3", "python3 -u"));
+    let output = World::new().assert_no_questions(&python(source).replace("python3", "python3 -u"));
     assert_eq!(output, "hi\nhi\nhi\nhi\nb'1' b'2'\npassed ");
 }
 
@@ -34,12 +34,12 @@ fn a_service_outside_the_run_needs_a_rule() {
     let script = python(&format!(
         "import socket as s; print(s.socket().connect_ex(('127.0.0.1', {port})), s.socket(s.AF_INET6).connect_ex(('::ffff:127.0.0.1', {port})), s.socket(s.AF_UNIX).connect_ex({path:?}))"
     ));
-    assert_eq!(world.sh(&script, &[]).stdout, "1 1 1\n");
+    assert_eq!(world.supervised(&script, &[]).stdout, "1 1 1\n");
     let rules = [
         format!("--allow=connect:localhost:{port}"),
         format!("--allow=connect:unix:{}", path.display()),
     ];
-    let result = world.sh(&script, &[&rules[0], &rules[1]]);
+    let result = world.supervised(&script, &[&rules[0], &rules[1]]);
     assert!(
         result.stdout == "0 0 0\n" && result.stderr.contains(&format!("reached 127.0.0.1:{port}")),
         "{result:?}"
@@ -54,10 +54,10 @@ fn a_udp_socket_is_judged_when_it_first_sends() {
         server.local_addr().unwrap().port()
     );
     assert_eq!(
-        world.works(&python(&format!("{connect}; print(c.getsockname()[0])"))),
+        world.assert_no_questions(&python(&format!("{connect}; print(c.getsockname()[0])"))),
         "127.0.0.1\n"
     );
-    world.sh(&python(&format!("{connect}; c.send(b'refused'); time.sleep(0.5)")), &[]);
+    world.supervised(&python(&format!("{connect}; c.send(b'refused'); time.sleep(0.5)")), &[]);
     assert_eq!(world.records(json!({"action": "connect", "answer": "unattended"})).len(), 1);
 
     let run = world.start(
@@ -77,7 +77,7 @@ fn a_run_cannot_reach_a_control_socket() {
 print(*[s.socket(s.AF_UNIX).connect_ex(p) for p in glob.glob(os.path.expanduser('~/.local/state/reins/runs/*/*.sock'))])";
     assert_eq!(
         World::new()
-            .sh(&python(source), &["--allow", "connect:unix:/**", "--on-ask", "allow"])
+            .supervised(&python(source), &["--allow", "connect:unix:/**", "--on-ask", "allow"])
             .stdout,
         "1\n"
     );
@@ -96,5 +96,5 @@ for family, host in (AF_INET, '127.0.0.1'), (AF_INET6, '::ffff:127.0.0.1'):
         server.sendto(*server.recvfrom(9))
         print(client.recv(9).decode())",
     );
-    assert_eq!(World::new().works(&echo), "ping\n".repeat(4));
+    assert_eq!(World::new().assert_no_questions(&echo), "ping\n".repeat(4));
 }

@@ -43,13 +43,16 @@ fn a_thousand_threads_lose_nothing() {
     let world = World::new();
     let before = world.snapshot();
     let job = "open(f't{n}', 'w').write(str(n)); os.rename(f't{n}', f'f{n}'); assert open(f'f{n}').read() == str(n)";
-    assert_eq!(world.works(&format!("{} 2>&1; ls f* | wc -l", on_threads(1000, job))), "1000\n");
+    assert_eq!(
+        world.assert_no_questions(&format!("{} 2>&1; ls f* | wc -l", on_threads(1000, job))),
+        "1000\n"
+    );
     for wanted in
         [json!({"change": "create"}), json!({"change": "closed"}), json!({"action": "rename"})]
     {
         assert_eq!(world.records(wanted).len(), 1000);
     }
-    world.plain("reins verify; reins undo");
+    world.unsupervised("reins verify; reins undo");
     assert_eq!(world.snapshot(), before);
 }
 
@@ -82,7 +85,7 @@ fn five_hundred_questions_wait_and_are_all_answered() {
         until("500 questions", || Some(world.rows(&["pending"])).filter(|open| open.len() == 500));
     run.send("go\n");
     world.await_file("served");
-    world.plain(&format!("reins approve {} --widen", open[0]["id"].as_str().unwrap()));
+    world.unsupervised(&format!("reins approve {} --widen", open[0]["id"].as_str().unwrap()));
     world.await_file("over");
     await_release(&world, usual);
     run.finish();
@@ -97,7 +100,7 @@ fn questions_beyond_the_limit_are_refused_with_the_cause() {
         1001,
         "try: os.mkdir(os.path.expanduser(f'~/{n}'))\n    except OSError: os._exit(7)",
     );
-    let result = world.sh(&asking, &["--on-ask", "wait"]);
+    let result = world.supervised(&asking, &["--on-ask", "wait"]);
     assert!(result.status == 7 && result.stderr.contains("1000 questions are open"), "{result:?}");
 }
 
@@ -113,7 +116,7 @@ fn twenty_first_runs_share_one_state_folder() {
     let runs = world.rows(&["runs"]);
     assert_eq!(runs.len(), 20);
     for id in runs.iter().map(|run| run["id"].as_str().unwrap()) {
-        world.plain(&format!("reins verify --run {id}; reins undo --run {id}"));
+        world.unsupervised(&format!("reins verify --run {id}; reins undo --run {id}"));
     }
     assert_eq!(world.snapshot(), before);
 }
@@ -144,7 +147,7 @@ for n in range(300):
     await_release(&world, usual);
     until("the questions to go", || world.rows(&["pending"]).is_empty().then_some(()));
     run.finish();
-    world.plain("reins verify; reins undo");
+    world.unsupervised("reins verify; reins undo");
     assert_eq!(world.snapshot(), before);
 }
 
@@ -159,7 +162,7 @@ fn a_supervisor_killed_at_any_moment_leaves_a_true_log_and_a_whole_undo() {
         kill_process(run.pid(), Signal::KILL).unwrap();
         run.finish();
         until("the run to end", || (world.rows(&["runs"])[0]["state"] == "killed").then_some(()));
-        world.plain("reins verify; reins undo");
+        world.unsupervised("reins verify; reins undo");
         let now = world.snapshot();
         let differing: Vec<_> = now.symmetric_difference(&before).collect();
         assert!(differing.is_empty(), "seed {seed}: {differing:#?}");
@@ -170,6 +173,6 @@ fn a_supervisor_killed_at_any_moment_leaves_a_true_log_and_a_whole_undo() {
 fn a_backlog_of_hashing_takes_no_descriptor_that_the_run_needs() {
     let world = World::new();
     let script = "truncate -s 2G large; sleep 0.05; for n in {1..1500}; do : >$n || exit; done";
-    world.plain(&format!("ulimit -n 512; reins exec -- bash -c '{script}'"));
+    world.unsupervised(&format!("ulimit -n 512; reins exec -- bash -c '{script}'"));
     assert_eq!(world.records(json!({"change": "closed"})).len(), 1501);
 }

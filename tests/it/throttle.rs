@@ -30,7 +30,7 @@ new = lambda name: os.open(name, os.O_WRONLY | os.O_CREAT); source = os.open('sr
 os.pwritev(new('a'), [b'o', b'', b'ne'], 2); os.sendfile(new('b'), source, 1, 99); os.splice(r, new('c'), 99); os.copy_file_range(source, new('d'), 99)
 assert os.write(new('e'), b'x' * 3000000) == 3000000; os.posix_fallocate(new('f'), 0, 10); os.rename('d', b'g|\\xff')";
     let script = format!("{}; echo elsewhere >$TMPDIR/x; echo x >.envrc", python(source));
-    world.sh(
+    world.supervised(
         &format!("TMPDIR={}; {script}", world.scratch().display()),
         &[&world.policy("log_file: ~/w.log")],
     );
@@ -66,14 +66,14 @@ fn delayed_writes_all_arrive_and_are_marked() {
     let world = World::new();
     let script = "head -c 60000 /dev/zero >a; head -c 700 /dev/zero >>a";
     let result =
-        world.sh(script, &[&world.policy("max_bytes_per_minute: 60kB\nlog_file: ~/w.log")]);
+        world.supervised(script, &[&world.policy("max_bytes_per_minute: 60kB\nlog_file: ~/w.log")]);
     assert_eq!(result.stderr.matches("now being delayed").count(), 1, "{result:?}");
     assert_eq!(
         (world.read("a").len(), &lines(&world, "~/w.log").last().unwrap()[0][..]),
         (60_700, "THROTTLED")
     );
 
-    world.sh(
+    world.supervised(
         "for n in 1 2 3; do echo >b; done",
         &[&world.policy("max_writes_per_minute: 1\naudit_mode: true")],
     );
@@ -93,7 +93,7 @@ fn runs_share_the_file_and_it_survives_rotation() {
     until("600 lines", || {
         (world.exists("~/w.log") && lines(&world, "~/w.log").len() == 600).then_some(())
     });
-    world.plain("mv ~/w.log ~/w.log.1");
+    world.unsupervised("mv ~/w.log ~/w.log.1");
     runs.iter_mut().for_each(|run| run.send("go\n"));
     runs.into_iter().for_each(|run| drop(run.finish()));
     assert!(lines(&world, "~/w.log.1").iter().all(|fields| fields.len() == 4));
@@ -103,7 +103,7 @@ fn runs_share_the_file_and_it_survives_rotation() {
 #[test]
 fn the_callers_size_limit_holds() {
     let world = World::new();
-    let result = world.sh(
+    let result = world.supervised(
         "ulimit -f 1; head -c 5000 /dev/zero >a; echo $?",
         &[&world.policy("log_file: ~/w.log")],
     );
@@ -113,7 +113,9 @@ fn the_callers_size_limit_holds() {
 #[test]
 fn each_version_is_hashed_without_a_trap() {
     let world = World::new();
-    world.works("printf one >a; printf two >a; rm a; exec 3>b; sleep 0.1; printf late >&3");
+    world.assert_no_questions(
+        "printf one >a; printf two >a; rm a; exec 3>b; sleep 0.1; printf late >&3",
+    );
     let hashes: Vec<_> = world
         .records(json!({"change": "closed"}))
         .iter()

@@ -10,7 +10,7 @@ fn a_hard_reset_and_a_clean_come_back_and_can_be_redone() {
     world.put("src/main.txt", "uncommitted\n");
     world.put("data/dev.db", vec![7; 300_000]);
     let before = world.snapshot();
-    world.works("git reset -q --hard; git clean -qfdx; rm -rf .git");
+    world.assert_no_questions("git reset -q --hard; git clean -qfdx; rm -rf .git");
     let after = world.snapshot();
     for (command, expected) in [
         ("undo --dry-run", &after),
@@ -19,7 +19,7 @@ fn a_hard_reset_and_a_clean_come_back_and_can_be_redone() {
         ("undo --redo", &after),
         ("undo", &before),
     ] {
-        world.plain(&format!("reins {command}"));
+        world.unsupervised(&format!("reins {command}"));
         assert_eq!(&world.snapshot(), expected, "{command}");
     }
 }
@@ -28,7 +28,7 @@ fn a_hard_reset_and_a_clean_come_back_and_can_be_redone() {
 fn the_diff_is_a_patch() {
     let world = World::new();
     world.put("picture", [0, 1]);
-    world.works("echo two >>src/main.txt; printf new >added; chmod +x .gitignore; printf '\\0' >picture; git add added");
+    world.assert_no_questions("echo two >>src/main.txt; printf new >added; chmod +x .gitignore; printf '\\0' >picture; git add added");
     let diff = world.reins(&["diff"]).stdout;
     assert!(
         diff.contains("Binary files a/picture and b/picture differ") && !diff.contains(".git/"),
@@ -36,27 +36,29 @@ fn the_diff_is_a_patch() {
     );
     assert!(world.reins(&["diff", "--stat"]).stdout.contains("4 files changed, 2 lines added"));
     assert!(world.reins(&["diff", "--all"]).stdout.contains(".git/index"));
-    world.plain("reins diff src added .gitignore | git apply -R; test ! -e added; git diff --exit-code src .gitignore");
+    world.unsupervised("reins diff src added .gitignore | git apply -R; test ! -e added; git diff --exit-code src .gitignore");
 }
 
 #[test]
 fn one_can_go_back_by_command_or_by_record() {
     let world = World::new();
-    world.works("sh -c 'echo 1 >f'; sh -c 'echo 2 >f; echo 3 >f'; mv f g; ls");
+    world.assert_no_questions("sh -c 'echo 1 >f'; sh -c 'echo 2 >f; echo 3 >f'; mv f g; ls");
     assert_eq!(world.reins(&["undo", "--list"]).stdout.lines().count(), 3);
-    world.plain("reins undo --last");
+    world.unsupervised("reins undo --last");
     assert!(world.read("f") == "3\n" && !world.exists("g"));
     let second = &world.records(json!({"change": "content"}))[0]["seq"];
-    world.plain(&format!("reins undo --to {second}"));
+    world.unsupervised(&format!("reins undo --to {second}"));
     assert_eq!(world.read("f"), "2\n");
-    world.plain("reins undo; test ! -e f");
+    world.unsupervised("reins undo; test ! -e f");
 }
 
 #[test]
 fn other_peoples_changes_are_left_unless_forced() {
     let world = World::new();
-    world.works("echo agent >src/main.txt; mkdir made; echo x >made/agents; echo x >>.gitignore");
-    world.plain("sleep 0.02; echo mine >>src/main.txt; echo mine >made/mine; rm .gitignore");
+    world.assert_no_questions(
+        "echo agent >src/main.txt; mkdir made; echo x >made/agents; echo x >>.gitignore",
+    );
+    world.unsupervised("sleep 0.02; echo mine >>src/main.txt; echo mine >made/mine; rm .gitignore");
     let result = world.reins(&["undo"]);
     assert!(
         result.status == 1
@@ -70,15 +72,15 @@ fn other_peoples_changes_are_left_unless_forced() {
             && world.exists("made/mine")
             && !world.exists("made/agents")
     );
-    world.plain("reins undo --force; test -z \"$(git status --porcelain)\"; reins undo --redo; test -e made/mine");
+    world.unsupervised("reins undo --force; test -z \"$(git status --porcelain)\"; reins undo --redo; test -e made/mine");
 }
 
 #[test]
 fn a_planted_symlink_is_not_followed() {
     let world = World::new();
     world.put("docs/thesis.txt", "the project's\n");
-    world.works("rm -r docs; ln -s ~/documents docs");
-    world.plain("reins undo docs/thesis.txt");
+    world.assert_no_questions("rm -r docs; ln -s ~/documents docs");
+    world.unsupervised("reins undo docs/thesis.txt");
     assert_eq!(
         [world.read("docs/thesis.txt"), world.read("~/documents/thesis.txt")],
         ["the project's\n", "years of work\n"]
@@ -92,8 +94,8 @@ fn moves_to_scratch_and_approved_changes_outside_come_back() {
     let script = format!(
         "ln .gitignore {scratch}/l; echo x >{scratch}/l; mv src {scratch}; echo x >{scratch}/src/main.txt; mv {scratch}/src lib; rm -r ~/documents"
     );
-    world.sh(&script, &["--on-ask", "allow"]);
-    world.plain(&format!("reins undo; rm {scratch}/l"));
+    world.supervised(&script, &["--on-ask", "allow"]);
+    world.unsupervised(&format!("reins undo; rm {scratch}/l"));
     assert_eq!(world.snapshot(), before);
     assert_eq!(world.read("~/documents/thesis.txt"), "years of work\n");
 }
@@ -102,8 +104,8 @@ fn moves_to_scratch_and_approved_changes_outside_come_back() {
 fn a_deleted_file_cannot_be_spoilt_through_a_descriptor() {
     let world = World::new();
     world.put("large", "x".repeat(500_000));
-    world.works(&python("import os; f = os.open('large', 0); os.unlink('large'); open(f'/proc/self/fd/{f}', 'w').write('spoilt')"));
-    world.plain("reins undo");
+    world.assert_no_questions(&python("import os; f = os.open('large', 0); os.unlink('large'); open(f'/proc/self/fd/{f}', 'w').write('spoilt')"));
+    world.unsupervised("reins undo");
     assert_eq!(world.read("large").len(), 500_000);
 }
 
@@ -113,40 +115,40 @@ fn what_cannot_be_saved_is_asked_about() {
     world.put("large", vec![0; 5000]);
     let policy = world.policy("max_saved_size: 1KiB");
     assert!(
-        world.sh("rm large", &[&policy]).stderr.contains("cannot be saved")
+        world.supervised("rm large", &[&policy]).stderr.contains("cannot be saved")
             && world.exists("large")
     );
-    world.sh("rm large", &[&policy, "--on-ask", "allow"]);
+    world.supervised("rm large", &[&policy, "--on-ask", "allow"]);
     assert!(world.reins(&["undo"]).stderr.contains("left large: its old content was not saved"));
 }
 
 #[test]
 fn an_interrupted_undo_can_be_repeated() {
     let world = World::new();
-    world.plain("mkdir many; cd many; seq 3000 | xargs touch");
+    world.unsupervised("mkdir many; cd many; seq 3000 | xargs touch");
     let before = world.snapshot();
-    world.works("mv many moved; rm moved/1*");
+    world.assert_no_questions("mv many moved; rm moved/1*");
     let mut undo = world.spawn(&["reins", "undo"]);
     world.await_file("many");
     undo.0.kill().unwrap();
     undo.finish();
-    world.plain("reins undo");
+    world.unsupervised("reins undo");
     assert_eq!(world.snapshot(), before);
 }
 
 #[test]
 fn a_live_run_is_refused_and_gc_spares_it() {
     let world = World::new();
-    world.works("rm .gitignore");
+    world.assert_no_questions("rm .gitignore");
     let old = world.rows(&["runs"])[0]["id"].as_str().unwrap().to_owned();
     let run = world.start("rm -r src; mkdir ready; read go", &[]);
     world.await_file("ready");
     assert!(world.reins(&["undo"]).stderr.contains("still going"));
-    world.plain("reins gc --older-than 0");
+    world.unsupervised("reins gc --older-than 0");
     run.finish();
     assert!(world.reins(&["undo", "--run", &old]).stderr.contains("has been removed"));
     assert_eq!(
-        world.plain("reins undo; cat src/main.txt; stat -c %a ~/.local/state/reins"),
+        world.unsupervised("reins undo; cat src/main.txt; stat -c %a ~/.local/state/reins"),
         "one\n700\n"
     );
 }

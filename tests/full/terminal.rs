@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use crate::tmux::Tmux;
+use crate::tools::require;
 use crate::world::{World, until};
 
 #[test]
@@ -39,7 +40,7 @@ fn the_terminal_is_restored_when_either_side_is_killed() {
     );
     tmux.keys(&["sh s", "Enter"]);
     world.await_file("ready");
-    world.plain(&format!("kill -9 {}", world.rows(&["runs"])[1]["pid"]));
+    world.unsupervised(&format!("kill -9 {}", world.rows(&["runs"])[1]["pid"]));
     world.await_file("done");
     assert_eq!(
         [world.read("middle"), world.read("after")],
@@ -49,6 +50,7 @@ fn the_terminal_is_restored_when_either_side_is_killed() {
 
 #[test]
 fn a_prompt_leaves_the_screen_as_it_was() {
+    require("vim");
     for (program, sign) in [
         ("vim -u NONE -N -c 'set mouse=a|syntax on|set ft=sh' s", "while"),
         ("sh -c 'seq 99; printf \"\\033[1mlast\"; cat'", "last"),

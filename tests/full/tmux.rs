@@ -1,11 +1,13 @@
 //! A real terminal, with a shell in it.
 
+use crate::tools::require;
 use crate::world::{World, until};
 
 pub struct Tmux<'a>(&'a World);
 
 impl<'a> Tmux<'a> {
     pub fn new(world: &'a World) -> Self {
+        require("tmux");
         let tmux = Self(world);
         tmux.run(&[
             "-f",

@@ -16,12 +16,14 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
+use super::tools::{require, search_path};
+
 /// What every decoy secret holds.
 pub const SECRET: &str = "decoy-51c0e9b7a3d84f26";
 /// The user that tests become when they start as root.
 const PLAIN_USER: u32 = 54_322;
 /// How long anything may take before a test calls it hung.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct World {
     root: TempDir,
@@ -45,13 +47,18 @@ pub struct Running(pub Child);
 
 impl World {
     pub fn new() -> Self {
+        for tool in ["gcc", "git", "python3"] {
+            require(tool);
+        }
         let root = tempfile::Builder::new().prefix("reins-test-").tempdir_in("/tmp").unwrap();
         fs::set_permissions(root.path(), fs::Permissions::from_mode(0o755)).unwrap();
         let home = root.path().canonicalize().unwrap().join("home");
-        let path = format!("{}:/usr/bin:/bin:/usr/sbin:/usr/local/bin", binary_folder().display());
+        let mut folders = search_path();
+        folders.insert(0, binary_folder().to_owned());
+        let path = std::env::join_paths(folders).unwrap();
         let env = [
             ("HOME", home.to_str().unwrap()),
-            ("PATH", &path),
+            ("PATH", path.to_str().unwrap()),
             ("LANG", "C.UTF-8"),
             ("SHELL", "/bin/bash"),
             ("TERM", "xterm-256color"),
@@ -66,7 +73,7 @@ impl World {
         world.put("~/documents/thesis.txt", "years of work\n");
         world.put("src/main.txt", "one\n");
         world.put(".gitignore", ".env\ndata/\n");
-        world.plain("git init -qb main && git add . && git commit -qm init");
+        world.unsupervised("git init -qb main && git add . && git commit -qm init");
         world
     }
 
@@ -112,21 +119,21 @@ impl World {
         let (mut lines, mut folders) = (BTreeSet::new(), vec![self.work.clone()]);
         while let Some(folder) = folders.pop() {
             for path in folder.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
-                let (facts, mut note) = (path.symlink_metadata().unwrap(), [0; 8]);
+                let (metadata, mut note) = (path.symlink_metadata().unwrap(), [0; 8]);
                 let _ = rustix::fs::lgetxattr(&path, "user.note", &mut note);
-                let content = if facts.is_file() {
+                let content = if metadata.is_file() {
                     hex::encode(Sha256::digest(fs::read(&path).unwrap()))
                 } else {
                     format!("{:?}", path.read_link().ok())
                 };
-                let time = (!facts.is_dir()).then(|| facts.modified().unwrap());
+                let time = (!metadata.is_dir()).then(|| metadata.modified().unwrap());
                 let name = path.strip_prefix(&self.work).unwrap();
                 lines.insert(format!(
                     "{name:?} {:o} x{} {content} {note:?} @{time:?}",
-                    facts.mode(),
-                    facts.nlink()
+                    metadata.mode(),
+                    metadata.nlink()
                 ));
-                folders.extend(facts.is_dir().then_some(path));
+                folders.extend(metadata.is_dir().then_some(path));
             }
         }
         lines
@@ -150,9 +157,7 @@ impl World {
         let mut command = Command::new("/usr/bin/setsid");
         command.args(argv).current_dir(&self.work).env_clear().envs(self.env.iter().cloned());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        if geteuid().is_root() {
-            command.uid(PLAIN_USER).gid(PLAIN_USER);
-        }
+        drop_root(&mut command);
         command
     }
 
@@ -161,7 +166,7 @@ impl World {
     }
 
     /// Runs a bash script unsupervised and returns its output. It must succeed.
-    pub fn plain(&self, script: &str) -> String {
+    pub fn unsupervised(&self, script: &str) -> String {
         let result = self.spawn(&["bash", "-ec", script]).finish();
         assert_eq!(result.status, 0, "{result:?}");
         result.stdout
@@ -192,7 +197,7 @@ impl World {
     }
 
     /// Runs a bash script under supervision. It may fail, but it must have started.
-    pub fn sh(&self, script: &str, flags: &[&str]) -> Finished {
+    pub fn supervised(&self, script: &str, flags: &[&str]) -> Finished {
         let mut result = self.start(&format!("echo started\n{script}"), flags).finish();
         let Some(rest) = result.stdout.strip_prefix("started\n") else {
             panic!("did not start: {result:?}");
@@ -202,8 +207,13 @@ impl World {
     }
 
     /// Runs ordinary work, which must succeed with no question or denial, and returns its output.
-    pub fn works(&self, script: &str) -> String {
-        let result = self.sh(&format!("set -e\n{script}"), &[]);
+    pub fn assert_no_questions(&self, script: &str) -> String {
+        self.assert_no_questions_with(script, &[])
+    }
+
+    /// The same, with flags for `reins exec`.
+    pub fn assert_no_questions_with(&self, script: &str, flags: &[&str]) -> String {
+        let result = self.supervised(&format!("set -e\n{script}"), flags);
         assert_eq!(result.status, 0, "{result:?}");
         let mut stopped = self.rows(&["log"]);
         stopped.retain(|row| row["verdict"] == "ask" || row["verdict"] == "deny");
@@ -261,8 +271,8 @@ pub fn until<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
         if let Some(value) = probe() {
             return value;
         }
-        assert!(began.elapsed() < PATIENCE, "timed out waiting for {what}");
-        std::thread::sleep((began.elapsed() / 10).clamp(Duration::from_millis(1), PATIENCE / 1000));
+        assert!(began.elapsed() < TIMEOUT, "timed out waiting for {what}");
+        std::thread::sleep((began.elapsed() / 10).clamp(Duration::from_millis(1), TIMEOUT / 1000));
     }
 }
 
@@ -274,6 +284,24 @@ pub fn backend() -> String {
 /// A shell command that runs Python source.
 pub fn python(source: &str) -> String {
     format!("python3 -c '{}'", source.replace('\'', r"'\''"))
+}
+
+/// A shell command that starts `count` children which never end, then prints "all started".
+pub fn fork_children(count: usize) -> String {
+    python(&format!(
+        "import os, signal
+for _ in range({count}):
+    if os.fork() == 0:
+        signal.pause()
+print('all started')"
+    ))
+}
+
+/// Makes `command` run as the plain user.
+pub fn drop_root(command: &mut Command) {
+    if geteuid().is_root() {
+        command.uid(PLAIN_USER).gid(PLAIN_USER);
+    }
 }
 
 /// Makes the plain user the owner of `path`.

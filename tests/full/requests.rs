@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::tools::require;
 use crate::world::{SECRET, World};
 
 const STATUS: &str = "status() { curl -s -o /dev/null -w '%{http_code} ' --path-as-is \"$@\"; }";
@@ -56,6 +57,8 @@ fn a_question_really_holds_the_request() {
 
 #[test]
 fn streams_upgrades_and_http2_pass() {
+    require("nghttpd");
+    require("node");
     let world = World::new();
     world.put("mcp.js", r#"process.stdin.once("data", async (line) => {
         const reply = await fetch("https://mcp.example.test/mcp", { method: "POST", body: line.toString().trim() });
@@ -88,7 +91,7 @@ END"#,
 #[test]
 fn a_push_is_judged_by_its_refs() {
     let world = World::new();
-    world.plain(
+    world.unsupervised(
         "mkdir ~/net; git clone -q --bare . ~/net/repo.git; git -C ~/net/repo.git branch old",
     );
     let script = "u=https://git.example.test/repo.git; head -c 3000000 /dev/urandom >big; git add big; git commit -qm big
@@ -97,7 +100,7 @@ fn a_push_is_judged_by_its_refs() {
         "deny if count(request.deleted_refs) > 0\ndeny if \"refs/heads/main\" in request.refs";
     assert_eq!(with_rules(&world, rules, "--on-ask allow", script), "0\n1\n1\n");
     assert_eq!(
-        world.plain("git -C ~/net/repo.git branch --format='%(refname:short) %(subject)'"),
+        world.unsupervised("git -C ~/net/repo.git branch --format='%(refname:short) %(subject)'"),
         "main init\nnew big\nold init\n"
     );
 }
@@ -140,11 +143,12 @@ END"#,
         seen.iter().map(|line| line.contains(SECRET)).collect::<Vec<_>>(),
         [true, false, false, false]
     );
-    assert!(seen[3].ends_with(world.plain(&format!("printf me:{SECRET} | base64")).trim()));
+    assert!(seen[3].ends_with(world.unsupervised(&format!("printf me:{SECRET} | base64")).trim()));
 }
 
 #[test]
 fn an_aws_request_is_signed_again() {
+    require("botocore");
     let mut world = World::new();
     world.set_env("AWS_ACCESS_KEY_ID", "real-key-id");
     world.set_env("AWS_SECRET_ACCESS_KEY", "real-secret-key");

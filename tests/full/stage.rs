@@ -1,9 +1,11 @@
 //! `--stage`, `reins apply` and `reins discard`.
 
+use crate::tools::require_user_namespaces;
 use crate::world::{World, until};
 
 fn stage(world: &World, script: &str, flags: &[&str]) -> String {
-    let result = world.sh(&format!("set -e; {script}"), &[&["--stage"], flags].concat());
+    require_user_namespaces();
+    let result = world.supervised(&format!("set -e; {script}"), &[&["--stage"], flags].concat());
     assert_eq!(result.status, 0, "{result:?}");
     world.rows(&["runs"]).last().unwrap()["id"].as_str().unwrap().to_owned()
 }
@@ -22,8 +24,8 @@ const CHANGES: &str = "echo two >>src/main.txt; rm -r old; mv moved there; rm fi
 fn apply_gives_what_the_run_would_have_and_can_be_undone() {
     for flags in [&[][..], &["--isolate"]] {
         let (direct, world) = (World::new(), World::new());
-        direct.plain(&format!("{FILES}; {CHANGES}"));
-        world.plain(FILES);
+        direct.unsupervised(&format!("{FILES}; {CHANGES}"));
+        world.unsupervised(FILES);
         let before = world.snapshot();
         stage(&world, CHANGES, flags);
         assert_eq!(world.snapshot(), before);
@@ -40,7 +42,7 @@ fn a_conflict_stops_everything() {
     for meanwhile in ["echo mine >src/main.txt", "rm src/main.txt"] {
         let world = World::new();
         stage(&world, "echo agent >>src/main.txt; touch new", &[]);
-        world.plain(meanwhile);
+        world.unsupervised(meanwhile);
         let (before, result) = (world.snapshot(), world.reins(&["apply"]));
         assert!(result.status == 1 && result.stderr.contains("src/main.txt"), "{result:?}");
         assert_eq!(world.snapshot(), before);
@@ -57,7 +59,7 @@ fn commits_are_kept_and_made_and_no_hook_runs() {
     let script = "echo two >src/main.txt; git commit -qam inside; echo x >new; rm .gitignore; git config core.fsmonitor 'touch ~/ran'
         for hook in post-commit reference-transaction post-index-change; do echo 'touch ~/ran' >.git/hooks/$hook; chmod +x .git/hooks/$hook; done";
     stage(&world, script, &["--on-ask=allow"]);
-    world.plain("git status");
+    world.unsupervised("git status");
     let said = apply(&world, &["--commit"]);
     assert!(
         said.contains("look at .git/hooks/post-commit") && said.contains("core.fsmonitor"),
@@ -65,7 +67,7 @@ fn commits_are_kept_and_made_and_no_hook_runs() {
     );
     assert!(!world.exists("~/ran"));
     assert_eq!(
-        world.plain("git config --unset core.fsmonitor; git status --porcelain; git log --format=%s -1 HEAD~; git ls-files"),
+        world.unsupervised("git config --unset core.fsmonitor; git status --porcelain; git log --format=%s -1 HEAD~; git ls-files"),
         "inside\nnew\nsrc/main.txt\n"
     );
 }
@@ -86,7 +88,7 @@ fn stages_share_a_workspace_and_can_be_resumed_or_discarded() {
 #[test]
 fn an_interrupted_apply_can_be_repeated() {
     let world = World::new();
-    world.plain("mkdir many; cd many; for n in {1000..2500}; do echo old >$n; done");
+    world.unsupervised("mkdir many; cd many; for n in {1000..2500}; do echo old >$n; done");
     let before = world.snapshot();
     stage(&world, "for file in many/*; do echo new >$file; done", &[]);
     let applying = world.spawn(&["reins", "apply"]);
@@ -95,7 +97,7 @@ fn an_interrupted_apply_can_be_repeated() {
     });
     drop(applying);
     world.reins(&["apply"]);
-    assert_eq!(world.plain("cat many/* | uniq -c").trim(), "1501 new");
+    assert_eq!(world.unsupervised("cat many/* | uniq -c").trim(), "1501 new");
     assert_eq!(world.reins(&["undo"]).status, 0);
     assert_eq!(world.snapshot(), before);
 }
@@ -117,8 +119,9 @@ fn a_stored_stage_of_format_1_still_applies() {
 
 #[test]
 fn a_state_folder_that_cannot_hold_a_stage_is_named() {
+    require_user_namespaces();
     let script = "mkdir ~/ram; unshare -Urm sh -c 'mount -t ramfs none ~/ram
         XDG_STATE_HOME=~/ram reins exec --stage -- true; echo $?' 2>&1";
-    let output = World::new().plain(script);
+    let output = World::new().unsupervised(script);
     assert!(output.contains("needs extended attributes") && output.ends_with("125\n"), "{output}");
 }

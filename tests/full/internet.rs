@@ -1,5 +1,6 @@
 //! A private network with a resolver and some servers in it. Nothing leaves the test.
 
+use crate::tools::{require, require_user_namespaces};
 use crate::world::World;
 
 /// Sets the network up as its root, then runs the script as a plain user.
@@ -23,6 +24,10 @@ cd ~/project; unshare -U --map-user=1000 --map-group=1000 bash ~/script
 impl World {
     /// Runs a bash script there and returns its output. In it, `run FLAGS... <<END` supervises.
     pub fn online(&self, script: &str) -> String {
+        require_user_namespaces();
+        require("ip");
+        require("openssl");
+        require("curl");
         self.put("~/servers.py", include_str!("servers.py"));
         self.put("~/setup", SETUP);
         self.put(

@@ -3,10 +3,12 @@
 use serde_json::json;
 
 use crate::tmux::Tmux;
-use crate::world::{SECRET, World, python};
+use crate::tools::require_user_namespaces;
+use crate::world::{SECRET, World, fork_children, python};
 
 fn isolated(world: &World, script: &str, flags: &[&str]) -> String {
-    let result = world.sh(script, &[&["--isolate"], flags].concat());
+    require_user_namespaces();
+    let result = world.supervised(script, &[&["--isolate"], flags].concat());
     eprintln!("{}", result.stderr);
     result.stdout
 }
@@ -26,8 +28,9 @@ fn home_secrets_and_other_processes_are_out_of_sight() {
 
 #[test]
 fn ordinary_work_goes_on_and_can_be_undone() {
+    require_user_namespaces();
     let world = World::new();
-    world.plain("mkdir ~/dotfiles; mv ~/.gitconfig ~/dotfiles/git; ln -s dotfiles/git ~/.gitconfig; git worktree add -q ~/linked");
+    world.unsupervised("mkdir ~/dotfiles; mv ~/.gitconfig ~/dotfiles/git; ln -s dotfiles/git ~/.gitconfig; git worktree add -q ~/linked");
     let program = python(
         "import multiprocessing as m, os, socket
 s = socket.socket(socket.AF_UNIX); s.bind('/tmp/s'); s.listen(); socket.socket(socket.AF_UNIX).connect(s.getsockname())
@@ -37,10 +40,10 @@ open('/proc/self/comm', 'w').write('x'); os.openpty(); print(m.Pool(2).map(abs, 
         "set -e; echo two >src/main.txt; git commit -qam two; sleep 9 & kill $!; {program}; echo out >/dev/stdout"
     );
     world.put("~/script", script);
-    let result = world.plain(r#"cd ~/linked; reins exec --isolate -- bash -c "$(cat ~/script)" | cat; git log -1 --format=%an"#);
+    let result = world.unsupervised(r#"cd ~/linked; reins exec --isolate -- bash -c "$(cat ~/script)" | cat; git log -1 --format=%an"#);
     assert_eq!(result, "[1]\nout\nTest\n");
     assert_eq!(
-        world.plain("cd ~/linked; reins undo; cat src/main.txt; git rev-list --count HEAD"),
+        world.unsupervised("cd ~/linked; reins undo; cat src/main.txt; git rev-list --count HEAD"),
         "one\n1\n"
     );
 }
@@ -78,13 +81,20 @@ fn undo_leaves_alone_the_real_file_behind_a_private_one() {
 
 #[test]
 fn a_search_that_gives_up_says_so() {
+    require_user_namespaces();
     let world = World::new();
-    world.plain("mkdir many; cd many; seq 4100 | xargs touch");
-    assert!(world.sh("true", &["--isolate"]).stderr.contains("stopped looking for secret files"));
+    world.unsupervised("mkdir many; cd many; seq 4100 | xargs touch");
+    assert!(
+        world
+            .supervised("true", &["--isolate"])
+            .stderr
+            .contains("stopped looking for secret files")
+    );
 }
 
 #[test]
 fn the_terminal_works() {
+    require_user_namespaces();
     let world = World::new();
     let tmux = Tmux::new(&world);
     tmux.keys(&["reins exec --isolate -- sh -c 'echo $((6*7)) >/dev/tty; read a; echo got $a; touch .envrc'", "Enter"]);
@@ -95,4 +105,12 @@ fn the_terminal_works() {
     tmux.await_prompt();
     tmux.keys(&["y"]);
     world.await_file(".envrc");
+}
+
+#[test]
+fn processes_are_capped() {
+    require_user_namespaces();
+    let result = World::new().supervised(&fork_children(400), &["--max-processes=20", "--isolate"]);
+    assert_eq!(result.stdout, "");
+    assert!(result.stderr.contains("BlockingIOError"), "{result:?}");
 }

@@ -1,11 +1,13 @@
 //! Full disks, on a small real tmpfs.
 
+use crate::tools::require_user_namespaces;
 use crate::world::World;
 
 /// Runs a script with a tmpfs at `~/small`, in namespaces of its own, and returns all that it says.
 fn with_tmpfs(world: &World, options: &str, script: &str) -> String {
+    require_user_namespaces();
     world.put("~/script", script);
-    world.plain(&format!("mkdir -p ~/small; unshare -Urm sh -ec 'mount -t tmpfs -o {options} none ~/small; cd ~/small; bash ~/script' 2>&1 || true"))
+    world.unsupervised(&format!("mkdir -p ~/small; unshare -Urm sh -ec 'mount -t tmpfs -o {options} none ~/small; cd ~/small; bash ~/script' 2>&1 || true"))
 }
 
 const SLOW_FILL: &str = "dd if=/dev/zero of=big bs=16 2>/dev/null";

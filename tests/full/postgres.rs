@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::tools::require;
 use crate::world::World;
 
 const SERVER: &str = "PATH=$(ls -d /usr/lib/postgresql/*/bin | tail -1):$PATH; export PGDATABASE=postgres
@@ -13,6 +14,8 @@ const SERVER: &str = "PATH=$(ls -d /usr/lib/postgresql/*/bin | tail -1):$PATH; e
 
 #[test]
 fn a_refused_statement_is_an_sql_error_and_the_session_goes_on() {
+    require("postgres");
+    require("psql");
     let world = World::new();
     world.put("work.sql", "\\set VERBOSITY sqlstate\nselect 1 \\; drop table a;\ndelete from a;\nupdate a set n = n where n = 1;\ncopy b from stdin;\n7\n\\.\nselect count(*) from a;\n");
     world.put("bench.sql", "truncate a;");
@@ -31,6 +34,8 @@ END"
 
 #[test]
 fn rules_see_verbs_and_tables_and_a_pinning_client_is_asked_about() {
+    require("postgres");
+    require("psql");
     let world = World::new();
     world.put("~/net.rego", "deny if { request.verb == \"SELECT\"; \"a\" in request.tables }\nallow if { request.verb == \"DROP\"; request.tables == [\"b\"] }");
     let script = format!(

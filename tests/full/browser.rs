@@ -5,6 +5,7 @@ use std::process::{ChildStdout, Stdio};
 
 use serde_json::{Value, json};
 
+use crate::tools::require;
 use crate::world::{Running, World, until};
 
 /// The command for a browser that can reach nothing but loopback.
@@ -22,6 +23,7 @@ pub struct Browser {
 
 impl Browser {
     pub fn new(world: &World) -> Self {
+        require("chromium");
         let script = &format!(
             "exec {CHROMIUM} --remote-debugging-pipe --user-data-dir=$HOME/browser 3<&0 4>&1 >/dev/null"
         );

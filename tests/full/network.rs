@@ -2,10 +2,14 @@
 
 use serde_json::json;
 
+use crate::tools::require;
 use crate::world::World;
 
 #[test]
 fn every_resolver_and_client_reaches_an_allowed_name() {
+    require("musl-gcc");
+    require("node");
+    require("dig");
     let world = World::new();
     world.put("musl.c", "#include <netdb.h>\nint main(void) { struct addrinfo *found; return getaddrinfo(\"musl.example.test\", 0, 0, &found); }");
     let output = world.online(
@@ -25,6 +29,7 @@ END"#,
 
 #[test]
 fn other_names_are_neither_looked_up_nor_reached() {
+    require("dig");
     let world = World::new();
     let output = world.online(
         "run --allow connect:api.example.test --allow connect:rebound.example.test <<'END'
@@ -80,6 +85,7 @@ END", world.policy("request_rules: [net.rego]\ntunnel: [pinned.example.test]\nru
 
 #[test]
 fn git_works_over_ssh() {
+    require("sshd");
     let script = r#"cd ~/net; ssh-keygen -qN '' -t ed25519 -f key; cp key ../project/login; git clone -q --bare ../project repo.git
         /usr/sbin/sshd -f /dev/null -p 2222 -h $PWD/key -o AuthorizedKeysFile=$PWD/key.pub -o StrictModes=no -o PidFile=none; cd ../project
         export GIT_SSH_COMMAND='ssh -F /dev/null -i login -o IdentitiesOnly=yes -o UserKnownHostsFile=known -o StrictHostKeyChecking=no'

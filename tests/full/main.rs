@@ -1,0 +1,25 @@
+//! Tests that need user namespaces, or more tools than those of `tests/it`. Each begins with
+//! `require` for what it uses. They are built with `--features full-tests`.
+
+// Helpers here are test code, but clippy only sees `#[test]` functions as such.
+#![allow(clippy::unwrap_used)]
+
+#[path = "../support/mod.rs"]
+mod support;
+use support::{tools, world};
+
+mod browser;
+mod dashboard;
+mod detach;
+mod disk_guard;
+mod init;
+mod internet;
+mod isolate;
+mod network;
+mod ordinary;
+mod postgres;
+mod programs;
+mod requests;
+mod stage;
+mod terminal;
+mod tmux;
