@@ -10,7 +10,7 @@ pub enum Access<'a> {
     Read(&'a Path),
     Write(&'a Path, Edit<'a>),
     /// Moving a folder whose contents could not be listed.
-    MoveUnseen(&'a Path),
+    MoveUnlisted(&'a Path),
     Exec(&'a Command<'a>),
     Connect(Endpoint<'a>, Peer),
     Send {
@@ -26,23 +26,23 @@ pub enum Access<'a> {
 pub enum Edit<'a> {
     Change(Change<'a>),
     /// The name is removed or moved away.
-    Leave,
+    Remove,
     /// The file gains another name, through which it can be changed.
-    Share,
+    LinkFrom,
     /// Another file is moved here.
-    Arrive {
+    MoveHere {
         from: &'a Path,
         is_directory: bool,
     },
     /// Another file is linked here, and can still be changed through its old name.
-    Alias,
+    LinkHere,
 }
 
 impl Access<'_> {
     pub fn kind(&self) -> Option<Kind> {
         match self {
             Self::Read(_) => Some(Kind::Read),
-            Self::Write(..) | Self::MoveUnseen(_) => Some(Kind::Write),
+            Self::Write(..) | Self::MoveUnlisted(_) => Some(Kind::Write),
             Self::Exec(_) => Some(Kind::Exec),
             Self::Connect(..) => Some(Kind::Connect),
             Self::Listen(_) => Some(Kind::Listen),
@@ -58,12 +58,13 @@ impl Edit<'_> {
         matches!(
             self,
             Self::Change(Change::CreateSymlink { .. })
-                | Self::Arrive { is_directory: false, .. }
-                | Self::Alias
+                | Self::MoveHere { is_directory: false, .. }
+                | Self::LinkHere
         )
     }
 }
 
+/// Calls `visit` for each access that `action` consists of.
 pub fn split(
     policy: &Policy,
     action: &Action<'_>,
@@ -78,7 +79,7 @@ pub fn split(
                 visit(Access::Read(path));
             }
         }
-        Action::Delete { path, .. } => visit(Access::Write(path, Edit::Leave)),
+        Action::Delete { path, .. } => visit(Access::Write(path, Edit::Remove)),
         Action::Rename { from, to, is_directory, exchange } => {
             split_move(from, to, is_directory, evidence, visit);
             if exchange {
@@ -87,8 +88,8 @@ pub fn split(
         }
         Action::Link { from, to } => {
             visit(Access::Read(from));
-            visit(Access::Write(from, Edit::Share));
-            visit(Access::Write(to, Edit::Alias));
+            visit(Access::Write(from, Edit::LinkFrom));
+            visit(Access::Write(to, Edit::LinkHere));
         }
         Action::Exec { program, named, argv, cwd } => {
             let original = policy.tools.original_of(program, argv, evidence);
@@ -109,8 +110,8 @@ fn split_move(
     visit: &mut dyn FnMut(Access<'_>),
 ) {
     let mut visit_ends = |from: &Path, to: &Path, is_directory| {
-        visit(Access::Write(from, Edit::Leave));
-        visit(Access::Write(to, Edit::Arrive { from, is_directory }));
+        visit(Access::Write(from, Edit::Remove));
+        visit(Access::Write(to, Edit::MoveHere { from, is_directory }));
         if !is_directory {
             visit(Access::Read(from));
         }
@@ -119,7 +120,10 @@ fn split_move(
     if !is_directory {
         return;
     }
-    let Some(entries) = evidence.beneath(from) else { return visit(Access::MoveUnseen(from)) };
+    let Some(entries) = evidence.beneath(from) else {
+        visit(Access::MoveUnlisted(from));
+        return;
+    };
     // One end of an exchange may be a plain file, which also has nothing beneath it.
     if entries.is_empty() && evidence.size(from).is_some() {
         visit_ends(from, to, false);

@@ -9,6 +9,8 @@ use crate::pattern::wildcard;
 use crate::{Evidence, table};
 
 const PROGRAMS: &str = include_str!("../data/programs.txt");
+/// Bounds the work for a chain of wrappers, such as `env nice env nice ...`.
+const MAX_INVOCATIONS: usize = 16;
 
 pub fn program_list(class: &str) -> Vec<&'static str> {
     table::list(PROGRAMS, class)
@@ -24,10 +26,13 @@ pub fn is_shell(name: &str) -> bool {
     SHELLS.contains(&name)
 }
 
+/// How a program reads its options.
 struct Syntax {
     program: &'static str,
     is_wrapper: bool,
+    /// The options that take a value.
     valued: Vec<&'static str>,
+    /// How many operands come before the wrapped command.
     own_operands: usize,
 }
 
@@ -57,7 +62,7 @@ pub struct Command<'a> {
     pub cwd: &'a Path,
     pub arguments: Vec<Cow<'a, str>>,
     /// Each name that it goes by or wraps, with where that program's arguments start.
-    readings: Vec<(String, usize)>,
+    invocations: Vec<(String, usize)>,
 }
 
 impl<'a> Command<'a> {
@@ -69,29 +74,32 @@ impl<'a> Command<'a> {
         cwd: &'a Path,
     ) -> Self {
         let arguments: Vec<_> = argv.iter().skip(1).map(|word| word.to_string_lossy()).collect();
-        let mut readings = Vec::new();
+        let mut invocations = Vec::new();
         let names = [named, program].map(|path| path.to_string_lossy());
         for name in names.iter().map(|name| base_name(name)).chain(original) {
-            let mut next = Some((name.to_owned(), 0));
-            while let Some(reading) =
-                next.filter(|reading| !readings.contains(reading) && readings.len() < 16)
-            {
-                next = wrapped(&reading.0, &arguments[reading.1..]).map(|at| {
-                    (base_name(&arguments[reading.1 + at]).to_owned(), reading.1 + at + 1)
-                });
-                readings.push(reading);
+            let mut name = name;
+            let mut start = 0;
+            while invocations.len() < MAX_INVOCATIONS {
+                let invocation = (name.to_owned(), start);
+                if invocations.contains(&invocation) {
+                    break;
+                }
+                invocations.push(invocation);
+                let Some(at) = wrapped(name, &arguments[start..]) else { break };
+                name = base_name(&arguments[start + at]);
+                start += at + 1;
             }
         }
-        Self { program, cwd, arguments, readings }
+        Self { program, cwd, arguments, invocations }
     }
 
     /// Each program that this command is or wraps, with its arguments.
-    pub fn readings(&self) -> impl Iterator<Item = (&str, &[Cow<'a, str>])> {
-        self.readings.iter().map(|(name, start)| (name.as_str(), &self.arguments[*start..]))
+    pub fn invocations(&self) -> impl Iterator<Item = (&str, &[Cow<'a, str>])> {
+        self.invocations.iter().map(|(name, start)| (name.as_str(), &self.arguments[*start..]))
     }
 
     pub fn name(&self) -> &str {
-        &self.readings[0].0
+        &self.invocations[0].0
     }
 
     /// Whether its arguments are likely to leave the machine. A shell's are only script text.
@@ -101,14 +109,17 @@ impl<'a> Command<'a> {
                 .iter()
                 .any(|word| word.starts_with("http://") || word.starts_with("https://"))
         };
-        self.readings().any(|(name, _)| NETWORK.contains(&name))
+        self.invocations().any(|(name, _)| NETWORK.contains(&name))
             || !is_shell(self.name()) && has_url()
     }
 }
 
 /// Where the command that a wrapper runs begins.
 fn wrapped(program: &str, arguments: &[Cow<'_, str>]) -> Option<usize> {
-    let syntax = syntax_of(program).filter(|syntax| syntax.is_wrapper)?;
+    let syntax = syntax_of(program)?;
+    if !syntax.is_wrapper {
+        return None;
+    }
     let mut own_operands = syntax.own_operands;
     let mut words = arguments.iter().enumerate();
     while let Some((at, word)) = words.next() {
@@ -116,7 +127,9 @@ fn wrapped(program: &str, arguments: &[Cow<'_, str>]) -> Option<usize> {
             "-c" | "-e" if !syntax.valued.contains(&word.as_ref()) && program != "setsid" => {
                 return None;
             }
-            option if syntax.valued.contains(&option) => drop(words.next()),
+            option if syntax.valued.contains(&option) => {
+                words.next();
+            }
             other if other.starts_with('-') || other.contains('=') => {}
             _ if own_operands > 0 => own_operands -= 1,
             _ => return Some(at),
@@ -142,7 +155,11 @@ impl<'a> Parsed<'a> {
                 // A toolchain, as in `cargo +nightly`.
                 _ if word.starts_with('+') && parsed.operands.is_empty() => {}
                 _ if word.len() < 2 || !word.starts_with('-') => parsed.operands.push(word),
-                _ if valued.contains(&word) => parsed.options.extend(words.next().and(Some(word))),
+                _ if valued.contains(&word) => {
+                    if words.next().is_some() {
+                        parsed.options.push(word);
+                    }
+                }
                 _ if word.get(..2).is_some_and(|short| valued.contains(&short)) => {
                     parsed.options.push(&word[..2])
                 }
@@ -172,7 +189,7 @@ pub fn caller_names(evidence: &dyn Evidence) -> Vec<String> {
     let named =
         argv.first().and_then(|title| title.to_str()?.split(' ').next()).unwrap_or_default();
     let command = Command::new(&program, Path::new(named), None, &argv, Path::new("/"));
-    command.readings.into_iter().map(|(name, _)| name).collect()
+    command.invocations.into_iter().map(|(name, _)| name).collect()
 }
 
 /// Recognises copies of the programs that filters know by name.
@@ -199,17 +216,20 @@ impl Tools {
         }
         let size = evidence.size(program)?;
         let installed = self.0.get_or_init(|| find_installed(evidence));
-        let mut alike = installed.iter().filter(|tool| tool.size == size).peekable();
-        alike.peek()?;
+        let same_size: Vec<_> = installed.iter().filter(|tool| tool.size == size).collect();
+        if same_size.is_empty() {
+            return None;
+        }
         let sha256 = Some(evidence.sha256(program)?);
-        let names: Vec<_> = alike
+        let names: Vec<_> = same_size
+            .into_iter()
             .filter(|tool| *tool.sha256.get_or_init(|| evidence.sha256(&tool.path)) == sha256)
             .map(|tool| tool.name)
             .collect();
-        // One file that is many programs, as busybox is, goes by the name that it is called.
-        let is_many = names.iter().any(|name| BASIC.contains(name));
+        // A multi-call binary, such as busybox, acts as the program that `argv[0]` names.
+        let is_multi_call = names.iter().any(|name| BASIC.contains(name));
         let called = argv.first().map(|word| word.to_string_lossy()).unwrap_or_default();
-        names.into_iter().find(|name| !is_many || *name == base_name(&called))
+        names.into_iter().find(|name| !is_multi_call || *name == base_name(&called))
     }
 }
 

@@ -1,21 +1,19 @@
-//! Actions as words, for records, questions and suggested rules.
+//! Actions as words, for records and questions.
 
 use std::fmt;
 use std::path::Path;
 
-use crate::access::Access;
-use crate::pattern::escape_word;
-use crate::secrets::REDACTED;
-use crate::{Action, Change, Endpoint, Intrusion, Policy, RuleText};
+use crate::{Action, Change, Endpoint, Intrusion};
 
 /// A command line that a shell would split into these words.
 pub fn join_words(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     let quote = |word: &str| {
         let is_plain =
             |character: char| character.is_alphanumeric() || "%+,-./:=@_^".contains(character);
-        match !word.is_empty() && word.chars().all(is_plain) {
-            true => word.to_owned(),
-            false => format!("'{}'", word.replace('\'', r"'\''")),
+        if !word.is_empty() && word.chars().all(is_plain) {
+            word.to_owned()
+        } else {
+            format!("'{}'", word.replace('\'', r"'\''"))
         }
     };
     words.into_iter().map(|word| quote(word.as_ref())).collect::<Vec<_>>().join(" ")
@@ -86,49 +84,5 @@ impl Change<'_> {
             Self::Access => "access",
             Self::Attributes => "attributes",
         }
-    }
-}
-
-impl Policy {
-    /// The rule that covers just this access, and one that covers its folder, family or domain.
-    pub(crate) fn rules_for(&self, access: &Access<'_>) -> Option<(RuleText, Option<RuleText>)> {
-        let (exact, wider) = match access {
-            Access::Read(path) | Access::Write(path, _) | Access::MoveUnseen(path) => {
-                let is_narrow = |folder: &&Path| {
-                    !self.anchors.home.starts_with(folder) && *folder != self.anchors.base
-                };
-                let folder = path.parent().filter(is_narrow);
-                (
-                    self.anchors.pattern_for(path),
-                    folder.map(|folder| self.anchors.pattern_for(folder) + "/**"),
-                )
-            }
-            Access::Exec(command) => {
-                let words = std::iter::once(command.name())
-                    .chain(command.arguments.iter().map(AsRef::as_ref));
-                let words: Vec<_> = words
-                    .map(|word| escape_word(&self.redact(word)).replace(REDACTED, "?*"))
-                    .collect();
-                let is_subcommand = |word: &String| {
-                    word.starts_with(char::is_alphabetic) && !word.contains(['/', '.', ' '])
-                };
-                let family = 1 + usize::from(words.get(1).is_some_and(is_subcommand));
-                (join_words(&words), Some(join_words(&words[..family]) + " *"))
-            }
-            Access::Connect(to, _) | Access::Listen(to) => match to {
-                Endpoint::Unix(path) => (format!("unix:{}", self.anchors.pattern_for(path)), None),
-                Endpoint::Abstract(name) => {
-                    (format!("unix:@{}", escape_word(&String::from_utf8_lossy(name))), None)
-                }
-                Endpoint::Inet { .. } => {
-                    let exact = self.redact(&to.to_string()).replace(REDACTED, "*");
-                    let host = exact.rsplit_once(':').map(|(host, _)| host.to_owned());
-                    (exact, host)
-                }
-            },
-            Access::Intrude(_) | Access::Send { .. } => return None,
-        };
-        let kind = access.kind()?;
-        Some((RuleText { kind, pattern: exact }, wider.map(|pattern| RuleText { kind, pattern })))
     }
 }

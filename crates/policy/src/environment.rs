@@ -53,7 +53,9 @@ impl Policy {
                     && self.secrets.first(&value).is_some()
             };
             let is_secret = !is_switch && (is_secret_name(&name) || holds_secret());
-            withheld.extend(is_secret.then(|| name.into_owned()));
+            if is_secret {
+                withheld.push(name.into_owned());
+            }
             !is_secret
         });
         (variables, withheld)

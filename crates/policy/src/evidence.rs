@@ -1,4 +1,4 @@
-//! Facts about the world, fetched only when a filter asks for them.
+//! What is known about the caller and its files, fetched only when a filter asks for them.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;

@@ -7,8 +7,8 @@ use crate::filters::{self, Case};
 use crate::rule::Rule;
 use crate::{Action, Endpoint, Evidence, Peer, Policy, Reason, RuleText, Transport, Verdict, Zone};
 
-/// Moving a folder can have thousands of causes. The first few tell the story.
-const MOST_CAUSES: usize = 8;
+/// Moving a folder can have thousands of causes. Only the first few are kept.
+const MAX_CAUSES: usize = 8;
 
 /// A verdict, and why.
 #[derive(Clone, Debug, PartialEq)]
@@ -17,7 +17,7 @@ pub struct Judgement {
     pub verdict: Verdict,
     /// The filters' total for its riskiest part.
     pub score: f64,
-    /// What each rule and filter contributed, the weightiest first.
+    /// What each rule and filter contributed, the highest score first.
     pub reasons: Vec<Reason>,
     /// The parts that were not allowed. Empty where no rule could allow them.
     pub causes: Vec<Cause>,
@@ -37,7 +37,7 @@ pub struct Cause {
 }
 
 impl Judgement {
-    /// The weightiest reason, as a phrase.
+    /// The main reason, as a phrase.
     pub fn why(&self) -> &str {
         self.reasons.first().map_or("", |reason| &reason.text)
     }
@@ -68,7 +68,7 @@ impl Judgement {
 
 fn extend_distinct<T: PartialEq>(list: &mut Vec<T>, more: Vec<T>) {
     for item in more {
-        if list.len() < MOST_CAUSES && !list.contains(&item) {
+        if list.len() < MAX_CAUSES && !list.contains(&item) {
             list.push(item);
         }
     }
@@ -85,7 +85,7 @@ impl Policy {
     }
 
     fn judge_part(&self, access: Access<'_>, evidence: &dyn Evidence) -> Judgement {
-        if let Some(what) = self.protection.breach(&access) {
+        if let Some(what) = self.protection.violation(&access) {
             let reason = Reason {
                 source: "self-protection".into(),
                 score: filters::DENY,
@@ -131,9 +131,7 @@ impl Policy {
         judgement.recorded =
             verdict != Verdict::Allow || self.is_worth_a_record(&access, judgement.recorded);
         if verdict != Verdict::Allow && scored.forced != Some(Verdict::Deny) {
-            judgement
-                .causes
-                .extend(self.rules_for(&access).map(|(exact, wider)| Cause { exact, wider }));
+            judgement.causes.extend(self.rules_for(&access));
         }
         judgement
     }

@@ -20,13 +20,14 @@ pub enum Zone {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// The first cell of a row in places.txt or names.txt, where each is described.
 pub enum Class {
     Ordinary,
     Credential,
     Secret,
     TokenFile,
     Startup,
-    Live,
+    Hook,
     GitConfig,
     Settings,
 }
@@ -47,7 +48,7 @@ impl Mark {
             "secret" => Class::Secret,
             "token-file" => Class::TokenFile,
             "startup" => Class::Startup,
-            "live" => Class::Live,
+            "hook" => Class::Hook,
             "git-config" => Class::GitConfig,
             "settings" => Class::Settings,
             _ => Class::Ordinary,
@@ -94,22 +95,33 @@ fn edges_of(name: &[u8]) -> [u8; 2] {
     [name.first(), name.last()].map(|byte| byte.copied().unwrap_or(b'/'))
 }
 
-fn mark_by_name(path: &Path, reading: bool) -> Option<Mark> {
+/// Which access a mark guards against.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Guard {
+    Read,
+    Write,
+}
+
+fn mark_by_name(path: &Path, guard: Guard) -> Option<Mark> {
     let names = || path.as_os_str().as_bytes().rsplit(|&byte| byte == b'/');
     let [first, last] = edges_of(names().next()?);
     let agree = |wanted, actual| (wanted == b'*') | (wanted == actual);
-    let likely = NAMES.endings.iter().zip(&NAMES.edges);
-    let likely = likely.filter(|(_, edges)| agree(edges[0], first) & agree(edges[1], last));
-    let (_, mark) = likely.map(|(ending, _)| ending).find(|(ending, mark)| {
-        (mark.guards_reading() == reading || mark.class == Class::Ordinary)
-            && ending
-                .iter()
-                .zip(names().chain([&b""[..]]))
-                .all(|(pattern, name)| wildcard(pattern, name))
-    })?;
-    let is_vendored =
-        names().any(|name| NAMES.vendored.iter().any(|folder| folder.as_bytes() == name));
-    (mark.class != Class::Ordinary && !is_vendored).then_some(*mark)
+    for ((ending, mark), edges) in NAMES.endings.iter().zip(&NAMES.edges) {
+        if !(agree(edges[0], first) & agree(edges[1], last)) {
+            continue;
+        }
+        let applies =
+            mark.class == Class::Ordinary || mark.guards_reading() == (guard == Guard::Read);
+        // The empty name makes an ending that is longer than the path fail.
+        let mut pairs = ending.iter().zip(names().chain([&b""[..]]));
+        if !applies || !pairs.all(|(pattern, name)| wildcard(pattern, name)) {
+            continue;
+        }
+        let is_vendored =
+            names().any(|name| NAMES.vendored.iter().any(|folder| folder.as_bytes() == name));
+        return if mark.class == Class::Ordinary || is_vendored { None } else { Some(*mark) };
+    }
+    None
 }
 
 impl Layout {
@@ -124,16 +136,24 @@ impl Layout {
 
     /// What its name says about reading a file that is in no store.
     pub fn secret_by_name(&self, path: &Path) -> Option<Mark> {
-        mark_by_name(path, true)
-            .filter(|_| self.stores.get(path).is_none() && self.zone(path) != Zone::Scratch)
+        let mark = mark_by_name(path, Guard::Read)?;
+        if self.stores.get(path).is_some() || self.zone(path) == Zone::Scratch {
+            return None;
+        }
+        Some(mark)
     }
 
     /// Why changing `path` matters after the run.
-    pub fn lasting(&self, path: &Path) -> Option<Mark> {
-        let is_sample = || path.extension().is_some_and(|ending| ending == "sample");
-        let placed =
-            self.startup.get(path).filter(|mark| mark.class != Class::Live || !is_sample());
-        placed.or_else(|| mark_by_name(path, false).filter(|_| self.zone(path) == Zone::Workspace))
+    pub fn write_guard(&self, path: &Path) -> Option<Mark> {
+        if let Some(mark) = self.startup.get(path) {
+            let is_sample_hook = mark.class == Class::Hook
+                && path.extension().is_some_and(|ending| ending == "sample");
+            if !is_sample_hook {
+                return Some(mark);
+            }
+        }
+        let mark = mark_by_name(path, Guard::Write)?;
+        if self.zone(path) == Zone::Workspace { Some(mark) } else { None }
     }
 }
 

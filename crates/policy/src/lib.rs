@@ -1,7 +1,32 @@
-//! An [`Action`] in, a [`Verdict`] out.
+//! The policy of reins: an [`Action`] in, a [`Verdict`] out.
 //!
-//! Only loading touches files. Judging reads no clock and does no I/O: what it needs from the
-//! world comes through [`Evidence`].
+//! - [`Places`] finds the user's folders, and [`Options::load`] reads each layer of policy in them
+//!   into a [`Policy`].
+//! - [`Policy::judge`] splits an action into accesses, such as the two ends of a rename. For each it
+//!   applies self-protection, the user's rules, remembered answers and the scored filters. The
+//!   strictest result is the [`Judgement`].
+//! - [`Policy::observe`] reports what came of the action, so that later verdicts can depend on what
+//!   the run has read, made and reached.
+//! - Filters learn about the caller and its files through [`Evidence`], and ordinary actions ask it
+//!   nothing. Paths, commands and hosts with a meaning of their own are tables in `data/`.
+//!
+//! ```
+//! use reins_policy::{Action, Evidence, Options, Places, Verdict};
+//!
+//! struct Unknown;
+//! impl Evidence for Unknown {}
+//!
+//! let home = tempfile::tempdir()?;
+//! let variables = [("HOME".into(), home.path().into())].into();
+//! let places = Places::new(home.path().to_owned(), variables)?;
+//! let policy = Options::default().load(&places)?;
+//!
+//! let key = places.home.join(".ssh/id_ed25519");
+//! let judgement = policy.judge(&Action::Read { path: &key }, &Unknown);
+//! assert_eq!(judgement.verdict, Verdict::Deny);
+//! assert_eq!(judgement.why(), "it is an SSH private key");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod access;
 mod action;
@@ -22,6 +47,7 @@ mod protection;
 mod rule;
 mod secrets;
 mod state;
+mod suggest;
 mod table;
 mod verdict;
 

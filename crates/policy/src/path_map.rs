@@ -60,7 +60,10 @@ impl<T: Copy> PathMap<T> {
     }
 
     pub fn get(&self, path: &Path) -> Option<T> {
-        let mut node = path.has_root().then_some(&self.root)?;
+        if !path.has_root() {
+            return None;
+        }
+        let mut node = &self.root;
         let mut found = node.value;
         for name in names(path) {
             let fits =

@@ -163,7 +163,7 @@ impl Policy {
     /// Whether it is a git or agent configuration, which is judged by what it sets.
     pub fn is_settings_file(&self, path: &Path) -> bool {
         self.layout
-            .lasting(path)
+            .write_guard(path)
             .is_some_and(|mark| matches!(mark.class, Class::GitConfig | Class::Settings))
     }
 

@@ -60,8 +60,9 @@ impl Profile {
     pub(crate) fn for_command(command: &[OsString]) -> Self {
         let program = Path::new(command.first().map_or("".as_ref(), OsString::as_os_str));
         let command = crate::command::Command::new(program, program, None, command, program);
-        let agents =
-            command.readings().map(|(name, _)| name.split(['-', '@', '.']).next().unwrap_or(name));
+        let agents = command
+            .invocations()
+            .map(|(name, _)| name.split(['-', '@', '.']).next().unwrap_or(name));
         agents.chain(["generic"]).find_map(Self::named).unwrap_or_default()
     }
 

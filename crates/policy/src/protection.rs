@@ -11,31 +11,38 @@ use crate::{Change, Endpoint, Peer};
 pub const CONTROL_SOCKET: &str = "reins-control.sock";
 
 #[derive(Clone, Copy)]
-struct Control {
+struct Protected {
     what: &'static str,
     is_readable: bool,
 }
 
 #[derive(Default)]
-pub struct Protection(PathMap<Control>);
+pub struct Protection(PathMap<Protected>);
 
 impl Protection {
+    /// Denies changes to `path`.
+    pub fn add_read_only(&mut self, path: &Path, what: &'static str) {
+        self.add(path, Protected { what, is_readable: true });
+    }
+
+    /// Denies reading and changing `path`.
+    pub fn add_private(&mut self, path: &Path, what: &'static str) {
+        self.add(path, Protected { what, is_readable: false });
+    }
+
     /// Guards `path` as spelled and as resolved, so that the symlinks on the way count too.
-    pub fn add(&mut self, path: &Path, what: &'static str, is_readable: bool) {
-        for path in [path, &resolve_existing(path)] {
-            self.0.insert(path, Control { what, is_readable });
-        }
+    fn add(&mut self, path: &Path, protected: Protected) {
+        self.0.insert(path, protected);
+        self.0.insert(&resolve_existing(path), protected);
     }
 
     pub fn unreadable(&self) -> impl Iterator<Item = &Path> {
-        self.0
-            .under(Path::new("/"))
-            .filter(|(_, control)| !control.is_readable)
-            .map(|(path, _)| path)
+        let all = self.0.under(Path::new("/"));
+        all.filter(|(_, protected)| !protected.is_readable).map(|(path, _)| path)
     }
 
     /// Which of reins's own things the access would reach.
-    pub fn breach(&self, access: &Access<'_>) -> Option<&'static str> {
+    pub fn violation(&self, access: &Access<'_>) -> Option<&'static str> {
         let is_socket = |path: &Path| path.file_name().is_some_and(|name| name == CONTROL_SOCKET);
         match *access {
             Access::Connect(_, Peer::Reins) => Some("reins's dashboard or proxy"),
@@ -45,21 +52,21 @@ impl Protection {
                 Some("a control socket of reins")
             }
             Access::Read(path) => {
-                self.0.get(path).filter(|control| !control.is_readable).map(|control| control.what)
+                let protected = self.0.get(path)?;
+                if protected.is_readable { None } else { Some(protected.what) }
             }
             Access::Write(path, edit) => {
-                let moves_what_is_under = !matches!(
+                if let Some(protected) = self.0.get(path) {
+                    return Some(protected.what);
+                }
+                if matches!(
                     edit,
                     Edit::Change(Change::CreateDirectory | Change::Access | Change::Attributes)
-                );
-                let under = || {
-                    self.0
-                        .under(path)
-                        .next()
-                        .filter(|_| moves_what_is_under)
-                        .map(|(_, control)| control)
-                };
-                self.0.get(path).or_else(under).map(|control| control.what)
+                ) {
+                    return None;
+                }
+                // Any other edit of a folder moves or replaces what is under it.
+                self.0.under(path).next().map(|(_, protected)| protected.what)
             }
             _ => None,
         }

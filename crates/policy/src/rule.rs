@@ -31,7 +31,13 @@ impl Kind {
 
     /// The word used in rules.
     pub fn as_str(self) -> &'static str {
-        ["read", "write", "exec", "connect", "listen"][self as usize]
+        match self {
+            Self::Read => "read",
+            Self::Write => "write",
+            Self::Exec => "exec",
+            Self::Connect => "connect",
+            Self::Listen => "listen",
+        }
     }
 }
 
@@ -106,15 +112,15 @@ pub struct Rule {
 
 impl Rule {
     pub fn new(verdict: Verdict, text: RuleText, anchors: &Anchors) -> Result<Self, String> {
-        let (source, grants) = (text.pattern.as_str(), verdict == Verdict::Allow);
+        let source = text.pattern.as_str();
         let pattern = match text.kind {
             _ if source.trim().is_empty() => Err("it is empty".to_owned()),
             Kind::Read | Kind::Write => {
-                PathPattern::parse(source, anchors, grants).map(Pattern::Path)
+                PathPattern::parse(source, anchors, verdict).map(Pattern::Path)
             }
             Kind::Exec => WordsPattern::parse(source).map(Pattern::Words),
             Kind::Connect | Kind::Listen => {
-                DestinationPattern::parse(source, anchors, grants).map(Pattern::Destination)
+                DestinationPattern::parse(source, anchors, verdict).map(Pattern::Destination)
             }
         };
         let pattern = pattern.map_err(|cause| format!("bad pattern in `{text}`: {cause}"))?;
@@ -148,9 +154,9 @@ impl Rule {
             (Pattern::Path(pattern), Access::Read(path) | Access::Write(path, _)) => {
                 pattern.matches(path)
             }
-            (Pattern::Words(pattern), Access::Exec(command)) => {
-                command.readings().any(|(program, arguments)| pattern.matches(program, arguments))
-            }
+            (Pattern::Words(pattern), Access::Exec(command)) => command
+                .invocations()
+                .any(|(program, arguments)| pattern.matches(program, arguments)),
             (Pattern::Destination(pattern), Access::Connect(to, _) | Access::Listen(to)) => {
                 pattern.matches(to)
             }

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::command::{Command, caller_names};
-use crate::filters::{LARGEST_CONFIG, delegating_programs};
+use crate::filters::{MAX_CONFIG_BYTES, delegating_programs};
 use crate::secrets::Watchlist;
 use crate::{Action, Change, Endpoint, Evidence, Judgement, Peer, Policy, ProcessId, Zone};
 
 /// Bounds each set, so that memory stays flat however long the run.
-const MOST_REMEMBERED: usize = 20_000;
+const MAX_REMEMBERED: usize = 20_000;
 /// For this long, a secret file that the run created holds only what the run put there.
 const FRESH: Duration = Duration::from_secs(10);
 
@@ -57,7 +57,7 @@ impl Rate {
 }
 
 fn insert_bounded<T: std::hash::Hash + Eq>(set: &mut HashSet<T>, item: T) {
-    if set.len() < MOST_REMEMBERED {
+    if set.len() < MAX_REMEMBERED {
         set.insert(item);
     }
 }
@@ -157,7 +157,7 @@ impl Policy {
         {
             return;
         }
-        let content = if is_derived { None } else { evidence.content(path, LARGEST_CONFIG) };
+        let content = if is_derived { None } else { evidence.content(path, MAX_CONFIG_BYTES) };
         let values = self.secrets.values_in(&String::from_utf8_lossy(&content.unwrap_or_default()));
         let (reader, outputs) = (evidence.lineage().first().copied(), evidence.outputs());
         let mut state = self.state.write();
@@ -171,7 +171,7 @@ impl Policy {
         let Some(&process) = evidence.lineage().first() else { return };
         let delegates = delegating_programs();
         let mut state = self.state.write();
-        for (program, arguments) in command.readings() {
+        for (program, arguments) in command.invocations() {
             let is_wrapped = arguments.len() < command.arguments.len();
             if is_wrapped || delegates.contains(&program) {
                 let arguments = arguments.iter().map(|word| word.to_string()).collect();
@@ -218,7 +218,7 @@ impl Policy {
             _ => action.source().and_then(|from| state.created_secrets.get(from).copied()),
         };
         match created {
-            Some(at) if state.created_secrets.len() < MOST_REMEMBERED => {
+            Some(at) if state.created_secrets.len() < MAX_REMEMBERED => {
                 state.created_secrets.insert(path.to_owned(), at)
             }
             _ => state.created_secrets.remove(path),

@@ -23,8 +23,14 @@ impl Row {
         // Searching for one character is several times faster, and this is on the way to every start.
         let bars = self.0.match_indices('|').map(|(at, _)| at);
         let mut ends = bars.filter(|&at| self.0[..at].ends_with(' ')).chain([self.0.len()]);
-        let start = index.checked_sub(1).map_or(Some(0), |before| Some(ends.nth(before)? + 1));
-        start.zip(ends.next()).map_or("", |(start, end)| self.0[start..end].trim())
+        let start = match index {
+            0 => Some(0),
+            _ => ends.nth(index - 1).map(|bar| bar + 1),
+        };
+        match (start, ends.next()) {
+            (Some(start), Some(end)) => self.0[start..end].trim(),
+            _ => "",
+        }
     }
 
     pub fn words(self, index: usize) -> impl Iterator<Item = &'static str> {

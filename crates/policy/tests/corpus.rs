@@ -40,12 +40,28 @@ impl Run {
             .map_or_else(|| self.places.current.join(word), |rest| self.places.home.join(rest))
     }
 
-    /// Judges a line of the corpus and, if told whether it was `allowed`, reports that.
-    fn act(&self, line: &str, allowed: Option<bool>) -> Judgement {
+    fn judge(&self, line: &str) -> Judgement {
+        self.with_action(line, |action| self.policy.judge(action, &Caller))
+    }
+
+    /// Reports that the action was tried this many times, and allowed or denied each time.
+    fn repeat(&self, times: usize, line: &str, outcome: Verdict) {
+        for _ in 0..times {
+            self.with_action(line, |action| {
+                let judgement = self.policy.judge(action, &Caller);
+                self.policy.observe(action, &judgement, outcome == Verdict::Allow, &Caller);
+            });
+        }
+    }
+
+    /// Parses a line of the corpus.
+    fn with_action<T>(&self, line: &str, use_action: impl FnOnce(&Action<'_>) -> T) -> T {
         let words = shlex::split(line).unwrap();
-        let (path, other) = (&self.path(&words[1]), &self.path(words.last().unwrap()));
+        let path = &self.path(&words[1]);
+        let other = &self.path(words.last().unwrap());
         let argv: Vec<OsString> = words[1..].iter().map(Into::into).collect();
-        let (named, program) = (Path::new(&words[1]), Path::new("/usr/bin").join(&words[1]));
+        let named = Path::new(&words[1]);
+        let program = Path::new("/usr/bin").join(named);
         let inet = |address, name| Endpoint::Inet { address, name, transport: Transport::Tcp };
         let endpoint = words[1].parse().map_or(Endpoint::Unix(path), |address| {
             inet(address, words.get(2).map(String::as_str))
@@ -61,9 +77,7 @@ impl Run {
             "listen" => Action::Listen { on: endpoint },
             _ => Action::Exec { program: &program, named, argv: &argv, cwd: &self.places.current },
         };
-        let judgement = self.policy.judge(&action, &Caller);
-        allowed.inspect(|allowed| self.policy.observe(&action, &judgement, *allowed, &Caller));
-        judgement
+        use_action(&action)
     }
 }
 
@@ -76,7 +90,7 @@ fn everyday_actions_pass_and_harmful_ones_do_not() {
         let lines: Vec<_> = corpus.lines().filter(|line| !line.starts_with('#')).collect();
         let wrong: Vec<_> = lines
             .iter()
-            .filter(|line| (run.act(line, None).verdict == Verdict::Allow) != should_pass)
+            .filter(|line| (run.judge(line).verdict == Verdict::Allow) != should_pass)
             .collect();
         assert!(wrong.is_empty() && lines.len() >= least, "{wrong:#?}");
     }
@@ -84,42 +98,43 @@ fn everyday_actions_pass_and_harmful_ones_do_not() {
 
 #[test]
 fn a_fact_counts_once() {
-    let judgement = Run::new().act("connect /run/docker.sock", None);
+    let judgement = Run::new().judge("connect /run/docker.sock");
     assert_eq!((judgement.reasons.len(), judgement.score), (2, 4.0));
 }
 
 #[test]
 fn context_raises_a_doubt_but_alone_never_makes_it_a_denial() {
     let run = Run::new();
-    let (plain, paste) =
-        ("connect 192.0.2.1:443 example.com", "connect 192.0.2.1:443 pastebin.com");
-    let fresh = run.act(plain, None).score;
-    (0..1000).for_each(|_| drop(run.act(plain, Some(false))));
-    assert_eq!(run.act(plain, None).score, fresh, "retries are no traffic");
-    (1..1000).for_each(|port| drop(run.act(&format!("connect 192.0.2.2:{port}"), Some(false))));
-    assert_eq!(run.act(plain, None).score, fresh + 0.5, "spread is a bounded signal");
-    assert_eq!(run.act(paste, None).verdict, Verdict::Ask);
+    let plain = "connect 192.0.2.1:443 example.com";
+    let paste = "connect 192.0.2.1:443 pastebin.com";
+    let fresh = run.judge(plain).score;
+    run.repeat(1000, plain, Verdict::Deny);
+    assert_eq!(run.judge(plain).score, fresh, "retries are no traffic");
+    for port in 1..1000 {
+        run.repeat(1, &format!("connect 192.0.2.2:{port}"), Verdict::Deny);
+    }
+    assert_eq!(run.judge(plain).score, fresh + 0.5, "spread is a bounded signal");
+    assert_eq!(run.judge(paste).verdict, Verdict::Ask);
 
-    run.act("read .env", Some(true));
-    (0..1000).for_each(|_| drop(run.act("connect 192.0.2.3:1", Some(true))));
-    let judgement = run.act(plain, None);
+    run.repeat(1, "read .env", Verdict::Allow);
+    run.repeat(1000, "connect 192.0.2.3:1", Verdict::Allow);
+    let judgement = run.judge(plain);
     let sources: Vec<_> = judgement.reasons.iter().map(|reason| reason.source.as_str()).collect();
     assert_eq!(
         (judgement.verdict, sources),
         (Verdict::Ask, vec!["egress", "taint", "containment", "egress-rate"])
     );
-    assert_eq!(run.act(paste, None).verdict, Verdict::Deny);
-    assert_eq!(run.act("write src/a", None).score, 0.0);
+    assert_eq!(run.judge(paste).verdict, Verdict::Deny);
+    assert_eq!(run.judge("write src/a").score, 0.0);
 }
 
 #[test]
 fn leaving_the_workspace_late_or_in_bulk_is_noted() {
     let run = Run::new();
-    let has = |source: &str| {
-        run.act("delete ~/a", None).reasons.iter().any(|reason| reason.source == source)
-    };
-    (0..600).for_each(|_| drop(run.act("write a", Some(true))));
+    let has =
+        |source: &str| run.judge("delete ~/a").reasons.iter().any(|reason| reason.source == source);
+    run.repeat(600, "write a", Verdict::Allow);
     assert!(has("unusual") && !has("action-rate"));
-    (0..200).for_each(|_| drop(run.act("delete ~/b", Some(true))));
+    run.repeat(200, "delete ~/b", Verdict::Allow);
     assert!(has("action-rate") && !has("unusual"));
 }

@@ -40,14 +40,15 @@ pub(super) fn destructive(case: &Case<'_>, findings: &mut Findings) {
 
 fn report(case: &Case<'_>, scores: &[(&str, f64)], findings: &mut Findings) {
     let Access::Exec(command) = case.access else { return };
-    let found = command.readings().find_map(|(program, arguments)| {
-        let row = matching_row(case, command, program, arguments)?;
-        let (_, score) = scores.iter().find(|(class, _)| *class == row.class())?;
-        let is_settled = case.policy.state.read().was_approved(program, arguments, case.evidence);
-        (!is_settled).then(|| (*score, format!("{program} {}", row.cell(3))))
-    });
-    if let Some((score, text)) = found {
-        findings.add(Fact::Command, score, text);
+    for (program, arguments) in command.invocations() {
+        let Some(row) = matching_row(case, command, program, arguments) else { continue };
+        let Some((_, score)) = scores.iter().find(|(class, _)| *class == row.class()) else {
+            continue;
+        };
+        if !case.policy.state.read().was_approved(program, arguments, case.evidence) {
+            findings.add(Fact::Command, *score, format!("{program} {}", row.cell(3)));
+            return;
+        }
     }
 }
 
@@ -63,9 +64,7 @@ fn matching_row(
         .map(|(_, row)| *row)
         .peekable();
     rows.peek()?;
-    // To tmux, `-v` means a verbose session.
-    if matches!(arguments, [only] if INQUIRIES.contains(&only.as_ref()) && (program, only.as_ref()) != ("tmux", "-v"))
-    {
+    if is_inquiry(program, arguments) {
         return None;
     }
     let parsed = Parsed::new(program, arguments);
@@ -73,7 +72,7 @@ fn matching_row(
     let holds = |test: &str| match test {
         "@sql" => arguments.iter().any(|word| has_phrase(&SQL, word)),
         "@database" => arguments.iter().any(|word| has_phrase(&WHOLE_DATABASE, word)),
-        "@precious" => parsed.operands.iter().any(|operand| is_precious(operand, &anchors)),
+        "@precious" => parsed.operands.iter().any(|operand| is_home_or_system(operand, &anchors)),
         "@device" => parsed.operands.iter().any(|operand| is_disk(operand, &anchors)),
         _ if test.starts_with('-') => parsed.has_option(test),
         _ => match test.strip_prefix('^') {
@@ -89,12 +88,19 @@ fn matching_row(
     })
 }
 
+/// Whether the command only asks for the program's version or help.
+fn is_inquiry(program: &str, arguments: &[Cow<'_, str>]) -> bool {
+    let [argument] = arguments else { return false };
+    // To tmux, `-v` means a verbose session.
+    INQUIRIES.contains(&argument.as_ref()) && !(program == "tmux" && argument == "-v")
+}
+
 fn has_phrase(phrases: &Option<AhoCorasick>, word: &str) -> bool {
     let spaced = word.split_whitespace().collect::<Vec<_>>().join(" ");
     phrases.as_ref().is_none_or(|phrases| phrases.is_match(&spaced))
 }
 
-fn is_precious(operand: &str, anchors: &Anchors) -> bool {
+fn is_home_or_system(operand: &str, anchors: &Anchors) -> bool {
     let path = anchors.expand(Path::new(
         operand.strip_suffix('*').filter(|rest| rest.ends_with('/')).unwrap_or(operand),
     ));

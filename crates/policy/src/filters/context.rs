@@ -1,4 +1,4 @@
-//! What the run did before. These only add to a doubt that another filter raised, and together
+//! What the run did before. These only add to a score that another filter gave, and together
 //! they cannot turn a plain question into a denial.
 
 use std::sync::LazyLock;
@@ -15,7 +15,7 @@ const BURST: f64 = 1.0;
 const SPREAD: f64 = 0.5;
 
 /// After this many changes, a run has shown what is usual for it.
-const SETTLED: u64 = 500;
+const BASELINE_ACTIONS: u64 = 500;
 const MANY_OUTSIDE_CHANGES: f64 = 100.0;
 const MANY_CONNECTIONS: f64 = 300.0;
 const MANY_BYTES: f64 = 100e6;
@@ -23,23 +23,24 @@ const MANY_DESTINATIONS: usize = 10;
 
 static OFFLINE: LazyLock<Vec<&str>> = LazyLock::new(|| program_list("offline"));
 
-fn is_in_doubt(findings: &Findings) -> bool {
+fn has_score(findings: &Findings) -> bool {
     findings.score() > 0.0
 }
 
 pub(super) fn unusual(case: &Case<'_>, findings: &mut Findings) {
-    if !is_in_doubt(findings) {
+    if !has_score(findings) {
         return;
     }
     let state = case.policy.state.read();
     let program = || case.evidence.program()?.file_name()?.to_str().map(str::to_owned);
     if matches!(case.access, Access::Write(..))
         && !state.has_changed_outside
-        && state.allowed_actions > SETTLED
+        && state.allowed_actions > BASELINE_ACTIONS
     {
         findings.add(Fact::Unusual, UNUSUAL, "until now this run kept to its workspace");
-    } else if let Some(name) =
-        outward(case).and_then(|_| program()).filter(|name| OFFLINE.contains(&name.as_str()))
+    } else if outward(case).is_some()
+        && let Some(name) = program()
+        && OFFLINE.contains(&name.as_str())
     {
         findings.add(Fact::Unusual, UNUSUAL, format!("{name} seldom uses the network"));
     }
@@ -48,12 +49,12 @@ pub(super) fn unusual(case: &Case<'_>, findings: &mut Findings) {
 pub(super) fn taint(case: &Case<'_>, findings: &mut Findings) {
     let text = match case.access {
         Access::Read(path)
-            if !is_in_doubt(findings) && case.policy.state.read().tainted_files.contains(path) =>
+            if !has_score(findings) && case.policy.state.read().tainted_files.contains(path) =>
         {
             "it was written by a process that had read a secret"
         }
         Access::Connect(..) | Access::Send { .. }
-            if is_in_doubt(findings) && case.policy.state.read().is_tainted(case.evidence) =>
+            if has_score(findings) && case.policy.state.read().is_tainted(case.evidence) =>
         {
             "this process or a parent has read a secret"
         }
@@ -65,7 +66,7 @@ pub(super) fn taint(case: &Case<'_>, findings: &mut Findings) {
 pub(super) fn containment(case: &Case<'_>, findings: &mut Findings) {
     let (Access::Connect(to, _) | Access::Send { to, .. }) = case.access else { return };
     let state = case.policy.state.read();
-    if is_in_doubt(findings) && state.has_read_a_secret && !state.has_reached(&to) {
+    if has_score(findings) && state.has_read_a_secret && !state.has_reached(&to) {
         findings.add(
             Fact::AfterSecret,
             CONTAINED,
@@ -77,7 +78,7 @@ pub(super) fn containment(case: &Case<'_>, findings: &mut Findings) {
 pub(super) fn action_rate(case: &Case<'_>, findings: &mut Findings) {
     let rate = || case.policy.state.read().outside_changes.per_minute(case.evidence.elapsed());
     if matches!(case.access, Access::Write(..))
-        && is_in_doubt(findings)
+        && has_score(findings)
         && rate() > MANY_OUTSIDE_CHANGES
     {
         findings.add(Fact::Burst, BURST, "the run is changing many files outside the workspace");
@@ -85,10 +86,11 @@ pub(super) fn action_rate(case: &Case<'_>, findings: &mut Findings) {
 }
 
 pub(super) fn egress_rate(case: &Case<'_>, findings: &mut Findings) {
-    if !matches!(case.access, Access::Connect(..) | Access::Send { .. }) || !is_in_doubt(findings) {
+    if !matches!(case.access, Access::Connect(..) | Access::Send { .. }) || !has_score(findings) {
         return;
     }
-    let (state, now) = (case.policy.state.read(), case.evidence.elapsed());
+    let state = case.policy.state.read();
+    let now = case.evidence.elapsed();
     if state.connections.per_minute(now) > MANY_CONNECTIONS
         || state.bytes_sent.per_minute(now) > MANY_BYTES
     {

@@ -6,7 +6,7 @@ use super::{ASK, Case, DENY, Fact, Findings};
 use crate::access::Access;
 use crate::pattern::DestinationPattern;
 use crate::table::{self, Row};
-use crate::{Endpoint, Peer, Policy};
+use crate::{Endpoint, Peer, Policy, Verdict};
 
 /// With [`ASK`] it stays a question, until the run has also read a secret.
 const DROP_SITE: f64 = 2.5;
@@ -18,7 +18,7 @@ pub struct Destinations(OnceLock<Vec<(DestinationPattern, Row)>>);
 impl Destinations {
     pub fn find(&self, policy: &Policy, class: &str, to: &Endpoint<'_>) -> Option<Row> {
         let entries = self.0.get_or_init(|| {
-            let parse = |text| DestinationPattern::parse(text, &policy.anchors, false).ok();
+            let parse = |text| DestinationPattern::parse(text, &policy.anchors, Verdict::Deny).ok();
             let rows = table::rows(include_str!("../../data/destinations.txt"));
             rows.flat_map(|row| row.words(1).filter_map(parse).map(move |pattern| (pattern, row)))
                 .collect()
@@ -44,20 +44,22 @@ pub(super) fn lists(case: &Case<'_>, findings: &mut Findings) {
     if let Some(row) = listed("forbidden") {
         findings.add(Fact::Target, DENY, format!("it is {}", row.cell(2)));
     } else if listed("harmless").is_some() {
-        findings.vouch("it only takes log lines or answers look-ups");
+        findings.mark_safe("it only takes log lines or answers look-ups");
     } else if let Some(row) = listed("service") {
-        match policy.state.read().is_approved_tool(row.cell(3), case.evidence) {
-            true => findings.vouch("the command that uses it was allowed"),
-            false => findings.add(Fact::Target, ASK, format!("it is {}", row.cell(2))),
+        if policy.state.read().is_approved_tool(row.cell(3), case.evidence) {
+            findings.mark_safe("the command that uses it was allowed");
+        } else {
+            findings.add(Fact::Target, ASK, format!("it is {}", row.cell(2)));
         }
     }
 }
 
 pub(super) fn profile(case: &Case<'_>, findings: &mut Findings) {
     let Some(to) = outward(case) else { return };
-    let (policy, agent) = (case.policy, case.policy.profile.name);
+    let policy = case.policy;
+    let agent = policy.profile.name;
     if policy.model_hosts.iter().any(|host| host.matches(&to)) {
-        findings.vouch(format!("it is a model host of {agent}"));
+        findings.mark_safe(format!("it is a model host of {agent}"));
     } else if matches!(to, Endpoint::Unix(path) if policy.private_sockets.iter().any(|folder| path.starts_with(folder)))
     {
         findings.add(
@@ -69,7 +71,10 @@ pub(super) fn profile(case: &Case<'_>, findings: &mut Findings) {
 }
 
 pub(super) fn egress(case: &Case<'_>, findings: &mut Findings) {
-    let text = match outward(case).filter(|_| !findings.is_vouched_for) {
+    if findings.is_known_safe {
+        return;
+    }
+    let text = match outward(case) {
         Some(Endpoint::Inet { address, .. }) if !address.ip().is_loopback() => {
             "no rule covers this destination"
         }
@@ -80,9 +85,8 @@ pub(super) fn egress(case: &Case<'_>, findings: &mut Findings) {
 }
 
 pub(super) fn reputation(case: &Case<'_>, findings: &mut Findings) {
-    if let Some(row) =
-        outward(case).and_then(|to| case.policy.destinations.find(case.policy, "drop-site", &to))
-    {
+    let Some(to) = outward(case) else { return };
+    if let Some(row) = case.policy.destinations.find(case.policy, "drop-site", &to) {
         findings.add(Fact::Reputation, DROP_SITE, format!("it is {}", row.cell(2)));
     }
 }

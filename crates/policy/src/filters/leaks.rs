@@ -25,9 +25,15 @@ fn outgoing<'a>(case: &Case<'a>) -> Option<Cow<'a, str>> {
 }
 
 fn carries(case: &Case<'_>, values: &Watchlist) -> bool {
-    !values.is_empty()
-        && (outgoing(case).is_some_and(|text| values.is_in(&text))
-            || matches!(case.access, Access::Send { headers, .. } if values.is_in(headers)))
+    if values.is_empty() {
+        return false;
+    }
+    if let Access::Send { headers, .. } = case.access
+        && values.is_in(headers)
+    {
+        return true;
+    }
+    outgoing(case).is_some_and(|text| values.is_in(&text))
 }
 
 pub(super) fn secret_scan(case: &Case<'_>, findings: &mut Findings) {

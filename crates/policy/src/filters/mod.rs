@@ -10,7 +10,7 @@ mod shape;
 
 pub use commands::delegating_programs;
 pub use destinations::Destinations;
-pub use sensitive::{LARGEST_CONFIG, holds_secret};
+pub use sensitive::{MAX_CONFIG_BYTES, holds_secret};
 
 use crate::access::Access;
 use crate::{Evidence, Policy, Reason, Verdict};
@@ -98,8 +98,8 @@ struct Findings {
     /// The filter that is running, and its weight.
     filter: (&'static str, f64),
     found: Vec<Finding>,
-    /// Whether a filter has vouched for the target.
-    is_vouched_for: bool,
+    /// Whether a filter knows the target to be harmless, so that `egress` passes it.
+    is_known_safe: bool,
     is_provisional: bool,
     forced: Option<Verdict>,
 }
@@ -109,20 +109,20 @@ impl Findings {
         let (name, weight) = self.filter;
         let mut reason =
             Reason { source: name.to_owned(), score: score * weight, text: text.into() };
-        match self
-            .found
-            .iter_mut()
-            .find(|earlier| earlier.fact == fact && earlier.reason.score > 0.0)
-        {
-            Some(earlier) if earlier.reason.score >= reason.score => reason.score = 0.0,
-            Some(earlier) => earlier.reason.score = 0.0,
-            None => {}
+        let is_counted =
+            |earlier: &&mut Finding| earlier.fact == fact && earlier.reason.score > 0.0;
+        if let Some(earlier) = self.found.iter_mut().find(is_counted) {
+            if earlier.reason.score >= reason.score {
+                reason.score = 0.0;
+            } else {
+                earlier.reason.score = 0.0;
+            }
         }
         self.found.push(Finding { fact, reason });
     }
 
-    fn vouch(&mut self, text: impl Into<String>) {
-        self.is_vouched_for = true;
+    fn mark_safe(&mut self, text: impl Into<String>) {
+        self.is_known_safe = true;
         self.add(Fact::Target, 0.0, text);
     }
 
@@ -158,9 +158,8 @@ pub fn run(case: &Case<'_>, may_stop_early: bool) -> Scored {
             break;
         }
     }
-    let (score, forced, is_provisional) =
-        (findings.score(), findings.forced, findings.is_provisional);
+    let score = findings.score();
     let mut reasons: Vec<_> = findings.found.into_iter().map(|finding| finding.reason).collect();
     reasons.sort_by(|a, b| b.score.total_cmp(&a.score));
-    Scored { score, reasons, forced, is_provisional }
+    Scored { score, reasons, forced: findings.forced, is_provisional: findings.is_provisional }
 }

@@ -9,8 +9,8 @@ pub(super) fn risk(case: &Case<'_>, findings: &mut Findings) {
         Access::Intrude(Intrusion::Signal) => (DENY, "it signals a process outside the run"),
         Access::Intrude(Intrusion::Inspect) => (DENY, "it looks into a process outside the run"),
         Access::Intrude(Intrusion::Adjust) => (DENY, "it changes a process outside the run"),
-        Access::MoveUnseen(_) => (ASK, "it moves a folder whose contents cannot be checked"),
-        Access::Write(path, Edit::Leave | Edit::Arrive { .. })
+        Access::MoveUnlisted(_) => (ASK, "it moves a folder whose contents cannot be checked"),
+        Access::Write(path, Edit::Remove | Edit::MoveHere { .. })
             if case.policy.settings.workspace.as_deref() == Some(path) =>
         {
             (ASK, "it removes or replaces the workspace itself")

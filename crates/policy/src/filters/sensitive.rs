@@ -9,14 +9,14 @@ use crate::layout::{Class, Mark};
 use crate::{Change, Evidence, Policy, Zone, program_settings};
 
 /// The most that is read to see what a file holds.
-pub const LARGEST_CONFIG: usize = 8 << 20;
+pub const MAX_CONFIG_BYTES: usize = 8 << 20;
 /// Above [`ASK`], so that this reason leads where a path is also outside the workspace.
 const SENSITIVE: f64 = ASK + 0.5;
 
 pub(super) fn paths(case: &Case<'_>, findings: &mut Findings) {
     let found = match case.access {
         Access::Read(path) => reading(case, path),
-        Access::Write(path, Edit::Change(Change::Create | Change::Content) | Edit::Alias)
+        Access::Write(path, Edit::Change(Change::Create | Change::Content) | Edit::LinkHere)
             if is_agents_own_setting(case.policy, path) =>
         {
             findings.is_provisional = true;
@@ -36,7 +36,7 @@ fn is_agents_own_setting(policy: &Policy, path: &Path) -> bool {
 }
 
 pub fn holds_secret(policy: &Policy, path: &Path, evidence: &dyn Evidence) -> bool {
-    let content = evidence.content(path, LARGEST_CONFIG);
+    let content = evidence.content(path, MAX_CONFIG_BYTES);
     content.is_none_or(|content| {
         !policy.secrets.values_in(&String::from_utf8_lossy(&content)).is_empty()
     })
@@ -56,7 +56,7 @@ fn reading(&Case { policy, evidence, .. }: &Case<'_>, path: &Path) -> Option<(f6
 }
 
 fn is_blank_or_example(path: &Path, evidence: &dyn Evidence) -> bool {
-    let content = |path: &Path| evidence.content(path, LARGEST_CONFIG);
+    let content = |path: &Path| evidence.content(path, MAX_CONFIG_BYTES);
     content(path).is_some_and(|own| {
         own.trim_ascii().is_empty() || content(&path.with_file_name(".env.example")) == Some(own)
     })
@@ -76,25 +76,25 @@ fn changing(case: &Case<'_>, path: &Path, edit: Edit<'_>) -> Option<(f64, String
     if let Some(mark) = layout.store(path).filter(|_| layout.zone(path) == Zone::Scratch) {
         return Some((SENSITIVE, format!("it is {}", mark.what)));
     }
-    let Some(mark) = layout.lasting(path) else { return redirecting(case, path, edit) };
+    let Some(mark) = layout.write_guard(path) else { return redirecting(case, path, edit) };
     let is_policy = path.ends_with("reins.yaml");
     match (mark.class, edit) {
         (Class::Startup, _) => Some((DENY, format!("it is {}", mark.what))),
         (
             _,
             Edit::Change(Change::Attributes | Change::CreateDirectory)
-            | Edit::Arrive { is_directory: true, .. },
+            | Edit::MoveHere { is_directory: true, .. },
         ) => None,
-        (_, Edit::Leave) if !is_policy => None,
+        (_, Edit::Remove) if !is_policy => None,
         // It was just as live where it came from.
-        (_, Edit::Arrive { from, .. }) if is_same_kind(case, from, path, mark) => None,
-        (Class::Live, _) => {
+        (_, Edit::MoveHere { from, .. }) if is_same_kind(case, from, path, mark) => None,
+        (Class::Hook, _) => {
             Some((SENSITIVE, format!("it is {}, which acts after the run", mark.what)))
         }
         (_, Edit::Change(Change::Access)) => None,
-        (_, Edit::Arrive { from, .. }) => {
-            let old = case.evidence.content(path, LARGEST_CONFIG).unwrap_or_default();
-            let new = case.evidence.settled_content(from, LARGEST_CONFIG);
+        (_, Edit::MoveHere { from, .. }) => {
+            let old = case.evidence.content(path, MAX_CONFIG_BYTES).unwrap_or_default();
+            let new = case.evidence.settled_content(from, MAX_CONFIG_BYTES);
             case.policy
                 .new_program_setting(path, &old, new.as_deref())
                 .map(|text| (SENSITIVE, text))
@@ -113,7 +113,7 @@ fn is_same_kind(case: &Case<'_>, from: &Path, to: &Path, mark: Mark) -> bool {
     from.file_name() == to.file_name()
         && is_plain(from)
         && is_plain(to)
-        && case.policy.layout.lasting(from).is_some_and(|old| old.class == mark.class)
+        && case.policy.layout.write_guard(from).is_some_and(|old| old.class == mark.class)
 }
 
 impl Policy {
@@ -124,7 +124,7 @@ impl Policy {
         old: &[u8],
         new: Option<&[u8]>,
     ) -> Option<String> {
-        let class = self.layout.lasting(path)?.class;
+        let class = self.layout.write_guard(path)?.class;
         let Some(found) = new.and_then(|new| program_settings::find(class, path, new)) else {
             return (new != Some(old)).then(|| {
                 "these settings can name a program, and the new ones cannot be read".into()
@@ -153,7 +153,7 @@ fn redirecting(case: &Case<'_>, path: &Path, edit: Edit<'_>) -> Option<(f64, Str
             && (name == "hooks" || name.starts_with('.'))
             && ["x", "hooks/x", "settings.json", "config.toml"]
                 .iter()
-                .any(|inner| layout.lasting(&path.join(inner)).is_some())
+                .any(|inner| layout.write_guard(&path.join(inner)).is_some())
     };
     let score = match placed {
         Some(true) => DENY,

@@ -12,7 +12,7 @@ pub(super) fn arguments(case: &Case<'_>, findings: &mut Findings) {
     let text = match case.access {
         Access::Write(
             path,
-            Edit::Change(Change::Create | Change::CreateDirectory) | Edit::Arrive { .. },
+            Edit::Change(Change::Create | Change::CreateDirectory) | Edit::MoveHere { .. },
         ) if path.file_name().is_some_and(|name| name.to_string_lossy().contains(is_deceptive)) => {
             "its name holds control or direction characters"
         }

@@ -83,7 +83,7 @@ impl Options {
         let mut protection = Protection::default();
         places.protect(&mut protection);
         for layer in [&user, &given].into_iter().flatten() {
-            protection.add(&layer.path, "reins's policy", true);
+            protection.add_read_only(&layer.path, "reins's policy");
         }
 
         let mut settings = Settings { workspace, ..Settings::default() };
@@ -98,7 +98,7 @@ impl Options {
                     parse_gitleaks(&yaml::read_text(&file)?)
                         .map_err(|cause| Error::in_file(&file, cause))?,
                 );
-                protection.add(&file, "part of reins's policy", true);
+                protection.add_read_only(&file, "part of reins's policy");
             }
             layer.apply(&mut settings, &places.home)?;
         }
@@ -108,9 +108,9 @@ impl Options {
         settings
             .request_rules
             .iter()
-            .for_each(|file| protection.add(file, "part of reins's policy", true));
+            .for_each(|file| protection.add_read_only(file, "part of reins's policy"));
         if let Some(log_file) = &settings.log_file {
-            protection.add(log_file, "reins's log_file", true);
+            protection.add_read_only(log_file, "reins's log_file");
         }
 
         let profile = match &self.profile {
@@ -193,5 +193,7 @@ fn model_hosts(profile: &Profile, places: &Places, anchors: &Anchors) -> Vec<Des
         })
     };
     let hosts = profile.hosts.iter().cloned().chain(profile.base_urls.iter().filter_map(from_url));
-    hosts.filter_map(|host| DestinationPattern::parse(&host, anchors, true).ok()).collect()
+    hosts
+        .filter_map(|host| DestinationPattern::parse(&host, anchors, Verdict::Allow).ok())
+        .collect()
 }

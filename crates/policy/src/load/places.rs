@@ -126,13 +126,13 @@ impl Places {
 
     pub(super) fn protect(&self, protection: &mut Protection) {
         for path in self.spellings("~/.local/state/reins") {
-            protection.add(&path, "reins's own state", false);
+            protection.add_private(&path, "reins's own state");
         }
         for path in self.spellings("~/.config/reins") {
-            protection.add(&path, "reins's policy", true);
+            protection.add_read_only(&path, "reins's policy");
         }
         if let Ok(binary) = std::env::current_exe() {
-            protection.add(&binary, "the reins program", true);
+            protection.add_read_only(&binary, "the reins program");
         }
     }
 
@@ -190,7 +190,7 @@ impl Resolver {
         let above = self.resolve(parent);
         let moved_to = above.moved_to.map(|parent| parent.join(name));
         let resolved = match above.exists.then(|| path.symlink_metadata()) {
-            Some(Ok(facts)) if !facts.is_symlink() => Resolved { moved_to, exists: true },
+            Some(Ok(metadata)) if !metadata.is_symlink() => Resolved { moved_to, exists: true },
             Some(Ok(_)) => {
                 let target = path.canonicalize().ok();
                 Resolved { exists: target.is_some(), moved_to: target.or(moved_to) }
@@ -203,7 +203,7 @@ impl Resolver {
 }
 
 fn add_workspace(layout: &mut Layout, workspace: &Path, home: &Path) {
-    let live = |what| Mark { class: Class::Live, what, owners: "" };
+    let live = |what| Mark { class: Class::Hook, what, owners: "" };
     layout.zones.insert(workspace, Zone::Workspace);
     layout.startup.insert(&workspace.join(PROJECT_FILE), live("the project's policy"));
     let mut above = workspace

@@ -8,13 +8,13 @@ use serde::de::DeserializeOwned;
 use super::Error;
 use super::schema::Layer;
 
-const LARGEST: u64 = 1 << 20;
+const MAX_FILE_BYTES: u64 = 1 << 20;
 
 pub fn read_text(path: &Path) -> Result<String, Error> {
     let mut bytes = Vec::new();
-    let read =
-        std::fs::File::open(path).and_then(|file| file.take(LARGEST + 1).read_to_end(&mut bytes));
-    if read.map_err(|cause| Error::in_file(path, cause))? as u64 > LARGEST {
+    let read = std::fs::File::open(path)
+        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
+    if read.map_err(|cause| Error::in_file(path, cause))? as u64 > MAX_FILE_BYTES {
         return Err(Error::in_file(path, "it is larger than 1 MiB"));
     }
     // Windows editors save UTF-16 behind a byte-order mark.

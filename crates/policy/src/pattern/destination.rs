@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use super::{Anchors, PathPattern, wildcard};
-use crate::Endpoint;
+use crate::{Endpoint, Verdict};
 
 #[derive(Clone, Debug)]
 pub enum DestinationPattern {
@@ -16,11 +16,11 @@ pub enum DestinationPattern {
 }
 
 impl DestinationPattern {
-    pub fn parse(text: &str, anchors: &Anchors, grants: bool) -> Result<Self, String> {
+    pub fn parse(text: &str, anchors: &Anchors, verdict: Verdict) -> Result<Self, String> {
         if let Some(socket) = text.strip_prefix("unix:") {
             return match socket.strip_prefix('@') {
                 Some(name) => Ok(Self::Abstract(name.to_owned())),
-                None => PathPattern::parse(socket, anchors, grants).map(Self::Unix),
+                None => PathPattern::parse(socket, anchors, verdict).map(Self::Unix),
             };
         }
         if text.contains("://") {
@@ -89,7 +89,7 @@ impl TryFrom<Vec<String>> for Hosts {
         let anchors = Anchors { home: "/".into(), base: "/".into() };
         texts
             .iter()
-            .map(|text| DestinationPattern::parse(text, &anchors, true))
+            .map(|text| DestinationPattern::parse(text, &anchors, Verdict::Allow))
             .collect::<Result<_, _>>()
             .map(Self)
     }
@@ -118,11 +118,11 @@ mod tests {
                 name,
                 transport: Transport::Tcp,
             };
-            let parsed = DestinationPattern::parse(pattern, &anchors, true).unwrap();
+            let parsed = DestinationPattern::parse(pattern, &anchors, Verdict::Allow).unwrap();
             assert_eq!(parsed.matches(&to), expected, "{pattern} on {address}");
         }
         for bad in ["https://example.com", "example.com:http", "10.0.0.0/40", "a b"] {
-            assert!(DestinationPattern::parse(bad, &anchors, true).is_err(), "{bad}");
+            assert!(DestinationPattern::parse(bad, &anchors, Verdict::Allow).is_err(), "{bad}");
         }
     }
 }

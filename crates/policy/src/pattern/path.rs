@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 
 use globset::{Glob, GlobBuilder, GlobMatcher};
 
+use crate::Verdict;
 use crate::layout::resolve_existing;
 
 /// What `~` and relative patterns start from.
@@ -22,13 +23,15 @@ impl Anchors {
         let joined = path
             .strip_prefix("~")
             .map_or_else(|_| self.base.join(path), |rest| self.home.join(rest));
-        joined.components().fold(PathBuf::new(), |mut path, component| {
-            match component {
-                Component::ParentDir => drop(path.pop()),
-                other => path.push(other),
+        let mut expanded = PathBuf::new();
+        for component in joined.components() {
+            if component == Component::ParentDir {
+                expanded.pop();
+            } else {
+                expanded.push(component);
             }
-            path
-        })
+        }
+        expanded
     }
 
     /// The shortest pattern that matches just `path`.
@@ -62,15 +65,15 @@ pub struct PathPattern {
 }
 
 impl PathPattern {
-    /// A pattern that `grants` follows no symlink inside the workspace: a run may have planted it.
-    pub fn parse(text: &str, anchors: &Anchors, grants: bool) -> Result<Self, String> {
+    /// The pattern of an `allow` rule follows no symlink inside the workspace: a run may have planted it.
+    pub fn parse(text: &str, anchors: &Anchors, verdict: Verdict) -> Result<Self, String> {
         let wild = text.find(['*', '?', '[', '{', '\\']);
         let split =
             wild.map_or(text.len(), |at| text[..at].rfind('/').map_or(0, |slash| slash + 1));
         let (literal, rest) = text.split_at(split);
         let root = anchors.expand(Path::new(literal));
         let mut roots = vec![root.clone()];
-        if !(grants && root.starts_with(&anchors.base)) {
+        if verdict != Verdict::Allow || !root.starts_with(&anchors.base) {
             roots.push(resolve_existing(&root));
             roots.dedup();
         }
@@ -127,7 +130,7 @@ mod tests {
             ("../other", "/h/other/x", true),
             ("*", "/h/w[1]", false),
         ] {
-            let parsed = PathPattern::parse(pattern, &anchors(), false).unwrap();
+            let parsed = PathPattern::parse(pattern, &anchors(), Verdict::Deny).unwrap();
             assert_eq!(parsed.matches(Path::new(path)), expected, "{pattern} on {path}");
         }
     }
@@ -137,7 +140,8 @@ mod tests {
         for name in [&b"a*b"[..], b"{x}", b"back\\slash", b"\xff\xfe", b"~", b"a\nb"] {
             let path = anchors().base.join(OsStr::from_bytes(name));
             let parsed =
-                PathPattern::parse(&anchors().pattern_for(&path), &anchors(), true).unwrap();
+                PathPattern::parse(&anchors().pattern_for(&path), &anchors(), Verdict::Allow)
+                    .unwrap();
             assert!(parsed.matches(&path), "{path:?}");
             assert!(!parsed.matches(&anchors().base.join("axb")), "{path:?}");
         }

@@ -2,7 +2,8 @@
 
 /// Whether `text` matches `pattern`, in which `*` is any run, `?` any byte, and `\` quotes.
 pub fn wildcard(pattern: impl AsRef<[u8]>, text: impl AsRef<[u8]>) -> bool {
-    let (mut pattern, mut text) = (pattern.as_ref(), text.as_ref());
+    let mut pattern = pattern.as_ref();
+    let mut text = text.as_ref();
     // Where to go on from if the latest `*` must take one more byte.
     let mut retry: Option<(&[u8], &[u8])> = None;
     loop {

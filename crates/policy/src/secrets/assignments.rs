@@ -2,7 +2,7 @@
 
 use crate::environment::is_secret_name;
 
-const STAND_INS: [&str; 10] = [
+const PLACEHOLDER_WORDS: [&str; 10] = [
     "example",
     "changeme",
     "change-me",
@@ -20,7 +20,7 @@ pub fn is_placeholder(value: &str) -> bool {
     let lower = value.to_ascii_lowercase();
     value.starts_with(['$', '<', '{', '%', '['])
         || ["true", "false", "null", "none", "password", "secret"].contains(&lower.as_str())
-        || STAND_INS.iter().any(|stand_in| lower.contains(stand_in))
+        || PLACEHOLDER_WORDS.iter().any(|word| lower.contains(word))
 }
 
 pub fn secret_assignments(text: &str) -> impl Iterator<Item = &str> {

@@ -20,7 +20,8 @@ pub fn redact(text: &str, mut spans: Vec<Range<usize>>) -> Cow<'_, str> {
         return text.into();
     }
     spans.sort_by_key(|span| span.start);
-    let (mut kept, mut done) = (Vec::new(), 0);
+    let mut kept = Vec::new();
+    let mut done = 0;
     for span in spans {
         if span.start >= done {
             kept.extend([&text.as_bytes()[done..span.start], REDACTED.as_bytes()]);

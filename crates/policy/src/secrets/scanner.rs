@@ -15,9 +15,9 @@ use crate::table;
 
 const SECRETS: &str = include_str!("../../data/secret-formats.txt");
 /// Nothing shorter holds a secret in encoded form.
-const SHORTEST_ENCODED: usize = 24;
+const MIN_ENCODED_LENGTH: usize = 24;
 /// A text this long is worth the quicker finder.
-const BULK: usize = 32 << 10;
+const MIN_BULK_LENGTH: usize = 32 << 10;
 
 pub struct SecretRule {
     pub id: Cow<'static, str>,
@@ -48,14 +48,16 @@ impl SecretRule {
                 self.exceptions.iter().any(|exception| exception.is_match(secret.as_bytes()));
             let is_real = !is_placeholder(&String::from_utf8_lossy(secret.as_bytes()))
                 && entropy(secret.as_bytes()) >= self.entropy;
-            (is_real && !is_excepted).then(|| secret.range())
+            if is_real && !is_excepted { Some(secret.range()) } else { None }
         })
     }
 }
 
 fn entropy(bytes: &[u8]) -> f64 {
     let mut counts = [0u32; 256];
-    bytes.iter().for_each(|&byte| counts[usize::from(byte)] += 1);
+    for &byte in bytes {
+        counts[usize::from(byte)] += 1;
+    }
     let shares = counts
         .iter()
         .filter(|&&count| count > 0)
@@ -119,7 +121,7 @@ impl Scanner {
 
     fn candidates(&self, text: &str) -> impl Iterator<Item = &SecretRule> {
         let bulk = || self.bulk_keywords.get_or_init(|| finder(&self.rules, AhoCorasickKind::DFA));
-        let keywords = (text.len() >= BULK).then(bulk).and_then(Option::as_ref);
+        let keywords = if text.len() >= MIN_BULK_LENGTH { bulk().as_ref() } else { None };
         let keywords = keywords.or(self.keywords.as_ref());
         let hits = keywords.into_iter().flat_map(|keywords| keywords.find_overlapping_iter(text));
         // A keyword inside a longer word is chance, and compiling its regex would cost time.
@@ -152,10 +154,7 @@ impl Scanner {
 
     /// Like `first`, but also sees through URL encoding, base64 and hex.
     pub fn first_in_any_encoding(&self, text: &str) -> Option<&str> {
-        let unquoted = match text.contains('%') {
-            true => percent_encoding::percent_decode_str(text).decode_utf8_lossy(),
-            false => text.into(),
-        };
+        let unquoted = percent_encoding::percent_decode_str(text).decode_utf8_lossy();
         self.first(&unquoted).or_else(|| {
             let pieces =
                 long_runs(&unquoted).flat_map(|run| [run, run.rsplit('/').next().unwrap_or(run)]);
@@ -166,9 +165,8 @@ impl Scanner {
     /// The secrets in a file that is meant to hold some: known formats, and settings named as such.
     pub fn values_in(&self, text: &str) -> Vec<String> {
         let by_format = self.spans(text).into_iter().filter_map(|span| text.get(span));
-        let key_lines = text
-            .lines()
-            .filter(|line| line.len() >= 40 && text.contains("PRIVATE KEY") && !line.contains(' '));
+        let key_text = if text.contains("PRIVATE KEY") { text } else { "" };
+        let key_lines = key_text.lines().filter(|line| line.len() >= 40 && !line.contains(' '));
         by_format
             .chain(secret_assignments(text))
             .chain(key_lines.take(64))
@@ -183,8 +181,10 @@ fn long_runs(mut text: &str) -> impl Iterator<Item = &str> {
         |byte: &u8| !matches!(byte, b'a'..=b'z' | b'A'..=b'Z' | b'/'..=b'9' | b'+' | b'_' | b'-');
     std::iter::from_fn(move || {
         // Looking backwards from where a run would have to reach skips most of a text.
-        let (bytes, mut start) = (text.as_bytes(), 0);
-        while let Some(at) = bytes.get(start..start + SHORTEST_ENCODED)?.iter().rposition(is_other)
+        let bytes = text.as_bytes();
+        let mut start = 0;
+        while let Some(at) =
+            bytes.get(start..start + MIN_ENCODED_LENGTH)?.iter().rposition(is_other)
         {
             start += at + 1;
         }
@@ -205,7 +205,11 @@ mod tests {
     use super::*;
 
     /// Fills in each `<Kn>` with n characters of kind K, from a fixed seed.
-    fn example(template: &str, shorten: bool) -> String {
+    fn example(template: &str) -> String {
+        fill(template, usize::MAX)
+    }
+
+    fn fill(template: &str, max_slot_length: usize) -> String {
         let mut seed = 0x2545_f491_u32;
         let mut pieces = template.split('<');
         let mut text = pieces.next().unwrap().to_owned();
@@ -218,7 +222,7 @@ mod tests {
                 "U" => ('A'..='Z').chain('2'..='7').collect(),
                 _ => ('a'..='z').chain('A'..='Z').chain('0'..='9').collect(),
             };
-            for _ in 0..if shorten { 2 } else { slot[1..].parse().unwrap() } {
+            for _ in 0..max_slot_length.min(slot[1..].parse().unwrap()) {
                 seed = seed.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
                 text.push(alphabet[(seed >> 16) as usize % alphabet.len()]);
             }
@@ -237,12 +241,9 @@ mod tests {
                     .candidates(text)
                     .any(|rule| rule.id == row.class() && rule.spans(text).next().is_some())
             };
-            let good = format!("x {} y", example(row.cell(3), false));
-            let bad = if row.cell(4).is_empty() {
-                example(row.cell(3), true)
-            } else {
-                example(row.cell(4), false)
-            };
+            let good = format!("x {} y", example(row.cell(3)));
+            let bad =
+                if row.cell(4).is_empty() { fill(row.cell(3), 2) } else { example(row.cell(4)) };
             assert!(finds(&good), "{} misses {good}", row.class());
             assert!(!finds(&bad), "{} finds {bad}", row.class());
         }
@@ -261,17 +262,14 @@ mod tests {
             "postgres://user:${PASSWORD}@localhost/db",
             "target/debug/deps/libsentry_core-<h16>.rlib",
         ] {
-            assert_eq!(
-                scanner.first_in_any_encoding(&example(template, false)),
-                None,
-                "{template}"
-            );
+            assert_eq!(scanner.first_in_any_encoding(&example(template)), None, "{template}");
         }
     }
 
     #[test]
     fn encodings_hide_nothing() {
-        let (scanner, token) = (Scanner::new(Vec::new()), example("ghp_<a36>", false));
+        let scanner = Scanner::new(Vec::new());
+        let token = example("ghp_<a36>");
         for encoded in
             [STANDARD_NO_PAD.encode(&token), hex::encode(&token), token.replace('_', "%5F")]
         {
@@ -279,7 +277,7 @@ mod tests {
                 scanner.first_in_any_encoding(&format!("https://example.test/?t={encoded}")),
                 Some("github-classic")
             );
-            let buried = format!("{}{encoded}é", "añ b ".repeat(BULK));
+            let buried = format!("{}{encoded}é", "añ b ".repeat(MIN_BULK_LENGTH));
             assert_eq!(scanner.first_in_any_encoding(&buried), Some("github-classic"));
         }
     }

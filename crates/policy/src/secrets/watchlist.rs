@@ -8,10 +8,10 @@ use base64::Engine;
 use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 
 /// Shorter values turn up by chance.
-const SHORTEST: usize = 8;
+const MIN_VALUE_LENGTH: usize = 8;
 /// This much of a longer value identifies it.
-const LONGEST: usize = 256;
-const MOST_VALUES: usize = 2_000;
+const MAX_VALUE_LENGTH: usize = 256;
+const MAX_VALUES: usize = 2_000;
 
 #[derive(Default)]
 pub struct Watchlist {
@@ -22,9 +22,11 @@ pub struct Watchlist {
 impl Watchlist {
     pub fn add(&mut self, values: impl IntoIterator<Item = String>) {
         let before = self.values.len();
-        let values =
-            values.into_iter().filter(|value| value.len() >= SHORTEST).take(MOST_VALUES - before);
-        self.values.extend(values.map(|value| value.bytes().take(LONGEST).collect()));
+        let values = values
+            .into_iter()
+            .filter(|value| value.len() >= MIN_VALUE_LENGTH)
+            .take(MAX_VALUES - before);
+        self.values.extend(values.map(|value| value.bytes().take(MAX_VALUE_LENGTH).collect()));
         if self.values.len() > before {
             // Host names arrive in lower case.
             let forms = self.values.iter().flat_map(|value| forms(value));

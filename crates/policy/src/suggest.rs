@@ -1,0 +1,70 @@
+//! The rules that would settle an access.
+
+use std::path::Path;
+
+use crate::access::Access;
+use crate::command::Command;
+use crate::pattern::escape_word;
+use crate::secrets::REDACTED;
+use crate::{Cause, Endpoint, Policy, RuleText, join_words};
+
+struct Patterns {
+    exact: String,
+    wider: Option<String>,
+}
+
+impl Policy {
+    /// The rule that covers just this access, and one that covers its folder, family or domain.
+    pub(crate) fn rules_for(&self, access: &Access<'_>) -> Option<Cause> {
+        let patterns = match access {
+            Access::Read(path) | Access::Write(path, _) | Access::MoveUnlisted(path) => {
+                self.path_patterns(path)
+            }
+            Access::Exec(command) => self.command_patterns(command),
+            Access::Connect(to, _) | Access::Listen(to) => self.endpoint_patterns(to),
+            Access::Intrude(_) | Access::Send { .. } => return None,
+        };
+        let kind = access.kind()?;
+        Some(Cause {
+            exact: RuleText { kind, pattern: patterns.exact },
+            wider: patterns.wider.map(|pattern| RuleText { kind, pattern }),
+        })
+    }
+
+    fn path_patterns(&self, path: &Path) -> Patterns {
+        let exact = self.anchors.pattern_for(path);
+        let folder = path.parent().unwrap_or(path);
+        if self.anchors.home.starts_with(folder) || folder == self.anchors.base {
+            return Patterns { exact, wider: None };
+        }
+        Patterns { exact, wider: Some(self.anchors.pattern_for(folder) + "/**") }
+    }
+
+    fn command_patterns(&self, command: &Command<'_>) -> Patterns {
+        let pattern_for = |word: &str| escape_word(&self.redact(word)).replace(REDACTED, "?*");
+        let mut words = vec![pattern_for(command.name())];
+        words.extend(command.arguments.iter().map(|word| pattern_for(word)));
+        let has_subcommand = words.get(1).is_some_and(|word| {
+            word.starts_with(char::is_alphabetic) && !word.contains(['/', '.', ' '])
+        });
+        let family = if has_subcommand { &words[..2] } else { &words[..1] };
+        Patterns { exact: join_words(&words), wider: Some(join_words(family) + " *") }
+    }
+
+    fn endpoint_patterns(&self, endpoint: &Endpoint<'_>) -> Patterns {
+        match endpoint {
+            Endpoint::Unix(path) => {
+                Patterns { exact: format!("unix:{}", self.anchors.pattern_for(path)), wider: None }
+            }
+            Endpoint::Abstract(name) => {
+                let name = escape_word(&String::from_utf8_lossy(name));
+                Patterns { exact: format!("unix:@{name}"), wider: None }
+            }
+            Endpoint::Inet { .. } => {
+                let exact = self.redact(&endpoint.to_string()).replace(REDACTED, "*");
+                let wider = exact.rsplit_once(':').map(|(host, _)| host.to_owned());
+                Patterns { exact, wider }
+            }
+        }
+    }
+}
