@@ -121,8 +121,7 @@ impl Connection {
         let (client, network, endpoint) =
             (rewound(read, client), &self.network, self.to.endpoint());
         let is_tunnelled = network.gate.is_tunnelled(endpoint);
-        let is_inspected =
-            network.broker.serves(endpoint) || network.rules.is_some() && !is_tunnelled;
+        let is_inspected = network.broker.serves(endpoint) || network.judges_requests_to(&self.to);
         let is_named = matches!(self.to, Destination::Inet { name: Some(_), .. });
         match protocol {
             Protocol::Postgres if !is_tunnelled => {

@@ -12,6 +12,8 @@ mod network;
 mod postgres;
 mod rego;
 mod sniff;
+#[cfg(test)]
+mod testing;
 mod tls;
 
 pub use dns::is_placeholder;

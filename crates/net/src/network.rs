@@ -111,6 +111,11 @@ impl Setup {
         environment.extend(added);
         Ok(Self { rules, broker, tls, dialer })
     }
+
+    /// Mistakes in the request rules that the user should hear of, each with its file and line.
+    pub fn warnings(&self) -> &[String] {
+        self.rules.as_ref().map_or(&[], |rules| &rules.warnings)
+    }
 }
 
 /// One run's resolver and proxy.
@@ -175,7 +180,8 @@ impl Network {
 
     /// Whether the question about a connection can wait until its requests are seen.
     pub fn judges_requests_to(&self, to: &Destination) -> bool {
-        self.rules.is_some() && !self.gate.is_tunnelled(to.endpoint())
+        self.rules.as_ref().is_some_and(|rules| rules.concern_http)
+            && !self.gate.is_tunnelled(to.endpoint())
     }
 
     /// The real address for datagrams to an allowed name.

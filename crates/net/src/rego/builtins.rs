@@ -1,0 +1,107 @@
+//! OPA's functions for times, URL queries and tokens. The engine has most of them, but only with a
+//! second time zone database and a Unicode library, which would slow every build.
+
+use base64::Engine as _;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Span, Timestamp, ZonedDateTime};
+use regorus::{Engine, Value};
+use serde_json::json;
+
+/// `None` is undefined, which is what OPA makes of a wrong argument.
+type Function = fn(&[Value]) -> Option<serde_json::Value>;
+
+/// Each function's name and number of arguments.
+const FUNCTIONS: [(&str, u8, Function); 10] = [
+    ("time.now_ns", 0, |_| nanoseconds(Timestamp::now())),
+    ("time.parse_rfc3339_ns", 1, |given| nanoseconds(text(&given[0])?.parse().ok()?)),
+    ("time.parse_duration_ns", 1, parse_duration),
+    ("time.add_date", 4, add_date),
+    ("time.clock", 1, clock),
+    ("time.date", 1, date),
+    ("time.weekday", 1, |given| Some(json!(zoned(&given[0])?.strftime("%A").to_string()))),
+    ("urlquery.encode", 1, encode_query),
+    ("urlquery.decode", 1, decode_query),
+    ("io.jwt.decode", 1, decode_token),
+];
+
+pub fn add_to(engine: &mut Engine) -> Result<(), String> {
+    for (name, count, function) in FUNCTIONS {
+        let call =
+            move |given: Vec<Value>| Ok(function(&given).map_or(Value::Undefined, Value::from));
+        engine
+            .add_extension(name.into(), count, Box::new(call))
+            .map_err(|error| error.to_string())?;
+    }
+    Ok(())
+}
+
+pub fn has(name: &str) -> bool {
+    FUNCTIONS.iter().any(|(known, ..)| *known == name)
+}
+
+fn text(value: &Value) -> Option<&str> {
+    value.as_string().ok().map(|text| &**text)
+}
+
+fn nanoseconds(time: Timestamp) -> Option<serde_json::Value> {
+    i64::try_from(time.as_nanosecond()).ok().map(Into::into)
+}
+
+/// A time is nanoseconds in UTC, or `[NANOSECONDS, ZONE]`.
+fn zoned(value: &Value) -> Option<ZonedDateTime> {
+    let (count, zone) = match value {
+        Value::Array(_) => (&value[0], text(&value[1])?),
+        _ => (value, ""),
+    };
+    let zone = match zone {
+        "" | "UTC" => TimeZone::UTC,
+        "Local" => TimeZone::system(),
+        name => TimeZone::get(name).ok()?,
+    };
+    Some(Timestamp::from_nanosecond(count.as_i64().ok()?.into()).ok()?.to_zoned_datetime(zone))
+}
+
+fn parse_duration(given: &[Value]) -> Option<serde_json::Value> {
+    let duration: SignedDuration = text(&given[0])?.parse().ok()?;
+    i64::try_from(duration.as_nanos()).ok().map(Into::into)
+}
+
+/// As in Go, a day past the end of a month runs over into the next.
+fn add_date(given: &[Value]) -> Option<serde_json::Value> {
+    let start = zoned(&given[0])?;
+    let years = given[1].as_i64().ok()?;
+    let months = years.checked_mul(12)?.checked_add(given[2].as_i64().ok()?)?;
+    let days = given[3].as_i64().ok()?.checked_add(i64::from(start.day()) - 1)?;
+    let month = start.first_of_month().ok()?.checked_add(Span::new().try_months(months).ok()?);
+    nanoseconds(month.ok()?.checked_add(Span::new().try_days(days).ok()?).ok()?.timestamp())
+}
+
+fn clock(given: &[Value]) -> Option<serde_json::Value> {
+    let time = zoned(&given[0])?;
+    Some(json!([time.hour(), time.minute(), time.second()]))
+}
+
+fn date(given: &[Value]) -> Option<serde_json::Value> {
+    let time = zoned(&given[0])?;
+    Some(json!([time.year(), time.month(), time.day()]))
+}
+
+fn encode_query(given: &[Value]) -> Option<serde_json::Value> {
+    let encoded: String = form_urlencoded::byte_serialize(text(&given[0])?.as_bytes()).collect();
+    // Go's escaping differs from the URL standard's in these two characters.
+    Some(encoded.replace('*', "%2A").replace("%7E", "~").into())
+}
+
+fn decode_query(given: &[Value]) -> Option<serde_json::Value> {
+    let spaced = text(&given[0])?.replace('+', " ");
+    Some(percent_encoding::percent_decode_str(&spaced).decode_utf8_lossy().into())
+}
+
+/// `[HEADER, CLAIMS, SIGNATURE]`, with no check of the signature.
+fn decode_token(given: &[Value]) -> Option<serde_json::Value> {
+    let parts = text(&given[0])?.split('.').map(|part| URL_SAFE_NO_PAD.decode(part).ok());
+    let [header, claims, signature] = &parts.collect::<Option<Vec<_>>>()?[..] else { return None };
+    let object = |bytes| serde_json::from_slice::<serde_json::Value>(bytes).ok();
+    Some(json!([object(header)?, object(claims)?, hex::encode(signature)]))
+}
