@@ -1,23 +1,25 @@
 //! Copies records to journald, syslog or an OpenTelemetry collector. Each exporter follows the log
 //! file at its own pace, so a slow destination neither slows the run nor uses memory.
 
+mod otlp;
+mod system_log;
+
 use std::io;
-use std::os::unix::net::UnixDatagram;
 use std::path::PathBuf;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use serde_json::json;
+use self::otlp::Collector;
+use self::system_log::{Format, SystemLog};
+use crate::{Reader, Record, Run};
 
-use crate::{Reader, Record, Run, text};
-
-const BATCH: usize = 256;
-const IDLE: Duration = Duration::from_millis(250);
-const PATIENCE: Duration = Duration::from_secs(10);
-/// Syslog's numbers for the levels of a refusal and of the rest.
-const WARNING: u8 = 4;
-const INFO: u8 = 6;
-const USER_FACILITY: u8 = 8;
+const MAX_BATCH: usize = 256;
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
+const SEND_TIMEOUT: Duration = Duration::from_secs(10);
+const FIRST_BACKOFF: Duration = Duration::from_millis(500);
+const MAX_BACKOFF: Duration = Duration::from_secs(30);
+/// How long to go on retrying once the run has ended.
+const FINAL_RETRY_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Where records go.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,86 +41,38 @@ impl std::str::FromStr for Destination {
         match kind {
             "journald" => Ok(Self::Journald(rest.unwrap_or("/run/systemd/journal/socket").into())),
             "syslog" => Ok(Self::Syslog(rest.unwrap_or("/dev/log").into())),
-            "http" | "https" if rest.is_some() => Ok(Self::Collector(format!(
-                "{}/v1/logs",
-                text.trim_end_matches('/').trim_end_matches("/v1/logs")
-            ))),
+            "http" | "https" if rest.is_some() => {
+                let base = text.trim_end_matches('/').trim_end_matches("/v1/logs");
+                Ok(Self::Collector(format!("{base}/v1/logs")))
+            }
             _ => Err(format!("export: `{text}` is not journald, syslog or a collector's URL")),
         }
     }
 }
 
-type Batch = [(Record<'static>, String)];
-
-fn level(record: &Record<'_>) -> u8 {
-    if record.is_refusal() { WARNING } else { INFO }
+/// A record, and its line in the log.
+struct Entry {
+    record: Record<'static>,
+    line: String,
 }
 
-impl Destination {
-    /// Returns how many of the batch were taken, at least one.
-    fn send(&self, run: &str, batch: &Batch, agent: &ureq::Agent) -> io::Result<usize> {
-        let socket = match self {
-            Self::Collector(url) => {
-                agent
-                    .post(url)
-                    .content_type("application/json")
-                    .send(otlp(run, batch).to_string())
-                    .map_err(io::Error::other)?;
-                return Ok(batch.len());
-            }
-            Self::Journald(socket) | Self::Syslog(socket) => socket,
-        };
-        let sender = UnixDatagram::unbound()?;
-        sender.set_write_timeout(Some(PATIENCE))?;
-        for (sent, (record, line)) in batch.iter().enumerate() {
-            let message = match self {
-                Self::Syslog(_) => format!(
-                    "<{}>reins[{}]: {run} {line}",
-                    USER_FACILITY + level(record),
-                    std::process::id()
-                ),
-                _ => {
-                    let (outcome, target) = (
-                        record.verdict.map_or("note", |verdict| verdict.as_str()),
-                        text::shown(&*record.target),
-                    );
-                    let message =
-                        format!("{outcome} {} {}", record.action, text::shortened(&target, 1024));
-                    format!(
-                        "SYSLOG_IDENTIFIER=reins\nPRIORITY={}\nMESSAGE={message}\nREINS_RUN={run}\nREINS_RECORD={line}\n",
-                        level(record)
-                    )
-                }
-            };
-            if let Err(error) = sender.send_to(message.as_bytes(), socket) {
-                return if sent == 0 { Err(error) } else { Ok(sent) };
-            }
-        }
-        Ok(batch.len())
-    }
+/// What came of one attempt to send a batch.
+enum Delivery {
+    /// This many entries were taken from the start of the batch.
+    Sent(usize),
+    /// The batch is done with, though `count` of its entries were refused for good.
+    Rejected { count: usize, why: String },
+    /// Worth another attempt, after the delay that the destination asked for, if it did.
+    Failed { why: String, retry_after: Option<Duration> },
 }
 
-fn otlp(run: &str, batch: &Batch) -> serde_json::Value {
-    let attribute = |key: &str, value: &str| json!({"key": key, "value": {"stringValue": value}});
-    let records = batch.iter().map(|(record, line)| {
-        let (number, name) = if record.is_refusal() { (13, "WARN") } else { (9, "INFO") };
-        let verdict = record.verdict.map_or("", |verdict| verdict.as_str());
-        json!({
-            "timeUnixNano": record.time.as_nanosecond().to_string(),
-            "severityNumber": number,
-            "severityText": name,
-            "body": {"stringValue": line},
-            "attributes": [attribute("reins.action", &record.action), attribute("reins.target", &record.target), attribute("reins.verdict", verdict)],
-        })
-    });
-    json!({"resourceLogs": [{
-        "resource": {"attributes": [attribute("service.name", "reins"), attribute("reins.run", run)]},
-        "scopeLogs": [{"scope": {"name": "reins"}, "logRecords": records.collect::<Vec<_>>()}],
-    }]})
+trait Sink: Send {
+    fn send(&self, run: &str, batch: &[Entry]) -> Delivery;
 }
 
 /// A thread that sends one run's records to one destination.
 pub struct Exporter {
+    /// Dropped to tell the thread that the run has ended.
     running: Sender<()>,
     outcome: Receiver<io::Result<()>>,
 }
@@ -126,42 +80,118 @@ pub struct Exporter {
 impl Exporter {
     /// Starts from the first record.
     pub fn start(run: &Run, destination: Destination) -> io::Result<Self> {
-        let ((running, ending), (report, outcome)) = (channel(), channel());
-        let (reader, id) = (Reader::open(run)?, run.info.id.clone());
+        let sink: Box<dyn Sink> = match destination {
+            Destination::Journald(socket) => {
+                Box::new(SystemLog { socket, format: Format::Journald })
+            }
+            Destination::Syslog(socket) => Box::new(SystemLog { socket, format: Format::Syslog }),
+            Destination::Collector(url) => Box::new(Collector::new(url)?),
+        };
+        let (running, ending) = channel();
+        let (report, outcome) = channel();
+        let follower = Follower {
+            reader: Reader::open(run)?,
+            run: run.info.id.clone(),
+            sink,
+            ending,
+            ended_at: None,
+        };
         std::thread::Builder::new()
             .name("export".into())
-            .spawn(move || report.send(follow(reader, &id, &destination, &ending)))?;
+            .spawn(move || report.send(follower.run()))?;
         Ok(Self { running, outcome })
     }
 
-    /// Waits this long at most for the last records to be sent.
-    pub fn finish(self, patience: Duration) -> io::Result<()> {
+    /// Waits at most `timeout` for the last records to be sent. Fails if any record was not.
+    pub fn finish(self, timeout: Duration) -> io::Result<()> {
         drop(self.running);
         self.outcome
-            .recv_timeout(patience)
+            .recv_timeout(timeout)
             .unwrap_or_else(|_| Err(io::Error::other("it is too slow")))
     }
 }
 
-fn follow(
-    mut reader: Reader,
-    run: &str,
-    destination: &Destination,
-    ending: &Receiver<()>,
-) -> io::Result<()> {
-    let agent = ureq::Agent::config_builder().timeout_global(Some(PATIENCE)).build().new_agent();
-    let (mut batch, mut has_ended) = (Vec::new(), false);
-    loop {
-        while batch.len() < BATCH
-            && let Some((record, line)) = reader.next_record()?
-        {
-            batch.push((record, String::from_utf8_lossy(line.trim_ascii_end()).into_owned()));
+struct Follower {
+    reader: Reader,
+    run: String,
+    sink: Box<dyn Sink>,
+    ending: Receiver<()>,
+    ended_at: Option<Instant>,
+}
+
+impl Follower {
+    fn run(mut self) -> io::Result<()> {
+        let mut batch = Vec::new();
+        let mut backoff = FIRST_BACKOFF;
+        let mut rejected = 0;
+        let mut last_rejection = String::new();
+        loop {
+            self.fill(&mut batch)?;
+            if batch.is_empty() {
+                if self.ended_at.is_some() {
+                    break;
+                }
+                self.wait_for_end(POLL_INTERVAL);
+                continue;
+            }
+            match self.sink.send(&self.run, &batch) {
+                Delivery::Sent(count) => {
+                    batch.drain(..count);
+                    backoff = FIRST_BACKOFF;
+                }
+                Delivery::Rejected { count, why } => {
+                    log::warn!("{count} exported records were rejected: {why}");
+                    batch.clear();
+                    rejected += count;
+                    last_rejection = why;
+                }
+                Delivery::Failed { why, retry_after } => {
+                    log::debug!("cannot export: {why}");
+                    if !self.wait_to_retry(with_jitter(backoff), retry_after.unwrap_or_default()) {
+                        return Err(io::Error::other(why));
+                    }
+                    backoff = MAX_BACKOFF.min(backoff * 2);
+                }
+            }
         }
-        let sent = if batch.is_empty() { Ok(0) } else { destination.send(run, &batch, &agent) };
-        match sent {
-            Ok(count @ 1..) => drop(batch.drain(..count)),
-            _ if has_ended => return sent.map(drop),
-            _ => has_ended = ending.recv_timeout(IDLE) == Err(RecvTimeoutError::Disconnected),
+        if rejected > 0 {
+            return Err(io::Error::other(format!("{rejected} were rejected: {last_rejection}")));
+        }
+        Ok(())
+    }
+
+    fn fill(&mut self, batch: &mut Vec<Entry>) -> io::Result<()> {
+        while batch.len() < MAX_BATCH
+            && let Some((record, line)) = self.reader.next_record()?
+        {
+            let line = String::from_utf8_lossy(line.trim_ascii_end()).into_owned();
+            batch.push(Entry { record, line });
+        }
+        Ok(())
+    }
+
+    fn wait_for_end(&mut self, timeout: Duration) {
+        if self.ending.recv_timeout(timeout) == Err(RecvTimeoutError::Disconnected) {
+            self.ended_at.get_or_insert_with(Instant::now);
         }
     }
+
+    /// Returns false if the run has ended and waiting would hold it up too long.
+    fn wait_to_retry(&mut self, backoff: Duration, retry_after: Duration) -> bool {
+        let started = Instant::now();
+        self.wait_for_end(backoff.max(retry_after));
+        let Some(ended_at) = self.ended_at else { return true };
+        let remaining = retry_after.max(POLL_INTERVAL).saturating_sub(started.elapsed());
+        if remaining > FINAL_RETRY_TIMEOUT.saturating_sub(ended_at.elapsed()) {
+            return false;
+        }
+        std::thread::sleep(remaining);
+        true
+    }
+}
+
+/// Between a half and all of `delay`, so that a fleet does not retry in step.
+fn with_jitter(delay: Duration) -> Duration {
+    let fraction = f64::from(jiff::Timestamp::now().subsec_microsecond() % 1000) / 2000.0;
+    delay.mul_f64(0.5 + fraction)
 }
