@@ -12,14 +12,17 @@ use crate::output::{say, stdout};
 
 #[derive(Args)]
 pub struct Workspace {
-    /// The workspace
-    #[arg(long, value_name = "DIR", default_value = ".")]
-    workspace: PathBuf,
+    /// The workspace [default: the repository that holds the current directory, or that directory]
+    #[arg(long, value_name = "DIR")]
+    workspace: Option<PathBuf>,
 }
 
 impl Workspace {
     fn path(&self, places: &Places) -> PathBuf {
-        resolve_existing(&places.current.join(&self.workspace))
+        match &self.workspace {
+            Some(folder) => resolve_existing(&places.current.join(folder)),
+            None => places.default_workspace().unwrap_or_else(|| places.current.clone()),
+        }
     }
 }
 
@@ -44,12 +47,11 @@ impl Answers {
         {
             bail!("there is no answer {number}; see `reins answers`");
         }
-        if self.clear || !self.remove.is_empty() {
-            stored.edit(|answers| {
-                answers.retain(|answer| {
-                    !self.clear && !self.remove.iter().any(|number| listed[number - 1] == *answer)
-                })
-            })?;
+        if self.clear {
+            stored.edit(Vec::clear)?;
+        } else if !self.remove.is_empty() {
+            let removed: Vec<_> = self.remove.iter().map(|number| &listed[number - 1]).collect();
+            stored.edit(|answers| answers.retain(|answer| !removed.contains(&answer)))?;
         }
         let mut out = stdout();
         for (number, (verdict, rule)) in (1..).zip(stored.list()?) {
@@ -72,11 +74,8 @@ impl Trust {
     pub fn run(self) -> Result<()> {
         let places = Places::find()?;
         let file = reins_policy::trust(&places, &self.of.path(&places), !self.revoke)?;
-        say(format!(
-            "{} {}",
-            file.display(),
-            if self.revoke { "no longer counts" } else { "counts until it changes" }
-        ));
+        let effect = if self.revoke { "no longer counts" } else { "counts until it changes" };
+        say(format!("{} {effect}", file.display()));
         Ok(())
     }
 }

@@ -2,23 +2,17 @@
 
 use std::ffi::OsString;
 use std::io::Write;
-use std::net::{IpAddr, SocketAddr};
+
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow};
 use clap::{Args, CommandFactory};
-use reins_policy::{
-    Action, Change, Endpoint, Evidence, Judgement, Kind, Peer, Places, Policy, Transport, Verdict,
-    filter_names, join_words, resolve_existing,
-};
+use reins_policy::{Evidence, Judgement, Kind, Places, TypedAction, Verdict, filter_names};
 use reins_supervisor::facts;
 
 use super::options::PolicyArgs;
 use crate::output::{Colour, Painter, When, say, stdout};
-
-/// Stands for a host whose name is judged without being looked up.
-const UNRESOLVED: [u8; 4] = [198, 18, 0, 1];
 
 #[derive(Args)]
 pub struct Check {
@@ -37,14 +31,57 @@ pub struct Check {
     policy: PolicyArgs,
 }
 
+impl Check {
+    pub fn run(self) -> Result<ExitCode> {
+        if self.kind != Kind::Exec && self.target.len() > 1 {
+            super::Cli::command()
+                .error(clap::error::ErrorKind::TooManyValues, "only exec takes more than one word")
+                .exit();
+        }
+        let places = Places::find()?;
+        let policy = self.policy.options(Vec::new()).load(&places)?;
+        for notice in &policy.notices {
+            say(notice);
+        }
+        let typed =
+            TypedAction::parse(self.kind, &self.target, &places).map_err(|cause| anyhow!(cause))?;
+        let evidence = CheckEvidence { places: &places, program: self.program };
+        let judgement = policy.judge(&typed.action(), &evidence);
+        let target = policy.redact(&typed.target()).into_owned();
+
+        let mut out = stdout();
+        if self.json {
+            let rules: Vec<_> = judgement.causes.iter().map(|cause| &cause.exact).collect();
+            let object = serde_json::json!({
+                "action": self.kind,
+                "target": target,
+                "verdict": judgement.verdict,
+                "score": judgement.score,
+                "reasons": judgement.reasons,
+                "rules": rules,
+            });
+            writeln!(out, "{object}")?;
+        } else {
+            explain(&mut out, &format!("{} {target}", self.kind.as_str()), &judgement)?;
+        }
+        out.flush()?;
+        Ok(ExitCode::from(match judgement.verdict {
+            Verdict::Allow => 0,
+            Verdict::Ask => 3,
+            Verdict::Deny => 4,
+        }))
+    }
+}
+
 /// The files as they are, but a missing one is taken to exist and to hold the worst.
-struct AsIfThere {
+struct CheckEvidence<'a> {
+    places: &'a Places,
     program: Option<PathBuf>,
 }
 
-impl Evidence for AsIfThere {
+impl Evidence for CheckEvidence<'_> {
     fn program(&self) -> Option<PathBuf> {
-        self.program.as_deref().map(locate)
+        self.program.as_deref().map(|program| self.places.locate_program(program))
     }
 
     fn arguments(&self) -> Vec<OsString> {
@@ -52,7 +89,7 @@ impl Evidence for AsIfThere {
     }
 
     fn content(&self, path: &Path, limit: usize) -> Option<Vec<u8>> {
-        facts::content(path, limit).filter(|_| path.exists())
+        if path.exists() { facts::content(path, limit) } else { None }
     }
 
     fn size(&self, path: &Path) -> Option<u64> {
@@ -64,118 +101,13 @@ impl Evidence for AsIfThere {
     }
 }
 
-fn locate(program: &Path) -> PathBuf {
-    if program.components().count() > 1 {
-        return resolve_existing(&std::path::absolute(program).unwrap_or_default());
-    }
-    let found = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
-        .find_map(|folder| folder.join(program).canonicalize().ok());
-    found.unwrap_or_else(|| Path::new("/usr/bin").join(program))
-}
-
-fn host_and_port(text: &str) -> Result<(SocketAddr, Option<String>)> {
-    if let Ok(address) = text.parse().or_else(|_| {
-        text.trim_matches(['[', ']']).parse().map(|ip: IpAddr| SocketAddr::new(ip, 443))
-    }) {
-        return Ok((SocketAddr::new(address.ip().to_canonical(), address.port()), None));
-    }
-    let (host, port) = text.rsplit_once(':').unwrap_or((text, "443"));
-    let port = port
-        .parse()
-        .ok()
-        .with_context(|| format!("`{text}` is not HOST, HOST:PORT or unix:PATH"))?;
-    let host = host.trim_end_matches('.').to_ascii_lowercase();
-    Ok((
-        SocketAddr::new(if host == "localhost" { [127, 0, 0, 1] } else { UNRESOLVED }.into(), port),
-        Some(host),
-    ))
-}
-
-fn judge(
-    policy: &Policy,
-    places: &Places,
-    kind: Kind,
-    words: &[OsString],
-    evidence: &AsIfThere,
-) -> Result<(String, Judgement)> {
-    let path_of = |text: &Path| {
-        resolve_existing(
-            &text
-                .strip_prefix("~")
-                .map_or_else(|_| places.current.join(text), |rest| places.home.join(rest)),
-        )
-    };
-    let (first, text) = (Path::new(&words[0]), words[0].to_string_lossy());
-    let (path, program, socket) = (path_of(first), locate(first), text.strip_prefix("unix:"));
-    let judged = |target: String, action| {
-        Ok((policy.redact(&target).into_owned(), policy.judge(&action, evidence)))
-    };
-    let (socket_path, inet);
-    let endpoint = match (kind, socket) {
-        (Kind::Read, _) => return judged(path.display().to_string(), Action::Read { path: &path }),
-        (Kind::Write, _) => {
-            return judged(
-                path.display().to_string(),
-                Action::Write { path: &path, change: Change::Content },
-            );
-        }
-        (Kind::Exec, _) => {
-            let line = join_words(words.iter().map(|word| word.to_string_lossy()));
-            return judged(
-                line,
-                Action::Exec { program: &program, named: first, argv: words, cwd: &places.current },
-            );
-        }
-        (_, Some(name)) if name.starts_with('@') => Endpoint::Abstract(&name.as_bytes()[1..]),
-        (_, Some(name)) => {
-            socket_path = path_of(Path::new(name));
-            Endpoint::Unix(&socket_path)
-        }
-        (_, None) => {
-            inet = host_and_port(&text)?;
-            Endpoint::Inet { address: inet.0, name: inet.1.as_deref(), transport: Transport::Tcp }
-        }
-    };
-    let action = if kind == Kind::Listen {
-        Action::Listen { on: endpoint }
-    } else {
-        Action::Connect { to: endpoint, peer: Peer::Outside }
-    };
-    Ok((policy.redact(&endpoint.to_string()).into_owned(), policy.judge(&action, evidence)))
-}
-
-impl Check {
-    pub fn run(self) -> Result<ExitCode> {
-        if self.kind != Kind::Exec && self.target.len() > 1 {
-            super::Cli::command()
-                .error(clap::error::ErrorKind::TooManyValues, "only exec takes more than one word")
-                .exit();
-        }
-        let places = Places::find()?;
-        let policy = self.policy.options(Vec::new()).load(&places)?;
-        policy.notices.iter().for_each(say);
-        let (target, judgement) =
-            judge(&policy, &places, self.kind, &self.target, &AsIfThere { program: self.program })?;
-        let Judgement { verdict, score, reasons, causes, .. } = &judgement;
-        let mut out = stdout();
-        if self.json {
-            let rules: Vec<_> = causes.iter().map(|cause| &cause.exact).collect();
-            writeln!(
-                out,
-                "{}",
-                serde_json::json!({"action": self.kind, "target": target, "verdict": verdict, "score": score, "reasons": reasons, "rules": rules})
-            )?;
-        } else {
-            explain(&mut out, &format!("{} {target}", self.kind.as_str()), &judgement)?;
-        }
-        out.flush()?;
-        Ok(ExitCode::from([0, 3, 4][*verdict as usize]))
-    }
-}
-
 fn explain(out: &mut impl Write, subject: &str, judgement: &Judgement) -> Result<()> {
     let painter = Painter::new(When::Auto);
-    let colour = [Colour::Green, Colour::Yellow, Colour::Red][judgement.verdict as usize];
+    let colour = match judgement.verdict {
+        Verdict::Allow => Colour::Green,
+        Verdict::Ask => Colour::Yellow,
+        Verdict::Deny => Colour::Red,
+    };
     writeln!(
         out,
         "{} {}  (score {:.1})",
@@ -214,9 +146,9 @@ fn explain(out: &mut impl Write, subject: &str, judgement: &Judgement) -> Result
         )?,
         (causes, None) => {
             writeln!(out, "To allow it, add to your policy's rules:")?;
-            causes
-                .iter()
-                .try_for_each(|cause| writeln!(out, "  {}", cause.exact.to_yaml(Verdict::Allow)))?;
+            for cause in causes {
+                writeln!(out, "  {}", cause.exact.to_yaml(Verdict::Allow))?;
+            }
         }
     }
     Ok(())

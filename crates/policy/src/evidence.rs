@@ -78,3 +78,8 @@ pub trait Evidence {
         None
     }
 }
+
+/// Evidence that knows nothing.
+pub(crate) struct Unknown;
+
+impl Evidence for Unknown {}

@@ -93,30 +93,15 @@ impl Policy {
             };
             return Judgement::new(Verdict::Deny, filters::DENY, vec![reason]);
         }
-        let rule = |verdict| {
-            let rule = self
-                .rules
-                .iter()
-                .find(|rule| rule.verdict == verdict && rule.matches(&access, evidence));
-            rule.map(|rule| decided_by(rule, "rule"))
-        };
-        let answer = self
-            .answers
-            .read()
-            .iter()
-            .rfind(|rule| rule.matches(&access, evidence))
-            .map(|rule| decided_by(rule, "answer"));
-        let allowed = rule(Verdict::Allow);
-        let may_be_overruled = answer.is_some() || allowed.is_some();
-        let scored = filters::run(&Case { policy: self, access, evidence }, !may_be_overruled);
+        let Matches { deny, answer, ask, allow } = self.matching_rules(&access, evidence);
+        let is_covered = [&deny, &answer, &ask, &allow].iter().any(|found| found.is_some());
+        let may_be_overruled = answer.is_some() || allow.is_some();
+        let scored =
+            filters::run(&Case { policy: self, access, evidence, is_covered }, !may_be_overruled);
 
         let forced = |verdict| (scored.forced == Some(verdict)).then_some((verdict, None));
-        let decision = forced(Verdict::Deny)
-            .or_else(|| rule(Verdict::Deny))
-            .or(answer)
-            .or_else(|| rule(Verdict::Ask))
-            .or_else(|| forced(Verdict::Ask))
-            .or(allowed);
+        let decision =
+            forced(Verdict::Deny).or(deny).or(answer).or(ask).or(forced(Verdict::Ask)).or(allow);
         let is_provisional = scored.is_provisional && decision.is_none();
         let (verdict, reason) =
             decision.unwrap_or((self.settings.thresholds.verdict(scored.score), None));
@@ -136,6 +121,24 @@ impl Policy {
         judgement
     }
 
+    fn matching_rules(&self, access: &Access<'_>, evidence: &dyn Evidence) -> Matches {
+        let mut matches = Matches::default();
+        for rule in self.rules.read().iter() {
+            let first = match rule.verdict {
+                Verdict::Deny => &mut matches.deny,
+                Verdict::Ask => &mut matches.ask,
+                Verdict::Allow => &mut matches.allow,
+            };
+            if first.is_none() && rule.matches(access, evidence) {
+                *first = Some(decided_by(rule, "rule"));
+            }
+        }
+        let answers = self.answers.read();
+        let latest = answers.iter().rfind(|answer| answer.matches(access, evidence));
+        matches.answer = latest.map(|answer| decided_by(answer, "answer"));
+        matches
+    }
+
     fn is_worth_a_record(&self, access: &Access<'_>, has_reasons: bool) -> bool {
         match access {
             Access::Read(_) => has_reasons,
@@ -150,7 +153,19 @@ impl Policy {
     }
 }
 
-fn decided_by(rule: &Rule, what: &str) -> (Verdict, Option<Reason>) {
+/// A verdict that does not come from the score, and the rule that gave it.
+type Decision = (Verdict, Option<Reason>);
+
+/// The first rule of each verdict that covers an access, and the latest answer.
+#[derive(Default)]
+struct Matches {
+    deny: Option<Decision>,
+    answer: Option<Decision>,
+    ask: Option<Decision>,
+    allow: Option<Decision>,
+}
+
+fn decided_by(rule: &Rule, what: &str) -> Decision {
     let source = format!("{} {}", rule.verdict.as_str(), rule.text);
     let text = rule.reason.clone().unwrap_or_else(|| format!("your {what} `{source}` covers it"));
     (rule.verdict, Some(Reason { source, score: 0.0, text }))

@@ -10,6 +10,9 @@
 //! - Filters learn about the caller and its files through [`Evidence`], and ordinary actions ask it
 //!   nothing. Paths, commands and hosts with a meaning of their own are tables in `data/`.
 //!
+//! Judging reads no clock. It does I/O of its own only to load two things on first use, which would
+//! slow every start: the user's package registries, and the commits from before the run.
+//!
 //! ```
 //! use reins_policy::{Action, Evidence, Options, Places, Verdict};
 //!
@@ -35,8 +38,11 @@ mod describe;
 mod environment;
 mod evidence;
 mod filters;
+mod git;
+mod host_port;
 mod judge;
 mod layout;
+mod learn;
 mod load;
 mod path_map;
 mod pattern;
@@ -44,11 +50,14 @@ mod policy;
 mod profile;
 mod program_settings;
 mod protection;
+mod reach;
+mod registries;
 mod rule;
 mod secrets;
 mod state;
 mod suggest;
 mod table;
+mod typed_action;
 mod verdict;
 
 pub use action::{Action, Change, Endpoint, Intrusion, Peer, Transport};
@@ -56,12 +65,15 @@ pub use command::is_shell;
 pub use describe::join_words;
 pub use evidence::{Entry, Evidence, ProcessId};
 pub use filters::filter_names;
+pub use host_port::{FIRST_PLACEHOLDER, HostPort};
 pub use judge::{Cause, Judgement};
 pub use layout::{Zone, resolve_existing};
-pub use load::{Answers, Canary, Error, Options, Places, Settings, Size, trust};
+pub use learn::{Proposal, Proposals};
+pub use load::{Answers, Canary, Error, Options, Places, PolicyFile, Settings, Size, trust};
 pub use pattern::Hosts;
 pub use policy::Policy;
 pub use profile::{Profile, profile_names};
 pub use protection::CONTROL_SOCKET;
 pub use rule::{Kind, RuleText};
+pub use typed_action::TypedAction;
 pub use verdict::{Reason, Verdict};

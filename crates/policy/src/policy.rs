@@ -2,22 +2,29 @@
 
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 
 use crate::command::Tools;
+use crate::evidence::Unknown;
 use crate::filters::{Destinations, Weights};
 use crate::layout::{Class, Layout};
+use crate::load::RuleSources;
 use crate::pattern::{Anchors, DestinationPattern};
 use crate::protection::Protection;
+use crate::registries::Registries;
 use crate::rule::Rule;
 use crate::secrets::{Scanner, Watchlist};
 use crate::state::State;
-use crate::{Endpoint, Evidence, Kind, Profile, RuleText, Settings, Verdict, Zone};
+use crate::{
+    Action, Endpoint, Evidence, FIRST_PLACEHOLDER, Kind, Peer, Places, Profile, RuleText, Settings,
+    Transport, Verdict, Zone,
+};
 
 /// Every layer of policy, and what one run has done so far.
 pub struct Policy {
-    /// The keys that do not judge.
+    /// Its keys, other than rules and filters.
     pub settings: Settings,
     /// The agent's profile.
     pub profile: Profile,
@@ -26,7 +33,12 @@ pub struct Policy {
     pub(crate) anchors: Anchors,
     pub(crate) layout: Layout,
     pub(crate) protection: Protection,
-    pub(crate) rules: Vec<Rule>,
+    pub(crate) places: Places,
+    /// Stands for the start of the run.
+    pub(crate) loaded_at: SystemTime,
+    pub(crate) rules: RwLock<Vec<Rule>>,
+    pub(crate) rule_sources: Mutex<RuleSources>,
+    pub(crate) read_denied_places: Vec<PathBuf>,
     pub(crate) answers: RwLock<Vec<Rule>>,
     pub(crate) weights: Weights,
     pub(crate) secrets: Scanner,
@@ -37,6 +49,7 @@ pub struct Policy {
     pub(crate) private_sockets: Vec<PathBuf>,
     pub(crate) agent_state: Vec<PathBuf>,
 
+    pub(crate) registries: Registries,
     pub(crate) tools: Tools,
     pub(crate) state: RwLock<State>,
 }
@@ -55,6 +68,11 @@ impl Policy {
             .filter(|(_, found)| *found == zone)
             .map(|(path, _)| path)
             .collect()
+    }
+
+    /// Whether `throttle_exempt` covers `path`, so that writes to it are never delayed.
+    pub fn is_throttle_exempt(&self, path: &Path) -> bool {
+        self.settings.throttle_exempt.iter().any(|pattern| pattern.matches(path))
     }
 
     /// The agent's own files and folders. The last name of each may be a wildcard.
@@ -90,74 +108,73 @@ impl Policy {
     /// Whether a rule, an answer or the profile allows some port of a host, so that its name may be
     /// sent to a resolver.
     pub fn allows_name(&self, name: &str) -> bool {
-        struct Anyone;
-        impl Evidence for Anyone {}
-        let answers = self.answers.read().clone();
-        let by_rule = self
-            .rules
-            .iter()
-            .chain(&answers)
-            .filter(|rule| rule.verdict == Verdict::Allow)
-            .filter_map(Rule::destination_pattern);
-        by_rule.chain(&self.model_hosts).filter_map(|pattern| pattern.port_for(name)).any(|port| {
-            let to = Endpoint::Inet {
-                address: (std::net::Ipv4Addr::new(198, 18, 0, 0), port).into(),
-                name: Some(name),
-                transport: crate::Transport::Tcp,
-            };
-            self.judge(&crate::Action::Connect { to, peer: crate::Peer::Outside }, &Anyone).verdict
+        let port_for = |rule: &Rule| rule.destination_pattern()?.port_for(name);
+        let mut ports = self.map_allow_rules(port_for);
+        ports.extend(self.model_hosts.iter().filter_map(|host| host.port_for(name)));
+        ports.into_iter().any(|port| {
+            let address = (FIRST_PLACEHOLDER, port).into();
+            let to = Endpoint::Inet { address, name: Some(name), transport: Transport::Tcp };
+            self.judge(&Action::Connect { to, peer: Peer::Outside }, &Unknown).verdict
                 == Verdict::Allow
         })
     }
 
-    /// The places under which some read is denied. The last name of each may be a wildcard.
+    fn map_allow_rules<T>(&self, select: impl Fn(&Rule) -> Option<T>) -> Vec<T> {
+        let mut selected = Vec::new();
+        for rules in [&self.rules, &self.answers] {
+            selected.extend(
+                rules
+                    .read()
+                    .iter()
+                    .filter(|rule| rule.verdict == Verdict::Allow)
+                    .filter_map(&select),
+            );
+        }
+        selected
+    }
+
+    /// The places under which some read is denied when the run starts. The last name of each may be a
+    /// wildcard.
     pub fn read_guarded_places(&self) -> Vec<&Path> {
         let stores = self
             .layout
             .stores
             .under(Path::new("/"))
             .filter(|(_, mark)| mark.class != Class::Ordinary);
-        let denied = self.read_rules().filter(|rule| is_enforceable_by_place(rule));
-        let denied = denied
-            .filter_map(Rule::path_pattern)
-            .flat_map(|pattern| pattern.roots())
-            .map(PathBuf::as_path);
+        let denied = self.read_denied_places.iter().map(PathBuf::as_path);
         stores.map(|(path, _)| path).chain(self.protection.unreadable()).chain(denied).collect()
     }
 
     /// The read rules that a list of places cannot express.
     pub fn read_rules_beyond_places(&self) -> Vec<String> {
-        let rules = self.read_rules().filter(|rule| !is_enforceable_by_place(rule));
-        rules.map(|rule| format!("{} {}", rule.verdict.as_str(), rule.text)).collect()
-    }
-
-    fn read_rules(&self) -> impl Iterator<Item = &Rule> {
-        self.rules
-            .iter()
-            .filter(|rule| rule.text.kind == Kind::Read && rule.verdict != Verdict::Allow)
+        let rules = self.rules.read();
+        let limits_reading =
+            |rule: &&Rule| rule.text.kind == Kind::Read && rule.verdict != Verdict::Allow;
+        let beyond =
+            rules.iter().filter(limits_reading).filter(|rule| rule.read_denied_places().is_empty());
+        let mut texts: Vec<_> =
+            beyond.map(|rule| format!("{} {}", rule.verdict.as_str(), rule.text)).collect();
+        texts.sort();
+        texts.dedup();
+        texts
     }
 
     /// The places that `allow` rules of this kind lie in.
     pub fn allowed_places(&self, kind: Kind) -> Vec<PathBuf> {
-        let answers = self.answers.read();
-        let rules = self
-            .rules
-            .iter()
-            .chain(answers.iter())
-            .filter(|rule| rule.text.kind == kind && rule.verdict == Verdict::Allow);
-        rules.filter_map(Rule::path_pattern).flat_map(|pattern| pattern.roots()).cloned().collect()
+        let roots = self.map_allow_rules(|rule| match rule.path_pattern() {
+            Some(pattern) if rule.text.kind == kind => Some(pattern.roots().to_vec()),
+            _ => None,
+        });
+        roots.concat()
     }
 
     /// The places that `allow` rules for Unix sockets lie in.
     pub fn allowed_sockets(&self) -> Vec<PathBuf> {
-        let answers = self.answers.read();
-        let rules =
-            self.rules.iter().chain(answers.iter()).filter(|rule| rule.verdict == Verdict::Allow);
-        let roots = rules.filter_map(|rule| match rule.destination_pattern()? {
-            DestinationPattern::Unix(pattern) => Some(pattern.roots()),
+        let roots = self.map_allow_rules(|rule| match rule.destination_pattern()? {
+            DestinationPattern::Unix(pattern) => Some(pattern.roots().to_vec()),
             _ => None,
         });
-        roots.flatten().cloned().collect()
+        roots.concat()
     }
 
     /// Whether it is a git or agent configuration, which is judged by what it sets.
@@ -181,10 +198,4 @@ impl Policy {
         spans.extend(self.canaries.spans(text));
         crate::secrets::redact(text, spans)
     }
-}
-
-fn is_enforceable_by_place(rule: &Rule) -> bool {
-    rule.verdict == Verdict::Deny
-        && rule.program.is_none()
-        && rule.path_pattern().is_some_and(|pattern| pattern.is_literal())
 }

@@ -16,7 +16,13 @@ pub fn find(class: Class, path: &Path, text: &[u8]) -> Option<BTreeSet<(String, 
     let text = std::str::from_utf8(text).ok()?.trim_start_matches('\u{feff}');
     if class == Class::GitConfig {
         return Some(
-            parse_git(text)?.into_iter().filter(|(key, value)| git_runs(key, value)).collect(),
+            crate::git::config::parse(text)?
+                .into_iter()
+                .map(|setting| {
+                    (setting.key.to_ascii_lowercase(), setting.value.unwrap_or_default())
+                })
+                .filter(|(key, value)| git_runs(key, value))
+                .collect(),
         );
     }
     let tree: Value = match path.extension()?.to_str()? {
@@ -64,56 +70,6 @@ fn collect(tree: &Value, at: &str, keys: &[&str], found: &mut BTreeSet<(String, 
     }
 }
 
-/// Git's syntax, with keys in lower case.
-pub fn parse_git(text: &str) -> Option<Vec<(String, String)>> {
-    let (mut section, mut settings) = (String::new(), Vec::new());
-    let text = text.replace("\r\n", "\n");
-    let mut rest = text.as_str();
-    loop {
-        rest = rest.trim_start();
-        rest = match rest.chars().next() {
-            None => return Some(settings),
-            Some('#' | ';') => rest.split_once('\n').map_or("", |(_, rest)| rest),
-            Some('[') => {
-                let (header, rest) = read_until(&rest[1..], &[']'])?;
-                section = header.replacen([' ', '\t'], ".", 1).to_ascii_lowercase();
-                rest.strip_prefix(']')?
-            }
-            Some(_) => {
-                let end = rest
-                    .find(|c: char| !c.is_ascii_alphanumeric() && c != '-')
-                    .unwrap_or(rest.len());
-                let (name, rest) = rest.split_at((end > 0).then_some(end)?);
-                let (value, rest) = read_until(rest, &['\n', '#', ';'])?;
-                let value = if value.is_empty() { "true" } else { value.strip_prefix('=')?.trim() };
-                settings
-                    .push((format!("{section}.{}", name.to_ascii_lowercase()), value.to_owned()));
-                rest
-            }
-        };
-    }
-}
-
-/// Reads up to one of `ends` outside quotes, and undoes quoting.
-fn read_until<'a>(text: &'a str, ends: &[char]) -> Option<(String, &'a str)> {
-    let (mut value, mut quoted) = (String::new(), false);
-    let mut characters = text.char_indices();
-    while let Some((at, character)) = characters.next() {
-        match character {
-            '\\' => {
-                value.extend(characters.next().map(|(_, next)| next).filter(|&next| next != '\n'))
-            }
-            '"' => quoted = !quoted,
-            _ if !quoted && ends.contains(&character) => {
-                return Some((value.trim().to_owned(), &text[at..]));
-            }
-            '\n' => return None,
-            _ => value.push(character),
-        }
-    }
-    (!quoted).then(|| (value.trim().to_owned(), ""))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -141,7 +97,6 @@ mod tests {
         let harmless =
             "[core]\nbare\nfsmonitor = true\n[alias]\nst = status\n[remote \"o\"]\nurl = x";
         assert!(keys(Class::GitConfig, "config", harmless).is_empty());
-        assert!(parse_git("[core\n").is_none());
     }
 
     #[test]

@@ -1,14 +1,18 @@
 //! The user's rules and remembered answers.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
 use crate::access::{Access, Edit};
 use crate::command::caller_names;
-use crate::pattern::{Anchors, DestinationPattern, PathPattern, WordsPattern, wildcard};
+use crate::pattern::{Anchors, DestinationPattern, PathPattern, WordsPattern, typos, wildcard};
 use crate::{Change, Evidence, Verdict};
+
+/// In a `write` pattern, stands between a path and the digest of one change to its content.
+pub const CHANGE_MARKER: &str = "#change:";
 
 /// What a rule is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -72,9 +76,9 @@ impl RuleText {
         format!("- {}: {{{}: \"{pattern}\"}}", verdict.as_str(), self.kind.as_str())
     }
 
-    /// The flag that allows it, quoted for a shell.
+    /// The flag that allows it in another run, quoted for a shell.
     pub fn to_flag(&self) -> String {
-        format!("--allow {}", crate::join_words([self.to_string()]))
+        format!("--allow {}", crate::join_words([self.generalised().to_string()]))
     }
 }
 
@@ -107,12 +111,30 @@ pub struct Rule {
     pub text: RuleText,
     pub program: Option<String>,
     pub reason: Option<String>,
+    /// The digest of the only change that it covers.
+    pub change: Option<String>,
     pattern: Pattern,
 }
 
 impl Rule {
+    /// A rule that a person wrote, which is also checked for typos.
+    pub fn typed(verdict: Verdict, text: RuleText, anchors: &Anchors) -> Result<Self, String> {
+        let checked = match text.kind {
+            Kind::Read | Kind::Write => typos::check_path(&text.pattern),
+            Kind::Exec => typos::check_command(&text.pattern),
+            Kind::Connect | Kind::Listen => {
+                text.pattern.strip_prefix("unix:").map_or(Ok(()), typos::check_path)
+            }
+        };
+        checked.map_err(|cause| format!("bad pattern in `{text}`: {cause}"))?;
+        Self::new(verdict, text, anchors)
+    }
+
     pub fn new(verdict: Verdict, text: RuleText, anchors: &Anchors) -> Result<Self, String> {
-        let source = text.pattern.as_str();
+        let (source, change) = match text.pattern.rsplit_once(CHANGE_MARKER) {
+            Some((path, digest)) if text.kind == Kind::Write => (path, Some(digest.to_owned())),
+            _ => (text.pattern.as_str(), None),
+        };
         let pattern = match text.kind {
             _ if source.trim().is_empty() => Err("it is empty".to_owned()),
             Kind::Read | Kind::Write => {
@@ -124,13 +146,24 @@ impl Rule {
             }
         };
         let pattern = pattern.map_err(|cause| format!("bad pattern in `{text}`: {cause}"))?;
-        Ok(Self { verdict, text, program: None, reason: None, pattern })
+        Ok(Self { verdict, text, program: None, reason: None, change, pattern })
     }
 
     pub fn path_pattern(&self) -> Option<&PathPattern> {
         match &self.pattern {
             Pattern::Path(pattern) => Some(pattern),
             _ => None,
+        }
+    }
+
+    /// The places in which it denies every read by every program, as Landlock or a mount can.
+    pub fn read_denied_places(&self) -> &[PathBuf] {
+        let denies_reading = self.verdict == Verdict::Deny && self.text.kind == Kind::Read;
+        match self.path_pattern() {
+            Some(pattern) if denies_reading && self.program.is_none() && pattern.is_literal() => {
+                pattern.roots()
+            }
+            _ => &[],
         }
     }
 
@@ -141,7 +174,12 @@ impl Rule {
         }
     }
 
+    /// Whether it covers the access, whatever content that writes.
     pub fn matches(&self, access: &Access<'_>, evidence: &dyn Evidence) -> bool {
+        self.change.is_none() && self.matches_target(access, evidence)
+    }
+
+    pub fn matches_target(&self, access: &Access<'_>, evidence: &dyn Evidence) -> bool {
         let covers = match (&self.pattern, access) {
             _ if access.kind() != Some(self.text.kind) => false,
             // Allowing a place allows making the folders that lead to it.

@@ -71,15 +71,23 @@ pub(super) fn profile(case: &Case<'_>, findings: &mut Findings) {
 }
 
 pub(super) fn egress(case: &Case<'_>, findings: &mut Findings) {
+    let Some(to) = outward(case) else { return };
     if findings.is_known_safe {
         return;
     }
-    let text = match outward(case) {
-        Some(Endpoint::Inet { address, .. }) if !address.ip().is_loopback() => {
+    let policy = case.policy;
+    if !case.is_covered
+        && !policy.state.read().has_read_a_secret
+        && let Some(tool) = policy.registry_user(&to)
+    {
+        findings.mark_safe(format!("it is where your {tool} gets packages; an upload would ask"));
+        return;
+    }
+    let text = match to {
+        Endpoint::Inet { address, .. } if !address.ip().is_loopback() => {
             "no rule covers this destination"
         }
-        Some(_) => "it is a local service outside the run",
-        None => return,
+        _ => "it is a local service outside the run",
     };
     findings.add(Fact::Target, ASK, text);
 }

@@ -70,6 +70,8 @@ pub struct Case<'a> {
     pub policy: &'a Policy,
     pub access: Access<'a>,
     pub evidence: &'a dyn Evidence,
+    /// Whether a rule or an answer covers the access, so that no costly look-up can change the verdict.
+    pub is_covered: bool,
 }
 
 /// Something true of an access. It counts once, at the highest score that a filter gives it.

@@ -1,29 +1,36 @@
-//! Reads the layers of policy and the facts about this machine that judging needs.
+//! Reads the layers of policy, and what judging needs to know about this machine.
 
+mod layout;
 mod places;
+mod reload;
 mod schema;
-mod stored;
-mod yaml;
+mod size;
+pub(crate) mod stored;
+mod write;
+pub(crate) mod yaml;
 
 use std::ffi::OsString;
-
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 pub use places::Places;
-pub use schema::{Settings, Size};
+pub(crate) use reload::RuleSources;
+pub use schema::Settings;
+pub use size::Size;
 pub use stored::{Answers, Canary, trust};
+pub use write::PolicyFile;
 
-use crate::filters::filter_names;
+use crate::filters::{Weights, filter_names};
 use crate::layout::resolve_existing;
 use crate::pattern::{Anchors, DestinationPattern};
 use crate::protection::Protection;
 use crate::rule::Rule;
 use crate::secrets::{Scanner, Watchlist, parse_gitleaks};
-use crate::{Policy, Profile, RuleText, Verdict};
+use crate::{HostPort, Policy, Profile, RuleText, Verdict};
 use schema::Layer;
 
 /// The name of a workspace's own policy.
-const PROJECT_FILE: &str = "reins.yaml";
+pub(crate) const PROJECT_FILE: &str = "reins.yaml";
 
 /// Why a policy could not be loaded or stored.
 #[derive(Debug, thiserror::Error)]
@@ -31,7 +38,7 @@ const PROJECT_FILE: &str = "reins.yaml";
 pub struct Error(String);
 
 impl Error {
-    fn in_file(path: &Path, cause: impl std::fmt::Display) -> Self {
+    pub(crate) fn in_file(path: &Path, cause: impl std::fmt::Display) -> Self {
         Self(format!("{}: {cause}", path.display()))
     }
 }
@@ -55,30 +62,44 @@ impl Options {
     /// Loads every layer. Starts no thread.
     pub fn load(&self, places: &Places) -> Result<Policy, Error> {
         let mut notices = Vec::new();
-        let here = Anchors { home: places.home.clone(), base: places.current.clone() };
-        let user_file = places.config.join("policy.yaml");
-        let user = user_file.exists().then(|| yaml::read(&user_file)).transpose()?;
-        let given =
-            self.file.as_deref().map(|file| yaml::read(&places.current.join(file))).transpose()?;
+        let given_file = self.file.as_ref().map(|file| places.current.join(file));
+        let mut sources = RuleSources::new(places.user_policy(), given_file);
+        let (user, given) = sources.read_layers()?;
 
+        let here = Anchors { home: places.home.clone(), base: places.current.clone() };
         let configured =
             [&given, &user].into_iter().flatten().find_map(|layer| layer.workspace(&places.home));
-        let workspace = choose_workspace(
-            self.workspace.as_deref().map(|path| here.expand(path)).or(configured),
-            places,
-        )?;
-        if workspace.is_none() {
-            notices.push(format!(
-                "{} is too wide to be a workspace, so every change asks; use --workspace",
-                places.current.display()
-            ));
+        let chosen = self.workspace.as_deref().map(|path| here.expand(path)).or(configured);
+        let workspace = match &chosen {
+            Some(folder) if folder.is_dir() => Some(resolve_existing(folder)),
+            Some(other) => {
+                return Err(Error(format!("the workspace {} is not a directory", other.display())));
+            }
+            None => default_workspace(places, &mut notices),
+        };
+        let anchors = Anchors {
+            base: workspace.clone().unwrap_or(here.base.clone()),
+            home: here.home.clone(),
+        };
+        let project = match &workspace {
+            Some(workspace) => project_layer(workspace, places, &mut notices)?,
+            None => None,
+        };
+
+        sources.anchors.push(anchors.clone());
+        // Someone in a sub-folder of a repository may well mean `secrets/` to be the one there.
+        if chosen.is_none() && here.base != anchors.base {
+            sources.anchors.push(here);
         }
-        let project = workspace
-            .as_deref()
-            .map(|workspace| project_layer(workspace, places, &mut notices))
-            .transpose()?
-            .flatten();
-        let anchors = Anchors { base: workspace.clone().unwrap_or(here.base), home: here.home };
+        if let Some(project) = &project {
+            sources.fixed = project.rules(&anchors)?;
+        }
+        for (verdict, text) in &self.rules {
+            for anchors in &sources.anchors {
+                sources.fixed.push(Rule::typed(*verdict, text.clone(), anchors).map_err(Error)?);
+            }
+        }
+        let rules = sources.rules(user.as_ref(), given.as_ref())?;
 
         let mut protection = Protection::default();
         places.protect(&mut protection);
@@ -87,28 +108,22 @@ impl Options {
         }
 
         let mut settings = Settings { workspace, ..Settings::default() };
-        let (mut rules, mut secret_rules, mut weights) = (Vec::new(), Vec::new(), [1.0; 18]);
+        let mut secret_rules = Vec::new();
+        let mut weights: Weights = [1.0; _];
         for layer in [user, project, given].into_iter().flatten() {
-            rules.extend(layer.rules(&anchors)?);
-            for (index, (_, name)) in filter_names().enumerate() {
-                weights[index] = layer.weight(name).unwrap_or(weights[index]);
+            for (weight, (_, name)) in weights.iter_mut().zip(filter_names()) {
+                *weight = layer.weight(name).unwrap_or(*weight);
             }
             for file in layer.secret_rule_files(&places.home) {
-                secret_rules.extend(
-                    parse_gitleaks(&yaml::read_text(&file)?)
-                        .map_err(|cause| Error::in_file(&file, cause))?,
-                );
+                let parsed = parse_gitleaks(&yaml::read_text(&file)?);
+                secret_rules.extend(parsed.map_err(|cause| Error::in_file(&file, cause))?);
                 protection.add_read_only(&file, "part of reins's policy");
             }
-            layer.apply(&mut settings, &places.home)?;
+            layer.apply(&mut settings, &anchors)?;
         }
-        for (verdict, text) in &self.rules {
-            rules.push(Rule::new(*verdict, text.clone(), &anchors).map_err(Error)?);
+        for file in &settings.request_rules {
+            protection.add_read_only(file, "part of reins's policy");
         }
-        settings
-            .request_rules
-            .iter()
-            .for_each(|file| protection.add_read_only(file, "part of reins's policy"));
         if let Some(log_file) = &settings.log_file {
             protection.add_read_only(log_file, "reins's log_file");
         }
@@ -122,19 +137,21 @@ impl Options {
         let planted = Canary::list(places)?;
         let mut canaries = Watchlist::default();
         canaries.add(planted.iter().flat_map(|canary| canary.values.clone()));
-        let answers = Answers::of(places, &anchors.base).list()?.into_iter();
-        let answers: Result<Vec<_>, _> =
-            answers.map(|(verdict, text)| Rule::new(verdict, text, &anchors)).collect();
 
         Ok(Policy {
-            layout: places.layout(settings.workspace.as_deref(), &agent_state),
-            answers: answers.map_err(Error)?.into(),
+            layout: layout::build(places, settings.workspace.as_deref(), &agent_state),
+            read_denied_places: rules.iter().flat_map(Rule::read_denied_places).cloned().collect(),
+            rules: rules.into(),
+            rule_sources: sources.into(),
+            answers: stored_answers(places, &anchors)?.into(),
             secrets: Scanner::new(secret_rules),
             canary_files: planted.into_iter().map(|canary| canary.path).collect(),
             model_hosts: model_hosts(&profile, places, &anchors),
             private_sockets: places.expand_all(&profile.private_sockets),
-
+            places: places.clone(),
+            loaded_at: SystemTime::now(),
             destinations: Default::default(),
+            registries: Default::default(),
             tools: Default::default(),
             state: Default::default(),
             settings,
@@ -142,7 +159,6 @@ impl Options {
             notices,
             anchors,
             protection,
-            rules,
             weights,
             canaries,
             agent_state,
@@ -150,14 +166,21 @@ impl Options {
     }
 }
 
-fn choose_workspace(chosen: Option<PathBuf>, places: &Places) -> Result<Option<PathBuf>, Error> {
-    let Some(chosen) = chosen else {
-        return Ok(Some(places.current.clone()).filter(|current| !places.home.starts_with(current)));
+fn default_workspace(places: &Places, notices: &mut Vec<String>) -> Option<PathBuf> {
+    let current = places.current.display();
+    let Some(workspace) = places.default_workspace() else {
+        notices.push(format!(
+            "{current} is too wide to be a workspace, so every change asks; use --workspace"
+        ));
+        return None;
     };
-    match chosen.is_dir() {
-        true => Ok(Some(resolve_existing(&chosen))),
-        false => Err(Error(format!("the workspace {} is not a directory", chosen.display()))),
+    if workspace != places.current && places.current.join(PROJECT_FILE).exists() {
+        notices.push(format!(
+            "skipped {current}/{PROJECT_FILE}: the workspace is the repository {}; move the file there, or use `--workspace .`",
+            workspace.display()
+        ));
     }
+    Some(workspace)
 }
 
 fn project_layer(
@@ -166,33 +189,41 @@ fn project_layer(
     notices: &mut Vec<String>,
 ) -> Result<Option<Layer>, Error> {
     let path = workspace.join(PROJECT_FILE);
-    if path.symlink_metadata().is_err() {
-        return Ok(None);
+    if path.is_file()
+        && let Ok(text) = yaml::read_text(&path)
+        && stored::is_trusted(places, workspace, &text)
+    {
+        stored::forget_kept_project_policy(places, workspace);
+        return yaml::parse_project(&path, &text).map(Some);
     }
-    match yaml::read_text(&path).ok().filter(|text| stored::is_trusted(places, workspace, text)) {
-        Some(text) => yaml::parse_project(&path, &text).map(Some),
-        None => {
-            notices.push(format!(
-                "skipped {}: it is new or has changed; read it, then run `reins trust`",
-                path.display()
-            ));
-            Ok(None)
-        }
+    if let Some(text) = stored::kept_project_policy(places, workspace) {
+        notices.push(format!(
+            "a run removed or replaced {}; the version that you trusted counts until you run `reins trust` or `reins trust --revoke`",
+            path.display()
+        ));
+        return yaml::parse_project(&path, &text).map(Some);
     }
+    if path.symlink_metadata().is_ok() {
+        notices.push(format!(
+            "skipped {}: it is new or has changed; read it, then run `reins trust`",
+            path.display()
+        ));
+    }
+    Ok(None)
+}
+
+fn stored_answers(places: &Places, anchors: &Anchors) -> Result<Vec<Rule>, Error> {
+    let answers = Answers::of(places, &anchors.base).list()?;
+    answers
+        .into_iter()
+        .map(|(verdict, text)| Rule::new(verdict, text, anchors).map_err(Error))
+        .collect()
 }
 
 fn model_hosts(profile: &Profile, places: &Places, anchors: &Anchors) -> Vec<DestinationPattern> {
-    let from_url = |variable: &String| {
-        let (scheme, rest) = places.variable(variable)?.to_str()?.split_once("://")?;
-        let authority = rest.split(['/', '?']).next()?.rsplit('@').next()?;
-        let has_port = authority.rsplit(']').next()?.contains(':');
-        Some(if has_port {
-            authority.to_owned()
-        } else {
-            format!("{authority}:{}", if scheme == "http" { 80 } else { 443 })
-        })
-    };
-    let hosts = profile.hosts.iter().cloned().chain(profile.base_urls.iter().filter_map(from_url));
+    let urls = profile.base_urls.iter().filter_map(|variable| places.variable(variable)?.to_str());
+    let configured = urls.filter_map(HostPort::from_url).map(|host| host.to_string());
+    let hosts = profile.hosts.iter().cloned().chain(configured);
     hosts
         .filter_map(|host| DestinationPattern::parse(&host, anchors, Verdict::Allow).ok())
         .collect()

@@ -1,35 +1,20 @@
-//! The user's folders, and the layout that places.txt describes within them.
+//! The user's folders, and where the paths of the data files are within them.
 
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::{Error, PROJECT_FILE};
-use crate::layout::{Class, Layout, Mark, resolve_existing};
-use crate::program_settings::parse_git;
+use super::Error;
+use crate::git::Repository;
+use crate::layout::resolve_existing;
+use crate::pattern::{Anchors, wildcard};
 use crate::protection::Protection;
-use crate::{Zone, table};
+use crate::table;
 
-const PLACES: &str = include_str!("../../data/places.txt");
-/// Folders that a variable can move.
-const MOVABLE: [(&str, &str); 7] = [
-    ("~/.config", "XDG_CONFIG_HOME"),
-    ("~/.cache", "XDG_CACHE_HOME"),
-    ("~/.local/share", "XDG_DATA_HOME"),
-    ("~/.local/state", "XDG_STATE_HOME"),
-    ("~/.cargo", "CARGO_HOME"),
-    ("~/.claude", "CLAUDE_CONFIG_DIR"),
-    ("~/.codex", "CODEX_HOME"),
-];
-/// Variables that name a scratch folder.
-const SCRATCH: [&str; 6] = [
-    "$TMPDIR",
-    "$CARGO_TARGET_DIR",
-    "$GOCACHE",
-    "$GOMODCACHE",
-    "$npm_config_cache",
-    "$PIP_CACHE_DIR",
-];
+pub(super) const PLACES: &str = include_str!("../../data/places.txt");
+const STATE_FOLDER: &str = "~/.local/state/reins";
+const CONFIG_FOLDER: &str = "~/.config/reins";
 
 /// Where the user's files are. Paths are free of symlinks as far as they exist.
 #[derive(Clone, Debug)]
@@ -43,6 +28,8 @@ pub struct Places {
     /// `$XDG_CONFIG_HOME/reins`: the user's policy and remembered answers.
     pub config: PathBuf,
     variables: HashMap<OsString, OsString>,
+    /// The folders that a variable has moved, each with its default spelling.
+    moved: Vec<(&'static str, PathBuf)>,
 }
 
 impl Places {
@@ -55,22 +42,48 @@ impl Places {
 
     /// The places of a process with this directory and environment.
     pub fn new(current: PathBuf, variables: HashMap<OsString, OsString>) -> Result<Self, Error> {
+        let home =
+            variables.get(OsStr::new("HOME")).map(Path::new).filter(|home| home.is_absolute());
+        let home = home.ok_or_else(|| Error("HOME is not set to an absolute path".into()))?;
         let mut places = Self {
-            home: PathBuf::new(),
+            home: resolve_existing(home),
             state: PathBuf::new(),
             config: PathBuf::new(),
             current,
             variables,
+            moved: Vec::new(),
         };
-        let home = places
-            .folder("HOME")
-            .ok_or_else(|| Error("HOME is not set to an absolute path".into()))?;
-        places.home = resolve_existing(home);
-        let chosen = |spelling| {
-            places.spellings(spelling).last().map(|path| resolve_existing(path)).unwrap_or_default()
-        };
-        (places.state, places.config) = (chosen("~/.local/state/reins"), chosen("~/.config/reins"));
+        for row in table::rows(PLACES).take_while(|row| row.class() == "moved") {
+            if let Some(folder) = places.variable(row.cell(2)).map(PathBuf::from)
+                && folder.is_absolute()
+            {
+                places.moved.push((row.cell(1), folder));
+            }
+        }
+        places.state = places.effective(STATE_FOLDER);
+        places.config = places.effective(CONFIG_FOLDER);
         Ok(places)
+    }
+
+    /// The workspace where none is given: the repository that holds the current directory, or else
+    /// that directory. The home folder and those above it are too wide to be one.
+    pub fn default_workspace(&self) -> Option<PathBuf> {
+        if self.home.starts_with(&self.current) {
+            return None;
+        }
+        // As for git, another user's repository does not count: anyone can make `/tmp/.git`.
+        let owner = |path: &Path| path.symlink_metadata().map(|metadata| metadata.uid()).ok();
+        match Repository::around(&self.current, &self.home) {
+            Some(repository) if owner(&repository.top.join(".git")) == owner(&self.current) => {
+                Some(repository.top)
+            }
+            _ => Some(self.current.clone()),
+        }
+    }
+
+    /// The user's own policy file, which may not exist.
+    pub fn user_policy(&self) -> PathBuf {
+        self.config.join("policy.yaml")
     }
 
     /// The user's tools and their harmless settings. Some may not exist.
@@ -87,33 +100,60 @@ impl Places {
         table::list(PLACES, class).into_iter().flat_map(|text| self.spellings(text)).collect()
     }
 
-    pub(super) fn variable(&self, name: &str) -> Option<&OsStr> {
+    pub(crate) fn variable(&self, name: &str) -> Option<&OsStr> {
         self.variables.get(OsStr::new(name)).map(OsString::as_os_str)
     }
 
-    fn folder(&self, variable: &str) -> Option<&Path> {
-        self.variable(variable).map(Path::new).filter(|path| path.is_absolute())
+    /// The values of the variables whose names match a wildcard pattern.
+    pub(crate) fn variables_like(&self, pattern: &str) -> impl Iterator<Item = &OsString> {
+        let matching = self
+            .variables
+            .iter()
+            .filter(move |(name, _)| wildcard(pattern, name.as_encoded_bytes()));
+        matching.map(|(_, value)| value)
     }
 
-    /// Where a path from a data file is by default, then where a variable moves it.
-    fn spellings(&self, text: &str) -> Vec<PathBuf> {
+    /// Where a path from a data file is by default, then where variables move it.
+    pub(crate) fn spellings(&self, text: &str) -> Vec<PathBuf> {
         if let Some(text) = text.strip_prefix('$') {
             let (variable, rest) = text.split_once('/').unwrap_or((text, ""));
-            let folder = self.folder(variable).filter(|folder| !self.home.starts_with(folder));
-            return folder
-                .map(|folder| folder.join(rest).components().collect())
-                .into_iter()
-                .collect();
+            return self.paths_in(variable, rest);
         }
-        let moved = MOVABLE.iter().find_map(|(default, variable)| {
-            let rest = text
-                .strip_prefix(default)
-                .filter(|rest| rest.is_empty() || rest.starts_with('/'))?;
-            Some(self.folder(variable)?.join(rest.trim_start_matches('/')).components().collect())
-        });
-        let default =
-            text.strip_prefix("~/").map_or_else(|| text.into(), |rest| self.home.join(rest));
-        [default].into_iter().chain(moved).collect()
+        let mut spellings = vec![match text.strip_prefix("~/") {
+            Some(rest) => self.home.join(rest),
+            None => text.into(),
+        }];
+        for (default, folder) in &self.moved {
+            if let Some(rest) = text.strip_prefix(default)
+                && (rest.is_empty() || rest.starts_with('/'))
+            {
+                let moved: PathBuf =
+                    folder.join(rest.trim_start_matches('/')).components().collect();
+                if !self.home.starts_with(&moved) {
+                    spellings.push(moved);
+                }
+            }
+        }
+        spellings
+    }
+
+    /// `rest` under each path of a variable, which may list several, as `KUBECONFIG` does.
+    fn paths_in(&self, variable: &str, rest: &str) -> Vec<PathBuf> {
+        let Some(value) = self.variable(variable) else { return Vec::new() };
+        let anchors = Anchors { home: self.home.clone(), base: self.current.clone() };
+        let folders = std::env::split_paths(value).filter(|path| !path.as_os_str().is_empty());
+        let paths = folders.map(|folder| anchors.expand(&folder.join(rest)));
+        // `HISTFILE=/dev/null` and `TMPDIR=$HOME` say nothing about those places.
+        let is_specific = |path: &PathBuf| {
+            !self.home.starts_with(path)
+                && *path != self.current
+                && path.parent() != Some(Path::new("/dev"))
+        };
+        paths.filter(is_specific).collect()
+    }
+
+    fn effective(&self, text: &str) -> PathBuf {
+        self.spellings(text).last().map(|path| resolve_existing(path)).unwrap_or_default()
     }
 
     pub(super) fn expand_all(&self, texts: &[String]) -> Vec<PathBuf> {
@@ -125,131 +165,14 @@ impl Places {
     }
 
     pub(super) fn protect(&self, protection: &mut Protection) {
-        for path in self.spellings("~/.local/state/reins") {
+        for path in self.spellings(STATE_FOLDER) {
             protection.add_private(&path, "reins's own state");
         }
-        for path in self.spellings("~/.config/reins") {
+        for path in self.spellings(CONFIG_FOLDER) {
             protection.add_read_only(&path, "reins's policy");
         }
         if let Ok(binary) = std::env::current_exe() {
             protection.add_read_only(&binary, "the reins program");
         }
     }
-
-    pub(super) fn layout(&self, workspace: Option<&Path>, agent_state: &[PathBuf]) -> Layout {
-        let (mut layout, mut resolver) = (Layout::default(), Resolver::default());
-        for row in
-            table::rows(PLACES).filter(|row| !matches!(row.class(), "toolchain" | "download"))
-        {
-            let mark = Mark::from_row(row);
-            for spelled in row.words(1).flat_map(|text| self.spellings(&text.replace("%20", " "))) {
-                // A history linked to /dev/null must not make that a secret.
-                let resolved = resolver.resolve(&spelled).moved_to.filter(|resolved| {
-                    !resolved.starts_with("/dev") && !self.home.starts_with(resolved)
-                });
-                for path in [spelled].into_iter().chain(resolved) {
-                    match row.class() {
-                        "scratch" | "device" => layout.zones.insert_pattern(&path, Zone::Scratch),
-                        _ if !mark.guards_reading() => layout.startup.insert_pattern(&path, mark),
-                        _ if agent_state.iter().any(|own| path.starts_with(own)) => {}
-                        _ => layout.stores.insert_pattern(&path, mark),
-                    }
-                }
-            }
-        }
-        for path in self.expand_all(&SCRATCH.map(String::from)).iter().chain(agent_state) {
-            layout.zones.insert_pattern(path, Zone::Scratch);
-        }
-        layout.zones.insert(&self.home, Zone::Outside);
-        if let Some(workspace) = workspace {
-            add_workspace(&mut layout, workspace, &self.home);
-        }
-        layout
-    }
-}
-
-/// Resolves many paths with one `lstat` for each distinct name.
-#[derive(Default)]
-struct Resolver(foldhash::HashMap<OsString, Resolved>);
-
-#[derive(Clone)]
-struct Resolved {
-    /// `None` where no symlink is on the way.
-    moved_to: Option<PathBuf>,
-    exists: bool,
-}
-
-impl Resolver {
-    fn resolve(&mut self, path: &Path) -> Resolved {
-        if let Some(known) = self.0.get(path.as_os_str()) {
-            return known.clone();
-        }
-        let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else {
-            return Resolved { moved_to: None, exists: true };
-        };
-        let above = self.resolve(parent);
-        let moved_to = above.moved_to.map(|parent| parent.join(name));
-        let resolved = match above.exists.then(|| path.symlink_metadata()) {
-            Some(Ok(metadata)) if !metadata.is_symlink() => Resolved { moved_to, exists: true },
-            Some(Ok(_)) => {
-                let target = path.canonicalize().ok();
-                Resolved { exists: target.is_some(), moved_to: target.or(moved_to) }
-            }
-            _ => Resolved { moved_to, exists: false },
-        };
-        self.0.insert(path.into(), resolved.clone());
-        resolved
-    }
-}
-
-fn add_workspace(layout: &mut Layout, workspace: &Path, home: &Path) {
-    let live = |what| Mark { class: Class::Hook, what, owners: "" };
-    layout.zones.insert(workspace, Zone::Workspace);
-    layout.startup.insert(&workspace.join(PROJECT_FILE), live("the project's policy"));
-    let mut above = workspace
-        .ancestors()
-        .take_while(|folder| *folder == workspace || !home.starts_with(folder));
-    let Some((top, own, common)) = above.find_map(git_directories) else { return };
-    for folder in [&own, &common] {
-        layout.zones.insert(folder, Zone::Workspace);
-    }
-    layout
-        .startup
-        .insert(&common.join("config"), Mark { class: Class::GitConfig, what: "", owners: "" });
-    layout.startup.insert(
-        &common.join("config.worktree"),
-        Mark { class: Class::GitConfig, what: "", owners: "" },
-    );
-    let settings = std::fs::read_to_string(common.join("config"))
-        .ok()
-        .and_then(|text| parse_git(&text))
-        .unwrap_or_default();
-    let hooks = settings
-        .iter()
-        .rfind(|(key, _)| key == "core.hookspath")
-        .map(|(_, folder)| top.join(folder));
-    for hooks in
-        hooks.into_iter().chain([common.join("hooks")]).map(|folder| resolve_existing(&folder))
-    {
-        if !workspace.starts_with(&hooks) && !hooks.starts_with("/dev") {
-            layout.startup.insert(&hooks, live("a git hook"));
-        }
-    }
-    if own != top.join(".git") {
-        layout.startup.insert(&top.join(".git"), live("a pointer to other git settings"));
-    }
-}
-
-/// The working tree at `top`, its own git directory, and the one that it shares with others.
-fn git_directories(top: &Path) -> Option<(&Path, PathBuf, PathBuf)> {
-    let follow = |folder: &Path, file: &str, prefix: &str| {
-        let file = Some(folder.join(file)).filter(|file| file.is_file())?;
-        folder
-            .join(std::fs::read_to_string(file).ok()?.strip_prefix(prefix)?.trim())
-            .canonicalize()
-            .ok()
-    };
-    let own = follow(top, ".git", "gitdir:").or_else(|| top.join(".git").canonicalize().ok())?;
-    let common = follow(&own, "commondir", "").unwrap_or_else(|| own.clone());
-    (own.join("HEAD").is_file() && common.join("objects").is_dir()).then_some((top, own, common))
 }

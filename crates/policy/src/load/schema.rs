@@ -8,12 +8,13 @@ use serde::Deserialize;
 use serde_saphyr::Spanned;
 
 use super::Error;
+use super::size::{Scalar, Size};
 use crate::filters::filter_names;
-use crate::pattern::Anchors;
+use crate::pattern::{Anchors, PathPattern, typos};
 use crate::rule::Rule;
 use crate::{Hosts, Kind, RuleText, Verdict};
 
-/// The keys that do not judge.
+/// Every key of a policy but its rules and filters, after all layers are applied.
 #[derive(Clone, Debug)]
 pub struct Settings {
     /// The folder that the run may change freely.
@@ -46,6 +47,9 @@ pub struct Settings {
     pub request_rules: Vec<PathBuf>,
     /// Variables whose values are put into requests to these hosts, and never given to the run.
     pub credentials: Vec<(String, Hosts)>,
+    /// Whether downloads from the user's package registries pass without a question.
+    pub registries: bool,
+    pub(crate) throttle_exempt: Vec<PathPattern>,
     pub(crate) tunnel: Vec<Hosts>,
     pub(crate) thresholds: Thresholds,
 }
@@ -68,6 +72,8 @@ impl Default for Settings {
             env: Vec::new(),
             request_rules: Vec::new(),
             credentials: Vec::new(),
+            registries: true,
+            throttle_exempt: Vec::new(),
             tunnel: Vec::new(),
             thresholds: Thresholds { ask: 3.0, deny: 8.0 },
         }
@@ -82,69 +88,12 @@ pub(crate) struct Thresholds {
 
 impl Thresholds {
     pub fn verdict(self, score: f64) -> Verdict {
-        match score {
-            _ if score > self.deny => Verdict::Deny,
-            _ if score >= self.ask => Verdict::Ask,
-            _ => Verdict::Allow,
-        }
-    }
-}
-
-/// A number of bytes, written as `4096`, `200MB` or `1.5GiB`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-#[serde(try_from = "Scalar")]
-pub struct Size(pub u64);
-
-#[derive(Deserialize)]
-#[serde(untagged)]
-enum Scalar {
-    Switch(bool),
-    Number(f64),
-    Text(String),
-}
-
-impl TryFrom<Scalar> for Size {
-    type Error = String;
-
-    fn try_from(scalar: Scalar) -> Result<Self, String> {
-        match scalar {
-            Scalar::Switch(switch) => switch.to_string().parse(),
-            Scalar::Number(number) => number.to_string().parse(),
-            Scalar::Text(text) => text.parse(),
-        }
-    }
-}
-
-impl std::str::FromStr for Size {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-        let unit = unit.to_ascii_lowercase();
-        let scale = ["", "k", "m", "g", "t"].iter().zip(0..).find_map(|(prefix, power)| match unit
-            .strip_prefix(
-            prefix,
-        )? {
-            "b" => Some(1000f64.powi(power)),
-            "" | "ib" => Some(1024f64.powi(power)),
-            _ => None,
-        });
-        let size = number.trim().parse::<f64>().ok().filter(|number| *number >= 0.0).zip(scale);
-        size.map(|(number, scale)| Self((number * scale) as u64))
-            .ok_or_else(|| format!("`{text}` is not a size such as 200MiB"))
-    }
-}
-
-impl std::fmt::Display for Size {
-    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match (self.0.max(1).ilog2() / 10).min(4) {
-            0 => write!(out, "{} bytes", self.0),
-            power => write!(
-                out,
-                "{:.1} {}iB",
-                self.0 as f64 / 1024f64.powi(power as i32),
-                b" KMGT"[power as usize] as char
-            ),
+        if score > self.deny {
+            Verdict::Deny
+        } else if score >= self.ask {
+            Verdict::Ask
+        } else {
+            Verdict::Allow
         }
     }
 }
@@ -177,10 +126,10 @@ impl TryFrom<String> for FilterName {
 
     fn try_from(name: String) -> Result<Self, String> {
         let known: Vec<_> = filter_names().map(|(_, name)| name).collect();
-        match known.contains(&name.as_str()) {
-            true => Ok(Self(name)),
-            false => Err(format!("unknown field `{name}`, expected one of {}", known.join(", "))),
+        if !known.contains(&name.as_str()) {
+            return Err(format!("unknown field `{name}`, expected one of {}", known.join(", ")));
         }
+        Ok(Self(name))
     }
 }
 
@@ -210,6 +159,8 @@ pub struct Keys {
     filters: Option<BTreeMap<FilterName, Weight>>,
     secret_rules: Option<Vec<PathBuf>>,
     request_rules: Option<Vec<PathBuf>>,
+    registries: Option<bool>,
+    throttle_exempt: Option<Vec<String>>,
     tunnel: Option<Hosts>,
     credentials: Option<Vec<CredentialKeys>>,
     rules: Option<Vec<Spanned<RuleKeys>>>,
@@ -249,9 +200,13 @@ struct SubjectKeys {
     program: Option<String>,
 }
 
+/// The one choice that has a value, if there is exactly one.
 fn only<K, V, const N: usize>(choices: [(K, &Option<V>); N]) -> Option<(K, &V)> {
     let mut given = choices.into_iter().filter_map(|(key, value)| Some((key, value.as_ref()?)));
-    given.next().filter(|_| given.next().is_none())
+    match (given.next(), given.next()) {
+        (Some(choice), None) => Some(choice),
+        _ => None,
+    }
 }
 
 impl RuleKeys {
@@ -297,8 +252,14 @@ impl Layer {
     pub fn rules(&self, anchors: &Anchors) -> Result<Vec<Rule>, Error> {
         let compile = |keys: &RuleKeys| {
             let (verdict, text, program) = keys.parts()?;
-            let mut rule = Rule::new(verdict, text, anchors)?;
-            (rule.program, rule.reason) = (program, keys.reason.clone());
+            let mut rule = Rule::typed(verdict, text, anchors)?;
+            // Callers go by their base names.
+            rule.program = program
+                .map(|program| program.trim().rsplit('/').next().unwrap_or_default().to_owned());
+            if rule.program.as_deref() == Some("") {
+                return Err("`program` names no program".to_owned());
+            }
+            rule.reason = keys.reason.clone();
             Ok(rule)
         };
         let located = |keys: &Spanned<RuleKeys>| {
@@ -309,46 +270,63 @@ impl Layer {
         self.keys.rules.iter().flatten().map(located).collect()
     }
 
-    pub fn apply(self, settings: &mut Settings, home: &Path) -> Result<(), Error> {
-        let log_file = self.keys.log_file.as_deref().map(|path| self.file(path, home));
-        let request_rules =
-            self.keys.request_rules.iter().flatten().map(|path| self.file(path, home)).collect();
-        let (keys, old) = (self.keys, settings.clone());
+    /// Single values replace those of earlier layers, and lists add to them.
+    pub fn apply(self, settings: &mut Settings, anchors: &Anchors) -> Result<(), Error> {
+        if let Some(path) = &self.keys.log_file {
+            settings.log_file = Some(self.file(path, &anchors.home));
+        }
+        for path in self.keys.request_rules.iter().flatten() {
+            settings.request_rules.push(self.file(path, &anchors.home));
+        }
+        for text in self.keys.throttle_exempt.iter().flatten() {
+            let pattern = typos::check_path(text)
+                .and_then(|()| PathPattern::parse(text, anchors, Verdict::Allow));
+            let explain = |cause| {
+                Error::in_file(
+                    &self.path,
+                    format!("throttle_exempt: bad pattern `{text}`: {cause}"),
+                )
+            };
+            settings.throttle_exempt.push(pattern.map_err(explain)?);
+        }
+
+        let keys = self.keys;
+        set(&mut settings.max_writes_per_minute, keys.max_writes_per_minute.map(Some));
+        set(&mut settings.max_bytes_per_minute, keys.max_bytes_per_minute.map(Some));
+        set(&mut settings.audit_mode, keys.audit_mode);
+        set(&mut settings.min_free_space, keys.min_free_space.map(Some));
+        set(&mut settings.git_commit, keys.git_commit);
+        set(&mut settings.require_protections, keys.require_protections);
+        set(&mut settings.max_saved_size, keys.max_saved_size);
+        set(&mut settings.keep_saved_days, keys.keep_saved_days);
+        set(&mut settings.notify_command, keys.notify_command.map(Some));
+        set(&mut settings.registries, keys.registries);
         let thresholds = keys.thresholds.unwrap_or_default();
-        *settings = Settings {
-            workspace: old.workspace,
-            max_writes_per_minute: keys.max_writes_per_minute.or(old.max_writes_per_minute),
-            max_bytes_per_minute: keys.max_bytes_per_minute.or(old.max_bytes_per_minute),
-            log_file: log_file.or(old.log_file),
-            audit_mode: keys.audit_mode.unwrap_or(old.audit_mode),
-            min_free_space: keys.min_free_space.or(old.min_free_space),
-            git_commit: keys.git_commit.unwrap_or(old.git_commit),
-            require_protections: keys.require_protections.unwrap_or(old.require_protections),
-            max_saved_size: keys.max_saved_size.unwrap_or(old.max_saved_size),
-            keep_saved_days: keys.keep_saved_days.unwrap_or(old.keep_saved_days),
-            export: [old.export, keys.export.unwrap_or_default()].concat(),
-            notify_command: keys.notify_command.or(old.notify_command),
-            env: [old.env, keys.env.unwrap_or_default()].concat(),
-            request_rules: [old.request_rules, request_rules].concat(),
-            credentials: old
-                .credentials
-                .into_iter()
-                .chain(keys.credentials.into_iter().flatten().map(|keys| (keys.env, keys.hosts)))
-                .collect(),
-            tunnel: old.tunnel.into_iter().chain(keys.tunnel).collect(),
-            thresholds: Thresholds {
-                ask: thresholds.ask.unwrap_or(old.thresholds.ask),
-                deny: thresholds.deny.unwrap_or(old.thresholds.deny),
-            },
-        };
+        set(&mut settings.thresholds.ask, thresholds.ask);
+        set(&mut settings.thresholds.deny, thresholds.deny);
+        settings.export.extend(keys.export.unwrap_or_default());
+        settings.env.extend(keys.env.unwrap_or_default());
+        settings.tunnel.extend(keys.tunnel);
+        for credential in keys.credentials.unwrap_or_default() {
+            settings.credentials.push((credential.env, credential.hosts));
+        }
+
+        if settings.max_bytes_per_minute == Some(Size(0)) {
+            return Err(Error::in_file(&self.path, "max_bytes_per_minute: must be more than 0"));
+        }
         let Thresholds { ask, deny } = settings.thresholds;
-        let problem = match settings.max_bytes_per_minute {
-            Some(Size(0)) => "max_bytes_per_minute: must be more than 0",
-            _ if !(ask > 0.0 && ask <= deny) => {
-                "thresholds: ask must be more than 0 and at most deny"
-            }
-            _ => return Ok(()),
-        };
-        Err(Error::in_file(&self.path, problem))
+        if !(ask > 0.0 && ask <= deny) {
+            return Err(Error::in_file(
+                &self.path,
+                "thresholds: ask must be more than 0 and at most deny",
+            ));
+        }
+        Ok(())
+    }
+}
+
+fn set<T>(setting: &mut T, value: Option<T>) {
+    if let Some(value) = value {
+        *setting = value;
     }
 }

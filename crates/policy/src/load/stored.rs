@@ -4,6 +4,7 @@ use std::fs;
 use std::io::Write;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -11,9 +12,11 @@ use sha2::{Digest, Sha256};
 use super::schema::RuleKeys;
 use super::{Error, PROJECT_FILE, Places, yaml};
 use crate::pattern::Anchors;
-use crate::{RuleText, Verdict};
+use crate::{Policy, RuleText, Verdict};
 
 const VERSION: u32 = 1;
+const LOCK_TIMEOUT: Duration = Duration::from_secs(1);
+const LOCK_POLL_INTERVAL: Duration = Duration::from_millis(5);
 
 /// A file name that a person can recognise and that no other workspace shares.
 fn name_for(workspace: &Path) -> String {
@@ -26,14 +29,33 @@ fn name_for(workspace: &Path) -> String {
     )
 }
 
+/// Locks other writers out of `folder` until the result is dropped.
+fn lock(folder: &Path) -> Result<fs::File, Error> {
+    let file = fs::File::open(folder).map_err(|cause| Error::in_file(folder, cause))?;
+    let started = Instant::now();
+    loop {
+        match file.try_lock() {
+            Ok(()) => return Ok(file),
+            Err(fs::TryLockError::Error(cause)) => return Err(Error::in_file(folder, cause)),
+            Err(_) if started.elapsed() > LOCK_TIMEOUT => {
+                return Err(Error::in_file(folder, "another program has locked it"));
+            }
+            Err(_) => std::thread::sleep(LOCK_POLL_INTERVAL),
+        }
+    }
+}
+
 /// Rewrites a file whole or not at all, with other writers locked out while `content` runs.
-fn rewrite(path: &Path, content: impl FnOnce() -> Result<String, Error>) -> Result<(), Error> {
+pub(crate) fn rewrite(
+    path: &Path,
+    content: impl FnOnce() -> Result<String, Error>,
+) -> Result<(), Error> {
     let failed = |cause| Error::in_file(path, cause);
     let folder = path.parent().unwrap_or(path);
     fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(failed)?;
-    let lock = fs::File::open(folder).map_err(failed)?;
-    lock.lock().map_err(failed)?;
-    let (content, fresh) = (content()?, path.with_extension("new"));
+    let _lock = lock(folder)?;
+    let content = content()?;
+    let fresh = path.with_extension("new");
     let mut file = fs::File::options()
         .write(true)
         .create(true)
@@ -63,6 +85,42 @@ pub fn is_trusted(places: &Places, workspace: &Path, text: &str) -> bool {
     fs::read_to_string(trust_file(places, workspace)).is_ok_and(|line| line == trust_line(text))
 }
 
+/// Holds the trusted text of a project's policy while a run has removed or replaced the file.
+fn kept_file(places: &Places, workspace: &Path) -> PathBuf {
+    trust_file(places, workspace).with_extension("yaml")
+}
+
+impl Policy {
+    /// To be called before the run removes or replaces `path`, which holds `content`. If that is the
+    /// project's trusted policy, later runs use a copy until it is back, so a run cannot drop its rules.
+    #[doc(hidden)]
+    pub fn keep_if_project_policy(&self, path: &Path, content: &[u8]) -> Result<(), Error> {
+        let Some(workspace) = &self.settings.workspace else { return Ok(()) };
+        if path != workspace.join(PROJECT_FILE) {
+            return Ok(());
+        }
+        match yaml::decode(path, content) {
+            Ok(text) if is_trusted(&self.places, workspace, &text) => {
+                rewrite(&kept_file(&self.places, workspace), || Ok(text))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+pub fn kept_project_policy(places: &Places, workspace: &Path) -> Option<String> {
+    let text = fs::read_to_string(kept_file(places, workspace)).ok()?;
+    if is_trusted(places, workspace, &text) { Some(text) } else { None }
+}
+
+pub fn forget_kept_project_policy(places: &Places, workspace: &Path) {
+    if let Err(error) = fs::remove_file(kept_file(places, workspace))
+        && error.kind() != std::io::ErrorKind::NotFound
+    {
+        log::debug!("cannot remove the kept copy of {PROJECT_FILE}: {error}");
+    }
+}
+
 /// Lets the workspace's own policy count until it changes, or stops it counting. Returns its path.
 pub fn trust(places: &Places, workspace: &Path, trusted: bool) -> Result<PathBuf, Error> {
     let path = workspace.join(PROJECT_FILE);
@@ -75,6 +133,7 @@ pub fn trust(places: &Places, workspace: &Path, trusted: bool) -> Result<PathBuf
             .rules(&Anchors { home: places.home.clone(), base: workspace.to_owned() })?;
         Ok(trust_line(&text))
     })?;
+    forget_kept_project_policy(places, workspace);
     Ok(path)
 }
 

@@ -3,6 +3,7 @@
 use std::io::Read;
 use std::path::Path;
 
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::de::DeserializeOwned;
 
 use super::Error;
@@ -11,23 +12,21 @@ use super::schema::Layer;
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
 pub fn read_text(path: &Path) -> Result<String, Error> {
+    decode(path, std::fs::File::open(path).map_err(|cause| Error::in_file(path, cause))?)
+}
+
+/// Reads UTF-8, or the UTF-16 with a byte-order mark that Windows editors save.
+pub fn decode(path: &Path, file: impl Read) -> Result<String, Error> {
+    let decoder = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
     let mut bytes = Vec::new();
-    let read = std::fs::File::open(path)
-        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
-    if read.map_err(|cause| Error::in_file(path, cause))? as u64 > MAX_FILE_BYTES {
+    decoder
+        .take(MAX_FILE_BYTES + 1)
+        .read_to_end(&mut bytes)
+        .map_err(|cause| Error::in_file(path, cause))?;
+    if bytes.len() as u64 > MAX_FILE_BYTES {
         return Err(Error::in_file(path, "it is larger than 1 MiB"));
     }
-    // Windows editors save UTF-16 behind a byte-order mark.
-    let units = |unit: fn([u8; 2]) -> u16| {
-        bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()
-    };
-    let text = match bytes[..] {
-        [0xff, 0xfe, ..] => String::from_utf16(&units(u16::from_le_bytes)).ok(),
-        [0xfe, 0xff, ..] => String::from_utf16(&units(u16::from_be_bytes)).ok(),
-        _ => String::from_utf8(bytes).ok(),
-    };
-    let text = text.ok_or_else(|| Error::in_file(path, "it is not UTF-8 text"))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    String::from_utf8(bytes).map_err(|_| Error::in_file(path, "it is not UTF-8 text"))
 }
 
 pub fn read(path: &Path) -> Result<Layer, Error> {
@@ -55,21 +54,25 @@ pub fn parse<T: DeserializeOwned + Default>(path: &Path, text: &str) -> Result<T
         let message = error.to_string();
         let message = message.split(" at line ").next().unwrap_or_default();
         let explained = suggest_key(message).unwrap_or_else(|| {
-            let source: String = text
-                .lines()
-                .nth(line.saturating_sub(1))
-                .unwrap_or_default()
-                .trim()
-                .chars()
-                .take(80)
-                .collect();
-            let is_no_number = matches!(message, "invalid u32" | "invalid u64");
-            let message =
-                if is_no_number { "expected a whole number with no quotes" } else { message };
-            format!("{message}, in `{source}`")
+            let source = text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
+            let source: String = source.trim().chars().take(80).collect();
+            format!("{}, in `{source}`", reword(message))
         });
         Error(format!("{}:{line}: {explained}", path.display()))
     })
+}
+
+/// Replaces the parser's advice to programmers.
+fn reword(message: &str) -> &str {
+    if matches!(message, "invalid u32" | "invalid u64") {
+        "expected a whole number with no quotes"
+    } else if message.contains("DuplicateKeyPolicy") {
+        "this key is given twice"
+    } else if message.contains("from_str_multiple") {
+        "a policy is one YAML document, so `---` can only stand at its start"
+    } else {
+        message
+    }
 }
 
 fn suggest_key(message: &str) -> Option<String> {

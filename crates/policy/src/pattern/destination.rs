@@ -1,16 +1,19 @@
 //! Hosts, addresses and Unix sockets.
 
 use std::net::IpAddr;
+use std::ops::RangeInclusive;
 
 use ipnet::IpNet;
 
 use super::{Anchors, PathPattern, wildcard};
 use crate::{Endpoint, Verdict};
 
+const ALL_PORTS: RangeInclusive<u16> = 0..=u16::MAX;
+
 #[derive(Clone, Debug)]
 pub enum DestinationPattern {
-    Name { name: String, port: Option<u16> },
-    Network { network: IpNet, port: Option<u16> },
+    Name { name: String, ports: RangeInclusive<u16> },
+    Network { network: IpNet, ports: RangeInclusive<u16> },
     Unix(PathPattern),
     Abstract(String),
 }
@@ -26,47 +29,72 @@ impl DestinationPattern {
         if text.contains("://") {
             return Err("expected HOST or HOST:PORT, not a URL".into());
         }
-        let (host, port) = match text.rsplit_once(':') {
-            Some((host, port)) if host.ends_with(']') || !host.contains(':') => match port {
-                "*" => (host, None),
-                _ => (host, Some(port.parse().map_err(|_| format!("`{port}` is not a port"))?)),
-            },
-            _ => (text, None),
+        let (host, ports) = match text.rsplit_once(':') {
+            Some((host, ports)) if host.ends_with(']') || !host.contains(':') => {
+                (host, parse_ports(ports)?)
+            }
+            _ => (text, ALL_PORTS),
         };
         let bare = host.replace(['[', ']'], "");
         if let Ok(network) = bare.parse().or_else(|_| bare.parse::<IpAddr>().map(IpNet::from)) {
-            return Ok(Self::Network { network, port });
+            return Ok(Self::Network { network, ports });
         }
         let is_name = |byte: u8| byte.is_ascii_alphanumeric() || b"-._*".contains(&byte);
         if host.is_empty() || !host.bytes().all(is_name) {
             return Err(format!("`{host}` is not a host name, an address or a CIDR block"));
         }
-        Ok(Self::Name { name: host.trim_end_matches('.').to_ascii_lowercase(), port })
+        if is_address_with_wildcard(host) {
+            return Err(
+                "`*` matches names, not addresses; write a CIDR block such as 10.0.0.0/8".into()
+            );
+        }
+        if host.starts_with('.') {
+            return Err(format!("for the names under a domain, write `*{host}`"));
+        }
+        Ok(Self::Name { name: host.trim_end_matches('.').to_ascii_lowercase(), ports })
     }
 
     /// A port on which it covers a host name.
     pub fn port_for(&self, host: &str) -> Option<u16> {
         match self {
-            Self::Name { name, port } if wildcard(name, host) => Some(port.unwrap_or(443)),
+            Self::Name { name, ports } if wildcard(name, host) => {
+                Some(443.clamp(*ports.start(), *ports.end()))
+            }
             _ => None,
         }
     }
 
     pub fn matches(&self, endpoint: &Endpoint<'_>) -> bool {
-        let on = |port: &Option<u16>, actual| port.is_none_or(|port| port == actual);
         match (self, endpoint) {
-            (Self::Name { name: wanted, port }, Endpoint::Inet { address, name, .. }) => {
+            (Self::Name { name: wanted, ports }, Endpoint::Inet { address, name, .. }) => {
                 let is_localhost = wanted == "localhost" && address.ip().is_loopback();
                 let is_named = name.is_some_and(|name| wildcard(wanted, name));
-                on(port, address.port()) && (wanted == "*" || is_localhost || is_named)
+                ports.contains(&address.port()) && (wanted == "*" || is_localhost || is_named)
             }
-            (Self::Network { network, port }, Endpoint::Inet { address, .. }) => {
-                on(port, address.port()) && network.contains(&address.ip())
+            (Self::Network { network, ports }, Endpoint::Inet { address, .. }) => {
+                ports.contains(&address.port()) && network.contains(&address.ip())
             }
             (Self::Unix(pattern), Endpoint::Unix(path)) => pattern.matches(path),
             (Self::Abstract(pattern), Endpoint::Abstract(name)) => wildcard(pattern, name),
             _ => false,
         }
+    }
+}
+
+fn is_address_with_wildcard(host: &str) -> bool {
+    let is_numeric = host.bytes().all(|byte| byte.is_ascii_digit() || b".*".contains(&byte));
+    is_numeric && host.contains(".*") && !host.starts_with('*')
+}
+
+/// `443`, `8000-8999` or `*`.
+fn parse_ports(text: &str) -> Result<RangeInclusive<u16>, String> {
+    if text == "*" {
+        return Ok(ALL_PORTS);
+    }
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    match (first.parse(), last.parse()) {
+        (Ok(first), Ok(last)) if first <= last => Ok(first..=last),
+        _ => Err(format!("`{text}` is not a port, or a range such as 8000-8999")),
     }
 }
 
@@ -109,6 +137,8 @@ mod tests {
             ("Example.com.:443", "192.0.2.1:443", Some("example.com"), true),
             ("example.com:443", "192.0.2.1:80", Some("example.com"), false),
             ("10.0.0.0/8:22", "10.1.2.3:22", None, true),
+            ("localhost:80-90", "127.0.0.1:90", None, true),
+            ("localhost:80-90", "127.0.0.1:91", None, false),
             ("[::1]:80", "[::1]:80", None, true),
             ("fe80::/10", "[fe80::1]:80", None, true),
             ("localhost:5432", "127.0.0.1:5432", None, true),
@@ -121,7 +151,15 @@ mod tests {
             let parsed = DestinationPattern::parse(pattern, &anchors, Verdict::Allow).unwrap();
             assert_eq!(parsed.matches(&to), expected, "{pattern} on {address}");
         }
-        for bad in ["https://example.com", "example.com:http", "10.0.0.0/40", "a b"] {
+        for bad in [
+            "https://example.com",
+            "example.com:http",
+            "10.0.0.0/40",
+            "a b",
+            "10.0.*",
+            ".example.com",
+            "a:9-1",
+        ] {
             assert!(DestinationPattern::parse(bad, &anchors, Verdict::Allow).is_err(), "{bad}");
         }
     }

@@ -2,6 +2,7 @@
 
 mod destination;
 mod path;
+pub mod typos;
 mod words;
 
 pub use destination::{DestinationPattern, Hosts};

@@ -9,6 +9,8 @@ use globset::{Glob, GlobBuilder, GlobMatcher};
 use crate::Verdict;
 use crate::layout::resolve_existing;
 
+pub const HOME_SPELLINGS: [&str; 3] = ["~", "$HOME", "${HOME}"];
+
 /// What `~` and relative patterns start from.
 #[derive(Clone, Debug)]
 pub struct Anchors {
@@ -20,9 +22,8 @@ pub struct Anchors {
 impl Anchors {
     /// An absolute path without `.` or `..`.
     pub fn expand(&self, path: &Path) -> PathBuf {
-        let joined = path
-            .strip_prefix("~")
-            .map_or_else(|_| self.base.join(path), |rest| self.home.join(rest));
+        let in_home = HOME_SPELLINGS.iter().find_map(|home| path.strip_prefix(home).ok());
+        let joined = in_home.map_or_else(|| self.base.join(path), |rest| self.home.join(rest));
         let mut expanded = PathBuf::new();
         for component in joined.components() {
             if component == Component::ParentDir {
@@ -41,19 +42,29 @@ impl Anchors {
                 globset::escape(chunk.valid()).replace('\\', r"\\")
                     + &"?".repeat(chunk.invalid().len())
             });
-            pieces.collect::<String>()
+            let mut pattern: String = pieces.collect();
+            // Bare, white space at the end would be taken for a typo.
+            if let Some(last) = pattern.chars().next_back()
+                && last.is_whitespace()
+            {
+                pattern.pop();
+                pattern += &format!("{{{last}}}");
+            }
+            pattern
         };
         let below =
             |root: &Path| path.strip_prefix(root).ok().filter(|rest| rest.iter().next().is_some());
         let is_project = !self.home.starts_with(&self.base);
         match (below(&self.base), below(&self.home)) {
-            (Some(rest), _) if is_project && !rest.as_os_str().as_bytes().starts_with(b"~") => {
-                escape(rest)
-            }
+            (Some(rest), _) if is_project && is_plain_relative(&escape(rest)) => escape(rest),
             (_, Some(rest)) => format!("~/{}", escape(rest)),
             _ => escape(path),
         }
     }
+}
+
+fn is_plain_relative(pattern: &str) -> bool {
+    !pattern.starts_with(['~', '$']) && super::typos::check_path(pattern).is_ok()
 }
 
 #[derive(Clone, Debug)]
@@ -67,6 +78,10 @@ pub struct PathPattern {
 impl PathPattern {
     /// The pattern of an `allow` rule follows no symlink inside the workspace: a run may have planted it.
     pub fn parse(text: &str, anchors: &Anchors, verdict: Verdict) -> Result<Self, String> {
+        // The braces of this spelling are no wildcard.
+        let text = &text
+            .strip_prefix("${HOME}")
+            .map_or_else(|| text.to_owned(), |rest| format!("~{rest}"));
         let wild = text.find(['*', '?', '[', '{', '\\']);
         let split =
             wild.map_or(text.len(), |at| text[..at].rfind('/').map_or(0, |slash| slash + 1));
@@ -123,6 +138,8 @@ mod tests {
         for (pattern, path, expected) in [
             ("~/notes/**", "/h/notes/a/b", true),
             ("~/notes", "/h/notes2", false),
+            ("$HOME/notes/**", "/h/notes/a", true),
+            ("${HOME}/notes/*", "/h/notes/a", true),
             ("src/*.rs", "/h/w[1]/src/a.rs", true),
             ("src/*.rs", "/h/w[1]/src/x/a.rs", false),
             ("**/data", "/h/w[1]/a/data/b", true),
@@ -137,12 +154,23 @@ mod tests {
 
     #[test]
     fn a_suggested_pattern_matches_its_path_and_no_sibling() {
-        for name in [&b"a*b"[..], b"{x}", b"back\\slash", b"\xff\xfe", b"~", b"a\nb"] {
+        for name in [
+            &b"a*b"[..],
+            b"{x}",
+            b"back\\slash",
+            b"\xff\xfe",
+            b"~",
+            b"a\nb",
+            b"$HOME",
+            b" a ",
+            b"'a'",
+        ] {
             let path = anchors().base.join(OsStr::from_bytes(name));
             let parsed =
                 PathPattern::parse(&anchors().pattern_for(&path), &anchors(), Verdict::Allow)
                     .unwrap();
             assert!(parsed.matches(&path), "{path:?}");
+            assert_eq!(super::super::typos::check_path(&anchors().pattern_for(&path)), Ok(()));
             assert!(!parsed.matches(&anchors().base.join("axb")), "{path:?}");
         }
     }

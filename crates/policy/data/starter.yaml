@@ -3,12 +3,16 @@
 # Delay writes to the workspace beyond these rates.
 # max_writes_per_minute: 600
 # max_bytes_per_minute: 200MiB
+# throttle_exempt: [".git"]
 
 # Commit each run's writes to refs/reins/RUN.
 # git_commit: true
 
 # Pass on these variables, though they hold secrets.
 # env: [NPM_TOKEN]
+
+# Ask about your package registries too. By default, downloads from them pass.
+# registries: false
 
 # Deny beats ask, and ask beats allow. `reins learn` proposes rules from a run.
 rules:

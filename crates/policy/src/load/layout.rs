@@ -1,0 +1,117 @@
+//! Builds a run's [`Layout`] from places.txt, the agent's profile and the workspace.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use super::places::PLACES;
+use super::{PROJECT_FILE, Places};
+use crate::Zone;
+use crate::git::Repository;
+use crate::layout::{Class, Layout, Mark, resolve_existing};
+use crate::table::{self, Row};
+
+pub fn build(places: &Places, workspace: Option<&Path>, agent_state: &[PathBuf]) -> Layout {
+    let mut layout = Layout::default();
+    let mut resolver = Resolver::default();
+    for row in table::rows(PLACES) {
+        if matches!(row.class(), "moved" | "toolchain" | "download") {
+            continue;
+        }
+        for spelled in row.words(1).flat_map(|text| places.spellings(&text.replace("%20", " "))) {
+            add_place(&mut layout, row, &spelled, agent_state);
+            // A history linked to /dev/null must not make that a secret.
+            if let Some(resolved) = resolver.resolve(&spelled).moved_to
+                && !resolved.starts_with("/dev")
+                && !places.home.starts_with(&resolved)
+            {
+                add_place(&mut layout, row, &resolved, agent_state);
+            }
+        }
+    }
+    for path in agent_state {
+        layout.zones.insert_pattern(path, Zone::Scratch);
+    }
+    layout.zones.insert(&places.home, Zone::Outside);
+    if let Some(workspace) = workspace {
+        layout.zones.insert(workspace, Zone::Workspace);
+        layout.startup.insert(&workspace.join(PROJECT_FILE), hook("the project's policy"));
+        if let Some(repository) = Repository::around(workspace, &places.home) {
+            add_repository(&mut layout, &repository, workspace);
+        }
+    }
+    layout
+}
+
+fn add_place(layout: &mut Layout, row: Row, path: &Path, agent_state: &[PathBuf]) {
+    if matches!(row.class(), "scratch" | "device") {
+        layout.zones.insert_pattern(path, Zone::Scratch);
+        return;
+    }
+    let mark = Mark::from_row(row);
+    if !mark.guards_reading() {
+        layout.startup.insert_pattern(path, mark);
+    } else if !agent_state.iter().any(|own| path.starts_with(own)) {
+        layout.stores.insert_pattern(path, mark);
+    }
+}
+
+fn hook(what: &'static str) -> Mark {
+    Mark { class: Class::Hook, what, owners: "" }
+}
+
+fn add_repository(layout: &mut Layout, repository: &Repository, workspace: &Path) {
+    let Repository { top, git_dir, common_dir } = repository;
+    layout.zones.insert(git_dir, Zone::Workspace);
+    layout.zones.insert(common_dir, Zone::Workspace);
+    for name in ["config", "config.worktree"] {
+        layout
+            .startup
+            .insert(&common_dir.join(name), Mark { class: Class::GitConfig, what: "", owners: "" });
+    }
+    let configured_hooks = repository.setting("core.hookspath").map(|folder| top.join(folder));
+    for hooks in configured_hooks.into_iter().chain([common_dir.join("hooks")]) {
+        let hooks = resolve_existing(&hooks);
+        if workspace.starts_with(&hooks) || hooks.starts_with("/dev") {
+            continue;
+        }
+        layout.startup.insert(&hooks, hook("a git hook"));
+    }
+    if *git_dir != top.join(".git") {
+        layout.startup.insert(&top.join(".git"), hook("a pointer to other git settings"));
+    }
+}
+
+/// Resolves many paths with one `lstat` for each distinct name.
+#[derive(Default)]
+struct Resolver(foldhash::HashMap<OsString, Resolved>);
+
+#[derive(Clone)]
+struct Resolved {
+    /// `None` where no symlink is on the way.
+    moved_to: Option<PathBuf>,
+    exists: bool,
+}
+
+impl Resolver {
+    fn resolve(&mut self, path: &Path) -> Resolved {
+        if let Some(known) = self.0.get(path.as_os_str()) {
+            return known.clone();
+        }
+        let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else {
+            return Resolved { moved_to: None, exists: true };
+        };
+        let above = self.resolve(parent);
+        let moved_to = above.moved_to.map(|parent| parent.join(name));
+        let metadata = if above.exists { path.symlink_metadata().ok() } else { None };
+        let resolved = match metadata {
+            Some(metadata) if !metadata.is_symlink() => Resolved { moved_to, exists: true },
+            Some(_) => {
+                let target = path.canonicalize().ok();
+                Resolved { exists: target.is_some(), moved_to: target.or(moved_to) }
+            }
+            None => Resolved { moved_to, exists: false },
+        };
+        self.0.insert(path.into(), resolved.clone());
+        resolved
+    }
+}

@@ -1,0 +1,92 @@
+//! An action as a person types it for `reins check`.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use crate::{Action, Change, Endpoint, HostPort, Kind, Peer, Places, join_words, resolve_existing};
+
+/// Owns what an [`Action`] borrows.
+pub struct TypedAction {
+    kind: Kind,
+    target: Target,
+}
+
+enum Target {
+    File(PathBuf),
+    Command { program: PathBuf, argv: Vec<OsString>, cwd: PathBuf },
+    Host(HostPort),
+    UnixSocket(PathBuf),
+    AbstractSocket(Vec<u8>),
+}
+
+impl TypedAction {
+    /// `words` is a command for [`Kind::Exec`]. Otherwise it is one path, `HOST:PORT` or `unix:PATH`.
+    pub fn parse(kind: Kind, words: &[OsString], places: &Places) -> Result<Self, String> {
+        let first = words.first().ok_or("there is nothing to check")?;
+        let resolve = |path: &Path| match path.strip_prefix("~") {
+            Ok(rest) => resolve_existing(&places.home.join(rest)),
+            Err(_) => resolve_existing(&places.current.join(path)),
+        };
+        let target = match kind {
+            Kind::Read | Kind::Write => Target::File(resolve(first.as_ref())),
+            Kind::Exec => Target::Command {
+                program: places.locate_program(first.as_ref()),
+                argv: words.to_vec(),
+                cwd: places.current.clone(),
+            },
+            Kind::Connect | Kind::Listen => match first.as_bytes().strip_prefix(b"unix:") {
+                Some([b'@', name @ ..]) => Target::AbstractSocket(name.to_vec()),
+                Some(path) => {
+                    Target::UnixSocket(resolve(std::ffi::OsStr::from_bytes(path).as_ref()))
+                }
+                None => Target::Host(first.to_string_lossy().parse()?),
+            },
+        };
+        Ok(Self { kind, target })
+    }
+
+    /// The action that a run would be judged for.
+    pub fn action(&self) -> Action<'_> {
+        let endpoint = match &self.target {
+            Target::File(path) if self.kind == Kind::Read => return Action::Read { path },
+            Target::File(path) => return Action::Write { path, change: Change::Content },
+            Target::Command { program, argv, cwd } => {
+                return Action::Exec { program, named: argv[0].as_ref(), argv, cwd };
+            }
+            Target::Host(host) => host.endpoint(),
+            Target::UnixSocket(path) => Endpoint::Unix(path),
+            Target::AbstractSocket(name) => Endpoint::Abstract(name),
+        };
+        if self.kind == Kind::Listen {
+            Action::Listen { on: endpoint }
+        } else {
+            Action::Connect { to: endpoint, peer: Peer::Outside }
+        }
+    }
+
+    /// The target as a record would show it, before redaction.
+    pub fn target(&self) -> String {
+        match &self.target {
+            Target::File(path) => path.display().to_string(),
+            Target::Command { argv, .. } => {
+                join_words(argv.iter().map(|word| word.to_string_lossy()))
+            }
+            Target::Host(host) => host.endpoint().to_string(),
+            Target::UnixSocket(path) => Endpoint::Unix(path).to_string(),
+            Target::AbstractSocket(name) => Endpoint::Abstract(name).to_string(),
+        }
+    }
+}
+
+impl Places {
+    /// The file that a shell would run for `program`. One that is not installed is put in `/usr/bin`.
+    pub fn locate_program(&self, program: &Path) -> PathBuf {
+        if program.components().count() > 1 {
+            return resolve_existing(&self.current.join(program));
+        }
+        let mut folders = std::env::split_paths(self.variable("PATH").unwrap_or_default());
+        let found = folders.find_map(|folder| folder.join(program).canonicalize().ok());
+        found.unwrap_or_else(|| Path::new("/usr/bin").join(program))
+    }
+}
