@@ -8,26 +8,31 @@ use std::path::Path;
 use std::rc::Rc;
 
 use reins_policy::{Action, Intrusion};
+use reins_sys::LogError;
+use reins_sys::file::fd_path;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, Result};
 use rustix::termios::{LocalModes, tcgetattr};
 
 use crate::caller::{Caller, SignalWatch};
 use crate::change::{Epoch, STALE};
+use crate::context::Context;
 use crate::resolve::Lookup;
-use crate::run::Run;
-use crate::{Pinned, Preview, RESTART, Refusal};
+use crate::{Affected, Preview, RESTART, Refusal};
 
-/// How a backend holds a caller.
-pub trait Held {
+/// A caller that a backend holds stopped in its call.
+pub trait HeldCaller {
     /// Whether the caller still waits, which also proves that its thread id is still its own.
     fn is_waiting(&self) -> bool;
 
-    /// Warns that this call will take long, so that others are served meanwhile.
-    fn step_aside(&self);
+    /// Says that this call will take long, so that another worker serves the others meanwhile.
+    fn release_worker(&self);
 
-    /// While set, a signal for the caller should interrupt the system call made on its behalf.
-    fn set_interruptible(&self, interruptible: bool);
+    /// From now on, a signal for the caller interrupts the system call made on its behalf.
+    fn allow_interruption(&self);
+
+    /// Ends [`HeldCaller::allow_interruption`].
+    fn forbid_interruption(&self);
 
     /// False where what waits is only data that the caller has already sent.
     fn is_a_thread(&self) -> bool {
@@ -35,15 +40,17 @@ pub trait Held {
     }
 }
 
+/// How a trapped call ends.
 pub enum Reply {
     Value(i64),
     /// Let the kernel do it. Only where no change of memory, descriptor or symlink can do harm.
     Continue,
     Descriptor(Handover),
-    /// Have the caller make these calls, and succeed. Only a tracer can.
-    Instead(Vec<(u32, [u64; 6])>),
+    /// Make the caller perform these calls instead, and succeed. Only the ptrace backend can.
+    Inject(Vec<(u32, [u64; 6])>),
 }
 
+/// A descriptor to install in the caller.
 pub struct Handover {
     pub file: OwnedFd,
     pub close_on_exec: bool,
@@ -53,14 +60,19 @@ pub struct Handover {
     pub created: Option<Created>,
 }
 
-/// The directory and name of a file that was made in order to be handed over.
-pub struct Created(pub OwnedFd, pub OsString);
+/// A file that was created in order to be handed over.
+pub struct Created {
+    pub directory: OwnedFd,
+    pub name: OsString,
+}
 
 impl Created {
-    /// Removes it if the caller had no room for its descriptor.
-    pub fn settle(self, given: Result<i64>) {
-        if given == Err(Errno::MFILE) {
-            let _ = rustix::fs::unlinkat(self.0, self.1, rustix::fs::AtFlags::empty());
+    /// Removes the file if the caller had no room for its descriptor, as `open` would not have
+    /// created it.
+    pub fn remove_if_refused(self, installed: Result<i64>) {
+        if installed == Err(Errno::MFILE) {
+            rustix::fs::unlinkat(self.directory, self.name, rustix::fs::AtFlags::empty())
+                .log_error("remove a file that could not be handed over");
         }
     }
 }
@@ -69,26 +81,26 @@ pub type Handler = fn(&Call<'_>) -> Result<Reply>;
 
 /// A system call whose thread is waiting.
 pub struct Call<'a> {
-    pub(crate) run: &'a Run,
+    pub(crate) context: &'a Context,
     pub(crate) caller: Rc<Caller>,
     pub(crate) args: [u64; 6],
     pub(crate) epoch: Epoch,
     /// Whether the verdict was based on files that the run could change before the effect.
     pub(crate) rests_on_files: Cell<bool>,
-    held: &'a dyn Held,
+    held: &'a dyn HeldCaller,
     signals: RefCell<SignalWatch>,
 }
 
 /// Handles one call, from the start again whenever the files changed under it.
 pub fn handle(
-    run: &Run,
+    context: &Context,
     handler: Handler,
     tid: i32,
     args: [u64; 6],
-    held: &dyn Held,
+    held: &dyn HeldCaller,
 ) -> Result<Reply> {
     loop {
-        let call = Call::new(run, tid, args, held);
+        let call = Call::new(context, tid, args, held);
         // A fault in reins must fail the call, never hang or allow it.
         match catch_unwind(AssertUnwindSafe(|| handler(&call))).unwrap_or(Err(Errno::IO)) {
             Err(STALE) if held.is_waiting() => {}
@@ -98,62 +110,64 @@ pub fn handle(
 }
 
 impl<'a> Call<'a> {
-    pub(crate) fn new(run: &'a Run, tid: i32, args: [u64; 6], held: &'a dyn Held) -> Self {
-        let (rests_on_files, signals) = Default::default();
+    pub(crate) fn new(
+        context: &'a Context,
+        tid: i32,
+        args: [u64; 6],
+        held: &'a dyn HeldCaller,
+    ) -> Self {
         Self {
-            run,
-            caller: Caller::find(run, tid),
+            context,
+            caller: Caller::find(context, tid),
             args,
-            epoch: run.changes.epoch(),
-            rests_on_files,
+            epoch: context.changes.epoch(),
+            rests_on_files: Cell::new(false),
             held,
-            signals,
+            signals: RefCell::default(),
         }
     }
 
     /// The caller's process.
     pub fn pid(&self) -> i32 {
-        self.caller.pid(self.run)
+        self.caller.pid(self.context)
     }
 
     /// The file that the caller runs, for records.
     pub fn program_path(&self) -> &Path {
-        self.caller.program(self.run)
+        self.caller.program(self.context)
     }
 
     /// A path that leads the supervisor to what the caller would find at `path`.
     pub fn as_seen<'p>(&self, path: &'p Path) -> std::borrow::Cow<'p, Path> {
-        match &self.run.view {
-            Some(root) => Path::new(&crate::resolve::descriptor_path(root))
-                .join(path.strip_prefix("/").unwrap_or(path))
-                .into(),
+        match &self.context.root {
+            Some(root) => fd_path(root).join(path.strip_prefix("/").unwrap_or(path)).into(),
             None => path.into(),
         }
     }
 
-    /// The caller's process and thread, by the numbers that it knows them by.
+    /// The caller's process and thread ids in its own pid namespace.
     pub(crate) fn own_ids(&self) -> Result<(i32, i32)> {
-        if !self.run.traps.isolated {
+        if !self.context.traps.isolated {
             return Ok((self.pid(), self.caller.tid));
         }
-        let status = self.caller.status(self.run)?;
+        let status = self.caller.status(self.context)?;
         let inner = |name| status.numbers(name, 10).nth(1).map(|id| id as i32);
         inner("NStgid").zip(inner("NSpid")).ok_or(Errno::SRCH)
     }
 
     /// Whether a process that the caller names is in the run.
-    pub(crate) fn is_fellow(&self, pid: i32) -> bool {
+    pub(crate) fn is_in_run(&self, pid: i32) -> bool {
         const MONITOR: i32 = 1;
-        match self.run.traps.isolated {
-            true => pid != MONITOR,
-            false => pid == self.caller.tid || pid == self.pid() || self.run.tree.contains(pid),
+        if self.context.traps.isolated {
+            return pid != MONITOR;
         }
+        pid == self.caller.tid || pid == self.pid() || self.context.tree.contains(pid)
     }
 
     /// To be called every so often during a long wait. Fails when the caller has died, or must
     /// first handle a signal: that error is then the call's answer.
     pub fn keep_waiting(&self) -> Result<()> {
-        self.held.step_aside();
+        self.held.release_worker();
         self.check_waiting()?;
         if self.held.is_a_thread() && self.signals.borrow_mut().is_due(self.caller.tid) {
             Err(RESTART)
@@ -165,7 +179,7 @@ impl<'a> Call<'a> {
     /// Writes a line to the caller's standard error, unless that would block, go nowhere or be
     /// drawn over a full-screen program. Returns whether it did.
     pub fn tell(&self, line: &str) -> bool {
-        let Ok(stream) = self.caller.descriptor(self.run, 2) else { return false };
+        let Ok(stream) = self.caller.descriptor(self.context, 2) else { return false };
         let is_visible = match tcgetattr(&stream) {
             Ok(modes) => modes.local_modes.contains(LocalModes::ICANON),
             Err(_) => rustix::fs::fstat(&stream).is_ok_and(|stat| stat.st_rdev == 0),
@@ -183,9 +197,9 @@ impl<'a> Call<'a> {
 
     /// Makes a system call that may block for long, as the caller, and as interruptible as its own.
     pub(crate) fn may_block<T>(&self, perform: impl FnOnce() -> Result<T>) -> Result<T> {
-        self.held.set_interruptible(true);
+        self.held.allow_interruption();
         let outcome = self.as_caller(perform);
-        self.held.set_interruptible(false);
+        self.held.forbid_interruption();
         outcome.map_err(|errno| if errno == Errno::INTR { RESTART } else { errno })
     }
 
@@ -208,21 +222,20 @@ impl<'a> Call<'a> {
     }
 
     pub(crate) fn descriptor(&self, index: usize) -> Result<OwnedFd> {
-        self.caller.descriptor(self.run, self.int(index))
+        self.caller.descriptor(self.context, self.int(index))
     }
 
     pub(crate) fn preview(&self, action: &Action<'_>) -> Preview {
-        self.run.overseer.preview(action, self)
+        self.context.hooks.preview(action, self)
     }
 
     /// Judges and records an action that changes no file, then performs it.
-    pub(crate) fn oversee<T>(
+    pub(crate) fn judge_and_perform<T>(
         &self,
         action: &Action<'_>,
         perform: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
-        let affected: &[&Pinned] = &[];
-        let mut permit = self.run.overseer.permit(action, affected, self)?;
+        let mut permit = self.context.hooks.permit(action, Affected::default(), self)?;
         self.check_waiting()?;
         permit.begin()?;
         let outcome = perform();
@@ -231,14 +244,15 @@ impl<'a> Call<'a> {
     }
 
     /// Reports an attempt on a process outside the run. No verdict lets it through.
-    pub(crate) fn intrude(&self, pid: i32, how: Intrusion) -> Errno {
-        self.oversee(&Action::Intrude { pid, how }, || Err::<(), _>(Errno::PERM))
+    pub(crate) fn refuse_intrusion(&self, pid: i32, how: Intrusion) -> Errno {
+        self.judge_and_perform(&Action::Intrude { pid, how }, || Err::<(), _>(Errno::PERM))
             .err()
             .unwrap_or(Errno::PERM)
     }
 
+    /// Reports something that cannot work inside a run, and returns the errno for it.
     pub(crate) fn refuse(&self, action: &'static str, target: &str, why: &'static str) -> Errno {
-        self.run.overseer.refused(&Refusal { action, target, why }, self);
+        self.context.hooks.refused(&Refusal { action, target, why }, self);
         Errno::PERM
     }
 }

@@ -9,23 +9,25 @@ use std::rc::Rc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
+use reins_sys::LogError;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, Result};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
-use crate::run::Run;
+use crate::context::Context;
 
 pub const PAGE: usize = 4096;
 /// Far too short for the kernel to run through its thread ids and hand this one out again.
-const REMEMBERED_FOR: Duration = Duration::from_millis(50);
-const MOST_REMEMBERED: usize = 4;
+const CACHE_LIFETIME: Duration = Duration::from_millis(50);
+const MAX_CACHED: usize = 4;
 
-/// Addresses and lengths in a caller's memory.
+/// The addresses and lengths of buffers in a caller's memory, as in an array of `iovec`.
 pub type Spans = Vec<(u64, u64)>;
 
+/// A thread, with what has been looked up about it so far.
 pub struct Caller {
     pub tid: i32,
-    met: Instant,
+    cached_at: Instant,
     execs: u64,
     pid: OnceCell<i32>,
     program: OnceCell<PathBuf>,
@@ -60,10 +62,9 @@ impl Status {
     pub fn pending_signals(&self) -> (u64, u64) {
         let mask = |name| self.number(name, 16).unwrap_or(0);
         let is_first = self.number("Pid", 10) == self.number("Tgid", 10);
-        (
-            mask("SigPnd") & !mask("SigBlk"),
-            if is_first { mask("ShdPnd") & !mask("SigBlk") } else { 0 },
-        )
+        let unblocked = !mask("SigBlk");
+        let shared = if is_first { mask("ShdPnd") } else { 0 };
+        (mask("SigPnd") & unblocked, shared & unblocked)
     }
 }
 
@@ -77,7 +78,8 @@ impl SignalWatch {
     pub fn is_due(&mut self, tid: i32) -> bool {
         let Some(status) = Status::of(tid) else { return true };
         let (own, shared) = status.pending_signals();
-        // Another thread may be about to take a shared one. If none has by the next look, it is ours.
+        // Another thread may be about to take a shared one. If none has by the next look, it is
+        // ours.
         let lingering = shared & std::mem::replace(&mut self.shared_before, shared);
         own != 0 || lingering != 0 || shared != 0 && status.number("Threads", 10) == Some(1)
     }
@@ -85,26 +87,35 @@ impl SignalWatch {
 
 impl Caller {
     /// Most calls come from a thread that this worker has just served.
-    pub fn find(run: &Run, tid: i32) -> Rc<Self> {
+    pub fn find(context: &Context, tid: i32) -> Rc<Self> {
         thread_local!(static RECENT: RefCell<Vec<Rc<Caller>>> = const { RefCell::new(Vec::new()) });
-        let (now, execs) = (Instant::now(), run.execs.load(Ordering::Relaxed));
+        let now = Instant::now();
+        let execs = context.execs.load(Ordering::Relaxed);
         RECENT.with_borrow_mut(|recent| {
-            recent.retain(|caller| caller.execs == execs && now - caller.met < REMEMBERED_FOR);
+            recent
+                .retain(|caller| caller.execs == execs && now - caller.cached_at < CACHE_LIFETIME);
             if let Some(caller) = recent.iter().find(|caller| caller.tid == tid) {
                 return caller.clone();
             }
-            let (pid, program, pidfd, status) = Default::default();
-            let caller = Rc::new(Self { tid, met: now, execs, pid, program, pidfd, status });
-            recent.truncate(MOST_REMEMBERED - 1);
+            let caller = Rc::new(Self {
+                tid,
+                cached_at: now,
+                execs,
+                pid: OnceCell::new(),
+                program: OnceCell::new(),
+                pidfd: OnceCell::new(),
+                status: OnceCell::new(),
+            });
+            recent.truncate(MAX_CACHED - 1);
             recent.insert(0, caller.clone());
             caller
         })
     }
 
-    pub fn status(&self, run: &Run) -> Result<Status> {
+    pub fn status(&self, context: &Context) -> Result<Status> {
         let file = self
             .status
-            .get_or_init(|| self.open(run, "status", OFlags::RDONLY))
+            .get_or_init(|| self.open(context, "status", OFlags::RDONLY))
             .as_ref()
             .map_err(|errno| *errno)?;
         let mut bytes = Vec::with_capacity(PAGE);
@@ -120,58 +131,60 @@ impl Caller {
         ))
     }
 
-    pub fn pid(&self, run: &Run) -> i32 {
+    pub fn pid(&self, context: &Context) -> i32 {
         *self.pid.get_or_init(|| {
             // Probing is cheaper than reading the status, and most callers lead their process.
-            let leads = reins_sys::signal::send_to_thread(self.tid, self.tid, 0).is_ok();
-            let from_status = || self.status(run).ok()?.number("Tgid", 10);
-            if leads { self.tid } else { from_status().map_or(self.tid, |pid| pid as i32) }
+            if reins_sys::signal::send_to_thread(self.tid, self.tid, 0).is_ok() {
+                return self.tid;
+            }
+            let leader = self.status(context).ok().and_then(|status| status.number("Tgid", 10));
+            leader.map_or(self.tid, |pid| pid as i32)
         })
     }
 
-    pub fn program(&self, run: &Run) -> &Path {
-        self.program.get_or_init(|| self.link(run, "exe").unwrap_or_default())
+    pub fn program(&self, context: &Context) -> &Path {
+        self.program.get_or_init(|| self.link(context, "exe").unwrap_or_default())
     }
 
     /// Opens one of its entries in `/proc`.
-    pub fn open(&self, run: &Run, entry: &str, flags: OFlags) -> Result<OwnedFd> {
+    pub fn open(&self, context: &Context, entry: &str, flags: OFlags) -> Result<OwnedFd> {
         rustix::fs::openat(
-            &run.proc,
+            &context.proc,
             format!("{}/{entry}", self.tid),
             flags | OFlags::CLOEXEC,
             Mode::empty(),
         )
     }
 
-    pub fn link(&self, run: &Run, entry: &str) -> Result<PathBuf> {
-        let text = rustix::fs::readlinkat(&run.proc, format!("{}/{entry}", self.tid), Vec::new())?;
+    pub fn link(&self, context: &Context, entry: &str) -> Result<PathBuf> {
+        let text =
+            rustix::fs::readlinkat(&context.proc, format!("{}/{entry}", self.tid), Vec::new())?;
         Ok(OsString::from_vec(text.into_bytes()).into())
     }
 
     /// A copy of one of its descriptors, sharing the offset and flags.
-    pub fn descriptor(&self, run: &Run, number: i32) -> Result<OwnedFd> {
+    pub fn descriptor(&self, context: &Context, number: i32) -> Result<OwnedFd> {
         const THREAD: PidfdFlags = PidfdFlags::from_bits_retain(libc::O_EXCL as u32);
         let open = |pid, flags| pidfd_open(Pid::from_raw(pid).ok_or(Errno::SRCH)?, flags);
         let pidfd = self.pidfd.get_or_init(|| {
-            open(self.tid, THREAD).or_else(|_| open(self.pid(run), PidfdFlags::empty()))
+            open(self.tid, THREAD).or_else(|_| open(self.pid(context), PidfdFlags::empty()))
         });
-        match pidfd
-            .as_ref()
-            .map_err(|errno| *errno)
-            .and_then(|pidfd| pidfd_getfd(pidfd, number, PidfdGetfdFlags::empty()))
-        {
-            Err(Errno::NOSYS | Errno::PERM) => run.transport.borrow(self.tid, number),
+        let copied = match pidfd {
+            Ok(pidfd) => pidfd_getfd(pidfd, number, PidfdGetfdFlags::empty()),
+            Err(errno) => Err(*errno),
+        };
+        match copied {
+            Err(Errno::NOSYS | Errno::PERM) => context.backend.copy_fd(self.tid, number),
             other => other,
         }
     }
 
     pub fn read_into(&self, address: u64, buffer: &mut [u8]) -> Result<()> {
-        match buffer.is_empty()
-            || reins_sys::memory::read(self.tid, address, buffer)? == buffer.len()
+        if !buffer.is_empty() && reins_sys::memory::read(self.tid, address, buffer)? < buffer.len()
         {
-            true => Ok(()),
-            false => Err(Errno::FAULT),
+            return Err(Errno::FAULT);
         }
+        Ok(())
     }
 
     pub fn read(&self, address: u64, length: usize) -> Result<Vec<u8>> {
@@ -193,26 +206,30 @@ impl Caller {
 
     /// Reads an array of `iovec`.
     pub fn read_spans(&self, address: u64, count: u64) -> Result<Spans> {
-        const MOST_SPANS: u64 = 1024;
-        let bytes = self.read(
-            address,
-            16 * (count <= MOST_SPANS).then_some(count).ok_or(Errno::INVAL)? as usize,
-        )?;
-        let words: Vec<_> =
-            bytes.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word)).collect();
-        words
-            .chunks(2)
-            .map(|span| (span[1] as i64 >= 0).then_some((span[0], span[1])).ok_or(Errno::INVAL))
-            .collect()
+        const IOV_MAX: u64 = 1024;
+        if count > IOV_MAX {
+            return Err(Errno::INVAL);
+        }
+        let bytes = self.read(address, count as usize * size_of::<libc::iovec>())?;
+        let mut spans = Spans::new();
+        for iovec in bytes.as_chunks::<8>().0.as_chunks::<2>().0 {
+            let [base, length] = iovec.map(u64::from_ne_bytes);
+            if (length as i64) < 0 {
+                return Err(Errno::INVAL);
+            }
+            spans.push((base, length));
+        }
+        Ok(spans)
     }
 
     /// Reads a C string of fewer than `limit` bytes.
     pub fn read_string(&self, address: u64, limit: usize) -> Result<Vec<u8>> {
         // Most strings are short, and the page after one may not be mapped.
-        let (mut text, mut step) = (Vec::new(), 256);
+        let mut text = Vec::new();
+        let mut step = 256;
         while text.len() < limit {
-            let (start, at) =
-                (text.len(), address.checked_add(text.len() as u64).ok_or(Errno::FAULT)?);
+            let start = text.len();
+            let at = address.checked_add(text.len() as u64).ok_or(Errno::FAULT)?;
             text.resize(limit.min(start + step.min(PAGE - at as usize % PAGE)), 0);
             self.read_into(at, &mut text[start..])?;
             if let Some(end) = text[start..].iter().position(|&byte| byte == 0) {
@@ -225,12 +242,14 @@ impl Caller {
     }
 
     pub fn write(&self, address: u64, bytes: &[u8]) -> Result<()> {
-        (reins_sys::memory::write(self.tid, address, bytes)? == bytes.len())
-            .then_some(())
-            .ok_or(Errno::FAULT)
+        if reins_sys::memory::write(self.tid, address, bytes)? < bytes.len() {
+            return Err(Errno::FAULT);
+        }
+        Ok(())
     }
 
-    pub fn raise(&self, run: &Run, signal: i32) {
-        let _ = reins_sys::signal::send_to_thread(self.pid(run), self.tid, signal);
+    pub fn raise(&self, context: &Context, signal: i32) {
+        reins_sys::signal::send_to_thread(self.pid(context), self.tid, signal)
+            .log_error("signal a caller");
     }
 }

@@ -1,23 +1,26 @@
 //! Changes to the filesystem happen one at a time, so that none can move what another was
 //! judged on, and so that their records are in the order of their effects.
 
+use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 use reins_policy::{Action, Change};
-use rustix::fs::Mode;
+use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, Result};
 use rustix::process::umask;
 
 use crate::resolve::Name;
-use crate::{Call, Pinned};
+use crate::{Affected, Call, Pinned};
 
-/// Never reaches a caller: it makes the supervisor resolve and judge the call again.
+/// Not a real errno, and never reaches a caller: it makes the supervisor resolve and judge the call
+/// again.
 pub const STALE: Errno = Errno::from_raw_os_error(513);
 
 pub struct Changes {
-    /// Holds whether the run is over.
-    turn: Mutex<bool>,
+    /// Locked for the whole of each change.
+    is_closed: Mutex<bool>,
+    /// How many changes have been made that could alter a verdict.
     count: AtomicU64,
     /// Odd while a directory is being moved.
     moves: AtomicU64,
@@ -36,7 +39,7 @@ impl Changes {
         let own_umask = umask(Mode::from_raw_mode(0o077));
         umask(own_umask);
         Self {
-            turn: Mutex::new(false),
+            is_closed: Mutex::new(false),
             count: AtomicU64::new(0),
             moves: AtomicU64::new(0),
             own_umask,
@@ -54,7 +57,7 @@ impl Changes {
 
     /// Waits for the change in progress, and refuses any more.
     pub fn close(&self) {
-        *self.turn.lock() = true;
+        *self.is_closed.lock() = true;
     }
 }
 
@@ -65,8 +68,18 @@ pub enum Pin<'a> {
     File(&'a Pinned),
 }
 
+impl Pin<'_> {
+    fn is_current(&self, call: &Call<'_>) -> bool {
+        match self {
+            Pin::Name(name) => name.is_current(call),
+            Pin::File(file) => file.is_current(call),
+        }
+    }
+}
+
 impl Call<'_> {
-    /// Judges and records a change, then performs it as the caller.
+    /// Judges and records a change, then performs it as the caller. `perform` must not block,
+    /// since every other change waits for it.
     pub(crate) fn change<T>(
         &self,
         action: &Action<'_>,
@@ -78,19 +91,16 @@ impl Call<'_> {
             Pin::File(file) => Some(*file),
         });
         let affected: Vec<_> = affected.collect();
-        let mut permit = self.run.overseer.permit(action, &affected, self)?;
-        let changes = &self.run.changes;
-        let is_over = changes.turn.lock();
+        let mut permit = self.context.hooks.permit(action, Affected(&affected), self)?;
+        let changes = &self.context.changes;
+        let is_closed = changes.is_closed.lock();
         if changes.count.load(Ordering::SeqCst) != self.epoch.count {
-            let is_current = |pin: &Pin<'_>| match pin {
-                Pin::Name(name) => name.is_current(self),
-                Pin::File(file) => file.is_current(self),
-            };
-            if !pins.iter().all(is_current) || self.rests_on_files.get() && !permit.still_holds() {
+            let has_moved = !pins.iter().all(|pin| pin.is_current(self));
+            if has_moved || self.rests_on_files.get() && !permit.still_holds() {
                 return Err(STALE);
             }
         }
-        if *is_over {
+        if *is_closed {
             return Err(Errno::SRCH);
         }
         self.check_waiting()?;
@@ -106,6 +116,36 @@ impl Call<'_> {
         outcome
     }
 
+    /// Opens an existing regular file for writing, as a [`Call::change`].
+    ///
+    /// Such an open blocks while another process holds a lease on the file, for up to 45 seconds.
+    /// That wait happens outside the lock.
+    pub(crate) fn open_to_change(&self, found: &Pinned, flags: OFlags) -> Result<OwnedFd> {
+        let action = Action::Write { path: &found.path, change: Change::Content };
+        let may_wait = !flags.contains(OFlags::NONBLOCK);
+        let opened = self.change(&action, &[Pin::File(found)], || {
+            match found.reopen(self.context, flags | OFlags::NONBLOCK) {
+                Err(Errno::AGAIN) if may_wait => Ok(None),
+                other => other.map(Some),
+            }
+        })?;
+        if let Some(file) = opened {
+            // Takes `O_NONBLOCK` off again. `open` ignores `O_ASYNC`, and `fcntl` would not.
+            rustix::fs::fcntl_setfl(&file, flags - OFlags::ASYNC)?;
+            return Ok(file);
+        }
+        // While this descriptor is open, nobody can take a new lease.
+        let _writer = self.may_block(|| found.reopen(self.context, OFlags::WRONLY))?;
+        let is_closed = self.context.changes.is_closed.lock();
+        if *is_closed {
+            return Err(Errno::SRCH);
+        }
+        if !found.is_current(self) {
+            return Err(STALE);
+        }
+        self.as_caller(|| found.reopen(self.context, flags))
+    }
+
     /// Like [`Call::change`] for a new file, whose `mode` the caller's umask then applies to.
     pub(crate) fn create<T>(
         &self,
@@ -116,14 +156,14 @@ impl Call<'_> {
     ) -> Result<T> {
         let mask = self
             .caller
-            .status(self.run)?
+            .status(self.context)?
             .number("Umask", 8)
-            .map_or(self.run.changes.own_umask, |mask| Mode::from_raw_mode(mask as u32));
+            .map_or(self.context.changes.own_umask, |mask| Mode::from_raw_mode(mask as u32));
         // The kernel must apply the mask, as a default ACL overrides it. The owner's bits are the
         // exception: the supervisor's other threads share the umask, and need their own files.
-        let (mode, shared) =
-            (Mode::from_raw_mode(mode & 0o7777) - (mask & Mode::RWXU), mask - Mode::RWXU);
-        let own = self.run.changes.own_umask;
+        let mode = Mode::from_raw_mode(mode & 0o7777) - (mask & Mode::RWXU);
+        let shared = mask - Mode::RWXU;
+        let own = self.context.changes.own_umask;
         self.change(action, pins, || {
             if shared == own {
                 return perform(mode);

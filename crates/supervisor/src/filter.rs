@@ -2,7 +2,7 @@
 
 use reins_sys::seccomp::Instruction;
 
-use crate::table::{Gate, Table, Test};
+use crate::table::{Disposition, Table, Test};
 
 const LOAD: u16 = 0x20;
 const AND: u16 = 0x54;
@@ -23,6 +23,7 @@ const NATIVE: u32 = 0xc000_00b7;
 
 type Code = Vec<Instruction>;
 
+/// An instruction that is not a conditional jump.
 fn plain(code: u16, operand: u32) -> Instruction {
     Instruction { code, if_true: 0, if_false: 0, operand }
 }
@@ -39,13 +40,15 @@ fn branch(test: u16, operand: u32, then: Code, otherwise: Code) -> Code {
     [head, then, otherwise].concat()
 }
 
-fn compile_gate(gate: &Gate, trap: u32) -> Code {
-    let (test, then, otherwise) = match gate {
-        Gate::Pass => return vec![plain(RETURN, libc::SECCOMP_RET_ALLOW)],
-        Gate::Fail(errno) => return vec![plain(RETURN, libc::SECCOMP_RET_ERRNO | *errno as u32)],
-        Gate::Trap(_) => return vec![plain(RETURN, trap)],
-        Gate::If(test, then, otherwise) => {
-            (test, compile_gate(then, trap), compile_gate(otherwise, trap))
+fn compile_disposition(disposition: &Disposition, trap: u32) -> Code {
+    let (test, then, otherwise) = match disposition {
+        Disposition::Pass => return vec![plain(RETURN, libc::SECCOMP_RET_ALLOW)],
+        Disposition::Fail(errno) => {
+            return vec![plain(RETURN, libc::SECCOMP_RET_ERRNO | *errno as u32)];
+        }
+        Disposition::Trap(_) => return vec![plain(RETURN, trap)],
+        Disposition::If(test, then, otherwise) => {
+            (test, compile_disposition(then, trap), compile_disposition(otherwise, trap))
         }
     };
     let half = |index: usize, high: u32| plain(LOAD, ARGUMENTS + 8 * index as u32 + 4 * high);
@@ -62,12 +65,12 @@ fn compile_gate(gate: &Gate, trap: u32) -> Code {
     }
 }
 
-/// A binary search over runs of numbers, each given by its first number.
-fn search(runs: &[(u32, Code)]) -> Code {
-    match runs {
+/// A binary search over ranges of call numbers, each given by its first number.
+fn search(ranges: &[(u32, Code)]) -> Code {
+    match ranges {
         [(_, only)] => only.clone(),
         _ => {
-            let (low, high) = runs.split_at(runs.len() / 2);
+            let (low, high) = ranges.split_at(ranges.len() / 2);
             branch(IF_AT_LEAST, high[0].0, search(high), search(low))
         }
     }
@@ -76,11 +79,14 @@ fn search(runs: &[(u32, Code)]) -> Code {
 /// `trap` is the action for trapped calls. Numbers beyond the table, x32's among them, and other
 /// architectures' calls get `ENOSYS`.
 pub fn compile(table: &Table, trap: u32) -> Code {
-    let unknown = compile_gate(&Gate::Fail(libc::ENOSYS), trap);
-    let codes = table.gates().map(|gate| compile_gate(gate, trap)).chain([unknown.clone()]);
-    let mut runs: Vec<_> = (0..).zip(codes).collect();
-    runs.dedup_by(|next, run| next.1 == run.1);
-    let native = [vec![plain(LOAD, NUMBER)], search(&runs)].concat();
+    let unknown = compile_disposition(&Disposition::Fail(libc::ENOSYS), trap);
+    let codes = table
+        .dispositions()
+        .map(|disposition| compile_disposition(disposition, trap))
+        .chain([unknown.clone()]);
+    let mut ranges: Vec<_> = (0..).zip(codes).collect();
+    ranges.dedup_by(|next, run| next.1 == run.1);
+    let native = [vec![plain(LOAD, NUMBER)], search(&ranges)].concat();
     [vec![plain(LOAD, ARCHITECTURE)], branch(IF_EQUAL, NATIVE, native, unknown)].concat()
 }
 
@@ -92,7 +98,8 @@ mod tests {
     fn interpret(program: &[Instruction], architecture: u32, number: u32, args: [u64; 6]) -> u32 {
         let halves = args.iter().flat_map(|arg| [*arg as u32, (arg >> 32) as u32]);
         let data: Vec<u32> = [number, architecture, 0, 0].into_iter().chain(halves).collect();
-        let (mut at, mut value) = (0, 0);
+        let mut at = 0;
+        let mut value = 0;
         loop {
             let Instruction { code, if_true, if_false, operand } = program[at];
             let skip = |holds| usize::from(if holds { if_true } else { if_false });
@@ -141,7 +148,7 @@ mod tests {
                 .flatten()
             {
                 let args = [a, b, a, b, a, b];
-                let expected = compile_gate(table.decide(number, &args), 7)[0].operand;
+                let expected = compile_disposition(table.decide(number, &args), 7)[0].operand;
                 assert_eq!(
                     interpret(&program, NATIVE, number, args),
                     expected,

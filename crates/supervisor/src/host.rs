@@ -1,11 +1,13 @@
 //! What this machine offers, and so which protections hold on it.
 
+use std::os::fd::AsRawFd;
+
 use reins_sys::process::{Namespaces, fork, fork_into};
 use reins_sys::seccomp;
 use rustix::io::Errno;
 use rustix::process::{self, Pid, PidfdFlags, PidfdGetfdFlags, WaitOptions};
 
-use crate::Backend;
+use crate::BackendKind;
 
 /// The findings of [`Host::probe`].
 #[derive(Clone, Debug)]
@@ -33,17 +35,25 @@ pub struct Protection {
     pub remedy: &'static str,
 }
 
-/// Asks in a child, where nothing that it does will last. There must be no other thread.
+/// Runs a test in a child process, so that its side effects do not last. There must be no other
+/// thread.
 fn holds_in_child(test: impl FnOnce() -> bool) -> bool {
     let ignores_children = reins_sys::signal::set_default(libc::SIGCHLD);
     let holds = has_succeeded(fork(|| i32::from(!test())));
-    ignores_children.then(|| reins_sys::signal::ignore(libc::SIGCHLD));
+    if ignores_children {
+        reins_sys::signal::ignore(libc::SIGCHLD);
+    }
     holds
 }
 
 fn has_succeeded(child: rustix::io::Result<Pid>) -> bool {
     let ended = child.and_then(|child| process::waitpid(Some(child), WaitOptions::empty()));
     matches!(ended, Ok(Some((_, status))) if status.exit_status() == Some(0))
+}
+
+fn probe_pidfd_getfd() -> rustix::io::Result<()> {
+    let pidfd = process::pidfd_open(process::getpid(), PidfdFlags::empty())?;
+    process::pidfd_getfd(&pidfd, pidfd.as_raw_fd(), PidfdGetfdFlags::empty()).map(drop)
 }
 
 impl Host {
@@ -57,39 +67,30 @@ impl Host {
             && holds_in_child(|| {
                 rustix::thread::set_no_new_privs(true).is_ok() && seccomp::is_listener_taken()
             });
-        let take_own = |pidfd: std::os::fd::OwnedFd| {
-            process::pidfd_getfd(
-                &pidfd,
-                std::os::fd::AsRawFd::as_raw_fd(&pidfd),
-                PidfdGetfdFlags::empty(),
-            )
+        let notify_obstacle = if is_listener_taken {
+            Some("another program has this process's seccomp listener")
+        } else if listening.is_err() {
+            Some("the kernel's seccomp is older than Linux 5.19's")
+        } else if probe_pidfd_getfd().is_err() {
+            Some("pidfd_getfd is refused")
+        } else {
+            None
         };
-        let obstacles = [
-            (is_listener_taken, "another program has this process's seccomp listener"),
-            (listening.is_err(), "the kernel's seccomp is older than Linux 5.19's"),
-            (
-                process::pidfd_open(process::getpid(), PidfdFlags::empty())
-                    .and_then(take_own)
-                    .is_err(),
-                "pidfd_getfd is refused",
-            ),
-        ];
         Self {
             landlock_abi: seccomp::landlock_abi(),
             yama: std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope")
                 .ok()
                 .and_then(|scope| scope.trim().parse().ok()),
-            notify_obstacle: obstacles
-                .into_iter()
-                .find_map(|(is_there, obstacle)| is_there.then_some(obstacle)),
+            notify_obstacle,
             is_listener_taken,
-            // The kernel finds a listener taken only after it has read the program. A run's filter does not wait.
+            // The probe passes no program, so the kernel itself would fail it with EFAULT. Only
+            // the filter of another run answers EBUSY.
             is_inside_reins: listening == Err(Errno::BUSY),
         }
     }
 
     /// The backend to use, or why no run can start.
-    pub fn choose(&self, wanted: Option<Backend>) -> Result<Backend, String> {
+    pub fn choose(&self, wanted: Option<BackendKind>) -> Result<BackendKind, String> {
         let may_trace_all = rustix::thread::capabilities(None)
             .is_ok_and(|sets| sets.effective.contains(rustix::thread::CapabilitySet::SYS_PTRACE));
         match (wanted, self.notify_obstacle, self.yama) {
@@ -97,25 +98,28 @@ impl Host {
             (.., Some(scope @ 2..)) if scope > 2 || !may_trace_all => Err(format!(
                 "Yama's scope {scope} keeps reins from reading the run's calls; set kernel.yama.ptrace_scope to 1"
             )),
-            (Some(Backend::Notify), Some(obstacle), _) => Err(format!(
+            (Some(BackendKind::Notify), Some(obstacle), _) => Err(format!(
                 "the notify backend cannot work here: {obstacle}; try --backend ptrace"
             )),
             (Some(wanted), ..) => Ok(wanted),
-            (None, Some(_), _) => Ok(Backend::Ptrace),
-            (None, None, _) => Ok(Backend::Notify),
+            (None, Some(_), _) => Ok(BackendKind::Ptrace),
+            (None, None, _) => Ok(BackendKind::Notify),
         }
     }
 
     /// Whether `--isolate` and `--stage` can work. There must be no other thread.
     pub fn has_user_namespaces() -> bool {
-        let mount = || i32::from(crate::View::default().build().is_err());
         holds_in_child(|| {
-            crate::launch::enter_user_namespace(false).is_ok()
-                && has_succeeded(fork_into(Namespaces { mounts: true, pids: false }, mount))
+            let plan = crate::MountPlan::default();
+            crate::launch::user_namespace::enter(plan.is_isolated).is_ok()
+                && has_succeeded(fork_into(Namespaces { mounts: true, pids: false }, || {
+                    i32::from(plan.build().is_err())
+                }))
         })
     }
 
-    /// Those that depend on the kernel. Without one, the filter and the supervisor still judge the same calls.
+    /// The protections that depend on the kernel. Without one of them,
+    /// the filter and the supervisor still judge the same calls.
     pub fn protections(&self) -> [Protection; 4] {
         let from = |abi, name, promise, remedy| Protection {
             name,
@@ -127,7 +131,7 @@ impl Host {
             from(
                 1,
                 "landlock",
-                "a second wall behind the system call filter",
+                "a second barrier behind the system call filter",
                 "use Linux 5.13 or later, with landlock in the boot option lsm=",
             ),
             from(

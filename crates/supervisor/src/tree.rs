@@ -1,12 +1,13 @@
 //! The processes of a run: everything below its monitor.
 
+use std::collections::HashMap;
 use std::fs;
 use std::io::Read;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
 
+use parking_lot::Mutex;
 use reins_policy::ProcessId;
-use reins_sys::signal;
+use reins_sys::{LogError, signal};
 
 /// The fields of `/proc/PID/stat` that matter here.
 pub(crate) struct Stat {
@@ -47,8 +48,11 @@ pub(crate) fn numbers_in(folder: &str) -> impl Iterator<Item = i32> + use<> {
 pub(crate) fn descendants(root: i32) -> Vec<i32> {
     let parents: Vec<_> =
         numbers_in("/proc").filter_map(|pid| Some((pid, Stat::of(pid)?.parent))).collect();
-    let (mut found, mut visited) = (vec![root], 0);
-    while let Some(&next) = found.get(visited).filter(|_| visited <= parents.len()) {
+    let mut found = vec![root];
+    let mut visited = 0;
+    // A reused pid can make the snapshot a cycle, hence the second bound.
+    while visited < found.len() && visited <= parents.len() {
+        let next = found[visited];
         found.extend(parents.iter().filter(|(_, parent)| *parent == next).map(|(pid, _)| pid));
         visited += 1;
     }
@@ -59,29 +63,26 @@ pub(crate) fn descendants(root: i32) -> Vec<i32> {
 #[derive(Debug)]
 pub struct Tree {
     pub(crate) monitor: i32,
-    /// The first of them.
+    /// The process that runs the command itself.
     pub command: i32,
     pub(crate) started: std::time::Instant,
-    is_holding: AtomicBool,
+    /// The processes that [`Tree::hold`] has stopped, each with how many holds it is under.
+    holds: Mutex<HashMap<i32, usize>>,
 }
 
 impl Tree {
     pub(crate) fn new(monitor: i32, command: i32) -> Self {
-        Self {
-            monitor,
-            command,
-            started: std::time::Instant::now(),
-            is_holding: AtomicBool::new(false),
-        }
+        Self { monitor, command, started: std::time::Instant::now(), holds: Mutex::default() }
     }
 
     /// The process, then its parent, and so on. `None` if it is not in the run.
     pub fn lineage(&self, pid: i32) -> Option<Vec<ProcessId>> {
-        const DEEPEST: usize = 4096;
+        const MAX_DEPTH: usize = 4096;
         // A parent that exits meanwhile breaks the chain, and its children move up.
         (0..3).find_map(|_| {
-            let (mut lineage, mut next) = (Vec::new(), pid);
-            while next != self.monitor && lineage.len() < DEEPEST {
+            let mut lineage = Vec::new();
+            let mut next = pid;
+            while next != self.monitor && lineage.len() < MAX_DEPTH {
                 let stat = Stat::of(next)?;
                 lineage.push(ProcessId { pid: next, started: stat.started });
                 next = stat.parent;
@@ -100,7 +101,7 @@ impl Tree {
         pid == self.command || self.lineage(pid).is_some()
     }
 
-    /// All of them, parents first.
+    /// Every process of the run, parents first.
     pub fn members(&self) -> Vec<i32> {
         descendants(self.monitor)
     }
@@ -111,8 +112,11 @@ impl Tree {
         let files = numbers_in(&format!("/proc/{pid}/fd")).filter_map(|fd| {
             let link = format!("/proc/{pid}/fd/{fd}");
             let is_writable = fs::symlink_metadata(&link).ok()?.permissions().mode() & 0o200 != 0;
-            let facts = fs::metadata(&link).ok().filter(|facts| is_writable && facts.is_file())?;
-            Some((fs::read_link(&link).ok()?, facts))
+            let metadata = fs::metadata(&link).ok()?;
+            if !is_writable || !metadata.is_file() {
+                return None;
+            }
+            Some((fs::read_link(&link).ok()?, metadata))
         });
         files.collect()
     }
@@ -124,42 +128,49 @@ impl Tree {
         let is_terminal = fs::read_link(&output).is_ok_and(|path| {
             path.starts_with("/dev/pts") || path.to_string_lossy().starts_with("/dev/tty")
         });
-        let open = || {
-            rustix::fs::open(
-                &output,
-                OFlags::NOCTTY | OFlags::NONBLOCK | OFlags::CLOEXEC,
-                Mode::empty(),
-            )
-        };
-        let modes = is_terminal
-            .then(open)
-            .and_then(|terminal| terminal.and_then(rustix::termios::tcgetattr).ok());
-        modes.is_some_and(|modes| !modes.local_modes.contains(rustix::termios::LocalModes::ICANON))
+        if !is_terminal {
+            return false;
+        }
+        let flags = OFlags::NOCTTY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        let modes =
+            rustix::fs::open(&output, flags, Mode::empty()).and_then(rustix::termios::tcgetattr);
+        modes.is_ok_and(|modes| !modes.local_modes.contains(rustix::termios::LocalModes::ICANON))
     }
 
-    /// Stops these processes while `wait` runs.
+    /// Stops these processes while `wait` runs. One that is held twice goes on at the last release.
     pub fn hold<T>(&self, pids: &[i32], wait: impl FnOnce() -> T) -> T {
-        let signal_all = |signal| {
-            pids.iter()
-                .filter(|&&pid| self.contains(pid))
-                .for_each(|&pid| _ = signal::send(pid, signal))
-        };
-        self.is_holding.store(true, Ordering::SeqCst);
-        signal_all(libc::SIGSTOP);
+        for &pid in pids {
+            let mut holds = self.holds.lock();
+            *holds.entry(pid).or_default() += 1;
+            self.signal_member(pid, libc::SIGSTOP);
+        }
         let outcome = wait();
-        signal_all(libc::SIGCONT);
-        self.is_holding.store(false, Ordering::SeqCst);
+        for &pid in pids {
+            let mut holds = self.holds.lock();
+            let count = holds.entry(pid).or_insert(1);
+            *count -= 1;
+            if *count == 0 {
+                self.signal_member(pid, libc::SIGCONT);
+                holds.remove(&pid);
+            }
+        }
         outcome
     }
 
+    fn signal_member(&self, pid: i32, signal: i32) {
+        if self.contains(pid) {
+            signal::send(pid, signal).log_error("stop or continue a process");
+        }
+    }
+
     pub(crate) fn is_holding(&self) -> bool {
-        self.is_holding.load(Ordering::SeqCst)
+        !self.holds.lock().is_empty()
     }
 
     /// Signals the first process. Once that has ended, so do all the others.
     pub fn signal(&self, signal: rustix::process::Signal) {
         if Stat::of(self.command).is_some_and(|stat| stat.parent == self.monitor) {
-            let _ = signal::send(self.command, signal.as_raw());
+            signal::send(self.command, signal.as_raw()).log_error("signal the command");
         }
     }
 }

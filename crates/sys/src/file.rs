@@ -1,10 +1,17 @@
 //! File calls that rustix lacks.
 
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+
+use std::path::PathBuf;
 
 use rustix::io::{Errno, Result};
 
 use crate::{checked, new_descriptor};
+
+/// The path under `/proc/self/fd` that leads to an open file, whatever its name is now.
+pub fn fd_path(file: &impl AsFd) -> PathBuf {
+    format!("/proc/self/fd/{}", file.as_fd().as_raw_fd()).into()
+}
 
 /// Whether any process has the file open for writing, or mapped so that it can write.
 ///

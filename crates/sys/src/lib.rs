@@ -1,5 +1,19 @@
 //! Thin safe wrappers over the kernel calls that rustix lacks. All of reins's `unsafe` is here.
+//!
+//! There is a module for each area of the kernel: [`seccomp`] installs a filter and answers its
+//! notifications, [`ptrace`] traces threads, [`memory`] reads another process, [`process`] and
+//! [`namespace`] start and confine processes, [`signal`] turns signals into input for an event
+//! loop, and [`file`](mod@file), [`socket`] and [`ipc`] make calls with arguments copied from
+//! another process. Errors are rustix's [`Errno`], and each `unsafe` block says why it is sound.
+//!
+//! ```
+//! let root = std::fs::File::open("/")?;
+//! let link = reins_sys::file::fd_path(&root);
+//! assert_eq!(std::fs::read_link(link)?, std::path::Path::new("/"));
+//! # Ok::<(), std::io::Error>(())
+//! ```
 
+mod compat;
 pub mod file;
 pub mod ipc;
 mod log_error;

@@ -10,8 +10,8 @@ fn span(address: u64, length: usize) -> libc::iovec {
 
 /// Copies from the thread's memory, stopping at the first page that it cannot read.
 pub fn read(tid: i32, address: u64, buffer: &mut [u8]) -> Result<usize> {
-    let (local, remote) =
-        (span(buffer.as_mut_ptr() as u64, buffer.len()), span(address, buffer.len()));
+    let local = span(buffer.as_mut_ptr() as u64, buffer.len());
+    let remote = span(address, buffer.len());
     // SAFETY: the kernel writes only within `buffer`, and checks the remote range itself.
     checked(unsafe { libc::process_vm_readv(tid, &local, 1, &remote, 1, 0) })
         .map(|count| count as usize)
@@ -22,7 +22,8 @@ pub fn write(tid: i32, address: u64, bytes: &[u8]) -> Result<usize> {
     if std::path::Path::new(&format!("/proc/self/task/{tid}")).exists() {
         return Err(rustix::io::Errno::PERM);
     }
-    let (local, remote) = (span(bytes.as_ptr() as u64, bytes.len()), span(address, bytes.len()));
+    let local = span(bytes.as_ptr() as u64, bytes.len());
+    let remote = span(address, bytes.len());
     // SAFETY: the kernel only reads `bytes`, and the memory that it changes is not this process's.
     checked(unsafe { libc::process_vm_writev(tid, &local, 1, &remote, 1, 0) })
         .map(|count| count as usize)

@@ -3,11 +3,13 @@
 use std::ffi::CString;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 
+use std::os::unix::ffi::OsStrExt;
+
 use rustix::fs::{Mode, OFlags};
 use rustix::io::{DupFlags, Errno, Result};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
-use crate::checked;
+use crate::{LogError, checked};
 
 /// Moves this process, which must have one thread, into a new user namespace and, with `ipc`, a
 /// new one for System V objects and message queues.
@@ -28,8 +30,8 @@ pub fn reopen_within(
     flags: OFlags,
 ) -> Result<OwnedFd> {
     let mut file = rustix::io::fcntl_dupfd_cloexec(pinned, 0)?;
-    let path =
-        CString::new(format!("/proc/self/fd/{}", file.as_raw_fd())).map_err(|_| Errno::INVAL)?;
+    let path = CString::new(crate::file::fd_path(&file).as_os_str().as_bytes())
+        .map_err(|_| Errno::INVAL)?;
     let sharing = libc::CLONE_FILES | libc::CLONE_VFORK;
     // SAFETY: the copy has memory of its own, and makes only system calls, which take no lock.
     // This thread waits for it, so nothing else uses `file` while it is replaced.
@@ -37,19 +39,20 @@ pub fn reopen_within(
         libc::syscall(libc::SYS_clone, sharing, 0usize, 0usize, 0usize, 0usize)
     })?;
     if copy == 0 {
-        let _ = move_into_link_name_space(user, Some(LinkNameSpaceType::User))
+        let replaced = move_into_link_name_space(user, Some(LinkNameSpaceType::User))
             .and_then(|()| rustix::fs::open(&*path, flags | OFlags::CLOEXEC, Mode::empty()))
             .and_then(|opened| rustix::io::dup3(opened, &mut file, DupFlags::CLOEXEC));
-        crate::process::exit_now(0);
+        crate::process::exit_now(replaced.is_err().into());
     }
     // SAFETY: with no place given for the status, the call writes no memory.
     let reap =
         || checked(unsafe { libc::waitpid(copy as i32, std::ptr::null_mut(), libc::__WALL) });
-    let _ = rustix::io::retry_on_intr(reap);
-    match rustix::fs::fcntl_getfl(&file)?.contains(OFlags::PATH) {
-        true => Err(Errno::ACCESS),
-        false => Ok(file),
+    rustix::io::retry_on_intr(reap).log_error("reap a child");
+    // If the copy failed, this is still the descriptor that it was given.
+    if rustix::fs::fcntl_getfl(&file)?.contains(OFlags::PATH) {
+        return Err(Errno::ACCESS);
     }
+    Ok(file)
 }
 
 /// Makes a mount and all that are under it read-only.

@@ -66,7 +66,8 @@ pub fn exec(program: &CStr, argv: &[CString], environment: &[CString]) -> Errno 
     let pointers = |strings: &[CString]| -> Vec<_> {
         strings.iter().map(|string| string.as_ptr()).chain([std::ptr::null()]).collect()
     };
-    let (argv, environment) = (pointers(argv), pointers(environment));
+    let argv = pointers(argv);
+    let environment = pointers(environment);
     // SAFETY: both arrays end in a null pointer, and their strings outlive the call.
     unsafe { libc::execvpe(program.as_ptr(), argv.as_ptr(), environment.as_ptr()) };
     last_errno()

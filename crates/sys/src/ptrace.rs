@@ -2,7 +2,9 @@
 
 use rustix::io::Result;
 
-use crate::checked;
+#[doc(hidden)]
+pub use crate::compat::{resume, wait};
+use crate::{LogError, checked};
 
 const CONT: u32 = 7;
 const SYSCALL: u32 = 24;
@@ -68,9 +70,14 @@ pub fn seize(pid: i32) -> Result<()> {
     plain(SEIZE, pid, options as usize)
 }
 
-/// Lets a thread go on, with a signal or 0. With `to_next_call`, it stops at each end of a call.
-pub fn resume(tid: i32, to_next_call: bool, signal: i32) -> Result<()> {
-    plain(if to_next_call { SYSCALL } else { CONT }, tid, signal as usize)
+/// Lets a thread go on until its next event, with a signal or 0.
+pub fn resume_freely(tid: i32, signal: i32) -> Result<()> {
+    plain(CONT, tid, signal as usize)
+}
+
+/// Like [`resume_freely`], but the thread also stops at the next entry to or exit from a call.
+pub fn resume_to_next_call(tid: i32, signal: i32) -> Result<()> {
+    plain(SYSCALL, tid, signal as usize)
 }
 
 /// Leaves a thread stopped with its process, until that is continued.
@@ -121,10 +128,19 @@ pub enum Stop {
     Signal(i32),
 }
 
-/// The next stop of any traced thread. `None` if there is none yet and `block` is false.
-pub fn wait(block: bool) -> Result<Option<(i32, Stop)>> {
-    let (mut status, flags) =
-        (0, libc::__WALL | libc::__WNOTHREAD | if block { 0 } else { libc::WNOHANG });
+/// Waits for the next stop of any traced thread.
+pub fn wait_for_stop() -> Result<(i32, Stop)> {
+    wait_with(0)?.ok_or(rustix::io::Errno::SRCH)
+}
+
+/// The next stop of any traced thread, if there is one already.
+pub fn try_wait() -> Result<Option<(i32, Stop)>> {
+    wait_with(libc::WNOHANG)
+}
+
+fn wait_with(flags: i32) -> Result<Option<(i32, Stop)>> {
+    let mut status = 0;
+    let flags = flags | libc::__WALL | libc::__WNOTHREAD;
     // SAFETY: the call writes one `int`.
     let tid =
         rustix::io::retry_on_intr(|| checked(unsafe { libc::waitpid(-1, &mut status, flags) }))?
@@ -132,7 +148,8 @@ pub fn wait(block: bool) -> Result<Option<(i32, Stop)>> {
     let message = || {
         let mut message = 0u64;
         // SAFETY: the request writes one word.
-        let _ = unsafe { request(GET_EVENT, tid, 0, &raw mut message as usize) };
+        unsafe { request(GET_EVENT, tid, 0, &raw mut message as usize) }
+            .log_error("read a ptrace event");
         message as i32
     };
     let stop = match (status >> 16, libc::WSTOPSIG(status)) {
@@ -165,14 +182,14 @@ fn transfer<T: Copy>(kind: u32, tid: i32, set: usize, registers: &mut [T]) -> Re
 }
 
 impl Registers {
-    /// Reads them.
+    /// Reads the registers of a stopped thread.
     pub fn of(tid: i32) -> Result<Self> {
         let mut words = [0; layout::COUNT];
         transfer(GET_REGISTERS, tid, GENERAL_REGISTERS, &mut words)?;
         Ok(Self { words, number: words[layout::NUMBER_SEEN] as i32 })
     }
 
-    /// Gives them to the thread.
+    /// Writes these registers to a stopped thread.
     pub fn set(mut self, tid: i32) -> Result<()> {
         if cfg!(target_arch = "aarch64") {
             const CALL_NUMBER: usize = 0x404;
@@ -188,19 +205,21 @@ impl Registers {
         self.number as u32
     }
 
-    /// Its arguments, at its start.
+    /// The call's arguments. Valid at its entry.
     pub fn arguments(&self) -> [u64; 6] {
         layout::ARGUMENTS.map(|index| self.words[index])
     }
 
-    /// Its result, at its end.
+    /// The call's result. Valid at its exit.
     pub fn result(&self) -> i64 {
         self.words[layout::RESULT] as i64
     }
 
     /// With another call in its place.
     pub fn calling(mut self, number: u32, arguments: [u64; 6]) -> Self {
-        layout::ARGUMENTS.iter().zip(arguments).for_each(|(index, word)| self.words[*index] = word);
+        for (index, word) in layout::ARGUMENTS.into_iter().zip(arguments) {
+            self.words[index] = word;
+        }
         Self { number: number as i32, ..self }
     }
 

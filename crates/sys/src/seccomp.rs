@@ -26,7 +26,8 @@ pub struct Instruction {
 fn set_filter(program: &[Instruction], flags: libc::c_ulong) -> libc::c_long {
     let length = u16::try_from(program.len()).unwrap_or(0);
     let program = libc::sock_fprog { len: length, filter: program.as_ptr().cast_mut().cast() };
-    // SAFETY: `Instruction` is laid out as `sock_filter`, and the kernel only reads `length` of them.
+    // SAFETY: `Instruction` is laid out as `sock_filter`, and the kernel only reads `length` of
+    // them.
     unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &program) }
 }
 

@@ -5,7 +5,9 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use rustix::io::Result;
 
-use crate::{checked, new_descriptor};
+#[doc(hidden)]
+pub use crate::compat::Inbox;
+use crate::{LogError, checked, new_descriptor};
 
 /// Ignored by default, and never forwarded, so it is free for waking threads.
 const WAKE: i32 = libc::SIGURG;
@@ -51,19 +53,19 @@ impl Mask {
     }
 }
 
-/// One signal taken from an [`Inbox`].
+/// One signal taken from a [`SignalFd`].
 #[derive(Clone, Copy, Debug)]
 pub struct Received {
-    /// Its number.
+    /// The signal's number.
     pub signal: i32,
     /// Whether the kernel raised it, as it does for a terminal's keys.
     pub from_kernel: bool,
 }
 
 /// A descriptor that is readable while one of a set of blocked signals is pending.
-pub struct Inbox(OwnedFd);
+pub struct SignalFd(OwnedFd);
 
-impl Inbox {
+impl SignalFd {
     /// Starts collecting these signals, which must be blocked.
     pub fn new(signals: &Mask) -> Result<Self> {
         let flags = libc::SFD_CLOEXEC | libc::SFD_NONBLOCK;
@@ -81,7 +83,7 @@ impl Inbox {
     }
 }
 
-impl AsFd for Inbox {
+impl AsFd for SignalFd {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
     }
@@ -113,7 +115,7 @@ pub fn enable_waking() {
 
 /// Interrupts the call that one of this process's threads is blocked in.
 pub fn wake(tid: i32) {
-    let _ = send_to_thread(std::process::id() as i32, tid, WAKE);
+    send_to_thread(std::process::id() as i32, tid, WAKE).log_error("wake a thread");
 }
 
 /// Signals one thread.

@@ -1,10 +1,10 @@
-//! How trapped calls reach the supervisor, and answers get back. Two transports share one pool of
+//! How trapped calls reach the supervisor, and answers get back. Two backends share one pool of
 //! workers, and everything behind it.
 
+mod cpu_pin;
 mod notify;
 mod pool;
 mod ptrace;
-mod tether;
 mod watchdog;
 
 use std::os::fd::OwnedFd;
@@ -19,34 +19,45 @@ use crate::call::Reply;
 
 /// A way to catch calls.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Backend {
+pub enum BackendKind {
     /// Seccomp's notifications: the fast one, from Linux 5.19.
     Notify,
     /// Seccomp and ptrace.
     Ptrace,
 }
 
-impl Backend {
+impl BackendKind {
     /// Its name in `--backend`.
     pub fn as_str(self) -> &'static str {
-        ["notify", "ptrace"][self as usize]
+        match self {
+            Self::Notify => "notify",
+            Self::Ptrace => "ptrace",
+        }
     }
 }
 
-pub trait Transport: Send + Sync {
+/// How many threads are making calls.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Load {
+    Serial,
+    Parallel,
+}
+
+/// Delivers trapped calls, and carries their answers back.
+pub trait Backend: Send + Sync {
     /// Waits for the next call. `None` once there can be no more.
     fn receive(&self) -> Option<Notification>;
 
     fn is_waiting(&self, id: u64) -> bool;
 
-    /// Ends a call. `is_alone` while no other thread is making calls.
-    fn answer(&self, call: &Notification, reply: Result<Reply>, is_alone: bool);
+    /// Ends a call.
+    fn answer(&self, call: &Notification, reply: Result<Reply>, load: Load);
 
-    /// Hears whether one thread makes all the calls now.
-    fn set_alone(&self, _is_alone: bool) {}
+    /// Called when the load changes.
+    fn set_load(&self, _load: Load) {}
 
     /// A copy of a waiting thread's descriptor, for where `pidfd_getfd` cannot take one.
-    fn borrow(&self, _tid: i32, _number: i32) -> Result<OwnedFd> {
+    fn copy_fd(&self, _tid: i32, _number: i32) -> Result<OwnedFd> {
         Err(Errno::PERM)
     }
 }

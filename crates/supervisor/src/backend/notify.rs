@@ -1,4 +1,4 @@
-//! The transport that gets calls as seccomp notifications.
+//! The backend that gets calls as seccomp notifications.
 
 use std::os::fd::AsFd;
 use std::time::Instant;
@@ -8,15 +8,17 @@ use reins_sys::seccomp::{Listener, Notification};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, Result, retry_on_intr};
 
-use super::Transport;
-use super::tether::{Costs, Tether};
+use super::cpu_pin::{Costs, CpuPin};
+use super::{Backend, Load};
 use crate::call::{Handover, Reply};
+use reins_sys::LogError;
 
 pub struct Notify {
     listener: Listener,
     can_share_cpu: bool,
-    /// For handovers that end the call too, and for those that must close first.
-    costs: [Mutex<Costs>; 2],
+    /// The costs of plain handovers, and of those where the supervisor's copy must close first.
+    plain_costs: Mutex<Costs>,
+    closing_costs: Mutex<Costs>,
 }
 
 impl Notify {
@@ -24,42 +26,52 @@ impl Notify {
         Self {
             can_share_cpu: listener.share_cpu(true).is_ok(),
             listener,
-            costs: Default::default(),
+            plain_costs: Mutex::default(),
+            closing_costs: Mutex::default(),
         }
     }
 
-    fn is_deserted(&self) -> bool {
+    fn has_no_callers(&self) -> bool {
         let mut state = [PollFd::new(&self.listener, PollFlags::empty())];
         poll(&mut state, Some(&Timespec::default())).is_ok()
             && state[0].revents().contains(PollFlags::HUP)
     }
 
-    /// `sharing_with` is the calling thread, if it and the worker trade one CPU.
-    fn hand_over(&self, id: u64, handover: Handover, sharing_with: Option<i32>) -> Result<()> {
+    /// Installs a descriptor in the caller with `SECCOMP_IOCTL_NOTIF_ADDFD`, and ends its call.
+    fn hand_over(&self, call: &Notification, handover: Handover, load: Load) -> Result<()> {
         let Handover { file, close_on_exec, must_close_first, created } = handover;
-        let (costs, began) = (&self.costs[usize::from(must_close_first)], Instant::now());
-        let tethered = sharing_with.filter(|_| costs.lock().favour_tether());
-        let tether = tethered.and_then(Tether::new);
-        let answers_too = !must_close_first && tether.is_none();
-        let give = || self.listener.give(id, file.as_fd(), close_on_exec, answers_too);
-        let given = if answers_too { give() } else { retry_on_intr(give) };
-        drop((file, tether));
-        if sharing_with.is_some() {
+        let costs = if must_close_first { &self.closing_costs } else { &self.plain_costs };
+        let began = Instant::now();
+        let shares_cpu = self.can_share_cpu && load == Load::Serial;
+        let tries_pinning = shares_cpu && costs.lock().favour_pinning();
+        let pin = if tries_pinning { CpuPin::new(call.tid) } else { None };
+
+        // One ioctl can do both, unless something must happen before the caller runs on.
+        let answers_too = !must_close_first && pin.is_none();
+        let install = || self.listener.give(call.id, file.as_fd(), close_on_exec, answers_too);
+        let installed = if answers_too { install() } else { retry_on_intr(install) };
+        drop(file);
+        drop(pin);
+        if shares_cpu {
             // A caller that has its answer does not wait for the worker to wake again.
-            costs
-                .lock()
-                .note(tethered.is_some(), began.elapsed() / if answers_too { 2 } else { 1 });
+            let cost = if answers_too { began.elapsed() / 2 } else { began.elapsed() };
+            costs.lock().note(tries_pinning, cost);
         }
-        created.into_iter().for_each(|created| created.settle(given));
-        if answers_too && given.is_ok() { Ok(()) } else { self.listener.answer(id, given) }
+        if let Some(created) = created {
+            created.remove_if_refused(installed);
+        }
+        if answers_too && installed.is_ok() {
+            return Ok(());
+        }
+        self.listener.answer(call.id, installed)
     }
 }
 
-impl Transport for Notify {
+impl Backend for Notify {
     fn receive(&self) -> Option<Notification> {
         loop {
             match self.listener.receive() {
-                Err(Errno::INTR | Errno::NOENT) if !self.is_deserted() => {}
+                Err(Errno::INTR | Errno::NOENT) if !self.has_no_callers() => {}
                 other => return other.ok(),
             }
         }
@@ -69,25 +81,21 @@ impl Transport for Notify {
         self.listener.is_waiting(id)
     }
 
-    fn answer(
-        &self,
-        &Notification { id, tid, .. }: &Notification,
-        reply: Result<Reply>,
-        is_alone: bool,
-    ) {
-        // These fail only when the caller has died.
-        let _ = match reply {
-            Ok(Reply::Continue) => self.listener.resume(id),
-            Ok(Reply::Value(value)) => self.listener.answer(id, Ok(value)),
-            Ok(Reply::Descriptor(handover)) => {
-                self.hand_over(id, handover, (self.can_share_cpu && is_alone).then_some(tid))
-            }
-            Ok(Reply::Instead(_)) => self.listener.answer(id, Err(Errno::NOSYS)),
-            Err(errno) => self.listener.answer(id, Err(errno)),
+    fn answer(&self, call: &Notification, reply: Result<Reply>, load: Load) {
+        let answered = match reply {
+            Ok(Reply::Continue) => self.listener.resume(call.id),
+            Ok(Reply::Value(value)) => self.listener.answer(call.id, Ok(value)),
+            Ok(Reply::Descriptor(handover)) => self.hand_over(call, handover, load),
+            Ok(Reply::Inject(_)) => self.listener.answer(call.id, Err(Errno::NOSYS)),
+            Err(errno) => self.listener.answer(call.id, Err(errno)),
         };
+        // This fails only when the caller has died.
+        answered.log_error("answer a call");
     }
 
-    fn set_alone(&self, is_alone: bool) {
-        let _ = self.listener.share_cpu(is_alone);
+    fn set_load(&self, load: Load) {
+        if self.can_share_cpu {
+            self.listener.share_cpu(load == Load::Serial).log_error("change how callers are woken");
+        }
     }
 }

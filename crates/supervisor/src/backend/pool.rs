@@ -1,7 +1,8 @@
 //! The workers that serve trapped calls.
 //!
-//! One caller is best served by one worker that trades a CPU with it, and parallel callers by a
-//! worker for each CPU. A worker that has to wait steps aside, and another takes its place.
+//! A single caller is served fastest by one worker on the same CPU, and parallel callers by a
+//! worker for each CPU. A worker whose call blocks stops counting as active, and a spare one takes
+//! its place.
 
 use std::sync::Arc;
 use std::sync::atomic::{
@@ -12,75 +13,106 @@ use parking_lot::{Condvar, Mutex, RwLock};
 use reins_sys::seccomp::Notification;
 use rustix::io::Errno;
 
-use super::{Transport, watchdog};
-use crate::call::{self, Held, Reply};
-use crate::run::Run;
-use crate::table::{Gate, Table};
+use super::{Backend, Load, watchdog};
+use crate::call::{self, HeldCaller, Reply};
+use crate::context::Context;
+use crate::table::{Disposition, Table};
 
-const MOST_SPARE: usize = 8;
+const MAX_SPARE: usize = 8;
 /// Deep enough for judging, and small enough for thousands of waiting callers.
 const STACK: usize = 1 << 20;
 
 pub struct Pool {
-    run: Arc<Run>,
+    context: Arc<Context>,
     table: Arc<Table>,
-    pub(super) transport: Arc<dyn Transport>,
+    pub(super) backend: Arc<dyn Backend>,
     cpus: usize,
     /// How many workers should be taking calls, and how many are.
     wanted: AtomicUsize,
     active: AtomicUsize,
     spare: Mutex<usize>,
-    summons: Condvar,
-    rhythm: Mutex<Rhythm>,
+    wake_spare: Condvar,
+    load: Mutex<LoadDetector>,
     pub(super) workers: Mutex<Vec<Arc<Worker>>>,
     pub(super) watchdog: watchdog::Watchdog,
-    /// Held while a descriptor is handed over. Interrupting that would give the caller descriptor 0.
+    /// Held while a descriptor is handed over. Interrupting that would give the caller descriptor
+    /// 0.
     pub handovers: RwLock<()>,
 }
 
-/// Tells callers that take turns from one that follows another.
+/// Tells parallel work, where the same threads alternate, from a sequence of short-lived ones.
 #[derive(Default)]
-struct Rhythm {
+struct LoadDetector {
+    /// The latest callers, newest first.
     recent: [i32; 4],
+    /// Rises when an earlier caller returns, and falls when the same one calls again.
     alternation: u32,
+}
+
+impl LoadDetector {
+    /// Notes a call. Returns `None` between the two thresholds, where the load counts as unchanged.
+    fn observe(&mut self, tid: i32) -> Option<Load> {
+        const STEP: u32 = 8;
+        const PARALLEL: u32 = 24;
+        const CEILING: u32 = 400;
+        if self.recent[0] == tid {
+            self.alternation = self.alternation.saturating_sub(1);
+        } else {
+            if self.recent.contains(&tid) {
+                self.alternation = CEILING.min(self.alternation + STEP);
+            }
+            self.recent.rotate_right(1);
+            self.recent[0] = tid;
+        }
+        match self.alternation {
+            0 => Some(Load::Serial),
+            PARALLEL.. => Some(Load::Parallel),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Default)]
 pub struct Worker {
     pub thread: AtomicI32,
-    /// The call in hand, or 0.
+    /// The id of the call that it is handling, or 0.
     pub call: AtomicU64,
     pub caller: AtomicI32,
-    is_aside: AtomicBool,
+    is_blocked: AtomicBool,
     pub interruption: Mutex<Interruption>,
 }
 
+/// Whether the watchdog may interrupt a worker's system call.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Interruption {
     #[default]
-    Barred,
+    Forbidden,
     Allowed,
     Sent,
 }
 
-struct Holding<'a> {
+struct WorkerCall<'a> {
     pool: &'a Arc<Pool>,
     worker: &'a Worker,
     id: u64,
 }
 
-impl Held for Holding<'_> {
+impl HeldCaller for WorkerCall<'_> {
     fn is_waiting(&self) -> bool {
-        self.pool.transport.is_waiting(self.id)
+        self.pool.backend.is_waiting(self.id)
     }
 
-    fn step_aside(&self) {
+    fn release_worker(&self) {
         self.pool.replace(self.worker);
     }
 
-    fn set_interruptible(&self, interruptible: bool) {
-        let state = if interruptible { Interruption::Allowed } else { Interruption::Barred };
-        if std::mem::replace(&mut *self.worker.interruption.lock(), state) == Interruption::Sent {
+    fn allow_interruption(&self) {
+        *self.worker.interruption.lock() = Interruption::Allowed;
+    }
+
+    fn forbid_interruption(&self) {
+        let before = std::mem::take(&mut *self.worker.interruption.lock());
+        if before == Interruption::Sent {
             // Takes delivery of a signal that came too late, before it can hit a handover.
             std::thread::yield_now();
         }
@@ -88,63 +120,66 @@ impl Held for Holding<'_> {
 }
 
 impl Pool {
-    pub fn start(run: Arc<Run>, table: Arc<Table>) -> std::io::Result<Arc<Self>> {
+    pub fn start(context: Arc<Context>, table: Arc<Table>) -> std::io::Result<Arc<Self>> {
         reins_sys::signal::enable_waking();
 
         let cpus = rustix::thread::sched_getaffinity(None).map_or(1, |cpus| cpus.count() as usize);
-        let (spare, summons, rhythm, workers, watchdog, handovers) = Default::default();
-        let (wanted, active) = (AtomicUsize::new(1), AtomicUsize::new(0));
         let pool = Arc::new(Self {
-            transport: run.transport.clone(),
-            run,
+            backend: context.backend.clone(),
+            context,
             table,
             cpus,
-            wanted,
-            active,
-            spare,
-            summons,
-            rhythm,
-            workers,
-            watchdog,
-            handovers,
+            wanted: AtomicUsize::new(1),
+            active: AtomicUsize::new(0),
+            spare: Mutex::new(0),
+            wake_spare: Condvar::new(),
+            load: Mutex::default(),
+            workers: Mutex::default(),
+            watchdog: watchdog::Watchdog::default(),
+            handovers: RwLock::new(()),
         });
-        pool.hire()?;
+        pool.spawn_worker()?;
         watchdog::start(pool.clone())?;
         Ok(pool)
     }
 
-    fn hire(self: &Arc<Self>) -> std::io::Result<()> {
+    fn spawn_worker(self: &Arc<Self>) -> std::io::Result<()> {
         let pool = self.clone();
         self.active.fetch_add(1, SeqCst);
-        let hired = std::thread::Builder::new()
+        let spawned = std::thread::Builder::new()
             .name("worker".into())
             .stack_size(STACK)
             .spawn(move || pool.work());
-        hired.map(drop).inspect_err(|_| _ = self.active.fetch_sub(1, SeqCst))
+        if spawned.is_err() {
+            self.active.fetch_sub(1, SeqCst);
+        }
+        spawned.map(drop)
     }
 
-    /// Brings the workers that take calls up to strength.
+    /// Wakes or spawns workers until as many are active as are wanted.
     pub(super) fn fill(self: &Arc<Self>) {
         let spare = self.spare.lock();
         let missing = self.wanted.load(SeqCst).saturating_sub(self.active.load(SeqCst));
         for _ in 0..missing {
-            if *spare > 0 && self.summons.notify_one() {
+            if *spare > 0 && self.wake_spare.notify_one() {
                 self.active.fetch_add(1, SeqCst);
-            } else if self.hire().is_err() {
+            } else if self.spawn_worker().is_err() {
                 // The watchdog tries again.
                 return;
             }
         }
     }
 
+    /// Stops counting a blocked worker as active.
     pub(super) fn replace(self: &Arc<Self>, worker: &Worker) {
-        if !worker.is_aside.swap(true, SeqCst) {
+        if !worker.is_blocked.swap(true, SeqCst) {
             self.active.fetch_sub(1, SeqCst);
             self.fill();
         }
     }
 
-    /// Waits while there are too many workers. Returns false if this one is not needed even as a spare.
+    /// Waits while there are too many workers. Returns false if this one is not needed even as a
+    /// spare.
     fn await_turn(&self) -> bool {
         let is_surplus = || self.active.load(SeqCst) > self.wanted.load(SeqCst);
         if !is_surplus() {
@@ -153,11 +188,11 @@ impl Pool {
         let mut spare = self.spare.lock();
         if is_surplus() {
             self.active.fetch_sub(1, SeqCst);
-            if *spare >= MOST_SPARE.max(self.cpus) {
+            if *spare >= MAX_SPARE.max(self.cpus) {
                 return false;
             }
             *spare += 1;
-            self.summons.wait(&mut spare);
+            self.wake_spare.wait(&mut spare);
             *spare -= 1;
         }
         true
@@ -168,10 +203,10 @@ impl Pool {
         worker.thread.store(rustix::thread::gettid().as_raw_nonzero().get(), Relaxed);
         self.workers.lock().push(worker.clone());
         while self.await_turn()
-            && let Some(notification) = self.transport.receive()
+            && let Some(notification) = self.backend.receive()
         {
             self.serve(&worker, &notification);
-            if worker.is_aside.swap(false, SeqCst) {
+            if worker.is_blocked.swap(false, SeqCst) {
                 self.active.fetch_add(1, SeqCst);
             }
         }
@@ -182,43 +217,59 @@ impl Pool {
         let Notification { id, tid, number, args } = *notification;
         worker.caller.store(tid, Relaxed);
         worker.call.store(id, SeqCst);
-        self.watchdog.rouse();
-        self.follow_rhythm(tid);
+        self.watchdog.wake();
+        self.adapt_to_load(tid);
         let reply = match self.table.decide(number, &args) {
-            Gate::Trap(handler) => {
-                call::handle(&self.run, *handler, tid, args, &Holding { pool: self, worker, id })
-            }
+            Disposition::Trap(handler) => call::handle(
+                &self.context,
+                *handler,
+                tid,
+                args,
+                &WorkerCall { pool: self, worker, id },
+            ),
             _ => Err(Errno::NOSYS),
         };
-        let undisturbed = matches!(reply, Ok(Reply::Descriptor(_))).then(|| self.handovers.read());
-        self.transport.answer(notification, reply, self.wanted.load(Relaxed) == 1);
-        drop(undisturbed);
+        let handing_over = match reply {
+            Ok(Reply::Descriptor(_)) => Some(self.handovers.read()),
+            _ => None,
+        };
+        let load = if self.wanted.load(Relaxed) == 1 { Load::Serial } else { Load::Parallel };
+        self.backend.answer(notification, reply, load);
+        drop(handing_over);
         worker.call.store(0, SeqCst);
     }
 
-    fn follow_rhythm(self: &Arc<Self>, tid: i32) {
-        const STEP: u32 = 8;
-        const PARALLEL: u32 = 24;
-        const CEILING: u32 = 400;
-        let Some(mut rhythm) = self.rhythm.try_lock() else { return };
-        if rhythm.recent[0] == tid {
-            rhythm.alternation = rhythm.alternation.saturating_sub(1);
-        } else {
-            let has_returned = rhythm.recent.contains(&tid);
-            rhythm.alternation =
-                CEILING.min(rhythm.alternation + if has_returned { STEP } else { 0 });
-            rhythm.recent.rotate_right(1);
-            rhythm.recent[0] = tid;
-        }
-        let wanted = match rhythm.alternation {
-            0 => 1,
-            PARALLEL.. => self.cpus,
-            _ => return,
+    fn adapt_to_load(self: &Arc<Self>, tid: i32) {
+        let Some(mut detector) = self.load.try_lock() else { return };
+        let Some(load) = detector.observe(tid) else { return };
+        let wanted = match load {
+            Load::Serial => 1,
+            Load::Parallel => self.cpus,
         };
         if self.wanted.load(Relaxed) != wanted {
             self.wanted.store(wanted, SeqCst);
-            self.transport.set_alone(wanted == 1);
+            self.backend.set_load(load);
             self.fill();
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn load_after(detector: &mut LoadDetector, callers: impl Iterator<Item = i32>) -> Option<Load> {
+        callers.filter_map(|tid| detector.observe(tid)).last()
+    }
+
+    #[test]
+    fn only_callers_that_alternate_count_as_parallel() {
+        let mut detector = LoadDetector::default();
+        let one_after_another = (1..100).flat_map(|tid| [tid; 3]);
+        assert_eq!(load_after(&mut detector, one_after_another), Some(Load::Serial));
+        let alternating = [200, 201].into_iter().cycle().take(20);
+        assert_eq!(load_after(&mut detector, alternating), Some(Load::Parallel));
+        let one_again = std::iter::repeat_n(200, 500);
+        assert_eq!(load_after(&mut detector, one_again), Some(Load::Serial));
     }
 }

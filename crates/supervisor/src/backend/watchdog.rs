@@ -11,8 +11,8 @@ use super::pool::{Interruption, Pool};
 use crate::caller::SignalWatch;
 
 const TICK: Duration = Duration::from_millis(4);
-/// Looking at a caller costs more than looking at a worker.
-const TICKS_PER_LOOK: u32 = 5;
+/// Checking a caller for signals means reading `/proc`, so it is done less often.
+const TICKS_PER_SIGNAL_CHECK: u32 = 5;
 const TICKS_BEFORE_SLEEP: u32 = 25;
 
 #[derive(Default)]
@@ -22,9 +22,12 @@ pub struct Watchdog {
 }
 
 impl Watchdog {
-    pub fn rouse(&self) {
-        if self.is_asleep.load(SeqCst) && self.is_asleep.swap(false, SeqCst) {
-            self.thread.get().inspect(|thread| thread.unpark());
+    pub fn wake(&self) {
+        if self.is_asleep.load(SeqCst)
+            && self.is_asleep.swap(false, SeqCst)
+            && let Some(thread) = self.thread.get()
+        {
+            thread.unpark();
         }
     }
 }
@@ -35,14 +38,14 @@ pub fn start(pool: Arc<Pool>) -> std::io::Result<()> {
 
 fn watch(pool: &Arc<Pool>) {
     pool.watchdog.thread.get_or_init(std::thread::current);
-    // The calls that were in hand at the last tick, and for how many ticks.
-    let mut in_hand: HashMap<u64, (u32, SignalWatch)> = HashMap::new();
+    // The calls that were in progress at the last tick, and for how many ticks.
+    let mut in_progress: HashMap<u64, (u32, SignalWatch)> = HashMap::new();
     let mut idle_ticks = 0;
     loop {
         std::thread::sleep(TICK);
-        let is_drowsy = idle_ticks >= TICKS_BEFORE_SLEEP;
-        pool.watchdog.is_asleep.store(is_drowsy, SeqCst);
-        let mut before = std::mem::take(&mut in_hand);
+        let may_sleep = idle_ticks >= TICKS_BEFORE_SLEEP;
+        pool.watchdog.is_asleep.store(may_sleep, SeqCst);
+        let mut before = std::mem::take(&mut in_progress);
         let workers = pool.workers.lock().clone();
         for worker in workers {
             let id = worker.call.load(SeqCst);
@@ -51,19 +54,21 @@ fn watch(pool: &Arc<Pool>) {
                 pool.replace(&worker);
             }
             let mut interruption = worker.interruption.lock();
-            if ticks % TICKS_PER_LOOK == 1
-                && *interruption != Interruption::Barred
+            if ticks % TICKS_PER_SIGNAL_CHECK == 1
+                && *interruption != Interruption::Forbidden
                 && worker.call.load(SeqCst) == id
-                && (!pool.transport.is_waiting(id) || signals.is_due(worker.caller.load(Relaxed)))
+                && (!pool.backend.is_waiting(id) || signals.is_due(worker.caller.load(Relaxed)))
             {
                 *interruption = Interruption::Sent;
                 reins_sys::signal::wake(worker.thread.load(Relaxed));
             }
-            in_hand.extend((id != 0).then_some((id, (ticks + 1, signals))));
+            if id != 0 {
+                in_progress.insert(id, (ticks + 1, signals));
+            }
         }
         pool.fill();
-        idle_ticks = if in_hand.is_empty() { idle_ticks + 1 } else { 0 };
-        if is_drowsy && in_hand.is_empty() {
+        idle_ticks = if in_progress.is_empty() { idle_ticks + 1 } else { 0 };
+        if may_sleep && in_progress.is_empty() {
             std::thread::park();
             idle_ticks = 0;
         }

@@ -15,35 +15,37 @@ use crate::caller::{Caller, PAGE};
 use crate::resolve::Lookup;
 
 /// The kernel's own limits, on one argument and on all.
-const LONGEST_ARGUMENT: usize = 32 * PAGE;
-const LONGEST_COMMAND: usize = 6 << 20;
+const MAX_ARGUMENT_LENGTH: usize = 32 * PAGE;
+const MAX_COMMAND_LENGTH: usize = 6 << 20;
 
 pub fn exec(call: &Call<'_>, lookup: &Lookup<'_>, argv: u64, flags: u32) -> Result<Reply> {
     let program = lookup.file_by_flags(flags)?;
-    if !program.facts.is_file() {
-        return Err(if program.facts.is_symlink() { Errno::LOOP } else { Errno::ACCESS });
+    if !program.metadata().is_file() {
+        return Err(if program.metadata().is_symlink() { Errno::LOOP } else { Errno::ACCESS });
     }
     program.check(call, Access::EXEC_OK)?;
     let argv = read_arguments(&call.caller, argv)?;
-    let cwd = call.caller.link(call.run, "cwd").unwrap_or_default();
+    let cwd = call.caller.link(call.context, "cwd").unwrap_or_default();
     let named = if lookup.text.is_empty() {
         program.path.as_path()
     } else {
         OsStr::from_bytes(&lookup.text).as_ref()
     };
-    call.oversee(&Action::Exec { program: &program.path, named, argv: &argv, cwd: &cwd }, || {
-        Ok(())
-    })?;
+    call.judge_and_perform(
+        &Action::Exec { program: &program.path, named, argv: &argv, cwd: &cwd },
+        || Ok(()),
+    )?;
 
-    if program.facts.mode() & libc::S_ISUID != 0
-        && program.facts.uid() != rustix::process::geteuid().as_raw()
+    if program.metadata().mode() & libc::S_ISUID != 0
+        && program.metadata().uid() != rustix::process::geteuid().as_raw()
     {
         call.refuse(
             "set-id",
             &program.path.to_string_lossy(),
             "it runs, but gains no privileges inside a run",
         );
-    } else if program.facts.mode() & 0o044 != 0o044 && program.check(call, Access::READ_OK).is_err()
+    } else if program.metadata().mode() & 0o044 != 0o044
+        && program.check(call, Access::READ_OK).is_err()
     {
         return Err(call.refuse(
             "exec",
@@ -51,7 +53,8 @@ pub fn exec(call: &Call<'_>, lookup: &Lookup<'_>, argv: u64, flags: u32) -> Resu
             "an execute-only program cannot be supervised",
         ));
     }
-    call.run.execs.fetch_add(1, Ordering::Relaxed);
+    super::unsupported::explain_program(call, &program.path);
+    call.context.execs.fetch_add(1, Ordering::Relaxed);
     Ok(Reply::Continue)
 }
 
@@ -62,8 +65,13 @@ struct Pages<'a> {
     bytes: [u8; PAGE],
 }
 
-impl Pages<'_> {
-    fn from(&mut self, address: u64) -> Result<&[u8]> {
+impl<'a> Pages<'a> {
+    fn new(caller: &'a Caller) -> Self {
+        Self { caller, start: None, bytes: [0; PAGE] }
+    }
+
+    /// The bytes from `address` to the end of its page.
+    fn rest_of_page(&mut self, address: u64) -> Result<&[u8]> {
         let start = address & !(PAGE as u64 - 1);
         if self.start != Some(start) {
             self.caller.read_into(start, &mut self.bytes)?;
@@ -74,8 +82,8 @@ impl Pages<'_> {
 
     fn string(&mut self, address: u64) -> Result<Vec<u8>> {
         let mut text = Vec::new();
-        while text.len() < LONGEST_ARGUMENT {
-            let rest = self.from(address.wrapping_add(text.len() as u64))?;
+        while text.len() < MAX_ARGUMENT_LENGTH {
+            let rest = self.rest_of_page(address.wrapping_add(text.len() as u64))?;
             let end = rest.iter().position(|&byte| byte == 0);
             text.extend(&rest[..end.unwrap_or(rest.len())]);
             if end.is_some() {
@@ -87,11 +95,12 @@ impl Pages<'_> {
 }
 
 fn read_arguments(caller: &Caller, mut address: u64) -> Result<Vec<OsString>> {
-    let [mut pointers, mut strings] =
-        [(); 2].map(|()| Pages { caller, start: None, bytes: [0; PAGE] });
-    let (mut argv, mut total) = (Vec::new(), 0);
+    let mut pointers = Pages::new(caller);
+    let mut strings = Pages::new(caller);
+    let mut argv = Vec::new();
+    let mut total = 0;
     while address != 0 {
-        let pointer = match pointers.from(address)?.first_chunk() {
+        let pointer = match pointers.rest_of_page(address)?.first_chunk() {
             Some(word) => u64::from_ne_bytes(*word),
             None => caller.read_words::<1>(address)?[0],
         };
@@ -99,8 +108,9 @@ fn read_arguments(caller: &Caller, mut address: u64) -> Result<Vec<OsString>> {
             break;
         }
         let word = strings.string(pointer)?;
-        total += word.len() + 9;
-        if total > LONGEST_COMMAND {
+        // The kernel counts the terminator and the pointer too.
+        total += word.len() + 1 + size_of::<u64>();
+        if total > MAX_COMMAND_LENGTH {
             return Err(Errno::TOOBIG);
         }
         argv.push(OsString::from_vec(word));

@@ -20,7 +20,7 @@ pub struct IpcObjects(Mutex<HashSet<(Kind, i32)>>);
 
 pub fn get(call: &Call<'_>, kind: Kind, size: u64, flags: i32) -> Result<Reply> {
     let get = |flags| call.as_caller(|| ipc::get(kind, call.int(0), size, flags));
-    let mut own = call.run.ipc_objects.0.lock();
+    let mut own = call.context.ipc_objects.0.lock();
     if flags & libc::IPC_CREAT != 0 || call.int(0) == libc::IPC_PRIVATE {
         match get(flags | libc::IPC_EXCL) {
             Ok(id) => {
@@ -36,7 +36,7 @@ pub fn get(call: &Call<'_>, kind: Kind, size: u64, flags: i32) -> Result<Reply> 
 
 pub fn use_object(call: &Call<'_>, kind: Kind) -> Result<Reply> {
     let id = call.int(0);
-    if call.run.ipc_objects.0.lock().contains(&(kind, id)) {
+    if call.context.ipc_objects.0.lock().contains(&(kind, id)) {
         return Ok(Reply::Continue);
     }
     let table = match kind {
@@ -45,17 +45,20 @@ pub fn use_object(call: &Call<'_>, kind: Kind) -> Result<Reply> {
         Kind::Queue => "msg",
     };
     let rows = std::fs::read_to_string(format!("/proc/sysvipc/{table}")).unwrap_or_default();
-    match rows.lines().any(|row| row.split_ascii_whitespace().nth(1) == Some(&id.to_string())) {
-        true => Err(call.refuse("ipc", &format!("{table} {id}"), OUTSIDE)),
-        false => Err(Errno::INVAL),
+    let id = id.to_string();
+    if rows.lines().any(|row| row.split_ascii_whitespace().nth(1) == Some(&id)) {
+        return Err(call.refuse("ipc", &format!("{table} {id}"), OUTSIDE));
     }
+    Err(Errno::INVAL)
 }
 
 /// `mq_open`, which Landlock sees as an open for writing.
 pub fn open_queue(call: &Call<'_>) -> Result<Reply> {
     let name = CString::new(call.path(0)?.text).map_err(|_| Errno::INVAL)?;
-    let attributes =
-        (call.args[3] != 0).then(|| call.caller.read_array(call.args[3])).transpose()?;
+    let attributes = match call.args[3] {
+        0 => None,
+        address => Some(call.caller.read_array(address)?),
+    };
     if name.as_bytes().contains(&b'/') {
         return Err(Errno::ACCESS);
     }

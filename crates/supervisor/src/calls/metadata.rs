@@ -4,18 +4,18 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 
 use reins_policy::{Action, Change};
-use reins_sys::file::Setting;
+use reins_sys::file::{Setting, fd_path};
 use rustix::fs::{self, Access, AtFlags, Gid, Mode, OFlags, Timespec, Timestamps, Uid, XattrFlags};
 use rustix::io::{Errno, Result};
 use rustix::path::DecInt;
 
 use crate::call::Reply;
 use crate::change::Pin;
-use crate::resolve::descriptor_path;
+
 use crate::{Call, Pinned};
 
-const LONGEST_NAME: usize = 256;
-const LONGEST_VALUE: u64 = 65_536;
+const MAX_NAME_LENGTH: usize = 256;
+const MAX_VALUE_LENGTH: u64 = 65_536;
 
 /// The open file in the first argument.
 pub fn opened(call: &Call<'_>) -> Result<Pinned> {
@@ -23,7 +23,7 @@ pub fn opened(call: &Call<'_>) -> Result<Pinned> {
     if fs::fcntl_getfl(&file)?.contains(OFlags::PATH) {
         Err(Errno::BADF)
     } else {
-        Pinned::of(call.run, file)
+        Pinned::of(call.context, file)
     }
 }
 
@@ -33,9 +33,9 @@ fn apply(
     change: Change<'_>,
     perform: impl FnOnce() -> Result<()>,
 ) -> Result<Reply> {
-    if found.is_nameless() || call.run.terminals.owns(found) {
+    if found.is_nameless() || call.context.terminals.owns(found) {
         call.as_caller(perform)?;
-        call.run.terminals.note_changed(found);
+        call.context.terminals.note_changed(found);
     } else {
         call.change(&Action::Write { path: &found.path, change }, &[Pin::File(found)], perform)?;
     }
@@ -45,23 +45,33 @@ fn apply(
 /// Fails as a change that only the owner may make would.
 fn check_owner(call: &Call<'_>, found: &Pinned) -> Result<()> {
     let user = call.user()?;
-    if user.is_root() || user.as_raw() == found.facts.uid() { Ok(()) } else { Err(Errno::PERM) }
+    if user.is_root() || user.as_raw() == found.metadata().uid() {
+        Ok(())
+    } else {
+        Err(Errno::PERM)
+    }
 }
 
 pub fn chmod(call: &Call<'_>, found: &Pinned, mode: u32) -> Result<Reply> {
-    if found.facts.is_symlink() {
+    if found.metadata().is_symlink() {
         return Err(Errno::OPNOTSUPP);
     }
     check_owner(call, found)?;
     let mode = Mode::from_raw_mode(mode & 0o7777);
     apply(call, found, Change::Access, || {
-        fs::chmodat(&call.run.own_descriptors, DecInt::from_fd(&found.file), mode, AtFlags::empty())
+        fs::chmodat(
+            &call.context.own_descriptors,
+            DecInt::from_fd(&found.file),
+            mode,
+            AtFlags::empty(),
+        )
     })
 }
 
 pub fn chown(call: &Call<'_>, found: &Pinned, user: u32, group: u32) -> Result<Reply> {
     let given = |id| (id != u32::MAX).then_some(id);
-    let (user, group) = (given(user).map(Uid::from_raw), given(group).map(Gid::from_raw));
+    let user = given(user).map(Uid::from_raw);
+    let group = given(group).map(Gid::from_raw);
     if user.is_some() || group.is_some() {
         check_owner(call, found)?;
     }
@@ -115,7 +125,7 @@ pub fn set_times(call: &Call<'_>, found: &Pinned, address: u64, layout: Times) -
     let times = Timestamps { last_access: time(0), last_modification: time(2) };
     apply(call, found, Change::Attributes, || {
         fs::utimensat(
-            &call.run.own_descriptors,
+            &call.context.own_descriptors,
             DecInt::from_fd(&found.file),
             &times,
             AtFlags::empty(),
@@ -127,7 +137,7 @@ pub fn set_times(call: &Call<'_>, found: &Pinned, address: u64, layout: Times) -
 fn attribute(call: &Call<'_>, address: u64) -> Result<(Vec<u8>, Change<'static>)> {
     let name = call
         .caller
-        .read_string(address, LONGEST_NAME)
+        .read_string(address, MAX_NAME_LENGTH)
         .map_err(|errno| if errno == Errno::FAULT { errno } else { Errno::RANGE })?;
     let change = if name.starts_with(b"user.") { Change::Attributes } else { Change::Access };
     Ok((name, change))
@@ -135,20 +145,18 @@ fn attribute(call: &Call<'_>, address: u64) -> Result<(Vec<u8>, Change<'static>)
 
 pub fn set_attribute(call: &Call<'_>, found: &Pinned) -> Result<Reply> {
     let (name, change) = attribute(call, call.args[1])?;
-    let length =
-        Some(call.args[3]).filter(|length| *length <= LONGEST_VALUE).ok_or(Errno::TOOBIG)?;
-    let (value, flags) = (
-        call.caller.read(call.args[2], length as usize)?,
-        XattrFlags::from_bits_retain(call.bits(4)),
-    );
-    apply(call, found, change, || {
-        fs::setxattr(descriptor_path(&found.file), &name[..], &value, flags)
-    })
+    let length = call.args[3];
+    if length > MAX_VALUE_LENGTH {
+        return Err(Errno::TOOBIG);
+    }
+    let value = call.caller.read(call.args[2], length as usize)?;
+    let flags = XattrFlags::from_bits_retain(call.bits(4));
+    apply(call, found, change, || fs::setxattr(fd_path(&found.file), &name[..], &value, flags))
 }
 
 pub fn remove_attribute(call: &Call<'_>, found: &Pinned) -> Result<Reply> {
     let (name, change) = attribute(call, call.args[1])?;
-    apply(call, found, change, || fs::removexattr(descriptor_path(&found.file), &name[..]))
+    apply(call, found, change, || fs::removexattr(fd_path(&found.file), &name[..]))
 }
 
 pub fn set_flags(call: &Call<'_>, setting: Setting) -> Result<Reply> {

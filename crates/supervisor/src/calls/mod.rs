@@ -8,6 +8,7 @@ pub mod open;
 pub mod process;
 pub mod special;
 pub mod terminals;
+pub mod unsupported;
 pub mod write;
 
 pub use ipc::IpcObjects;

@@ -12,7 +12,7 @@ use rustix::path::DecInt;
 
 use crate::call::Reply;
 use crate::change::Pin;
-use crate::resolve::{Lookup, Name};
+use crate::resolve::{Lookup, Name, Symlink};
 use crate::{Call, Pinned};
 
 fn done(outcome: Result<()>) -> Result<Reply> {
@@ -55,7 +55,8 @@ pub fn symlink(call: &Call<'_>, target: &Lookup<'_>, lookup: &Lookup<'_>) -> Res
     if target.text.is_empty() {
         return Err(Errno::NOENT);
     }
-    let (name, target) = (free_name(call, lookup)?, OsStr::from_bytes(&target.text).as_ref());
+    let name = free_name(call, lookup)?;
+    let target = OsStr::from_bytes(&target.text).as_ref();
     let action = Action::Write { path: &name.path, change: Change::CreateSymlink { target } };
     done(call.change(&action, &[Pin::Name(&name)], || {
         fs::symlinkat(target, &name.directory, &name.text)
@@ -64,7 +65,7 @@ pub fn symlink(call: &Call<'_>, target: &Lookup<'_>, lookup: &Lookup<'_>) -> Res
 
 /// A directory that cannot be listed counts as empty: the kernel has the last word.
 fn has_entries(call: &Call<'_>, directory: &Pinned) -> bool {
-    let listing = directory.reopen(call.run, OFlags::DIRECTORY).and_then(Dir::new);
+    let listing = directory.reopen(call.context, OFlags::DIRECTORY).and_then(Dir::new);
     listing.is_ok_and(|listing| {
         listing
             .map_while(Result::ok)
@@ -77,7 +78,8 @@ pub fn remove(call: &Call<'_>, lookup: &Lookup<'_>, flags: u32) -> Result<Reply>
     if !(flags - AtFlags::REMOVEDIR).is_empty() {
         return Err(Errno::INVAL);
     }
-    let (name, is_directory) = (lookup.name()?, flags.contains(AtFlags::REMOVEDIR));
+    let name = lookup.name()?;
+    let is_directory = flags.contains(AtFlags::REMOVEDIR);
     let perform = || fs::unlinkat(&name.directory, &name.text, flags);
     if is_directory && lookup.text.iter().all(|&byte| byte == b'/') {
         return Err(Errno::BUSY);
@@ -89,7 +91,7 @@ pub fn remove(call: &Call<'_>, lookup: &Lookup<'_>, flags: u32) -> Result<Reply>
     if is_directory || !name.has_slash() {
         name.check_changeable(call)?;
     }
-    match (existing.facts.is_dir(), is_directory) {
+    match (existing.metadata().is_dir(), is_directory) {
         (true, false) => Err(Errno::ISDIR),
         (false, _) if is_directory || name.has_slash() => Err(Errno::NOTDIR),
         (true, true) if has_entries(call, existing) => Err(Errno::NOTEMPTY),
@@ -107,7 +109,8 @@ pub fn rename(call: &Call<'_>, from: &Lookup<'_>, to: &Lookup<'_>, flags: u32) -
     if !(flags.is_empty() || exchange || flags == RenameFlags::NOREPLACE) {
         return Err(Errno::INVAL);
     }
-    let (from, to) = (from.name()?, to.name()?);
+    let from = from.name()?;
+    let to = to.name()?;
     let perform = || fs::renameat_with(&from.directory, &from.text, &to.directory, &to.text, flags);
     if from.is_dots() || to.is_dots() {
         return done(perform());
@@ -116,7 +119,7 @@ pub fn rename(call: &Call<'_>, from: &Lookup<'_>, to: &Lookup<'_>, flags: u32) -
         return Err(Errno::XDEV);
     }
     let moved = from.existing.as_ref().ok_or(Errno::NOENT)?;
-    let moves_directory = moved.facts.is_dir();
+    let moves_directory = moved.metadata().is_dir();
     match &to.existing {
         None if exchange => return Err(Errno::NOENT),
         Some(_) if flags == RenameFlags::NOREPLACE => return Err(Errno::EXIST),
@@ -124,7 +127,7 @@ pub fn rename(call: &Call<'_>, from: &Lookup<'_>, to: &Lookup<'_>, flags: u32) -
         _ if to.path != from.path && from.path.starts_with(&to.path) => {
             return Err(if exchange { Errno::INVAL } else { Errno::NOTEMPTY });
         }
-        Some(old) if exchange && to.has_slash() && !old.facts.is_dir() => {
+        Some(old) if exchange && to.has_slash() && !old.metadata().is_dir() => {
             return Err(Errno::NOTDIR);
         }
         _ if !moves_directory && (from.has_slash() || to.has_slash() && !exchange) => {
@@ -132,33 +135,29 @@ pub fn rename(call: &Call<'_>, from: &Lookup<'_>, to: &Lookup<'_>, flags: u32) -
         }
         // Two names of one file stay as they are. A name that differs only in case does change.
         Some(old)
-            if old.facts.ino() == moved.facts.ino()
-                && (old.facts.nlink() > 1 || to.path == from.path) =>
+            if old.metadata().ino() == moved.metadata().ino()
+                && (old.metadata().nlink() > 1 || to.path == from.path) =>
         {
             return done(Ok(()));
         }
         _ => from.check_changeable(call).and_then(|()| to.check_changeable(call))?,
     }
-    match to.existing.as_ref().filter(|_| !exchange) {
-        Some(old) if old.facts.is_dir() != moves_directory => {
-            return Err(if moves_directory { Errno::NOTDIR } else { Errno::ISDIR });
-        }
-        _ => {}
+    let (swapped, replaced) =
+        if exchange { (to.existing.as_ref(), None) } else { (None, to.existing.as_ref()) };
+    if replaced.is_some_and(|old| old.metadata().is_dir() != moves_directory) {
+        return Err(if moves_directory { Errno::NOTDIR } else { Errno::ISDIR });
     }
     // A directory that gets a new parent has its `..` rewritten.
-    for end in [Some(moved), to.existing.as_ref().filter(|_| exchange)].into_iter().flatten() {
-        if end.facts.is_dir() && from.path.parent() != to.path.parent() {
+    for end in [Some(moved), swapped].into_iter().flatten() {
+        if end.metadata().is_dir() && from.path.parent() != to.path.parent() {
             end.check(call, Access::WRITE_OK)?;
         }
     }
-    if moves_directory
-        && !exchange
-        && to.existing.as_ref().is_some_and(|old| has_entries(call, old))
-    {
+    if moves_directory && replaced.is_some_and(|old| has_entries(call, old)) {
         return Err(Errno::NOTEMPTY);
     }
     let is_directory =
-        moves_directory || to.existing.as_ref().is_some_and(|old| old.facts.is_dir());
+        moves_directory || to.existing.as_ref().is_some_and(|old| old.metadata().is_dir());
     let action = Action::Rename { from: &from.path, to: &to.path, is_directory, exchange };
     done(call.change(&action, &[Pin::Name(&from), Pin::Name(&to)], perform))
 }
@@ -172,18 +171,18 @@ pub fn link(call: &Call<'_>, from: &Lookup<'_>, to: &Lookup<'_>, flags: u32) -> 
         if flags & libc::AT_SYMLINK_FOLLOW == 0 { libc::AT_SYMLINK_NOFOLLOW } else { 0 };
     let source = from.file_by_flags((flags & libc::AT_EMPTY_PATH | no_follow) as u32)?;
     let name = free_name(call, to)?;
-    if source.facts.is_dir() {
+    if source.metadata().is_dir() {
         return Err(Errno::PERM);
     }
-    if source.facts.is_file()
-        && source.facts.dev() != fs::fstat(&name.directory)?.st_dev
+    if source.metadata().is_file()
+        && source.metadata().dev() != fs::fstat(&name.directory)?.st_dev
         && !is_overlay(&name)
     {
         return Err(Errno::XDEV);
     }
     let perform = || {
         fs::linkat(
-            &call.run.own_descriptors,
+            &call.context.own_descriptors,
             DecInt::from_fd(&source.file),
             &name.directory,
             &name.text,
@@ -202,11 +201,11 @@ pub fn link(call: &Call<'_>, from: &Lookup<'_>, to: &Lookup<'_>, flags: u32) -> 
         &[Pin::Name(&name)],
         perform,
     )?;
-    call.run.overseer.opened_for_writing(&name.path, source.file.as_fd(), call);
+    call.context.hooks.opened_for_writing(&name.path, source.file.as_fd(), call);
     done(Ok(()))
 }
 
-/// There a file and its directory can report different devices.
+/// On overlayfs, a file and its directory can report different devices.
 fn is_overlay(name: &Name) -> bool {
     fs::fstatfs(&name.directory)
         .is_ok_and(|filesystem| filesystem.f_type == libc::OVERLAYFS_SUPER_MAGIC)
@@ -214,18 +213,16 @@ fn is_overlay(name: &Name) -> bool {
 
 pub fn truncate(call: &Call<'_>) -> Result<Reply> {
     let length = u64::try_from(call.args[1] as i64).map_err(|_| Errno::INVAL)?;
-    let found = call.path(0)?.file(true)?;
-    if !found.facts.is_file() {
-        return Err(if found.facts.is_dir() { Errno::ISDIR } else { Errno::INVAL });
+    let found = call.path(0)?.file(Symlink::Follow)?;
+    if !found.metadata().is_file() {
+        return Err(if found.metadata().is_dir() { Errno::ISDIR } else { Errno::INVAL });
     }
     found.check(call, Access::WRITE_OK)?;
-    if length > found.facts.len() {
+    if length > found.metadata().len() {
         super::write::room_below_limit(call, length - 1)?;
     }
-    let action = Action::Write { path: &found.path, change: Change::Content };
-    call.change(&action, &[Pin::File(&found)], || {
-        fs::ftruncate(found.reopen(call.run, OFlags::WRONLY)?, length)
-    })?;
-    call.run.overseer.opened_for_writing(&found.path, found.file.as_fd(), call);
+    let file = call.open_to_change(&found, OFlags::WRONLY)?;
+    call.as_caller(|| fs::ftruncate(file, length))?;
+    call.context.hooks.opened_for_writing(&found.path, found.file.as_fd(), call);
     done(Ok(()))
 }

@@ -12,7 +12,7 @@ use super::special::{self, Treatment};
 use crate::call::{Created, Handover, Reply};
 use crate::caller::PAGE;
 use crate::change::{Pin, STALE};
-use crate::resolve::{End, Lookup, Name, is_protected_by_sticky_bit};
+use crate::resolve::{End, Lookup, Name, Symlink, is_protected_by_sticky_bit};
 use crate::{Call, Pinned, Preview};
 
 /// `O_TMPFILE` without the `O_DIRECTORY` bit that it contains.
@@ -72,86 +72,93 @@ impl Open<'_> {
         self.flags.intersects(OFlags::ACCMODE | OFlags::TRUNC)
     }
 
-    fn give(&self, file: OwnedFd, must_close_first: bool, created: Option<Name>) -> Reply {
-        let created = created.map(|name| Created(name.directory, name.text));
-        Reply::Descriptor(Handover {
-            file,
-            close_on_exec: self.has(OFlags::CLOEXEC),
-            must_close_first,
-            created,
-        })
+    /// Hands over a descriptor whose brief life in the supervisor nobody can notice.
+    fn hand_over_reader(&self, file: OwnedFd) -> Reply {
+        let close_on_exec = self.has(OFlags::CLOEXEC);
+        Reply::Descriptor(Handover { file, close_on_exec, must_close_first: false, created: None })
+    }
+
+    /// Hands over a descriptor that the supervisor must close before the caller goes on.
+    fn hand_over_writer(&self, file: OwnedFd, created: Option<Created>) -> Reply {
+        let close_on_exec = self.has(OFlags::CLOEXEC);
+        Reply::Descriptor(Handover { file, close_on_exec, must_close_first: true, created })
     }
 
     fn run(&self, lookup: &Lookup<'_>) -> Result<Reply> {
-        let follow = !self.has(OFlags::NOFOLLOW);
+        let symlink = if self.has(OFlags::NOFOLLOW) { Symlink::Keep } else { Symlink::Follow };
         if self.has(OFlags::PATH) {
-            return self.stand_in_for_path(&lookup.file(follow)?);
+            return self.stand_in_for_path(&lookup.file(symlink)?);
         }
         if self.flags.bits() & NAMELESS != 0 {
-            return self.create_nameless(&lookup.file(follow)?);
+            return self.create_nameless(&lookup.file(symlink)?);
         }
         if self.has(OFlags::CREATE) {
-            return self.find_or_create(lookup, follow);
+            return self.find_or_create(lookup, symlink);
         }
         match self.read_plainly(lookup)? {
-            Some(file) => Ok(self.give(file, false, None)),
-            None => self.open_existing(&lookup.file(follow)?),
+            Some(file) => Ok(self.hand_over_reader(file)),
+            None => self.open_existing(&lookup.file(symlink)?),
         }
     }
 
-    /// The path of nearly every call: an ordinary file, named without a symlink.
+    /// The fast path, which nearly every call takes: an ordinary file, named without a symlink.
     fn read_plainly(&self, lookup: &Lookup<'_>) -> Result<Option<OwnedFd>> {
-        let Some(spelling) = (!self.writes()).then(|| lookup.spell(&lookup.text)).flatten() else {
+        if self.writes() {
             return Ok(None);
-        };
-        let path = &spelling.canonical;
-        let is_special = path.starts_with("/dev") || self.call.run.within_proc(path).is_some();
+        }
+        let Some(absolute) = lookup.make_absolute(&lookup.text) else { return Ok(None) };
+        let path = &absolute.canonical;
+        let is_special = path.starts_with("/dev") || self.call.context.within_proc(path).is_some();
         if is_special || self.call.preview(&Action::Read { path }) != Preview::Routine {
             return Ok(None);
         }
         self.call
-            .may_block(|| lookup.open_plain(&spelling, self.flags | OFlags::NOCTTY).transpose())
+            .may_block(|| lookup.open_plain(&absolute, self.flags | OFlags::NOCTTY).transpose())
     }
 
     /// An `O_PATH` descriptor cannot be handed over, but one that reads does all that it would.
     fn stand_in_for_path(&self, found: &Pinned) -> Result<Reply> {
-        if self.has(OFlags::DIRECTORY) && !found.facts.is_dir() {
+        if self.has(OFlags::DIRECTORY) && !found.metadata().is_dir() {
             return Err(Errno::NOTDIR);
         }
-        let is_plain = found.facts.is_file()
+        let is_plain = found.metadata().is_file()
             && self.call.preview(&Action::Read { path: &found.path }) == Preview::Routine;
-        if !(is_plain || found.facts.is_dir()) || self.call.run.within_proc(&found.path).is_some() {
+        if !(is_plain || found.metadata().is_dir())
+            || self.call.context.within_proc(&found.path).is_some()
+        {
             // Callers of `openat2` all know how to do without it.
             return Err(Errno::NOSYS);
         }
         let file = self
             .call
-            .as_caller(|| found.reopen(self.call.run, OFlags::RDONLY))
+            .as_caller(|| found.reopen(self.call.context, OFlags::RDONLY))
             .map_err(|_| Errno::NOSYS)?;
-        Ok(self.give(file, false, None))
+        Ok(self.hand_over_reader(file))
     }
 
-    fn find_or_create(&self, lookup: &Lookup<'_>, follow: bool) -> Result<Reply> {
+    fn find_or_create(&self, lookup: &Lookup<'_>, symlink: Symlink) -> Result<Reply> {
         if self.has(OFlags::DIRECTORY) {
             return Err(Errno::INVAL);
         }
         let name = lookup.name()?;
         let Some(existing) = &name.existing else { return self.create(name) };
-        let protection = if existing.facts.is_file() { "regular" } else { "fifos" };
-        match existing.facts.file_type() {
+        let protection = if existing.metadata().is_file() { "regular" } else { "fifos" };
+        match existing.metadata().file_type() {
             _ if name.has_slash() && !name.is_dots() => Err(Errno::ISDIR),
             _ if self.has(OFlags::EXCL) => Err(Errno::EXIST),
             kind if kind.is_dir() => Err(Errno::ISDIR),
-            kind if kind.is_symlink() && follow => match lookup.file_or_name()? {
-                End::Found(found) if found.facts.is_dir() => Err(Errno::ISDIR),
-                End::Found(found) => self.open_existing(&found),
-                End::Missing(name) => self.create(name),
-            },
+            kind if kind.is_symlink() && symlink == Symlink::Follow => {
+                match lookup.file_or_name()? {
+                    End::Found(found) if found.metadata().is_dir() => Err(Errno::ISDIR),
+                    End::Found(found) => self.open_existing(&found),
+                    End::Missing(name) => self.create(name),
+                }
+            }
             kind if (kind.is_file() || kind.is_fifo())
                 && is_protected_by_sticky_bit(
                     protection,
                     &name.directory,
-                    existing.facts.uid(),
+                    existing.metadata().uid(),
                 ) =>
             {
                 Err(Errno::ACCESS)
@@ -164,7 +171,7 @@ impl Open<'_> {
         if name.has_slash() {
             return Err(Errno::ISDIR);
         }
-        if self.call.run.within_proc(&name.path).is_some() {
+        if self.call.context.within_proc(&name.path).is_some() {
             return Err(Errno::NOENT);
         }
         name.check_changeable(self.call)?;
@@ -178,13 +185,14 @@ impl Open<'_> {
             created => {
                 let file = created?;
                 self.announce(&name.path, &file);
-                Ok(self.give(file, true, Some(name)))
+                let created = Created { directory: name.directory, name: name.text };
+                Ok(self.hand_over_writer(file, Some(created)))
             }
         }
     }
 
     fn create_nameless(&self, folder: &Pinned) -> Result<Reply> {
-        if !folder.facts.is_dir() {
+        if !folder.metadata().is_dir() {
             return Err(Errno::NOTDIR);
         }
         folder.check(self.call, Access::WRITE_OK)?;
@@ -192,16 +200,17 @@ impl Open<'_> {
         let file = self.call.create(&action, &[], self.mode, |mode| {
             openat(&folder.file, ".", self.flags | OFlags::CLOEXEC, mode)
         })?;
-        Ok(self.give(file, true, None))
+        Ok(self.hand_over_writer(file, None))
     }
 
     fn announce(&self, path: &Path, file: &OwnedFd) {
-        self.call.run.deep_files.note(file, path);
-        self.call.run.overseer.opened_for_writing(path, file.as_fd(), self.call);
+        self.call.context.deep_files.note(file, path);
+        self.call.context.hooks.opened_for_writing(path, file.as_fd(), self.call);
     }
 
     fn open_existing(&self, found: &Pinned) -> Result<Reply> {
-        let (call, kind) = (self.call, found.facts.file_type());
+        let call = self.call;
+        let kind = found.metadata().file_type();
         match kind {
             _ if self.has(OFlags::DIRECTORY) && !kind.is_dir() => return Err(Errno::NOTDIR),
             _ if kind.is_symlink() => return Err(Errno::LOOP),
@@ -209,18 +218,18 @@ impl Open<'_> {
             _ if kind.is_socket() => return Err(Errno::NXIO),
             _ => {}
         }
-        let reopen = |found: &Pinned| found.reopen(call.run, self.flags);
+        let reopen = |found: &Pinned| found.reopen(call.context, self.flags);
         let file = match special::treatment(call, found, self.writes())? {
             Treatment::Free => call.may_block(|| reopen(found))?,
             // Landlock lets the caller write nowhere else, so a swapped path gains nothing.
-            Treatment::OpenersOwn
+            Treatment::PerOpener
                 if self.may_continue
-                    && call.run.traps.landlock_abi > 0
+                    && call.context.traps.landlock_abi > 0
                     && self.flags.intersects(OFlags::ACCMODE) =>
             {
                 return Ok(Reply::Continue);
             }
-            Treatment::OpenersOwn => {
+            Treatment::PerOpener => {
                 let terminal = super::terminals::controlling_terminal(call, found)?;
                 call.may_block(|| reopen(terminal.as_ref().unwrap_or(found)))?
             }
@@ -230,31 +239,37 @@ impl Open<'_> {
             })?,
             Treatment::Judged => self.judge_and_open(found)?,
         };
-        call.run.terminals.note_opened(found, &file);
-        Ok(self.give(file, self.writes() || kind.is_fifo(), None))
+        call.context.terminals.note_opened(found, &file);
+        if self.writes() || kind.is_fifo() {
+            Ok(self.hand_over_writer(file, None))
+        } else {
+            Ok(self.hand_over_reader(file))
+        }
     }
 
     fn judge_and_open(&self, found: &Pinned) -> Result<OwnedFd> {
-        let (call, path) = (self.call, found.path.as_path());
+        let call = self.call;
+        let path = found.path.as_path();
         if self.writes() {
             found.check(call, Access::WRITE_OK)?;
         }
         let read = Action::Read { path };
-        if self.reads() && !found.facts.is_dir() && call.preview(&read) != Preview::Routine {
+        if self.reads() && !found.metadata().is_dir() && call.preview(&read) != Preview::Routine {
             found.check(call, Access::READ_OK)?;
-            call.oversee(&read, || Ok(()))?;
+            call.judge_and_perform(&read, || Ok(()))?;
         }
-        let (write, reopen) = (Action::Write { path, change: Change::Content }, || {
-            found.reopen(call.run, self.flags)
-        });
-        match (self.writes(), found.facts.is_file()) {
-            (false, _) => {
-                call.may_block(reopen).inspect(|file| call.run.deep_files.note(file, path))
-            }
-            (true, false) => call.oversee(&write, || call.may_block(reopen)),
-            (true, true) => call
-                .change(&write, &[Pin::File(found)], reopen)
-                .inspect(|file| self.announce(path, file)),
+        let reopen = || call.may_block(|| found.reopen(call.context, self.flags));
+        if !self.writes() {
+            let file = reopen()?;
+            call.context.deep_files.note(&file, path);
+            return Ok(file);
         }
+        if !found.metadata().is_file() {
+            return call
+                .judge_and_perform(&Action::Write { path, change: Change::Content }, reopen);
+        }
+        let file = call.open_to_change(found, self.flags)?;
+        self.announce(path, &file);
+        Ok(file)
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering;
 
 use reins_policy::Intrusion;
-use reins_sys::signal;
+use reins_sys::{LogError, signal};
 use rustix::io::{Errno, Result};
 
 use crate::Call;
@@ -11,29 +11,30 @@ use crate::call::Reply;
 use crate::tree::Stat;
 
 /// Continues a call whose target is in the run or does not exist.
-pub fn aimed_at(call: &Call<'_>, pid: i32, how: Intrusion) -> Result<Reply> {
-    if pid <= 0 || call.is_fellow(pid) {
+pub fn check_target(call: &Call<'_>, pid: i32, how: Intrusion) -> Result<Reply> {
+    if pid <= 0 || call.is_in_run(pid) {
         return Ok(Reply::Continue);
     }
-    Err(if Stat::of(pid).is_some() { call.intrude(pid, how) } else { Errno::SRCH })
+    Err(if Stat::of(pid).is_some() { call.refuse_intrusion(pid, how) } else { Errno::SRCH })
 }
 
 /// `setpriority` and `ioprio_set`, which can also name a group or a user.
-pub fn prioritise(call: &Call<'_>, names_a_process: bool) -> Result<Reply> {
+pub fn set_priority(call: &Call<'_>, names_a_process: bool) -> Result<Reply> {
     if names_a_process {
-        aimed_at(call, call.int(1), Intrusion::Adjust)
+        check_target(call, call.int(1), Intrusion::Adjust)
     } else {
-        Err(call.intrude(-call.int(1).saturating_abs(), Intrusion::Adjust))
+        Err(call.refuse_intrusion(-call.int(1).saturating_abs(), Intrusion::Adjust))
     }
 }
 
 pub fn kill(call: &Call<'_>) -> Result<Reply> {
-    let (target, number) = (call.int(0), call.int(1));
+    let target = call.int(0);
+    let number = call.int(1);
     if target > 0 {
-        return aimed_at(call, target, Intrusion::Signal);
+        return check_target(call, target, Intrusion::Signal);
     }
-    // Where the run has numbers of its own, only its first group can hold an outsider.
-    if call.run.traps.landlock_scopes_signals() || call.run.traps.isolated && target != 0 {
+    // In a pid namespace, only the first process group can hold an outsider.
+    if call.context.traps.landlock_scopes_signals() || call.context.traps.isolated && target != 0 {
         return Ok(Reply::Continue);
     }
     // The kernel would reach the outsiders in the group as well.
@@ -42,18 +43,18 @@ pub fn kill(call: &Call<'_>) -> Result<Reply> {
     } else {
         target.saturating_neg()
     };
-    let is_aimed_at = |pid: &i32| {
+    let is_target = |pid: &i32| {
         if target == -1 {
             *pid != call.pid()
         } else {
             Stat::of(*pid).is_some_and(|stat| stat.group == group)
         }
     };
-    let members: Vec<_> = call.run.tree.members().into_iter().filter(is_aimed_at).collect();
+    let members: Vec<_> = call.context.tree.members().into_iter().filter(is_target).collect();
     if members.is_empty() {
         return Err(signal::send(target, 0)
             .err()
-            .unwrap_or_else(|| call.intrude(target, Intrusion::Signal)));
+            .unwrap_or_else(|| call.refuse_intrusion(target, Intrusion::Signal)));
     }
     call.as_caller(|| {
         members.iter().map(|&pid| signal::send(pid, number)).fold(Err(Errno::SRCH), Result::or)
@@ -73,18 +74,18 @@ pub fn signal_by_descriptor(call: &Call<'_>) -> Result<Reply> {
         .ok_or(Errno::BADF)?;
     match pid {
         ..=0 => Err(Errno::SRCH),
-        _ if call.run.tree.contains(pid) => {
+        _ if call.context.tree.contains(pid) => {
             call.as_caller(|| signal::send(pid, call.int(1))).map(|()| Reply::Value(0))
         }
-        _ => Err(call.intrude(pid, Intrusion::Signal)),
+        _ => Err(call.refuse_intrusion(pid, Intrusion::Signal)),
     }
 }
 
 /// `F_SETOWN`, where Landlock does not confine signals.
 pub fn set_owner(call: &Call<'_>) -> Result<Reply> {
     match call.int(2) {
-        group @ ..0 => Err(call.intrude(group, Intrusion::Signal)),
-        pid => aimed_at(call, pid, Intrusion::Signal),
+        group @ ..0 => Err(call.refuse_intrusion(group, Intrusion::Signal)),
+        pid => check_target(call, pid, Intrusion::Signal),
     }
 }
 
@@ -97,26 +98,18 @@ pub fn restart_after_sigchld(call: &Call<'_>) -> Result<Reply> {
         && flags & libc::SA_RESTART as u64 == 0
         && call.check_waiting().is_ok()
     {
-        let _ =
-            call.caller.write(call.args[1] + 8, &(flags | libc::SA_RESTART as u64).to_ne_bytes());
+        let flags = flags | libc::SA_RESTART as u64;
+        call.caller.write(call.args[1] + 8, &flags.to_ne_bytes()).log_error("add SA_RESTART");
     }
     Ok(Reply::Continue)
 }
 
-pub fn note_credentials(call: &Call<'_>) -> Result<Reply> {
-    call.run.credentials_may_differ.store(true, Ordering::SeqCst);
+pub fn note_identity_change(call: &Call<'_>) -> Result<Reply> {
+    call.context.identities_may_differ.store(true, Ordering::SeqCst);
     Ok(Reply::Continue)
 }
 
 pub fn note_root(call: &Call<'_>) -> Result<Reply> {
-    call.run.roots_may_differ.store(true, Ordering::SeqCst);
+    call.context.roots_may_differ.store(true, Ordering::SeqCst);
     Ok(Reply::Continue)
-}
-
-pub fn refuse_mount(call: &Call<'_>) -> Result<Reply> {
-    Err(call.refuse(
-        "mount",
-        "a filesystem",
-        "a run cannot mount; turn off the agent's own sandbox, or do this outside reins",
-    ))
 }

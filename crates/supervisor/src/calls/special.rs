@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use reins_policy::Intrusion;
 use rustix::fs::{Access, OFlags};
-use rustix::io::Result;
+use rustix::io::{Errno, Result};
 
 use super::terminals::{CONSOLE_MAJOR, DEV_TTY, PTY_MAJOR, device_of};
 use crate::{Call, Pinned};
@@ -20,6 +20,13 @@ const PUBLIC_ENTRIES: [&str; 22] = [
     "sessionid", "wchan", "mounts", "mountinfo", "net", "oom_adj", "oom_score", "oom_score_adj",
     "sched", "schedstat", "attr", "children",
 ];
+/// The private entries that `ps`, `top` and `lsof` try for every process on the machine. An
+/// outsider's fail as another user's would, with no record.
+#[rustfmt::skip]
+const LISTED_ENTRIES: [&str; 12] = [
+    "environ", "maps", "smaps", "smaps_rollup", "numa_maps", "io", "fd", "fdinfo", "autogroup",
+    "stack", "syscall", "ns",
+];
 /// The entries that the kernel reads and checks against their opener's user namespace.
 const ID_MAPS: [&str; 4] = ["uid_map", "gid_map", "projid_map", "setgroups"];
 
@@ -27,14 +34,14 @@ pub enum Treatment {
     /// The run's own: no verdict and no record.
     Free,
     /// Works only for the process that opens it.
-    OpenersOwn,
+    PerOpener,
     /// Must be opened from within the caller's user namespace, which is this.
     Within(OwnedFd),
     Judged,
 }
 
 /// The nodes that a run opens for itself.
-pub fn openers_own_nodes() -> Vec<PathBuf> {
+pub fn per_opener_nodes() -> Vec<PathBuf> {
     let nodes = std::fs::read_dir("/dev").into_iter().flatten().flatten().map(|entry| entry.path());
     nodes.filter(|path| is_gpu_node(path)).chain(["/dev/tty".into()]).collect()
 }
@@ -45,28 +52,34 @@ fn is_gpu_node(path: &Path) -> bool {
 }
 
 pub fn treatment(call: &Call<'_>, found: &Pinned, writes: bool) -> Result<Treatment> {
-    if let Some((owner, entry)) = call.run.process_entry(&found.path) {
-        if ID_MAPS.contains(&entry) && call.is_fellow(owner) && !call.shares_user_namespace() {
-            return call.caller.open(call.run, "ns/user", OFlags::RDONLY).map(Treatment::Within);
+    if let Some((owner, entry)) = call.context.process_entry(&found.path) {
+        if ID_MAPS.contains(&entry) && call.is_in_run(owner) && !call.shares_user_namespace() {
+            return call
+                .caller
+                .open(call.context, "ns/user", OFlags::RDONLY)
+                .map(Treatment::Within);
         }
-        if !writes && PUBLIC_ENTRIES.contains(&entry) || call.is_fellow(owner) {
+        if !writes && PUBLIC_ENTRIES.contains(&entry) || call.is_in_run(owner) {
             return Ok(Treatment::Free);
         }
         found.check(call, if writes { Access::WRITE_OK } else { Access::READ_OK })?;
-        return Err(
-            call.intrude(owner, if writes { Intrusion::Adjust } else { Intrusion::Inspect })
-        );
+        if !writes && LISTED_ENTRIES.contains(&entry) {
+            return Err(Errno::ACCESS);
+        }
+        return Err(call
+            .refuse_intrusion(owner, if writes { Intrusion::Adjust } else { Intrusion::Inspect }));
     }
     match device_of(found) {
         _ if !found.path.is_absolute()
-            || found.facts.nlink() == 0 && found.path.to_string_lossy().starts_with("/memfd:") =>
+            || found.metadata().nlink() == 0
+                && found.path.to_string_lossy().starts_with("/memfd:") =>
         {
             Ok(Treatment::Free)
         }
-        _ if writes && call.run.terminals.is_standard_output(found) => Ok(Treatment::Free),
-        Some(DEV_TTY) => Ok(Treatment::OpenersOwn),
-        Some(_) if is_gpu_node(&found.path) => Ok(Treatment::OpenersOwn),
-        Some(_) if call.run.terminals.owns(found) => Ok(Treatment::Free),
+        _ if writes && call.context.terminals.is_standard_output(found) => Ok(Treatment::Free),
+        Some(DEV_TTY) => Ok(Treatment::PerOpener),
+        Some(_) if is_gpu_node(&found.path) => Ok(Treatment::PerOpener),
+        Some(_) if call.context.terminals.owns(found) => Ok(Treatment::Free),
         Some((PTY_MAJOR, _) | (CONSOLE_MAJOR, ..64)) => {
             found.check(call, if writes { Access::WRITE_OK } else { Access::READ_OK })?;
             Err(call.refuse(

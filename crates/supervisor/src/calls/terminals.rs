@@ -17,12 +17,13 @@ pub const CONSOLE_MAJOR: u32 = 4;
 pub const DEV_TTY: (u32, u32) = (5, 0);
 const DEV_PTMX: (u32, u32) = (5, 2);
 
+/// The major and minor numbers of a character device.
 pub fn device_of(found: &Pinned) -> Option<(u32, u32)> {
-    found
-        .facts
-        .file_type()
-        .is_char_device()
-        .then(|| (major(found.facts.rdev()), minor(found.facts.rdev())))
+    if !found.metadata().file_type().is_char_device() {
+        return None;
+    }
+    let device = found.metadata().rdev();
+    Some((major(device), minor(device)))
 }
 
 /// What `/dev/tty` means for the caller. `None` for any other node.
@@ -77,9 +78,9 @@ impl Terminals {
     }
 
     pub fn note_opened(&self, found: &Pinned, file: &OwnedFd) {
-        let node = (device_of(found) == Some(DEV_PTMX))
-            .then(|| rustix::pty::ptsname(file, Vec::new()).and_then(rustix::fs::stat));
-        if let Some(Ok(node)) = node {
+        if device_of(found) == Some(DEV_PTMX)
+            && let Ok(node) = rustix::pty::ptsname(file, Vec::new()).and_then(rustix::fs::stat)
+        {
             self.known.lock().insert(
                 makedev(PTY_MAJOR, minor(node.st_rdev)),
                 Some((node.st_ctime, node.st_ctime_nsec as i64)),
@@ -90,24 +91,24 @@ impl Terminals {
     /// Keeps a terminal the run's own across a change to its mode or owner.
     pub fn note_changed(&self, found: &Pinned) {
         if let (Some(Some(changed)), Ok(now)) =
-            (self.known.lock().get_mut(&found.facts.rdev()), found.file.metadata())
+            (self.known.lock().get_mut(&found.metadata().rdev()), found.file.metadata())
         {
             *changed = (now.ctime(), now.ctime_nsec());
         }
     }
 
     pub fn owns(&self, found: &Pinned) -> bool {
-        let changed = (found.facts.ctime(), found.facts.ctime_nsec());
+        let changed = (found.metadata().ctime(), found.metadata().ctime_nsec());
         device_of(found).is_some()
             && self
                 .known
                 .lock()
-                .get(&found.facts.rdev())
+                .get(&found.metadata().rdev())
                 .is_some_and(|known| known.is_none_or(|known| known == changed))
     }
 
     /// Whoever redirected the run's output there also meant `/dev/stdout` to work.
     pub fn is_standard_output(&self, found: &Pinned) -> bool {
-        self.outputs.contains(&(found.facts.dev(), found.facts.ino()))
+        self.outputs.contains(&(found.metadata().dev(), found.metadata().ino()))
     }
 }

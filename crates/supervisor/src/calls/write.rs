@@ -15,7 +15,7 @@ use crate::{Call, Pinned, Written};
 
 const CHUNK: usize = 1 << 20;
 /// The most that one call transfers.
-const MOST_BYTES: u64 = 0x7fff_f000;
+const MAX_BYTES: u64 = 0x7fff_f000;
 /// An offset that means the file's own position.
 pub const AT_POSITION: u64 = u64::MAX;
 const BCACHEFS_MAGIC: i64 = 0xca45_1a4e;
@@ -24,14 +24,14 @@ const ZFS_MAGIC: i64 = 0x2fc1_2fc1;
 /// The metered file that one of the caller's descriptors leads to. Most lead to pipes.
 fn metered(call: &Call<'_>, number: i32) -> Result<Option<Pinned>> {
     let link = format!("{}/fd/{number}", call.caller.tid);
-    match fs::statat(&call.run.proc, link, AtFlags::empty()) {
+    match fs::statat(&call.context.proc, link, AtFlags::empty()) {
         Ok(stat) if FileType::from_raw_mode(stat.st_mode) != FileType::RegularFile => {
             return Ok(None);
         }
         _ => {}
     }
-    let file = Pinned::of(call.run, call.caller.descriptor(call.run, number)?)?;
-    if !file.facts.is_file() || !call.run.overseer.is_metered(&file.path) {
+    let file = Pinned::of(call.context, call.caller.descriptor(call.context, number)?)?;
+    if !file.metadata().is_file() || !call.context.hooks.is_metered(&file.path) {
         return Ok(None);
     }
     if fs::fcntl_getfl(&file.file)?.intersects(OFlags::ACCMODE) {
@@ -41,11 +41,12 @@ fn metered(call: &Call<'_>, number: i32) -> Result<Option<Pinned>> {
     }
 }
 
-/// How many bytes the caller's size limit leaves after `offset`, failing as the kernel would at none.
+/// How many bytes the caller's size limit leaves after `offset`, failing as the kernel would at
+/// none.
 pub fn room_below_limit(call: &Call<'_>, offset: u64) -> Result<u64> {
     match reins_sys::process::file_size_limit(call.caller.tid) {
         Ok(Some(limit)) if offset >= limit => {
-            call.caller.raise(call.run, libc::SIGXFSZ);
+            call.caller.raise(call.context, libc::SIGXFSZ);
             Err(Errno::FBIG)
         }
         Ok(Some(limit)) => Ok(limit - offset),
@@ -61,11 +62,12 @@ struct Transfer<'a> {
 }
 
 impl Transfer<'_> {
-    fn landing(&self) -> Result<u64> {
+    /// Where in the file the bytes will land.
+    fn start_offset(&self) -> Result<u64> {
         let appends = self.flags.contains(ReadWriteFlags::APPEND)
             || fs::fcntl_getfl(&self.target.file)?.contains(OFlags::APPEND);
         match self.offset {
-            _ if appends => Ok(self.target.facts.len()),
+            _ if appends => Ok(self.target.metadata().len()),
             AT_POSITION => fs::tell(&self.target.file),
             offset => Ok(offset),
         }
@@ -76,13 +78,15 @@ impl Transfer<'_> {
         if length == 0 {
             return Ok(0);
         }
-        let length = length.min(MOST_BYTES).min(room_below_limit(self.call, self.landing()?)?);
-        let mut meter = self.call.run.overseer.meter(&self.target.path, length, self.call)?;
+        let length = length.min(MAX_BYTES).min(room_below_limit(self.call, self.start_offset()?)?);
+        let mut meter = self.call.context.hooks.meter(&self.target.path, length, self.call)?;
         // Aligned, for files opened with O_DIRECT.
         let size = CHUNK.min(length as usize);
         let mut storage = vec![0; size + PAGE];
         let skip = storage.as_ptr().align_offset(PAGE);
-        let (buffer, mut hasher, mut total) = (&mut storage[skip..skip + size], Sha256::new(), 0);
+        let buffer = &mut storage[skip..skip + size];
+        let mut hasher = Sha256::new();
+        let mut total = 0;
 
         let mut filled = fill(buffer)?;
         self.call.check_waiting()?;
@@ -131,14 +135,15 @@ pub fn from_memory(
         Transfer { call, target: &target, offset, flags: ReadWriteFlags::from_bits_retain(flags) };
     let written = transfer.run(length, &mut |buffer| {
         let mut filled = 0;
-        while let Some((address, length)) = spans.pop_if(|_| filled < buffer.len()) {
+        while filled < buffer.len()
+            && let Some((address, length)) = spans.pop()
+        {
             let count = (buffer.len() - filled).min(length as usize);
             call.caller.read_into(address, &mut buffer[filled..filled + count])?;
             filled += count;
-            spans.extend(
-                (length > count as u64)
-                    .then(|| (address.wrapping_add(count as u64), length - count as u64)),
-            );
+            if length > count as u64 {
+                spans.push((address.wrapping_add(count as u64), length - count as u64));
+            }
         }
         Ok(filled)
     });
@@ -158,26 +163,25 @@ pub fn given_offset(call: &Call<'_>) -> Result<u64> {
     if (call.args[3] as i64) < 0 { Err(Errno::INVAL) } else { Ok(call.args[3]) }
 }
 
-/// A descriptor's number, and the address of its offset or 0 for its own position.
-pub type Side = (i32, u64);
+/// One side of a copy between descriptors.
+pub struct Side {
+    pub descriptor: i32,
+    /// The address of the offset to use, or 0 for the file's own position.
+    pub offset_at: u64,
+}
 
-/// `sendfile`, `splice` and `copy_file_range`.
-pub fn from_file(
-    call: &Call<'_>,
-    from: Side,
-    to: Side,
-    length: u64,
-    may_wait: bool,
-) -> Result<Reply> {
-    let Some(target) = metered(call, to.0)? else { return Ok(Reply::Continue) };
-    let source = call.caller.descriptor(call.run, from.0)?;
+/// `sendfile`, `splice` and `copy_file_range`. `flags` are those of `splice`.
+pub fn from_file(call: &Call<'_>, from: Side, to: Side, length: u64, flags: u32) -> Result<Reply> {
+    let Some(target) = metered(call, to.descriptor)? else { return Ok(Reply::Continue) };
+    let source = call.caller.descriptor(call.context, from.descriptor)?;
     let offset_at = |address| match address {
         0 => Ok(None),
         _ => call.caller.read_words(address).and_then(|[offset]| {
             if (offset as i64) < 0 { Err(Errno::INVAL) } else { Ok(Some(offset)) }
         }),
     };
-    let (read_offset, write_offset) = (offset_at(from.1)?, offset_at(to.1)?);
+    let read_offset = offset_at(from.offset_at)?;
+    let write_offset = offset_at(to.offset_at)?;
     let transfer = Transfer {
         call,
         target: &target,
@@ -190,7 +194,7 @@ pub fn from_file(
         _ if fs::fcntl_getfl(&target.file)?.contains(OFlags::APPEND) => return Err(Errno::INVAL),
         FileType::Fifo if read_offset.is_some() => return Err(Errno::SPIPE),
         FileType::Fifo => {
-            let ready = wait_for_bytes(call, &source, may_wait)?;
+            let ready = wait_for_bytes(call, &source, flags)?;
             transfer.run(length.min(ready), &mut |buffer| {
                 call.may_block(|| io::read(&source, buffer))
             })?
@@ -210,18 +214,20 @@ pub fn from_file(
         }
         _ => return Err(Errno::INVAL),
     };
-    for (address, offset) in [(from.1, read_offset), (to.1, write_offset)] {
-        offset
-            .map_or(Ok(()), |offset| call.caller.write(address, &(offset + count).to_ne_bytes()))?;
+    for (address, offset) in [(from.offset_at, read_offset), (to.offset_at, write_offset)] {
+        if let Some(offset) = offset {
+            call.caller.write(address, &(offset + count).to_ne_bytes())?;
+        }
     }
     Ok(Reply::Value(count as i64))
 }
 
-fn wait_for_bytes(call: &Call<'_>, pipe: &OwnedFd, may_wait: bool) -> Result<u64> {
+fn wait_for_bytes(call: &Call<'_>, pipe: &OwnedFd, flags: u32) -> Result<u64> {
     use rustix::event::{PollFd, PollFlags, Timespec, poll};
-    let at_once =
-        (!may_wait || fs::fcntl_getfl(pipe)?.contains(OFlags::NONBLOCK)).then(Timespec::default);
-    match call.may_block(|| poll(&mut [PollFd::new(pipe, PollFlags::IN)], at_once.as_ref()))? {
+    let is_nonblocking =
+        flags & libc::SPLICE_F_NONBLOCK != 0 || fs::fcntl_getfl(pipe)?.contains(OFlags::NONBLOCK);
+    let timeout = if is_nonblocking { Some(Timespec::default()) } else { None };
+    match call.may_block(|| poll(&mut [PollFd::new(pipe, PollFlags::IN)], timeout.as_ref()))? {
         0 => Err(Errno::AGAIN),
         _ => io::ioctl_fionread(pipe),
     }
@@ -235,7 +241,7 @@ fn meter_whole(
     perform: impl FnOnce() -> Result<()>,
     written: impl FnOnce() -> Option<Written>,
 ) -> Result<Reply> {
-    let mut meter = call.run.overseer.meter(&target.path, length, call)?;
+    let mut meter = call.context.hooks.meter(&target.path, length, call)?;
     call.check_waiting()?;
     meter.begin(None)?;
     let outcome = call.as_caller(perform);
@@ -250,8 +256,9 @@ fn meter_whole(
 
 pub fn allocate(call: &Call<'_>) -> Result<Reply> {
     let Some(target) = metered(call, call.int(0))? else { return Ok(Reply::Continue) };
-    let (mode, offset, length) =
-        (FallocateFlags::from_bits_retain(call.bits(1)), call.args[2], call.args[3]);
+    let mode = FallocateFlags::from_bits_retain(call.bits(1));
+    let offset = call.args[2];
+    let length = call.args[3];
     if (offset as i64) < 0 || length as i64 <= 0 {
         return Err(Errno::INVAL);
     }
@@ -275,7 +282,7 @@ pub fn clone_range(call: &Call<'_>, [source, from, length, to]: [u64; 4]) -> Res
     if !sharing.contains(&fs::fstatfs(&target.file)?.f_type) {
         return Err(Errno::OPNOTSUPP);
     }
-    let source = call.caller.descriptor(call.run, source as i32)?;
+    let source = call.caller.descriptor(call.context, source as i32)?;
     let mut range = [0; 32];
     range.copy_from_slice(
         [source.as_raw_fd() as u64, from, length, to].map(u64::to_ne_bytes).as_flattened(),
@@ -288,7 +295,9 @@ pub fn clone_range(call: &Call<'_>, [source, from, length, to]: [u64; 4]) -> Res
     let perform =
         || reins_sys::file::set(target.file.as_fd(), &Setting::CloneRange(range)).map(drop);
     meter_whole(call, &target, length, perform, || {
-        let (mut hasher, mut bytes, mut buffer) = (Sha256::new(), 0, vec![0; CHUNK]);
+        let mut hasher = Sha256::new();
+        let mut bytes = 0;
+        let mut buffer = vec![0; CHUNK];
         while let count @ 1.. =
             io::pread(&source, &mut buffer[..CHUNK.min((length - bytes) as usize)], from + bytes)
                 .ok()?

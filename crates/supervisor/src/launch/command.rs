@@ -12,26 +12,26 @@ use rustix::io::Errno;
 use rustix::process::{Resource, setrlimit};
 
 use super::report::{Report, Step};
-use super::{Inheritance, Launch};
+use super::{Inheritance, Launcher};
 use crate::backend::Channel;
 
 pub struct Command<'a> {
-    /// Under ptrace.
-    descriptors: Option<&'a Channel>,
+    /// Only under ptrace.
+    fd_channel: Option<&'a Channel>,
     argv: Vec<CString>,
     environment: Vec<CString>,
     filter: Vec<Instruction>,
-    walls: Option<RulesetCreated>,
+    ruleset: Option<RulesetCreated>,
     inheritance: Inheritance,
 }
 
 impl<'a> Command<'a> {
     pub(super) fn new(
-        launch: &Launch,
+        launch: &Launcher,
         filter: Vec<Instruction>,
-        walls: Option<RulesetCreated>,
+        ruleset: Option<RulesetCreated>,
         inheritance: Inheritance,
-        descriptors: Option<&'a Channel>,
+        fd_channel: Option<&'a Channel>,
     ) -> Result<Self, NulError> {
         let argv = launch.command.iter().map(|word| CString::new(word.as_bytes()));
         let environment = launch
@@ -39,47 +39,48 @@ impl<'a> Command<'a> {
             .iter()
             .map(|(name, value)| CString::new([name.as_bytes(), b"=", value.as_bytes()].concat()));
         Ok(Self {
-            descriptors,
+            fd_channel,
             argv: argv.collect::<Result<_, _>>()?,
             environment: environment.collect::<Result<_, _>>()?,
             filter,
-            walls,
+            ruleset,
             inheritance,
         })
     }
 
-    /// Returns only on failure.
-    pub fn become_it(self, channel: &OwnedFd) -> Result<Infallible, (Step, Errno)> {
+    /// Confines this process and runs the program in it. Returns only on failure.
+    pub fn exec(self, channel: &OwnedFd) -> Result<Infallible, (Step, Errno)> {
         // Rust's runtime ignores SIGPIPE, and that would be inherited.
         signal::set_default(libc::SIGPIPE);
         if self.inheritance.ignored_children {
             signal::ignore(libc::SIGCHLD);
         }
-        if let Some(walls) = self.walls {
-            walls.restrict_self().map_err(|_| {
-                (
-                    Step::Landlock,
-                    Errno::from_io_error(&std::io::Error::last_os_error()).unwrap_or(Errno::PERM),
-                )
-            })?;
+        if let Some(ruleset) = self.ruleset
+            && ruleset.restrict_self().is_err()
+        {
+            let errno = Errno::from_io_error(&std::io::Error::last_os_error());
+            return Err((Step::Landlock, errno.unwrap_or(Errno::PERM)));
         }
-        let listener = match self.descriptors {
-            Some(descriptors) => {
-                descriptors.keep().and_then(|()| seccomp::install(&self.filter)).map(|()| None)
+        let listener = match self.fd_channel {
+            Some(fd_channel) => {
+                fd_channel.keep().and_then(|()| seccomp::install(&self.filter)).map(|()| None)
             }
             None => seccomp::install_with_listener(&self.filter).map(Some),
         };
         let listener = listener.map_err(|errno| (Step::Filter, errno))?;
-        let _ = setrlimit(Resource::Nofile, self.inheritance.descriptor_limit);
+        // Nothing may be logged from here on: a trapped write would wait for ever.
+        setrlimit(Resource::Nofile, self.inheritance.descriptor_limit).ok();
         Report::Filtered { listener: listener.as_ref().map_or(-1, AsRawFd::as_raw_fd) }
             .send(channel);
-        self.descriptors.into_iter().for_each(Channel::await_tracer);
+        if let Some(fd_channel) = self.fd_channel {
+            fd_channel.await_tracer();
+        }
         self.inheritance.blocked.restore();
         // This call is trapped, so the listener stays open until the supervisor has taken it.
         let program = self.argv.first().map_or(c"", CString::as_c_str);
         let errno = reins_sys::process::exec(program, &self.argv, &self.environment);
         // An empty name fails before any call, so make one that waits for the supervisor.
-        let _ = rustix::fs::mkdir("", rustix::fs::Mode::empty());
+        rustix::fs::mkdir("", rustix::fs::Mode::empty()).ok();
         Err((Step::Exec, errno))
     }
 }

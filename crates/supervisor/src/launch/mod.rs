@@ -7,11 +7,12 @@
 //! The monitor leads the terminal, adopts orphans, and ends the tree if the supervisor dies.
 
 mod command;
+mod landlock;
 mod monitor;
+mod mounts;
 mod report;
 mod serve;
-mod view;
-mod walls;
+pub mod user_namespace;
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -19,6 +20,8 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use mounts::{MountAccess, MountPlan, StagedFolder};
+use reins_sys::LogError;
 use reins_sys::process::Namespaces;
 use reins_sys::seccomp::Listener;
 use reins_sys::signal::{self, Mask};
@@ -26,22 +29,27 @@ use report::Report;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::process::{self, PidfdFlags, PidfdGetfdFlags, Resource, Rlimit};
-pub use view::{NAMESPACE_ADVICE, View, enter_user_namespace};
+use rustix::thread::CapabilitySet;
+use user_namespace::IdMap;
+pub use user_namespace::NAMESPACE_ADVICE;
 
-use crate::backend::{Channel, Notify, Ptrace, Transport};
+use crate::backend::{Backend, Channel, Notify, Ptrace};
 use crate::calls::Terminals;
 use crate::table::{Table, Traps};
 use crate::terminal::Terminal;
-use crate::{Backend, Host, Tree, credentials};
+use crate::{BackendKind, Host, Tree, identity};
 
-/// Taken as input by the supervisor's event loop, or left pending for ever.
+/// The signals that the supervisor blocks, and reads from a signalfd in its event loop.
 #[rustfmt::skip]
 const BLOCKED: [i32; 14] = [
     libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGUSR1, libc::SIGUSR2, libc::SIGALRM,
     libc::SIGTSTP, libc::SIGCONT, libc::SIGWINCH, libc::SIGTTIN, libc::SIGTTOU, libc::SIGXFSZ, libc::SIGIO,
 ];
 
-const ROOMY_TABLE: i32 = 4000;
+/// How large the descriptor table is made before any thread starts.
+const RESERVED_DESCRIPTORS: i32 = 4000;
+
+const PTRACE_ADVICE: &str = "a debugger may be tracing reins, or a container may forbid ptrace";
 
 /// Why a run could not start.
 #[derive(Debug, thiserror::Error)]
@@ -62,18 +70,20 @@ impl<T, E: std::fmt::Display> Doing<T> for Result<T, E> {
 }
 
 /// What to run, and how closely to watch it.
-pub struct Launch {
+#[non_exhaustive]
+pub struct Launcher {
     /// What this machine offers.
     pub host: Host,
     /// How calls are caught.
-    pub backend: Backend,
+    pub backend: BackendKind,
     /// Its own mounts, if it is to have any.
-    pub view: Option<View>,
+    pub mounts: Option<MountPlan>,
     /// The program and its arguments.
     pub command: Vec<OsString>,
     /// Its whole environment.
     pub environment: Vec<(OsString, OsString)>,
-    /// The trees that the kernel lets it read. With `None`, reads are trapped unless it is isolated.
+    /// The trees that the kernel lets it read. With `None`, reads are trapped unless it is
+    /// isolated.
     pub readable: Option<Vec<PathBuf>>,
     /// Whether to trap the calls that put bytes into files.
     pub traps_writes: bool,
@@ -87,8 +97,9 @@ pub struct Started {
     pub tree: Arc<Tree>,
     traps: Traps,
     table: Arc<Table>,
-    transport: Arc<dyn Transport>,
-    view: Option<OwnedFd>,
+    backend: Arc<dyn Backend>,
+    /// The root of the run's own mounts.
+    root: Option<OwnedFd>,
     channel: OwnedFd,
     terminal: Option<Terminal>,
     terminals: Terminals,
@@ -105,44 +116,61 @@ pub enum Ending {
     NeverRan(Errno),
 }
 
-/// What the supervisor changes about itself, and the command must get back.
+/// The process state that the supervisor changes, and that the command must get back.
 struct Inheritance {
     blocked: Mask,
     ignored_children: bool,
     descriptor_limit: Rlimit,
 }
 
-impl Launch {
-    /// Must be called before any thread is started.
+impl Launcher {
+    /// A launcher with an empty environment, no mounts of its own, and trapped reads.
+    pub fn new(host: Host, backend: BackendKind, command: Vec<OsString>, lifeline: File) -> Self {
+        Self {
+            host,
+            backend,
+            mounts: None,
+            command,
+            environment: Vec::new(),
+            readable: None,
+            traps_writes: false,
+            lifeline,
+        }
+    }
+
+    /// Starts the command, which waits at its `execve` until the run is supervised.
+    ///
+    /// The calling process must have only one thread, and is changed for good. It sets
+    /// `no_new_privs`, enters a Landlock domain or a user namespace, drops capabilities, becomes a
+    /// subreaper and blocks most signals. At the end of the run its other children may be killed.
     pub fn start(self) -> Result<Started, Error> {
-        let descriptors = (self.backend == Backend::Ptrace)
-            .then(Channel::new)
-            .transpose()
-            .doing("make a socket pair")?;
-        let traps = self.confine_supervisor(descriptors.as_ref().map(Channel::number))?;
-        let table = Arc::new(Table::new(traps));
-        let trap = if descriptors.is_some() {
-            libc::SECCOMP_RET_TRACE
-        } else {
-            libc::SECCOMP_RET_USER_NOTIF
+        let (fd_channel, trap) = match self.backend {
+            BackendKind::Notify => (None, libc::SECCOMP_RET_USER_NOTIF),
+            BackendKind::Ptrace => {
+                (Some(Channel::new().doing("make a socket pair")?), libc::SECCOMP_RET_TRACE)
+            }
         };
+        let traps = self.confine_supervisor(fd_channel.as_ref().map(Channel::number))?;
+        let table = Arc::new(Table::new(traps));
         let filter = crate::filter::compile(&table, trap);
-        let walls = walls::for_command(traps.landlock_abi, self.readable.as_deref())
+        let ruleset = landlock::for_command(traps.landlock_abi, self.readable.as_deref())
             .doing("set up Landlock")?;
         let inheritance = self.prepare_to_supervise()?;
         let command =
-            command::Command::new(&self, filter, walls, inheritance, descriptors.as_ref())
+            command::Command::new(&self, filter, ruleset, inheritance, fd_channel.as_ref())
                 .doing("pass on the command")?;
 
         let mut terminal = Terminal::find().doing("open a terminal")?;
         let pty = terminal.as_mut().and_then(Terminal::take_inner).map(monitor::Pty::new);
         let terminals = inherited_terminals(pty.as_ref().map(|pty| pty.inner.as_fd()));
         let (channel, monitors_end) = report::channel().doing("make a socket pair")?;
+        // The monitor takes this in its copy of the memory, and so closes the supervisor's end.
         let mut supervisors_own = Some((channel, terminal));
-        let namespaces = Namespaces { mounts: self.view.is_some(), pids: traps.isolated };
+        let namespaces = Namespaces { mounts: self.mounts.is_some(), pids: traps.isolated };
         let monitor = reins_sys::process::fork_into(namespaces, || {
             let terminal = supervisors_own.take().and_then(|(_, terminal)| terminal);
-            monitor::run(&self, command, &monitors_end, pty.as_ref(), terminal)
+            let kept = kept_capabilities(traps);
+            monitor::run(&self, kept, command, &monitors_end, pty.as_ref(), terminal)
         });
         let monitor = match monitor {
             Err(errno @ (Errno::PERM | Errno::ACCESS)) if namespaces.mounts => {
@@ -150,61 +178,43 @@ impl Launch {
             }
             other => other.doing("start the monitor")?.as_raw_nonzero().get(),
         };
-        drop((monitors_end, pty));
+        drop(monitors_end);
+        drop(pty);
         let (channel, terminal) = supervisors_own.ok_or("it is gone").doing("reach the monitor")?;
 
         let (command, listener) = await_filter(&channel)?;
-        let view = self.view.as_ref().map(|_| {
-            credentials::drop_namespace_capabilities(true)?;
-            rustix::fs::open(
-                format!("/proc/{command}/root"),
-                OFlags::PATH | OFlags::CLOEXEC,
-                Mode::empty(),
-            )
-        });
-        let view = view.transpose().doing("reach into the run")?;
-        let transport: Arc<dyn Transport> = match descriptors {
-            Some(descriptors) => Ptrace::start(
-                command,
-                descriptors,
-                table.clone(),
-                self.host.is_listener_taken,
-            )
-            .map_err(|error| {
-                format!(
-                    "{error}; a debugger may be tracing reins, or a container may forbid ptrace"
-                )
-            })
-            .doing("trace the run")?,
+        let root = match self.mounts {
+            Some(_) => Some(open_root(command, traps).doing("reach into the run")?),
+            None => None,
+        };
+        let backend: Arc<dyn Backend> = match fd_channel {
+            Some(fd_channel) => {
+                Ptrace::start(command, fd_channel, table.clone(), self.host.is_listener_taken)
+                    .map_err(|error| format!("{error}; {PTRACE_ADVICE}"))
+                    .doing("trace the run")?
+            }
             None => {
                 Arc::new(Notify::new(take_listener(command, listener).doing("reach into the run")?))
             }
         };
-        Ok(Started {
-            tree: Arc::new(Tree::new(monitor, command)),
-            traps,
-            table,
-            transport,
-            view,
-            channel,
-            terminal,
-            terminals,
-        })
+        let tree = Arc::new(Tree::new(monitor, command));
+        Ok(Started { tree, traps, table, backend, root, channel, terminal, terminals })
     }
 
-    /// A user namespace keeps its members out of other processes as Landlock does, which would forbid mounts.
+    /// Keeps the supervisor out of other processes. A Landlock domain would forbid mounts, so a run
+    /// with mounts relies on its user namespace, which has the same effect.
     fn confine_supervisor(&self, channel: Option<i32>) -> Result<Traps, Error> {
-        let (landlock_abi, isolated) =
-            (self.host.landlock_abi, self.view.as_ref().is_some_and(|view| view.is_isolated));
+        let landlock_abi = self.host.landlock_abi;
+        let isolated = self.mounts.as_ref().is_some_and(|mounts| mounts.is_isolated);
         rustix::thread::set_no_new_privs(true).doing("give up new privileges")?;
-        let privileged = if self.view.is_some() {
-            enter_user_namespace(isolated)
+        let privileged = if self.mounts.is_some() {
+            let ids = user_namespace::enter(isolated)
                 .map_err(|error| format!("{error}; {NAMESPACE_ADVICE}"))
                 .doing("make a user namespace")?;
-            false
+            ids == IdMap::All
         } else {
-            walls::enclose_supervisor(landlock_abi).doing("set up Landlock")?;
-            credentials::drop_dangerous_capabilities().doing("drop capabilities")?
+            landlock::enclose_supervisor(landlock_abi).doing("set up Landlock")?;
+            identity::drop_dangerous_capabilities().doing("drop capabilities")?
         };
         Ok(Traps {
             reads: self.readable.is_none() && !isolated,
@@ -218,9 +228,11 @@ impl Launch {
 
     fn prepare_to_supervise(&self) -> Result<Inheritance, Error> {
         let limit = process::getrlimit(Resource::Nofile);
-        let _ = process::setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+        process::setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit })
+            .log_error("raise the limit on descriptors");
         // Once there are threads, each growth of the descriptor table stalls for milliseconds.
-        drop(rustix::io::fcntl_dupfd_cloexec(&self.lifeline, ROOMY_TABLE));
+        rustix::io::fcntl_dupfd_cloexec(&self.lifeline, RESERVED_DESCRIPTORS)
+            .log_error("grow the descriptor table");
         // Should the monitor be killed, its orphans come here and can still be ended.
         process::set_child_subreaper(Some(process::getpid())).doing("adopt orphans")?;
         Ok(Inheritance {
@@ -229,6 +241,17 @@ impl Launch {
             descriptor_limit: limit,
         })
     }
+}
+
+/// The capabilities that a run with mounts has in its user namespace.
+fn kept_capabilities(traps: Traps) -> CapabilitySet {
+    if traps.privileged { identity::KEPT_BY_ROOT } else { CapabilitySet::empty() }
+}
+
+/// Opens the root of the run's mounts, and gives up all but what it takes to enter them.
+fn open_root(command: i32, traps: Traps) -> Result<OwnedFd, Errno> {
+    identity::keep_only(kept_capabilities(traps) | CapabilitySet::SYS_CHROOT)?;
+    rustix::fs::open(format!("/proc/{command}/root"), OFlags::PATH | OFlags::CLOEXEC, Mode::empty())
 }
 
 fn inherited_terminals(inner: Option<BorrowedFd<'_>>) -> Terminals {
@@ -242,7 +265,7 @@ fn await_filter(channel: &OwnedFd) -> Result<(i32, i32), Error> {
     match Report::receive(channel) {
         Some((Report::Filtered { listener }, pid)) => Ok((pid, listener)),
         Some((Report::Failed(step, errno), _)) => Err(errno).doing(step.doing()),
-        Some((Report::NoView(cause), _)) => Err(cause).doing("set up the run's mounts"),
+        Some((Report::MountsFailed(cause), _)) => Err(cause).doing("set up the run's mounts"),
         _ => Err("it ended at once").doing("start the monitor"),
     }
 }

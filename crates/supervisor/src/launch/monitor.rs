@@ -3,24 +3,28 @@
 use std::io::Write;
 use std::os::fd::OwnedFd;
 
-use reins_sys::signal::{self, Inbox, Mask};
+use reins_sys::LogError;
+use reins_sys::signal::{self, Mask, SignalFd};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::{Errno, Result};
 use rustix::process::{self, Pid, WaitOptions, getpid, setpgid};
 use rustix::stdio;
+use rustix::thread::CapabilitySet;
 
-use super::Launch;
+use super::Launcher;
 use super::command::Command;
 use super::report::{self, Report, Step};
 use crate::terminal::Terminal;
 use crate::tree::descendants;
 
+/// The exit status for a run that could not be set up.
 const FAILED: i32 = 125;
 
 /// With `pty`, the run gets a session of its own there. Otherwise it shares any terminal with the
 /// supervisor, and stays in its group so that the terminal's keys and job control reach it.
 pub fn run(
-    launch: &Launch,
+    launcher: &Launcher,
+    kept_capabilities: CapabilitySet,
     command: Command<'_>,
     channel: &OwnedFd,
     pty: Option<&Pty>,
@@ -30,47 +34,70 @@ pub fn run(
         Report::Failed(step, errno).send(channel);
         FAILED
     };
-    if let Some(Err(cause)) = launch.view.as_ref().map(|view| {
-        view.build().and_then(|()| Ok(crate::credentials::drop_namespace_capabilities(false)?))
-    }) {
-        Report::NoView(cause.to_string()).send(channel);
+    if let Some(mounts) = &launcher.mounts
+        && let Err(cause) =
+            mounts.build().and_then(|()| Ok(crate::identity::keep_only(kept_capabilities)?))
+    {
+        Report::MountsFailed(cause.to_string()).send(channel);
         return FAILED;
     }
-    let mut rescue = terminal.map(Terminal::into_rescue);
-    let children = Mask::of(&[libc::SIGCHLD]);
-    if let Some(Err(errno)) = pty.map(Pty::lead) {
+    let shares_terminal = terminal.is_some() && pty.is_none();
+    let mut restore_terminal = terminal.map(Terminal::into_restorer);
+    if let Some(pty) = pty
+        && let Err(errno) = pty.start_session()
+    {
         return fail(Step::Terminal, errno);
     }
-    let start = || {
-        if pty.is_some() || rescue.is_none() {
-            let _ = setpgid(None, None);
-            pty.inspect(|pty| _ = rustix::termios::tcsetpgrp(&pty.inner, getpid()));
+    let start_command = || {
+        if !shares_terminal {
+            setpgid(None, None).log_error("start a process group");
         }
-        let Err((step, errno)) = command.become_it(channel);
+        if let Some(pty) = pty {
+            rustix::termios::tcsetpgrp(&pty.inner, getpid()).log_error("enter the foreground");
+        }
+        let Err((step, errno)) = command.exec(channel);
         fail(step, errno)
     };
-    let started = process::set_child_subreaper(Some(getpid()))
-        .and_then(|()| Ok((Inbox::new(&children)?, reins_sys::process::fork(start)?)));
-    let (inbox, command) = match started {
+    let (signals, command) = match fork_as_subreaper(start_command) {
         Ok(started) => started,
         Err(errno) => return fail(Step::Fork, errno),
     };
-    // Whoever kills the supervisor's whole group must not take the monitor with it.
-    let _ = setpgid(None, None);
-    let status = watch(command, &inbox, channel);
-    rescue.take_if(|_| status.is_none()).into_iter().for_each(|rescue| rescue());
+    if pty.is_none() {
+        // Whoever kills the supervisor's whole group must not take the monitor with it.
+        setpgid(None, None).log_error("leave the supervisor's group");
+    }
+
+    let status = watch(command, &signals, channel);
+    if status.is_none()
+        && let Some(restore) = restore_terminal.take()
+    {
+        restore();
+    }
     end_descendants();
-    let _ = (&launch.lifeline).write_all(b"\n");
-    status.inspect(|&status| Report::Ended { status }.send(channel));
+    (&launcher.lifeline).write_all(b"\n").log_error("mark the run as ended");
+    if let Some(status) = status {
+        Report::Ended { status }.send(channel);
+    }
     // Under ptrace, a supervisor that dies takes the command with it, and that can be seen first.
-    rescue.filter(|_| !report::is_acknowledged(channel)).into_iter().for_each(|rescue| rescue());
+    if let Some(restore) = restore_terminal
+        && !report::is_acknowledged(channel)
+    {
+        restore();
+    }
     0
+}
+
+/// Returns a signalfd for `SIGCHLD`, and the child.
+fn fork_as_subreaper(child: impl FnOnce() -> i32) -> Result<(SignalFd, Pid)> {
+    process::set_child_subreaper(Some(getpid()))?;
+    let signals = SignalFd::new(&Mask::of(&[libc::SIGCHLD]))?;
+    Ok((signals, reins_sys::process::fork(child)?))
 }
 
 /// The run's end of its pty.
 pub struct Pty {
     pub inner: OwnedFd,
-    /// Which standard streams it stands in for. A process with its own ids could not tell.
+    /// Which standard streams it replaces. That cannot be told from inside a pid namespace.
     replaces: [bool; 3],
 }
 
@@ -82,20 +109,22 @@ impl Pty {
         }
     }
 
-    fn lead(&self) -> Result<()> {
+    /// Makes this process the leader of a session whose terminal is the pty.
+    fn start_session(&self) -> Result<()> {
         process::setsid()?;
         process::ioctl_tiocsctty(&self.inner)?;
-        let replace = [stdio::dup2_stdin::<&OwnedFd>, stdio::dup2_stdout, stdio::dup2_stderr];
-        replace
-            .iter()
-            .zip(self.replaces)
-            .filter(|(_, replaces)| *replaces)
-            .try_for_each(|(replace, _)| replace(&self.inner))
+        let streams = [stdio::dup2_stdin::<&OwnedFd>, stdio::dup2_stdout, stdio::dup2_stderr];
+        for (replace, is_replaced) in streams.iter().zip(self.replaces) {
+            if is_replaced {
+                replace(&self.inner)?;
+            }
+        }
+        Ok(())
     }
 }
 
 /// The command's wait status, or `None` if the supervisor dies first.
-fn watch(command: Pid, inbox: &Inbox, channel: &OwnedFd) -> Option<i32> {
+fn watch(command: Pid, signals: &SignalFd, channel: &OwnedFd) -> Option<i32> {
     loop {
         while let Ok(Some((pid, status))) =
             process::wait(WaitOptions::NOHANG | WaitOptions::UNTRACED)
@@ -106,11 +135,11 @@ fn watch(command: Pid, inbox: &Inbox, channel: &OwnedFd) -> Option<i32> {
                 None => return Some(status.as_raw()),
             }
         }
-        let mut ready = [PollFd::new(inbox, PollFlags::IN), PollFd::new(channel, PollFlags::IN)];
+        let mut ready = [PollFd::new(signals, PollFlags::IN), PollFd::new(channel, PollFlags::IN)];
         if poll(&mut ready, None).is_ok() && !ready[1].revents().is_empty() {
             return None;
         }
-        inbox.take();
+        signals.take();
     }
 }
 
@@ -121,9 +150,9 @@ pub fn end_descendants() {
             Ok(Some(_)) | Err(Errno::INTR) => {}
             Err(_) => return,
             Ok(None) => {
-                descendants(std::process::id() as i32)
-                    .into_iter()
-                    .for_each(|pid| _ = signal::send(pid, libc::SIGKILL));
+                for pid in descendants(std::process::id() as i32) {
+                    signal::send(pid, libc::SIGKILL).log_error("kill a process");
+                }
                 std::thread::sleep(std::time::Duration::from_millis(1));
             }
         }

@@ -4,21 +4,23 @@ use std::io::IoSliceMut;
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 
+use reins_sys::LogError;
 use rustix::io::{Errno, Result, retry_on_intr};
 use rustix::net::{
     self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendFlags,
     SocketFlags, SocketType,
 };
 
-/// The supervisor's end, and the others'.
+/// A socket pair: the supervisor's end, and the end that the monitor and the command share.
 pub fn channel() -> Result<(OwnedFd, OwnedFd)> {
     let ends =
         net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
-    // In a namespace of its own, a process does not know its number outside. The kernel tells it.
+    // A process in a pid namespace does not know its id outside. SCM_CREDENTIALS carries that.
     net::sockopt::set_socket_passcred(&ends.0, true).map(|()| ends)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A step of starting the command that can fail.
 pub enum Step {
     Terminal,
     Fork,
@@ -47,7 +49,7 @@ pub enum Report {
     Filtered {
         listener: i32,
     },
-    NoView(String),
+    MountsFailed(String),
     Failed(Step, Errno),
     Stopped {
         signal: i32,
@@ -66,18 +68,17 @@ impl Report {
             Self::Failed(step, errno) => ([1, *step as i32, errno.raw_os_error()], ""),
             Self::Stopped { signal } => ([2, *signal, 0], ""),
             Self::Ended { status } => ([3, *status, 0], ""),
-            Self::NoView(cause) => ([4, 0, 0], cause.as_str()),
+            Self::MountsFailed(cause) => ([4, 0, 0], cause.as_str()),
         };
-        let _ = net::send(
-            channel,
-            &[words.map(i32::to_ne_bytes).as_flattened(), text.as_bytes()].concat(),
-            SendFlags::NOSIGNAL,
-        );
+        let message = [words.map(i32::to_ne_bytes).as_flattened(), text.as_bytes()].concat();
+        // This fails only if the supervisor has died, and then nobody needs the report.
+        net::send(channel, &message, SendFlags::NOSIGNAL).ok();
     }
 
-    /// With the process that sent it. `None` once the monitor is gone.
+    /// The next report, and the process that sent it. `None` once the monitor is gone.
     pub fn receive(channel: &OwnedFd) -> Option<(Self, i32)> {
-        let (mut words, mut text) = ([[0; 4]; 3], [0; 1024]);
+        let mut words = [[0; 4]; 3];
+        let mut text = [0; 1024];
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmCredentials(1))];
         let mut control = RecvAncillaryBuffer::new(&mut space);
         let mut parts = [IoSliceMut::new(words.as_flattened_mut()), IoSliceMut::new(&mut text)];
@@ -96,7 +97,7 @@ impl Report {
             }
             [2, signal, _] => Self::Stopped { signal },
             [3, status, _] => Self::Ended { status },
-            _ => Self::NoView(String::from_utf8_lossy(text).into_owned()),
+            _ => Self::MountsFailed(String::from_utf8_lossy(text).into_owned()),
         };
         Some((report, sender.pid.as_raw_nonzero().get()))
     }
@@ -104,7 +105,7 @@ impl Report {
 
 /// Tells the monitor that the supervisor has outlived the command.
 pub fn acknowledge(channel: &OwnedFd) {
-    let _ = net::send(channel, &[0], SendFlags::NOSIGNAL);
+    net::send(channel, &[0], SendFlags::NOSIGNAL).log_error("reach the monitor");
 }
 
 /// Waits for [`acknowledge`], or for the supervisor's death.

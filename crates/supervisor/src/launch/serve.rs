@@ -1,18 +1,20 @@
 //! The supervisor's main thread: signals, the monitor's reports and the terminal.
 
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
-use reins_sys::signal::{self, Inbox, Mask, Received};
+use reins_sys::LogError;
+use reins_sys::signal::{self, Mask, Received, SignalFd};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, WaitOptions, waitpid};
 
 use super::report::{self, Report, Step};
 use super::{BLOCKED, Doing, Ending, Error, Started, monitor};
 use crate::backend::Pool;
-use crate::run::Run;
+use crate::context::Context;
 use crate::terminal::Relay;
 use crate::tree::Stat;
-use crate::{Overlay, Overseer, Tree};
+use crate::{Hooks, Overlay, Tree};
 
 impl Started {
     /// Whether a person can be asked at this run's own terminal.
@@ -21,77 +23,83 @@ impl Started {
     }
 
     /// Serves the run until its last process is gone.
-    pub fn serve(
+    pub fn supervise(
         self,
-        overseer: Arc<dyn Overseer>,
+        hooks: Arc<dyn Hooks>,
         overlay: &mut dyn Overlay,
     ) -> Result<Ending, Error> {
-        let inbox = Inbox::new(&Mask::of(&BLOCKED)).doing("collect signals")?;
-        let run = Run::new(
-            overseer,
+        let signals = SignalFd::new(&Mask::of(&BLOCKED)).doing("collect signals")?;
+        let context = Context::new(
+            hooks,
             self.tree.clone(),
             self.traps,
             self.terminals,
-            self.transport,
-            self.view,
+            self.backend,
+            self.root,
         )
         .doing("read /proc")?;
         let mut relay = self.terminal.map(|terminal| Relay::new(terminal, overlay));
-        let pool = Pool::start(run.clone(), self.table).doing("start a thread")?;
+        let pool = Pool::start(context.clone(), self.table).doing("start a thread")?;
         let mut never_ran = None;
         let ending = loop {
-            let mut ready =
-                vec![PollFd::new(&self.channel, PollFlags::IN), PollFd::new(&inbox, PollFlags::IN)];
-            let patience = relay.as_ref().and_then(|relay| relay.interests(&mut ready));
-            let _ = poll(
-                &mut ready,
-                patience.and_then(|patience| Timespec::try_from(patience).ok()).as_ref(),
-            );
-            let has_report = !ready[0].revents().is_empty();
-            while let Some(received) = inbox.take() {
-                pass_on(received, &self.tree, relay.as_mut());
+            let has_report = wait_for_input(&self.channel, &signals, relay.as_ref());
+            while let Some(received) = signals.take() {
+                forward_signal(received, &self.tree, relay.as_mut());
             }
-            relay.iter_mut().for_each(Relay::step);
-            match has_report.then(|| Report::receive(&self.channel).map(|(report, _)| report)) {
-                None | Some(Some(Report::Filtered { .. } | Report::NoView(_))) => {}
-                Some(Some(Report::Stopped { signal })) => {
-                    // Without a terminal there is no job control, and whoever stopped it will go on.
-                    if let Some(relay) = relay
-                        .as_mut()
-                        .filter(|_| signal != libc::SIGSTOP || !self.tree.is_holding())
+            if let Some(relay) = &mut relay {
+                relay.step();
+            }
+            if !has_report {
+                continue;
+            }
+            let Some((report, _)) = Report::receive(&self.channel) else {
+                // The monitor was killed, and its orphans have come to this process.
+                monitor::end_descendants();
+                break Ending::Killed(libc::SIGKILL);
+            };
+            match report {
+                Report::Stopped { signal } => {
+                    let is_own_stop = signal == libc::SIGSTOP && self.tree.is_holding();
+                    // Without a terminal there is no job control: whoever stopped it continues it.
+                    if let Some(relay) = &mut relay
+                        && !is_own_stop
                     {
-                        stop_too(&self.tree, relay, &pool);
+                        suspend_supervisor(&self.tree, relay, &pool);
                     }
                 }
-                Some(Some(Report::Failed(step, errno))) => {
-                    never_ran = (step == Step::Exec).then_some(Ending::NeverRan(errno))
-                }
-                Some(Some(Report::Ended { status })) if libc::WIFSIGNALED(status) => {
+                Report::Failed(Step::Exec, errno) => never_ran = Some(Ending::NeverRan(errno)),
+                Report::Ended { status } if libc::WIFSIGNALED(status) => {
                     break Ending::Killed(libc::WTERMSIG(status));
                 }
-                Some(Some(Report::Ended { status })) => {
+                Report::Ended { status } => {
                     break never_ran.unwrap_or(Ending::Exited(libc::WEXITSTATUS(status)));
                 }
-                Some(None) => {
-                    monitor::end_descendants();
-                    break Ending::Killed(libc::SIGKILL);
-                }
+                Report::Filtered { .. } | Report::MountsFailed(_) | Report::Failed(..) => {}
             }
         };
-        run.changes.close();
+        context.changes.close();
         report::acknowledge(&self.channel);
-        // Its own end is all that is left of the monitor.
-        let _ = rustix::process::waitpid(
-            rustix::process::Pid::from_raw(self.tree.monitor),
-            rustix::process::WaitOptions::empty(),
-        );
-        relay.iter_mut().for_each(Relay::withdraw);
+        waitpid(Pid::from_raw(self.tree.monitor), WaitOptions::empty())
+            .log_error("reap the monitor");
+        if let Some(relay) = &mut relay {
+            relay.withdraw();
+        }
         Mask::of(&[libc::SIGINT, libc::SIGTERM]).unblock();
         Ok(ending)
     }
 }
 
-fn pass_on(received: Received, tree: &Tree, relay: Option<&mut Relay<'_>>) {
+/// Waits for a report, a signal or the terminal. Returns whether there is a report.
+fn wait_for_input(channel: &OwnedFd, signals: &SignalFd, relay: Option<&Relay<'_>>) -> bool {
+    let mut sources =
+        vec![PollFd::new(channel, PollFlags::IN), PollFd::new(signals, PollFlags::IN)];
+    let timeout = relay.and_then(|relay| relay.interests(&mut sources));
+    let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
+    poll(&mut sources, timeout.as_ref()).log_error("wait for input");
+    !sources[0].revents().is_empty()
+}
+
+fn forward_signal(received: Received, tree: &Tree, relay: Option<&mut Relay<'_>>) {
     match (received.signal, relay) {
         (libc::SIGWINCH | libc::SIGCONT, Some(relay)) => relay.resume(),
         (libc::SIGTTIN | libc::SIGTTOU | libc::SIGXFSZ | libc::SIGIO, _) => {}
@@ -99,28 +107,30 @@ fn pass_on(received: Received, tree: &Tree, relay: Option<&mut Relay<'_>>) {
         (libc::SIGINT | libc::SIGQUIT | libc::SIGTSTP, Some(relay))
             if received.from_kernel && !relay.has_pty() => {}
         (number, _) => {
-            Signal::from_named_raw(number).into_iter().for_each(|signal| tree.signal(signal))
+            if let Some(signal) = Signal::from_named_raw(number) {
+                tree.signal(signal);
+            }
         }
     }
 }
 
-/// Gives the terminal back to the shell until it says `fg`.
-fn stop_too(tree: &Tree, relay: &mut Relay<'_>, pool: &Pool) {
+/// Stops the supervisor along with the command, so that the shell has the terminal until `fg`.
+fn suspend_supervisor(tree: &Tree, relay: &mut Relay<'_>, pool: &Pool) {
     if Stat::of(tree.command).is_none_or(|stat| !stat.is_stopped) {
         return;
     }
     relay.withdraw();
     {
-        let _undisturbed = pool.handovers.write();
-        // The whole group, for a script that started reins. Only a pty kept it from hearing the key.
-        let _ = signal::send(
-            if relay.has_pty() { 0 } else { std::process::id() as i32 },
-            libc::SIGTSTP,
-        );
+        let _no_handovers = pool.handovers.write();
+        // With a pty, the rest of this process group, such as a script that started reins, has not
+        // seen the key.
+        let stopped = if relay.has_pty() { 0 } else { std::process::id() as i32 };
+        signal::send(stopped, libc::SIGTSTP).log_error("stop the supervisor");
         let stop = Mask::of(&[libc::SIGTSTP]);
         stop.unblock();
         stop.block();
     }
     relay.resume();
-    let _ = signal::send(if relay.has_pty() { -tree.command } else { tree.command }, libc::SIGCONT);
+    let continued = if relay.has_pty() { -tree.command } else { tree.command };
+    signal::send(continued, libc::SIGCONT).log_error("continue the command");
 }

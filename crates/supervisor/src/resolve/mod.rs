@@ -10,7 +10,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
 
-pub use pinned::{DeepFiles, Name, Pinned, descriptor_path, path_of};
+pub use pinned::{DeepFiles, Name, Pinned, path_of};
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 use rustix::io::{Errno, Result};
 use walk::Last;
@@ -29,24 +29,25 @@ pub struct Lookup<'a> {
     /// The restrictions of `openat2`.
     pub limits: ResolveFlags,
     /// Set once a plain open has failed, which spares the next try.
-    needs_a_closer_look: Cell<bool>,
+    needs_walk: Cell<bool>,
+}
+
+/// What to do if the last name of a path is a symlink.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Symlink {
+    Follow,
+    Keep,
 }
 
 /// A path made absolute, and where it leads if it has no symlink in it.
-pub struct Spelling {
-    absolute: Vec<u8>,
+pub struct AbsolutePath {
+    text: Vec<u8>,
     pub canonical: PathBuf,
 }
 
 impl<'a> Lookup<'a> {
     pub fn new(call: &'a Call<'a>, directory: i32, text: Vec<u8>) -> Self {
-        Self {
-            call,
-            directory,
-            text,
-            limits: ResolveFlags::empty(),
-            needs_a_closer_look: Cell::new(false),
-        }
+        Self { call, directory, text, limits: ResolveFlags::empty(), needs_walk: Cell::new(false) }
     }
 
     pub fn read(call: &'a Call<'a>, directory: i32, address: u64) -> Result<Self> {
@@ -63,25 +64,27 @@ impl<'a> Lookup<'a> {
 
     fn base(&self) -> Result<OwnedFd> {
         match self.directory {
-            libc::AT_FDCWD => self.call.caller.open(self.call.run, "cwd", OFlags::PATH),
-            number => self.call.caller.descriptor(self.call.run, number),
+            libc::AT_FDCWD => self.call.caller.open(self.call.context, "cwd", OFlags::PATH),
+            number => self.call.caller.descriptor(self.call.context, number),
         }
     }
 
     /// `None` where only a walk can tell what `text` means.
-    pub fn spell(&self, text: &[u8]) -> Option<Spelling> {
+    pub fn make_absolute(&self, text: &[u8]) -> Option<AbsolutePath> {
         if text.is_empty()
             || !self.limits.is_empty()
-            || self.call.run.roots_may_differ.load(Ordering::Relaxed)
+            || self.call.context.roots_may_differ.load(Ordering::Relaxed)
         {
             return None;
         }
         let mut absolute = text.to_vec();
         if text[0] != b'/' {
-            let base = self.call.caller.link(self.call.run, &self.base_entry()).ok()?;
+            let base = self.call.caller.link(self.call.context, &self.base_entry()).ok()?;
             let base = base.as_os_str().as_bytes();
+            if !base.starts_with(b"/") || base.ends_with(pinned::DELETED) {
+                return None;
+            }
             absolute = [base, b"/", text].concat();
-            (base.starts_with(b"/") && !base.ends_with(pinned::DELETED)).then_some(())?;
         }
         let mut canonical = Vec::with_capacity(absolute.len());
         for name in absolute.split(|&byte| byte == b'/') {
@@ -94,69 +97,74 @@ impl<'a> Lookup<'a> {
         }
         let canonical =
             if canonical.is_empty() { "/".into() } else { OsString::from_vec(canonical) };
-        Some(Spelling { absolute, canonical: canonical.into() })
+        Some(AbsolutePath { text: absolute, canonical: canonical.into() })
     }
 
-    fn open_spelled(
+    fn open_absolute(
         &self,
-        spelling: &Spelling,
+        absolute: &AbsolutePath,
         flags: OFlags,
         limits: ResolveFlags,
     ) -> Result<OwnedFd> {
-        match &self.call.run.view {
+        match &self.call.context.root {
             Some(root) => openat2(
                 root,
-                &spelling.absolute[..],
+                &absolute.text[..],
                 flags,
                 Mode::empty(),
                 limits | ResolveFlags::IN_ROOT,
             ),
-            None => openat2(CWD, &spelling.absolute[..], flags, Mode::empty(), limits),
+            None => openat2(CWD, &absolute.text[..], flags, Mode::empty(), limits),
         }
     }
 
-    /// Opens a path in one step if it has no symlink. `None` means that it needs a closer look.
-    pub fn open_plain(&self, spelling: &Spelling, flags: OFlags) -> Option<Result<OwnedFd>> {
-        (!self.needs_a_closer_look.get()).then_some(())?;
+    /// Opens a path in one step if it has no symlink. `None` means that it needs a walk.
+    pub fn open_plain(&self, absolute: &AbsolutePath, flags: OFlags) -> Option<Result<OwnedFd>> {
+        if self.needs_walk.get() {
+            return None;
+        }
         let opened =
-            self.open_spelled(spelling, flags | OFlags::CLOEXEC, ResolveFlags::NO_SYMLINKS);
+            self.open_absolute(absolute, flags | OFlags::CLOEXEC, ResolveFlags::NO_SYMLINKS);
         // Any other error may come from the part of the path that the caller did not give.
         let is_final = matches!(opened, Ok(_) | Err(Errno::NOENT | Errno::NOTDIR | Errno::INTR));
-        self.needs_a_closer_look.set(!is_final);
-        (is_final && self.call.run.changes.nothing_moved_since(self.call.epoch)).then_some(opened)
+        self.needs_walk.set(!is_final);
+        (is_final && self.call.context.changes.nothing_moved_since(self.call.epoch))
+            .then_some(opened)
     }
 
     /// The kernel can follow symlinks for us as long as they stay on one mount: `/proc`, whose
     /// links depend on who follows them, is another.
-    fn pin_quickly(&self, text: &[u8], flags: OFlags) -> Option<Result<(OwnedFd, PathBuf)>> {
-        let spelling = self.spell(text)?;
-        if let Some(pinned) = self.open_plain(&spelling, PIN | flags) {
-            return Some(pinned.map(|file| (file, spelling.canonical)));
+    fn pin_without_walk(&self, text: &[u8], flags: OFlags) -> Option<Result<(OwnedFd, PathBuf)>> {
+        let absolute = self.make_absolute(text)?;
+        if let Some(pinned) = self.open_plain(&absolute, PIN | flags) {
+            return Some(pinned.map(|file| (file, absolute.canonical)));
         }
-        match self.open_spelled(
-            &spelling,
+        match self.open_absolute(
+            &absolute,
             PIN | flags,
             ResolveFlags::NO_MAGICLINKS | ResolveFlags::NO_XDEV,
         ) {
-            Ok(file) => path_of(self.call.run, &file).ok().map(|path| Ok((file, path))),
-            Err(Errno::NOENT) if self.call.run.changes.nothing_moved_since(self.call.epoch) => {
+            Ok(file) => path_of(self.call.context, &file).ok().map(|path| Ok((file, path))),
+            Err(Errno::NOENT) if self.call.context.changes.nothing_moved_since(self.call.epoch) => {
                 Some(Err(Errno::NOENT))
             }
             Err(_) => None,
         }
     }
 
-    fn end(&self, text: &[u8], last: Last) -> Result<End> {
+    fn walk(&self, text: &[u8], last: Last) -> Result<End> {
         self.call.as_caller(|| walk::walk(self, text, last))
     }
 
     /// The file that the path names.
-    pub fn file(&self, follow: bool) -> Result<Pinned> {
-        let (flags, last) =
-            if follow { (OFlags::empty(), Last::Follow) } else { (OFlags::NOFOLLOW, Last::Keep) };
-        match self.call.as_caller(|| self.pin_quickly(&self.text, flags).transpose())? {
+    pub fn file(&self, symlink: Symlink) -> Result<Pinned> {
+        let (flags, last) = match symlink {
+            Symlink::Follow => (OFlags::empty(), Last::Follow),
+            Symlink::Keep => (OFlags::NOFOLLOW, Last::Keep),
+        };
+        match self.call.as_caller(|| self.pin_without_walk(&self.text, flags).transpose())? {
             Some((file, path)) => Pinned::new(file, path),
-            None => self.end(&self.text, last)?.found(),
+            None => self.walk(&self.text, last)?.found(),
         }
     }
 
@@ -167,15 +175,16 @@ impl<'a> Lookup<'a> {
                 Err(Errno::INVAL)
             }
             flags if flags & libc::AT_EMPTY_PATH != 0 && self.text.is_empty() => {
-                Pinned::of(self.call.run, self.base()?)
+                Pinned::of(self.call.context, self.base()?)
             }
-            flags => self.file(flags & libc::AT_SYMLINK_NOFOLLOW == 0),
+            flags if flags & libc::AT_SYMLINK_NOFOLLOW != 0 => self.file(Symlink::Keep),
+            _ => self.file(Symlink::Follow),
         }
     }
 
     /// The file that the path names or, after any dangling symlink, the name that it would have.
     pub fn file_or_name(&self) -> Result<End> {
-        self.end(&self.text, Last::Create)
+        self.walk(&self.text, Last::Create)
     }
 
     /// The last name in the path, not followed, and the directory that it is in.
@@ -190,13 +199,14 @@ impl<'a> Lookup<'a> {
             _ => (&self.text[..start], &self.text[start..used]),
         };
         self.call.as_caller(|| {
-            let (directory, path) = match self.pin_quickly(folder, OFlags::DIRECTORY).transpose()? {
-                Some(pinned) => pinned,
-                None => self
-                    .end(folder, Last::Follow)?
-                    .found()
-                    .map(|found| (found.file.into(), found.path))?,
-            };
+            let (directory, path) =
+                match self.pin_without_walk(folder, OFlags::DIRECTORY).transpose()? {
+                    Some(pinned) => pinned,
+                    None => self
+                        .walk(folder, Last::Follow)?
+                        .found()
+                        .map(|found| (found.file.into(), found.path))?,
+                };
             Name::new(directory, &path, Path::new(OsStr::from_bytes(last)), used < self.text.len())
         })
     }

@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{File, Metadata};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -13,7 +13,7 @@ use rustix::path::DecInt;
 
 use super::PIN;
 use crate::Call;
-use crate::run::Run;
+use crate::context::Context;
 
 /// What the kernel adds to the path of a file whose name is gone.
 pub const DELETED: &[u8] = b" (deleted)";
@@ -23,33 +23,32 @@ pub const DELETED: &[u8] = b" (deleted)";
 pub struct Pinned {
     /// Often an `O_PATH` descriptor, which cannot be read.
     pub file: File,
-    /// As of when it was pinned.
+    /// The released name of [`Pinned::metadata`].
+    #[doc(hidden)]
     pub facts: Metadata,
     /// Where it is or last was. Not absolute for pipes, sockets and the like.
     pub path: PathBuf,
 }
 
-/// A path that leads to one of the supervisor's own descriptors.
-pub fn descriptor_path(file: &impl AsFd) -> String {
-    format!("/proc/self/fd/{}", file.as_fd().as_raw_fd())
-}
-
-pub fn path_of(run: &Run, file: impl AsFd) -> Result<PathBuf> {
-    let mut text = match readlinkat(&run.own_descriptors, DecInt::from_fd(&file), Vec::new()) {
-        Err(Errno::NAMETOOLONG) => return climb(run, &file),
+/// The path that an open file has now, or last had.
+pub fn path_of(context: &Context, file: impl AsFd) -> Result<PathBuf> {
+    let mut text = match readlinkat(&context.own_descriptors, DecInt::from_fd(&file), Vec::new()) {
+        Err(Errno::NAMETOOLONG) => return climb(context, &file),
         other => other?.into_bytes(),
     };
     if text.ends_with(DELETED) {
         let own = fstat(&file)?;
         let is_its_name = rustix::fs::lstat(&text[..])
             .is_ok_and(|named| (named.st_dev, named.st_ino) == (own.st_dev, own.st_ino));
-        text.truncate(text.len() - if is_its_name { 0 } else { DELETED.len() });
+        if !is_its_name {
+            text.truncate(text.len() - DELETED.len());
+        }
     }
     Ok(OsString::from_vec(text).into())
 }
 
 /// Finds the path of a directory that is too deep for the kernel to name.
-fn climb(run: &Run, directory: &impl AsFd) -> Result<PathBuf> {
+fn climb(context: &Context, directory: &impl AsFd) -> Result<PathBuf> {
     let mut names = Vec::new();
     let mut current = openat(directory, ".", PIN, Mode::empty()).map_err(|_| Errno::NAMETOOLONG)?;
     loop {
@@ -60,7 +59,9 @@ fn climb(run: &Run, directory: &impl AsFd) -> Result<PathBuf> {
             .find(|entry| entry.ino() == inode)
             .ok_or(Errno::NAMETOOLONG)?;
         names.push(OsStr::from_bytes(entry.file_name().to_bytes()).to_owned());
-        if let Ok(above) = readlinkat(&run.own_descriptors, DecInt::from_fd(&current), Vec::new()) {
+        if let Ok(above) =
+            readlinkat(&context.own_descriptors, DecInt::from_fd(&current), Vec::new())
+        {
             return Ok([OsString::from_vec(above.into_bytes())]
                 .iter()
                 .chain(names.iter().rev())
@@ -76,7 +77,8 @@ fn check_access(
     access: Access,
 ) -> Result<()> {
     match call.as_caller(|| accessat(directory, name, access, AtFlags::EACCESS)) {
-        // Before Linux 5.8, a thread that acts for another user cannot ask. The call itself will tell.
+        // Before Linux 5.8, a thread that acts for another user cannot ask. The call itself will
+        // tell.
         Err(Errno::NOSYS) => Ok(()),
         other => other,
     }
@@ -85,34 +87,39 @@ fn check_access(
 impl Pinned {
     pub(crate) fn new(file: OwnedFd, path: PathBuf) -> Result<Self> {
         let file = File::from(file);
-        let facts =
+        let metadata =
             file.metadata().map_err(|error| Errno::from_io_error(&error).unwrap_or(Errno::IO))?;
-        Ok(Self { file, facts, path })
+        Ok(Self { file, facts: metadata, path })
     }
 
-    pub(crate) fn of(run: &Run, file: OwnedFd) -> Result<Self> {
-        let path =
-            path_of(run, &file).or_else(|errno| run.deep_files.path_of(&file).ok_or(errno))?;
+    /// The file's metadata as of when it was pinned.
+    pub fn metadata(&self) -> &Metadata {
+        &self.facts
+    }
+
+    pub(crate) fn of(context: &Context, file: OwnedFd) -> Result<Self> {
+        let path = path_of(context, &file)
+            .or_else(|errno| context.deep_files.path_of(&file).ok_or(errno))?;
         Self::new(file, path)
     }
 
     /// Whether no path leads to it, so that changing it can harm no file.
     pub(crate) fn is_nameless(&self) -> bool {
-        !self.path.is_absolute() || self.facts.nlink() == 0
+        !self.path.is_absolute() || self.metadata().nlink() == 0
     }
 
     /// Fails as the caller's own use of the file would.
     pub(crate) fn check(&self, call: &Call<'_>, access: Access) -> Result<()> {
-        check_access(call, &call.run.own_descriptors, DecInt::from_fd(&self.file), access)
+        check_access(call, &call.context.own_descriptors, DecInt::from_fd(&self.file), access)
     }
 
-    pub(crate) fn reopen(&self, run: &Run, flags: OFlags) -> Result<OwnedFd> {
+    pub(crate) fn reopen(&self, context: &Context, flags: OFlags) -> Result<OwnedFd> {
         let flags = (flags - OFlags::NOFOLLOW - OFlags::CREATE) | OFlags::CLOEXEC | OFlags::NOCTTY;
-        openat(&run.own_descriptors, DecInt::from_fd(&self.file), flags, Mode::empty())
+        openat(&context.own_descriptors, DecInt::from_fd(&self.file), flags, Mode::empty())
     }
 
     pub(crate) fn is_current(&self, call: &Call<'_>) -> bool {
-        path_of(call.run, &self.file)
+        path_of(call.context, &self.file)
             .map_or_else(|errno| errno == Errno::NAMETOOLONG, |path| path == self.path)
     }
 }
@@ -161,16 +168,17 @@ impl Name {
         if self.existing.is_some() { Err(Errno::EXIST) } else { self.check_changeable(call) }
     }
 
+    /// Whether the name still means what it did when it was looked up.
     pub fn is_current(&self, call: &Call<'_>) -> bool {
         let now = statat(&self.directory, self.bare(), AtFlags::SYMLINK_NOFOLLOW)
             .ok()
             .map(|stat| stat.st_ino);
         let is_in_place = || {
-            path_of(call.run, &self.directory)
+            path_of(call.context, &self.directory)
                 .is_ok_and(|folder| self.path.parent() == Some(&folder))
         };
-        now == self.existing.as_ref().map(|file| file.facts.ino())
-            && (call.run.changes.nothing_moved_since(call.epoch) || is_in_place())
+        now == self.existing.as_ref().map(|file| file.metadata().ino())
+            && (call.context.changes.nothing_moved_since(call.epoch) || is_in_place())
     }
 }
 
@@ -179,14 +187,14 @@ impl Name {
 pub struct DeepFiles(parking_lot::Mutex<std::collections::VecDeque<((u64, u64), PathBuf)>>);
 
 impl DeepFiles {
-    const MOST: usize = 256;
+    const MAX_ENTRIES: usize = 256;
 
     pub fn note(&self, file: impl AsFd, path: &Path) {
-        if let Some(stat) =
-            (path.as_os_str().len() >= super::PATH_MAX - 1).then(|| fstat(file).ok()).flatten()
+        if path.as_os_str().len() >= super::PATH_MAX - 1
+            && let Ok(stat) = fstat(file)
         {
             let mut known = self.0.lock();
-            known.truncate(Self::MOST);
+            known.truncate(Self::MAX_ENTRIES);
             known.push_front(((stat.st_dev, stat.st_ino), path.to_owned()));
         }
     }

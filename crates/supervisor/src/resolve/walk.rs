@@ -15,7 +15,7 @@ use rustix::io::{Errno, Result};
 
 use super::{Lookup, Name, PIN, Pinned, path_of};
 
-const MOST_LINKS: usize = 40;
+const MAX_LINKS: usize = 40;
 
 pub enum End {
     Found(Pinned),
@@ -57,20 +57,19 @@ struct Walk<'a> {
 }
 
 pub fn walk(lookup: &Lookup<'_>, text: &[u8], last: Last) -> Result<End> {
-    let (call, limits) = (lookup.call, lookup.limits);
+    let call = lookup.call;
+    let limits = lookup.limits;
     if text.is_empty() {
         return Err(Errno::NOENT);
     }
-    let root = match limits.intersects(ResolveFlags::IN_ROOT | ResolveFlags::BENEATH) {
-        true => lookup.base()?,
-        false if call.run.roots_may_differ.load(Ordering::Relaxed) => {
-            call.caller.open(call.run, "root", OFlags::PATH)?
-        }
-        false => call
-            .run
-            .view
-            .as_ref()
-            .map_or_else(|| rustix::fs::open("/", PIN, Mode::empty()), duplicate)?,
+    let root = if limits.intersects(ResolveFlags::IN_ROOT | ResolveFlags::BENEATH) {
+        lookup.base()?
+    } else if call.context.roots_may_differ.load(Ordering::Relaxed) {
+        call.caller.open(call.context, "root", OFlags::PATH)?
+    } else if let Some(root) = &call.context.root {
+        duplicate(root)?
+    } else {
+        rustix::fs::open("/", PIN, Mode::empty())?
     };
     let at = if text[0] == b'/' { duplicate(&root)? } else { lookup.base()? };
     let mut walk = Walk { lookup, root, at, ahead: Vec::new(), wants_directory: false };
@@ -115,19 +114,21 @@ impl Walk<'_> {
     }
 
     fn finish(mut self, treatment: Last) -> Result<End> {
-        let (run, mut links) = (self.lookup.call.run, 0);
+        let context = self.lookup.call.context;
+        let mut links = 0;
         while let Some(name) = self.ahead.pop() {
             if name == b".." && is_same(&fstat(&self.at)?, &fstat(&self.root)?) {
                 self.forbid(ResolveFlags::BENEATH, Errno::XDEV)?;
                 continue;
             }
-            let (last, is_last) = (Path::new(OsStr::from_bytes(&name)), self.ahead.is_empty());
+            let last = Path::new(OsStr::from_bytes(&name));
+            let is_last = self.ahead.is_empty();
             if is_last && self.wants_directory && treatment == Last::Create {
                 return Err(Errno::ISDIR);
             }
             let next = match openat(&self.at, last, PIN | OFlags::NOFOLLOW, Mode::empty()) {
                 Err(Errno::NOENT) if is_last => {
-                    let folder = path_of(run, &self.at)?;
+                    let folder = path_of(context, &self.at)?;
                     let name = Name::new(self.at, &folder, last, self.wants_directory)?;
                     return if name.existing.is_some() {
                         Err(crate::change::STALE)
@@ -148,21 +149,25 @@ impl Walk<'_> {
                     if treatment != Last::Keep || !is_last || self.wants_directory =>
                 {
                     links += 1;
-                    match self
-                        .read_link(&next, &stat, last)
-                        .and_then(|link| (links <= MOST_LINKS).then_some(link).ok_or(Errno::LOOP))?
-                    {
+                    let link = self.read_link(&next, &stat, last)?;
+                    if links > MAX_LINKS {
+                        return Err(Errno::LOOP);
+                    }
+                    match link {
                         Link::Text(text) => self.enter(&text)?,
                         Link::Jump(file) => self.at = file,
                     }
                 }
                 FileType::Directory => self.at = next,
                 _ if !is_last || self.wants_directory => return Err(Errno::NOTDIR),
-                _ => return Pinned::new(next, path_of(run, &self.at)?.join(last)).map(End::Found),
+                _ => {
+                    return Pinned::new(next, path_of(context, &self.at)?.join(last))
+                        .map(End::Found);
+                }
             }
         }
-        let found = Pinned::of(run, self.at)?;
-        if self.wants_directory && !found.facts.is_dir() {
+        let found = Pinned::of(context, self.at)?;
+        if self.wants_directory && !found.metadata().is_dir() {
             Err(Errno::NOTDIR)
         } else {
             Ok(End::Found(found))
@@ -184,13 +189,14 @@ impl Walk<'_> {
                 }
                 _ => {}
             }
-            if let Some((owner, _)) = call.run.process_entry(&path_of(call.run, &self.at)?) {
+            if let Some((owner, _)) = call.context.process_entry(&path_of(call.context, &self.at)?)
+            {
                 self.forbid(ResolveFlags::NO_MAGICLINKS, Errno::LOOP)?;
                 self.forbid(ResolveFlags::BENEATH | ResolveFlags::IN_ROOT, Errno::XDEV)?;
-                return match call.is_fellow(owner) {
-                    true => openat(&self.at, name, PIN, Mode::empty()).map(Link::Jump),
-                    false => Err(call.intrude(owner, Intrusion::Inspect)),
-                };
+                if !call.is_in_run(owner) {
+                    return Err(call.refuse_intrusion(owner, Intrusion::Inspect));
+                }
+                return openat(&self.at, name, PIN, Mode::empty()).map(Link::Jump);
             }
         }
         if is_protected_by_sticky_bit("symlinks", &self.at, stat.st_uid) {

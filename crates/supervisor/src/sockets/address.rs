@@ -8,8 +8,9 @@ use rustix::net::AddressFamily;
 use super::Socket;
 use crate::Call;
 
-const LONGEST: i32 = 128;
-const LONGEST_UNIX: usize = 110;
+/// The sizes of `sockaddr_storage` and `sockaddr_un`.
+const MAX_LENGTH: i32 = 128;
+const MAX_UNIX_LENGTH: usize = 110;
 
 pub enum Address {
     Inet(SocketAddr),
@@ -19,8 +20,9 @@ pub enum Address {
     Other,
 }
 
+/// Copies a `sockaddr` from the caller.
 pub fn read(call: &Call<'_>, address: u64, length: i32) -> Result<Vec<u8>> {
-    if (0..=LONGEST).contains(&length) {
+    if (0..=MAX_LENGTH).contains(&length) {
         call.caller.read(address, length as usize)
     } else {
         Err(Errno::INVAL)
@@ -47,12 +49,19 @@ fn field<const N: usize>(raw: &[u8], at: usize) -> Result<[u8; N]> {
 }
 
 impl Address {
-    /// Outside `connect`, IPv4 takes an address of no family as its own.
-    pub fn parse(socket: &Socket, raw: &[u8], reads_unspecified: bool) -> Result<Self> {
+    /// For `connect`, where an address of no family disconnects.
+    pub fn parse_for_connect(socket: &Socket, raw: &[u8]) -> Result<Self> {
+        match Self::parse(socket, raw) {
+            Ok(Self::Inet(_)) | Err(Errno::INVAL) if raw.starts_with(&[0, 0]) => Ok(Self::Other),
+            other => other,
+        }
+    }
+
+    /// For `bind` and the sends, where IPv4 takes an address of no family as its own.
+    pub fn parse(socket: &Socket, raw: &[u8]) -> Result<Self> {
         let family = AddressFamily::from_raw(u16::from_ne_bytes(field(raw, 0)?));
         let port = || field(raw, 2).map(u16::from_be_bytes);
-        let is_ipv4 =
-            family == AddressFamily::INET || family == AddressFamily::UNSPEC && reads_unspecified;
+        let is_ipv4 = family == AddressFamily::INET || family == AddressFamily::UNSPEC;
         match socket.family {
             AddressFamily::INET | AddressFamily::INET6 if family == AddressFamily::INET6 => {
                 let scope = field(raw, 24).map_or(0, u32::from_ne_bytes);
@@ -68,7 +77,7 @@ impl Address {
                 Ok(Self::Inet((Ipv4Addr::from(field::<4>(raw, 4)?), port()?).into()))
             }
             AddressFamily::UNIX if family == AddressFamily::UNIX => match &raw[2..] {
-                _ if raw.len() > LONGEST_UNIX => Err(Errno::INVAL),
+                _ if raw.len() > MAX_UNIX_LENGTH => Err(Errno::INVAL),
                 [] => Ok(Self::Other),
                 [0, name @ ..] => Ok(Self::Abstract(name.to_vec())),
                 path => Ok(Self::Path(

@@ -1,22 +1,25 @@
 //! Who listens at a local address: the run, an outsider, or nobody.
 
-use std::collections::{HashMap, VecDeque};
-use std::net::{IpAddr, Ipv6Addr, SocketAddr, UdpSocket};
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::net::{IpAddr, SocketAddr};
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
+use std::sync::OnceLock;
 
 use parking_lot::Mutex;
 use reins_policy::{Peer, Transport};
+use reins_sys::LogError;
 use rustix::fs::{Mode, OFlags};
-use rustix::io::{Errno, Result};
+use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, SocketFlags, SocketType};
 
 use super::Socket;
+use super::diag::{bound_to, source_for};
 use crate::Pinned;
 use crate::resolve::Name;
 
-const MOST_PER_PORT: usize = 64;
-const MOST_UNIX: usize = 10_000;
+const MAX_PER_PORT: usize = 64;
+const MAX_UNIX: usize = 10_000;
 
 /// A socket file's device, inode and birth, which together are never used again.
 type FileId = (u64, u64, Option<std::time::SystemTime>);
@@ -27,20 +30,24 @@ pub struct Listeners {
     ports: Mutex<HashMap<(Transport, u16), VecDeque<u64>>>,
     abstract_names: Mutex<VecDeque<u64>>,
     files: Mutex<VecDeque<FileId>>,
+    /// The TCP ports on which a server asked for every address, and was kept on loopback.
+    kept_on_loopback: Mutex<HashSet<u16>>,
+    can_bind_to_device: OnceLock<bool>,
 }
 
-fn remember<T: PartialEq>(list: &mut VecDeque<T>, item: T, most: usize) {
+fn remember<T: PartialEq>(list: &mut VecDeque<T>, item: T, limit: usize) {
     if list.front() != Some(&item) {
         list.push_front(item);
-        list.truncate(most);
+        list.truncate(limit);
     }
 }
 
-fn file_id(facts: &std::fs::Metadata) -> FileId {
-    (facts.dev(), facts.ino(), facts.created().or_else(|_| facts.modified()).ok())
+fn file_id(metadata: &std::fs::Metadata) -> FileId {
+    (metadata.dev(), metadata.ino(), metadata.created().or_else(|_| metadata.modified()).ok())
 }
 
 impl Listeners {
+    /// Remembers a bound socket as the run's own.
     pub fn note(&self, socket: &Socket) {
         let (Ok(stat), Ok(address)) =
             (rustix::fs::fstat(&socket.file), net::getsockname(&socket.file))
@@ -51,13 +58,38 @@ impl Listeners {
             Ok(address) => remember(
                 self.ports.lock().entry((socket.transport(), address.port())).or_default(),
                 stat.st_ino,
-                MOST_PER_PORT,
+                MAX_PER_PORT,
             ),
             Err(_) if socket.family == AddressFamily::UNIX => {
-                remember(&mut self.abstract_names.lock(), stat.st_ino, MOST_UNIX)
+                remember(&mut self.abstract_names.lock(), stat.st_ino, MAX_UNIX)
             }
             Err(_) => {}
         }
+    }
+
+    pub fn note_kept_on_loopback(&self, socket: &Socket) {
+        if let Some(address) = socket.local_address() {
+            self.kept_on_loopback.lock().insert(address.port());
+        }
+    }
+
+    pub fn is_kept_on_loopback(&self, port: u16) -> bool {
+        self.kept_on_loopback.lock().contains(&port)
+    }
+
+    /// Whether the kernel lets a plain user bind a socket to a network interface.
+    pub fn can_bind_to_device(&self) -> bool {
+        *self.can_bind_to_device.get_or_init(|| {
+            let probe = net::socket_with(
+                AddressFamily::INET,
+                SocketType::STREAM,
+                SocketFlags::CLOEXEC,
+                None,
+            );
+            probe
+                .and_then(|probe| reins_sys::socket::bind_to_loopback_device(probe.as_fd()))
+                .is_ok()
+        })
     }
 
     /// Gives a UDP socket its port ahead of its first datagram, so that a reply finds it known.
@@ -67,8 +99,9 @@ impl Listeners {
         } else {
             [0; 16].into()
         };
-        // This fails if it has one already.
-        let _ = net::bind(&socket.file, &SocketAddr::new(any, 0));
+        if socket.local_address().is_some_and(|address| address.port() == 0) {
+            net::bind(&socket.file, &SocketAddr::new(any, 0)).log_error("choose a source port");
+        }
         self.note(socket);
     }
 
@@ -79,14 +112,15 @@ impl Listeners {
             OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC,
             Mode::empty(),
         );
-        if let Some(facts) = file.ok().and_then(|file| std::fs::File::from(file).metadata().ok()) {
-            remember(&mut self.files.lock(), file_id(&facts), MOST_UNIX);
+        if let Some(metadata) = file.ok().and_then(|file| std::fs::File::from(file).metadata().ok())
+        {
+            remember(&mut self.files.lock(), file_id(&metadata), MAX_UNIX);
         }
     }
 
     /// `None` for a socket file that its server has left behind.
     pub fn path_peer(&self, found: &Pinned, address: &[u8]) -> Option<Peer> {
-        if self.files.lock().contains(&file_id(&found.facts)) {
+        if self.files.lock().contains(&file_id(found.metadata())) {
             return Some(Peer::Run);
         }
         // A datagram socket's attempt tells whether anyone is there, and nobody notices it.
@@ -106,10 +140,14 @@ impl Listeners {
             .filter_map(|row| std::str::from_utf8(row).ok()?.rsplit(' ').next()?.parse().ok())
             .collect();
         let own = self.abstract_names.lock();
-        match inodes.iter().any(|inode| own.contains(inode)) {
-            true => Some(Peer::Run),
-            false => (!inodes.is_empty() || name.contains(&b'\n')).then_some(Peer::Outside),
+        if inodes.iter().any(|inode| own.contains(inode)) {
+            return Some(Peer::Run);
         }
+        // A name with a line break in it cannot be found in the table.
+        if inodes.is_empty() && !name.contains(&b'\n') {
+            return None;
+        }
+        Some(Peer::Outside)
     }
 
     /// `None` for a port of this machine on which nobody listens.
@@ -118,9 +156,12 @@ impl Listeners {
         let is_local = ip.is_loopback()
             || ip.is_unspecified()
             || source_for(to).is_ok_and(|source| source == ip);
-        let Some(Ok(bound)) = is_local.then(|| bound_to(to.port(), transport)) else {
+        if !is_local {
+            return Some(Peer::Outside);
+        }
+        let Ok(bound) = bound_to(to.port(), transport) else {
             // Without socket diagnostics, all that is known is which ports the run has bound.
-            let was_bound = is_local && self.ports.lock().contains_key(&(transport, to.port()));
+            let was_bound = self.ports.lock().contains_key(&(transport, to.port()));
             return Some(if was_bound { Peer::Run } else { Peer::Outside });
         };
         let is_reached = |on: &IpAddr| {
@@ -128,85 +169,14 @@ impl Listeners {
                 || ip.is_unspecified()
                 || on.is_unspecified() && (on.is_ipv6() || ip.is_ipv4())
         };
-        let reached: Vec<_> =
-            bound.into_iter().filter(|(on, _)| is_reached(on)).map(|(_, inode)| inode).collect();
+        let reached = bound.iter().filter(|socket| is_reached(&socket.ip));
+        let reached: Vec<_> = reached.map(|socket| socket.inode).collect();
+        if reached.is_empty() {
+            return None;
+        }
         let ports = self.ports.lock();
         let is_own =
             |inode| ports.get(&(transport, to.port())).is_some_and(|own| own.contains(inode));
-        (!reached.is_empty())
-            .then(|| if reached.iter().all(is_own) { Peer::Run } else { Peer::Outside })
+        Some(if reached.iter().all(is_own) { Peer::Run } else { Peer::Outside })
     }
-}
-
-/// The address that this machine would use to reach `to`. Sends nothing.
-pub fn source_for(to: SocketAddr) -> Result<IpAddr> {
-    let any: IpAddr = if to.is_ipv4() { [0; 4].into() } else { [0; 16].into() };
-    let source = UdpSocket::bind((any, 0))
-        .and_then(|probe| probe.connect(to).and_then(|()| probe.local_addr()));
-    source
-        .map(|source| source.ip())
-        .map_err(|error| Errno::from_io_error(&error).unwrap_or(Errno::NETUNREACH))
-}
-
-/// The address and inode of each socket that takes what is sent to a port.
-fn bound_to(port: u16, transport: Transport) -> Result<Vec<(IpAddr, u64)>> {
-    const BY_FAMILY: u16 = 20;
-    const DUMP: u16 = 0x301;
-    const LISTENING: u32 = 1 << 10;
-    let link = net::socket_with(
-        AddressFamily::NETLINK,
-        SocketType::DGRAM,
-        SocketFlags::CLOEXEC,
-        Some(net::netlink::SOCK_DIAG),
-    )?;
-    let (protocol, states) = if transport == Transport::Tcp {
-        (libc::IPPROTO_TCP, LISTENING)
-    } else {
-        (libc::IPPROTO_UDP, u32::MAX)
-    };
-    let (mut found, mut buffer) = (Vec::new(), vec![0; 32 << 10]);
-    for family in [libc::AF_INET, libc::AF_INET6] {
-        // An `nlmsghdr`, then an `inet_diag_req_v2` that names the source port.
-        let header =
-            [&72u32.to_ne_bytes()[..], &BY_FAMILY.to_ne_bytes(), &DUMP.to_ne_bytes(), &[0; 8]]
-                .concat();
-        let request = [
-            &header[..],
-            &[family as u8, protocol as u8, 0, 0],
-            &states.to_ne_bytes(),
-            &port.to_be_bytes(),
-            &[0; 46],
-        ]
-        .concat();
-        rustix::io::write(&link, &request)?;
-        loop {
-            let count = rustix::io::read(&link, &mut buffer[..])?;
-            if parse_sockets(&buffer[..count], port, &mut found).ok_or(Errno::PROTO)? {
-                break;
-            }
-        }
-    }
-    Ok(found)
-}
-
-/// Reads a batch of `inet_diag_msg`, and returns whether it was the last.
-fn parse_sockets(mut bytes: &[u8], port: u16, found: &mut Vec<(IpAddr, u64)>) -> Option<bool> {
-    while let Some(length) = bytes.first_chunk().map(|length| u32::from_ne_bytes(*length) as usize)
-    {
-        let message = bytes.get(..length.max(20))?;
-        match i32::from(u16::from_ne_bytes([message[4], message[5]])) {
-            libc::NLMSG_DONE => return (message[16..20] == [0; 4]).then_some(true),
-            libc::NLMSG_ERROR => return None,
-            _ => {}
-        }
-        let (body, inode) =
-            (message.get(16..88)?, u32::from_ne_bytes(*message[84..].first_chunk()?));
-        let address: IpAddr = match i32::from(body[0]) {
-            libc::AF_INET => (*body[8..].first_chunk::<4>()?).into(),
-            _ => Ipv6Addr::from(*body[8..].first_chunk::<16>()?).to_canonical(),
-        };
-        found.extend((body[4..6] == port.to_be_bytes()).then_some((address, inode.into())));
-        bytes = bytes.get(length.next_multiple_of(4)..).unwrap_or_default();
-    }
-    Some(false)
 }

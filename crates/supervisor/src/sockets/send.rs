@@ -5,14 +5,15 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use rustix::io::{Errno, Result};
 use rustix::net::{AddressFamily, SocketType};
 
+use super::Socket;
 use super::address::{self, Address};
-use super::{Detour, Socket, reach};
+use super::connect::Outgoing;
 use crate::Call;
 use crate::call::Reply;
 
 /// A stream takes the rest in a later call, and no datagram is this long.
-const MOST_BYTES: usize = 4 << 20;
-const MOST_CONTROL: u64 = 128 << 10;
+const MAX_BYTES: usize = 4 << 20;
+const MAX_CONTROL: u64 = 128 << 10;
 const MESSAGE_HEADER: u64 = 56;
 const CONTROL_HEADER: usize = 16;
 
@@ -30,7 +31,7 @@ impl Message {
         call: &Call<'_>,
         [name, name_length, spans, span_count, control, control_length, _]: Header,
     ) -> Result<Self> {
-        if control_length > MOST_CONTROL {
+        if control_length > MAX_CONTROL {
             return Err(Errno::NOBUFS);
         }
         Ok(Self {
@@ -47,9 +48,10 @@ impl Message {
     fn send(mut self, call: &Call<'_>, socket: &Socket, flags: i32) -> Result<i64> {
         let mut data = Vec::new();
         for &(address, length) in &self.spans {
-            data.extend(call.caller.read(address, (length as usize).min(MOST_BYTES - data.len()))?);
+            data.extend(call.caller.read(address, (length as usize).min(MAX_BYTES - data.len()))?);
         }
-        let _lent = if socket.family == AddressFamily::UNIX {
+        // These stay open until the message has been sent.
+        let _copies = if socket.family == AddressFamily::UNIX {
             translate(call, &mut self.control)?
         } else {
             Vec::new()
@@ -66,31 +68,24 @@ impl Message {
                 )
             })
         };
-        let sent = match self.name.is_empty() || socket.kind != SocketType::DGRAM {
-            true => perform(&self.name),
-            false => match reach(
-                &Detour {
-                    call,
-                    socket,
-                    raw: &self.name,
-                    pinned: None,
-                    has_data: true,
-                    perform: &perform,
-                },
-                &Address::parse(socket, &self.name, true)?,
-            ) {
-                // Nobody hears of a datagram that went to a closed port.
+        let sent = if self.name.is_empty() || socket.kind != SocketType::DGRAM {
+            perform(&self.name)
+        } else {
+            let outgoing =
+                Outgoing { call, socket, raw: &self.name, has_data: true, perform: &perform };
+            match outgoing.reach(&Address::parse(socket, &self.name)?) {
+                // Sending a datagram to a closed port succeeds.
                 Err(Errno::CONNREFUSED) if socket.family != AddressFamily::UNIX => {
                     Ok(data.len() as i64)
                 }
                 other => other,
-            },
+            }
         };
         if sent == Err(Errno::PIPE)
             && flags & libc::MSG_NOSIGNAL == 0
             && socket.kind == SocketType::STREAM
         {
-            call.caller.raise(call.run, libc::SIGPIPE);
+            call.caller.raise(call.context, libc::SIGPIPE);
         }
         sent
     }
@@ -98,7 +93,7 @@ impl Message {
 
 /// Swaps the caller's descriptor numbers and process id for the supervisor's own.
 fn translate(call: &Call<'_>, mut control: &mut [u8]) -> Result<Vec<OwnedFd>> {
-    let mut lent = Vec::new();
+    let mut copies = Vec::new();
     while let Some(header) = control.first_chunk::<CONTROL_HEADER>() {
         let length = u64::from_ne_bytes(header.as_chunks().0[0]) as usize;
         let [level, kind] = [2, 3].map(|index| i32::from_ne_bytes(header.as_chunks().0[index]));
@@ -107,9 +102,9 @@ fn translate(call: &Call<'_>, mut control: &mut [u8]) -> Result<Vec<OwnedFd>> {
         match (level, kind, numbers) {
             (libc::SOL_SOCKET, libc::SCM_RIGHTS, numbers) => {
                 for number in numbers {
-                    let file = call.caller.descriptor(call.run, i32::from_ne_bytes(*number))?;
+                    let file = call.caller.descriptor(call.context, i32::from_ne_bytes(*number))?;
                     *number = file.as_raw_fd().to_ne_bytes();
-                    lent.push(file);
+                    copies.push(file);
                 }
             }
             (libc::SOL_SOCKET, libc::SCM_CREDENTIALS, [pid, ..]) => {
@@ -119,13 +114,13 @@ fn translate(call: &Call<'_>, mut control: &mut [u8]) -> Result<Vec<OwnedFd>> {
         }
         control = control.get_mut(length.next_multiple_of(8)..).unwrap_or_default();
     }
-    Ok(lent)
+    Ok(copies)
 }
 
 /// Whether the kernel can be left to it. If another thread then adds a destination, Landlock
 /// refuses that; where it cannot, only a stream socket is safe, since that ignores any.
 fn may_continue(call: &Call<'_>, headers: &[Header]) -> Result<bool> {
-    if call.run.traps.landlock_confines_sends() {
+    if call.context.traps.landlock_confines_sends() {
         return Ok(headers.iter().all(|header| header[0] == 0 || header[1] as u32 == 0));
     }
     let socket = Socket::of(call)?;

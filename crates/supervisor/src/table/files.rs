@@ -3,9 +3,9 @@
 use linux_raw_sys::general::*;
 use reins_sys::file::Setting;
 
-use super::Gate::{self, Fail, Pass, Trap};
+use super::Disposition::{self, Fail, Pass, Trap};
 use super::{Test, Traps, first, is, lacks, only_if};
-use crate::call::Handler;
+use crate::call::{Call, Handler};
 use crate::calls::metadata::{
     self, Times, chmod, chown, opened, remove_attribute, set_attribute, set_times, timed_file,
 };
@@ -14,6 +14,7 @@ use crate::calls::write::{
     self, AT_POSITION, buffers, from_file, from_memory, given_offset, one_buffer,
 };
 use crate::calls::{names, terminals};
+use crate::resolve::Symlink;
 
 const TIOCSTI: u32 = 0x5412;
 const TIOCLINUX: u32 = 0x541c;
@@ -28,10 +29,10 @@ const FICLONE: u32 = 0x4004_9409;
 const FICLONERANGE: u32 = 0x4020_940d;
 const FS_IOC_FIEMAP: u32 = 0xc020_660b;
 
-pub fn gates(traps: Traps) -> Vec<(u32, Gate)> {
+pub fn dispositions(traps: Traps) -> Vec<(u32, Disposition)> {
     let writing = |handler| only_if(traps.writes, Trap(handler));
     #[rustfmt::skip]
-    let gates = vec![
+    let dispositions = vec![
         (__NR_openat, opening(traps, 2, |c| open::open(c, &c.path_at(0)?, c.bits(2), c.bits(3)))),
         (__NR_openat2, Trap(open::openat2)),
         (__NR_truncate, Trap(names::truncate)),
@@ -45,16 +46,16 @@ pub fn gates(traps: Traps) -> Vec<(u32, Gate)> {
         (__NR_renameat2, Trap(|c| names::rename(c, &c.path_at(0)?, &c.path_at(2)?, c.bits(4)))),
 
         (__NR_fchmod, Trap(|c| chmod(c, &opened(c)?, c.bits(1)))),
-        (__NR_fchmodat, Trap(|c| chmod(c, &c.path_at(0)?.file(true)?, c.bits(2)))),
+        (__NR_fchmodat, Trap(|c| chmod(c, &c.path_at(0)?.file(Symlink::Follow)?, c.bits(2)))),
         (__NR_fchmodat2, Trap(|c| chmod(c, &c.path_at(0)?.file_by_flags(c.bits(3))?, c.bits(2)))),
         (__NR_fchown, Trap(|c| chown(c, &opened(c)?, c.bits(1), c.bits(2)))),
         (__NR_fchownat, Trap(|c| chown(c, &c.path_at(0)?.file_by_flags(c.bits(4))?, c.bits(2), c.bits(3)))),
         (__NR_utimensat, Trap(|c| set_times(c, &timed_file(c, c.bits(3))?, c.args[2], Times::Nanoseconds))),
-        (__NR_setxattr, Trap(|c| set_attribute(c, &c.path(0)?.file(true)?))),
-        (__NR_lsetxattr, Trap(|c| set_attribute(c, &c.path(0)?.file(false)?))),
+        (__NR_setxattr, Trap(|c| set_attribute(c, &c.path(0)?.file(Symlink::Follow)?))),
+        (__NR_lsetxattr, Trap(|c| set_attribute(c, &c.path(0)?.file(Symlink::Keep)?))),
         (__NR_fsetxattr, Trap(|c| set_attribute(c, &opened(c)?))),
-        (__NR_removexattr, Trap(|c| remove_attribute(c, &c.path(0)?.file(true)?))),
-        (__NR_lremovexattr, Trap(|c| remove_attribute(c, &c.path(0)?.file(false)?))),
+        (__NR_removexattr, Trap(|c| remove_attribute(c, &c.path(0)?.file(Symlink::Follow)?))),
+        (__NR_lremovexattr, Trap(|c| remove_attribute(c, &c.path(0)?.file(Symlink::Keep)?))),
         (__NR_fremovexattr, Trap(|c| remove_attribute(c, &opened(c)?))),
         (__NR_ioctl, ioctl(traps)),
 
@@ -63,9 +64,9 @@ pub fn gates(traps: Traps) -> Vec<(u32, Gate)> {
         (__NR_pwrite64, writing(|c| from_memory(c, one_buffer, given_offset(c)?, 0))),
         (__NR_pwritev, writing(|c| from_memory(c, buffers, given_offset(c)?, 0))),
         (__NR_pwritev2, writing(|c| from_memory(c, buffers, c.args[3], c.bits(5)))),
-        (__NR_sendfile, writing(|c| from_file(c, (c.int(1), c.args[2]), (c.int(0), 0), c.args[3], true))),
-        (__NR_splice, writing(|c| from_file(c, (c.int(0), c.args[1]), (c.int(2), c.args[3]), c.args[4], c.bits(5) & SPLICE_F_NONBLOCK == 0))),
-        (__NR_copy_file_range, writing(|c| from_file(c, (c.int(0), c.args[1]), (c.int(2), c.args[3]), c.args[4], true))),
+        (__NR_sendfile, writing(|c| from_file(c, side(c, 1, c.args[2]), side(c, 0, 0), c.args[3], 0))),
+        (__NR_splice, writing(|c| from_file(c, side(c, 0, c.args[1]), side(c, 2, c.args[3]), c.args[4], c.bits(5)))),
+        (__NR_copy_file_range, writing(|c| from_file(c, side(c, 0, c.args[1]), side(c, 2, c.args[3]), c.args[4], 0))),
         (__NR_fallocate, writing(write::allocate)),
         // Asynchronous writes could be neither throttled nor hashed.
         (__NR_io_setup, only_if(traps.writes, Fail(libc::ENOSYS))),
@@ -73,12 +74,12 @@ pub fn gates(traps: Traps) -> Vec<(u32, Gate)> {
         (__NR_name_to_handle_at, Fail(libc::EOPNOTSUPP)),
         (__NR_open_by_handle_at, Fail(libc::EPERM)),
     ];
-    [gates, legacy(traps)].concat()
+    [dispositions, legacy(traps)].concat()
 }
 
 #[cfg(target_arch = "x86_64")]
 #[rustfmt::skip]
-fn legacy(traps: Traps) -> Vec<(u32, Gate)> {
+fn legacy(traps: Traps) -> Vec<(u32, Disposition)> {
     vec![
         (__NR_open, opening(traps, 1, |c| open::open(c, &c.path(0)?, c.bits(1), c.bits(2)))),
         (__NR_creat, Trap(|c| open::open(c, &c.path(0)?, O_CREAT | O_WRONLY | O_TRUNC, c.bits(1)))),
@@ -89,22 +90,26 @@ fn legacy(traps: Traps) -> Vec<(u32, Gate)> {
         (__NR_unlink, Trap(|c| names::remove(c, &c.path(0)?, 0))),
         (__NR_rmdir, Trap(|c| names::remove(c, &c.path(0)?, AT_REMOVEDIR))),
         (__NR_rename, Trap(|c| names::rename(c, &c.path(0)?, &c.path(1)?, 0))),
-        (__NR_chmod, Trap(|c| chmod(c, &c.path(0)?.file(true)?, c.bits(1)))),
-        (__NR_chown, Trap(|c| chown(c, &c.path(0)?.file(true)?, c.bits(1), c.bits(2)))),
-        (__NR_lchown, Trap(|c| chown(c, &c.path(0)?.file(false)?, c.bits(1), c.bits(2)))),
-        (__NR_utime, Trap(|c| set_times(c, &c.path(0)?.file(true)?, c.args[1], Times::Seconds))),
-        (__NR_utimes, Trap(|c| set_times(c, &c.path(0)?.file(true)?, c.args[1], Times::Microseconds))),
+        (__NR_chmod, Trap(|c| chmod(c, &c.path(0)?.file(Symlink::Follow)?, c.bits(1)))),
+        (__NR_chown, Trap(|c| chown(c, &c.path(0)?.file(Symlink::Follow)?, c.bits(1), c.bits(2)))),
+        (__NR_lchown, Trap(|c| chown(c, &c.path(0)?.file(Symlink::Keep)?, c.bits(1), c.bits(2)))),
+        (__NR_utime, Trap(|c| set_times(c, &c.path(0)?.file(Symlink::Follow)?, c.args[1], Times::Seconds))),
+        (__NR_utimes, Trap(|c| set_times(c, &c.path(0)?.file(Symlink::Follow)?, c.args[1], Times::Microseconds))),
         (__NR_futimesat, Trap(|c| set_times(c, &timed_file(c, 0)?, c.args[2], Times::Microseconds))),
     ]
 }
 
 #[cfg(not(target_arch = "x86_64"))]
-fn legacy(_: Traps) -> Vec<(u32, Gate)> {
+fn legacy(_: Traps) -> Vec<(u32, Disposition)> {
     Vec::new()
 }
 
+fn side(call: &Call<'_>, descriptor_index: usize, offset_at: u64) -> write::Side {
+    write::Side { descriptor: call.int(descriptor_index), offset_at }
+}
+
 /// Opens that can neither change a file nor read its content stay in the kernel.
-fn opening(traps: Traps, index: usize, handler: Handler) -> Gate {
+fn opening(traps: Traps, index: usize, handler: Handler) -> Disposition {
     let reading = first([(lacks(index, O_DIRECTORY), only_if(traps.reads, Trap(handler)))], Pass);
     first(
         [
@@ -115,7 +120,7 @@ fn opening(traps: Traps, index: usize, handler: Handler) -> Gate {
     )
 }
 
-fn ioctl(traps: Traps) -> Gate {
+fn ioctl(traps: Traps) -> Disposition {
     let request = |request: u32| is(1, request);
     // A request's type, where it also passes data in.
     let sets =

@@ -31,15 +31,17 @@ impl Traps {
     }
 }
 
+/// What the filter does with a call.
 #[derive(Clone)]
-pub enum Gate {
+pub enum Disposition {
     Pass,
     /// Returns this errno. 0 makes the call seem to succeed.
     Fail(i32),
     Trap(Handler),
-    If(Test, Box<Gate>, Box<Gate>),
+    If(Test, Box<Disposition>, Box<Disposition>),
 }
 
+/// A condition on a call's arguments.
 #[derive(Clone, Copy)]
 pub enum Test {
     /// Looks at the low half of an argument, as the kernel does for an `int`.
@@ -51,32 +53,34 @@ pub enum Test {
     IsNull(usize),
 }
 
+/// Holds if the argument has this value.
 fn is(index: usize, value: impl Into<i64>) -> Test {
     Test::Masked { index, mask: u32::MAX, value: value.into() as u32 }
 }
 
+/// Holds if the argument has none of these bits.
 fn lacks(index: usize, bits: impl Into<i64>) -> Test {
     Test::Masked { index, mask: bits.into() as u32, value: 0 }
 }
 
-/// The gate of the first test that holds.
+/// The disposition of the first test that holds.
 fn first(
-    cases: impl IntoIterator<Item = (Test, Gate), IntoIter: DoubleEndedIterator>,
-    otherwise: Gate,
-) -> Gate {
-    cases
-        .into_iter()
-        .rfold(otherwise, |rest, (test, gate)| Gate::If(test, gate.into(), rest.into()))
+    cases: impl IntoIterator<Item = (Test, Disposition), IntoIter: DoubleEndedIterator>,
+    otherwise: Disposition,
+) -> Disposition {
+    cases.into_iter().rfold(otherwise, |rest, (test, disposition)| {
+        Disposition::If(test, disposition.into(), rest.into())
+    })
 }
 
-fn only_if(needed: bool, gate: Gate) -> Gate {
-    if needed { gate } else { Gate::Pass }
+fn only_if(needed: bool, disposition: Disposition) -> Disposition {
+    if needed { disposition } else { Disposition::Pass }
 }
 
 /// Keeps the run from closing or replacing the channel by accident.
-fn channel_guards(channel: i32) -> Vec<(u32, Test, Gate)> {
+fn channel_guards(channel: i32) -> Vec<(u32, Test, Disposition)> {
     use linux_raw_sys::general::*;
-    let unopened = |number, index| (number, is(index, channel), Gate::Fail(libc::EBADF));
+    let unopened = |number, index| (number, is(index, channel), Disposition::Fail(libc::EBADF));
     vec![
         unopened(__NR_close, 0),
         unopened(__NR_fcntl, 0),
@@ -85,47 +89,50 @@ fn channel_guards(channel: i32) -> Vec<(u32, Test, Gate)> {
         unopened(__NR_dup3, 1),
         #[cfg(target_arch = "x86_64")]
         unopened(__NR_dup2, 1),
-        (__NR_close_range, lacks(0, 0), Gate::Trap(crate::backend::close_range)),
+        (__NR_close_range, lacks(0, 0), Disposition::Trap(crate::backend::close_range)),
     ]
 }
 
-/// A gate for each number. A call that no part of the table names gets `ENOSYS`.
-pub struct Table(Vec<Gate>);
+/// A disposition for each number. A call that no part of the table names gets `ENOSYS`.
+pub struct Table(Vec<Disposition>);
 
-const UNKNOWN: &Gate = &Gate::Fail(libc::ENOSYS);
+const UNKNOWN: &Disposition = &Disposition::Fail(libc::ENOSYS);
 
 impl Table {
     pub fn new(traps: Traps) -> Self {
-        let mut gates = vec![UNKNOWN.clone(); 512];
-        let harmless =
-            harmless::CALLS.iter().chain(harmless::LEGACY).map(|&number| (number, Gate::Pass));
-        for (number, gate) in harmless
-            .chain(files::gates(traps))
-            .chain(processes::gates(traps))
-            .chain(sockets::gates())
+        let mut dispositions = vec![UNKNOWN.clone(); 512];
+        let harmless = harmless::CALLS
+            .iter()
+            .chain(harmless::LEGACY)
+            .map(|&number| (number, Disposition::Pass));
+        for (number, disposition) in harmless
+            .chain(files::dispositions(traps))
+            .chain(processes::dispositions(traps))
+            .chain(sockets::dispositions())
         {
-            gates[number as usize] = gate;
+            dispositions[number as usize] = disposition;
         }
         for (number, test, guard) in traps.channel.into_iter().flat_map(channel_guards) {
-            gates[number as usize] = first([(test, guard)], gates[number as usize].clone());
+            dispositions[number as usize] =
+                first([(test, guard)], dispositions[number as usize].clone());
         }
-        Self(gates)
+        Self(dispositions)
     }
 
-    pub fn gates(&self) -> impl Iterator<Item = &Gate> {
+    pub fn dispositions(&self) -> impl Iterator<Item = &Disposition> {
         self.0.iter()
     }
 
-    /// The gate that the filter ends at for a call.
-    pub fn decide(&self, number: u32, args: &[u64; 6]) -> &Gate {
-        let mut gate = self.0.get(number as usize).unwrap_or(UNKNOWN);
-        while let Gate::If(test, then, otherwise) = gate {
+    /// The disposition that the filter ends at for a call.
+    pub fn decide(&self, number: u32, args: &[u64; 6]) -> &Disposition {
+        let mut disposition = self.0.get(number as usize).unwrap_or(UNKNOWN);
+        while let Disposition::If(test, then, otherwise) = disposition {
             let holds = match *test {
                 Test::Masked { index, mask, value } => args[index] as u32 & mask == value,
                 Test::IsNull(index) => args[index] == 0,
             };
-            gate = if holds { then } else { otherwise };
+            disposition = if holds { then } else { otherwise };
         }
-        gate
+        disposition
     }
 }

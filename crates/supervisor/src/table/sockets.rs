@@ -5,17 +5,20 @@ use libc::{
 };
 use linux_raw_sys::general::*;
 
-use super::Gate::{self, Fail, Pass, Trap};
+use super::Disposition::{self, Fail, Pass, Trap};
 use super::{Test, first, is, lacks};
-use crate::sockets::{self, diversion, send};
+use crate::calls::unsupported;
+use crate::sockets::{bind, connect, redirect, send};
 
-pub fn gates() -> Vec<(u32, Gate)> {
+pub fn dispositions() -> Vec<(u32, Disposition)> {
     let kind = |kind: i32| Test::Masked { index: 1, mask: 0xf, value: kind as u32 };
     let protocols = |known: &[i32]| {
         first(known.iter().map(|&protocol| (is(2, protocol), Pass)), Fail(EPROTONOSUPPORT))
     };
     let internet = first(
         [
+            (is(2, libc::IPPROTO_ICMP), Trap(unsupported::icmp_socket)),
+            (is(2, libc::IPPROTO_ICMPV6), Trap(unsupported::icmp_socket)),
             (kind(libc::SOCK_STREAM), protocols(&[0, libc::IPPROTO_TCP])),
             (kind(libc::SOCK_DGRAM), protocols(&[0, libc::IPPROTO_UDP])),
         ],
@@ -30,8 +33,9 @@ pub fn gates() -> Vec<(u32, Gate)> {
         (is(0, AF_NETLINK), netlink),
     ];
     // TCP Fast Open would connect without `connect`.
-    let sending =
-        |flags: usize, gate| first([(lacks(flags, libc::MSG_FASTOPEN), gate)], Fail(EOPNOTSUPP));
+    let sending = |flags: usize, disposition| {
+        first([(lacks(flags, libc::MSG_FASTOPEN), disposition)], Fail(EOPNOTSUPP))
+    };
     // A source route sends packets somewhere other than the address that was judged.
     let option = |level: i32, name: i32| (is(1, level), first([(is(2, name), Fail(EPERM))], Pass));
     let options =
@@ -40,12 +44,12 @@ pub fn gates() -> Vec<(u32, Gate)> {
         (__NR_socket, first(families, Fail(EAFNOSUPPORT))),
         (__NR_socketpair, first([(is(0, AF_UNIX), Pass)], Fail(EOPNOTSUPP))),
         (__NR_setsockopt, first(options, Pass)),
-        (__NR_connect, Trap(sockets::connect)),
-        (__NR_bind, Trap(sockets::bind)),
-        (__NR_listen, Trap(sockets::listen)),
+        (__NR_connect, Trap(connect::connect)),
+        (__NR_bind, Trap(bind::bind)),
+        (__NR_listen, Trap(bind::listen)),
         (__NR_sendto, sending(3, first([(Test::IsNull(4), Pass)], Trap(send::sendto)))),
-        (__NR_recvfrom, first([(Test::IsNull(4), Pass)], Trap(diversion::recvfrom))),
-        (__NR_recvmsg, Trap(diversion::recvmsg)),
+        (__NR_recvfrom, first([(Test::IsNull(4), Pass)], Trap(redirect::recvfrom))),
+        (__NR_recvmsg, Trap(redirect::recvmsg)),
         (__NR_sendmsg, sending(2, Trap(send::sendmsg))),
         (__NR_sendmmsg, sending(3, Trap(send::sendmmsg))),
     ]

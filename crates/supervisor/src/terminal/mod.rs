@@ -5,6 +5,7 @@ mod relay;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
+use reins_sys::LogError;
 pub use relay::Relay;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Result;
@@ -32,9 +33,9 @@ pub trait Overlay {
 /// What an [`Overlay`] wants done.
 #[derive(Debug, Default)]
 pub struct Update {
-    /// For the terminal.
+    /// Bytes to write to the terminal.
     pub draw: Vec<u8>,
-    /// For the run, as if typed.
+    /// Bytes to pass to the run, as if typed.
     pub pass_on: Vec<u8>,
     /// When to update again, if nothing happens before.
     pub again_in: Option<Duration>,
@@ -81,22 +82,24 @@ impl Terminal {
                     &termios::tcgetattr(&terminal.user)?,
                 )?;
             }
-            (terminal.outer, terminal.inner) = (Some(outer), Some(inner));
+            terminal.outer = Some(outer);
+            terminal.inner = Some(inner);
             terminal.copy_size();
         }
         Ok(Some(terminal))
     }
 
     /// Returns what the monitor does should the supervisor die with the terminal raw.
-    pub fn into_rescue(mut self) -> impl FnOnce() {
+    pub fn into_restorer(mut self) -> impl FnOnce() {
         self.outer = None;
         let modes = self.found.clone();
         move || {
-            // A shell that has the terminal back sets modes of its own, which keep output processing.
+            // A shell that has the terminal back sets modes of its own, which keep output
+            // processing.
             let is_raw = termios::tcgetattr(&self.user)
                 .is_ok_and(|now| !now.output_modes.contains(termios::OutputModes::OPOST));
-            self.saved = modes.filter(|_| is_raw);
-            self.set_raw(false);
+            self.saved = if is_raw { modes } else { None };
+            self.restore_modes();
         }
     }
 
@@ -118,19 +121,25 @@ impl Terminal {
 
     fn copy_size(&self) {
         if let (Some(outer), Ok(size)) = (&self.outer, termios::tcgetwinsize(&self.user)) {
-            let _ = termios::tcsetwinsize(outer, size);
+            termios::tcsetwinsize(outer, size).log_error("resize the run's terminal");
         }
     }
 
-    fn set_raw(&mut self, raw: bool) {
-        if !raw {
-            self.saved
-                .take()
-                .inspect(|modes| _ = termios::tcsetattr(&self.user, OptionalActions::Drain, modes));
-        } else if let (None, Ok(mut modes)) = (&self.saved, termios::tcgetattr(&self.user)) {
+    fn make_raw(&mut self) {
+        if self.saved.is_none()
+            && let Ok(mut modes) = termios::tcgetattr(&self.user)
+        {
             self.saved = Some(modes.clone());
             modes.make_raw();
-            let _ = termios::tcsetattr(&self.user, OptionalActions::Drain, &modes);
+            termios::tcsetattr(&self.user, OptionalActions::Drain, &modes)
+                .log_error("make the terminal raw");
+        }
+    }
+
+    fn restore_modes(&mut self) {
+        if let Some(modes) = self.saved.take() {
+            termios::tcsetattr(&self.user, OptionalActions::Drain, &modes)
+                .log_error("restore the terminal");
         }
     }
 
@@ -140,7 +149,8 @@ impl Terminal {
             match rustix::io::write(&self.user, bytes) {
                 Ok(count) => bytes = &bytes[count..],
                 Err(rustix::io::Errno::AGAIN | rustix::io::Errno::INTR) => {
-                    _ = poll(&mut [PollFd::new(&self.user, PollFlags::OUT)], None)
+                    poll(&mut [PollFd::new(&self.user, PollFlags::OUT)], None)
+                        .log_error("wait for the terminal");
                 }
                 Err(_) => return,
             }
@@ -150,6 +160,6 @@ impl Terminal {
 
 impl Drop for Terminal {
     fn drop(&mut self) {
-        self.set_raw(false);
+        self.restore_modes();
     }
 }

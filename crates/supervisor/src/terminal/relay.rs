@@ -9,9 +9,9 @@ use super::{Overlay, Terminal, Update};
 
 const CHUNK: usize = 32 << 10;
 /// How much output is kept while an overlay has the screen, before the run has to wait.
-const MOST_HELD: usize = 4 << 20;
+const MAX_HELD: usize = 4 << 20;
 /// A shell need not signal a running job that it brings to the foreground.
-const BACKGROUND_PATIENCE: Duration = Duration::from_millis(200);
+const BACKGROUND_POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 pub struct Relay<'a> {
     terminal: Terminal,
@@ -26,17 +26,15 @@ pub struct Relay<'a> {
 
 impl<'a> Relay<'a> {
     pub fn new(terminal: Terminal, overlay: &'a mut dyn Overlay) -> Self {
-        let (for_run, for_user, again_in, is_foreground, has_hung_up, is_run_done) =
-            Default::default();
         let mut relay = Self {
             terminal,
             overlay,
-            for_run,
-            for_user,
-            again_in,
-            is_foreground,
-            has_hung_up,
-            is_run_done,
+            for_run: Vec::new(),
+            for_user: Vec::new(),
+            again_in: None,
+            is_foreground: false,
+            has_hung_up: false,
+            is_run_done: false,
         };
         relay.resume();
         relay
@@ -55,14 +53,16 @@ impl<'a> Relay<'a> {
         if self.takes_keys() && self.for_run.len() < CHUNK {
             waits.push(PollFd::new(&self.terminal.user, PollFlags::IN));
         }
-        if let Some(outer) = self.terminal.outer.as_ref().filter(|_| !self.is_run_done) {
+        if let Some(outer) = &self.terminal.outer
+            && !self.is_run_done
+        {
             let mut events = PollFlags::empty();
-            events.set(PollFlags::IN, self.for_user.len() < MOST_HELD);
+            events.set(PollFlags::IN, self.for_user.len() < MAX_HELD);
             events.set(PollFlags::OUT, !self.for_run.is_empty());
             waits.push(PollFd::new(outer, events));
         }
         if !self.is_foreground {
-            return Some(BACKGROUND_PATIENCE);
+            return Some(BACKGROUND_POLL_INTERVAL);
         }
         waits.push(PollFd::from_borrowed_fd(self.overlay.waker(), PollFlags::IN));
         self.again_in
@@ -72,7 +72,16 @@ impl<'a> Relay<'a> {
     pub fn resume(&mut self) {
         self.is_foreground = self.terminal.is_foreground();
         self.terminal.copy_size();
-        self.terminal.set_raw(self.takes_keys());
+        self.update_modes();
+    }
+
+    /// The terminal is raw exactly while the relay reads its keys.
+    fn update_modes(&mut self) {
+        if self.takes_keys() {
+            self.terminal.make_raw();
+        } else {
+            self.terminal.restore_modes();
+        }
     }
 
     /// Moves whatever is ready, without waiting.
@@ -84,25 +93,32 @@ impl<'a> Relay<'a> {
         self.show_output();
         if self.is_foreground {
             let mut typed = [0; 4096];
-            let count = match (self.takes_keys() && self.for_run.len() < CHUNK)
-                .then(|| read(&self.terminal.user, &mut typed))
-            {
-                Some(Ok(count @ 1..)) => count,
-                None | Some(Err(Errno::AGAIN | Errno::INTR)) => 0,
-                Some(_) => {
-                    self.has_hung_up = true;
-                    0
-                }
-            };
+            let count = self.read_keys(&mut typed);
             let update = self.overlay.update(&typed[..count], self.terminal.size());
             self.apply(update);
-            self.terminal.set_raw(self.takes_keys());
+            self.update_modes();
         }
         match &self.terminal.outer {
             Some(outer) if !self.for_run.is_empty() => {
-                drop(self.for_run.drain(..write(outer, &self.for_run).unwrap_or(0)))
+                let written = write(outer, &self.for_run).unwrap_or(0);
+                self.for_run.drain(..written);
             }
             _ => self.for_run.clear(),
+        }
+    }
+
+    /// Returns how many bytes were typed.
+    fn read_keys(&mut self, typed: &mut [u8]) -> usize {
+        if !self.takes_keys() || self.for_run.len() >= CHUNK {
+            return 0;
+        }
+        match read(&self.terminal.user, typed) {
+            Ok(count @ 1..) => count,
+            Err(Errno::AGAIN | Errno::INTR) => 0,
+            Ok(0) | Err(_) => {
+                self.has_hung_up = true;
+                0
+            }
         }
     }
 
@@ -113,12 +129,12 @@ impl<'a> Relay<'a> {
         self.show_output();
     }
 
-    /// Returns whether there was any.
+    /// Reads the run's output, and returns whether there was any.
     fn read_output(&mut self) -> bool {
-        let Some(outer) = self.terminal.outer.as_ref().filter(|_| self.for_user.len() < MOST_HELD)
-        else {
+        let Some(outer) = &self.terminal.outer else { return false };
+        if self.for_user.len() >= MAX_HELD {
             return false;
-        };
+        }
         self.for_user.reserve(CHUNK);
         let count = read(outer, rustix::buffer::spare_capacity(&mut self.for_user));
         self.is_run_done = matches!(count, Ok(0) | Err(Errno::IO));
@@ -144,6 +160,6 @@ impl<'a> Relay<'a> {
             }
             self.show_output();
         }
-        self.terminal.set_raw(false);
+        self.terminal.restore_modes();
     }
 }

@@ -6,6 +6,7 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 
 use linux_raw_sys::general::{__NR_close, __NR_fcntl, __NR_unshare};
+use reins_sys::LogError;
 use rustix::io::{self, Errno, FdFlags, Result};
 use rustix::net::{
     self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
@@ -16,39 +17,41 @@ use rustix::process::{Resource, getrlimit};
 use crate::Call;
 use crate::call::Reply;
 
-/// Out of the way of the numbers that programs choose.
-const HIGHEST: u64 = 1023;
+/// The descriptor number of the run's end, above those that programs choose.
+const PREFERRED_NUMBER: u64 = 1023;
 
 pub struct Channel {
-    own: OwnedFd,
-    runs: OwnedFd,
+    supervisor_end: OwnedFd,
+    run_end: OwnedFd,
 }
 
 impl Channel {
     pub fn new() -> Result<Self> {
-        let (own, runs) = net::socketpair(
+        let (supervisor_end, run_end) = net::socketpair(
             AddressFamily::UNIX,
             SocketType::SEQPACKET,
             SocketFlags::CLOEXEC,
             None,
         )?;
-        let number =
-            getrlimit(Resource::Nofile).current.map_or(HIGHEST, |limit| HIGHEST.min(limit - 1));
-        Ok(Self { own, runs: io::fcntl_dupfd_cloexec(runs, number as i32)? })
+        let number = getrlimit(Resource::Nofile)
+            .current
+            .map_or(PREFERRED_NUMBER, |limit| PREFERRED_NUMBER.min(limit - 1));
+        Ok(Self { supervisor_end, run_end: io::fcntl_dupfd_cloexec(run_end, number as i32)? })
     }
 
     pub fn number(&self) -> i32 {
-        self.runs.as_raw_fd()
+        self.run_end.as_raw_fd()
     }
 
     /// In the command, before its filter: keeps the run's end open across `exec`.
     pub fn keep(&self) -> Result<()> {
-        io::fcntl_setfd(&self.runs, FdFlags::empty())
+        io::fcntl_setfd(&self.run_end, FdFlags::empty())
     }
 
     /// In the command: waits for [`Channel::send`], which says that it is traced.
     pub fn await_tracer(&self) {
-        let _ = io::retry_on_intr(|| io::read(&self.runs, &mut [0]));
+        // This fails only if the supervisor has died, and then every trapped call fails too.
+        io::retry_on_intr(|| io::read(&self.run_end, &mut [0])).ok();
     }
 
     pub(super) fn send(&self, files: &[BorrowedFd<'_>]) -> Result<()> {
@@ -56,7 +59,7 @@ impl Channel {
         let mut control = SendAncillaryBuffer::new(&mut space);
         control.push(SendAncillaryMessage::ScmRights(files));
         net::sendmsg(
-            &self.own,
+            &self.supervisor_end,
             &[IoSlice::new(&[0])],
             &mut control,
             SendFlags::DONTWAIT | SendFlags::NOSIGNAL,
@@ -68,7 +71,7 @@ impl Channel {
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let mut control = RecvAncillaryBuffer::new(&mut space);
         net::recvmsg(
-            &self.own,
+            &self.supervisor_end,
             &mut [IoSliceMut::new(&mut [0])],
             &mut control,
             RecvFlags::DONTWAIT | RecvFlags::CMSG_CLOEXEC,
@@ -82,8 +85,8 @@ impl Channel {
 
     /// Drops what a failed exchange has left on its way.
     pub(super) fn clear(&self) {
-        for end in [&self.own, &self.runs] {
-            let _ = net::recv(end, &mut [0], RecvFlags::DONTWAIT);
+        for end in [&self.supervisor_end, &self.run_end] {
+            net::recv(end, &mut [0], RecvFlags::DONTWAIT).log_error("find a stale descriptor");
         }
     }
 }
@@ -92,9 +95,14 @@ impl Channel {
 pub fn close_range(call: &Call<'_>) -> Result<Reply> {
     const UNSHARE: u32 = 2;
     const ON_EXEC: u32 = 4;
-    let (range, flags) = (call.bits(0)..=call.bits(1), call.bits(2));
-    let Some(channel) =
-        call.run.traps.channel.map(|number| number as u32).filter(|number| range.contains(number))
+    let range = call.bits(0)..=call.bits(1);
+    let flags = call.bits(2);
+    let Some(channel) = call
+        .context
+        .traps
+        .channel
+        .map(|number| number as u32)
+        .filter(|number| range.contains(number))
     else {
         return Ok(Reply::Continue);
     };
@@ -107,12 +115,10 @@ pub fn close_range(call: &Call<'_>) -> Result<Reply> {
         0 => (__NR_close, [number.into(), 0, 0, 0, 0, 0]),
         _ => (__NR_fcntl, [number.into(), libc::F_SETFD as u64, libc::FD_CLOEXEC as u64, 0, 0, 0]),
     };
-    let unshare =
-        (flags & UNSHARE != 0).then_some((__NR_unshare, [libc::CLONE_FILES as u64, 0, 0, 0, 0, 0]));
-    Ok(Reply::Instead(
-        unshare
-            .into_iter()
-            .chain(open.filter(|number| range.contains(number) && *number != channel).map(close))
-            .collect(),
-    ))
+    let mut calls = Vec::new();
+    if flags & UNSHARE != 0 {
+        calls.push((__NR_unshare, [libc::CLONE_FILES as u64, 0, 0, 0, 0, 0]));
+    }
+    calls.extend(open.filter(|number| range.contains(number) && *number != channel).map(close));
+    Ok(Reply::Inject(calls))
 }

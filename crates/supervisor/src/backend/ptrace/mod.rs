@@ -1,8 +1,8 @@
-//! The transport that gets calls as ptrace stops. Only the thread that traces can act on a stopped
+//! The backend that gets calls as ptrace stops. Only the thread that traces can act on a stopped
 //! thread, so workers send it their answers.
 
 mod channel;
-mod puppet;
+mod injector;
 mod tracer;
 
 use std::collections::{HashMap, VecDeque};
@@ -15,13 +15,15 @@ use reins_sys::seccomp::Notification;
 use rustix::event::{EventfdFlags, eventfd};
 use rustix::io::{Errno, Result};
 
-use super::Transport;
+use super::{Backend, Load};
 use crate::call::Reply;
 use crate::table::Table;
+use reins_sys::LogError;
 
-enum Order {
+/// What a worker asks the tracer to do with a waiting thread.
+enum Request {
     Answer(Result<Reply>),
-    Borrow(i32, mpsc::Sender<Result<OwnedFd>>),
+    CopyFd(i32, mpsc::Sender<Result<OwnedFd>>),
 }
 
 pub struct Ptrace {
@@ -29,8 +31,8 @@ pub struct Ptrace {
     arrival: Condvar,
     /// The id of each waiting thread's call. Its low half is the thread's own id.
     waiting: Mutex<HashMap<i32, u64>>,
-    orders: Mutex<VecDeque<(u64, Order)>>,
-    doorbell: OwnedFd,
+    requests: Mutex<VecDeque<(u64, Request)>>,
+    wake_tracer: OwnedFd,
 }
 
 impl Ptrace {
@@ -44,10 +46,14 @@ impl Ptrace {
         table: Arc<Table>,
         sees_every_call: bool,
     ) -> std::io::Result<Arc<Self>> {
-        let (calls, arrival, waiting, orders) = Default::default();
-        let doorbell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
-        let (this, (started, start)) =
-            (Arc::new(Self { calls, arrival, waiting, orders, doorbell }), mpsc::channel());
+        let this = Arc::new(Self {
+            calls: Mutex::default(),
+            arrival: Condvar::new(),
+            waiting: Mutex::default(),
+            requests: Mutex::default(),
+            wake_tracer: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?,
+        });
+        let (started, start) = mpsc::channel();
         let tracer = tracer::Tracer::new(this.clone(), channel, table, sees_every_call)?;
         std::thread::Builder::new()
             .name("tracer".into())
@@ -56,13 +62,13 @@ impl Ptrace {
         Ok(this)
     }
 
-    fn order(&self, id: u64, order: Order) {
-        self.orders.lock().push_back((id, order));
-        let _ = rustix::io::write(&self.doorbell, &1u64.to_ne_bytes());
+    fn request(&self, id: u64, request: Request) {
+        self.requests.lock().push_back((id, request));
+        rustix::io::write(&self.wake_tracer, &1u64.to_ne_bytes()).log_error("wake the tracer");
     }
 }
 
-impl Transport for Ptrace {
+impl Backend for Ptrace {
     fn receive(&self) -> Option<Notification> {
         let mut calls = self.calls.lock();
         self.arrival.wait_while(&mut calls, |calls| calls.is_empty());
@@ -73,14 +79,14 @@ impl Transport for Ptrace {
         self.waiting.lock().get(&(id as i32)) == Some(&id)
     }
 
-    fn answer(&self, call: &Notification, reply: Result<Reply>, _: bool) {
-        self.order(call.id, Order::Answer(reply));
+    fn answer(&self, call: &Notification, reply: Result<Reply>, _: Load) {
+        self.request(call.id, Request::Answer(reply));
     }
 
-    fn borrow(&self, tid: i32, number: i32) -> Result<OwnedFd> {
-        let (id, (lend, lent)) =
-            (*self.waiting.lock().get(&tid).ok_or(Errno::SRCH)?, mpsc::channel());
-        self.order(id, Order::Borrow(number, lend));
-        lent.recv().unwrap_or(Err(Errno::SRCH))
+    fn copy_fd(&self, tid: i32, number: i32) -> Result<OwnedFd> {
+        let id = *self.waiting.lock().get(&tid).ok_or(Errno::SRCH)?;
+        let (sender, receiver) = mpsc::channel();
+        self.request(id, Request::CopyFd(number, sender));
+        receiver.recv().unwrap_or(Err(Errno::SRCH))
     }
 }

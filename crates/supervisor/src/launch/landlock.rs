@@ -1,4 +1,5 @@
-//! Landlock, which stands behind the filter: what the supervisor does not do, the run cannot.
+//! The Landlock rulesets. They deny the run every direct change, so that a change happens only if
+//! the supervisor performs it.
 
 use std::path::{Path, PathBuf};
 
@@ -7,11 +8,11 @@ use landlock::{
     RulesetCreated, RulesetCreatedAttr, Scope, make_bitflags,
 };
 
-use crate::calls::special::openers_own_nodes;
+use crate::calls::special::per_opener_nodes;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
-/// The first interface that lets a file move between directories.
+/// The first Landlock ABI that lets a file move between directories.
 const WITH_REFER: i32 = 2;
 
 /// Any domain keeps its members out of other processes' memory and descriptors, so a supervisor
@@ -24,13 +25,14 @@ pub fn enclose_supervisor(abi: i32) -> Result<()> {
     Ok(())
 }
 
+/// The command's ruleset, or `None` without Landlock. With `readable`, it can read only those
+/// trees.
 pub fn for_command(abi: i32, readable: Option<&[PathBuf]>) -> Result<Option<RulesetCreated>> {
     if abi == 0 {
-        return if readable.is_some() {
-            Err("this kernel has none, and --reads kernel needs it".into())
-        } else {
-            Ok(None)
-        };
+        if readable.is_some() {
+            return Err("this kernel has none, and --reads kernel needs it".into());
+        }
+        return Ok(None);
     }
     let changes = make_bitflags!(AccessFs::{
         WriteFile | Truncate | RemoveDir | RemoveFile | Refer | ResolveUnix
@@ -42,7 +44,7 @@ pub fn for_command(abi: i32, readable: Option<&[PathBuf]>) -> Result<Option<Rule
         .handle_access(AccessNet::ConnectTcp | AccessNet::BindTcp | AccessNet::ConnectSendUdp)?
         .scope(Scope::from_all(ABI::V6))?
         .create()?;
-    let own = openers_own_nodes();
+    let own = per_opener_nodes();
     let grants = own
         .iter()
         .map(|path| (path, AccessFs::WriteFile))

@@ -1,4 +1,4 @@
-//! Has a thread that is stopped at the start of a call make other calls first, or instead.
+//! Makes a thread that is stopped at the start of a call perform other calls first, or instead.
 
 use std::os::fd::{AsFd, OwnedFd};
 
@@ -20,28 +20,30 @@ const CONTROL: u64 = 80;
 const DESCRIPTOR: u64 = 96;
 const BYTE: u64 = 104;
 
-pub struct Puppet<'a> {
+pub struct SyscallInjector<'a> {
     tracer: &'a mut Tracer,
     tid: i32,
-    /// As they were at the start of its own call.
+    /// The registers at the start of the thread's own call.
     registers: Registers,
-    /// Whether it is at the end of a call now.
+    /// Whether the thread is now at the end of an injected call.
     has_called: bool,
 }
 
-impl<'a> Puppet<'a> {
+impl<'a> SyscallInjector<'a> {
     pub fn new(tracer: &'a mut Tracer, tid: i32) -> Result<Self> {
         Ok(Self { tracer, tid, registers: Registers::of(tid)?, has_called: false })
     }
 
-    /// Brings it to the start of its own call again, with none of its own code run on the way.
+    /// Rewinds the thread to the start of its own call. Signals are blocked meanwhile, so that none
+    /// of its own code runs.
     pub fn return_to_call(&mut self) -> Result<()> {
         if !std::mem::take(&mut self.has_called) {
             return Ok(());
         }
         self.registers.rewound().set(self.tid)?;
-        let (mask, mut signal, mut is_stopping) =
-            (ptrace::swap_mask(self.tid, u64::MAX)?, 0, false);
+        let mask = ptrace::swap_mask(self.tid, u64::MAX)?;
+        let mut signal = 0;
+        let mut is_stopping = false;
         loop {
             self.tracer.resume(self.tid, std::mem::take(&mut signal))?;
             match self.tracer.wait_for(self.tid)? {
@@ -55,13 +57,20 @@ impl<'a> Puppet<'a> {
         if is_stopping { ptrace::interrupt(self.tid) } else { Ok(()) }
     }
 
-    /// The call must not block, since every other thread's stops wait meanwhile.
+    /// Injects one call. It must not block, since every other thread's stops wait meanwhile.
     pub fn call(&mut self, number: u32, args: [u64; 6]) -> Result<i64> {
         self.return_to_call()?;
         self.registers.calling(number, args).set(self.tid)?;
-        while ptrace::resume(self.tid, true, 0).and_then(|()| self.tracer.wait_for(self.tid))?
-            != Stop::Call
-        {}
+        let mut signal = 0;
+        loop {
+            ptrace::resume_to_next_call(self.tid, signal)?;
+            signal = match self.tracer.wait_for(self.tid)? {
+                Stop::Call => break,
+                // Resuming with 0 here would discard the signal.
+                Stop::Signal(signal) => signal,
+                _ => 0,
+            };
+        }
         self.has_called = true;
         match Registers::of(self.tid)?.result() {
             errno @ -4095..0 => Err(Errno::from_raw_os_error(-errno as i32)),
@@ -92,15 +101,16 @@ impl<'a> Puppet<'a> {
         memory::read(self.tid, address, &mut word).map(|_| u64::from_ne_bytes(word))
     }
 
-    /// Below the stack would not do: a Go program may have other data there.
+    /// A page of the thread's memory for the arguments of injected calls. The space below the stack
+    /// would not do: a Go program may have other data there.
     fn page(&mut self) -> Result<u64> {
         if let Some(&page) =
             self.tracer.pages.get(&self.tid).filter(|page| self.word_at(**page) == Ok(MARK))
         {
             return Ok(page);
         }
-        let (rights, kind) =
-            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+        let rights = libc::PROT_READ | libc::PROT_WRITE;
+        let kind = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
         let page =
             self.call(__NR_mmap, [0, BYTE + 1, rights as u64, kind as u64, u64::MAX, 0])? as u64;
         self.tracer.pages.insert(self.tid, page);
@@ -122,32 +132,33 @@ impl<'a> Puppet<'a> {
             page,
             &words.iter().flat_map(|word| word.to_ne_bytes()).collect::<Vec<_>>(),
         )?;
-        let (channel, flags) =
-            (self.tracer.channel.number() as u64, (flags | libc::MSG_DONTWAIT) as u64);
+        let channel = self.tracer.channel.number() as u64;
+        let flags = (flags | libc::MSG_DONTWAIT) as u64;
         self.call(call, [channel, page + HEADER, flags, 0, 0, 0])?;
         self.word_at(page + DESCRIPTOR).map(|word| word as i32)
     }
 
-    /// Returns the number that the descriptor has for it.
-    pub fn take(&mut self, Handover { file, close_on_exec, created, .. }: Handover) -> Result<i64> {
+    /// Gives the thread a descriptor, and returns the number that it has there.
+    pub fn install_fd(&mut self, handover: Handover) -> Result<i64> {
+        let Handover { file, close_on_exec, created, .. } = handover;
         self.tracer.channel.send(&[file.as_fd()])?;
         drop(file);
-        let taken = match self.exchange(
-            __NR_recvmsg,
-            -1,
-            if close_on_exec { libc::MSG_CMSG_CLOEXEC } else { 0 },
-        ) {
+        let flags = if close_on_exec { libc::MSG_CMSG_CLOEXEC } else { 0 };
+        let installed = match self.exchange(__NR_recvmsg, -1, flags) {
             Ok(-1) => Err(Errno::MFILE),
             other => other.map(i64::from).inspect_err(|_| self.tracer.channel.clear()),
         };
-        created.into_iter().for_each(|created| created.settle(taken));
-        taken
+        if let Some(created) = created {
+            created.remove_if_refused(installed);
+        }
+        installed
     }
 
-    pub fn lend(&mut self, number: i32) -> Result<OwnedFd> {
-        let lent = self
+    /// Takes a copy of one of the thread's descriptors.
+    pub fn copy_fd(&mut self, number: i32) -> Result<OwnedFd> {
+        let copied = self
             .exchange(__NR_sendmsg, number, libc::MSG_NOSIGNAL)
             .and_then(|_| self.tracer.channel.receive());
-        lent.inspect_err(|_| self.tracer.channel.clear())
+        copied.inspect_err(|_| self.tracer.channel.clear())
     }
 }

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::Read;
+use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -13,13 +14,15 @@ use sha2::{Digest, Sha256};
 
 use crate::Call;
 
-const MOST_ENTRIES: usize = 2_000_000;
+const MAX_ENTRIES: usize = 2_000_000;
 
 /// Opens a regular file to read it, never waiting on a FIFO or waking a device.
 pub fn open_regular(path: &Path) -> Option<File> {
     let pinned = File::options().read(true).custom_flags(libc::O_PATH).open(path).ok()?;
-    pinned.metadata().ok().filter(fs::Metadata::is_file)?;
-    File::open(crate::resolve::descriptor_path(&pinned)).ok()
+    if !pinned.metadata().ok()?.is_file() {
+        return None;
+    }
+    File::open(reins_sys::file::fd_path(&pinned)).ok()
 }
 
 fn read_up_to(file: &File, limit: usize) -> Option<Vec<u8>> {
@@ -30,18 +33,18 @@ fn read_up_to(file: &File, limit: usize) -> Option<Vec<u8>> {
 
 /// See [`Evidence::content`].
 pub fn content(path: &Path, limit: usize) -> Option<Vec<u8>> {
-    match open_regular(path) {
-        Some(file) => read_up_to(&file, limit),
-        None => path
-            .symlink_metadata()
-            .is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound)
-            .then(Vec::new),
+    if let Some(file) = open_regular(path) {
+        return read_up_to(&file, limit);
+    }
+    match path.symlink_metadata() {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Some(Vec::new()),
+        _ => None,
     }
 }
 
 /// See [`Evidence::size`].
 pub fn size(path: &Path) -> Option<u64> {
-    path.metadata().ok().filter(fs::Metadata::is_file).map(|facts| facts.len())
+    path.metadata().ok().filter(fs::Metadata::is_file).map(|metadata| metadata.len())
 }
 
 /// See [`Evidence::sha256`].
@@ -52,7 +55,9 @@ pub fn sha256(path: &Path) -> Option<[u8; 32]> {
 /// Hashes an open file from its start.
 pub fn hash(file: &File) -> std::io::Result<crate::Written> {
     use std::os::unix::fs::FileExt;
-    let (mut hasher, mut bytes, mut buffer) = (Sha256::new(), 0, [0; 32 << 10]);
+    let mut hasher = Sha256::new();
+    let mut bytes = 0;
+    let mut buffer = [0; 32 << 10];
     loop {
         let count = file.read_at(&mut buffer, bytes)?;
         hasher.update(&buffer[..count]);
@@ -66,14 +71,21 @@ pub fn hash(file: &File) -> std::io::Result<crate::Written> {
 /// See [`Evidence::beneath`].
 pub fn beneath(directory: &Path) -> Option<Vec<Entry>> {
     let mut entries = Vec::new();
-    let mut folders =
-        Vec::from_iter(directory.symlink_metadata().ok()?.is_dir().then(PathBuf::new));
+    if !directory.symlink_metadata().ok()?.is_dir() {
+        return Some(entries);
+    }
+    let mut folders = vec![PathBuf::new()];
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(directory.join(&folder)).ok()? {
-            let entry = entry.ok().filter(|_| entries.len() < MOST_ENTRIES)?;
-            let (path, is_directory) =
-                (folder.join(entry.file_name()), entry.file_type().ok()?.is_dir());
-            folders.extend(is_directory.then(|| path.clone()));
+            if entries.len() >= MAX_ENTRIES {
+                return None;
+            }
+            let entry = entry.ok()?;
+            let path = folder.join(entry.file_name());
+            let is_directory = entry.file_type().ok()?.is_dir();
+            if is_directory {
+                folders.push(path.clone());
+            }
             entries.push(Entry { path, is_directory });
         }
     }
@@ -106,9 +118,9 @@ impl Evidence for Files {
 
 /// The evidence about a process of the run that is not making a call just now.
 pub struct Process<'a> {
-    /// The run.
+    /// The processes of the run.
     pub tree: &'a crate::Tree,
-    /// The process.
+    /// The id of the process in question.
     pub pid: i32,
 }
 
@@ -132,11 +144,11 @@ impl Evidence for Process<'_> {
 
 impl Evidence for Call<'_> {
     fn elapsed(&self) -> Duration {
-        self.run.tree.started.elapsed()
+        self.context.tree.started.elapsed()
     }
 
     fn program(&self) -> Option<PathBuf> {
-        self.caller.link(self.run, "exe").ok()
+        self.caller.link(self.context, "exe").ok()
     }
 
     fn arguments(&self) -> Vec<OsString> {
@@ -144,7 +156,7 @@ impl Evidence for Call<'_> {
     }
 
     fn lineage(&self) -> Vec<ProcessId> {
-        self.run.tree.lineage(self.pid()).unwrap_or_default()
+        self.context.tree.lineage(self.pid()).unwrap_or_default()
     }
 
     fn content(&self, path: &Path, limit: usize) -> Option<Vec<u8>> {
@@ -158,10 +170,15 @@ impl Evidence for Call<'_> {
     fn settled_content(&self, path: &Path, limit: usize) -> Option<Vec<u8>> {
         self.rests_on_files.set(true);
         let path = &*self.as_seen(path);
-        path.symlink_metadata().ok().filter(|facts| facts.is_file() && facts.nlink() == 1)?;
+        let metadata = path.symlink_metadata().ok()?;
+        if !metadata.is_file() || metadata.nlink() != 1 {
+            return None;
+        }
         let file = open_regular(path)?;
-        (reins_sys::file::has_writers(std::os::fd::AsFd::as_fd(&file)) == Ok(false))
-            .then(|| read_up_to(&file, limit))?
+        if reins_sys::file::has_writers(file.as_fd()) != Ok(false) {
+            return None;
+        }
+        read_up_to(&file, limit)
     }
 
     fn size(&self, path: &Path) -> Option<u64> {

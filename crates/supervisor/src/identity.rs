@@ -6,14 +6,14 @@ use std::sync::atomic::Ordering;
 use rustix::io::{Errno, Result};
 use rustix::process::{Gid, Uid, getegid, geteuid, getgroups};
 use rustix::thread::{
-    CapabilitySet, capabilities, set_capabilities, set_thread_groups, set_thread_res_gid,
-    set_thread_res_uid,
+    CapabilitySet, CapabilitySets, capabilities, set_capabilities, set_thread_groups,
+    set_thread_res_gid, set_thread_res_uid,
 };
 
 use crate::Call;
 
 /// What a root run keeps: enough to own its files and change user, as in a container.
-const KEPT: CapabilitySet = CapabilitySet::CHOWN
+pub const KEPT_BY_ROOT: CapabilitySet = CapabilitySet::CHOWN
     .union(CapabilitySet::DAC_OVERRIDE)
     .union(CapabilitySet::FOWNER)
     .union(CapabilitySet::FSETID)
@@ -34,34 +34,28 @@ pub fn drop_dangerous_capabilities() -> Result<bool> {
         return Ok(false);
     }
     for set in [&mut sets.effective, &mut sets.permitted, &mut sets.inheritable] {
-        *set &= KEPT;
+        *set &= KEPT_BY_ROOT;
     }
     // Under no_new_privs, exec cannot bring back what is no longer permitted.
     set_capabilities(None, sets).map(|()| true)
 }
 
-/// In a user namespace of the run's own. The supervisor keeps what it takes to enter the run's view.
-pub fn drop_namespace_capabilities(is_supervisor: bool) -> Result<()> {
-    let kept = if is_supervisor { CapabilitySet::SYS_CHROOT } else { CapabilitySet::empty() };
-    set_capabilities(
-        None,
-        rustix::thread::CapabilitySets {
-            effective: kept,
-            permitted: kept,
-            inheritable: CapabilitySet::empty(),
-        },
-    )
+/// Gives up the capabilities that came with a new user namespace, except for `kept`.
+pub fn keep_only(kept: CapabilitySet) -> Result<()> {
+    let inheritable = CapabilitySet::empty();
+    set_capabilities(None, CapabilitySets { effective: kept, permitted: kept, inheritable })
 }
 
+/// The ids and capabilities that the kernel checks a call against.
 #[derive(PartialEq)]
-struct Credentials {
+struct Identity {
     user: Uid,
     group: Gid,
     groups: Vec<Gid>,
     capabilities: CapabilitySet,
 }
 
-impl Credentials {
+impl Identity {
     fn own() -> Result<Self> {
         Ok(Self {
             user: geteuid(),
@@ -89,17 +83,21 @@ impl Credentials {
 
 impl Call<'_> {
     pub(crate) fn shares_user_namespace(&self) -> bool {
-        self.caller.link(self.run, "ns/user").ok() == std::fs::read_link("/proc/self/ns/user").ok()
+        self.caller.link(self.context, "ns/user").ok()
+            == std::fs::read_link("/proc/self/ns/user").ok()
     }
 
-    fn credentials(&self) -> Result<Credentials> {
-        const FOR_FILES: usize = 3;
-        let status = self.caller.status(self.run)?;
-        let id =
-            |name| status.numbers(name, 10).nth(FOR_FILES).map(|id| id as u32).ok_or(Errno::PERM);
+    fn identity(&self) -> Result<Identity> {
+        // The status lists the real, effective, saved and filesystem ids.
+        const FILESYSTEM_ID: usize = 3;
+        let status = self.caller.status(self.context)?;
+        let id = |name| {
+            status.numbers(name, 10).nth(FILESYSTEM_ID).map(|id| id as u32).ok_or(Errno::PERM)
+        };
+        // Capabilities in a nested user namespace mean nothing in this one.
         let capabilities =
-            status.number("CapEff", 16).filter(|_| self.shares_user_namespace()).unwrap_or(0);
-        Ok(Credentials {
+            if self.shares_user_namespace() { status.number("CapEff", 16).unwrap_or(0) } else { 0 };
+        Ok(Identity {
             user: Uid::from_raw(id("Uid")?),
             group: Gid::from_raw(id("Gid")?),
             groups: status.numbers("Groups", 10).map(|id| Gid::from_raw(id as u32)).collect(),
@@ -109,19 +107,20 @@ impl Call<'_> {
 
     /// The user that the caller acts as.
     pub(crate) fn user(&self) -> Result<Uid> {
-        match self.run.credentials_may_differ.load(Ordering::Relaxed) {
-            true => self.as_caller(|| Ok(geteuid())),
-            false => Ok(self.run.user),
+        if self.context.identities_may_differ.load(Ordering::Relaxed) {
+            return self.as_caller(|| Ok(geteuid()));
         }
+        Ok(self.context.user)
     }
 
     /// Runs `perform` with the caller's rights.
     pub(crate) fn as_caller<T>(&self, perform: impl FnOnce() -> Result<T>) -> Result<T> {
         thread_local!(static IS_ACTING: Cell<bool> = const { Cell::new(false) });
-        if !self.run.credentials_may_differ.load(Ordering::Relaxed) || IS_ACTING.get() {
+        if !self.context.identities_may_differ.load(Ordering::Relaxed) || IS_ACTING.get() {
             return perform();
         }
-        let (own, callers) = (Credentials::own()?, self.credentials()?);
+        let own = Identity::own()?;
+        let callers = self.identity()?;
         if own == callers {
             return perform();
         }

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::collections::VecDeque;
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 
 use parking_lot::Mutex;
@@ -11,102 +11,110 @@ use rustix::fs::AtFlags;
 use rustix::io::{Errno, Result};
 use rustix::net::{self, AddressFamily, RecvFlags};
 
-use super::{Socket, address};
+use super::connect::Outgoing;
+use super::{address, diag, udp_hold};
 use crate::call::Reply;
-use crate::{Call, Diversion};
+use crate::{Call, Redirect, Route};
+use reins_sys::LogError;
 
-const MOST_LOOKUPS: usize = 1024;
+const MAX_LOOKUPS: usize = 1024;
 
 /// The inodes of the UDP sockets that were pointed at the resolver, each with the nameserver that
 /// it asked for. musl and c-ares drop a reply that seems to come from anywhere else.
 #[derive(Default)]
 pub struct Lookups(Mutex<VecDeque<(u64, Vec<u8>)>>);
 
-pub struct Detour<'a> {
-    pub call: &'a Call<'a>,
-    pub socket: &'a Socket,
-    /// The address that the caller gave.
-    pub raw: &'a [u8],
-    pub pinned: Option<&'a Path>,
-    pub has_data: bool,
-    pub perform: &'a dyn Fn(&[u8]) -> Result<i64>,
+/// The [`Redirect`] of one call.
+struct Redirector<'a> {
+    outgoing: &'a Outgoing<'a>,
+    pinned_path: Option<&'a Path>,
+    /// The system call's own result, which is the caller's if the hooks report no error.
+    result: Cell<Result<i64>>,
 }
 
-struct Taken<'a> {
-    detour: &'a Detour<'a>,
-    outcome: Cell<Result<i64>>,
-}
-
-impl Detour<'_> {
-    /// The call's result, if the overseer has diverted it.
-    pub fn offer(&self, to: Endpoint<'_>, peer: Option<Peer>) -> Option<Result<i64>> {
-        let taken = Taken { detour: self, outcome: Cell::new(Err(Errno::HOSTUNREACH)) };
-        self.call
-            .run
-            .overseer
-            .divert(to, peer, &taken, self.call)
-            .map(|diverted| diverted.and(taken.outcome.get()))
+impl Outgoing<'_> {
+    /// Offers the call to the hooks, and returns its result if they have redirected it.
+    pub(super) fn try_redirect(
+        &self,
+        to: Endpoint<'_>,
+        peer: Option<Peer>,
+        pinned_path: Option<&Path>,
+    ) -> Result<Option<i64>> {
+        let redirector =
+            Redirector { outgoing: self, pinned_path, result: Cell::new(Err(Errno::HOSTUNREACH)) };
+        match self.call.context.hooks.route(to, peer, &redirector, self.call)? {
+            Route::Direct => Ok(None),
+            Route::Redirected => redirector.result.get().map(Some),
+        }
     }
 }
 
-impl Taken<'_> {
+impl Redirector<'_> {
     fn perform(&self, raw: &[u8]) -> Result<()> {
-        self.outcome.set((self.detour.perform)(raw));
-        self.outcome
-            .get()
-            .map(drop)
-            .or_else(|errno| if errno == Errno::INPROGRESS { Ok(()) } else { Err(errno) })
+        self.result.set((self.outgoing.perform)(raw));
+        match self.result.get() {
+            Ok(_) | Err(Errno::INPROGRESS) => Ok(()),
+            Err(errno) => Err(errno),
+        }
     }
 }
 
-impl Diversion for Taken<'_> {
-    fn go(&self, to: SocketAddr) -> Result<u16> {
-        let socket = self.detour.socket;
+impl Redirect for Redirector<'_> {
+    fn connect_to(&self, to: SocketAddr) -> Result<u16> {
+        let socket = self.outgoing.socket;
         if socket.family == AddressFamily::INET6 && to.is_ipv4() {
-            let _ = net::sockopt::set_ipv6_v6only(&socket.file, false);
+            net::sockopt::set_ipv6_v6only(&socket.file, false).log_error("allow IPv4 on a socket");
         }
         self.perform(&address::inet(socket.family, to))?;
-        Ok(SocketAddr::try_from(net::getsockname(&socket.file)?).map_or(0, |own| own.port()))
+        Ok(socket.local_address().map_or(0, |own| own.port()))
     }
 
-    fn go_to_resolver(&self, resolver: SocketAddr) -> Result<()> {
-        let Detour { call, socket, raw, .. } = self.detour;
+    fn connect_to_resolver(&self, resolver: SocketAddr) -> Result<()> {
+        let Outgoing { call, socket, raw, .. } = self.outgoing;
         if socket.transport() == Transport::Udp {
-            let (inode, mut lookups) =
-                (rustix::fs::fstat(&socket.file)?.st_ino, call.run.lookups.0.lock());
-            lookups.truncate(MOST_LOOKUPS);
-            lookups.push_front((
-                inode,
-                raw[..raw.len().min(if socket.family == AddressFamily::INET { 16 } else { 28 })]
-                    .to_vec(),
-            ));
+            let inode = rustix::fs::fstat(&socket.file)?.st_ino;
+            let size = match socket.family {
+                AddressFamily::INET => size_of::<libc::sockaddr_in>(),
+                _ => size_of::<libc::sockaddr_in6>(),
+            };
+            let mut lookups = call.context.lookups.0.lock();
+            lookups.truncate(MAX_LOOKUPS);
+            lookups.push_front((inode, raw[..raw.len().min(size)].to_vec()));
         }
-        self.go(resolver).map(drop)
+        self.connect_to(resolver).map(drop)
     }
 
-    fn go_to_abstract(&self, name: &[u8]) -> Result<()> {
+    fn connect_to_abstract(&self, name: &[u8]) -> Result<()> {
         self.perform(&address::unix(&[b"\0", name].concat()))
     }
 
-    fn pinned(&self) -> Option<&Path> {
-        self.detour.pinned
+    fn pinned_path(&self) -> Option<&Path> {
+        self.pinned_path
     }
 
-    fn put_off(&self, to: SocketAddr, is_stand_in: bool) -> Option<Result<()>> {
-        let Detour { call, socket, has_data: false, .. } = self.detour else { return None };
-        self.outcome.set(super::sink::park(call, socket, to, is_stand_in));
-        Some(Ok(()))
+    fn has_data(&self) -> bool {
+        self.outgoing.has_data
+    }
+
+    fn defer_connect(&self, to: SocketAddr, is_placeholder: bool) -> Result<()> {
+        let source = match diag::source_for(to) {
+            Err(_) if is_placeholder => Ipv4Addr::LOCALHOST.into(),
+            other => other?,
+        };
+        let Outgoing { call, socket, .. } = self.outgoing;
+        self.result.set(udp_hold::defer_connect(call, socket, to, source));
+        Ok(())
     }
 }
 
 /// The nameserver that the socket in the first argument believes it is talking to.
 fn nameserver_of(call: &Call<'_>) -> Option<Vec<u8>> {
-    let lookups = &call.run.lookups.0;
+    let lookups = &call.context.lookups.0;
     if lookups.lock().is_empty() {
         return None;
     }
     let inode = rustix::fs::statat(
-        &call.run.proc,
+        &call.context.proc,
         format!("{}/fd/{}", call.caller.tid, call.int(0)),
         AtFlags::empty(),
     )
@@ -123,8 +131,9 @@ fn receive(
     (name, length_at): (u64, u64),
     nameserver: &[u8],
 ) -> Result<(i64, usize)> {
-    let (socket, flags, mut buffer) =
-        (call.descriptor(0)?, RecvFlags::from_bits_retain(flags), vec![0; 1 << 16]);
+    let socket = call.descriptor(0)?;
+    let flags = RecvFlags::from_bits_retain(flags);
+    let mut buffer = vec![0; 1 << 16];
     let room = u32::from_ne_bytes(call.caller.read_array(length_at)?) as usize;
     let (length, _) = call.may_block(|| net::recv(&socket, &mut buffer[..], flags))?;
     call.check_waiting()?;
@@ -135,10 +144,8 @@ fn receive(
     }
     call.caller.write(name, &nameserver[..nameserver.len().min(room)])?;
     call.caller.write(length_at, &(nameserver.len() as u32).to_ne_bytes())?;
-    Ok((
-        (if flags.contains(RecvFlags::TRUNC) { length } else { length - rest.len() }) as i64,
-        length,
-    ))
+    let returned = if flags.contains(RecvFlags::TRUNC) { length } else { length - rest.len() };
+    Ok((returned as i64, length))
 }
 
 pub fn recvfrom(call: &Call<'_>) -> Result<Reply> {

@@ -1,4 +1,4 @@
-//! What all the calls of one run share.
+//! The state that all the calls of one run share.
 
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
@@ -8,22 +8,22 @@ use std::sync::{Arc, Weak};
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{Uid, geteuid};
 
-use crate::backend::Transport;
+use crate::backend::Backend;
 use crate::calls::{IpcObjects, Terminals};
 use crate::change::Changes;
 use crate::resolve::DeepFiles;
-use crate::sockets::{Listeners, Lookups, Sinks};
+use crate::sockets::{Listeners, Lookups, UdpHolds};
 use crate::table::Traps;
-use crate::{Overseer, Tree};
+use crate::{Hooks, Tree};
 
-pub struct Run {
+pub struct Context {
     pub this: Weak<Self>,
-    pub overseer: Arc<dyn Overseer>,
+    pub hooks: Arc<dyn Hooks>,
     pub tree: Arc<Tree>,
     pub traps: Traps,
-    pub transport: Arc<dyn Transport>,
+    pub backend: Arc<dyn Backend>,
     /// The root of the run's own mounts, if it has any.
-    pub view: Option<OwnedFd>,
+    pub root: Option<OwnedFd>,
     /// `/proc` and `/proc/self/fd`, which saves looking them up on every call.
     pub proc: OwnedFd,
     pub own_descriptors: OwnedFd,
@@ -32,58 +32,50 @@ pub struct Run {
     pub changes: Changes,
     /// Counts `execve` calls, after which what is known about a caller may be out of date.
     pub execs: AtomicU64,
-    /// Set for good once some process may have other credentials than the supervisor.
-    pub credentials_may_differ: AtomicBool,
+    /// Set for good once some process may have other ids or capabilities than the supervisor.
+    pub identities_may_differ: AtomicBool,
     /// Set for good once some process may have another root directory.
     pub roots_may_differ: AtomicBool,
     pub deep_files: DeepFiles,
     pub terminals: Terminals,
     pub listeners: Listeners,
-    pub sinks: Sinks,
+    pub udp_holds: UdpHolds,
     pub lookups: Lookups,
     pub ipc_objects: IpcObjects,
 }
 
-impl Run {
+impl Context {
     pub fn new(
-        overseer: Arc<dyn Overseer>,
+        hooks: Arc<dyn Hooks>,
         tree: Arc<Tree>,
         traps: Traps,
         terminals: Terminals,
-        transport: Arc<dyn Transport>,
-        view: Option<OwnedFd>,
+        backend: Arc<dyn Backend>,
+        root: Option<OwnedFd>,
     ) -> std::io::Result<Arc<Self>> {
         let pin = |path| rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
-        let (proc, own_descriptors) = (pin("/proc")?, pin("/proc/self/fd")?);
-        let mounts = std::fs::read("/proc/self/mounts")?;
-        let mounts = String::from_utf8_lossy(&mounts);
-        let proc_mounts =
-            mounts.lines().filter_map(|line| match line.split(' ').collect::<Vec<_>>()[..] {
-                [_, place, "proc", ..] if !place.starts_with("/proc/") => {
-                    Some(place.replace(r"\040", " ").into())
-                }
-                _ => None,
-            });
-        let proc_mounts = proc_mounts.chain(["/proc".into()]).collect();
+        let proc = pin("/proc")?;
+        let own_descriptors = pin("/proc/self/fd")?;
+        let proc_mounts = find_proc_mounts()?;
         Ok(Arc::new_cyclic(|this| Self {
             this: this.clone(),
-            overseer,
+            hooks,
             tree,
             traps,
-            transport,
-            view,
+            backend,
+            root,
             proc,
             own_descriptors,
             proc_mounts,
             user: geteuid(),
             changes: Changes::new(),
             execs: AtomicU64::new(0),
-            credentials_may_differ: AtomicBool::new(false),
+            identities_may_differ: AtomicBool::new(false),
             roots_may_differ: AtomicBool::new(false),
             deep_files: DeepFiles::default(),
             terminals,
             listeners: Listeners::default(),
-            sinks: Sinks::default(),
+            udp_holds: UdpHolds::default(),
             lookups: Lookups::default(),
             ipc_objects: IpcObjects::default(),
         }))
@@ -105,4 +97,19 @@ impl Run {
         };
         Some((pid, entry.unwrap_or_default()))
     }
+}
+
+/// Every place where procfs is mounted.
+fn find_proc_mounts() -> std::io::Result<Vec<PathBuf>> {
+    let table = std::fs::read("/proc/self/mounts")?;
+    let mut mounts = Vec::new();
+    for line in String::from_utf8_lossy(&table).lines() {
+        if let [_, place, "proc", ..] = line.split(' ').collect::<Vec<_>>()[..]
+            && !place.starts_with("/proc/")
+        {
+            mounts.push(place.replace(r"\040", " ").into());
+        }
+    }
+    mounts.push("/proc".into());
+    Ok(mounts)
 }

@@ -6,6 +6,7 @@
 
 use std::time::Duration;
 
+use reins_sys::LogError;
 use rustix::process::Pid;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 
@@ -16,45 +17,55 @@ const TRIAL: u32 = 8;
 
 /// Keeps a waiting thread on the worker's CPU until this is dropped. The thread runs none of its
 /// own code meanwhile, so it never sees the change.
-pub struct Tether(Option<Pid>, CpuSet);
+pub struct CpuPin {
+    thread: Pid,
+    /// The affinity to give back.
+    original: CpuSet,
+}
 
-impl Tether {
+impl CpuPin {
     pub fn new(tid: i32) -> Option<Self> {
-        let (thread, cpu, mut here) = (Some(Pid::from_raw(tid)?), sched_getcpu(), CpuSet::new());
-        let own = sched_getaffinity(thread)
-            .ok()
-            .filter(|own| own.count() > 1 && cpu < CpuSet::MAX_CPU && own.is_set(cpu))?;
+        let thread = Pid::from_raw(tid)?;
+        let cpu = sched_getcpu();
+        let original = sched_getaffinity(Some(thread)).ok()?;
+        if original.count() <= 1 || cpu >= CpuSet::MAX_CPU || !original.is_set(cpu) {
+            return None;
+        }
+        let mut here = CpuSet::new();
         here.set(cpu);
-        sched_setaffinity(thread, &here).ok().map(|()| Self(thread, own))
+        sched_setaffinity(Some(thread), &here).ok()?;
+        Some(Self { thread, original })
     }
 }
 
-impl Drop for Tether {
+impl Drop for CpuPin {
     fn drop(&mut self) {
-        let _ = sched_setaffinity(self.0, &self.1);
+        sched_setaffinity(Some(self.thread), &self.original).log_error("restore a caller's CPUs");
     }
 }
 
-/// What a handover has lately cost, without a tether and with one.
+/// What a handover has lately cost, with the caller pinned and without.
 #[derive(Default)]
 pub struct Costs {
-    typical: [Duration; 2],
+    pinned: Duration,
+    unpinned: Duration,
     count: u32,
 }
 
 impl Costs {
-    pub fn favour_tether(&self) -> bool {
+    pub fn favour_pinning(&self) -> bool {
         let is_trial = self.count % ROUND >= ROUND - TRIAL;
-        (self.typical[1] < self.typical[0]) != is_trial
+        (self.pinned < self.unpinned) != is_trial
     }
 
     /// Moves by a bounded step, so that one preempted handover counts for little.
-    pub fn note(&mut self, was_tethered: bool, cost: Duration) {
-        let typical = &mut self.typical[usize::from(was_tethered)];
-        *typical = match typical.is_zero() {
-            true => cost,
-            false => (*typical * 3 + cost.min(*typical * 3 / 2)) / 4,
-        };
+    pub fn note(&mut self, was_pinned: bool, cost: Duration) {
+        let typical = if was_pinned { &mut self.pinned } else { &mut self.unpinned };
+        if typical.is_zero() {
+            *typical = cost;
+        } else {
+            *typical = (*typical * 3 + cost.min(*typical * 3 / 2)) / 4;
+        }
         self.count = self.count.wrapping_add(1);
     }
 }
@@ -68,7 +79,7 @@ mod tests {
         let mut costs = Costs::default();
         for microseconds in [[6, 12], [40, 12], [6, 12]] {
             let mut hand_over = || {
-                let way = costs.favour_tether();
+                let way = costs.favour_pinning();
                 costs.note(way, Duration::from_micros(microseconds[usize::from(way)]));
                 microseconds[usize::from(way)]
             };

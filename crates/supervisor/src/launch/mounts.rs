@@ -1,0 +1,265 @@
+//! The run's own mounts, which the monitor sets up in a new mount namespace.
+
+use std::ffi::{CStr, CString};
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::{OpenOptionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use reins_sys::file::fd_path;
+use reins_sys::{LogError, namespace};
+use rustix::fs::{CWD, FileType, Mode};
+use rustix::io::Errno;
+use rustix::mount::{self, MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags};
+
+/// ssh rejects a file owned by neither root nor the user, and root has no id in the namespace.
+const SSH_SETTINGS: &str = "/etc/ssh/ssh_config.d";
+
+/// What to change about the filesystem, for the run alone.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct MountPlan {
+    /// Whether everything not named here is read-only, and the run has its own pid namespace.
+    /// Only `staged` applies without it.
+    pub is_isolated: bool,
+    /// Folders whose changes are collected elsewhere.
+    pub staged: Vec<StagedFolder>,
+    /// Folders that are replaced by an empty tmpfs.
+    pub emptied: Vec<PathBuf>,
+    /// Paths that keep their real content, even beneath an emptied folder.
+    pub kept: Vec<(PathBuf, MountAccess)>,
+    /// Symlinks beneath an emptied folder to make again, each with its target.
+    pub symlinks: Vec<(PathBuf, PathBuf)>,
+    /// Paths that nobody can open, if they can be seen at all.
+    pub covered: Vec<PathBuf>,
+}
+
+/// An overlayfs mount.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct StagedFolder {
+    /// The real folder, which is the lower layer and the mount point.
+    pub folder: PathBuf,
+    /// Where its changes go.
+    pub upper: PathBuf,
+    /// Overlayfs's work directory, on the same filesystem as `upper`.
+    pub work: PathBuf,
+}
+
+impl From<[PathBuf; 3]> for StagedFolder {
+    fn from([folder, upper, work]: [PathBuf; 3]) -> Self {
+        Self { folder, upper, work }
+    }
+}
+
+/// What becomes of a change to a kept path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum MountAccess {
+    /// It fails with `EROFS`.
+    ReadOnly,
+    /// It lasts as long as the run, so that a tool can take locks in its own installation.
+    /// A file, or a folder that overlayfs refuses, is read-only instead.
+    Temporary,
+    /// It is real.
+    Writable,
+}
+
+/// One mount of an isolated run, prepared while the real tree could still be seen.
+enum Layer {
+    Tmpfs,
+    Folder(OwnedFd, MountAccess),
+    File(OwnedFd),
+}
+
+impl MountPlan {
+    /// Whether a change at `path` leaves the real tree alone.
+    pub fn is_private(&self, path: &Path) -> bool {
+        self.is_discarded(path) || self.is_staged(path)
+    }
+
+    /// Whether a change at `path` is collected in a stage.
+    pub fn is_staged(&self, path: &Path) -> bool {
+        self.staged.iter().any(|staged| path.starts_with(&staged.folder))
+    }
+
+    /// Whether a change at `path` is lost when the run ends.
+    pub fn is_discarded(&self, path: &Path) -> bool {
+        self.is_hidden(path) || self.access_to(path) == Some(MountAccess::Temporary)
+    }
+
+    /// Whether the real file at `path` is out of the run's sight.
+    pub fn is_hidden(&self, path: &Path) -> bool {
+        self.emptied.iter().any(|place| path.starts_with(place)) && self.access_to(path).is_none()
+    }
+
+    /// The access of the innermost mount that holds `path`, if that is a kept one.
+    fn access_to(&self, path: &Path) -> Option<MountAccess> {
+        let emptied = self.emptied.iter().map(|place| (place, None));
+        let kept = self.kept.iter().map(|(place, access)| (place, Some(*access)));
+        let holders = emptied.chain(kept).filter(|(place, _)| path.starts_with(place));
+        holders.max_by_key(|(place, _)| place.as_os_str().len())?.1
+    }
+
+    pub(crate) fn build(&self) -> io::Result<()> {
+        // This folder is no mount point, so the call only tests for `mount_setattr`. A kernel that
+        // has it also lets plain users mount overlayfs.
+        if namespace::make_read_only(File::open("/proc/sys/fs")?.as_fd()) == Err(Errno::NOSYS) {
+            return Err(io::Error::other("--isolate and --stage need Linux 5.12"));
+        }
+        let current = std::env::current_dir()?;
+        mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
+        for staged in &self.staged {
+            mount_overlay(&staged.folder, &staged.upper, &staged.work)?;
+        }
+        if self.is_isolated {
+            self.isolate()?;
+        }
+        copy_ssh_settings()?;
+        with_path(&current, std::env::set_current_dir(&current))
+    }
+
+    fn isolate(&self) -> io::Result<()> {
+        let layers = self.prepare_layers()?;
+        namespace::make_read_only(File::open("/")?.as_fd())?;
+        // Holds the upper layers of temporary mounts. The first tmpfs is mounted over it.
+        let spare = self.emptied.iter().find(|place| place.is_dir());
+        let spare = spare.ok_or_else(|| io::Error::other("the run has no private folder"))?;
+        mount_tmpfs(spare, c"mode=0700")?;
+        let spare = File::open(spare)?;
+
+        for (index, (place, layer)) in layers.iter().enumerate() {
+            create_mount_point(place, layer)?;
+            match layer {
+                Layer::Tmpfs => mount_tmpfs(place, c"mode=0755")?,
+                Layer::File(tree) | Layer::Folder(tree, _) => attach(tree, place)?,
+            }
+            if let Layer::Folder(_, MountAccess::Temporary) = layer {
+                let folder = fd_path(&spare).join(index.to_string());
+                make_temporary(place, &folder).log_error("make a toolchain writable");
+            }
+        }
+        for (link, target) in &self.symlinks {
+            let parent = link.parent().unwrap_or(link);
+            let made = fs::create_dir_all(parent).and_then(|()| symlink(target, link));
+            made.log_error("recreate a symlink");
+        }
+        self.cover()?;
+        let flags = MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
+        with_path("/proc".as_ref(), mount::mount("proc", "/proc", "proc", flags, None))
+    }
+
+    /// The mounts to make, outermost first.
+    fn prepare_layers(&self) -> io::Result<Vec<(&Path, Layer)>> {
+        let emptied = self.emptied.iter().filter(|place| place.is_dir());
+        let mut layers: Vec<_> = emptied.map(|place| (place.as_path(), Layer::Tmpfs)).collect();
+        for (place, access) in &self.kept {
+            let Ok(tree) = clone_tree(place) else { continue };
+            if *access != MountAccess::Writable {
+                namespace::make_read_only(tree.as_fd())?;
+            }
+            let layer =
+                if place.is_dir() { Layer::Folder(tree, *access) } else { Layer::File(tree) };
+            layers.push((place, layer));
+        }
+        layers.sort_by_key(|(place, _)| place.components().count());
+        Ok(layers)
+    }
+
+    /// Mounts an empty file or folder of mode 0 over each covered path.
+    fn cover(&self) -> io::Result<()> {
+        let places = self.emptied.iter().filter(|place| place.is_dir());
+        let blank = places.map(|place| place.join(".covered")).find(|path| self.is_hidden(path));
+        let blank = &blank.ok_or_else(|| io::Error::other("the run has no private folder"))?;
+        // Root could read a file of mode 0, and would take the secret for empty. Nobody can open a
+        // socket.
+        let is_root = rustix::process::geteuid().is_root();
+        let kind = if is_root { FileType::Socket } else { FileType::RegularFile };
+        with_path(blank, rustix::fs::mknodat(CWD, blank, kind, Mode::empty(), 0))?;
+        for place in self.covered.iter().filter(|place| place.exists()) {
+            if place.is_dir() {
+                mount_tmpfs(place, c"mode=0000")?;
+            } else {
+                let tree = clone_tree(blank)?;
+                namespace::make_read_only(tree.as_fd())?;
+                attach(&tree, place)?;
+            }
+        }
+        fs::remove_file(blank)
+    }
+}
+
+fn create_mount_point(place: &Path, layer: &Layer) -> io::Result<()> {
+    if place.exists() {
+        return Ok(());
+    }
+    if let Layer::File(_) = layer {
+        with_path(place, fs::create_dir_all(place.parent().unwrap_or(place)))?;
+        return with_path(place, fs::write(place, ""));
+    }
+    with_path(place, fs::create_dir_all(place))
+}
+
+/// Lays an overlay over `place`, and keeps its changes in the new folder `spare`.
+fn make_temporary(place: &Path, spare: &Path) -> io::Result<()> {
+    let upper = spare.join("upper");
+    let work = spare.join("work");
+    for folder in [spare, &upper, &work] {
+        fs::create_dir(folder)?;
+    }
+    // The overlay's root takes its mode from the upper layer.
+    fs::set_permissions(&upper, place.metadata()?.permissions())?;
+    mount_overlay(place, &upper, &work)
+}
+
+fn mount_overlay(folder: &Path, upper: &Path, work: &Path) -> io::Result<()> {
+    // Descriptors stand in for the paths, which may hold commas and colons.
+    let lower_fd = with_path(folder, File::open(folder))?;
+    let upper_fd = with_path(upper, File::open(upper))?;
+    let work_fd = with_path(work, File::open(work))?;
+    let options = CString::new(format!(
+        "lowerdir={},upperdir={},workdir={},userxattr",
+        fd_path(&lower_fd).display(),
+        fd_path(&upper_fd).display(),
+        fd_path(&work_fd).display(),
+    ))?;
+    with_path(folder, mount::mount("overlay", folder, "overlay", MountFlags::empty(), &*options))
+}
+
+fn mount_tmpfs(place: &Path, options: &CStr) -> io::Result<()> {
+    let flags = MountFlags::NOSUID | MountFlags::NODEV;
+    with_path(place, mount::mount("tmpfs", place, "tmpfs", flags, options))
+}
+
+/// A bind mount of `path` and the mounts beneath it that is not yet attached anywhere.
+fn clone_tree(path: &Path) -> rustix::io::Result<OwnedFd> {
+    let flags = OpenTreeFlags::OPEN_TREE_CLONE
+        | OpenTreeFlags::OPEN_TREE_CLOEXEC
+        | OpenTreeFlags::AT_RECURSIVE;
+    mount::open_tree(CWD, path, flags)
+}
+
+fn attach(tree: &OwnedFd, place: &Path) -> io::Result<()> {
+    let flags = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_SYMLINKS;
+    with_path(place, mount::move_mount(tree, "", CWD, place, flags))
+}
+
+/// Replaces the files in [`SSH_SETTINGS`] with copies that the user owns.
+fn copy_ssh_settings() -> io::Result<()> {
+    let entries = fs::read_dir(SSH_SETTINGS).into_iter().flatten().flatten();
+    let files: Vec<_> =
+        entries.filter_map(|entry| Some((entry.path(), fs::read(entry.path()).ok()?))).collect();
+    if !files.is_empty() {
+        mount_tmpfs(SSH_SETTINGS.as_ref(), c"mode=0755")?;
+    }
+    for (path, content) in files {
+        File::options().write(true).create_new(true).mode(0o644).open(path)?.write_all(&content)?;
+    }
+    Ok(())
+}
+
+/// Adds the path to an error's message.
+fn with_path<T, E: Into<io::Error>>(path: &Path, outcome: Result<T, E>) -> io::Result<T> {
+    outcome.map_err(|error| io::Error::other(format!("{}: {}", path.display(), error.into())))
+}

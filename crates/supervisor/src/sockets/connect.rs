@@ -1,0 +1,136 @@
+//! `connect`, and the judging of a destination that it shares with the sends.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileTypeExt;
+use std::path::Path;
+use std::sync::atomic::Ordering;
+
+use reins_policy::{Action, Endpoint, Peer, Transport};
+use reins_sys::file::fd_path;
+use rustix::fs::Access;
+use rustix::io::{Errno, Result};
+use rustix::net::SocketType;
+
+use super::address::{self, Address};
+use super::{Socket, udp_hold};
+use crate::call::Reply;
+use crate::resolve::{Lookup, Symlink};
+use crate::{Call, Preview};
+
+/// A `connect` or a send whose destination has yet to be judged.
+pub struct Outgoing<'a> {
+    pub call: &'a Call<'a>,
+    pub socket: &'a Socket,
+    /// The `sockaddr` that the caller gave.
+    pub raw: &'a [u8],
+    /// Whether the call sends a datagram, and does not merely connect.
+    pub has_data: bool,
+    /// Makes the call with a `sockaddr`.
+    pub perform: &'a dyn Fn(&[u8]) -> Result<i64>,
+}
+
+pub fn connect(call: &Call<'_>) -> Result<Reply> {
+    let socket = Socket::of(call)?;
+    let raw = address::read(call, call.args[1], call.int(2))?;
+    let perform =
+        |raw: &[u8]| call.may_block(|| reins_sys::socket::connect(socket.file.as_fd(), raw));
+    let address = Address::parse_for_connect(&socket, &raw)?;
+    let is_repeated = matches!(address, Address::Inet(_))
+        && socket.transport() == Transport::Tcp
+        && rustix::net::getpeername(&socket.file).is_ok();
+    if is_repeated {
+        // A second call only asks how the first went, so it needs no address that leads anywhere.
+        let nowhere = address::inet(socket.family, (Ipv4Addr::LOCALHOST, 0).into());
+        return perform(&nowhere).map(Reply::Value);
+    }
+    let outgoing =
+        Outgoing { call, socket: &socket, raw: &raw, has_data: false, perform: &perform };
+    outgoing.reach(&address).map(Reply::Value)
+}
+
+impl Outgoing<'_> {
+    /// Judges a destination, then performs the call with an address that can only lead there.
+    pub fn reach(&self, address: &Address) -> Result<i64> {
+        match address {
+            Address::Path(text) => self.reach_path(text),
+            Address::Other => (self.perform)(self.raw),
+            _ if self.socket.is_in_private_network() => (self.perform)(self.raw),
+            Address::Inet(address) => self.reach_inet(*address),
+            Address::Abstract(name) => {
+                let peer = self.call.context.listeners.abstract_peer(name);
+                self.reach_directly(Endpoint::Abstract(name), peer, self.raw)
+            }
+        }
+    }
+
+    fn reach_inet(&self, address: SocketAddr) -> Result<i64> {
+        let listeners = &self.call.context.listeners;
+        let transport = self.socket.transport();
+        let to = Endpoint::Inet { address, name: None, transport };
+        let peer = listeners.inet_peer(address, transport);
+        if transport == Transport::Udp && peer == Some(Peer::Run) {
+            listeners.note_sender(self.socket);
+        }
+        if let Some(result) = self.try_redirect(to, peer, None)? {
+            return Ok(result);
+        }
+        // Programs reach their own server by the machine's name, which a server that is kept on
+        // loopback would not answer to.
+        if peer == Some(Peer::Run)
+            && transport == Transport::Tcp
+            && !address.ip().is_loopback()
+            && listeners.is_kept_on_loopback(address.port())
+        {
+            let loopback = match address.ip() {
+                IpAddr::V4(_) => IpAddr::V4(Ipv4Addr::LOCALHOST),
+                IpAddr::V6(_) => IpAddr::V6(Ipv6Addr::LOCALHOST),
+            };
+            let loopback = SocketAddr::new(loopback, address.port());
+            if listeners.inet_peer(loopback, transport) == Some(Peer::Run) {
+                return self.reach_directly(to, peer, &address::inet(self.socket.family, loopback));
+            }
+        }
+        self.reach_directly(to, peer, self.raw)
+    }
+
+    fn reach_path(&self, text: &[u8]) -> Result<i64> {
+        let call = self.call;
+        let found = Lookup::new(call, libc::AT_FDCWD, text.to_vec()).file(Symlink::Follow)?;
+        found.check(call, Access::WRITE_OK)?;
+        if !found.metadata().file_type().is_socket() {
+            return Err(Errno::CONNREFUSED);
+        }
+        let pinned_path = fd_path(&found.file);
+        let raw = address::unix(pinned_path.as_os_str().as_bytes());
+        let peer = call.context.listeners.path_peer(&found, &raw).ok_or(Errno::CONNREFUSED)?;
+        let to = Endpoint::Unix(&found.path);
+        // The proxy connects as the supervisor, whom the server must not take for the caller.
+        let may_proxy = self.socket.kind == SocketType::STREAM
+            && !call.context.identities_may_differ.load(Ordering::Relaxed);
+        let for_proxy: Option<&Path> = if may_proxy { Some(&pinned_path) } else { None };
+        match self.try_redirect(to, Some(peer), for_proxy)? {
+            Some(result) => Ok(result),
+            None => self.reach_directly(to, Some(peer), &raw),
+        }
+    }
+
+    fn reach_directly(&self, to: Endpoint<'_>, peer: Option<Peer>, raw: &[u8]) -> Result<i64> {
+        let action = Action::Connect { to, peer: peer.unwrap_or(Peer::Outside) };
+        match (self.call.preview(&action), to, peer) {
+            (Preview::Routine, ..) => (self.perform)(raw),
+            // Connecting sends nothing yet, and many programs do it only to learn their own
+            // address.
+            (Preview::Stopped, Endpoint::Inet { address, transport: Transport::Udp, .. }, _)
+                if !self.has_data =>
+            {
+                let source = super::diag::source_for(address)?;
+                udp_hold::defer_connect(self.call, self.socket, address, source)
+            }
+            // A firewall may forward a local port that has no listener, so an allowed one is tried.
+            (Preview::Absent, ..) | (Preview::Stopped, _, None) => Err(Errno::CONNREFUSED),
+            _ => self.call.judge_and_perform(&action, || (self.perform)(raw)),
+        }
+    }
+}
