@@ -152,3 +152,11 @@ fn a_live_run_is_refused_and_gc_spares_it() {
         "one\n700\n"
     );
 }
+
+#[test]
+fn undo_removes_no_git_object() {
+    let world = World::new();
+    world.works("echo new >new; git add new; git commit -qm agent");
+    world.plain("git branch keep; reins undo; git fsck --no-dangling");
+    assert_eq!(world.plain("git log --format=%s; git show keep:new"), "init\nnew\n");
+}

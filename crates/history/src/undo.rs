@@ -44,6 +44,7 @@ impl History {
         let mut undo = Undo::new(&folder)?;
 
         let mut wanted = self.plan(position, paths, &mut undo.disk)?.differences;
+        keep_git_objects(&mut wanted);
         for difference in &wanted {
             if difference.is_conflict && !force {
                 undo.leave(
@@ -101,6 +102,21 @@ impl History {
         let is_settled = matches!(self.entries.last(), Some(Entry::Settled { .. }));
         (!is_settled).then_some(Entry::Settled { time: self.settled }).into_iter()
     }
+}
+
+/// Drops the removal of git objects, which someone else's commit, ref or index may need. Only a
+/// repository that goes altogether takes its objects with it.
+fn keep_git_objects(differences: &mut Vec<Difference>) {
+    let added = differences.iter().filter(|difference| difference.outcome == Outcome::Added);
+    let added: HashSet<PathBuf> = added.map(|difference| difference.path.clone()).collect();
+    let is_kept_store = |folder: &Path| {
+        folder.ends_with("objects")
+            && folder.with_file_name("HEAD").exists()
+            && !added.contains(&folder.with_file_name("HEAD"))
+    };
+    differences.retain(|difference| {
+        difference.outcome != Outcome::Added || !difference.path.ancestors().any(is_kept_store)
+    });
 }
 
 /// Now, by the clock that stamps files.
