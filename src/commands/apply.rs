@@ -5,12 +5,13 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use reins_audit::{Run, text};
+use reins_audit::text;
 use reins_history::{Difference, Outcome, Stage};
 use reins_policy::{Action, Change, Options, Places, Policy, Verdict};
+use reins_store::RunDir;
 use reins_supervisor::facts::{self, Files};
 
-use super::options::{WhichRun, base_of, chosen_paths, history_of, stage_of};
+use super::options::{WhichRun, chosen_paths};
 use crate::output::{counted, relative, say};
 
 const LARGEST_SETTINGS: usize = 8 << 20;
@@ -29,9 +30,9 @@ pub struct Apply {
     force: bool,
 }
 
-fn ended_stage(run: &Run) -> Result<Stage> {
+fn ended_stage(run: &RunDir) -> Result<Stage> {
     ensure!(!run.is_live(), "run {} is still going", run.info.id);
-    stage_of(run)?.with_context(|| format!("run {} has no stage", run.info.id))
+    run.stage()?.with_context(|| format!("run {} has no stage", run.info.id))
 }
 
 /// Why a person should look at a staged file before anything runs it.
@@ -68,7 +69,7 @@ fn settle_index(differences: &mut Vec<Difference>) {
 impl Apply {
     pub fn run(self) -> Result<()> {
         let run = self.which.find()?;
-        let (stage, base, history) = (ended_stage(&run)?, base_of(&run), history_of(&run)?);
+        let (stage, base, history) = (ended_stage(&run)?, run.base(), run.changes()?.history()?);
         let policy = Options { workspace: Some(base.to_owned()), ..Options::default() }
             .load(&Places::find()?)?;
         let mut differences = stage.differences(&chosen_paths(&self.paths)?)?;
@@ -120,9 +121,9 @@ impl Apply {
     }
 }
 
-fn commit(policy: &Policy, run: &Run, touched: &BTreeSet<PathBuf>) -> Result<()> {
+fn commit(policy: &Policy, run: &RunDir, touched: &BTreeSet<PathBuf>) -> Result<()> {
     // An earlier apply's folder knows an older HEAD.
-    let _ = std::fs::remove_dir_all(run.folder.join("git"));
+    let _ = std::fs::remove_dir_all(run.git_folder());
     let mut committer = crate::run::committer(policy, run)?;
     let message = format!(
         "{}\n\nReins-Run: {}\n",

@@ -7,9 +7,9 @@ use std::process::{Command, Stdio};
 use anyhow::Result;
 use clap::Args;
 use reins_audit::text::shown_lines;
-use reins_history::{Difference, FileDiff, History, Moment, Outcome};
+use reins_store::{Changes, Difference, FileDiff, Moment, Outcome};
 
-use super::options::{WhichRun, base_of, chosen_paths, history_of, stage_of};
+use super::options::{WhichRun, chosen_paths};
 use crate::output::{Colour, Painter, When, counted, relative, stdout};
 
 #[derive(Args)]
@@ -38,19 +38,17 @@ pub struct Diff {
 impl Diff {
     pub fn run(self) -> Result<()> {
         let run = self.which.find()?;
-        let (history, paths) = (history_of(&run)?, chosen_paths(&self.paths)?);
-        let mut differences = match stage_of(&run)? {
-            Some(stage) if self.since.is_none() => stage.differences(&paths)?,
-            Some(_) => anyhow::bail!("a stage keeps only its latest state, so --since cannot work"),
-            None => history.differences(self.since.map_or(Moment::Start, Moment::After), &paths)?,
-        };
+        let changes = run.changes()?;
+        let paths = chosen_paths(&self.paths)?;
+        let moment = self.since.map_or(Moment::Start, Moment::After);
+        let mut differences = changes.differences(moment, &paths)?;
         let shows_git = self.all || paths.iter().any(|path| path.iter().any(|name| name == ".git"));
         differences.retain(|difference| {
             !difference.is_directory() && (shows_git || !difference.is_gits_own())
         });
 
         let printer =
-            Printer { history: &history, base: base_of(&run), painter: Painter::new(self.color) };
+            Printer { changes: &changes, base: run.base(), painter: Painter::new(self.color) };
         let print = |out: &mut dyn Write| {
             if self.stat {
                 printer.statistics(out, &differences)
@@ -82,7 +80,7 @@ fn pager() -> Option<std::process::Child> {
 }
 
 struct Printer<'a> {
-    history: &'a History,
+    changes: &'a Changes,
     base: &'a Path,
     painter: Painter,
 }
@@ -90,7 +88,7 @@ struct Printer<'a> {
 impl Printer<'_> {
     /// `None` where only times or attributes differ, which a diff cannot show.
     fn diff(&self, difference: &Difference) -> Result<Option<(String, FileDiff)>> {
-        let diff = self.history.diff(difference)?;
+        let diff = self.changes.diff(difference)?;
         let is_visible = difference.outcome != Outcome::Touched || diff.modes.0 != diff.modes.1;
         Ok(is_visible.then(|| (relative(&difference.path, self.base), diff)))
     }

@@ -8,10 +8,11 @@ use anyhow::Result;
 use clap::Args;
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp, ZonedDateTime};
-use reins_audit::{Reader, Record};
+use reins_audit::{Reader, Record, RecordKind};
 use reins_policy::{Size, Verdict};
+use reins_store::RecordFilter;
 
-use super::options::{WhichRun, base_of, recorded_path};
+use super::options::{WhichRun, recorded_path};
 use crate::output::{Colour, Painter, When, relative, stdout};
 
 #[derive(Args)]
@@ -64,24 +65,26 @@ fn time(text: &str) -> Result<Timestamp, &'static str> {
 }
 
 impl Log {
-    pub fn run(mut self) -> Result<()> {
-        self.path = self.path.as_deref().map(recorded_path).transpose()?;
-        let (run, mut out) = (self.which.find()?, stdout());
+    pub fn run(self) -> Result<()> {
+        let filter = self.filter()?;
+        let run = self.which.find()?;
+        let mut out = stdout();
         let timeline = Timeline {
             painter: Painter::new(self.color),
             zone: TimeZone::system(),
-            base: base_of(&run),
+            base: run.base(),
         };
         let mut reader = Reader::open(&run)?;
         loop {
             let may_grow = self.follow && run.is_live();
             while let Some((record, line)) = reader.next_record()? {
-                match self.wants(&record) {
-                    true if self.json => out.write_all(line)?,
-                    true if record.action != "checkpoint" => {
-                        writeln!(out, "{}", timeline.line(&record))?
-                    }
-                    _ => {}
+                if !filter.accepts(&record) {
+                    continue;
+                }
+                if self.json {
+                    out.write_all(line)?;
+                } else if record.kind() != RecordKind::Checkpoint {
+                    writeln!(out, "{}", timeline.line(&record))?;
                 }
             }
             out.flush()?;
@@ -92,23 +95,17 @@ impl Log {
         }
     }
 
-    fn wants(&self, record: &Record<'_>) -> bool {
-        let is_among = |list: &[String], word: &str| {
-            list.is_empty() || list.iter().any(|wanted| wanted == word)
-        };
-        let is_under = |path: &PathBuf| {
-            record
-                .from
-                .iter()
-                .chain([&record.target])
-                .any(|text| Path::new(&**text).starts_with(path))
-        };
-        is_among(&self.verdict, record.verdict.map_or("", Verdict::as_str))
-            && is_among(&self.action, &record.action)
-            && (!self.refused || record.is_refusal())
-            && self.path.as_ref().is_none_or(is_under)
-            && self.since.is_none_or(|since| record.time >= since)
-            && self.until.is_none_or(|until| record.time <= until)
+    fn filter(&self) -> Result<RecordFilter> {
+        let is_named = |verdict: &Verdict| self.verdict.iter().any(|name| name == verdict.as_str());
+        let mut filter = RecordFilter::default();
+        filter.verdicts = vec![Verdict::Allow, Verdict::Ask, Verdict::Deny];
+        filter.verdicts.retain(is_named);
+        filter.actions = self.action.clone();
+        filter.only_refusals = self.refused;
+        filter.path = self.path.as_deref().map(recorded_path).transpose()?;
+        filter.since = self.since;
+        filter.until = self.until;
+        Ok(filter)
     }
 }
 
@@ -127,16 +124,12 @@ impl Timeline<'_> {
             _ => Colour::Green,
         };
         let short = |text: &str| relative(Path::new(text), self.base);
-        let target = match record
-            .from
-            .as_ref()
-            .filter(|_| record.action == "rename" || record.action == "link")
-        {
-            Some(from) => format!("{} → {}", short(from), short(&record.target)),
-            None if record.action == "exec" || record.action == "start" => {
-                record.target.to_string()
+        let target = match (record.kind(), &record.from) {
+            (RecordKind::Rename | RecordKind::Link, Some(from)) => {
+                format!("{} → {}", short(from), short(&record.target))
             }
-            None => short(&record.target),
+            (RecordKind::Exec | RecordKind::Start, _) => record.target.to_string(),
+            _ => short(&record.target),
         };
         let details = [
             record.change.as_ref().map(|change| change.to_string()),

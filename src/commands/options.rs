@@ -3,12 +3,14 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use clap::Args;
 use clap::builder::PossibleValuesParser;
-use reins_audit::{Run, Store};
-use reins_history::{History, Stage};
+use reins_audit::Store;
 use reins_policy::{Options, Places, RuleText, Verdict, profile_names, resolve_existing};
+use reins_store::{RunDir, Runs};
+
+use crate::output::say;
 
 #[derive(Args)]
 #[command(next_help_heading = "Policy")]
@@ -52,7 +54,7 @@ impl PolicyArgs {
 
 #[derive(Args)]
 pub struct WhichRun {
-    /// A run's id, or the start of it [default: the latest run of this workspace]
+    /// A run's name, its id, or the start of that [default: the latest run of this workspace]
     #[arg(long, value_name = "ID")]
     run: Option<String>,
 }
@@ -61,33 +63,28 @@ pub fn store() -> Result<Store> {
     Ok(Store { root: Places::find()?.state })
 }
 
+pub fn runs() -> Result<Runs> {
+    let places = Places::find()?;
+    Ok(Runs::new(places.state).seen_from(&places.current))
+}
+
 impl WhichRun {
-    pub fn find(&self) -> Result<Run> {
-        Ok(match &self.run {
-            Some(prefix) => store()?.find(prefix)?,
-            None => store()?.latest(&Places::find()?.current)?,
-        })
+    /// Says which run it chose, where another could have been meant.
+    pub fn find(&self) -> Result<RunDir> {
+        let runs = runs()?;
+        if let Some(wanted) = &self.run {
+            return Ok(runs.find(wanted)?);
+        }
+        let run = runs.latest(&Places::find()?.current)?;
+        if let Some(other) = runs.overlapping(&run).last() {
+            say(format!(
+                "using the latest run, {}; for the one beside it, add --run {}",
+                run.title(),
+                other.name().unwrap_or(other.id())
+            ));
+        }
+        Ok(run)
     }
-}
-
-pub fn history_of(run: &Run) -> Result<History> {
-    if crate::run::is_collected(run) {
-        bail!("what run {} saved has been removed; see keep_saved_days", run.info.id);
-    }
-    Ok(History::open(
-        &run.folder.join(reins_history::FOLDER),
-        run.info.workspace.as_deref().map(Path::new),
-        run.ended(),
-    )?)
-}
-
-pub fn stage_of(run: &Run) -> Result<Option<Stage>> {
-    Ok(Stage::open(&run.folder.join(Stage::FOLDER))?)
-}
-
-/// The folder that a run's paths are shown relative to.
-pub fn base_of(run: &Run) -> &Path {
-    Path::new(run.info.workspace.as_ref().unwrap_or(&run.info.directory))
 }
 
 /// A name that the user typed, as a run would have recorded it. The last part is not followed.

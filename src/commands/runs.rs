@@ -8,7 +8,7 @@ use clap::Args;
 use jiff::tz::TimeZone;
 use reins_audit::{PublicKey, RunState, text};
 
-use super::options::{WhichRun, base_of, store};
+use super::options::{WhichRun, runs, store};
 use crate::output::{Colour, Painter, When, counted, stdout};
 
 #[derive(Args)]
@@ -21,7 +21,7 @@ pub struct Runs {
 impl Runs {
     pub fn run(self) -> Result<()> {
         let (mut out, painter, zone) = (stdout(), Painter::new(When::Auto), TimeZone::system());
-        for run in store()?.runs() {
+        for run in runs()?.all() {
             if self.json {
                 writeln!(out, "{}", run.to_json())?;
                 continue;
@@ -37,10 +37,10 @@ impl Runs {
             writeln!(
                 out,
                 "{}  {}  {}  {}  {}",
-                painter.paint(Colour::Cyan, &run.info.id),
+                painter.paint(Colour::Cyan, run.title()),
                 run.info.started.to_zoned_datetime(zone.clone()).strftime("%F %R"),
                 painter.paint(colour, format!("{state:<8}")),
-                painter.paint(Colour::Dim, text::of_path(base_of(&run))),
+                painter.paint(Colour::Dim, text::of_path(run.base())),
                 painter.paint(Colour::Plain, text::shortened(&run.info.command, 70)),
             )?;
         }
@@ -67,7 +67,7 @@ impl Verify {
         )?;
         let (folder, id) = match self.from {
             Some(folder) => (folder, None),
-            None => self.which.find().map(|run| (run.folder, Some(run.info.id)))?,
+            None => self.which.find().map(|run| (run.folder.clone(), Some(run.id().to_owned())))?,
         };
         let log = reins_audit::verify(&folder, &key).map_err(|alteration| {
             anyhow!("the log in {} was altered: {alteration}", folder.display())

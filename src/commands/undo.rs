@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use reins_audit::{Run, text};
-use reins_history::{Difference, Moment, Outcome};
+use reins_audit::text;
 use reins_policy::{Options, Places, Size};
+use reins_store::{Collection, Difference, Moment, Outcome, RunDir, UndoRequest, Undone};
 
-use super::options::{WhichRun, base_of, chosen_paths, history_of, store};
+use super::options::{WhichRun, chosen_paths, runs};
 use crate::output::{Colour, Painter, When, confirm, counted, relative, say, stdout};
 
 const MOST_PREVIEWED: usize = 40;
@@ -47,10 +47,10 @@ pub struct Undo {
 impl Undo {
     pub fn run(self) -> Result<()> {
         let run = self.which.find()?;
-        let (history, base) = (history_of(&run)?, base_of(&run));
+        let changes = run.changes()?;
         if self.list {
             let mut out = stdout();
-            for point in history.restore_points() {
+            for point in changes.restore_points()? {
                 writeln!(
                     out,
                     "--to {:<6} before {}  ({})",
@@ -61,21 +61,18 @@ impl Undo {
             }
             return Ok(out.flush()?);
         }
-        ensure!(
-            self.dry_run || !run.is_live(),
-            "run {} is still going; undo it once it has ended",
-            run.info.id
-        );
-        let paths = chosen_paths(&self.paths)?;
-        let moment = match self.to {
+        let mut request = UndoRequest::default();
+        request.paths = chosen_paths(&self.paths)?;
+        request.force = self.force;
+        request.moment = match self.to {
             Some(seq) => Moment::After(seq),
             None if self.last => Moment::BeforeLastCommand,
             None if self.redo => Moment::BeforeLastUndo,
             None => Moment::Start,
         };
         if self.dry_run || !self.yes && std::io::stdin().is_terminal() {
-            let differences = history.differences(moment, &paths)?;
-            self.preview(&differences, base)?;
+            let differences = changes.preview_undo(&request)?;
+            self.preview(&differences, run.base())?;
             if self.dry_run
                 || !differences.is_empty()
                     && !confirm(&format!("undo {}?", counted(differences.len(), "change")))?
@@ -83,7 +80,7 @@ impl Undo {
                 return Ok(());
             }
         }
-        let undone = history.undo(moment, &paths, self.force)?;
+        let undone = changes.undo(&request)?;
         report(&run, &undone)
     }
 
@@ -121,9 +118,9 @@ impl Undo {
     }
 }
 
-fn report(run: &Run, undone: &reins_history::Undone) -> Result<()> {
+fn report(run: &RunDir, undone: &Undone) -> Result<()> {
     for (path, why) in &undone.left {
-        say(format!("left {}: {why}", relative(path, base_of(run))));
+        say(format!("left {}: {why}", relative(path, run.base())));
     }
     match undone.restored.len() {
         0 if undone.left.is_empty() => say("there is nothing to undo"),
@@ -140,7 +137,10 @@ fn report(run: &Run, undone: &reins_history::Undone) -> Result<()> {
 
 #[derive(Args)]
 pub struct Gc {
-    /// Of runs that ended at least this long ago [default: keep_saved_days]
+    /// Of this run only, however recent it is
+    #[arg(long, value_name = "ID", conflicts_with = "older_than")]
+    run: Option<String>,
+    /// Of runs that ended at least this long ago [default: each run's keep_saved_days]
     #[arg(long, value_name = "DAYS")]
     older_than: Option<u32>,
     /// Remove those runs' logs as well
@@ -150,14 +150,19 @@ pub struct Gc {
 
 impl Gc {
     pub fn run(self) -> Result<()> {
-        let settings = Options::default().load(&Places::find()?)?.settings;
-        let crate::run::Collected { runs, bytes } = crate::run::collect(
-            &store()?,
-            &settings,
-            self.older_than.unwrap_or(settings.keep_saved_days),
-            self.logs,
-        )?;
-        say(format!("freed {} from {}", Size(bytes), counted(runs, "run")));
+        if let Some(wanted) = &self.run {
+            let run = runs()?.find(wanted)?;
+            let title = run.title();
+            let bytes = if self.logs { run.remove()? } else { run.remove_history()? };
+            say(format!("freed {} from run {title}", Size(bytes)));
+            return Ok(());
+        }
+        let mut collection = Collection::default();
+        collection.older_than_days = self.older_than;
+        collection.includes_logs = self.logs;
+        collection.fallback = (&Options::default().load(&Places::find()?)?.settings).into();
+        let collected = runs()?.collect(&collection)?;
+        say(format!("freed {} from {}", Size(collected.bytes), counted(collected.runs, "run")));
         Ok(())
     }
 }

@@ -1,6 +1,5 @@
 //! One supervised run, from its policy to its summary.
 
-mod retention;
 mod setup;
 mod warden;
 
@@ -15,8 +14,8 @@ use reins_audit::{Destination, Exporter, Log, Run, Store, WriteLog};
 use reins_history::{Committer, Stage};
 use reins_policy::{Options, Places, Policy, Zone, join_words};
 use reins_review::{Drawing, Prompt, control};
+use reins_store::{NewRun, Runs};
 use reins_supervisor::{Backend, Ending, Launch, Overlay, Update};
-pub use retention::{Collected, collect, is_collected};
 use rustix::io::Errno;
 pub use setup::Caps;
 use setup::{Removed, Surroundings};
@@ -72,12 +71,11 @@ pub fn supervise(request: &Request, on_start: &dyn Fn(&Run)) -> Result<u8> {
 
     let (store, command_line) =
         (Store { root: places.state.clone() }, command_line(&policy, command));
-    let created = store.create_run(
-        settings.workspace.as_deref(),
-        &places.current,
-        &command_line,
-        policy.profile.name,
-    );
+    let runs = Runs::from(store.clone());
+    let mut new = NewRun::new(&places.current, &command_line, policy.profile.name);
+    new.workspace = settings.workspace.as_deref();
+    new.retention = settings.into();
+    let created = runs.create(&new);
     let (run, lifeline) = created.context("cannot make the run's folder")?;
     let unstarted = Removed(run.folder.clone());
     let mut stage = request
@@ -153,7 +151,7 @@ pub fn supervise(request: &Request, on_start: &dyn Fn(&Run)) -> Result<u8> {
         say(format!("some records were not exported: {error}"));
     }
     summary.iter().filter(|_| !request.quiet).for_each(say);
-    retention::collect_if_due(&store, settings);
+    runs.collect_if_due(settings.into());
     Ok(status)
 }
 

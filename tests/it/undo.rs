@@ -156,7 +156,18 @@ fn a_live_run_is_refused_and_gc_spares_it() {
 #[test]
 fn undo_removes_no_git_object() {
     let world = World::new();
-    world.works("echo new >new; git add new; git commit -qm agent");
-    world.plain("git branch keep; reins undo; git fsck --no-dangling");
-    assert_eq!(world.plain("git log --format=%s; git show keep:new"), "init\nnew\n");
+    world.assert_no_questions("echo new >new; git add new; git commit -qm agent");
+    world.unsupervised("git branch keep; reins undo; git fsck --no-dangling");
+    assert_eq!(world.unsupervised("git log --format=%s; git show keep:new"), "init\nnew\n");
+}
+
+#[test]
+fn one_runs_limits_spare_the_history_of_others() {
+    let world = World::new();
+    world.put("thesis", vec![7; 300_000]);
+    world.assert_no_questions("rm thesis");
+    let first = world.rows(&["runs"])[0]["id"].as_str().unwrap().to_owned();
+    world.unsupervised("touch -d '2 days ago' ~/.local/state/reins/collected");
+    world.supervised("true", &[&world.policy("max_saved_size: 1KiB")]);
+    world.unsupervised(&format!("reins undo --run {first}; test -e thesis"));
 }

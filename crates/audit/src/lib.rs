@@ -4,6 +4,7 @@
 mod chain;
 mod export;
 mod keys;
+mod kind;
 mod log;
 mod reader;
 mod record;
@@ -14,6 +15,7 @@ mod write_log;
 
 pub use export::{Destination, Exporter};
 pub use keys::PublicKey;
+pub use kind::RecordKind;
 pub use log::{Head, Log};
 pub use reader::Reader;
 pub use record::{Answer, Record};

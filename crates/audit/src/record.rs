@@ -6,6 +6,8 @@ use jiff::Timestamp;
 use reins_policy::{Reason, RuleText, Verdict};
 use serde::{Deserialize, Serialize};
 
+use crate::RecordKind;
+
 /// What came of a question.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -86,6 +88,11 @@ impl<'a> Record<'a> {
             target: target.into(),
             ..Self::default()
         }
+    }
+
+    /// What it is about.
+    pub fn kind(&self) -> RecordKind {
+        RecordKind::of_action(&self.action)
     }
 
     /// Whether the action was stopped.

@@ -73,12 +73,25 @@ fn is_live(folder: &Path) -> bool {
 }
 
 impl Run {
+    /// Reads the run in `folder`. A damaged description is [`io::ErrorKind::InvalidData`].
+    #[doc(hidden)]
+    pub fn open(folder: &Path) -> io::Result<Self> {
+        let path = Self::info_file(folder);
+        let json = fs::read(&path).map_err(about(&path))?;
+        let mut info: RunInfo = serde_json::from_slice(&json)
+            .map_err(|cause| io::Error::new(io::ErrorKind::InvalidData, cause))?;
+        info.id = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        Ok(Self { info, folder: folder.to_owned() })
+    }
+
+    /// The file that describes the run in `folder`.
+    #[doc(hidden)]
+    pub fn info_file(folder: &Path) -> PathBuf {
+        folder.join(INFO_FILE)
+    }
+
     fn read(folder: PathBuf) -> Option<Self> {
-        let info: RunInfo = serde_json::from_slice(&fs::read(folder.join(INFO_FILE)).ok()?).ok()?;
-        Some(Self {
-            info: RunInfo { id: folder.file_name()?.to_str()?.to_owned(), ..info },
-            folder,
-        })
+        Self::open(&folder).ok()
     }
 
     /// Whether its supervisor or any of its processes is still there.
@@ -182,14 +195,19 @@ impl Store {
         runs
     }
 
+    /// The folders of the runs whose ids start with `prefix`.
+    #[doc(hidden)]
+    pub fn folders_starting_with(&self, prefix: &str) -> Vec<PathBuf> {
+        let has_prefix = |folder: &PathBuf| {
+            let name = folder.file_name().unwrap_or_default();
+            name.as_encoded_bytes().starts_with(prefix.as_bytes())
+        };
+        self.folders().filter(has_prefix).collect()
+    }
+
     /// The run whose id starts with `prefix`.
     pub fn find(&self, prefix: &str) -> io::Result<Run> {
-        let fits = |folder: &PathBuf| {
-            folder
-                .file_name()
-                .is_some_and(|name| name.as_encoded_bytes().starts_with(prefix.as_bytes()))
-        };
-        let mut runs = self.folders().filter(fits).filter_map(Run::read);
+        let mut runs = self.folders_starting_with(prefix).into_iter().filter_map(Run::read);
         match (runs.next(), runs.next()) {
             (Some(run), None) => Ok(run),
             (None, _) => {

@@ -1,8 +1,10 @@
 //! Text that comes from a run stays text.
 
 use std::borrow::Cow;
+use std::ffi::OsString;
 use std::fmt::Write;
-use std::path::Path;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
 
 fn could_mislead(character: char) -> bool {
     character.is_control()
@@ -43,6 +45,23 @@ pub fn shown_lines(text: &[u8]) -> Cow<'_, str> {
 /// A path as a record holds it: unchanged, unless it is not UTF-8.
 pub fn of_path(path: &Path) -> Cow<'_, str> {
     escape_bytes(path.as_os_str().as_encoded_bytes(), |_| false)
+}
+
+/// The reverse of [`of_path`], which only ever escapes bytes from 0x80 up.
+pub fn to_path(text: &str) -> PathBuf {
+    let mut pieces = text.split("\\x");
+    let mut bytes = pieces.next().unwrap_or_default().as_bytes().to_vec();
+    for piece in pieces {
+        let escaped = piece.get(..2).and_then(|digits| u8::from_str_radix(digits, 16).ok());
+        if let Some(byte @ 0x80..) = escaped {
+            bytes.push(byte);
+            bytes.extend_from_slice(&piece.as_bytes()[2..]);
+        } else {
+            bytes.extend_from_slice(b"\\x");
+            bytes.extend_from_slice(piece.as_bytes());
+        }
+    }
+    OsString::from_vec(bytes).into()
 }
 
 /// At most `limit` bytes of `text`, keeping both of its ends.

@@ -54,27 +54,32 @@ pub fn unified(old: &[u8], new: &[u8]) -> FileDiff {
 impl History {
     /// Compares a file as it was with how it is.
     pub fn diff(&self, difference: &Difference) -> io::Result<FileDiff> {
-        let mut disk = Disk::unlocking();
-        let mut read = |state: &Option<State>| -> io::Result<Result<Vec<u8>, &'static str>> {
-            let content = match state.as_ref().map(|state| &state.content) {
-                None | Some(Content::Untouched) => return Ok(Ok(Vec::new())),
-                Some(Content::Target(target)) => return Ok(Ok(target.0.clone())),
-                Some(content) => contents::open(&self.folder, content, &mut disk)?,
-            };
-            let mut bytes = Vec::new();
-            Ok(match content {
-                None => Err("not saved"),
-                Some(content) if content.limit() > LARGEST => Err("too large to compare"),
-                Some(mut content) => content.read_to_end(&mut bytes).map(|_| Ok(bytes))?,
-            })
-        };
-        let diff = match (read(&difference.then)?, read(&difference.now)?) {
-            (Ok(old), Ok(new)) => unified(&old, &new),
-            (Err(obstacle), _) | (_, Err(obstacle)) => {
-                FileDiff { obstacle: Some(obstacle), ..FileDiff::default() }
-            }
-        };
-        let mode = |state: &Option<State>| state.as_ref().map(|state| state.mode);
-        Ok(FileDiff { modes: (mode(&difference.then), mode(&difference.now)), ..diff })
+        diff_in(&self.folder, difference)
     }
+}
+
+/// Compares a file's two states, whose saved contents are in `folder`.
+pub fn diff_in(folder: &std::path::Path, difference: &Difference) -> io::Result<FileDiff> {
+    let mut disk = Disk::unlocking();
+    let mut read = |state: &Option<State>| -> io::Result<Result<Vec<u8>, &'static str>> {
+        let content = match state.as_ref().map(|state| &state.content) {
+            None | Some(Content::Untouched) => return Ok(Ok(Vec::new())),
+            Some(Content::Target(target)) => return Ok(Ok(target.0.clone())),
+            Some(content) => contents::open(folder, content, &mut disk)?,
+        };
+        let mut bytes = Vec::new();
+        Ok(match content {
+            None => Err("not saved"),
+            Some(content) if content.limit() > LARGEST => Err("too large to compare"),
+            Some(mut content) => content.read_to_end(&mut bytes).map(|_| Ok(bytes))?,
+        })
+    };
+    let diff = match (read(&difference.then)?, read(&difference.now)?) {
+        (Ok(old), Ok(new)) => unified(&old, &new),
+        (Err(obstacle), _) | (_, Err(obstacle)) => {
+            FileDiff { obstacle: Some(obstacle), ..FileDiff::default() }
+        }
+    };
+    let mode = |state: &Option<State>| state.as_ref().map(|state| state.mode);
+    Ok(FileDiff { modes: (mode(&difference.then), mode(&difference.now)), ..diff })
 }

@@ -44,6 +44,7 @@ impl Serialize for Bytes {
 }
 
 impl Bytes {
+    /// The bytes as a path.
     pub fn path(&self) -> &Path {
         OsStr::from_bytes(&self.0).as_ref()
     }

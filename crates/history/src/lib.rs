@@ -15,8 +15,12 @@ mod recorder;
 mod stage;
 mod undo;
 
+#[doc(hidden)]
+pub use diff::diff_in;
 pub use diff::{FileDiff, unified};
 pub use git::Committer;
+#[doc(hidden)]
+pub use journal::Bytes;
 pub use plan::{Difference, History, Moment, Outcome, RestorePoint};
 pub use recorder::{Change, Prepared, Recorder, Subject};
 pub use stage::Stage;

@@ -123,11 +123,11 @@ function files(parent, run) {
   }
 
   async function load() {
-    /** @type {{files: Changed[], total: number, others: number}} */
+    /** @type {{files: Changed[], total: number, others: number, staged: boolean}} */
     const changes = await api(`runs/${run.id}/changes`);
     const all = button("danger", "Undo the whole run", () => confirm("Undo everything that this run changed?") && undo([]));
-    all.disabled = changes.total + changes.others === 0;
-    const count = make("span", "faint", `${changes.total} files, and ${changes.others} folders or files of git's own`);
+    all.disabled = changes.staged || changes.total + changes.others === 0;
+    const count = make("span", "faint", `${changes.total} files, and ${changes.others} folders or files of git's own${changes.staged ? ", staged until `reins apply`" : ""}`);
     show(parent, changes, () => [make("div", "tools", all, button("", "Refresh", load), count), make("ol", "list", ...changes.files.map(changed))]);
   }
 

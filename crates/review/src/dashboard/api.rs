@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 
 use hyper::Method;
 use parking_lot::Mutex;
-use reins_audit::{PublicKey, Reader, Record, Run, Store, text};
-use reins_history::{History, Moment};
+use reins_audit::{PublicKey, Reader, RecordKind, Run, Store, text};
+use reins_policy::Verdict;
+use reins_store::{ChangesKind, Moment, RecordFilter, RunDir, Runs, UndoRequest};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -54,14 +55,6 @@ fn path_of(key: &str) -> io::Result<PathBuf> {
         .map_err(io::Error::other)
 }
 
-fn history_of(run: &Run) -> io::Result<History> {
-    History::open(
-        &run.folder.join(reins_history::FOLDER),
-        run.info.workspace.as_deref().map(Path::new),
-        run.ended(),
-    )
-}
-
 impl Api {
     pub fn new(store: Store) -> Self {
         Self { store, overviews: Mutex::default() }
@@ -90,21 +83,23 @@ impl Api {
                     Decision { from: "the dashboard".into(), ..decision }
                 )?)
             }
-            ("GET", ["api", "runs", id, "overview"]) => self.overview(&self.store.find(id)?)?,
-            ("GET", ["api", "runs", id, "records"]) => records(&self.store.find(id)?, query)?,
-            ("GET", ["api", "runs", id, "changes"]) => changes(&self.store.find(id)?)?,
-            ("GET", ["api", "runs", id, "diff", key]) => {
-                diff(&self.store.find(id)?, &path_of(key)?)?
-            }
+            ("GET", ["api", "runs", id, "overview"]) => self.overview(&self.find(id)?)?,
+            ("GET", ["api", "runs", id, "records"]) => records(&self.find(id)?, query)?,
+            ("GET", ["api", "runs", id, "changes"]) => changes(&self.find(id)?)?,
+            ("GET", ["api", "runs", id, "diff", key]) => diff(&self.find(id)?, &path_of(key)?)?,
             ("POST", ["api", "runs", id, "undo"]) => {
-                undo(&self.store.find(id)?, &serde_json::from_slice(body)?)?
+                undo(&self.find(id)?, &serde_json::from_slice(body)?)?
             }
-            ("GET", ["api", "runs", id, "verify"]) => self.verify(&self.store.find(id)?)?,
+            ("GET", ["api", "runs", id, "verify"]) => self.verify(&self.find(id)?)?,
             _ => return Ok(None),
         }))
     }
 
-    fn overview(&self, run: &Run) -> io::Result<Value> {
+    fn find(&self, id: &str) -> io::Result<RunDir> {
+        Ok(Runs::from(self.store.clone()).find(id)?)
+    }
+
+    fn overview(&self, run: &RunDir) -> io::Result<Value> {
         let mut overviews = self.overviews.lock();
         if overviews.len() > MOST_OVERVIEWS {
             overviews.retain(|id, _| *id == run.info.id);
@@ -114,7 +109,7 @@ impl Api {
         Ok(json!(overview))
     }
 
-    fn verify(&self, run: &Run) -> io::Result<Value> {
+    fn verify(&self, run: &RunDir) -> io::Result<Value> {
         Ok(match reins_audit::verify(&run.folder, &PublicKey::read(&self.store.public_key())?) {
             Ok(log) if log.run == run.info.id => {
                 json!({"intact": true, "detail": format!("{} of {} records are signed", log.signed, log.records)})
@@ -128,19 +123,17 @@ impl Api {
 }
 
 /// Matching records, newest first, from before an offset. `before` in the reply goes on from there.
-fn records(run: &Run, query: &Query) -> io::Result<Value> {
+fn records(run: &RunDir, query: &Query) -> io::Result<Value> {
     let wanted = |name: &str| query.get(name).map_or("", String::as_str);
-    let fits = |record: &Record<'_>| {
-        let has_verdict = match wanted("verdict") {
-            "refused" => record.is_refusal(),
-            verdict => {
-                verdict.is_empty() || record.verdict.is_some_and(|own| own.as_str() == verdict)
-            }
-        };
-        has_verdict
-            && record.action != "checkpoint"
-            && ["", &record.action].contains(&wanted("action"))
-            && record.target.contains(wanted("text"))
+    let mut filter = RecordFilter::default();
+    filter.only_refusals = wanted("verdict") == "refused";
+    filter.verdicts = vec![Verdict::Allow, Verdict::Ask, Verdict::Deny];
+    filter.verdicts.retain(|verdict| verdict.as_str() == wanted("verdict"));
+    filter.actions = vec![wanted("action").to_owned()];
+    filter.actions.retain(|action| !action.is_empty());
+    filter.text = wanted("text").to_owned();
+    let fits = |record: &reins_audit::Record<'_>| {
+        record.kind() != RecordKind::Checkpoint && filter.accepts(record)
     };
     let (mut reader, started) = (Reader::open(run)?, Instant::now());
     let (mut before, mut found) = (wanted("before").parse().unwrap_or(u64::MAX), Vec::new());
@@ -152,8 +145,10 @@ fn records(run: &Run, query: &Query) -> io::Result<Value> {
     Ok(json!({"records": found, "before": before}))
 }
 
-fn changes(run: &Run) -> io::Result<Value> {
-    let differences = history_of(run)?.differences(Moment::Start, &[])?;
+fn changes(run: &RunDir) -> io::Result<Value> {
+    let changes = run.changes()?;
+    let is_staged = changes.kind() == ChangesKind::Staged;
+    let differences = changes.differences(Moment::Start, &[])?;
     let files: Vec<_> = differences
         .iter()
         .filter(|difference| !difference.is_directory() && !difference.is_gits_own())
@@ -162,17 +157,17 @@ fn changes(run: &Run) -> io::Result<Value> {
         json!({"path": text::of_path(&file.path), "key": key_of(&file.path), "outcome": format!("{:?}", file.outcome).to_lowercase(), "conflict": file.is_conflict})
     });
     Ok(
-        json!({"files": listed.collect::<Vec<_>>(), "total": files.len(), "others": differences.len() - files.len()}),
+        json!({"files": listed.collect::<Vec<_>>(), "total": files.len(), "others": differences.len() - files.len(), "staged": is_staged}),
     )
 }
 
-fn diff(run: &Run, path: &Path) -> io::Result<Value> {
-    let history = history_of(run)?;
-    let differences = history.differences(Moment::Start, &[path.to_owned()])?;
+fn diff(run: &RunDir, path: &Path) -> io::Result<Value> {
+    let changes = run.changes()?;
+    let differences = changes.differences(Moment::Start, &[path.to_owned()])?;
     let diff = differences
         .iter()
         .find(|difference| difference.path == path)
-        .map(|difference| history.diff(difference))
+        .map(|difference| changes.diff(difference))
         .transpose()?
         .unwrap_or_default();
     Ok(
@@ -180,12 +175,10 @@ fn diff(run: &Run, path: &Path) -> io::Result<Value> {
     )
 }
 
-fn undo(run: &Run, request: &Undoing) -> io::Result<Value> {
-    if run.is_live() {
-        return Err(io::Error::other("This run is still going. Undo it once it has ended."));
-    }
-    let paths = request.keys.iter().map(|key| path_of(key)).collect::<io::Result<Vec<_>>>()?;
-    let undone = history_of(run)?.undo(Moment::Start, &paths, false)?;
+fn undo(run: &RunDir, request: &Undoing) -> io::Result<Value> {
+    let mut undo = UndoRequest::default();
+    undo.paths = request.keys.iter().map(|key| path_of(key)).collect::<io::Result<_>>()?;
+    let undone = run.changes()?.undo(&undo)?;
     let left: Vec<_> =
         undone.left.iter().map(|(path, why)| format!("{}: {why}", text::of_path(path))).collect();
     Ok(json!({"restored": undone.restored.len(), "left": left}))

@@ -1,0 +1,51 @@
+//! What can go wrong with a stored run.
+
+use std::path::PathBuf;
+
+/// The result of this crate's functions.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A failure to find, read or change a stored run. A `String` is the run's id, or what was typed
+/// for it.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum Error {
+    #[error("there is no run `{0}`; see `reins runs`")]
+    NoSuchRun(String),
+    #[error("more than one run starts with `{0}`")]
+    AmbiguousPrefix(String),
+    #[error("nothing has run in {}; see `reins runs`, and use --run", .0.display())]
+    NothingRanIn(PathBuf),
+    #[error("`{0}` cannot name a run: use up to 64 letters, digits, `.`, `_` and `-`")]
+    InvalidName(String),
+    #[error("run {id} is still going under the name `{name}`; choose another")]
+    NameInUse { name: String, id: String },
+    #[error("run {0} is still going")]
+    StillLive(String),
+    #[error("run {0} has no stage")]
+    NoStage(String),
+    #[error("run {0} had another workspace")]
+    OtherWorkspace(String),
+    #[error("run {0} has a stage; use `reins apply` or `reins discard` first")]
+    HasStage(String),
+    #[error("a stage keeps only its latest state, so there is no earlier one to compare with")]
+    StageHasNoPast,
+    #[error(
+        "what run {0} saved has been removed, by `reins gc` or for keep_saved_days or max_saved_size"
+    )]
+    Collected(String),
+    #[error("{} is damaged: {cause}", .path.display())]
+    Damaged { path: PathBuf, cause: String },
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+}
+
+impl From<Error> for std::io::Error {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Io(error) => error,
+            other => Self::other(other),
+        }
+    }
+}

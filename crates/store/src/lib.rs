@@ -1,0 +1,40 @@
+//! The runs of one user, as they are on disk.
+//!
+//! - [`Runs`] is the state folder. It makes runs, finds them, and removes what they saved once
+//!   their [`Retention`] is over.
+//! - [`RunDir`] is one run's folder, and the only type that knows the names in it.
+//! - [`Changes`] shows, undoes and applies what a run changed, whether that is journalled, staged
+//!   or already collected.
+//! - [`RecordFilter`] picks records from a run's log.
+//!
+//! Nothing here prints, and nothing here judges an action.
+//!
+//! ```
+//! use reins_store::{Moment, NewRun, Runs};
+//!
+//! let folder = tempfile::tempdir()?;
+//! let runs = Runs::new(folder.path().join("state"));
+//! let mut new = NewRun::new(folder.path(), "make test", "generic");
+//! new.name = Some("tests");
+//! runs.create(&new)?;
+//!
+//! let changes = runs.find("tests")?.changes()?;
+//! assert!(changes.differences(Moment::Start, &[])?.is_empty());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod changes;
+mod details;
+mod error;
+mod filter;
+mod retention;
+mod run_dir;
+mod runs;
+
+pub use changes::{Changes, ChangesKind, UndoRequest};
+pub use error::{Error, Result};
+pub use filter::RecordFilter;
+pub use reins_history::{Difference, FileDiff, Moment, Outcome, Undone};
+pub use retention::{Collected, Collection, Retention};
+pub use run_dir::RunDir;
+pub use runs::{NewRun, Runs};

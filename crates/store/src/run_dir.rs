@@ -1,0 +1,182 @@
+//! One run's folder.
+
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::time::SystemTime;
+
+use reins_audit::Run;
+use reins_history::{Recorder, Stage};
+use reins_policy::CONTROL_SOCKET;
+use reins_sys::LogError;
+
+use crate::details::{Details, FolderIdentity};
+use crate::{Changes, Error, Result, Retention};
+
+/// A past or live run, and the names of its files. It dereferences to the [`Run`] that the log's
+/// readers and writers take.
+#[derive(Clone, Debug)]
+pub struct RunDir {
+    run: Run,
+    /// Read on first use: most callers want only a file name.
+    details: OnceLock<Details>,
+    /// Where the workspace is now, if it was found under another name.
+    renamed_workspace: Option<PathBuf>,
+}
+
+impl From<Run> for RunDir {
+    fn from(run: Run) -> Self {
+        Self { run, details: OnceLock::new(), renamed_workspace: None }
+    }
+}
+
+impl Deref for RunDir {
+    type Target = Run;
+
+    fn deref(&self) -> &Run {
+        &self.run
+    }
+}
+
+impl RunDir {
+    /// Its id.
+    pub fn id(&self) -> &str {
+        &self.run.info.id
+    }
+
+    /// The name that it was given with `--name`.
+    pub fn name(&self) -> Option<&str> {
+        self.details().name.as_deref()
+    }
+
+    /// Its id, followed by its name if it has one, for messages.
+    pub fn title(&self) -> String {
+        match self.name() {
+            Some(name) => format!("{} ({name})", self.id()),
+            None => self.id().to_owned(),
+        }
+    }
+
+    /// Its workspace, if it has one.
+    pub fn workspace(&self) -> Option<&Path> {
+        self.renamed_workspace.as_deref().or(self.original_workspace())
+    }
+
+    /// The directory that it began in.
+    pub fn directory(&self) -> &Path {
+        self.details().directory.path()
+    }
+
+    /// The folder that its paths are shown relative to.
+    pub fn base(&self) -> &Path {
+        self.workspace().unwrap_or(self.directory())
+    }
+
+    /// The run as `reins runs --json` shows it.
+    pub fn to_json(&self) -> serde_json::Value {
+        let mut json = self.run.to_json();
+        if let Some(name) = self.name() {
+            json["name"] = name.into();
+        }
+        json
+    }
+
+    /// What it changed.
+    pub fn changes(&self) -> Result<Changes> {
+        Changes::open(self)
+    }
+
+    /// The writer of its history, for the run's own supervisor.
+    pub fn recorder(&self) -> Recorder {
+        let retention = self.retention().unwrap_or_default();
+        Recorder::new(self.history_folder(), retention.max_saved_size)
+    }
+
+    /// Its stage, if it has one that is neither applied nor discarded.
+    pub fn stage(&self) -> Result<Option<Stage>> {
+        Ok(Stage::open(&self.stage_folder())?)
+    }
+
+    /// The stage of the ended run `earlier`, for this run to go on with. It stays in that run's
+    /// folder until it is moved to [`RunDir::stage_folder`].
+    pub fn resume_stage(&self, earlier: &Self) -> Result<Stage> {
+        if earlier.is_live() {
+            return Err(Error::StillLive(earlier.title()));
+        }
+        if earlier.workspace() != self.workspace() {
+            return Err(Error::OtherWorkspace(earlier.title()));
+        }
+        earlier.stage()?.ok_or_else(|| Error::NoStage(earlier.title()))
+    }
+
+    /// Holds its journal and saved contents.
+    pub fn history_folder(&self) -> PathBuf {
+        self.folder.join(reins_history::FOLDER)
+    }
+
+    /// Holds its stage.
+    pub fn stage_folder(&self) -> PathBuf {
+        self.folder.join(Stage::FOLDER)
+    }
+
+    /// The private `GIT_DIR` through which its commits are made.
+    pub fn git_folder(&self) -> PathBuf {
+        self.folder.join("git")
+    }
+
+    /// The socket on which it takes answers.
+    pub fn control_socket(&self) -> PathBuf {
+        self.folder.join(CONTROL_SOCKET)
+    }
+
+    /// The socket of a detached run's terminal. It is in a folder of its own, so that it can have
+    /// the one name that the policy keeps every run away from.
+    pub fn terminal_socket(&self) -> PathBuf {
+        self.folder.join("terminal").join(CONTROL_SOCKET)
+    }
+
+    /// The text of a detached run's screen when it ended.
+    pub fn last_screen(&self) -> PathBuf {
+        self.folder.join("last-screen.txt")
+    }
+
+    /// Left in place of a history that has been removed.
+    pub(crate) fn collected_marker(&self) -> PathBuf {
+        self.folder.join("history-removed")
+    }
+
+    pub(crate) fn details_file(&self) -> PathBuf {
+        self.folder.join("details.json")
+    }
+
+    pub(crate) fn original_workspace(&self) -> Option<&Path> {
+        self.details().workspace.as_ref().map(|workspace| workspace.path())
+    }
+
+    pub(crate) fn retention(&self) -> Option<Retention> {
+        self.details().retention
+    }
+
+    /// When it ended or, if that is unknown, when it began.
+    pub(crate) fn last_active(&self) -> SystemTime {
+        let started = self.info.started.try_into().unwrap_or(SystemTime::UNIX_EPOCH);
+        self.ended().unwrap_or(started)
+    }
+
+    /// Notes where the workspace is now, if it is one of `folders` under another name.
+    pub(crate) fn follow_rename(&mut self, folders: &[(PathBuf, FolderIdentity)]) {
+        let identity = self.details().workspace_identity;
+        if let Some((folder, _)) = folders.iter().find(|(_, other)| Some(*other) == identity) {
+            self.renamed_workspace = Some(folder.clone());
+        }
+    }
+
+    fn details(&self) -> &Details {
+        self.details.get_or_init(|| {
+            let stored = std::fs::read(self.details_file()).ok();
+            stored
+                .and_then(|json| serde_json::from_slice(&json).log_error("read a run's details"))
+                .unwrap_or_else(|| Details::from_info(&self.info))
+        })
+    }
+}

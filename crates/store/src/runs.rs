@@ -1,0 +1,233 @@
+//! The state folder: making runs and finding them.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use reins_audit::Store;
+
+use crate::details::{self, Details, FolderIdentity};
+use crate::{Error, Result, Retention, RunDir};
+
+const MAX_NAME_LENGTH: usize = 64;
+
+/// What a run that is about to start is.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct NewRun<'a> {
+    /// The directory that it begins in.
+    pub directory: &'a Path,
+    /// Its command line, without secrets.
+    pub command: &'a str,
+    /// The agent's profile.
+    pub profile: &'a str,
+    /// Its workspace.
+    pub workspace: Option<&'a Path>,
+    /// A name that will do in place of its id.
+    pub name: Option<&'a str>,
+    /// How much of its history is kept, and for how long.
+    pub retention: Retention,
+}
+
+impl<'a> NewRun<'a> {
+    /// A run with no workspace, no name and the default retention.
+    pub fn new(directory: &'a Path, command: &'a str, profile: &'a str) -> Self {
+        let retention = Retention::default();
+        Self { directory, command, profile, workspace: None, name: None, retention }
+    }
+}
+
+/// All of one user's runs.
+#[derive(Clone, Debug)]
+pub struct Runs {
+    store: Store,
+    /// The current directory and those above it. One of them may be a renamed workspace.
+    nearby: Vec<(PathBuf, FolderIdentity)>,
+}
+
+impl From<Store> for Runs {
+    fn from(store: Store) -> Self {
+        Self { store, nearby: Vec::new() }
+    }
+}
+
+impl Runs {
+    /// The runs under `root`, which is usually `$XDG_STATE_HOME/reins`.
+    pub fn new(root: PathBuf) -> Self {
+        Store { root }.into()
+    }
+
+    /// Recognises `directory`, and the folders above it, as workspaces that have been renamed.
+    pub fn seen_from(mut self, directory: &Path) -> Self {
+        let identify = |folder: &Path| Some((folder.to_owned(), FolderIdentity::of(folder)?));
+        self.nearby = directory.ancestors().filter_map(identify).collect();
+        self
+    }
+
+    /// The same folder, as the log's readers and writers take it.
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    /// Makes a run's folder. The run is live for as long as the returned file is open.
+    pub fn create(&self, new: &NewRun<'_>) -> Result<(RunDir, File)> {
+        if let Some(name) = new.name {
+            self.check_name(name)?;
+        }
+        let (run, lifeline) =
+            self.store.create_run(new.workspace, new.directory, new.command, new.profile)?;
+        let run = RunDir::from(run);
+        let details = Details {
+            version: details::VERSION,
+            name: new.name.map(str::to_owned),
+            workspace: new.workspace.map(Into::into),
+            workspace_identity: new.workspace.and_then(FolderIdentity::of),
+            directory: new.directory.into(),
+            retention: Some(new.retention),
+        };
+        let json = serde_json::to_vec(&details).map_err(std::io::Error::from)?;
+        std::fs::write(run.details_file(), json)?;
+        Ok((run, lifeline))
+    }
+
+    /// Every run, oldest first.
+    pub fn all(&self) -> Vec<RunDir> {
+        self.store.runs().into_iter().map(|run| self.wrap(run)).collect()
+    }
+
+    /// The runs that are still going, oldest first.
+    pub fn live(&self) -> Vec<RunDir> {
+        self.store.live_runs().into_iter().map(|run| self.wrap(run)).collect()
+    }
+
+    /// The run with this id, else the latest with this name, else the one whose id starts so.
+    pub fn find(&self, wanted: &str) -> Result<RunDir> {
+        let folders = self.store.folders_starting_with(wanted);
+        let is_whole_id = folders.iter().any(|folder| folder.ends_with(wanted));
+        if !is_whole_id
+            && let Some(named) = self.all().into_iter().rfind(|run| run.name() == Some(wanted))
+        {
+            return Ok(named);
+        }
+        match &folders[..] {
+            [] => Err(Error::NoSuchRun(wanted.to_owned())),
+            [folder] => self.open(folder),
+            _ => Err(Error::AmbiguousPrefix(wanted.to_owned())),
+        }
+    }
+
+    /// The latest run whose workspace holds `directory`, or that began there.
+    pub fn latest(&self, directory: &Path) -> Result<RunDir> {
+        let is_here = |run: &RunDir| {
+            run.directory() == directory
+                || run.workspace().is_some_and(|workspace| directory.starts_with(workspace))
+        };
+        if let Some(run) = self.all().into_iter().rfind(is_here) {
+            return Ok(run);
+        }
+        // A run that cannot be read may be the one that is wanted.
+        for folder in self.store.folders_starting_with("") {
+            if let Err(damage @ Error::Damaged { .. }) = self.open(&folder) {
+                return Err(damage);
+            }
+        }
+        Err(Error::NothingRanIn(directory.to_owned()))
+    }
+
+    /// The other runs of the same workspace that were live at some time when `run` was.
+    pub fn overlapping(&self, run: &RunDir) -> Vec<RunDir> {
+        let span = |run: &RunDir| {
+            let start = run.info.started.try_into().unwrap_or(SystemTime::UNIX_EPOCH);
+            let end = if run.is_live() { SystemTime::now() } else { run.last_active() };
+            start..end
+        };
+        let own = span(run);
+        let mut others = self.all();
+        others.retain(|other| other.id() != run.id() && other.base() == run.base());
+        others.retain(|other| {
+            let theirs = span(other);
+            theirs.start < own.end && own.start < theirs.end
+        });
+        others
+    }
+
+    fn open(&self, folder: &Path) -> Result<RunDir> {
+        match reins_audit::Run::open(folder) {
+            Ok(run) => Ok(self.wrap(run)),
+            Err(error) if error.kind() == std::io::ErrorKind::InvalidData => Err(Error::Damaged {
+                path: reins_audit::Run::info_file(folder),
+                cause: error.to_string(),
+            }),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    fn wrap(&self, run: reins_audit::Run) -> RunDir {
+        let mut run = RunDir::from(run);
+        if !self.nearby.is_empty() {
+            run.follow_rename(&self.nearby);
+        }
+        run
+    }
+
+    fn check_name(&self, name: &str) -> Result<()> {
+        let is_allowed = |character: char| character.is_alphanumeric() || "._-".contains(character);
+        let has_valid_length = (1..=MAX_NAME_LENGTH).contains(&name.chars().count());
+        if !has_valid_length || name.starts_with('-') || !name.chars().all(is_allowed) {
+            return Err(Error::InvalidName(name.to_owned()));
+        }
+        match self.live().iter().find(|run| run.name() == Some(name)) {
+            Some(run) => Err(Error::NameInUse { name: name.to_owned(), id: run.id().to_owned() }),
+            None => Ok(()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::ffi::OsStr;
+    use std::os::unix::ffi::OsStrExt;
+
+    use super::*;
+
+    fn create(runs: &Runs, workspace: &Path, name: Option<&str>) -> Result<(RunDir, File)> {
+        let new = NewRun::new(workspace, "true", "generic");
+        runs.create(&NewRun { workspace: Some(workspace), name, ..new })
+    }
+
+    #[test]
+    fn a_run_is_found_by_id_prefix_or_name() {
+        let state = tempfile::tempdir().unwrap();
+        let runs = Runs::new(state.path().to_owned());
+        let (first, _) = create(&runs, state.path(), Some("docs")).unwrap();
+        let (second, _lifeline) = create(&runs, state.path(), Some("docs")).unwrap();
+        assert_eq!(runs.find(&first.id()[..8]).unwrap().id(), first.id());
+        assert_eq!(runs.find("docs").unwrap().id(), second.id());
+        assert!(matches!(runs.find("other"), Err(Error::NoSuchRun(_))));
+        assert!(matches!(runs.find(""), Err(Error::AmbiguousPrefix(_))));
+        assert!(matches!(create(&runs, state.path(), Some("docs")), Err(Error::NameInUse { .. })));
+        assert!(matches!(create(&runs, state.path(), Some("a b")), Err(Error::InvalidName(_))));
+    }
+
+    #[test]
+    fn a_workspace_keeps_its_bytes_with_or_without_details() {
+        let state = tempfile::tempdir().unwrap();
+        let runs = Runs::new(state.path().to_owned());
+        let workspace = state.path().join(OsStr::from_bytes(b"caf\xe9"));
+        let (run, _) = create(&runs, &workspace, None).unwrap();
+        assert_eq!(runs.latest(&workspace).unwrap().workspace(), Some(&*workspace));
+        std::fs::remove_file(run.details_file()).unwrap();
+        assert_eq!(runs.latest(&workspace).unwrap().workspace(), Some(&*workspace));
+    }
+
+    #[test]
+    fn a_damaged_description_is_named() {
+        let state = tempfile::tempdir().unwrap();
+        let runs = Runs::new(state.path().to_owned());
+        let (run, _) = create(&runs, state.path(), None).unwrap();
+        std::fs::write(run.folder.join("run.json"), "{\"vers").unwrap();
+        for result in [runs.find(run.id()), runs.latest(state.path())] {
+            assert!(result.unwrap_err().to_string().contains("run.json is damaged"));
+        }
+    }
+}
