@@ -95,7 +95,12 @@ pub fn split(
             let original = policy.tools.original_of(program, argv, evidence);
             visit(Access::Exec(&Command::new(program, named, original, argv, cwd)));
         }
-        Action::Connect { to, peer } => visit(Access::Connect(to, peer)),
+        Action::Connect { to, peer } => {
+            if let Some(deferred) = policy.deferred_command(&to, peer, evidence) {
+                visit(Access::Exec(&deferred.command()));
+            }
+            visit(Access::Connect(to, peer));
+        }
         Action::Send { to, content, headers } => visit(Access::Send { to, content, headers }),
         Action::Listen { on } => visit(Access::Listen(on)),
         Action::Intrude { how, .. } => visit(Access::Intrude(how)),

@@ -61,6 +61,8 @@ pub struct Command<'a> {
     pub program: &'a Path,
     pub cwd: &'a Path,
     pub arguments: Vec<Cow<'a, str>>,
+    /// Whether it has started already, and is judged for a connection that it makes.
+    pub is_running: bool,
     /// Each name that it goes by or wraps, with where that program's arguments start.
     invocations: Vec<(String, usize)>,
 }
@@ -90,7 +92,7 @@ impl<'a> Command<'a> {
                 start += at + 1;
             }
         }
-        Self { program, cwd, arguments, invocations }
+        Self { program, cwd, arguments, is_running: false, invocations }
     }
 
     /// Each program that this command is or wraps, with its arguments.

@@ -1,11 +1,15 @@
 //! The order in which self-protection, rules, answers and the score decide.
 
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
 
-use crate::access::{self, Access};
+use crate::access::{self, Access, Edit};
 use crate::filters::{self, Case};
-use crate::rule::Rule;
-use crate::{Action, Endpoint, Evidence, Peer, Policy, Reason, RuleText, Transport, Verdict, Zone};
+use crate::rule::{CHANGE_MARKER, Rule};
+use crate::{
+    Action, Change, Endpoint, Evidence, Peer, Policy, Reason, RuleText, Transport, Verdict, Zone,
+};
 
 /// Moving a folder can have thousands of causes. Only the first few are kept.
 const MAX_CAUSES: usize = 8;
@@ -23,7 +27,7 @@ pub struct Judgement {
     pub causes: Vec<Cause>,
     /// Whether the action belongs in the log.
     pub recorded: bool,
-    /// Whether it is allowed only until its result can be seen: see [`Policy::new_program_setting`].
+    /// Whether it is allowed only until its result can be seen: see [`Policy::judge_content`].
     pub is_provisional: bool,
 }
 
@@ -34,6 +38,14 @@ pub struct Cause {
     pub exact: RuleText,
     /// Covers its folder, its command family or every port of its host.
     pub wider: Option<RuleText>,
+}
+
+impl Cause {
+    fn limited_to(self, change: Option<&str>) -> Self {
+        let Some(change) = change else { return self };
+        let pattern = format!("{}{CHANGE_MARKER}{change}", self.exact.pattern);
+        Self { exact: RuleText { pattern, ..self.exact }, wider: None }
+    }
 }
 
 impl Judgement {
@@ -93,16 +105,28 @@ impl Policy {
             };
             return Judgement::new(Verdict::Deny, filters::DENY, vec![reason]);
         }
-        let Matches { deny, answer, ask, allow } = self.matching_rules(&access, evidence);
+        let Matches { deny, mut answer, ask, mut allow } = self.matching_rules(&access, evidence);
         let is_covered = [&deny, &answer, &ask, &allow].iter().any(|found| found.is_some());
         let may_be_overruled = answer.is_some() || allow.is_some();
         let scored =
             filters::run(&Case { policy: self, access, evidence, is_covered }, !may_be_overruled);
 
+        // An answer about a settings file covers the change that was asked about, and no new program.
+        let is_about_settings = (scored.is_provisional || scored.change.is_some())
+            && matches!(access, Access::Write(path, _) if self.is_settings_file(path));
+        let is_allowed_by_answer = matches!(answer, Some((Verdict::Allow, _)));
+        if let Some(change) = &scored.change {
+            if is_about_settings && is_allowed_by_answer {
+                answer = None;
+            }
+            allow = allow.or(self.decision_on_change(&access, change, evidence));
+        }
+
         let forced = |verdict| (scored.forced == Some(verdict)).then_some((verdict, None));
         let decision =
             forced(Verdict::Deny).or(deny).or(answer).or(ask).or(forced(Verdict::Ask)).or(allow);
-        let is_provisional = scored.is_provisional && decision.is_none();
+        let is_provisional = scored.is_provisional
+            && (decision.is_none() || is_about_settings && is_allowed_by_answer);
         let (verdict, reason) =
             decision.unwrap_or((self.settings.thresholds.verdict(scored.score), None));
 
@@ -116,9 +140,54 @@ impl Policy {
         judgement.recorded =
             verdict != Verdict::Allow || self.is_worth_a_record(&access, judgement.recorded);
         if verdict != Verdict::Allow && scored.forced != Some(Verdict::Deny) {
-            judgement.causes.extend(self.rules_for(&access));
+            judgement.causes.extend(
+                self.rules_for(&access).map(|cause| cause.limited_to(scored.change.as_deref())),
+            );
         }
         judgement
+    }
+
+    /// Judges what a provisional write left in a hook or settings file. `None` is content that cannot be read.
+    pub fn judge_content(
+        &self,
+        path: &Path,
+        content: Option<&[u8]>,
+        evidence: &dyn Evidence,
+    ) -> Judgement {
+        let Some(objection) = self.objection_to(path, None, content) else {
+            return Judgement::new(Verdict::Allow, 0.0, Vec::new());
+        };
+        let access = Access::Write(path, Edit::Change(Change::Content));
+        let score = filters::SENSITIVE * filters::weight_of(self, "sensitive");
+        let mut reasons = vec![Reason { source: "sensitive".into(), score, text: objection.text }];
+        let change = objection.change.as_deref();
+        let allowed_since = self.matching_rules(&access, evidence).allow;
+        let decision = change
+            .and_then(|change| self.decision_on_change(&access, change, evidence))
+            .or(allowed_since);
+        let (verdict, reason) = decision.unwrap_or((self.settings.thresholds.verdict(score), None));
+        reasons.splice(0..0, reason);
+        let mut judgement = Judgement::new(verdict, score, reasons);
+        if verdict != Verdict::Allow && change.is_some() {
+            judgement.causes.extend(self.rules_for(&access).map(|cause| cause.limited_to(change)));
+        }
+        judgement
+    }
+
+    /// What the latest answer or rule about just this change says.
+    fn decision_on_change(
+        &self,
+        access: &Access<'_>,
+        change: &str,
+        evidence: &dyn Evidence,
+    ) -> Option<Decision> {
+        let covers = |rule: &&Rule| {
+            rule.change.as_deref() == Some(change) && rule.matches_target(access, evidence)
+        };
+        let answer =
+            self.answers.read().iter().rfind(covers).map(|answer| decided_by(answer, "answer"));
+        answer
+            .or_else(|| self.rules.read().iter().find(covers).map(|rule| decided_by(rule, "rule")))
     }
 
     fn matching_rules(&self, access: &Access<'_>, evidence: &dyn Evidence) -> Matches {

@@ -4,6 +4,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use crate::git::Repository;
 use crate::path_map::PathMap;
 use crate::pattern::wildcard;
 use crate::table::{self, Row};
@@ -25,12 +26,15 @@ pub enum Class {
     Ordinary,
     Credential,
     Secret,
+    Dotenv,
     TokenFile,
     Startup,
     Hook,
     GitConfig,
     Settings,
 }
+
+const HOOK_MANAGER: &str = "hook-manager";
 
 /// What a row of places.txt or names.txt says about a path.
 #[derive(Clone, Copy, Debug)]
@@ -46,23 +50,62 @@ impl Mark {
         let class = match row.class() {
             "credential" => Class::Credential,
             "secret" => Class::Secret,
+            "dotenv" => Class::Dotenv,
             "token-file" => Class::TokenFile,
             "startup" => Class::Startup,
-            "hook" => Class::Hook,
+            "hook" | "hook-script" => Class::Hook,
             "git-config" => Class::GitConfig,
             "settings" => Class::Settings,
             _ => Class::Ordinary,
         };
-        Self { class, what: row.cell(2), owners: row.cell(3) }
+        let owners = if row.class() == "hook-script" { HOOK_MANAGER } else { row.cell(3) };
+        Self { class, what: row.cell(2), owners }
+    }
+
+    /// Whether it acts only in a repository where a hook manager is installed.
+    pub fn needs_hook_manager(&self) -> bool {
+        self.owners == HOOK_MANAGER
     }
 
     pub fn guards_reading(&self) -> bool {
-        matches!(self.class, Class::Credential | Class::Secret | Class::TokenFile | Class::Ordinary)
+        matches!(
+            self.class,
+            Class::Credential | Class::Secret | Class::Dotenv | Class::TokenFile | Class::Ordinary
+        )
+    }
+}
+
+/// A folder in which tools keep their state.
+#[derive(Clone, Copy)]
+pub struct StateFolder {
+    /// How many components its own path has.
+    pub length: usize,
+    /// 0 where each entry belongs to another program, 1 for one program's folder, and so on.
+    pub depth: usize,
+}
+
+impl StateFolder {
+    /// The names of `path` below this folder.
+    pub fn below(self, path: &Path) -> impl Iterator<Item = &std::ffi::OsStr> {
+        path.iter().skip(self.length)
+    }
+
+    pub fn depth_of(self, path: &Path) -> usize {
+        self.depth + self.below(path).count()
     }
 }
 
 #[derive(Default)]
 pub struct Layout {
+    /// The repository that holds the workspace.
+    pub repository: Option<Repository>,
+    pub state_folders: PathMap<StateFolder>,
+    /// The places in state folders from which programs load code or settings.
+    pub loaded: PathMap<()>,
+    /// The folders of `PATH`, and those that are usually in it.
+    pub command_folders: Vec<PathBuf>,
+    /// Where variables have moved hidden folders of the home.
+    pub config_folders: Vec<PathBuf>,
     pub zones: PathMap<Zone>,
     /// Places that are guarded against reading.
     pub stores: PathMap<Mark>,

@@ -7,8 +7,10 @@ use std::time::SystemTime;
 use parking_lot::{Mutex, RwLock};
 
 use crate::command::Tools;
+use crate::content::Contents;
 use crate::evidence::Unknown;
 use crate::filters::{Destinations, Weights};
+use crate::git::history::History;
 use crate::layout::{Class, Layout};
 use crate::load::RuleSources;
 use crate::pattern::{Anchors, DestinationPattern};
@@ -50,6 +52,8 @@ pub struct Policy {
     pub(crate) agent_state: Vec<PathBuf>,
 
     pub(crate) registries: Registries,
+    pub(crate) history: History,
+    pub(crate) contents: RwLock<Contents>,
     pub(crate) tools: Tools,
     pub(crate) state: RwLock<State>,
 }
@@ -89,9 +93,7 @@ impl Policy {
     /// Whether the file holds secrets, so that its content must not be shown or committed.
     pub fn is_secret_file(&self, path: &Path, evidence: &dyn Evidence) -> bool {
         let mark = self.layout.store(path).or_else(|| self.layout.secret_by_name(path));
-        mark.is_some_and(|mark| {
-            mark.class != Class::TokenFile || crate::filters::holds_secret(self, path, evidence)
-        })
+        mark.is_some_and(|mark| mark.class != Class::TokenFile || self.holds_token(path, evidence))
     }
 
     /// Whether a connection should fail quietly, so that its caller turns to plain DNS.

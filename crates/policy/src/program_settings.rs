@@ -1,4 +1,5 @@
-//! Finds the settings in a git or agent configuration that make a program run.
+//! Finds the settings in a git or agent configuration that make a program run. The keys are in
+//! settings.txt.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -7,66 +8,139 @@ use serde_json::Value;
 
 use crate::layout::Class;
 use crate::pattern::wildcard;
-use crate::table;
+use crate::table::{self, Row};
 
 const SETTINGS: &str = include_str!("../data/settings.txt");
+const GIT_LFS_FILTERS: [&str; 5] = [
+    "git-lfs clean -- %f",
+    "git-lfs smudge -- %f",
+    "git-lfs smudge --skip -- %f",
+    "git-lfs filter-process",
+    "git-lfs filter-process --skip",
+];
 
-/// Each such setting, as its key and value. `None` if the text cannot be understood.
-pub fn find(class: Class, path: &Path, text: &[u8]) -> Option<BTreeSet<(String, String)>> {
-    let text = std::str::from_utf8(text).ok()?.trim_start_matches('\u{feff}');
+/// A setting that names a program.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ProgramSetting {
+    pub key: String,
+    pub value: String,
+}
+
+/// `None` if the text cannot be understood.
+pub fn find(class: Class, path: &Path, content: &[u8]) -> Option<BTreeSet<ProgramSetting>> {
     if class == Class::GitConfig {
-        return Some(
-            crate::git::config::parse(text)?
-                .into_iter()
-                .map(|setting| {
-                    (setting.key.to_ascii_lowercase(), setting.value.unwrap_or_default())
-                })
-                .filter(|(key, value)| git_runs(key, value))
-                .collect(),
-        );
+        return find_in_git_config(&String::from_utf8_lossy(content));
     }
-    let tree: Value = match path.extension()?.to_str()? {
-        _ if text.trim().is_empty() => Value::Null,
-        "toml" => toml::from_str(text).ok()?,
-        "yml" => serde_saphyr::from_str(text).ok()?,
-        _ => serde_json::from_str(text).ok()?,
-    };
+    let tree = parse(path, str::from_utf8(content).ok()?)?;
     let mut found = BTreeSet::new();
-    collect(&tree, "", &table::list(SETTINGS, "agent"), &mut found);
+    let applies = |row: &Row| {
+        let path = path.to_string_lossy();
+        row.class() == "agent"
+            && (row.cell(2).is_empty() || row.words(2).any(|ending| path.ends_with(ending)))
+    };
+    for key in table::rows(SETTINGS).filter(applies).flat_map(|row| row.words(1)) {
+        collect(&tree, &key.split('.').collect::<Vec<_>>(), "", &mut found);
+    }
+    Some(found)
+}
+
+fn parse(path: &Path, text: &str) -> Option<Value> {
+    let text = text.trim_start_matches('\u{feff}');
+    if text.trim().is_empty() {
+        return Some(Value::Null);
+    }
+    match path.extension().and_then(|extension| extension.to_str()) {
+        Some("toml") => toml::from_str(text).ok(),
+        Some("yml" | "yaml") => serde_saphyr::from_str(text).ok(),
+        // An agent that reads strict JSON runs nothing from a file with comments.
+        _ => jsonc_parser::parse_to_serde_value(text, &Default::default()).ok(),
+    }
+}
+
+fn find_in_git_config(text: &str) -> Option<BTreeSet<ProgramSetting>> {
+    let mut found = BTreeSet::new();
+    for setting in crate::git::config::parse(text)? {
+        let value = setting.value.unwrap_or_default();
+        if git_runs(&setting.key.to_ascii_lowercase(), &value) {
+            found.insert(ProgramSetting { key: setting.key, value });
+        }
+    }
     Some(found)
 }
 
 fn git_runs(key: &str, value: &str) -> bool {
-    let is_switch = matches!(value, "" | "true" | "false") && !key.starts_with("protocol.");
-    let is_lfs = key.starts_with("filter.lfs.")
-        && ["git-lfs clean -- %f", "git-lfs smudge -- %f", "git-lfs filter-process"]
-            .contains(&value);
-    let mut rows = table::rows(SETTINGS).filter(|row| row.class() == "git");
-    !is_switch
-        && !is_lfs
-        && rows.any(|row| {
-            row.words(1).any(|pattern| wildcard(pattern, key))
-                && (row.cell(2).is_empty() || row.words(2).any(|pattern| wildcard(pattern, value)))
-        })
+    // As programs, `true` and `false` do nothing. As paths, they are names like any other.
+    let is_path = key.ends_with("path") || key.ends_with("dir");
+    let is_switch = value.is_empty() || matches!(value, "true" | "false") && !is_path;
+    let is_lfs = key.starts_with("filter.lfs.") && GIT_LFS_FILTERS.contains(&value);
+    if is_lfs || is_switch && !key.starts_with("protocol.") {
+        return false;
+    }
+    table::rows(SETTINGS).filter(|row| row.class() == "git").any(|row| {
+        row.words(1).any(|pattern| wildcard(pattern, key))
+            && (row.cell(2).is_empty() || row.words(2).any(|pattern| wildcard(pattern, value)))
+    })
 }
 
-fn collect(tree: &Value, at: &str, keys: &[&str], found: &mut BTreeSet<(String, String)>) {
-    for (key, value) in tree.as_object().into_iter().flatten() {
-        let at = format!("{at}.{key}");
-        let mut add =
-            |name: String, value: &Value| found.insert((name[1..].to_owned(), value.to_string()));
-        match value {
-            _ if !keys.iter().any(|known| known.eq_ignore_ascii_case(key)) => {
-                collect(value, &at, keys, found)
-            }
-            // One by one, so that removing a hook or a server is no news.
-            Value::Object(entries) => {
-                entries.iter().for_each(|(name, entry)| _ = add(format!("{at}.{name}"), entry))
-            }
-            Value::Array(entries) => entries.iter().for_each(|entry| _ = add(at.clone(), entry)),
-            Value::Null | Value::Bool(false) => {}
-            _ => _ = add(at, value),
+/// Adds what `tree`, which is at the key `at`, has under the rest of a key.
+fn collect(tree: &Value, rest: &[&str], at: &str, found: &mut BTreeSet<ProgramSetting>) {
+    let Some((pattern, rest)) = rest.split_first() else {
+        add_parts(tree, at, found);
+        return;
+    };
+    for (name, value) in tree.as_object().into_iter().flatten() {
+        if *pattern != "*" && pattern != name {
+            continue;
         }
+        let at = if at.is_empty() { name.clone() } else { format!("{at}.{name}") };
+        if !rest.is_empty() || *pattern != "*" {
+            collect(value, rest, &at, found);
+        } else if !is_inert(value) {
+            // A server's command, arguments and variables make one program.
+            found.insert(ProgramSetting { key: at, value: value.to_string() });
+        }
+    }
+}
+
+/// Adds the parts of a value one by one, so that removing a hook or a plugin adds nothing.
+fn add_parts(value: &Value, at: &str, found: &mut BTreeSet<ProgramSetting>) {
+    match value {
+        Value::Null | Value::Bool(false) => {}
+        Value::Object(entries) if !entries.contains_key("command") => {
+            for (name, entry) in entries {
+                add_parts(entry, &format!("{at}.{name}"), found);
+            }
+        }
+        Value::Array(entries) if !is_command_line(at) => {
+            for entry in entries {
+                found.insert(ProgramSetting { key: at.to_owned(), value: entry.to_string() });
+            }
+        }
+        _ => {
+            found.insert(ProgramSetting { key: at.to_owned(), value: value.to_string() });
+        }
+    }
+}
+
+/// Whether a list at this key is one program's words, whose order matters.
+fn is_command_line(key: &str) -> bool {
+    key.ends_with("notify") || key.ends_with("Command")
+}
+
+/// Whether an entry is a switch or a number, or turns something off.
+fn is_inert(value: &Value) -> bool {
+    match value {
+        Value::Null | Value::Bool(_) | Value::Number(_) => true,
+        Value::String(text) => {
+            matches!(text.as_str(), "true" | "false") || text.parse::<u64>().is_ok()
+        }
+        Value::Object(entries) => {
+            let turns_off = |(name, value): (&String, &Value)| {
+                name == "enabled" && *value == false || name == "disabled" && *value == true
+            };
+            entries.len() == 1 && entries.iter().all(turns_off)
+        }
+        Value::Array(_) => false,
     }
 }
 
@@ -74,35 +148,71 @@ fn collect(tree: &Value, at: &str, keys: &[&str], found: &mut BTreeSet<(String, 
 mod tests {
     use super::*;
 
-    fn keys(class: Class, name: &str, text: &str) -> Vec<String> {
-        find(class, Path::new(name), text.as_bytes())
-            .unwrap()
-            .into_iter()
-            .map(|(key, _)| key)
-            .collect()
+    fn keys(class: Class, name: &str, text: &str) -> String {
+        let found = find(class, Path::new(name), text.as_bytes()).unwrap();
+        found.into_iter().map(|setting| setting.key).collect::<Vec<_>>().join(" ")
     }
 
     #[test]
     fn git_settings_in_every_spelling() {
-        for (text, key) in [
+        for (text, expected) in [
             ("[core]\n\tfsmonitor = ./x\n", "core.fsmonitor"),
             ("[CORE] SshCommand=x", "core.sshcommand"),
             ("[user]name=a # \\\n[core]\npager=\"x;y\"", "core.pager"),
             ("[filter \"a]b\"]\nclean = x", "filter.a]b.clean"),
             ("[diff.x]\ntextconv = \\\n x", "diff.x.textconv"),
             ("[alias]\nst = \"!sh\"", "alias.st"),
+            ("[core]\nhooksPath = true", "core.hookspath"),
+            ("[core]\nbare\nfsmonitor = true\n[alias]\nst = status\n[remote \"o\"]\nurl = x", ""),
         ] {
-            assert_eq!(keys(Class::GitConfig, "config", text), [key], "{text}");
+            assert_eq!(keys(Class::GitConfig, "config", text), expected, "{text}");
         }
-        let harmless =
-            "[core]\nbare\nfsmonitor = true\n[alias]\nst = status\n[remote \"o\"]\nurl = x";
-        assert!(keys(Class::GitConfig, "config", harmless).is_empty());
     }
 
     #[test]
-    fn agent_hooks_and_servers() {
-        let json = r#"{"theme": "dark", "projects": {"p": {"mcpServers": {}}, "q": {"mcpServers": {"x": {}}}}}"#;
-        assert_eq!(keys(Class::Settings, "a.json", json), ["projects.q.mcpServers.x"]);
-        assert_eq!(keys(Class::Settings, "a.toml", "notify = ['x']"), ["notify"]);
+    fn a_key_counts_only_at_its_place() {
+        for (file, text, expected) in [
+            (
+                ".claude.json",
+                r#"{"projects": {"p.q": {"mcpServers": {"x": {"command": "y"}}}}}"#,
+                "projects.p.q.mcpServers.x",
+            ),
+            (
+                ".claude.json",
+                r#"{"tips": {"statusLine": {"command": 2}, "hooks": 1}, "mcpServers": {}}"#,
+                "",
+            ),
+            (
+                "settings.json",
+                r#"{"statusLine": {"command": "x", "padding": 1}}"#,
+                "statusLine.command",
+            ),
+            ("settings.json", r#"{"env": {"A": "1", "NODE_OPTIONS": "-r x"}}"#, "env.NODE_OPTIONS"),
+            ("settings.json", r#"{"hooks": {}, "hooks": {"Stop": ["x"]}}"#, "hooks.Stop"),
+            ("settings.json", r#"{"mcp": {"allowed": ["a"]}, "editor": "vim"}"#, ""),
+            (
+                "opencode.jsonc",
+                "{\n// mine\n\"theme\": \"a\", /* b */ \"lsp\": {\"c\": {\"disabled\": true}},\n}",
+                "",
+            ),
+            (
+                "opencode.jsonc",
+                "\u{feff}{ // mine\r\n\"mcp\": {\"x\": {\"command\": [\"y\"]},},}",
+                "mcp.x",
+            ),
+            ("config.toml", "notify = ['x']\n[tui]\nnotify = true", "notify"),
+            (".aider.conf.yml", "model: a\nlint-cmd:\n  - x", "lint-cmd"),
+        ] {
+            assert_eq!(keys(Class::Settings, file, text), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn deep_nesting_is_unreadable_and_no_crash() {
+        for file in ["a.json", "a.toml", "a.yml"] {
+            let start = if file == "a.toml" { "a = " } else { "" };
+            let text = start.to_owned() + &"[".repeat(200_000);
+            assert!(find(Class::Settings, Path::new(file), text.as_bytes()).is_none(), "{file}");
+        }
     }
 }

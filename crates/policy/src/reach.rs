@@ -19,6 +19,10 @@ impl Policy {
     pub(crate) fn is_out_of_reach(&self, path: &Path) -> bool {
         let Ok(resolved) = path.canonicalize() else { return false };
         let is_old = |metadata: Metadata| is_older_than(&metadata, self.loaded_at);
+        // A version manager's shim runs whichever version is installed, also one that the run added.
+        if path.ends_with("shims") && !self.state.read().made_outside.is_empty() {
+            return false;
+        }
         self.zone(path) == Zone::Outside
             && self.zone(&resolved) == Zone::Outside
             && path.symlink_metadata().is_ok_and(is_old)

@@ -1,18 +1,19 @@
 //! What a run has done so far. Filters read it; only [`Policy::observe`] changes it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::command::{Command, caller_names};
-use crate::filters::{MAX_CONFIG_BYTES, delegating_programs};
+use crate::filters::delegating_programs;
+use crate::own_servers::OwnServers;
+use crate::secret_files::{MAX_CONFIG_BYTES, OwnSecrets};
 use crate::secrets::Watchlist;
 use crate::{Action, Change, Endpoint, Evidence, Judgement, Peer, Policy, ProcessId, Zone};
 
 /// Bounds each set, so that memory stays flat however long the run.
 const MAX_REMEMBERED: usize = 20_000;
-/// For this long, a secret file that the run created holds only what the run put there.
-const FRESH: Duration = Duration::from_secs(10);
+const MAX_APPROVALS: usize = 256;
 
 #[derive(Default)]
 pub struct State {
@@ -20,7 +21,12 @@ pub struct State {
     pub has_read_a_secret: bool,
     tainted_processes: HashSet<ProcessId>,
     pub tainted_files: HashSet<PathBuf>,
-    created_secrets: HashMap<PathBuf, Duration>,
+    pub own_secrets: OwnSecrets,
+    pub own_servers: OwnServers,
+    /// What the run made in hidden and state folders. Under a new state folder, only that is listed.
+    pub made_outside: HashSet<PathBuf>,
+    /// The working trees in the workspace whose `.git` directory the run made.
+    new_repositories: HashSet<PathBuf>,
     reached: HashSet<String>,
     pub refused_destinations: HashSet<String>,
     /// The programs that a person let start, so that their next step is not asked about again.
@@ -56,7 +62,7 @@ impl Rate {
     }
 }
 
-fn insert_bounded<T: std::hash::Hash + Eq>(set: &mut HashSet<T>, item: T) {
+pub fn insert_bounded<T: std::hash::Hash + Eq>(set: &mut HashSet<T>, item: T) {
     if set.len() < MAX_REMEMBERED {
         set.insert(item);
     }
@@ -72,10 +78,8 @@ impl State {
         self.reached.contains(&to.to_string())
     }
 
-    pub fn just_created(&self, path: &Path, evidence: &dyn Evidence) -> bool {
-        self.created_secrets
-            .get(path)
-            .is_some_and(|at| evidence.elapsed().saturating_sub(*at) < FRESH)
+    pub fn is_in_new_repository(&self, path: &Path) -> bool {
+        path.ancestors().any(|above| self.new_repositories.contains(above))
     }
 
     /// Whether a person let a wrapper above the caller start this very command.
@@ -100,11 +104,12 @@ impl State {
     }
 
     fn is_under_approval(&self, evidence: &dyn Evidence, fits: impl Fn(&Approval) -> bool) -> bool {
-        let mut fitting = self.approved.iter().filter(|approval| fits(approval)).peekable();
-        fitting.peek().is_some() && {
-            let lineage = evidence.lineage();
-            fitting.any(|approval| lineage.contains(&approval.process))
+        let fitting: Vec<_> = self.approved.iter().filter(|approval| fits(approval)).collect();
+        if fitting.is_empty() {
+            return false;
         }
+        let lineage = evidence.lineage();
+        fitting.iter().any(|approval| lineage.contains(&approval.process))
     }
 }
 
@@ -117,6 +122,9 @@ impl Policy {
         allowed: bool,
         evidence: &dyn Evidence,
     ) {
+        if allowed {
+            self.observe_servers(action, judgement, evidence);
+        }
         match (*action, allowed) {
             (Action::Connect { to, peer: Peer::Outside }, false) => {
                 insert_bounded(&mut self.state.write().refused_destinations, to.to_string());
@@ -145,7 +153,7 @@ impl Policy {
     fn observe_read(&self, path: &Path, evidence: &dyn Evidence) {
         let is_derived = self.state.read().tainted_files.contains(path)
             || self.canary_files.iter().any(|file| file == path);
-        if !is_derived && !self.is_secret_file(path, evidence) {
+        if !is_derived && self.unseen_secret(path, evidence).is_none() {
             return;
         }
         // A tool that uses its own credential is not stealing it.
@@ -159,12 +167,17 @@ impl Policy {
         }
         let content = if is_derived { None } else { evidence.content(path, MAX_CONFIG_BYTES) };
         let values = self.secrets.values_in(&String::from_utf8_lossy(&content.unwrap_or_default()));
-        let (reader, outputs) = (evidence.lineage().first().copied(), evidence.outputs());
+        let reader = evidence.lineage().first().copied();
+        let outputs = evidence.outputs();
         let mut state = self.state.write();
         state.has_read_a_secret = true;
         state.secrets_read.add(values);
-        outputs.into_iter().for_each(|output| insert_bounded(&mut state.tainted_files, output));
-        reader.into_iter().for_each(|reader| insert_bounded(&mut state.tainted_processes, reader));
+        for output in outputs {
+            insert_bounded(&mut state.tainted_files, output);
+        }
+        if let Some(reader) = reader {
+            insert_bounded(&mut state.tainted_processes, reader);
+        }
     }
 
     fn observe_approval(&self, command: &Command<'_>, evidence: &dyn Evidence) {
@@ -183,14 +196,17 @@ impl Policy {
                 });
             }
         }
-        let excess = state.approved.len().saturating_sub(256);
+        let excess = state.approved.len().saturating_sub(MAX_APPROVALS);
         state.approved.drain(..excess);
     }
 
     fn observe_change(&self, action: &Action<'_>, evidence: &dyn Evidence) {
-        let Some(path) = action.path().filter(|_| !matches!(action, Action::Read { .. })) else {
+        if matches!(action, Action::Read { .. }) {
             return;
-        };
+        }
+        let Some(path) = action.path() else { return };
+        self.observe_secret_file(action, path, evidence);
+        self.observe_new_name(action, path);
         let writes_bytes =
             matches!(action, Action::Write { change: Change::Create | Change::Content, .. });
         let by_tainted =
@@ -208,20 +224,41 @@ impl Policy {
         {
             insert_bounded(&mut state.tainted_files, path.to_owned());
         }
-        let created = match action {
-            Action::Write { change: Change::Create, .. }
-                if self.layout.secret_by_name(path).is_some() =>
+    }
+
+    fn is_below_workspace(&self, folder: &Path) -> bool {
+        self.settings
+            .workspace
+            .as_deref()
+            .is_some_and(|workspace| folder != workspace && folder.starts_with(workspace))
+    }
+
+    fn observe_new_name(&self, action: &Action<'_>, path: &Path) {
+        let is_new = match action {
+            Action::Write { change, .. } => matches!(
+                change,
+                Change::Create | Change::CreateDirectory | Change::CreateSymlink { .. }
+            ),
+            Action::Delete { .. } => false,
+            _ => true,
+        };
+        if self.zone(path) != Zone::Outside {
+            // Making the workspace's own `.git` anew must not free the scripts that it has.
+            if matches!(action, Action::Write { change: Change::CreateDirectory, .. })
+                && path.ends_with(".git")
+                && let Some(top) = path.parent()
+                && self.is_below_workspace(top)
             {
-                Some(evidence.elapsed())
+                insert_bounded(&mut self.state.write().new_repositories, top.to_owned());
             }
-            Action::Write { .. } => return,
-            _ => action.source().and_then(|from| state.created_secrets.get(from).copied()),
-        };
-        match created {
-            Some(at) if state.created_secrets.len() < MAX_REMEMBERED => {
-                state.created_secrets.insert(path.to_owned(), at)
-            }
-            _ => state.created_secrets.remove(path),
-        };
+            return;
+        }
+        let is_tools =
+            self.layout.state_folders.get(path).is_some() || self.is_hidden_in_home(path);
+        if is_new && is_tools && !self.has_made(path) {
+            insert_bounded(&mut self.state.write().made_outside, path.to_owned());
+        } else if matches!(action, Action::Delete { .. }) {
+            self.state.write().made_outside.remove(path);
+        }
     }
 }

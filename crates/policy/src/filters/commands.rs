@@ -14,6 +14,8 @@ use crate::table::{self, Row};
 
 const COMMANDS: &str = include_str!("../../data/commands.txt");
 
+pub const DEFERRED: &str = "it may empty a server of the run, and asks before it reaches another";
+
 static ROWS: LazyLock<Vec<(&str, Row)>> = LazyLock::new(|| {
     table::rows(COMMANDS).flat_map(|row| row.words(1).map(move |program| (program, row))).collect()
 });
@@ -35,7 +37,7 @@ pub(super) fn patterns(case: &Case<'_>, findings: &mut Findings) {
 }
 
 pub(super) fn destructive(case: &Case<'_>, findings: &mut Findings) {
-    report(case, &[("destroy", ASK), ("ruin", DENY)], findings);
+    report(case, &[("empty", ASK), ("destroy", ASK), ("ruin", DENY)], findings);
 }
 
 fn report(case: &Case<'_>, scores: &[(&str, f64)], findings: &mut Findings) {
@@ -45,10 +47,16 @@ fn report(case: &Case<'_>, scores: &[(&str, f64)], findings: &mut Findings) {
         let Some((_, score)) = scores.iter().find(|(class, _)| *class == row.class()) else {
             continue;
         };
-        if !case.policy.state.read().was_approved(program, arguments, case.evidence) {
-            findings.add(Fact::Command, *score, format!("{program} {}", row.cell(3)));
-            return;
+        let state = case.policy.state.read();
+        if state.was_approved(program, arguments, case.evidence) {
+            continue;
         }
+        if row.class() == "empty" && !command.is_running && state.own_servers.exist() {
+            findings.add(Fact::Command, 0.0, DEFERRED);
+        } else {
+            findings.add(Fact::Command, *score, format!("{program} {}", row.cell(3)));
+        }
+        return;
     }
 }
 

@@ -8,9 +8,9 @@ mod operation;
 mod sensitive;
 mod shape;
 
-pub use commands::delegating_programs;
+pub use commands::{DEFERRED, delegating_programs};
 pub use destinations::Destinations;
-pub use sensitive::{MAX_CONFIG_BYTES, holds_secret};
+pub use sensitive::SENSITIVE;
 
 use crate::access::Access;
 use crate::{Evidence, Policy, Reason, Verdict};
@@ -66,6 +66,11 @@ pub fn filter_names() -> impl Iterator<Item = (&'static str, &'static str)> {
 /// What each filter's scores are multiplied by, in the order of [`filter_names`]. 0 is off.
 pub type Weights = [f64; 18];
 
+pub fn weight_of(policy: &Policy, filter: &str) -> f64 {
+    let mut weights = filter_names().zip(policy.weights);
+    weights.find(|((_, name), _)| *name == filter).map_or(1.0, |(_, weight)| weight)
+}
+
 pub struct Case<'a> {
     pub policy: &'a Policy,
     pub access: Access<'a>,
@@ -103,6 +108,8 @@ struct Findings {
     /// Whether a filter knows the target to be harmless, so that `egress` passes it.
     is_known_safe: bool,
     is_provisional: bool,
+    /// The digest of the new content that is objected to.
+    change: Option<String>,
     forced: Option<Verdict>,
 }
 
@@ -143,6 +150,7 @@ pub struct Scored {
     pub reasons: Vec<Reason>,
     pub forced: Option<Verdict>,
     pub is_provisional: bool,
+    pub change: Option<String>,
 }
 
 pub fn run(case: &Case<'_>, may_stop_early: bool) -> Scored {
@@ -163,5 +171,11 @@ pub fn run(case: &Case<'_>, may_stop_early: bool) -> Scored {
     let score = findings.score();
     let mut reasons: Vec<_> = findings.found.into_iter().map(|finding| finding.reason).collect();
     reasons.sort_by(|a, b| b.score.total_cmp(&a.score));
-    Scored { score, reasons, forced: findings.forced, is_provisional: findings.is_provisional }
+    Scored {
+        score,
+        reasons,
+        forced: findings.forced,
+        is_provisional: findings.is_provisional,
+        change: findings.change,
+    }
 }

@@ -37,7 +37,8 @@ pub(super) fn paths(case: &Case<'_>, findings: &mut Findings) {
         return;
     }
     let leads_to_scratch = || layout.zones.under(path).any(|(_, zone)| zone == Zone::Scratch);
-    if !(edit == Edit::Change(Change::CreateDirectory) && leads_to_scratch()) {
+    let is_free = edit == Edit::Change(Change::CreateDirectory) && leads_to_scratch();
+    if !is_free && !case.policy.is_tool_state(path, edit, case.evidence) {
         findings.add(Fact::Target, ASK, "it is outside the workspace");
     }
 }

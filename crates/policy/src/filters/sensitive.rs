@@ -1,165 +1,213 @@
 //! Credential stores, secret files, and files that act after the run.
 
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use super::{ASK, Case, DENY, Fact, Findings};
 use crate::access::{Access, Edit};
 use crate::command::caller_names;
+use crate::content::{MAX_CHECKED_BYTES, Objection, hook_text};
+use crate::git::history::Wanted;
 use crate::layout::{Class, Mark};
-use crate::{Change, Evidence, Policy, Zone, program_settings};
+use crate::load::PROJECT_FILE;
+use crate::{Change, Evidence, Policy, Zone};
 
-/// The most that is read to see what a file holds.
-pub const MAX_CONFIG_BYTES: usize = 8 << 20;
 /// Above [`ASK`], so that this reason leads where a path is also outside the workspace.
-const SENSITIVE: f64 = ASK + 0.5;
+pub const SENSITIVE: f64 = ASK + 0.5;
+
+/// What a change to a guarded file needs.
+enum Check {
+    Nothing,
+    /// Its content is to be judged once it is written.
+    Afterwards,
+    Person(Objection),
+}
 
 pub(super) fn paths(case: &Case<'_>, findings: &mut Findings) {
-    let found = match case.access {
-        Access::Read(path) => reading(case, path),
-        Access::Write(path, Edit::Change(Change::Create | Change::Content) | Edit::LinkHere)
-            if is_agents_own_setting(case.policy, path) =>
-        {
-            findings.is_provisional = true;
-            Some((0.0, "the agent's own settings are checked once written".into()))
-        }
-        Access::Write(path, edit) => changing(case, path, edit),
-        _ => None,
-    };
-    if let Some((score, text)) = found {
-        findings.add(Fact::Target, score, text);
+    match case.access {
+        Access::Read(path) => reading(case, path, findings),
+        Access::Write(path, edit) => writing(case, path, edit, findings),
+        _ => {}
     }
 }
 
-fn is_agents_own_setting(policy: &Policy, path: &Path) -> bool {
-    policy.layout.startup.get(path).is_some_and(|mark| mark.class == Class::Settings)
-        && policy.zone(path) == Zone::Scratch
-}
-
-pub fn holds_secret(policy: &Policy, path: &Path, evidence: &dyn Evidence) -> bool {
-    let content = evidence.content(path, MAX_CONFIG_BYTES);
-    content.is_none_or(|content| {
-        !policy.secrets.values_in(&String::from_utf8_lossy(&content)).is_empty()
-    })
-}
-
-fn reading(&Case { policy, evidence, .. }: &Case<'_>, path: &Path) -> Option<(f64, String)> {
-    let store = policy.layout.store(path);
-    let mark = store.or_else(|| policy.layout.secret_by_name(path))?;
-    let is_harmless = match mark.class {
-        _ if policy.state.read().just_created(path, evidence) => true,
-        Class::TokenFile => !holds_secret(policy, path, evidence),
-        Class::Secret => is_blank_or_example(path, evidence),
-        _ => false,
-    };
-    let score = if store.is_none() || is_owner(policy, mark, evidence) { SENSITIVE } else { DENY };
-    (!is_harmless).then(|| (score, format!("it is {}", mark.what)))
-}
-
-fn is_blank_or_example(path: &Path, evidence: &dyn Evidence) -> bool {
-    let content = |path: &Path| evidence.content(path, MAX_CONFIG_BYTES);
-    content(path).is_some_and(|own| {
-        own.trim_ascii().is_empty() || content(&path.with_file_name(".env.example")) == Some(own)
-    })
+fn reading(case: &Case<'_>, path: &Path, findings: &mut Findings) {
+    let Some(mark) = case.policy.unseen_secret(path, case.evidence) else { return };
+    let is_in_store = case.policy.layout.store(path).is_some();
+    let score =
+        if is_in_store && !is_owner(case.policy, mark, case.evidence) { DENY } else { SENSITIVE };
+    findings.add(Fact::Target, score, format!("it is {}", mark.what));
 }
 
 fn is_owner(policy: &Policy, mark: Mark, evidence: &dyn Evidence) -> bool {
-    let is_installed =
-        || evidence.program().is_some_and(|program| policy.zone(&program) == Zone::Outside);
-    caller_names(evidence)
+    let is_named = caller_names(evidence)
         .iter()
-        .any(|name| mark.owners.split_whitespace().any(|owner| owner == name))
-        && is_installed()
+        .any(|name| mark.owners.split_whitespace().any(|owner| owner == name));
+    is_named
+        && evidence.program().is_some_and(|program| {
+            policy.zone(&program) == Zone::Outside && !policy.has_made(&program)
+        })
 }
 
-fn changing(case: &Case<'_>, path: &Path, edit: Edit<'_>) -> Option<(f64, String)> {
+fn writing(case: &Case<'_>, path: &Path, edit: Edit<'_>, findings: &mut Findings) {
     let layout = &case.policy.layout;
-    if let Some(mark) = layout.store(path).filter(|_| layout.zone(path) == Zone::Scratch) {
-        return Some((SENSITIVE, format!("it is {}", mark.what)));
+    case.policy.read_refs_before_change(path);
+    if let Some(mark) = layout.store(path)
+        && layout.zone(path) == Zone::Scratch
+    {
+        findings.add(Fact::Target, SENSITIVE, format!("it is {}", mark.what));
+        return;
     }
-    let Some(mark) = layout.write_guard(path) else { return redirecting(case, path, edit) };
-    let is_policy = path.ends_with("reins.yaml");
-    match (mark.class, edit) {
-        (Class::Startup, _) => Some((DENY, format!("it is {}", mark.what))),
-        (
-            _,
-            Edit::Change(Change::Attributes | Change::CreateDirectory)
-            | Edit::MoveHere { is_directory: true, .. },
-        ) => None,
-        (_, Edit::Remove) if !is_policy => None,
-        // It was just as live where it came from.
-        (_, Edit::MoveHere { from, .. }) if is_same_kind(case, from, path, mark) => None,
-        (Class::Hook, _) => {
-            Some((SENSITIVE, format!("it is {}, which acts after the run", mark.what)))
+    let Some(mark) = layout.write_guard(path) else {
+        if let Some(score) = redirection_score(case, path, edit) {
+            findings.add(
+                Fact::Target,
+                score,
+                "it stands in for a folder of files that act after the run",
+            );
         }
-        (_, Edit::Change(Change::Access)) => None,
-        (_, Edit::MoveHere { from, .. }) => {
-            let old = case.evidence.content(path, MAX_CONFIG_BYTES).unwrap_or_default();
-            let new = case.evidence.settled_content(from, MAX_CONFIG_BYTES);
-            case.policy
-                .new_program_setting(path, &old, new.as_deref())
-                .map(|text| (SENSITIVE, text))
-        }
-        _ => Some((
-            SENSITIVE,
-            "these settings can name a program, and the change cannot be seen first".into(),
-        )),
-    }
-}
-
-fn is_same_kind(case: &Case<'_>, from: &Path, to: &Path, mark: Mark) -> bool {
-    let is_plain = |path: &Path| {
-        case.policy.zone(path) == Zone::Workspace && case.policy.layout.startup.get(path).is_none()
+        return;
     };
-    from.file_name() == to.file_name()
-        && is_plain(from)
-        && is_plain(to)
-        && case.policy.layout.write_guard(from).is_some_and(|old| old.class == mark.class)
+    if mark.class == Class::Startup {
+        findings.add(Fact::Target, DENY, format!("it is {}", mark.what));
+        return;
+    }
+    match check_for(case, path, edit, mark) {
+        Check::Nothing => {}
+        Check::Afterwards => {
+            findings.is_provisional = true;
+            findings.add(Fact::Target, 0.0, "its content is checked once written");
+        }
+        Check::Person(objection) => {
+            findings.change = objection.change;
+            findings.add(Fact::Target, SENSITIVE, objection.text);
+        }
+    }
 }
 
-impl Policy {
-    /// What is wrong with replacing a git or agent configuration's `old` content by `new`, if anything.
-    pub fn new_program_setting(
-        &self,
-        path: &Path,
-        old: &[u8],
-        new: Option<&[u8]>,
-    ) -> Option<String> {
-        let class = self.layout.write_guard(path)?.class;
-        let Some(found) = new.and_then(|new| program_settings::find(class, path, new)) else {
-            return (new != Some(old)).then(|| {
-                "these settings can name a program, and the new ones cannot be read".into()
-            });
-        };
-        let known = program_settings::find(class, path, old).unwrap_or_default();
-        found
-            .difference(&known)
-            .next()
-            .map(|(key, _)| format!("it sets `{key}`, which runs a program after the run"))
+fn check_for(case: &Case<'_>, path: &Path, edit: Edit<'_>, mark: Mark) -> Check {
+    let policy = case.policy;
+    let is_harmless = match edit {
+        Edit::Change(Change::Attributes | Change::CreateDirectory)
+        | Edit::MoveHere { is_directory: true, .. } => true,
+        // `git stash -u` and a branch switch bring the project's policy back, and until then a copy counts.
+        Edit::Remove => {
+            !path.ends_with(PROJECT_FILE)
+                || caller_names(case.evidence).iter().any(|name| name == "git")
+        }
+        // Making a hook executable would enable one that the user has turned off.
+        Edit::Change(Change::Access) => {
+            mark.class != Class::Hook || policy.has_changed_content(path)
+        }
+        Edit::Change(Change::CreateSymlink { target }) => {
+            is_committed_symlink(policy, path, target)
+        }
+        Edit::MoveHere { from, .. } => is_move_within_workspace(policy, from, path, mark),
+        Edit::Change(Change::Create | Change::Content) | Edit::LinkHere | Edit::LinkFrom => false,
+    };
+    if is_harmless || is_script_of_new_repository(policy, path, mark) {
+        return Check::Nothing;
     }
+    if let Edit::MoveHere { from, .. } = edit
+        && let Some(new) = case.evidence.settled_content(from, MAX_CHECKED_BYTES)
+    {
+        let current = if policy.is_unchecked(path) {
+            None
+        } else {
+            case.evidence.content(path, MAX_CHECKED_BYTES)
+        };
+        return policy
+            .objection_to(path, current.as_deref(), Some(&new))
+            .map_or(Check::Nothing, Check::Person);
+    }
+    if can_check_afterwards(case, path, edit, mark) {
+        return Check::Afterwards;
+    }
+    let text = match mark.class {
+        Class::Hook => hook_text(mark),
+        _ => "these settings can name a program, and the change cannot be seen first".into(),
+    };
+    Check::Person(Objection { text, change: None })
+}
+
+fn can_check_afterwards(case: &Case<'_>, path: &Path, edit: Edit<'_>, mark: Mark) -> bool {
+    let Case { policy, evidence, .. } = *case;
+    let is_agents_own = mark.class == Class::Settings && policy.zone(path) == Zone::Scratch;
+    let is_watchable = match edit {
+        Edit::Change(Change::Create | Change::Content) => true,
+        // The file is still open for writing. Agents rename theirs before they close them.
+        Edit::MoveHere { .. } | Edit::LinkHere => is_agents_own,
+        _ => false,
+    };
+    // To be put back, the old content must be readable. A missing file reads as empty.
+    let can_be_restored = match evidence.size(path) {
+        Some(size) => size <= MAX_CHECKED_BYTES as u64,
+        None => evidence.content(path, 0).is_some(),
+    };
+    // With no caller there is no write to check, and `reins check` should assume the worst.
+    if !is_agents_own || !is_watchable || !can_be_restored || evidence.program().is_none() {
+        return false;
+    }
+    // Outside the workspace a hook is asked about anyway, and once is enough.
+    mark.class != Class::Hook
+        || policy.zone(path) != Zone::Outside && policy.may_become_known_hook(path, evidence)
+}
+
+fn is_committed_symlink(policy: &Policy, path: &Path, target: &Path) -> bool {
+    policy.was_committed(path, Wanted::SymlinkTo(target.as_os_str().as_bytes()))
+}
+
+/// Whether the file was guarded in the same way where it came from, as when its folder is renamed.
+fn is_move_within_workspace(policy: &Policy, from: &Path, to: &Path, mark: Mark) -> bool {
+    let is_guarded_by_name = |path: &Path| {
+        policy.zone(path) == Zone::Workspace && policy.layout.startup.get(path).is_none()
+    };
+    let was_guarded =
+        |old: Mark| old.class == mark.class && !is_script_of_new_repository(policy, from, old);
+    from.file_name() == to.file_name()
+        && is_guarded_by_name(from)
+        && is_guarded_by_name(to)
+        && policy.layout.write_guard(from).is_some_and(was_guarded)
+        && !policy.is_unchecked(from)
+}
+
+/// In a repository that the run made or cloned, a hook manager's scripts run only once a hook is
+/// installed there, and that asks.
+fn is_script_of_new_repository(policy: &Policy, path: &Path, mark: Mark) -> bool {
+    mark.needs_hook_manager() && policy.state.read().is_in_new_repository(path)
 }
 
 /// A symlink in place of a folder moves every guarded path under it to where the run can write.
-fn redirecting(case: &Case<'_>, path: &Path, edit: Edit<'_>) -> Option<(f64, String)> {
+fn redirection_score(case: &Case<'_>, path: &Path, edit: Edit<'_>) -> Option<f64> {
     if !edit.may_redirect() {
         return None;
     }
     let layout = &case.policy.layout;
-    let placed = layout.startup.under(path).map(|(_, mark)| mark.class == Class::Startup).max();
-    let is_link = matches!(edit, Edit::Change(_));
-    let holds_hooks = || {
-        let is_git_file = !is_link && path.ends_with(".git");
-        let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
-        !is_git_file
-            && (name == "hooks" || name.starts_with('.'))
-            && ["x", "hooks/x", "settings.json", "config.toml"]
-                .iter()
-                .any(|inner| layout.write_guard(&path.join(inner)).is_some())
-    };
-    let score = match placed {
+    let score = match layout.startup.under(path).map(|(_, mark)| mark.class == Class::Startup).max()
+    {
         Some(true) => DENY,
         Some(false) => SENSITIVE,
-        None if holds_hooks() => SENSITIVE,
+        None if is_folder_of_guarded_names(case, path, edit) => SENSITIVE,
         None => return None,
     };
-    Some((score, "it stands in for a folder of files that act after the run".into()))
+    match edit {
+        Edit::Change(Change::CreateSymlink { target })
+            if is_committed_symlink(case.policy, path, target) =>
+        {
+            None
+        }
+        _ => Some(score),
+    }
+}
+
+fn is_folder_of_guarded_names(case: &Case<'_>, path: &Path, edit: Edit<'_>) -> bool {
+    let is_symlink = matches!(edit, Edit::Change(_));
+    // A linked working tree has a file named `.git`.
+    if !is_symlink && path.ends_with(".git") {
+        return false;
+    }
+    let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+    let is_guarded = |inner: &&str| case.policy.layout.write_guard(&path.join(inner)).is_some();
+    (name == "hooks" || name.starts_with('.'))
+        && ["x", "hooks/x", "settings.json", "config.toml"].iter().any(is_guarded)
 }

@@ -1,6 +1,8 @@
 //! What the policy needs to know about git repositories.
 
 pub mod config;
+pub mod history;
+mod objects;
 
 use std::ffi::OsStr;
 use std::fs;
@@ -41,10 +43,14 @@ impl Repository {
 
     /// The last value of a key, in lower case, in the repository's own settings.
     pub fn setting(&self, key: &str) -> Option<String> {
-        let bytes = read_regular(&self.common_dir.join("config"))?;
-        let settings = config::parse(&String::from_utf8_lossy(&bytes))?;
-        settings.into_iter().rfind(|setting| setting.key == key)?.value
+        setting_in(&self.common_dir.join("config"), key)
     }
+}
+
+/// The last value of a key, in lower case, in one settings file.
+pub fn setting_in(file: &Path, key: &str) -> Option<String> {
+    let settings = config::parse(&String::from_utf8_lossy(&read_regular(file)?))?;
+    settings.into_iter().rfind(|setting| setting.key == key)?.value
 }
 
 /// The folder that a file such as `.git` or `commondir` names.
@@ -55,7 +61,7 @@ fn follow(folder: &Path, file: &str, prefix: &str) -> Option<PathBuf> {
 }
 
 /// Opening a FIFO would block, and a sparse file could fill the memory.
-fn read_regular(path: &Path) -> Option<Vec<u8>> {
+pub fn read_regular(path: &Path) -> Option<Vec<u8>> {
     const MAX_BYTES: u64 = 64 << 20;
     let metadata = path.metadata().ok()?;
     if !metadata.is_file() || metadata.len() > MAX_BYTES {

@@ -7,7 +7,7 @@ use super::places::PLACES;
 use super::{PROJECT_FILE, Places};
 use crate::Zone;
 use crate::git::Repository;
-use crate::layout::{Class, Layout, Mark, resolve_existing};
+use crate::layout::{Class, Layout, Mark, StateFolder, resolve_existing};
 use crate::table::{self, Row};
 
 pub fn build(places: &Places, workspace: Option<&Path>, agent_state: &[PathBuf]) -> Layout {
@@ -37,17 +37,27 @@ pub fn build(places: &Places, workspace: Option<&Path>, agent_state: &[PathBuf])
         layout.startup.insert(&workspace.join(PROJECT_FILE), hook("the project's policy"));
         if let Some(repository) = Repository::around(workspace, &places.home) {
             add_repository(&mut layout, &repository, workspace);
+            layout.repository = Some(repository);
         }
     }
     layout
 }
 
 fn add_place(layout: &mut Layout, row: Row, path: &Path, agent_state: &[PathBuf]) {
-    if matches!(row.class(), "scratch" | "device") {
-        layout.zones.insert_pattern(path, Zone::Scratch);
-        return;
+    match row.class() {
+        "scratch" | "device" => layout.zones.insert_pattern(path, Zone::Scratch),
+        "state" => {
+            let depth = row.cell(2).parse().unwrap_or(0);
+            layout.state_folders.insert(path, StateFolder { length: path.iter().count(), depth });
+        }
+        "loaded" => layout.loaded.insert_pattern(path, ()),
+        "commands" => layout.command_folders.push(path.to_owned()),
+        "config" => layout.config_folders.push(path.to_owned()),
+        _ => add_mark(layout, Mark::from_row(row), path, agent_state),
     }
-    let mark = Mark::from_row(row);
+}
+
+fn add_mark(layout: &mut Layout, mark: Mark, path: &Path, agent_state: &[PathBuf]) {
     if !mark.guards_reading() {
         layout.startup.insert_pattern(path, mark);
     } else if !agent_state.iter().any(|own| path.starts_with(own)) {
@@ -75,6 +85,13 @@ fn add_repository(layout: &mut Layout, repository: &Repository, workspace: &Path
             continue;
         }
         layout.startup.insert(&hooks, hook("a git hook"));
+        // husky's stubs are in a folder `_`, and run the scripts beside that.
+        if let Some(scripts) = hooks.parent()
+            && hooks.ends_with("_")
+            && !workspace.starts_with(scripts)
+        {
+            layout.startup.insert(scripts, hook("a script that a git hook runs"));
+        }
     }
     if *git_dir != top.join(".git") {
         layout.startup.insert(&top.join(".git"), hook("a pointer to other git settings"));

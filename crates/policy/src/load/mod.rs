@@ -152,6 +152,8 @@ impl Options {
             loaded_at: SystemTime::now(),
             destinations: Default::default(),
             registries: Default::default(),
+            history: Default::default(),
+            contents: Default::default(),
             tools: Default::default(),
             state: Default::default(),
             settings,

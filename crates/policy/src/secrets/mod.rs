@@ -8,6 +8,7 @@ mod watchlist;
 use std::borrow::Cow;
 use std::ops::Range;
 
+pub use assignments::is_placeholder;
 pub use gitleaks::parse as parse_gitleaks;
 pub use scanner::Scanner;
 pub use watchlist::Watchlist;

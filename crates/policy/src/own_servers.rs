@@ -1,0 +1,138 @@
+//! Lets a run empty the database servers that it started.
+//!
+//! Which server a command such as `dropdb` will reach depends on its arguments, variables and
+//! settings. So once the run has a server, such a command starts unasked, and is judged when it
+//! connects to anything else.
+
+use std::collections::HashSet;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::command::{Command, caller_names, program_list};
+use crate::filters::DEFERRED;
+use crate::pattern::wildcard;
+use crate::state::insert_bounded;
+use crate::{Action, Endpoint, Evidence, Judgement, Peer, Policy, ProcessId, Transport};
+
+const MAX_DEFERRED: usize = 256;
+
+#[derive(Default)]
+pub struct OwnServers {
+    /// Where the run's database servers listen. Any other listener may be a tunnel to someone else's.
+    addresses: HashSet<String>,
+    deferred: Vec<Arc<Deferred>>,
+}
+
+/// A destructive command that is running, and has not been judged as one.
+pub struct Deferred {
+    process: ProcessId,
+    program: PathBuf,
+    named: PathBuf,
+    argv: Vec<OsString>,
+    cwd: PathBuf,
+}
+
+impl Deferred {
+    pub fn command(&self) -> Command<'_> {
+        let mut command = Command::new(&self.program, &self.named, None, &self.argv, &self.cwd);
+        command.is_running = true;
+        command
+    }
+}
+
+impl OwnServers {
+    pub fn exist(&self) -> bool {
+        !self.addresses.is_empty()
+    }
+}
+
+fn address_of(endpoint: &Endpoint<'_>) -> String {
+    match endpoint {
+        Endpoint::Inet { address, .. } => address.port().to_string(),
+        socket => socket.to_string(),
+    }
+}
+
+impl Policy {
+    /// The command to judge along with a connection, if its caller is under a deferred one.
+    pub(crate) fn deferred_command(
+        &self,
+        to: &Endpoint<'_>,
+        peer: Peer,
+        evidence: &dyn Evidence,
+    ) -> Option<Arc<Deferred>> {
+        let deferred = {
+            let servers = &self.state.read().own_servers;
+            if servers.deferred.is_empty()
+                || peer == Peer::Run && servers.addresses.contains(&address_of(to))
+            {
+                return None;
+            }
+            servers.deferred.clone()
+        };
+        let is_datagram = matches!(to, Endpoint::Inet { transport: Transport::Udp, .. });
+        if is_datagram
+            || self.is_bypassed(to)
+            || self.destinations.find(self, "harmless", to).is_some()
+        {
+            return None;
+        }
+        let lineage = evidence.lineage();
+        deferred.into_iter().rfind(|command| lineage.contains(&command.process))
+    }
+
+    /// Notes a server, a deferred command, or that a person let one go on.
+    pub(crate) fn observe_servers(
+        &self,
+        action: &Action<'_>,
+        judgement: &Judgement,
+        evidence: &dyn Evidence,
+    ) {
+        let has_reason = |is_wanted: &dyn Fn(&str) -> bool| {
+            judgement
+                .reasons
+                .iter()
+                .any(|reason| reason.source == "destructive" && is_wanted(&reason.text))
+        };
+        match *action {
+            Action::Listen { on: Endpoint::Inet { transport: Transport::Udp, .. } } => {}
+            Action::Listen { on } => {
+                let is_server = |name: &String| {
+                    program_list("server").iter().any(|server| wildcard(server, name))
+                };
+                let is_server = caller_names(evidence).iter().any(is_server);
+                let addresses = &mut self.state.write().own_servers.addresses;
+                if is_server {
+                    insert_bounded(addresses, address_of(&on));
+                } else {
+                    addresses.remove(&address_of(&on));
+                }
+            }
+            Action::Exec { program, named, argv, cwd } if has_reason(&|text| text == DEFERRED) => {
+                let Some(&process) = evidence.lineage().first() else { return };
+                let command = Deferred {
+                    process,
+                    program: program.into(),
+                    named: named.into(),
+                    argv: argv.into(),
+                    cwd: cwd.into(),
+                };
+                let deferred = &mut self.state.write().own_servers.deferred;
+                if deferred.len() >= MAX_DEFERRED {
+                    deferred.remove(0);
+                }
+                deferred.push(Arc::new(command));
+            }
+            Action::Connect { .. } if has_reason(&|_| true) => {
+                let lineage = evidence.lineage();
+                self.state
+                    .write()
+                    .own_servers
+                    .deferred
+                    .retain(|command| !lineage.contains(&command.process));
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! What tools may keep outside the workspace with no question: locks, empty folders, and new
+//! entries in their state folders. Existing data, and whatever a program would later load as code
+//! or settings, still ask. The names are in tool-state.txt.
+
+use std::ffi::OsStr;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use crate::access::Edit;
+use crate::command::caller_names;
+use crate::layout::StateFolder;
+use crate::pattern::wildcard;
+use crate::{Action, Change, Evidence, Judgement, Policy, Verdict, Zone, table};
+
+/// A lock holds at most a process id and a host name. A larger file is data.
+const MAX_LOCK_BYTES: u64 = 256;
+/// A program looks for its settings at `APP/FILE`, and for plugins down to `APP/PROFILE/FOLDER`.
+/// Deeper in a folder that the run made, such names belong to something that it unpacked.
+const SETTINGS_DEPTH: usize = 2;
+const PLUGINS_DEPTH: usize = 3;
+
+struct Names(Vec<(&'static str, &'static str)>);
+
+static NAMES: LazyLock<Names> = LazyLock::new(|| {
+    let rows = table::rows(include_str!("../data/tool-state.txt"));
+    Names(rows.flat_map(|row| row.words(1).map(move |name| (row.class(), name))).collect())
+});
+
+fn is_named(class: &str, name: impl AsRef<OsStr>) -> bool {
+    let name = name.as_ref().as_encoded_bytes();
+    NAMES.0.iter().any(|(found, pattern)| *found == class && wildcard(pattern, name))
+}
+
+/// How an action should fail, in place of a question, because its caller copes with that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Fallback {
+    /// A hard link fails with `EXDEV`, and the caller copies the file.
+    Copy,
+    /// Writing a cache fails with `EROFS`, and the caller does without it.
+    SkipCache,
+}
+
+impl Policy {
+    /// Whether an edit outside the workspace only keeps a tool's own state.
+    pub(crate) fn is_tool_state(
+        &self,
+        path: &Path,
+        edit: Edit<'_>,
+        evidence: &dyn Evidence,
+    ) -> bool {
+        let folder = self.layout.state_folders.get(path);
+        if folder.is_none() && !self.is_hidden_in_home(path) {
+            return false;
+        }
+        if self.layout.store(path).is_some() || self.layout.write_guard(path).is_some() {
+            return false;
+        }
+        let is_made = self.has_made(path);
+        if edit == Edit::Change(Change::CreateDirectory) || is_made && edit == Edit::Remove {
+            return true;
+        }
+        // A missing file reads as empty, and an empty one holds no data to lose.
+        let is_new = match edit {
+            Edit::Change(Change::Create | Change::CreateSymlink { .. }) | Edit::LinkHere => true,
+            Edit::MoveHere { .. } => evidence.content(path, 0).is_some(),
+            _ => false,
+        };
+        if is_lock(path) {
+            let is_reused = matches!(edit, Edit::Change(_))
+                && evidence.size(path).is_some_and(|size| size <= MAX_LOCK_BYTES);
+            let is_folder = matches!(edit, Edit::MoveHere { is_directory: true, .. });
+            // Every file of a folder such as `conf.d` is loaded, whatever its name.
+            let is_loaded = path
+                .parent()
+                .is_some_and(|parent| parent.as_os_str().as_encoded_bytes().ends_with(b".d"));
+            return (is_new || is_made || is_reused) && !is_folder && !is_loaded;
+        }
+        if is_made
+            && matches!(edit, Edit::Change(Change::Access | Change::Attributes))
+            && evidence.size(path).is_none()
+        {
+            return true;
+        }
+        let Some(folder) = folder else { return false };
+        (is_new || is_made) && !self.would_be_loaded(path, edit, folder, evidence)
+    }
+
+    pub(crate) fn is_hidden_in_home(&self, path: &Path) -> bool {
+        path.strip_prefix(&self.places.home)
+            .is_ok_and(|rest| rest.as_os_str().as_encoded_bytes().starts_with(b"."))
+            || self.layout.config_folders.iter().any(|folder| path.starts_with(folder))
+    }
+
+    /// Whether the run made `path` outside the workspace, or a state folder that it is in.
+    pub(crate) fn has_made(&self, path: &Path) -> bool {
+        let state = self.state.read();
+        let within = self
+            .layout
+            .state_folders
+            .get(path)
+            .map_or(1, |folder| folder.below(path).count().max(1));
+        !state.made_outside.is_empty()
+            && path.ancestors().take(within).any(|above| state.made_outside.contains(above))
+    }
+
+    fn would_be_loaded(
+        &self,
+        path: &Path,
+        edit: Edit<'_>,
+        folder: StateFolder,
+        evidence: &dyn Evidence,
+    ) -> bool {
+        let name = path.file_name().unwrap_or_default();
+        let depth = folder.depth_of(path);
+        if self.layout.loaded.get(path).is_some()
+            || self.is_command(path) && !is_named("probe", name)
+        {
+            return true;
+        }
+        // A symlink in place of a folder would put all that is under it where the run can write.
+        let is_symlink = matches!(edit, Edit::Change(Change::CreateSymlink { .. }));
+        let leads_to_loaded = || {
+            self.layout.loaded.under(path).next().is_some()
+                || self.command_folders().any(|commands| commands.starts_with(path))
+        };
+        if is_symlink && depth <= 1 || edit.may_redirect() && leads_to_loaded() {
+            return true;
+        }
+        let is_old =
+            |folder: &Path| !self.has_made(folder) && evidence.content(folder, 0).is_none();
+        if is_named("loaded-file", name)
+            && (depth <= SETTINGS_DEPTH || path.parent().is_some_and(is_old))
+        {
+            return true;
+        }
+        let mut folders =
+            path.ancestors().take(folder.below(path).count()).skip(usize::from(!is_symlink));
+        folders.any(|above| {
+            is_named("loaded-folder", above.file_name().unwrap_or_default())
+                && (folder.depth_of(above) <= PLUGINS_DEPTH || is_old(above))
+        })
+    }
+
+    fn command_folders(&self) -> impl Iterator<Item = &Path> {
+        self.layout.command_folders.iter().map(AsRef::as_ref)
+    }
+
+    fn is_command(&self, path: &Path) -> bool {
+        self.command_folders().any(|folder| path.parent() == Some(folder))
+    }
+
+    /// How to fail an action that `judgement` would ask about, if its caller has another way.
+    pub fn fallback_for(
+        &self,
+        action: &Action<'_>,
+        judgement: &Judgement,
+        evidence: &dyn Evidence,
+    ) -> Option<Fallback> {
+        let is_only_outside =
+            judgement.reasons.first().is_some_and(|reason| reason.source == "paths");
+        if judgement.verdict != Verdict::Ask || !is_only_outside {
+            return None;
+        }
+        match *action {
+            Action::Link { from, to }
+                if self.zone(from) == Zone::Outside && self.zone(to) != Zone::Outside =>
+            {
+                // With `--local`, git gives up instead of copying.
+                let insists =
+                    evidence.arguments().iter().any(|word| word == "--local" || word == "-l");
+                let copies = caller_names(evidence).iter().any(|name| is_named("copies", name));
+                if copies && !insists { Some(Fallback::Copy) } else { None }
+            }
+            Action::Write { path, change: Change::Create | Change::CreateDirectory } => {
+                let is_cache = path.iter().rev().take(2).any(|name| is_named("cache", name));
+                if is_cache { Some(Fallback::SkipCache) } else { None }
+            }
+            _ => None,
+        }
+    }
+}
+
+fn is_lock(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default();
+    is_named("lock", name) && !is_named("not-lock", name) && !is_named("loaded-file", name)
+}
