@@ -15,6 +15,7 @@ mod dashboard;
 mod detach;
 mod differential;
 mod guard;
+mod guards;
 mod judging;
 mod launch;
 mod ordinary;

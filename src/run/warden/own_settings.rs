@@ -45,6 +45,11 @@ fn replace(path: &Path, content: &[u8]) -> std::io::Result<()> {
     std::fs::rename(fresh, path)
 }
 
+/// Such a file could not be put back, so a change to it must be asked about beforehand.
+pub fn is_too_large(path: &Path) -> bool {
+    facts::size(path).is_some_and(|size| size > LARGEST as u64)
+}
+
 impl OwnSettings {
     /// To be called before the write.
     pub fn watch(&self, path: &Path, pid: i32) {

@@ -44,7 +44,15 @@ impl Warden {
         call: &'a Call<'a>,
     ) -> Result<Grant<'a>> {
         let rules_seen = self.asker.rules_made();
-        let judgement = self.judge(action, call);
+        let mut judgement = self.judge(action, call);
+        if judgement.is_provisional && action.path().is_some_and(super::own_settings::is_too_large)
+        {
+            let text = "these settings can name a program, and are too large to check".into();
+            let reason = reins_policy::Reason { source: "sensitive".into(), score: 0.0, text };
+            judgement.reasons.insert(0, reason);
+            judgement.verdict = Verdict::Ask;
+            judgement.is_provisional = false;
+        }
         let mut grant = Grant {
             warden: self,
             action,
