@@ -199,8 +199,8 @@ impl Permit for Grant<'_> {
     fn still_holds(&self) -> bool {
         let now = self.warden.judge(self.action, self.call);
         now.verdict == Verdict::Allow
-            || (now.verdict, &now.reasons[..1])
-                == (self.judgement.verdict, &self.judgement.reasons[..1])
+            || (now.verdict, now.reasons.first())
+                == (self.judgement.verdict, self.judgement.reasons.first())
     }
 
     fn begin(&mut self) -> Result<()> {
