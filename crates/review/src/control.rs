@@ -1,121 +1,182 @@
-//! Each live run's control socket, over which other terminals list and answer its questions.
+//! Each live run's control socket, over which other processes list and answer its questions.
 //! One line of JSON goes each way. The policy keeps every run away from any such socket.
 
-use std::fs::File;
+use std::fs::{DirBuilder, File};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use reins_audit::{Run, Store};
 use reins_policy::CONTROL_SOCKET;
+use reins_sys::LogError;
+use rustix::net::Shutdown;
 use serde::{Deserialize, Serialize};
 
-use crate::{Decision, Desk, Question};
+pub use crate::compat::{answer, close, serve};
+use crate::{Question, QuestionQueue, Response};
 
-const PATIENCE: Duration = Duration::from_secs(2);
-const LONGEST_REQUEST: u64 = 1 << 16;
-/// Held with a shared lock by each open review and dashboard.
-const REVIEWERS: &str = "reviewers";
+const SOCKET_TIMEOUT: Duration = Duration::from_secs(2);
+const MAX_REQUEST_BYTES: u64 = 1 << 16;
+/// Each open review and dashboard holds a shared lock on this file.
+const REVIEWERS_FILE: &str = "reviewers";
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Request {
     Questions,
-    Answer { id: String, decision: Decision },
+    Answer { id: String, decision: Response },
 }
 
-type Response = Result<Vec<Question>, String>;
+type Reply = Result<Vec<Question>, String>;
 
-/// A socket's path may have only 108 bytes, and the state folder's can be longer.
+/// Serves a run's questions until it is dropped.
+pub struct Server {
+    listener: Arc<UnixListener>,
+    path: PathBuf,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Server {
+    /// Binds the run's socket and serves it from a new thread.
+    pub fn start(run: &Run, queue: Arc<QuestionQueue>) -> io::Result<Self> {
+        let listener = Arc::new(with_address(&run.folder, UnixListener::bind)?);
+        let accepting = listener.clone();
+        let thread = std::thread::Builder::new()
+            .name("control".into())
+            .spawn(move || accept_until_shutdown(&accepting, &queue))?;
+        Ok(Self { listener, path: run.folder.join(CONTROL_SOCKET), thread: Some(thread) })
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        std::fs::remove_file(&self.path).log_error("remove the control socket");
+        let is_shut_down = rustix::net::shutdown(&*self.listener, Shutdown::Both).is_ok();
+        if is_shut_down
+            && let Some(thread) = self.thread.take()
+            && thread.join().is_err()
+        {
+            log::warn!("the control socket's thread panicked");
+        }
+    }
+}
+
+fn accept_until_shutdown(listener: &UnixListener, queue: &QuestionQueue) {
+    for connection in listener.incoming() {
+        // `accept` gives EINVAL on a socket that was shut down.
+        if connection.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::InvalidInput) {
+            return;
+        }
+        connection.and_then(|stream| handle(&stream, queue)).log_error("serve a control request");
+    }
+}
+
+fn handle(mut stream: &UnixStream, queue: &QuestionQueue) -> io::Result<()> {
+    stream.set_read_timeout(Some(SOCKET_TIMEOUT))?;
+    stream.set_write_timeout(Some(SOCKET_TIMEOUT))?;
+    let peer = rustix::net::sockopt::socket_peercred(stream)?;
+    let mut line = String::new();
+    BufReader::new(stream.take(MAX_REQUEST_BYTES)).read_line(&mut line)?;
+    let reply: Reply = match serde_json::from_str(&line) {
+        _ if peer.uid != rustix::process::geteuid() => {
+            Err("only the user who started a run can answer for it".into())
+        }
+        Ok(Request::Questions) => Ok(queue.open_questions()),
+        Ok(Request::Answer { id, decision: response }) => {
+            let place = format!("{} (pid {})", response.decision.from, peer.pid.as_raw_nonzero());
+            queue.respond(&id, &response.given_at(&place)).map(|()| Vec::new())
+        }
+        Err(error) => Err(format!("the request is too long or not understood: {error}")),
+    };
+    stream.write_all(&serde_json::to_vec(&reply)?)
+}
+
+/// The open questions of these runs. One that has ended or is suspended has none.
+pub fn questions(runs: &[Run]) -> Vec<Question> {
+    let replies = runs.iter().map(|run| send(run, &Request::Questions));
+    replies.filter_map(|reply| reply.log_error("list a run's questions")).flatten().collect()
+}
+
+/// Answers a question of any live run.
+pub fn respond(store: &Store, id: &str, response: Response) -> io::Result<()> {
+    let not_open = || io::Error::other(format!("question {id} is not open; see `reins pending`"));
+    let (prefix, _) = id.split_once('-').ok_or_else(not_open)?;
+    let run = store.find(prefix).ok().filter(Run::is_live).ok_or_else(not_open)?;
+    send(&run, &Request::Answer { id: id.to_owned(), decision: response })?;
+    Ok(())
+}
+
+fn send(run: &Run, request: &Request) -> io::Result<Vec<Question>> {
+    let id = &run.info.id;
+    if is_suspended(run) {
+        return Err(io::Error::other(format!("run {id} is suspended; resume it with `fg`")));
+    }
+    let reply = exchange(run, request)
+        .map_err(|error| io::Error::other(format!("run {id} did not reply: {error}")))?;
+    reply.map_err(io::Error::other)
+}
+
+fn exchange(run: &Run, request: &Request) -> io::Result<Reply> {
+    let mut stream = with_address(&run.folder, UnixStream::connect)?;
+    stream.set_read_timeout(Some(SOCKET_TIMEOUT))?;
+    let mut line = serde_json::to_vec(request)?;
+    line.push(b'\n');
+    stream.write_all(&line)?;
+    Ok(serde_json::from_reader(BufReader::new(stream))?)
+}
+
+/// Whether the run's supervisor is stopped, as after Ctrl-Z. It would accept but never reply.
+pub fn is_suspended(run: &Run) -> bool {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", run.info.pid));
+    status.is_ok_and(|status| status.lines().any(|line| line.starts_with("State:\tT")))
+}
+
+/// Calls `act` with a short path to the socket in `folder`. `sun_path` holds only 108 bytes.
 pub(crate) fn with_address<T>(
-    folder: &std::path::Path,
+    folder: &Path,
     act: impl FnOnce(String) -> io::Result<T>,
 ) -> io::Result<T> {
     let folder = File::open(folder)?;
     act(format!("/proc/self/fd/{}/{CONTROL_SOCKET}", folder.as_raw_fd()))
 }
 
-/// Serves a run's questions from a new thread.
-pub fn serve(run: &Run, desk: Arc<Desk>) -> io::Result<()> {
-    let listener = with_address(&run.folder, UnixListener::bind)?;
-    let accept =
-        move || listener.incoming().flatten().for_each(|stream| _ = respond(&stream, &desk));
-    std::thread::Builder::new().name("control".into()).spawn(accept).map(drop)
-}
-
-/// Removes the socket of a run that has ended.
-pub fn close(run: &Run) {
-    let _ = std::fs::remove_file(run.folder.join(CONTROL_SOCKET));
-}
-
-fn respond(mut stream: &UnixStream, desk: &Desk) -> io::Result<()> {
-    stream.set_read_timeout(Some(PATIENCE))?;
-    stream.set_write_timeout(Some(PATIENCE))?;
-    let peer = rustix::net::sockopt::socket_peercred(stream)?;
-    let mut line = String::new();
-    BufReader::new(stream.take(LONGEST_REQUEST)).read_line(&mut line)?;
-    let response: Response = match serde_json::from_str(&line)? {
-        _ if peer.uid != rustix::process::geteuid() => {
-            Err("only the user who started a run can answer for it".into())
-        }
-        Request::Questions => Ok(desk.questions(false)),
-        Request::Answer { id, decision } => {
-            let from = format!("{} (pid {})", decision.from, peer.pid.as_raw_nonzero());
-            desk.answer(&id, &Decision { from, ..decision }).map(|()| Vec::new())
-        }
-    };
-    stream.write_all(&serde_json::to_vec(&response)?)
-}
-
-fn send(run: &Run, request: &Request) -> io::Result<Vec<Question>> {
-    let mut stream = with_address(&run.folder, UnixStream::connect)?;
-    stream.set_read_timeout(Some(PATIENCE))?;
-    stream.write_all(&[serde_json::to_vec(request)?, b"\n".to_vec()].concat())?;
-    serde_json::from_reader::<_, Response>(BufReader::new(stream))?.map_err(io::Error::other)
-}
-
-/// The open questions of these runs. One that has ended or is stopped has none.
-pub fn questions(runs: &[Run]) -> Vec<Question> {
-    runs.iter().flat_map(|run| send(run, &Request::Questions).unwrap_or_default()).collect()
-}
-
-/// Answers a question of any live run.
-pub fn answer(store: &Store, id: &str, decision: Decision) -> io::Result<()> {
-    let not_open = || io::Error::other(format!("question {id} is not open; see `reins pending`"));
-    let (prefix, _) = id.split_once('-').ok_or_else(not_open)?;
-    let run = store.find(prefix).ok().filter(Run::is_live).ok_or_else(not_open)?;
-    send(&run, &Request::Answer { id: id.to_owned(), decision }).map(drop)
-}
-
 /// Tells runs that someone is there to ask, for as long as the file is open.
 pub fn attend(store: &Store) -> io::Result<File> {
-    std::os::unix::fs::DirBuilderExt::mode(std::fs::DirBuilder::new().recursive(true), 0o700)
-        .create(&store.root)?;
-    let file = File::options().append(true).create(true).open(store.root.join(REVIEWERS))?;
-    file.lock_shared().map(|()| file)
-}
-
-/// Tells runs that a dashboard has this port, for as long as the file is open.
-pub fn claim_port(store: &Store, port: u16) -> io::Result<File> {
-    let file = File::create(store.root.join(format!("dashboard-{port}")))?;
-    file.lock().map(|()| file)
-}
-
-/// Whether a dashboard has this port.
-pub fn is_dashboard_port(store: &Store, port: u16) -> bool {
-    File::open(store.root.join(format!("dashboard-{port}")))
-        .is_ok_and(|file| file.try_lock_shared().is_err())
+    DirBuilder::new().recursive(true).mode(0o700).create(&store.root)?;
+    let file = File::options().append(true).create(true).open(store.root.join(REVIEWERS_FILE))?;
+    file.lock_shared()?;
+    Ok(file)
 }
 
 /// Whether a review or a dashboard is open.
 pub fn is_attended(store: &Store) -> bool {
-    // Another run's look holds the lock for an instant, and would pass for a reviewer.
-    let is_held =
-        || File::open(store.root.join(REVIEWERS)).is_ok_and(|file| file.try_lock().is_err());
-    is_held() && {
-        std::thread::sleep(Duration::from_millis(2));
-        is_held()
+    let path = store.root.join(REVIEWERS_FILE);
+    let is_locked = || File::open(&path).is_ok_and(|file| file.try_lock().is_err());
+    if !is_locked() {
+        return false;
     }
+    // Another run's probe holds the lock for an instant, and would pass for a reviewer.
+    std::thread::sleep(Duration::from_millis(2));
+    is_locked()
+}
+
+/// Tells runs that a dashboard has this port, for as long as the file is open.
+pub fn claim_port(store: &Store, port: u16) -> io::Result<File> {
+    let file = File::create(port_file(store, port))?;
+    file.lock()?;
+    Ok(file)
+}
+
+/// Whether a dashboard has this port.
+pub fn is_dashboard_port(store: &Store, port: u16) -> bool {
+    File::open(port_file(store, port)).is_ok_and(|file| file.try_lock_shared().is_err())
+}
+
+fn port_file(store: &Store, port: u16) -> PathBuf {
+    store.root.join(format!("dashboard-{port}"))
 }

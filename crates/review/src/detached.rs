@@ -1,4 +1,6 @@
-//! The terminal of a detached run, and the visits that `reins attach` pays to it.
+//! The terminal of a detached run, and `reins attach`, which is its client.
+//!
+//! The server sends the run's output as it is. The client sends [`Message`]s.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -8,7 +10,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use reins_audit::Run;
+use reins_sys::LogError;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::retry_on_intr;
 use rustix::termios::{self, OptionalActions, Winsize};
 
 use crate::control::with_address;
@@ -18,79 +22,129 @@ const FOLDER: &str = "terminal";
 const LAST_SCREEN: &str = "last-screen.txt";
 /// Ctrl-].
 const DETACH_KEY: u8 = 0x1d;
-/// A visitor sends these: a kind, then a key or a size.
-const KEY: u8 = 0;
-const SIZE: u8 = 1;
-/// Leaves the alternate screen, and turns off what a full-screen program may have turned on.
-const TIDY: &str = "\x1b[?1049l\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1004l\x1b[?1006l\x1b[?2004l\x1b[?1l\x1b>\x1b[<u\x1b[?25h\x1b[m\r\n";
+/// A client that has stalled must not stall the run.
+const CLIENT_TIMEOUT: Duration = Duration::from_secs(2);
+const RESIZE_POLL_INTERVAL: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
+const MAX_SCREEN_SIDE: u16 = 1000;
+const BUFFER_SIZE: usize = 16 << 10;
+/// Leaves the alternate screen, and turns off mouse reports, bracketed paste and keyboard modes.
+const RESET_MODES: &str = "\x1b[?1049l\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1004l\x1b[?1006l\
+    \x1b[?2004l\x1b[?1l\x1b>\x1b[<u\x1b[?25h\x1b[m\r\n";
 
-/// Makes the socket that visitors connect to.
-pub fn listen(run: &Run) -> io::Result<UnixListener> {
-    std::fs::create_dir(run.folder.join(FOLDER))?;
-    with_address(&run.folder.join(FOLDER), UnixListener::bind)
+/// Five bytes on the wire.
+#[derive(Clone, Copy, PartialEq)]
+enum Message {
+    Input(u8),
+    Resize { rows: u16, columns: u16 },
 }
 
-/// Plays the terminal at the outer end of a pty until the run ends. A new visitor replaces the last.
-pub fn hold(run: &Run, mut pty: File, listener: &UnixListener) -> io::Result<()> {
-    let (mut screen, mut visitor, mut buffer) =
-        (vt100::Parser::default(), None::<UnixStream>, [0; 16 << 10]);
-    loop {
-        let mut ready =
-            vec![PollFd::new(&pty, PollFlags::IN), PollFd::new(listener, PollFlags::IN)];
-        ready.extend(visitor.iter().map(|visitor| PollFd::new(visitor, PollFlags::IN)));
-        rustix::io::retry_on_intr(|| poll(&mut ready, None))?;
-        let ready: Vec<_> = ready.iter().map(|end| !end.revents().is_empty()).collect();
-        if ready.get(2) == Some(&true) {
-            visitor = visitor.filter(|visitor| take_message(visitor, &pty, &mut screen).is_ok());
-        }
-        if ready[1] {
-            visitor =
-                listener.accept().and_then(|(visitor, _)| welcome(visitor, &pty, &mut screen)).ok();
-        }
-        if ready[0] {
-            let Ok(count @ 1..) = pty.read(&mut buffer) else { break };
-            if catch_unwind(AssertUnwindSafe(|| screen.process(&buffer[..count]))).is_err() {
-                screen = vt100::Parser::default();
+impl Message {
+    fn to_bytes(self) -> [u8; 5] {
+        match self {
+            Self::Input(byte) => [0, byte, 0, 0, 0],
+            Self::Resize { rows, columns } => {
+                let rows = rows.to_be_bytes();
+                let columns = columns.to_be_bytes();
+                [1, rows[0], rows[1], columns[0], columns[1]]
             }
-            visitor = visitor.filter(|mut visitor| visitor.write_all(&buffer[..count]).is_ok());
         }
     }
-    std::fs::write(run.folder.join(LAST_SCREEN), screen.screen().contents() + "\n")
-}
 
-fn welcome(
-    mut visitor: UnixStream,
-    pty: &File,
-    screen: &mut vt100::Parser,
-) -> io::Result<UnixStream> {
-    // A visitor that has stalled must not stall the run.
-    visitor
-        .set_write_timeout(Some(Duration::from_secs(2)))
-        .and(visitor.set_read_timeout(Some(Duration::from_secs(2))))?;
-    take_message(&visitor, pty, screen)?;
-    let alternate = if screen.screen().alternate_screen() { "\x1b[?1049h" } else { "" };
-    write!(visitor, "{alternate}{}", screen.screen().state_formatted()).map(|()| visitor)
-}
-
-fn take_message(
-    mut visitor: &UnixStream,
-    mut pty: &File,
-    screen: &mut vt100::Parser,
-) -> io::Result<()> {
-    let mut message = [0; 5];
-    visitor.read_exact(&mut message)?;
-    let [rows, columns] = [1, 3]
-        .map(|at| NonZeroU16::new(u16::from_be_bytes([message[at], message[at + 1]]).min(1000)));
-    match (message[0], rows.zip(columns)) {
-        (KEY, _) => pty.write_all(&message[1..2]),
-        (_, None) => Ok(()),
-        (_, Some((rows, columns))) => {
-            screen.screen_mut().set_size(rows, columns);
-            Ok(termios::tcsetwinsize(
-                pty,
-                Winsize { ws_row: rows.get(), ws_col: columns.get(), ws_xpixel: 0, ws_ypixel: 0 },
-            )?)
+    fn read(mut client: &UnixStream) -> io::Result<Self> {
+        let mut bytes = [0; 5];
+        client.read_exact(&mut bytes)?;
+        if bytes[0] == 0 {
+            return Ok(Self::Input(bytes[1]));
         }
+        Ok(Self::Resize {
+            rows: u16::from_be_bytes([bytes[1], bytes[2]]).min(MAX_SCREEN_SIDE),
+            columns: u16::from_be_bytes([bytes[3], bytes[4]]).min(MAX_SCREEN_SIDE),
+        })
+    }
+}
+
+/// Makes the socket that clients connect to.
+pub fn listen(run: &Run) -> io::Result<UnixListener> {
+    let folder = run.folder.join(FOLDER);
+    std::fs::create_dir(&folder)?;
+    with_address(&folder, UnixListener::bind)
+}
+
+/// Emulates a terminal at the leader end of a pty until the run ends. A new client replaces the last.
+pub fn hold(run: &Run, pty: File, listener: &UnixListener) -> io::Result<()> {
+    let mut terminal = Terminal { pty, emulator: vt100::Parser::default() };
+    let mut client: Option<UnixStream> = None;
+    let mut buffer = [0; BUFFER_SIZE];
+    loop {
+        let mut polled =
+            vec![PollFd::new(&terminal.pty, PollFlags::IN), PollFd::new(listener, PollFlags::IN)];
+        if let Some(client) = &client {
+            polled.push(PollFd::new(client, PollFlags::IN));
+        }
+        retry_on_intr(|| poll(&mut polled, None))?;
+        let has_output = is_ready(&polled[0]);
+        let has_new_client = is_ready(&polled[1]);
+        let has_message = polled.get(2).is_some_and(is_ready);
+
+        if has_message {
+            client.take_if(|client| terminal.handle_message(client).is_err());
+        }
+        if has_new_client {
+            client = terminal.accept(listener).log_error("accept `reins attach`");
+        }
+        if has_output {
+            let Ok(count @ 1..) = terminal.pty.read(&mut buffer) else { break };
+            terminal.emulate(&buffer[..count]);
+            client.take_if(|client| client.write_all(&buffer[..count]).is_err());
+        }
+    }
+    std::fs::write(run.folder.join(LAST_SCREEN), terminal.emulator.screen().contents() + "\n")
+}
+
+fn is_ready(polled: &PollFd<'_>) -> bool {
+    !polled.revents().is_empty()
+}
+
+struct Terminal {
+    pty: File,
+    emulator: vt100::Parser,
+}
+
+impl Terminal {
+    fn emulate(&mut self, output: &[u8]) {
+        if catch_unwind(AssertUnwindSafe(|| self.emulator.process(output))).is_err() {
+            self.emulator = vt100::Parser::default();
+        }
+    }
+
+    /// Takes a client's size, and sends it the screen.
+    fn accept(&mut self, listener: &UnixListener) -> io::Result<UnixStream> {
+        let (mut client, _) = listener.accept()?;
+        client.set_write_timeout(Some(CLIENT_TIMEOUT))?;
+        client.set_read_timeout(Some(CLIENT_TIMEOUT))?;
+        self.handle_message(&client)?;
+        let screen = self.emulator.screen();
+        if screen.alternate_screen() {
+            client.write_all(b"\x1b[?1049h")?;
+        }
+        write!(client, "{}", screen.state_formatted())?;
+        Ok(client)
+    }
+
+    fn handle_message(&mut self, client: &UnixStream) -> io::Result<()> {
+        match Message::read(client)? {
+            Message::Input(byte) => self.pty.write_all(&[byte]),
+            Message::Resize { rows, columns } => self.resize(rows, columns),
+        }
+    }
+
+    fn resize(&mut self, rows: u16, columns: u16) -> io::Result<()> {
+        let Some((height, width)) = NonZeroU16::new(rows).zip(NonZeroU16::new(columns)) else {
+            return Ok(());
+        };
+        self.emulator.screen_mut().set_size(height, width);
+        let size = Winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 };
+        Ok(termios::tcsetwinsize(&self.pty, size)?)
     }
 }
 
@@ -101,50 +155,58 @@ pub fn last_screen(run: &Run) -> Option<String> {
 
 /// Joins this terminal to a detached run's, until the user detaches or the run ends.
 pub fn attach(run: &Run) -> io::Result<()> {
-    let not_detached =
-        |_| io::Error::other(format!("run {} was not started with --detach", run.info.id));
-    let holder =
-        with_address(&run.folder.join(FOLDER), UnixStream::connect).map_err(not_detached)?;
+    let server = with_address(&run.folder.join(FOLDER), UnixStream::connect).map_err(|_| {
+        io::Error::other(format!("run {} was not started with --detach", run.info.id))
+    })?;
     let modes =
         termios::tcgetattr(io::stdin()).map_err(|_| io::Error::other("attach needs a terminal"))?;
     let mut raw = modes.clone();
     raw.make_raw();
     termios::tcsetattr(io::stdin(), OptionalActions::Drain, &raw)?;
-    let outcome = visit(&holder);
-    write!(io::stdout(), "{TIDY}").and_then(|()| io::stdout().flush())?;
+    let outcome = relay(&server);
+    show(RESET_MODES.as_bytes())?;
     termios::tcsetattr(io::stdin(), OptionalActions::Drain, &modes)?;
-    outcome
+    match outcome {
+        // The run ended while something was being sent to it.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        other => other,
+    }
 }
 
-fn visit(mut holder: &UnixStream) -> io::Result<()> {
-    let (keyboard, mut buffer, mut told_size) = (io::stdin(), [0; 16 << 10], None);
+fn relay(mut server: &UnixStream) -> io::Result<()> {
+    let keyboard = io::stdin();
+    let mut buffer = [0; BUFFER_SIZE];
+    let mut last_resize = None;
     loop {
-        let size = termios::tcgetwinsize(&keyboard)
-            .map(|size| [size.ws_row, size.ws_col].map(u16::to_be_bytes))?;
-        if told_size.replace(size) != Some(size) {
-            holder.write_all(&[&[SIZE], size.as_flattened()].concat())?;
+        let size = termios::tcgetwinsize(&keyboard)?;
+        let resize = Message::Resize { rows: size.ws_row, columns: size.ws_col };
+        if last_resize != Some(resize) {
+            server.write_all(&resize.to_bytes())?;
+            last_resize = Some(resize);
         }
-        let mut ready = [PollFd::new(&keyboard, PollFlags::IN), PollFd::new(holder, PollFlags::IN)];
-        rustix::io::retry_on_intr(|| {
-            poll(&mut ready, Some(&Timespec { tv_sec: 0, tv_nsec: 200_000_000 }))
-        })?;
-        let [has_keys, has_output] = ready.map(|end| !end.revents().is_empty());
-        if has_keys {
+        let mut polled = [PollFd::new(&keyboard, PollFlags::IN), PollFd::new(server, PollFlags::IN)];
+        retry_on_intr(|| poll(&mut polled, Some(&RESIZE_POLL_INTERVAL)))?;
+        let has_input = is_ready(&polled[0]);
+        let has_output = is_ready(&polled[1]);
+
+        if has_input {
             let count = rustix::io::read(&keyboard, &mut buffer[..256])?;
-            if count == 0 || buffer[..count].contains(&DETACH_KEY) {
+            let typed = &buffer[..count];
+            if typed.is_empty() || typed.contains(&DETACH_KEY) {
                 return Ok(());
             }
-            holder.write_all(
-                buffer[..count]
-                    .iter()
-                    .map(|key| [KEY, *key, 0, 0, 0])
-                    .collect::<Vec<_>>()
-                    .as_flattened(),
-            )?;
+            let messages = typed.iter().flat_map(|byte| Message::Input(*byte).to_bytes());
+            server.write_all(&messages.collect::<Vec<_>>())?;
         }
         if has_output {
-            let Ok(count @ 1..) = holder.read(&mut buffer) else { return Ok(()) };
-            io::stdout().write_all(&buffer[..count]).and_then(|()| io::stdout().flush())?;
+            let Ok(count @ 1..) = server.read(&mut buffer) else { return Ok(()) };
+            show(&buffer[..count])?;
         }
     }
+}
+
+fn show(bytes: &[u8]) -> io::Result<()> {
+    let mut output = io::stdout();
+    output.write_all(bytes)?;
+    output.flush()
 }

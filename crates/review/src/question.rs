@@ -1,4 +1,4 @@
-//! What a person is asked, and what they can answer.
+//! What a person is asked.
 
 use jiff::Timestamp;
 use reins_policy::{Cause, Reason, RuleText};
@@ -10,21 +10,25 @@ use serde::{Deserialize, Serialize};
 pub struct Question {
     /// What `reins approve` takes: the start of the run's id, a dash and a number.
     pub id: String,
-    /// The run.
+    /// The id of the run that asks.
     pub run: String,
-    /// As in a record.
+    /// The name that the run was given with `--name`.
+    pub name: Option<String>,
+    /// The run's workspace, or the directory that it started in.
+    pub folder: String,
+    /// What is being tried, such as `read` or `connect`.
     pub action: String,
-    /// As in a record.
+    /// The path, command or host that it is tried on.
     pub target: String,
-    /// As in a record.
+    /// The old path of a rename or a link.
     pub from: Option<String>,
-    /// As in a record.
+    /// The filters' total risk score.
     pub score: f64,
-    /// As in a record.
+    /// Why it is asked, with the most important reason first.
     pub reasons: Vec<Reason>,
     /// The first process that asked.
     pub pid: i32,
-    /// The commands that led to it, the run's first.
+    /// The commands that led to it, from the run's first process down.
     pub chain: Vec<String>,
     /// The change, where it can be seen beforehand.
     pub diff: Option<String>,
@@ -37,16 +41,19 @@ pub struct Question {
 }
 
 impl Question {
-    /// The rules that an answer covers.
+    /// The rules that an answer covers, given its [`widen`](crate::Decision::widen).
     pub fn rules(&self, widen: bool) -> Vec<RuleText> {
-        let mut rules: Vec<_> = self
-            .causes
-            .iter()
-            .map(|cause| cause.wider.as_ref().filter(|_| widen).unwrap_or(&cause.exact).clone())
-            .collect();
-        rules.sort();
-        rules.dedup();
-        rules
+        if widen { self.wider_rules() } else { self.exact_rules() }
+    }
+
+    /// The rules that cover this action alone.
+    pub fn exact_rules(&self) -> Vec<RuleText> {
+        sorted(self.causes.iter().map(|cause| &cause.exact))
+    }
+
+    /// The rules that cover its folder, command family or host.
+    pub fn wider_rules(&self) -> Vec<RuleText> {
+        sorted(self.causes.iter().map(|cause| cause.wider.as_ref().unwrap_or(&cause.exact)))
     }
 
     /// Whether there is a wider rule to offer.
@@ -54,9 +61,10 @@ impl Question {
         self.causes.iter().any(|cause| cause.wider.is_some())
     }
 
-    /// The whole seconds until it expires.
+    /// The whole seconds until it expires, rounded up.
     pub fn seconds_left(&self) -> i64 {
-        ((self.expires.duration_since(Timestamp::now()).as_millis() as i64).max(0) + 999) / 1000
+        let milliseconds = self.expires.duration_since(Timestamp::now()).as_millis().max(0);
+        (milliseconds as i64 + 999) / 1000
     }
 
     /// The action and its target, as one phrase.
@@ -67,64 +75,41 @@ impl Question {
         }
     }
 
-    /// Sorts a flood into groups that one widened answer would settle, in order of arrival.
+    /// Which run asks, and where it works.
+    pub fn origin(&self) -> String {
+        format!("run {} in {}", self.name.as_ref().unwrap_or(&self.run), self.folder)
+    }
+
+    /// Sorts questions into groups that one widened answer would settle, in order of arrival.
     pub fn group(questions: Vec<Self>) -> Vec<Vec<Self>> {
         let mut groups: Vec<Vec<Self>> = Vec::new();
         for question in questions {
-            let is_alike = |other: &Self| {
-                other.run == question.run
-                    && question.can_widen()
-                    && other.rules(true) == question.rules(true)
-            };
-            match groups.iter_mut().find(|group| is_alike(&group[0])) {
+            match groups.iter_mut().find(|group| question.widens_to_cover(&group[0])) {
                 Some(group) => group.push(question),
                 None => groups.push(vec![question]),
             }
         }
         groups
     }
-}
 
-/// How long an answer lasts.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Scope {
-    /// For the callers that wait now.
-    #[default]
-    Once,
-    /// Until the run ends.
-    Run,
-    /// For every run in this workspace.
-    Always,
-}
-
-/// A person's answer.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Decision {
-    /// Whether the action goes ahead.
-    pub allow: bool,
-    /// For how long.
-    pub scope: Scope,
-    /// Whether it covers the folder, the command family or the host.
-    pub widen: bool,
-    /// Whether to end the run as well.
-    pub kill: bool,
-    /// Where it was given.
-    pub from: String,
-}
-
-impl Decision {
-    /// What a key means, at the prompt and in the review.
-    pub fn from_key(key: char, widen: bool, from: &str) -> Option<Self> {
-        let (allow, scope) = match key {
-            'y' => (true, Scope::Once),
-            'r' => (true, Scope::Run),
-            'a' => (true, Scope::Always),
-            'n' if widen => (false, Scope::Run),
-            'n' | 'k' => (false, Scope::Once),
-            _ => return None,
-        };
-        Some(Self { allow, scope, widen, kill: key == 'k', from: from.to_owned() })
+    /// Whether a widened answer to this question settles `other` too.
+    pub(crate) fn widens_to_cover(&self, other: &Self) -> bool {
+        self.run == other.run && self.can_widen() && self.wider_rules() == other.wider_rules()
     }
+
+    /// Whether the two ask the same thing, whoever asks it.
+    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
+        self.action == other.action
+            && self.target == other.target
+            && self.from == other.from
+            && self.diff == other.diff
+            && self.causes == other.causes
+    }
+}
+
+fn sorted<'a>(rules: impl Iterator<Item = &'a RuleText>) -> Vec<RuleText> {
+    let mut rules: Vec<_> = rules.cloned().collect();
+    rules.sort();
+    rules.dedup();
+    rules
 }

@@ -1,24 +1,33 @@
-//! The prompt in the run's own terminal. It does no I/O: it is given bytes and returns bytes.
+//! The prompt in the run's own terminal. It never touches the terminal itself: it is given the
+//! bytes that were typed, and returns the bytes to draw and to pass on.
 
+mod keys;
 mod panel;
 mod screen;
+mod typed_line;
 
 use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
+use keys::{Decoder, Key};
+use reins_sys::LogError;
 use screen::Screen;
+use typed_line::TypedLine;
 
-use crate::{Decision, Desk, Question};
+use crate::{Decision, Question, QuestionQueue, Response, Scope};
 
 /// Keys count only after this long with no typing, so that nothing meant for the agent answers.
-pub const QUIET: Duration = Duration::from_millis(500);
+pub const TYPING_PAUSE: Duration = Duration::from_millis(500);
 /// How long the run may take to finish an escape sequence that it has begun.
-const SEQUENCE_PATIENCE: Duration = Duration::from_millis(200);
-const TICK: Duration = Duration::from_millis(100);
-const MOST_HELD: usize = 1 << 20;
-/// Ctrl-C, Ctrl-Z and Ctrl-\ cannot wait for an answer.
-const URGENT: [u8; 3] = [0x03, 0x1a, 0x1c];
+const SEQUENCE_TIMEOUT: Duration = Duration::from_millis(200);
+/// How long the run has to act on Ctrl-C before the question is denied.
+const INTERRUPT_GRACE: Duration = Duration::from_millis(300);
+const REDRAW_INTERVAL: Duration = Duration::from_millis(100);
+const MAX_HELD_INPUT: usize = 1 << 20;
+const MAX_MESSAGE_BYTES: usize = 2000;
 const BELL: u8 = 0x07;
+const ANSWERED_AT: &str = "the run's terminal";
 
 /// What the prompt wants done.
 #[derive(Debug, Default)]
@@ -31,38 +40,57 @@ pub struct Drawing {
     pub again_in: Option<Duration>,
 }
 
-/// Asks a desk's questions one at a time.
+/// Shows a queue's questions one at a time.
 pub struct Prompt {
-    desk: Arc<Desk>,
+    queue: Arc<QuestionQueue>,
     screen: Screen,
-    showing: Option<Showing>,
+    decoder: Decoder,
+    shown: Option<Shown>,
+    /// Since when a question has waited for the run to finish an escape sequence.
     due_since: Option<Instant>,
-    /// What was typed for the agent meanwhile.
-    held: Vec<u8>,
+    /// What was typed for the agent while a question was on the screen.
+    held_input: Vec<u8>,
+    typed_line: TypedLine,
+    sent_lines: Vec<String>,
 }
 
-struct Showing {
+/// The question on the screen.
+struct Shown {
     id: String,
-    quiet_since: Instant,
+    last_typed: Instant,
     is_widened: bool,
-    trouble: Option<String>,
-    drawn: Vec<String>,
+    /// The message for the model, while it is being typed.
+    message: Option<String>,
+    interrupted_at: Option<Instant>,
+    /// The result of an answer that another thread is storing.
+    storing: Option<Receiver<Result<(), String>>>,
+    error: Option<String>,
+    drawn_lines: Vec<String>,
 }
 
 impl Prompt {
     /// A prompt that shows nothing until there is a question.
-    pub fn new(desk: Arc<Desk>) -> Self {
-        Self { desk, screen: Screen::new(), showing: None, due_since: None, held: Vec::new() }
+    pub fn new(queue: Arc<QuestionQueue>) -> Self {
+        Self {
+            queue,
+            screen: Screen::new(),
+            decoder: Decoder::default(),
+            shown: None,
+            due_since: None,
+            held_input: Vec::new(),
+            typed_line: TypedLine::default(),
+            sent_lines: Vec::new(),
+        }
     }
 
-    /// The desk that it asks for.
-    pub fn desk(&self) -> &Desk {
-        &self.desk
+    /// The queue whose questions it shows.
+    pub fn queue(&self) -> &QuestionQueue {
+        &self.queue
     }
 
     /// Whether it has the screen.
     pub fn is_showing(&self) -> bool {
-        self.showing.is_some()
+        self.shown.is_some()
     }
 
     /// Follows what the run puts on the screen, to be able to put it back.
@@ -70,76 +98,195 @@ impl Prompt {
         self.screen.follow(bytes);
     }
 
+    /// The lines that the person has sent to the agent with Enter since the last call. A line that
+    /// the agent did not echo is empty.
+    pub fn take_sent_lines(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.sent_lines)
+    }
+
     /// Takes what was typed, on a screen of this many rows and columns.
     pub fn update(&mut self, typed: &[u8], size: (u16, u16)) -> Drawing {
         let mut drawing = Drawing::default();
-        if self.screen.resize(size) {
-            self.showing.iter_mut().for_each(|showing| showing.drawn.clear());
+        if self.screen.resize(size)
+            && let Some(shown) = &mut self.shown
+        {
+            drawing.draw = self.screen.erase_prompt();
+            shown.drawn_lines.clear();
         }
-        self.take_keys(typed, &mut drawing);
-        let groups = Question::group(self.desk.questions(true));
-        let Some(group) = groups.first() else {
-            let Drawing { draw, pass_on, .. } = self.withdraw();
-            return Drawing { draw, pass_on: [drawing.pass_on, pass_on].concat(), again_in: None };
-        };
-        drawing.again_in = Some(TICK);
-        if self.showing.is_none() {
-            if self.screen.is_mid_sequence()
-                && self.due_since.get_or_insert_with(Instant::now).elapsed() < SEQUENCE_PATIENCE
-            {
-                return drawing;
-            }
-            drawing.draw = [self.screen.borrow(), vec![BELL]].concat();
+        self.handle_input(typed, &mut drawing);
+        if let Some(shown) = &mut self.shown {
+            shown.tick(&self.queue);
         }
-        // A new question starts its own silence: a key must not land on one that nobody has read.
-        let id = group[0].id.clone();
-        let fresh = Showing {
-            id: id.clone(),
-            quiet_since: Instant::now(),
-            is_widened: false,
-            trouble: None,
-            drawn: Vec::new(),
-        };
-        let current = self.showing.take().filter(|showing| showing.id == id);
-        let showing = self.showing.insert(current.unwrap_or(fresh));
-        let view = panel::View {
-            question: &group[0],
-            alike: group.len() - 1,
-            others: groups.len() - 1,
-            is_ready: showing.quiet_since.elapsed() >= QUIET,
-            is_widened: showing.is_widened,
-            trouble: showing.trouble.as_deref(),
-        };
-        let lines = view.lines(size);
-        if lines != showing.drawn {
-            drawing.draw.extend(self.screen.paint(&lines));
-            showing.drawn = lines;
+
+        self.queue.reset_waker();
+        let groups = Question::group(self.queue.open_questions());
+        if groups.is_empty() {
+            let withdrawal = self.withdraw();
+            drawing.draw.extend(withdrawal.draw);
+            drawing.pass_on.extend(withdrawal.pass_on);
+        } else {
+            drawing.again_in = Some(REDRAW_INTERVAL);
+            self.draw(&groups, size, &mut drawing.draw);
         }
         drawing
-    }
-
-    fn take_keys(&mut self, typed: &[u8], drawing: &mut Drawing) {
-        let Some(showing) = &mut self.showing else { return drawing.pass_on.extend(typed) };
-        let key = match typed {
-            [] => return,
-            [key] if URGENT.contains(key) => return drawing.pass_on.push(*key),
-            [key] if showing.quiet_since.elapsed() >= QUIET => char::from(*key),
-            _ => '\0',
-        };
-        if let Some(decision) = Decision::from_key(key, showing.is_widened, "the run's terminal") {
-            showing.trouble = self.desk.answer(&showing.id, &decision).err();
-        } else if key == 'w' {
-            showing.is_widened = !showing.is_widened;
-        } else {
-            showing.quiet_since = Instant::now();
-            self.held.extend(typed.iter().take(MOST_HELD.saturating_sub(self.held.len())));
-        }
     }
 
     /// Gives the screen back as it was.
     pub fn withdraw(&mut self) -> Drawing {
         self.due_since = None;
-        let draw = self.showing.take().map(|_| self.screen.give_back()).unwrap_or_default();
-        Drawing { draw, pass_on: std::mem::take(&mut self.held), again_in: None }
+        let mut drawing = Drawing::default();
+        if self.shown.take().is_some() {
+            drawing.draw = self.screen.give_back();
+        }
+        drawing.pass_on = std::mem::take(&mut self.held_input);
+        self.follow_typing(&Decoder::default().decode(&drawing.pass_on));
+        drawing
+    }
+
+    fn handle_input(&mut self, typed: &[u8], drawing: &mut Drawing) {
+        let mut keys = self.decoder.decode(typed);
+        keys.retain(|key| *key != Key::Release);
+        let Some(shown) = &mut self.shown else {
+            drawing.pass_on.extend(typed);
+            self.follow_typing(&keys);
+            return;
+        };
+        match keys[..] {
+            [] if typed.is_empty() || shown.message.is_some() => {}
+            [] if shown.is_ready() => {}
+            [Key::OtherSignal] => drawing.pass_on.extend(typed),
+            [Key::Interrupt] => {
+                drawing.pass_on.extend(typed);
+                shown.interrupted_at = Some(Instant::now());
+            }
+            _ if shown.message.is_some() => shown.edit_message(&keys, &self.queue),
+            [key] if shown.is_ready() && shown.press(key, &self.queue) => {}
+            _ => {
+                shown.last_typed = Instant::now();
+                let room = MAX_HELD_INPUT.saturating_sub(self.held_input.len());
+                self.held_input.extend(typed.iter().take(room));
+            }
+        }
+    }
+
+    fn follow_typing(&mut self, keys: &[Key]) {
+        for key in keys {
+            if let Some(mut line) = self.typed_line.follow(*key) {
+                if !typed_line::is_echoed(&line, &self.screen.contents()) {
+                    line.clear();
+                }
+                self.sent_lines.push(line);
+            }
+        }
+    }
+
+    fn draw(&mut self, groups: &[Vec<Question>], size: (u16, u16), output: &mut Vec<u8>) {
+        if self.shown.is_none() {
+            let due_since = self.due_since.get_or_insert_with(Instant::now);
+            if self.screen.is_mid_sequence() && due_since.elapsed() < SEQUENCE_TIMEOUT {
+                return;
+            }
+            output.extend(self.screen.take_over());
+            output.push(BELL);
+        }
+        let question = &groups[0][0];
+        // A new question starts its own pause, so that no key lands on one that nobody has read.
+        self.shown.take_if(|shown| shown.id != question.id);
+        let shown = self.shown.get_or_insert_with(|| Shown::new(&question.id));
+        let panel = panel::Panel {
+            question,
+            alike: groups[0].len() - 1,
+            others: groups.len() - 1,
+            is_ready: shown.is_ready(),
+            is_widened: shown.is_widened,
+            message: shown.message.as_deref(),
+            error: shown.error.as_deref(),
+        };
+        let lines = panel.lines(size);
+        if lines != shown.drawn_lines {
+            output.extend(self.screen.paint(&lines));
+            shown.drawn_lines = lines;
+        }
+    }
+}
+
+impl Shown {
+    fn new(id: &str) -> Self {
+        Self {
+            id: id.to_owned(),
+            last_typed: Instant::now(),
+            is_widened: false,
+            message: None,
+            interrupted_at: None,
+            storing: None,
+            error: None,
+            drawn_lines: Vec::new(),
+        }
+    }
+
+    fn is_ready(&self) -> bool {
+        self.last_typed.elapsed() >= TYPING_PAUSE
+    }
+
+    /// Returns whether the key means something at the prompt.
+    fn press(&mut self, key: Key, queue: &Arc<QuestionQueue>) -> bool {
+        match key {
+            Key::Escape => self.respond(Response::deny(), queue),
+            Key::Character('w') => self.is_widened = !self.is_widened,
+            Key::Character('t') => self.message = Some(String::new()),
+            Key::Character(key) => match Decision::from_key(key, self.is_widened, ANSWERED_AT) {
+                Some(decision) => self.respond(decision.into(), queue),
+                None => return false,
+            },
+            _ => return false,
+        }
+        true
+    }
+
+    fn edit_message(&mut self, keys: &[Key], queue: &Arc<QuestionQueue>) {
+        for key in keys {
+            let Some(message) = &mut self.message else { return };
+            match key {
+                Key::Character(character) if message.len() < MAX_MESSAGE_BYTES => {
+                    message.push(*character);
+                }
+                Key::Backspace => drop(message.pop()),
+                Key::Escape => self.message = None,
+                Key::Enter => {
+                    let response = Response::deny().with_message(message);
+                    self.message = None;
+                    self.respond(response, queue);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn respond(&mut self, response: Response, queue: &Arc<QuestionQueue>) {
+        let response = response.given_at(ANSWERED_AT);
+        if response.decision.scope != Scope::Always {
+            self.error = queue.respond(&self.id, &response).err();
+            return;
+        }
+        // This answer is written to a file under a lock, and the terminal must not wait for that.
+        let (sender, receiver) = mpsc::channel();
+        let queue = queue.clone();
+        let id = self.id.clone();
+        let store = move || sender.send(queue.respond(&id, &response)).log_error("report back");
+        match std::thread::Builder::new().name("store-answer".into()).spawn(store) {
+            Ok(_) => self.storing = Some(receiver),
+            Err(error) => self.error = Some(error.to_string()),
+        }
+    }
+
+    fn tick(&mut self, queue: &Arc<QuestionQueue>) {
+        if let Some(Ok(result)) = self.storing.as_ref().map(Receiver::try_recv) {
+            self.storing = None;
+            self.error = result.err();
+        }
+        // A program in raw mode reads Ctrl-C as a key, and its waiting thread gets no signal.
+        if self.interrupted_at.take_if(|at| at.elapsed() >= INTERRUPT_GRACE).is_some() {
+            self.respond(Response::deny(), queue);
+        }
     }
 }

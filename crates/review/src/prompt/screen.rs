@@ -1,4 +1,4 @@
-//! Borrows the screen and gives it back.
+//! Takes the screen over for the prompt, and restores it afterwards.
 //!
 //! Over a program on the main screen, the prompt uses the alternate one, and the terminal itself
 //! restores everything. A full-screen program is there already, so its output is followed in an
@@ -11,14 +11,14 @@ const ENTER_ALTERNATE: &[u8] = b"\x1b[?1049h\x1b[m\x1b[2J";
 const LEAVE_ALTERNATE: &[u8] = b"\x1b[?1049l";
 /// Cancels any half sequence, and ends a synchronised update that would hide the prompt.
 const TAKE_OVER: &[u8] = b"\x18\x1b[?2026l";
+const CLEAR: &[u8] = b"\x1b[m\x1b[2J";
 const HIDE_CURSOR: &[u8] = b"\x1b[?25l";
 const SHOW_CURSOR: &[u8] = b"\x1b[?25h";
 
 pub struct Screen {
     emulator: vt100::Parser,
     syntax: Syntax,
-    /// How it looked before the prompt.
-    borrowed: Option<vt100::Screen>,
+    before_prompt: Option<vt100::Screen>,
     painted_rows: usize,
 }
 
@@ -52,7 +52,7 @@ impl Screen {
         Self {
             emulator: vt100::Parser::default(),
             syntax: Syntax::Ground,
-            borrowed: None,
+            before_prompt: None,
             painted_rows: 0,
         }
     }
@@ -74,25 +74,34 @@ impl Screen {
         self.syntax != Syntax::Ground
     }
 
+    /// The text on the screen.
+    pub fn contents(&self) -> String {
+        self.emulator.screen().contents()
+    }
+
     /// Returns whether the size has changed.
     pub fn resize(&mut self, (rows, columns): (u16, u16)) -> bool {
         let bounded = |count: u16| NonZeroU16::MIN.saturating_add(count.clamp(2, 1000) - 1);
-        let size = (bounded(rows), bounded(columns));
-        let has_changed = self.emulator.screen().size() != size;
-        if has_changed {
-            self.borrowed
-                .iter_mut()
-                .chain([self.emulator.screen_mut()])
-                .for_each(|screen| screen.set_size(size.0, size.1));
+        let rows = bounded(rows);
+        let columns = bounded(columns);
+        if self.emulator.screen().size() == (rows, columns) {
+            return false;
         }
-        has_changed
+        self.emulator.screen_mut().set_size(rows, columns);
+        if let Some(before) = &mut self.before_prompt {
+            before.set_size(rows, columns);
+        }
+        true
     }
 
-    pub fn borrow(&mut self) -> Vec<u8> {
-        let before = self.borrowed.insert(self.emulator.screen().clone());
-        let bytes =
-            [TAKE_OVER, if before.alternate_screen() { b"" } else { ENTER_ALTERNATE }, HIDE_CURSOR]
-                .concat();
+    /// Readies the terminal for [`Screen::paint`].
+    pub fn take_over(&mut self) -> Vec<u8> {
+        let before = self.before_prompt.insert(self.emulator.screen().clone());
+        let mut bytes = TAKE_OVER.to_vec();
+        if !before.alternate_screen() {
+            bytes.extend(ENTER_ALTERNATE);
+        }
+        bytes.extend(HIDE_CURSOR);
         self.painted_rows = 0;
         self.emulate(&bytes);
         bytes
@@ -102,32 +111,49 @@ impl Screen {
     pub fn paint(&mut self, lines: &[String]) -> Vec<u8> {
         let rows = usize::from(self.emulator.screen().size().0.get());
         self.painted_rows = self.painted_rows.max(lines.len()).min(rows);
-        let padded = lines
-            .iter()
-            .map(String::as_str)
-            .rev()
-            .chain(std::iter::repeat(""))
-            .take(self.painted_rows);
-        let text: String = padded
-            .zip((1..=rows).rev())
-            .map(|(line, row)| format!("\x1b[{row};1H\x1b[m\x1b[2K{line}\x1b[m"))
-            .collect();
+        let mut from_the_bottom = lines.iter().rev();
+        let mut text = String::new();
+        for row in (1..=rows).rev().take(self.painted_rows) {
+            let line = from_the_bottom.next().map_or("", String::as_str);
+            text += &format!("\x1b[{row};1H\x1b[m\x1b[2K{line}\x1b[m");
+        }
         self.emulate(text.as_bytes());
         text.into_bytes()
     }
 
+    /// Removes the painted lines after a resize, which may have moved them anywhere.
+    pub fn erase_prompt(&mut self) -> Vec<u8> {
+        self.painted_rows = 0;
+        self.emulate(CLEAR);
+        let mut redraw = Vec::new();
+        if let Some(before) = &self.before_prompt
+            && before.alternate_screen()
+        {
+            redraw = self.difference_to(before);
+        }
+        redraw.extend(HIDE_CURSOR);
+        self.emulate(&redraw);
+        [CLEAR, &redraw].concat()
+    }
+
+    /// Puts back what the terminal showed before [`Screen::take_over`].
     pub fn give_back(&mut self) -> Vec<u8> {
-        let Some(before) = self.borrowed.take() else { return Vec::new() };
-        let bytes = match before.alternate_screen() {
-            true => catch_unwind(AssertUnwindSafe(|| before.contents_diff(self.emulator.screen())))
-                .unwrap_or_default()
-                .into_bytes(),
-            false => {
-                [LEAVE_ALTERNATE, if before.hide_cursor() { b"" } else { SHOW_CURSOR }].concat()
-            }
+        let Some(before) = self.before_prompt.take() else { return Vec::new() };
+        let bytes = if before.alternate_screen() {
+            self.difference_to(&before)
+        } else if before.hide_cursor() {
+            LEAVE_ALTERNATE.to_vec()
+        } else {
+            [LEAVE_ALTERNATE, SHOW_CURSOR].concat()
         };
         *self.emulator.screen_mut() = before;
         bytes
+    }
+
+    /// The bytes that turn the terminal's present cells into those of `wanted`.
+    fn difference_to(&self, wanted: &vt100::Screen) -> Vec<u8> {
+        let difference = AssertUnwindSafe(|| wanted.contents_diff(self.emulator.screen()));
+        catch_unwind(difference).unwrap_or_default().into_bytes()
     }
 }
 
@@ -140,18 +166,31 @@ mod tests {
         for start in ["", "\x1b[?1049h\x1b[?25l"] {
             let output =
                 format!("{start}\x1b[1;31mone\r\n\x1b[24;1H\x1b[44m日本 last\x1b[23;5H\x1b[4m");
-            let (mut screen, mut terminal) = (Screen::new(), vt100::Parser::default());
+            let mut screen = Screen::new();
+            let mut terminal = vt100::Parser::default();
             screen.follow(output.as_bytes());
             terminal.process(output.as_bytes());
             let before = terminal.screen().state_formatted();
             terminal.process(
-                &[screen.borrow(), screen.paint(&["\x1b[7mquestion".into(), "keys".into()])]
+                &[screen.take_over(), screen.paint(&["\x1b[7mquestion".into(), "keys".into()])]
                     .concat(),
             );
             assert!(terminal.screen().contents().contains("question"));
             terminal.process(&screen.give_back());
             assert_eq!(terminal.screen().state_formatted(), before);
         }
+    }
+
+    #[test]
+    fn a_resize_leaves_one_prompt() {
+        let mut screen = Screen::new();
+        screen.follow(b"\x1b[?1049hprogram");
+        screen.take_over();
+        screen.paint(&["question".into()]);
+        screen.resize((40, 120));
+        screen.erase_prompt();
+        screen.paint(&["question".into()]);
+        assert_eq!(screen.contents().split_whitespace().collect::<Vec<_>>(), ["program", "question"]);
     }
 
     #[test]

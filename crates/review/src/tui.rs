@@ -15,7 +15,7 @@ use reins_audit::text::shown;
 use reins_audit::{Reader, Record, Run, Store};
 use reins_policy::Verdict;
 
-use crate::prompt::QUIET;
+use crate::prompt::TYPING_PAUSE;
 use crate::{Decision, Question, control};
 
 const REFRESH: Duration = Duration::from_millis(200);
@@ -115,7 +115,7 @@ impl Digest<'_> {
             KeyCode::Up => self.choose(position.saturating_sub(1)),
             KeyCode::Down | KeyCode::Tab => self.choose((position + 1) % self.groups.len()),
             KeyCode::Char('w') => self.is_widened = !self.is_widened,
-            KeyCode::Char(key) if since.elapsed() >= QUIET => {
+            KeyCode::Char(key) if since.elapsed() >= TYPING_PAUSE => {
                 let answered = Decision::from_key(key, self.is_widened, "reins review")
                     .map(|decision| control::answer(self.store, &id, decision));
                 self.trouble = answered.and_then(Result::err).map(|error| error.to_string());
