@@ -4,29 +4,68 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::Path;
 
 use reins_audit::text::{of_path, shown};
+use reins_sys::LogError;
 use rustix::termios::{OutputModes, tcgetattr};
 
 /// Writes one line to standard error.
 pub fn say(text: impl AsRef<str>) {
     let is_raw =
         tcgetattr(io::stderr()).is_ok_and(|modes| !modes.output_modes.contains(OutputModes::OPOST));
-    let line = format!("reins: {}{}", shown(text.as_ref()), if is_raw { "\r\n" } else { "\n" });
-    let _ = io::stderr().write_all(line.as_bytes());
+    let line_end = if is_raw { "\r\n" } else { "\n" };
+    let line = format!("reins: {}{line_end}", shown(text.as_ref()));
+    io::stderr().write_all(line.as_bytes()).log_error("write to standard error");
 }
 
 pub fn stdout() -> impl Write {
-    BufWriter::new(io::stdout().lock())
+    output_to(io::stdout().lock())
+}
+
+/// Buffers a command's output, and marks the error for a reader that has gone.
+pub fn output_to(reader: impl Write) -> impl Write {
+    BufWriter::new(Output(reader))
+}
+
+/// Whether the reader of the output has gone. Any other broken pipe is a real failure.
+pub fn is_closed_output(error: &anyhow::Error) -> bool {
+    let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>());
+    causes.any(|cause| cause.get_ref().is_some_and(|inner| inner.is::<ClosedOutput>()))
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the output was closed")]
+struct ClosedOutput;
+
+struct Output<W>(W);
+
+impl<W: Write> Write for Output<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes).map_err(mark_if_closed)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush().map_err(mark_if_closed)
+    }
+}
+
+fn mark_if_closed(error: io::Error) -> io::Error {
+    match error.kind() {
+        io::ErrorKind::BrokenPipe => io::Error::new(error.kind(), ClosedOutput),
+        _ => error,
+    }
 }
 
 /// `3 files`, `1 file`.
 pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+    let plural = if count == 1 { "" } else { "s" };
+    format!("{count} {noun}{plural}")
 }
 
 /// A path relative to `base` if it is under it.
 pub fn relative(path: &Path, base: &Path) -> String {
-    let inner = path.strip_prefix(base).ok().filter(|inner| inner.iter().next().is_some());
-    of_path(inner.unwrap_or(path)).into_owned()
+    match path.strip_prefix(base) {
+        Ok(inner) if path != base => of_path(inner).into_owned(),
+        _ => of_path(path).into_owned(),
+    }
 }
 
 /// Asks on the terminal. Without one, the answer is yes.
@@ -40,6 +79,7 @@ pub fn confirm(question: &str) -> io::Result<bool> {
     Ok(matches!(answer.trim(), "y" | "Y" | "yes"))
 }
 
+/// Each value is its SGR code.
 #[derive(Clone, Copy)]
 pub enum Colour {
     Plain = 0,
@@ -61,18 +101,19 @@ pub enum When {
 
 /// Escapes text, and colours it if standard output is to have colour.
 #[derive(Clone, Copy)]
-pub struct Painter(bool);
+pub struct Painter {
+    has_colour: bool,
+}
 
 impl Painter {
     pub fn new(when: When) -> Self {
-        Self(match when {
-            When::Auto => {
-                io::stdout().is_terminal()
-                    && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
-            }
+        let is_turned_off = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+        let has_colour = match when {
+            When::Auto => io::stdout().is_terminal() && !is_turned_off,
             When::Always => true,
             When::Never => false,
-        })
+        };
+        Self { has_colour }
     }
 
     pub fn paint(self, colour: Colour, text: impl AsRef<str>) -> String {
@@ -80,6 +121,10 @@ impl Painter {
     }
 
     pub fn paint_escaped(self, colour: Colour, text: &str) -> String {
-        if self.0 { format!("\x1b[{}m{text}\x1b[m", colour as u8) } else { text.to_owned() }
+        if self.has_colour {
+            format!("\x1b[{}m{text}\x1b[m", colour as u8)
+        } else {
+            text.to_owned()
+        }
     }
 }

@@ -124,7 +124,7 @@ impl Apply {
 fn commit(policy: &Policy, run: &RunDir, touched: &BTreeSet<PathBuf>) -> Result<()> {
     // An earlier apply's folder knows an older HEAD.
     let _ = std::fs::remove_dir_all(run.git_folder());
-    let mut committer = crate::run::committer(policy, run)?;
+    let mut committer = reins_engine::committer(policy, run)?;
     let message = format!(
         "{}\n\nReins-Run: {}\n",
         text::shown(&*text::shortened(&run.info.command, 64)),

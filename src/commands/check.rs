@@ -5,13 +5,15 @@ use std::io::Write;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use clap::{Args, CommandFactory};
+use reins_engine::Judge;
 use reins_policy::{Evidence, Judgement, Kind, Places, TypedAction, Verdict, filter_names};
 use reins_supervisor::facts;
 
-use super::options::PolicyArgs;
+use super::options::{PolicyArgs, store};
 use crate::output::{Colour, Painter, When, say, stdout};
 
 #[derive(Args)]
@@ -39,14 +41,15 @@ impl Check {
                 .exit();
         }
         let places = Places::find()?;
-        let policy = self.policy.options(Vec::new()).load(&places)?;
+        let policy = Arc::new(self.policy.options(Vec::new()).load(&places)?);
         for notice in &policy.notices {
             say(notice);
         }
         let typed =
             TypedAction::parse(self.kind, &self.target, &places).map_err(|cause| anyhow!(cause))?;
         let evidence = CheckEvidence { places: &places, program: self.program };
-        let judgement = policy.judge(&typed.action(), &evidence);
+        let judge = Judge::new(policy.clone(), store()?);
+        let judgement = judge.judge(&typed.action(), &evidence);
         let target = policy.redact(&typed.target()).into_owned();
 
         let mut out = stdout();

@@ -61,7 +61,7 @@ impl Diff {
                 let printed = pager
                     .stdin
                     .take()
-                    .map_or(Ok(()), |input| print(&mut std::io::BufWriter::new(input)));
+                    .map_or(Ok(()), |input| print(&mut crate::output::output_to(input)));
                 pager.wait()?;
                 printed
             }

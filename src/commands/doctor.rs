@@ -4,10 +4,14 @@ use std::io::Write;
 
 use anyhow::{Result, anyhow};
 use clap::Args;
+use reins_engine::Limits;
 use reins_supervisor::{Backend, Host, NAMESPACE_ADVICE, Protection};
 use serde_json::json;
 
 use crate::output::{Colour, Painter, When, stdout};
+
+const CGROUP_ADVICE: &str = "start reins with `systemd-run --user --scope`, or from a cgroup \
+    whose parent is delegated to you";
 
 #[derive(Args)]
 pub struct Doctor {
@@ -16,89 +20,122 @@ pub struct Doctor {
     json: bool,
 }
 
-fn protections(host: &Host, can_run: bool, has_namespaces: bool) -> Vec<Protection> {
-    let row = |name, promise, holds, remedy| Protection {
-        name,
-        promise,
-        holds: holds && can_run,
-        remedy,
-    };
-    let verdicts = row(
-        "verdicts",
-        "verdicts, questions, the throttle, the log, undo and network policy",
-        true,
-        "see the backend above",
-    );
-    let options = [
-        row("kernel-reads", "--reads kernel", host.landlock_abi > 0, host.protections()[0].remedy),
-        row("namespaces", "--isolate and --stage", has_namespaces, NAMESPACE_ADVICE),
-        row(
-            "cgroup",
-            "caps on processes and memory for the whole run",
-            crate::run::Caps::has_cgroup(),
-            "start reins with `systemd-run --user --scope`, or from a cgroup whose parent is delegated to you",
-        ),
-    ];
-    [verdicts].into_iter().chain(host.protections()).chain(options).collect()
-}
-
 impl Doctor {
     pub fn run(self) -> Result<()> {
-        let (host, has_namespaces, system) =
-            (Host::probe(), Host::has_user_namespaces(), rustix::system::uname());
-        let (kernel, machine) =
-            (system.release().to_string_lossy(), system.machine().to_string_lossy());
-        let chosen = host.choose(None);
-        let (backend, protections) = (
-            chosen.clone().ok().map(Backend::as_str),
-            protections(&host, chosen.is_ok(), has_namespaces),
-        );
-        let (mut out, painter) = (stdout(), Painter::new(When::Auto));
+        let report = Report::probe();
+        let mut out = stdout();
         if self.json {
-            let rows = protections.iter().map(|row| json!({"name": row.name, "promise": row.promise, "holds": row.holds, "remedy": (!row.holds).then_some(row.remedy)}));
-            let facts = json!({
-                "kernel": kernel,
-                "machine": machine,
-                "backend": backend,
-                "landlock_abi": host.landlock_abi,
-                "yama": host.yama,
-                "user_namespaces": has_namespaces,
-                "protections": rows.collect::<Vec<_>>(),
-            });
-            writeln!(out, "{facts}")?;
+            writeln!(out, "{}", report.to_json())?;
         } else {
-            let why = host
-                .notify_obstacle
-                .map(|obstacle| format!(", since {obstacle}"))
-                .unwrap_or_default();
-            writeln!(out, "Kernel           Linux {kernel}, {machine}")?;
-            writeln!(out, "Backend          {}{why}", backend.unwrap_or("none"))?;
-            writeln!(
-                out,
-                "Landlock ABI     {}",
-                if host.landlock_abi == 0 { "none".into() } else { host.landlock_abi.to_string() }
-            )?;
-            writeln!(
-                out,
-                "Yama scope       {}",
-                host.yama.map_or("none".into(), |scope| scope.to_string())
-            )?;
-            writeln!(
-                out,
-                "User namespaces  {}\n",
-                if has_namespaces { "allowed" } else { "refused" }
-            )?;
-            for Protection { name, promise, holds, remedy } in protections {
-                let mark = if holds {
-                    painter.paint(Colour::Green, "yes")
-                } else {
-                    painter.paint(Colour::Yellow, "no ")
-                };
-                writeln!(out, "{mark}  {name:<20} {promise}")?;
-                (!holds).then(|| writeln!(out, "     to fix it: {remedy}")).transpose()?;
-            }
+            report.print(&mut out)?;
         }
         out.flush()?;
-        chosen.map(drop).map_err(|cause| anyhow!(cause))
+        report.backend.map_err(|cause| anyhow!(cause))?;
+        Ok(())
+    }
+}
+
+struct Report {
+    host: Host,
+    kernel: String,
+    machine: String,
+    backend: Result<Backend, String>,
+    has_user_namespaces: bool,
+}
+
+impl Report {
+    fn probe() -> Self {
+        let host = Host::probe();
+        let system = rustix::system::uname();
+        Self {
+            kernel: system.release().to_string_lossy().into_owned(),
+            machine: system.machine().to_string_lossy().into_owned(),
+            backend: host.choose(None),
+            has_user_namespaces: Host::has_user_namespaces(),
+            host,
+        }
+    }
+
+    fn backend_name(&self) -> Option<&'static str> {
+        self.backend.as_ref().ok().map(|backend| backend.as_str())
+    }
+
+    fn protections(&self) -> Vec<Protection> {
+        let can_run = self.backend.is_ok();
+        let of_the_kernel = self.host.protections();
+        let landlock_advice = of_the_kernel[0].remedy;
+        let mut protections = vec![Protection {
+            name: "verdicts",
+            promise: "verdicts, questions, the throttle, the log, undo and network policy",
+            holds: can_run,
+            remedy: "see the backend above",
+        }];
+        protections.extend(of_the_kernel);
+        protections.push(Protection {
+            name: "kernel-reads",
+            promise: "--reads kernel",
+            holds: can_run && self.host.landlock_abi > 0,
+            remedy: landlock_advice,
+        });
+        protections.push(Protection {
+            name: "namespaces",
+            promise: "--isolate and --stage",
+            holds: can_run && self.has_user_namespaces,
+            remedy: NAMESPACE_ADVICE,
+        });
+        protections.push(Protection {
+            name: "cgroup",
+            promise: "caps on processes and memory for the whole run",
+            holds: can_run && Limits::has_cgroup(),
+            remedy: CGROUP_ADVICE,
+        });
+        protections
+    }
+
+    fn to_json(&self) -> serde_json::Value {
+        let mut protections = Vec::new();
+        for Protection { name, promise, holds, remedy } in self.protections() {
+            let remedy = if holds { None } else { Some(remedy) };
+            protections
+                .push(json!({"name": name, "promise": promise, "holds": holds, "remedy": remedy}));
+        }
+        json!({
+            "kernel": self.kernel,
+            "machine": self.machine,
+            "backend": self.backend_name(),
+            "landlock_abi": self.host.landlock_abi,
+            "yama": self.host.yama,
+            "user_namespaces": self.has_user_namespaces,
+            "protections": protections,
+        })
+    }
+
+    fn print(&self, out: &mut impl Write) -> Result<()> {
+        let mut backend = self.backend_name().unwrap_or("none").to_owned();
+        if let Some(obstacle) = self.host.notify_obstacle {
+            backend += &format!(", since {obstacle}");
+        }
+        let landlock = match self.host.landlock_abi {
+            0 => "none".to_owned(),
+            abi => abi.to_string(),
+        };
+        let yama = self.host.yama.map_or("none".to_owned(), |scope| scope.to_string());
+        let namespaces = if self.has_user_namespaces { "allowed" } else { "refused" };
+        writeln!(out, "Kernel           Linux {}, {}", self.kernel, self.machine)?;
+        writeln!(out, "Backend          {backend}")?;
+        writeln!(out, "Landlock ABI     {landlock}")?;
+        writeln!(out, "Yama scope       {yama}")?;
+        writeln!(out, "User namespaces  {namespaces}\n")?;
+
+        let painter = Painter::new(When::Auto);
+        for Protection { name, promise, holds, remedy } in self.protections() {
+            if holds {
+                writeln!(out, "{}  {name:<20} {promise}", painter.paint(Colour::Green, "yes"))?;
+            } else {
+                writeln!(out, "{}  {name:<20} {promise}", painter.paint(Colour::Yellow, "no "))?;
+                writeln!(out, "     to fix it: {remedy}")?;
+            }
+        }
+        Ok(())
     }
 }

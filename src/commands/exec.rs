@@ -1,37 +1,25 @@
 //! `reins exec`.
 
 use std::ffi::OsString;
+use std::io::Write;
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::Result;
 use clap::{Args, ValueEnum};
+use reins_engine::{Config, Notice, NoticeSink};
 
 use super::options::PolicyArgs;
-use crate::output::say;
-use crate::run::{Caps, OnAsk, Request, supervise};
+use crate::output::{say, stdout};
 
 const CANNOT_START: u8 = 125;
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Reads {
-    /// Judge each open, so that a secret can be asked about and tracked
-    Watch,
-    /// Leave reads to Landlock: faster, but it only hides the credential stores
-    Kernel,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Backend {
-    /// The fastest that works here
-    Auto,
-    /// Seccomp notifications, from Linux 5.19
-    Notify,
-    /// Slower, and debuggers do not work under it
-    Ptrace,
-}
-
 #[derive(Args)]
 pub struct Exec {
+    /// A name for the run, which will do wherever its id does
+    #[arg(long)]
+    name: Option<String>,
     /// What to do with a question [default: wait if there is a terminal or a reviewer, else deny]
     #[arg(long, value_name = "ANSWER")]
     on_ask: Option<OnAsk>,
@@ -81,47 +69,96 @@ pub struct Exec {
     policy: PolicyArgs,
 }
 
-pub fn seconds(text: &str) -> Result<Duration, &'static str> {
-    const TEN_YEARS: f64 = 3e8;
-    let seconds = text.parse::<f64>().ok().filter(|seconds| (0.0..=TEN_YEARS).contains(seconds));
-    seconds.map(Duration::from_secs_f64).ok_or("expected a number of seconds")
+#[derive(Clone, Copy, ValueEnum)]
+enum OnAsk {
+    Wait,
+    Deny,
+    Allow,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Reads {
+    /// Judge each open, so that a secret can be asked about and tracked
+    Watch,
+    /// Leave reads to Landlock: faster, but it only hides the credential stores
+    Kernel,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Backend {
+    /// The fastest that works here
+    Auto,
+    /// Seccomp notifications, from Linux 5.19
+    Notify,
+    /// Slower, and debuggers do not work under it
+    Ptrace,
 }
 
 impl Exec {
     pub fn run(self) -> ExitCode {
-        let request = Request {
-            policy: self.policy.options(self.command),
-            on_ask: self.on_ask,
-            ask_timeout: self.ask_timeout,
-            backend: match self.backend {
-                Backend::Auto => None,
-                Backend::Notify => Some(reins_supervisor::Backend::Notify),
-                Backend::Ptrace => Some(reins_supervisor::Backend::Ptrace),
-            },
-            isolate: self.isolate,
-            stage: self.stage || self.resume.is_some(),
-            resume: self.resume,
-            caps: Caps {
-                processes: self.max_processes,
-                memory: self.max_memory,
-                time: self.max_time,
-            },
-            kernel_reads: self.reads == Reads::Kernel,
-            passed_variables: self.passed_variables,
-            clean_environment: self.clean_env,
-            quiet: self.quiet,
-        };
-        let fail = |error: anyhow::Error| {
+        let status = self.supervise().unwrap_or_else(|error| {
             say(format!("{error:#}"));
             CANNOT_START
-        };
-        let run = |on_start: &dyn Fn(&reins_audit::Run)| {
-            supervise(&request, on_start).unwrap_or_else(fail)
-        };
-        ExitCode::from(if self.detach {
-            super::detach::detach(run).map_or_else(fail, |()| 0)
-        } else {
-            run(&|_| {})
+        });
+        ExitCode::from(status)
+    }
+
+    fn supervise(self) -> Result<u8> {
+        let sink = self.printer();
+        if !self.detach {
+            return Ok(reins_engine::supervise(&self.into_config(), sink)?);
+        }
+        let id = reins_engine::detach(&self.into_config(), sink)?;
+        let mut out = stdout();
+        writeln!(out, "{id}")?;
+        out.flush()?;
+        Ok(0)
+    }
+
+    fn printer(&self) -> NoticeSink {
+        let quiet = self.quiet;
+        Arc::new(move |notice| match notice {
+            Notice::Warning(line) => say(line),
+            Notice::Advice(line) | Notice::Summary(line) if !quiet => say(line),
+            _ => {}
         })
+    }
+
+    fn into_config(self) -> Config {
+        let mut config = Config::default();
+        config.policy = self.policy.options(self.command);
+        config.name = self.name;
+        config.on_ask = self.on_ask.map(|on_ask| match on_ask {
+            OnAsk::Wait => reins_engine::OnAsk::Wait,
+            OnAsk::Deny => reins_engine::OnAsk::Deny,
+            OnAsk::Allow => reins_engine::OnAsk::Allow,
+        });
+        config.ask_timeout = self.ask_timeout;
+        config.backend = match self.backend {
+            Backend::Auto => None,
+            Backend::Notify => Some(reins_supervisor::Backend::Notify),
+            Backend::Ptrace => Some(reins_supervisor::Backend::Ptrace),
+        };
+        config.reads = match self.reads {
+            Reads::Watch => reins_engine::Reads::Watch,
+            Reads::Kernel => reins_engine::Reads::Kernel,
+        };
+        config.isolate = self.isolate;
+        config.stage = self.stage || self.resume.is_some();
+        config.resume = self.resume;
+        config.limits.processes = self.max_processes;
+        config.limits.memory = self.max_memory;
+        config.limits.time = self.max_time;
+        config.passed_variables = self.passed_variables;
+        config.clean_environment = self.clean_env;
+        config
+    }
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    const TEN_YEARS: f64 = 3e8;
+    match text.parse::<f64>() {
+        Ok(seconds @ 0.0..=TEN_YEARS) => Ok(Duration::from_secs_f64(seconds)),
+        _ => Err("expected a number of seconds"),
     }
 }

@@ -16,6 +16,7 @@ mod questions;
 mod runs;
 mod undo;
 
+use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -120,7 +121,10 @@ impl Cli {
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Self::command(), "reins", &mut script);
-                done(std::io::Write::write_all(&mut std::io::stdout(), &script).map_err(Into::into))
+                let mut out = crate::output::stdout();
+                out.write_all(&script)?;
+                out.flush()?;
+                Ok(ExitCode::SUCCESS)
             }
         }
     }

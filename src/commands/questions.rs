@@ -3,9 +3,8 @@
 use std::io::{IsTerminal, Write};
 
 use anyhow::{Context, Result, ensure};
-use clap::Args;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-use reins_review::{Decision, Question, Scope, control};
+use clap::{Args, ValueEnum};
+use reins_review::{Question, Response, Scope, control};
 
 use super::options::store;
 use crate::output::{Colour, Painter, When, stdout};
@@ -19,80 +18,92 @@ pub struct Pending {
 
 impl Pending {
     pub fn run(self) -> Result<()> {
-        let (mut out, painter, questions) =
-            (stdout(), Painter::new(When::Auto), control::questions(&store()?.live_runs()));
+        let questions = control::questions(&store()?.live_runs());
+        let mut out = stdout();
         if self.json {
-            questions
-                .iter()
-                .try_for_each(|question| writeln!(out, "{}", serde_json::json!(question)))?;
-            return Ok(out.flush()?);
-        }
-        for group in Question::group(questions) {
-            let first = &group[0];
-            let (id, title) = (
-                painter.paint(Colour::Cyan, &first.id),
-                painter.paint(Colour::Bold, first.title()),
-            );
-            writeln!(out, "{id}  {title}  ({} s left)", first.seconds_left())?;
-            let wider: Vec<_> = first.rules(true).iter().map(ToString::to_string).collect();
-            let alike = (group.len() > 1).then(|| {
-                format!(
-                    "and {} more like it; --widen answers for {}",
-                    group.len() - 1,
-                    wider.join(", ")
-                )
-            });
-            let lines = first
-                .reasons
-                .iter()
-                .map(|reason| reason.text.clone())
-                .chain(first.chain.last().map(|command| format!("$ {command}")));
-            lines
-                .chain(alike)
-                .try_for_each(|line| writeln!(out, "    {}", painter.paint(Colour::Dim, line)))?;
+            for question in questions {
+                writeln!(out, "{}", serde_json::json!(question))?;
+            }
+        } else {
+            for group in Question::group(questions) {
+                print_group(&mut out, &group)?;
+            }
         }
         Ok(out.flush()?)
     }
 }
 
+fn print_group(out: &mut impl Write, group: &[Question]) -> Result<()> {
+    let painter = Painter::new(When::Auto);
+    let first = &group[0];
+    let id = painter.paint(Colour::Cyan, &first.id);
+    let title = painter.paint(Colour::Bold, first.title());
+    writeln!(out, "{id}  {title}  ({} s left)", first.seconds_left())?;
+
+    let mut details = Vec::from_iter(first.reasons.iter().map(|reason| reason.text.clone()));
+    details.push(first.origin());
+    details.extend(first.chain.last().map(|command| format!("$ {command}")));
+    if group.len() > 1 {
+        let rules = Vec::from_iter(first.wider_rules().iter().map(ToString::to_string));
+        let more = group.len() - 1;
+        details.push(format!("and {more} more like it; --widen answers for {}", rules.join(", ")));
+    }
+    for line in details {
+        writeln!(out, "    {}", painter.paint(Colour::Dim, line))?;
+    }
+    Ok(())
+}
+
 #[derive(Args)]
-pub struct Approve {
+struct AnswerArgs {
     /// The question, from `reins pending`
     id: String,
     /// How long the answer lasts
-    #[arg(long = "for", value_name = "SCOPE", default_value = "once", value_parser = scope())]
-    scope: Scope,
+    #[arg(long = "for", value_name = "SCOPE", default_value = "once")]
+    scope: ScopeArg,
     /// Answer for the whole folder, command family or host
     #[arg(long)]
     widen: bool,
 }
 
-fn scope() -> impl TypedValueParser<Value = Scope> {
-    PossibleValuesParser::new(["once", "run", "always"]).map(|word| match word.as_str() {
-        "run" => Scope::Run,
-        "always" => Scope::Always,
-        _ => Scope::Once,
-    })
+#[derive(Clone, Copy, ValueEnum)]
+enum ScopeArg {
+    Once,
+    Run,
+    Always,
+}
+
+impl AnswerArgs {
+    fn send(self, mut response: Response) -> Result<()> {
+        response.decision.widen = self.widen;
+        response.decision.scope = match self.scope {
+            ScopeArg::Once => Scope::Once,
+            ScopeArg::Run => Scope::Run,
+            ScopeArg::Always => Scope::Always,
+        };
+        Ok(control::respond(&store()?, &self.id, response)?)
+    }
+}
+
+#[derive(Args)]
+pub struct Approve {
+    #[command(flatten)]
+    answer: AnswerArgs,
 }
 
 impl Approve {
     pub fn run(self) -> Result<()> {
-        self.send(true, false, "reins approve")
-    }
-
-    fn send(self, allow: bool, kill: bool, from: &str) -> Result<()> {
-        Ok(control::answer(
-            &store()?,
-            &self.id,
-            Decision { allow, scope: self.scope, widen: self.widen, kill, from: from.into() },
-        )?)
+        self.answer.send(Response::allow().given_at("reins approve"))
     }
 }
 
 #[derive(Args)]
 pub struct Deny {
     #[command(flatten)]
-    answer: Approve,
+    answer: AnswerArgs,
+    /// Tell the model what you want instead
+    #[arg(long, short, value_name = "TEXT")]
+    message: Option<String>,
     /// End the run as well
     #[arg(long)]
     kill: bool,
@@ -100,7 +111,10 @@ pub struct Deny {
 
 impl Deny {
     pub fn run(self) -> Result<()> {
-        self.answer.send(false, self.kill, "reins deny")
+        let message = self.message.unwrap_or_default();
+        let mut response = Response::deny().with_message(&message).given_at("reins deny");
+        response.decision.kill = self.kill;
+        self.answer.send(response)
     }
 }
 

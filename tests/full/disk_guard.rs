@@ -95,3 +95,33 @@ fn undo_works_with_the_state_on_another_filesystem() {
     assert!(world.exists("removed"));
     assert_eq!((world.read("large").len(), &world.read("src/main.txt")[..]), (1 << 20, "one\n"));
 }
+
+#[test]
+fn a_run_is_not_blamed_for_what_another_program_writes() {
+    let world = World::new();
+    let script = "
+        (until [ -e f3 ]; do sleep 0.05; done; head -c 95M /dev/zero >../small/outside; touch filled) &
+        reins exec -- bash -c '
+            until [ -e filled ]; do touch f$((n++)); echo x >>log; sleep 0.1; done
+            for n in 1 2 3 4 5; do touch g$n; echo x >>log; sleep 0.1; done
+            echo finished'";
+    let output = with_tmpfs(&world, "size=100m", script);
+    assert!(output.starts_with("finished\n"), "{output}");
+}
+
+#[test]
+fn a_second_writer_is_held_while_the_first_question_is_open() {
+    let world = World::new();
+    let policy = world.policy("min_free_space: 24MiB");
+    let script = format!(
+        "reins exec {policy} --on-ask wait -- bash -c '
+            {SLOW_FILL} &
+            until [ -e go ]; do sleep 0.05; done
+            dd if=/dev/zero of=second bs=16' 2>/dev/null &
+        await() {{ until [ $(reins pending --json | wc -l) = $1 ]; do sleep 0.05; done; }}
+        await 1; touch go; await 2
+        echo x >room && echo has room
+        reins stop"
+    );
+    assert_eq!(with_tmpfs(&world, "size=32m", &script), "has room\n");
+}

@@ -1,6 +1,8 @@
 //! The guards beside the policy: each fails closed, and harms nothing itself.
 
-use crate::world::{World, python};
+use rustix::process::{Signal, kill_process};
+
+use crate::world::{World, python, until};
 
 const CLAUDE: &[&str] = &["--profile", "claude"];
 
@@ -47,4 +49,64 @@ print(failures - {"EPERM", "ENOENT"})
     );
     let result = world.supervised(&race, &["--quiet"]);
     assert_eq!(result.stdout, "set()\n", "{}", result.stderr);
+}
+
+#[test]
+fn settings_that_outgrow_the_check_are_kept_whole_beside_the_old_ones() {
+    let world = World::new();
+    world.put("~/.claude.json", "{}");
+    world.supervised("head -c 34000000 /dev/zero >>~/.claude.json", CLAUDE);
+    assert_eq!(world.read("~/.claude.json"), "{}");
+    assert_eq!(world.read("~/.claude.json.refused").len(), 34_000_002);
+}
+
+#[test]
+fn a_second_change_to_settings_is_taken_back_while_the_first_question_is_open() {
+    let world = World::new();
+    world.put("~/.claude.json", "{}");
+    let script = r#"
+        add() { echo "{\"mcpServers\": {\"$1\": {\"command\": \"x\"}}}" >~/.claude.json; }
+        add one; read; add two; read"#;
+    let mut run = world.start(script, &[CLAUDE, &["--on-ask", "wait"]].concat());
+    world.await_question();
+    run.send("\n");
+    until("two questions", || world.rows(&["pending"]).get(1).cloned());
+    assert_eq!(world.read("~/.claude.json"), "{}");
+    run.finish();
+    assert!(world.read("~/.claude.json.refused").contains("one"));
+    assert!(world.read("~/.claude.json.refused.2").contains("two"));
+}
+
+#[test]
+fn a_suspended_run_is_skipped_and_says_why_it_cannot_be_answered() {
+    let world = World::new();
+    let run = world.start("echo x >~/outside", &["--on-ask", "wait"]);
+    let question = world.await_question();
+    kill_process(run.pid(), Signal::STOP).unwrap();
+    until("no question", || world.rows(&["pending"]).is_empty().then_some(()));
+    let answer = world.reins(&["approve", question["id"].as_str().unwrap()]);
+    assert_eq!(answer.status, 1, "{answer:?}");
+    assert!(answer.stderr.contains("is suspended"), "{answer:?}");
+}
+
+#[test]
+fn kernel_reads_say_when_the_search_for_secrets_stops() {
+    let world = World::new();
+    world.unsupervised("mkdir many; cd many; touch $(seq 4100)");
+    let result = world.supervised("true", &["--reads", "kernel"]);
+    assert!(result.stderr.contains("stopped looking for secret files"), "{result:?}");
+}
+
+#[test]
+fn the_diagnostic_log_has_the_errors_that_were_ignored() {
+    let mut world = World::new();
+    let file = world.path("~/diagnostics");
+    world.set_env("REINS_LOG", "debug");
+    world.set_env("REINS_LOG_FILE", file.to_str().unwrap());
+    // The run's socket is gone, which `pending` passes over in silence.
+    let _run = world.start("echo x >~/outside", &["--on-ask", "wait"]);
+    world.await_question();
+    world.unsupervised("find ~/.local/state/reins -type s -delete");
+    assert_eq!(world.reins(&["pending"]).stderr, "");
+    assert!(world.read("~/diagnostics").contains("cannot list a run's questions"));
 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use reins_audit::{Run, Store};
 use reins_sys::LogError;
 
-pub use crate::{MAX_OPEN_QUESTIONS as MOST_OPEN, QuestionQueue as Desk};
 use crate::{Decision, Question, QuestionQueue, control};
+pub use crate::{MAX_OPEN_QUESTIONS as MOST_OPEN, QuestionQueue as Desk};
 
 impl QuestionQueue {
     /// [`QuestionQueue::open_questions`], after [`QuestionQueue::reset_waker`] if `reset` is set.
@@ -43,7 +43,7 @@ pub fn serve(run: &Run, desk: Arc<QuestionQueue>) -> io::Result<()> {
 
 /// Removes the socket that [`serve`] made.
 pub fn close(run: &Run) {
-    let socket = run.folder.join(reins_policy::CONTROL_SOCKET);
+    let socket = reins_store::RunDir::from(run.clone()).control_socket();
     std::fs::remove_file(socket).log_error("remove the control socket");
 }
 

@@ -1,26 +1,30 @@
-//! Each live run's control socket, over which other processes list and answer its questions.
-//! One line of JSON goes each way. The policy keeps every run away from any such socket.
+//! How other processes reach a live run: to list and answer its questions, to wait, or to stop it.
+//!
+//! Over the run's control socket, one line of JSON goes each way.
+//! The policy keeps every run away from any such socket.
 
 use std::fs::{DirBuilder, File};
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use reins_audit::{Run, Store};
-use reins_policy::CONTROL_SOCKET;
+use reins_audit::{Run, RunState, Store};
+use reins_store::RunDir;
 use reins_sys::LogError;
 use rustix::net::Shutdown;
+use rustix::process::{Pid, Signal, kill_process};
 use serde::{Deserialize, Serialize};
 
 pub use crate::compat::{answer, close, serve};
 use crate::{Question, QuestionQueue, Response};
 
 const SOCKET_TIMEOUT: Duration = Duration::from_secs(2);
+const STOP_TIMEOUT: Duration = Duration::from_secs(5);
+const KILLED_STATUS: u8 = 137;
 const MAX_REQUEST_BYTES: u64 = 1 << 16;
 /// Each open review and dashboard holds a shared lock on this file.
 const REVIEWERS_FILE: &str = "reviewers";
@@ -44,12 +48,13 @@ pub struct Server {
 impl Server {
     /// Binds the run's socket and serves it from a new thread.
     pub fn start(run: &Run, queue: Arc<QuestionQueue>) -> io::Result<Self> {
-        let listener = Arc::new(with_address(&run.folder, UnixListener::bind)?);
+        let path = RunDir::from(run.clone()).control_socket();
+        let listener = Arc::new(with_address(&path, UnixListener::bind)?);
         let accepting = listener.clone();
         let thread = std::thread::Builder::new()
             .name("control".into())
             .spawn(move || accept_until_shutdown(&accepting, &queue))?;
-        Ok(Self { listener, path: run.folder.join(CONTROL_SOCKET), thread: Some(thread) })
+        Ok(Self { listener, path, thread: Some(thread) })
     }
 }
 
@@ -111,6 +116,38 @@ pub fn respond(store: &Store, id: &str, response: Response) -> io::Result<()> {
     Ok(())
 }
 
+/// Waits for a run to end, and returns the status that `reins exec` gave for it.
+pub fn wait(run: &Run) -> u8 {
+    wait_for_end(run, Duration::MAX);
+    match run.state() {
+        RunState::Finished(status) => status as u8,
+        RunState::Live | RunState::Killed => KILLED_STATUS,
+    }
+}
+
+/// Asks a run to end, and kills it if it has not done so after a few seconds.
+pub fn stop(run: &Run) -> io::Result<()> {
+    let supervisor = Pid::from_raw(run.info.pid as i32).ok_or(io::ErrorKind::InvalidData)?;
+    for signal in [Signal::TERM, Signal::KILL] {
+        // While the run is live, that pid is still its supervisor's.
+        if run.is_live() {
+            kill_process(supervisor, signal)?;
+            wait_for_end(run, STOP_TIMEOUT);
+        }
+    }
+    if run.is_live() {
+        return Err(io::Error::other(format!("run {} will not end", run.info.id)));
+    }
+    Ok(())
+}
+
+fn wait_for_end(run: &Run, timeout: Duration) {
+    let started = Instant::now();
+    while run.is_live() && started.elapsed() < timeout {
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
 fn send(run: &Run, request: &Request) -> io::Result<Vec<Question>> {
     let id = &run.info.id;
     if is_suspended(run) {
@@ -122,7 +159,8 @@ fn send(run: &Run, request: &Request) -> io::Result<Vec<Question>> {
 }
 
 fn exchange(run: &Run, request: &Request) -> io::Result<Reply> {
-    let mut stream = with_address(&run.folder, UnixStream::connect)?;
+    let socket = RunDir::from(run.clone()).control_socket();
+    let mut stream = with_address(&socket, UnixStream::connect)?;
     stream.set_read_timeout(Some(SOCKET_TIMEOUT))?;
     let mut line = serde_json::to_vec(request)?;
     line.push(b'\n');
@@ -136,13 +174,13 @@ pub fn is_suspended(run: &Run) -> bool {
     status.is_ok_and(|status| status.lines().any(|line| line.starts_with("State:\tT")))
 }
 
-/// Calls `act` with a short path to the socket in `folder`. `sun_path` holds only 108 bytes.
+/// Calls `act` with a short path to `socket`. `sun_path` holds only 108 bytes.
 pub(crate) fn with_address<T>(
-    folder: &Path,
-    act: impl FnOnce(String) -> io::Result<T>,
+    socket: &Path,
+    act: impl FnOnce(PathBuf) -> io::Result<T>,
 ) -> io::Result<T> {
-    let folder = File::open(folder)?;
-    act(format!("/proc/self/fd/{}/{CONTROL_SOCKET}", folder.as_raw_fd()))
+    let folder = File::open(socket.parent().unwrap_or(socket))?;
+    act(reins_sys::file::fd_path(&folder).join(socket.file_name().unwrap_or_default()))
 }
 
 /// Tells runs that someone is there to ask, for as long as the file is open.

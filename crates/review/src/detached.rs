@@ -10,6 +10,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use reins_audit::Run;
+use reins_store::RunDir;
 use reins_sys::LogError;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
@@ -17,9 +18,6 @@ use rustix::termios::{self, OptionalActions, Winsize};
 
 use crate::control::with_address;
 
-/// The socket is in a folder of its own so that it can have the name that no run may reach.
-const FOLDER: &str = "terminal";
-const LAST_SCREEN: &str = "last-screen.txt";
 /// Ctrl-].
 const DETACH_KEY: u8 = 0x1d;
 /// A client that has stalled must not stall the run.
@@ -65,9 +63,9 @@ impl Message {
 
 /// Makes the socket that clients connect to.
 pub fn listen(run: &Run) -> io::Result<UnixListener> {
-    let folder = run.folder.join(FOLDER);
-    std::fs::create_dir(&folder)?;
-    with_address(&folder, UnixListener::bind)
+    let socket = RunDir::from(run.clone()).terminal_socket();
+    std::fs::create_dir(socket.parent().unwrap_or(&socket))?;
+    with_address(&socket, UnixListener::bind)
 }
 
 /// Emulates a terminal at the leader end of a pty until the run ends. A new client replaces the last.
@@ -98,7 +96,10 @@ pub fn hold(run: &Run, pty: File, listener: &UnixListener) -> io::Result<()> {
             client.take_if(|client| client.write_all(&buffer[..count]).is_err());
         }
     }
-    std::fs::write(run.folder.join(LAST_SCREEN), terminal.emulator.screen().contents() + "\n")
+    std::fs::write(
+        RunDir::from(run.clone()).last_screen(),
+        terminal.emulator.screen().contents() + "\n",
+    )
 }
 
 fn is_ready(polled: &PollFd<'_>) -> bool {
@@ -150,12 +151,13 @@ impl Terminal {
 
 /// What a detached run's screen showed when it ended.
 pub fn last_screen(run: &Run) -> Option<String> {
-    std::fs::read_to_string(run.folder.join(LAST_SCREEN)).ok()
+    std::fs::read_to_string(RunDir::from(run.clone()).last_screen()).ok()
 }
 
 /// Joins this terminal to a detached run's, until the user detaches or the run ends.
 pub fn attach(run: &Run) -> io::Result<()> {
-    let server = with_address(&run.folder.join(FOLDER), UnixStream::connect).map_err(|_| {
+    let socket = RunDir::from(run.clone()).terminal_socket();
+    let server = with_address(&socket, UnixStream::connect).map_err(|_| {
         io::Error::other(format!("run {} was not started with --detach", run.info.id))
     })?;
     let modes =
@@ -184,7 +186,8 @@ fn relay(mut server: &UnixStream) -> io::Result<()> {
             server.write_all(&resize.to_bytes())?;
             last_resize = Some(resize);
         }
-        let mut polled = [PollFd::new(&keyboard, PollFlags::IN), PollFd::new(server, PollFlags::IN)];
+        let mut polled =
+            [PollFd::new(&keyboard, PollFlags::IN), PollFd::new(server, PollFlags::IN)];
         retry_on_intr(|| poll(&mut polled, Some(&RESIZE_POLL_INTERVAL)))?;
         let has_input = is_ready(&polled[0]);
         let has_output = is_ready(&polled[1]);

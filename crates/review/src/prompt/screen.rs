@@ -190,7 +190,10 @@ mod tests {
         screen.resize((40, 120));
         screen.erase_prompt();
         screen.paint(&["question".into()]);
-        assert_eq!(screen.contents().split_whitespace().collect::<Vec<_>>(), ["program", "question"]);
+        assert_eq!(
+            screen.contents().split_whitespace().collect::<Vec<_>>(),
+            ["program", "question"]
+        );
     }
 
     #[test]

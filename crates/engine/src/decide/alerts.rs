@@ -1,0 +1,93 @@
+//! Tells a person who is looking elsewhere that a question is open.
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use reins_audit::text::{shortened, shown};
+use reins_policy::Policy;
+use reins_review::Question;
+use reins_sys::LogError;
+
+use crate::programs;
+
+const MAX_QUEUED: usize = 64;
+/// A flood of questions makes one desktop notification in this time.
+const DESKTOP_INTERVAL: Duration = Duration::from_secs(5);
+const COMMAND_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Its thread starts at the first question, and ends when this is dropped.
+pub struct Alerts {
+    policy: Arc<Policy>,
+    sender: OnceLock<SyncSender<Question>>,
+}
+
+impl Alerts {
+    pub fn new(policy: Arc<Policy>) -> Self {
+        Self { policy, sender: OnceLock::new() }
+    }
+
+    pub fn send(&self, question: Question) {
+        let sender = self.sender.get_or_init(|| {
+            let (sender, questions) = sync_channel(MAX_QUEUED);
+            let policy = self.policy.clone();
+            std::thread::Builder::new()
+                .name("alerts".into())
+                .spawn(move || deliver(&policy, &questions))
+                .log_error("start the thread for alerts");
+            sender
+        });
+        sender.try_send(question).log_error("queue an alert");
+    }
+}
+
+fn deliver(policy: &Policy, questions: &Receiver<Question>) {
+    let session_bus = std::env::var_os("DBUS_SESSION_BUS_ADDRESS");
+    let notify_send = session_bus.and_then(|_| programs::installed(policy, "notify-send"));
+    let mut last_on_desktop: Option<Instant> = None;
+    for question in questions {
+        if let Some(notify_send) = &notify_send
+            && last_on_desktop.is_none_or(|last| last.elapsed() > DESKTOP_INTERVAL)
+        {
+            last_on_desktop = Some(Instant::now());
+            show_on_desktop(notify_send, &question).log_error("run notify-send");
+        }
+        if let Some(script) = &policy.settings.notify_command {
+            let json = format!("{}\n", serde_json::json!(question));
+            run(Command::new("/bin/sh").args(["-c", script]), json).log_error("run notify_command");
+        }
+    }
+}
+
+fn show_on_desktop(notify_send: &Path, question: &Question) -> io::Result<()> {
+    // The body is markup, in which notify-send also expands backslashes.
+    let body = shown(&*shortened(&question.title(), 200))
+        .replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('\\', r"\\");
+    let mut command = Command::new(notify_send);
+    command.args(["--app-name=reins", "--", "reins has a question", &body]);
+    run(&mut command, String::new())
+}
+
+/// Runs a command in `/`, since the run could have planted what it names in the workspace.
+fn run(command: &mut Command, input: String) -> io::Result<()> {
+    command.current_dir("/").stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+    let mut child = command.spawn()?;
+    let started = Instant::now();
+    if let Some(mut stdin) = child.stdin.take() {
+        // The command may never read its input.
+        let write = move || stdin.write_all(input.as_bytes()).log_error("write an alert");
+        std::thread::Builder::new().spawn(write).log_error("start a thread");
+    }
+    while child.try_wait()?.is_none() {
+        if started.elapsed() > COMMAND_TIMEOUT {
+            child.kill()?;
+        }
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    Ok(())
+}

@@ -1,0 +1,56 @@
+//! The one store of answers that last beyond their question.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use reins_policy::{Answers, Policy, Verdict};
+use reins_review::{Decision, Question, Scope};
+
+const MAX_TOPICS: usize = 10_000;
+
+pub struct LastingAnswers {
+    /// Holds the answers that are rules, for this run.
+    policy: Arc<Policy>,
+    /// Holds those given with `always`, for later runs.
+    file: Answers,
+    /// What was approved for this run that no rule can express.
+    approved_topics: Mutex<HashSet<String>>,
+}
+
+impl LastingAnswers {
+    pub fn new(policy: Arc<Policy>, file: Answers) -> Self {
+        Self { policy, file, approved_topics: Mutex::default() }
+    }
+
+    /// Turns an answer into rules, unless it is for once.
+    pub fn remember(&self, question: &Question, decision: &Decision) -> Result<(), String> {
+        if decision.scope == Scope::Once {
+            return Ok(());
+        }
+        let verdict = if decision.allow { Verdict::Allow } else { Verdict::Deny };
+        let rules = question.rules(decision.widen);
+        if decision.scope == Scope::Always {
+            let stored = self.file.edit(|answers| {
+                answers.retain(|(_, rule)| !rules.contains(rule));
+                answers.extend(rules.iter().map(|rule| (verdict, rule.clone())));
+            });
+            stored.map_err(|error| format!("cannot store the answer: {error}"))?;
+        }
+        for rule in rules {
+            self.policy.remember(verdict, rule)?;
+        }
+        Ok(())
+    }
+
+    pub fn approve_topic(&self, topic: String) {
+        let mut topics = self.approved_topics.lock();
+        if topics.len() < MAX_TOPICS {
+            topics.insert(topic);
+        }
+    }
+
+    pub fn is_approved(&self, topic: &str) -> bool {
+        self.approved_topics.lock().contains(topic)
+    }
+}

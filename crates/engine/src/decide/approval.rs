@@ -1,0 +1,182 @@
+//! A request on its way through a decision, and the ways that it can be refused.
+
+use std::io;
+
+use reins_audit::{Answer, Record};
+use reins_policy::{Judgement, Reason, Verdict};
+use reins_review::Scope;
+use reins_supervisor::RESTART;
+use rustix::io::Errno;
+
+use super::asker::{Inquiry, Reply};
+use super::{Caller, Concern, Decider, Fate, Request};
+use crate::report::Refusal;
+
+/// Why a request does not go ahead.
+#[derive(Debug, thiserror::Error)]
+pub enum Refused {
+    /// By the policy or by a person, for this reason.
+    #[error("{0}")]
+    Denied(String),
+    /// Its effect could not be accounted for.
+    #[error("{file} cannot be written: {cause}")]
+    Unrecorded { file: &'static str, cause: io::Error },
+    /// Its caller stopped waiting for an answer.
+    #[error("it was not answered: {0}")]
+    Interrupted(Errno),
+}
+
+impl From<Refused> for Errno {
+    fn from(refused: Refused) -> Self {
+        match refused {
+            Refused::Denied(_) => Self::PERM,
+            Refused::Unrecorded { cause, .. } => match Self::from_io_error(&cause) {
+                Some(no_room @ (Self::NOSPC | Self::DQUOT)) => no_room,
+                _ => Self::IO,
+            },
+            Refused::Interrupted(errno) => errno,
+        }
+    }
+}
+
+/// Permission for one request. [`Approval::begin`] must succeed before its effect.
+pub struct Approval<'a, 'r, R> {
+    decider: &'a Decider,
+    caller: &'a dyn Caller,
+    request: R,
+    pub judgement: Judgement,
+    /// `None` for a routine action, such as an ordinary read.
+    pub record: Option<Record<'r>>,
+    /// How long the person's answer lasts, if one was asked.
+    pub scope: Scope,
+}
+
+impl<'a, 'r, R: Request<'r>> Approval<'a, 'r, R> {
+    pub(super) fn new(
+        decider: &'a Decider,
+        caller: &'a dyn Caller,
+        request: R,
+        judgement: Judgement,
+    ) -> Self {
+        let mut record = None;
+        if judgement.recorded || judgement.verdict != Verdict::Allow {
+            record = Some(judged_record(&request, &judgement));
+        }
+        Self { decider, caller, request, judgement, record, scope: Scope::Once }
+    }
+
+    /// Asks about the request itself.
+    pub(super) fn ask(&mut self, rules_seen: u64) -> Result<(), Refused> {
+        let record = self.take_record();
+        let inquiry = Inquiry {
+            record: &record,
+            causes: &self.judgement.causes,
+            topic: self.request.topic(&self.judgement),
+            diff: &|| self.request.diff(),
+            judge_again: &|| self.request.judge().verdict,
+            rules_seen,
+        };
+        let reply = self.decider.asker.ask(inquiry, self.caller)?;
+        self.accept(reply, record)
+    }
+
+    /// Asks about a further concern, such as that a file cannot be saved first.
+    pub fn confirm(&mut self, concern: Concern) -> Result<(), Refused> {
+        let mut record = self.take_record();
+        let reason = Reason { source: concern.source.into(), score: 0.0, text: concern.why };
+        record.reasons.to_mut().insert(0, reason);
+        record.rules.clear();
+        let inquiry = Inquiry {
+            record: &record,
+            causes: &[],
+            topic: concern.topic,
+            diff: &|| None,
+            judge_again: &|| Verdict::Ask,
+            rules_seen: self.decider.asker.rules_made(),
+        };
+        let reply = self.decider.asker.ask(inquiry, self.caller)?;
+        self.accept(reply, record)
+    }
+
+    fn accept(&mut self, reply: Reply, mut record: Record<'r>) -> Result<(), Refused> {
+        record.verdict = Some(Verdict::Ask);
+        record.answer = Some(reply.answer);
+        record.answered_by = Some(reply.by.to_string().into());
+        self.record = Some(record);
+        self.scope = reply.scope;
+        if reply.answer == Answer::Approved { Ok(()) } else { Err(self.refuse(Some(&reply))) }
+    }
+
+    pub(super) fn refuse(&mut self, reply: Option<&Reply>) -> Refused {
+        let mut record = self.take_record();
+        let message = reply.and_then(|reply| reply.message.as_deref());
+        if let Some(message) = message {
+            let reason = Reason { source: "message".into(), score: 0.0, text: message.into() };
+            record.reasons.to_mut().push(reason);
+        }
+        self.decider.note(&mut record);
+        self.request.observe(&self.judgement, Fate::Refused);
+        let explanation = explain(&record, reply);
+        let refusal = Refusal { record: &record, explanation: &explanation };
+        self.decider.reporter.refused(&refusal, self.caller);
+        Refused::Denied(explanation)
+    }
+
+    fn take_record(&mut self) -> Record<'r> {
+        self.record.take().unwrap_or_else(|| judged_record(&self.request, &self.judgement))
+    }
+
+    /// Whether the verdict holds for the files as they are now.
+    pub fn still_holds(&self) -> bool {
+        let now = self.request.judge();
+        let is_unchanged = now.verdict == self.judgement.verdict
+            && now.reasons.first() == self.judgement.reasons.first();
+        now.verdict == Verdict::Allow || is_unchanged
+    }
+
+    /// Writes the record. The effect must not happen if this fails.
+    pub fn begin(&mut self) -> Result<(), Refused> {
+        if let Some(record) = &mut self.record {
+            self.decider.record(record, self.caller)?;
+        }
+        Ok(())
+    }
+
+    pub fn succeeded(&self) {
+        self.request.observe(&self.judgement, Fate::Happened);
+    }
+
+    /// Corrects the record, which said that the effect was about to happen.
+    pub fn failed(&self, errno: Errno) {
+        let Some(record) = &self.record else { return };
+        let errno = if errno == RESTART { Errno::INTR } else { errno };
+        self.decider.note(&mut Record {
+            pid: record.pid,
+            program: record.program.clone(),
+            action: "failed".into(),
+            target: record.target.clone(),
+            of: Some(record.seq),
+            error: Some(errno.to_string()),
+            ..Record::default()
+        });
+    }
+}
+
+fn judged_record<'r>(request: &impl Request<'r>, judgement: &Judgement) -> Record<'r> {
+    Record {
+        verdict: Some(judgement.verdict),
+        score: judgement.score,
+        reasons: judgement.reasons.clone().into(),
+        rules: judgement.causes.iter().map(|cause| cause.exact.clone()).collect(),
+        ..request.describe()
+    }
+}
+
+/// Why a request was refused, worded so that an agent changes course instead of retrying.
+fn explain(record: &Record<'_>, reply: Option<&Reply>) -> String {
+    let why = record.reasons.first().map_or("", |reason| reason.text.trim_end_matches('.'));
+    match reply {
+        Some(reply) => format!("{why}, and {}", reply.explanation()),
+        None => format!("{why}. Trying again will not help."),
+    }
+}

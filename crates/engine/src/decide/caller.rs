@@ -1,0 +1,73 @@
+//! Who a request is decided for.
+
+use reins_supervisor::{Call, Tree, facts};
+use rustix::io::{Errno, Result};
+use rustix::process::Signal;
+
+use crate::watchers::Shutdown;
+
+/// Whoever waits for a decision.
+pub trait Caller {
+    /// Whether a question would be waited for at all.
+    fn can_wait(&self) -> bool {
+        true
+    }
+
+    /// Called every so often during a question. An error ends the wait.
+    fn keep_waiting(&self) -> Result<()>;
+
+    /// Shows the caller a line, if it can be reached. Returns whether it was.
+    fn tell(&self, _line: &str) -> bool {
+        false
+    }
+}
+
+impl Caller for Call<'_> {
+    fn keep_waiting(&self) -> Result<()> {
+        Call::keep_waiting(self)
+    }
+
+    fn tell(&self, line: &str) -> bool {
+        Call::tell(self, line)
+    }
+}
+
+/// A thread of reins's own, such as a watcher or the proxy. It waits until the run ends.
+pub struct Background<'a>(pub &'a Shutdown);
+
+impl Caller for Background<'_> {
+    fn can_wait(&self) -> bool {
+        !self.0.has_begun()
+    }
+
+    fn keep_waiting(&self) -> Result<()> {
+        if self.can_wait() { Ok(()) } else { Err(Errno::CANCELED) }
+    }
+}
+
+/// What deciding needs from the run's processes.
+pub trait Processes: Send + Sync {
+    /// The arguments of each process from the run's first down to `pid`.
+    fn ancestry(&self, pid: i32) -> Vec<Vec<std::ffi::OsString>>;
+
+    /// Ends the run.
+    fn kill(&self);
+
+    /// Whether a full-screen program has the terminal.
+    fn has_taken_the_screen(&self) -> bool;
+}
+
+impl Processes for Tree {
+    fn ancestry(&self, pid: i32) -> Vec<Vec<std::ffi::OsString>> {
+        let lineage = self.lineage(pid).unwrap_or_default();
+        lineage.iter().rev().map(|process| facts::arguments(process.pid)).collect()
+    }
+
+    fn kill(&self) {
+        self.signal(Signal::KILL);
+    }
+
+    fn has_taken_the_screen(&self) -> bool {
+        Tree::has_taken_the_screen(self)
+    }
+}

@@ -1,0 +1,35 @@
+//! Paths, commands and diffs as records and questions show them: bounded, and without secrets.
+
+use std::borrow::Cow;
+use std::ffi::OsString;
+use std::path::Path;
+
+use reins_audit::text;
+use reins_policy::{Policy, join_words};
+
+const MAX_COMMAND_BYTES: usize = 16 << 10;
+const MAX_DIFF_BYTES: usize = 8 << 10;
+
+pub fn command(policy: &Policy, argv: &[OsString]) -> String {
+    let line = join_words(argv.iter().map(|word| word.to_string_lossy()));
+    text::shortened(&policy.redact(&line), MAX_COMMAND_BYTES).into_owned()
+}
+
+pub fn path<'a>(policy: &Policy, path: &'a Path) -> Cow<'a, str> {
+    match text::of_path(path) {
+        Cow::Borrowed(text) => policy.redact(text),
+        Cow::Owned(escaped) => policy.redact(&escaped).into_owned().into(),
+    }
+}
+
+pub fn diff(policy: &Policy, old: &[u8], new: &[u8]) -> String {
+    let hunks = reins_history::unified(old, new).hunks;
+    let hunks = String::from_utf8_lossy(&hunks);
+    text::shortened(&policy.redact(&hunks), MAX_DIFF_BYTES).into_owned()
+}
+
+/// `3 files`, `1 file`.
+pub fn counted(count: usize, noun: &str) -> String {
+    let plural = if count == 1 { "" } else { "s" };
+    format!("{count} {noun}{plural}")
+}

@@ -1,0 +1,172 @@
+//! A trapped call that the policy judges: decide, save the old state, record, and hear how it went.
+
+use std::sync::Arc;
+
+use reins_history::Prepared;
+use reins_policy::{Action, Endpoint, Peer, Verdict};
+use reins_supervisor::{Call, Permit, Pinned, Preview};
+use rustix::io::{Errno, Result};
+
+use super::writes::MeteredRename;
+use super::{RestorePoints, Saver, Writes};
+use crate::decide::{ActionRequest, Approval, Decider, Judge, Refused};
+use crate::locations::Locations;
+use crate::report::Reporter;
+use crate::watchers::{Commits, RecentWrites, SettingsGuard};
+
+pub struct Actions {
+    pub judge: Judge,
+    pub decider: Arc<Decider>,
+    pub reporter: Arc<Reporter>,
+    pub locations: Arc<Locations>,
+    pub saver: Saver,
+    pub restore_points: RestorePoints,
+    pub writes: Arc<Writes>,
+    pub recent_writes: Arc<RecentWrites>,
+    pub settings: Arc<SettingsGuard>,
+    pub commits: Option<Arc<Commits>>,
+}
+
+/// An action that is approved, and whose old state is ready to be journalled.
+pub struct ActionPermit<'a> {
+    hooks: &'a Actions,
+    action: &'a Action<'a>,
+    affected: &'a [&'a Pinned],
+    call: &'a Call<'a>,
+    approval: Approval<'a, 'a, ActionRequest<'a>>,
+    saved: Option<Prepared>,
+    journal_entries: usize,
+    metered: Option<MeteredRename>,
+}
+
+impl Actions {
+    pub fn preview(&self, action: &Action<'_>, call: &Call<'_>) -> Preview {
+        if matches!(action, Action::Connect { to, .. } if self.judge.policy().is_bypassed(to)) {
+            return Preview::Absent;
+        }
+        let judgement = self.judge.judge(action, call);
+        match judgement.verdict {
+            Verdict::Allow if judgement.recorded => Preview::Allowed,
+            Verdict::Allow => Preview::Routine,
+            Verdict::Ask | Verdict::Deny => Preview::Stopped,
+        }
+    }
+
+    pub fn permit<'a>(
+        &'a self,
+        action: &'a Action<'a>,
+        affected: &'a [&'a Pinned],
+        call: &'a Call<'a>,
+    ) -> Result<ActionPermit<'a>> {
+        let outcome = self.decide(action, affected, call);
+        if let Err(Refused::Denied(_)) = outcome {
+            self.writes.log_denial(action);
+        }
+        Ok(outcome?)
+    }
+
+    fn decide<'a>(
+        &'a self,
+        action: &'a Action<'a>,
+        affected: &'a [&'a Pinned],
+        call: &'a Call<'a>,
+    ) -> std::result::Result<ActionPermit<'a>, Refused> {
+        let request = ActionRequest { judge: &self.judge, action, evidence: call, actor: call };
+        let mut approval = self.decider.decide(request, call)?;
+        if approval.judgement.is_provisional
+            && let Some(concern) = action.path().and_then(SettingsGuard::concern_beforehand)
+        {
+            approval.confirm(concern)?;
+            approval.judgement.is_provisional = false;
+        }
+        let mut metered = None;
+        let mut saved = None;
+        if let Some(record) = &mut approval.record {
+            metered = self.writes.meter_rename(action, affected, call, record)?;
+            saved = self.saver.prepare(action, affected);
+        }
+        if let Some(concern) = saved.as_ref().and_then(|saved| self.saver.concern(saved)) {
+            approval.confirm(concern)?;
+        }
+        Ok(ActionPermit {
+            hooks: self,
+            action,
+            affected,
+            call,
+            approval,
+            saved,
+            journal_entries: 0,
+            metered,
+        })
+    }
+}
+
+impl Permit for ActionPermit<'_> {
+    fn still_holds(&self) -> bool {
+        self.approval.still_holds()
+    }
+
+    fn begin(&mut self) -> Result<()> {
+        let hooks = self.hooks;
+        self.approval.begin()?;
+        let Some(record) = &self.approval.record else { return Ok(()) };
+        if self.approval.judgement.is_provisional
+            && let Some(path) = self.action.path()
+        {
+            hooks.settings.watch(path, record.pid);
+        }
+        if let Some(saved) = self.saved.take() {
+            self.journal_entries = hooks.saver.commit(record.seq, saved).map_err(|error| {
+                hooks.decider.unrecorded("the journal for undo", error, self.call)
+            })?;
+        }
+        Ok(())
+    }
+
+    fn end(&mut self, outcome: Result<()>) {
+        match outcome {
+            // A non-blocking `connect` has begun.
+            Ok(()) | Err(Errno::INPROGRESS) => self.succeeded(),
+            Err(errno) => {
+                self.approval.failed(errno);
+                self.hooks.saver.cancel(self.journal_entries);
+            }
+        }
+    }
+}
+
+impl ActionPermit<'_> {
+    fn succeeded(&self) {
+        let hooks = self.hooks;
+        self.approval.succeeded();
+        hooks.recent_writes.note(self.action, self.affected, self.call);
+        let Some(record) = &self.approval.record else { return };
+        match *self.action {
+            Action::Read { .. } => {}
+            Action::Exec { program, argv, .. } => {
+                if hooks.restore_points.starts_command(record, program, argv) {
+                    hooks.saver.restore_point(record);
+                }
+            }
+            Action::Connect { to: Endpoint::Inet { .. }, peer: Peer::Outside } => {
+                hooks.reporter.summary().add_host(&record.target);
+            }
+            _ => self.changed(record),
+        }
+    }
+
+    fn changed(&self, record: &reins_audit::Record<'_>) {
+        let hooks = self.hooks;
+        let Some(path) = self.action.path() else { return };
+        let is_journalled = self.journal_entries > 0;
+        if is_journalled || hooks.locations.is_staged(path) {
+            hooks.reporter.summary().add_change(self.action);
+        }
+        if let Some(metered) = self.metered {
+            hooks.writes.log_rename(path, metered);
+        }
+        if is_journalled && let Some(commits) = &hooks.commits {
+            commits.note(self.action, record);
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! What the command finds around it: its environment, what it can read, and what it can see.
+
+mod detach;
+mod inherited;
+mod landlock_reads;
+mod limits;
+mod mounts;
+mod secret_files;
+mod stage;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use reins_policy::{Places, Policy};
+use reins_supervisor::{Backend, Host, View};
+use reins_sys::LogError;
+
+pub use self::detach::detach;
+pub use self::limits::Limits;
+pub use self::secret_files::find_in_workspace;
+pub use self::stage::stage;
+use crate::error::Attempt;
+use crate::{Config, Error, Reads};
+
+pub type Environment = Vec<(OsString, OsString)>;
+
+pub struct LaunchEnv {
+    pub host: Host,
+    pub backend: Backend,
+    pub environment: Environment,
+    /// The names of the variables that were kept back.
+    pub withheld: Vec<String>,
+    pub network: reins_net::Setup,
+    /// The trees that Landlock lets the run read, under `--reads kernel`.
+    pub readable: Option<Vec<PathBuf>>,
+    pub mounts: Option<View>,
+    /// To be kept until the run ends.
+    pub temporary_files: Vec<RemoveOnDrop>,
+}
+
+impl LaunchEnv {
+    pub fn prepare(
+        config: &Config,
+        policy: &Policy,
+        places: &Places,
+        warnings: &mut Vec<String>,
+    ) -> Result<Self, Error> {
+        let host = Host::probe();
+        let backend = choose_backend(&host, config, warnings)?;
+        check_protections(&host, policy, warnings)?;
+
+        let (mut environment, withheld) = policy.withhold(
+            std::env::vars_os().collect(),
+            &config.passed_variables,
+            config.clean_environment,
+        );
+        // Only names for now: each is created if and when it is needed.
+        let suffix = reins_audit::random_hex::<6>().attempt("get random bytes")?;
+        let ca_bundle = std::env::temp_dir().join(format!("reins-{suffix}.crt"));
+        let spare_temp = ca_bundle.with_extension("tmp");
+        let temporary_files =
+            vec![RemoveOnDrop(ca_bundle.clone()), RemoveOnDrop(spare_temp.clone())];
+        let network = reins_net::Setup::new(policy, &mut environment, &ca_bundle)
+            .map_err(|error| Error::Setting(error.to_string()))?;
+        inherited::withhold_descriptors(policy, warnings).attempt("check inherited descriptors")?;
+
+        let mut mounts = None;
+        let mut readable = None;
+        if config.isolate || config.reads == Reads::Kernel {
+            landlock_reads::prepare_agent_state(policy, places, &mut environment, warnings);
+        }
+        if config.isolate {
+            mounts = Some(mounts::isolated(policy, places, &ca_bundle, warnings));
+        } else if config.reads == Reads::Kernel {
+            let trees =
+                landlock_reads::readable_trees(policy, &spare_temp, &mut environment, warnings);
+            readable = Some(trees);
+        }
+        Ok(Self {
+            host,
+            backend,
+            environment,
+            withheld,
+            network,
+            readable,
+            mounts,
+            temporary_files,
+        })
+    }
+}
+
+fn choose_backend(
+    host: &Host,
+    config: &Config,
+    warnings: &mut Vec<String>,
+) -> Result<Backend, Error> {
+    let backend = host.choose(config.backend).map_err(Error::Unsupported)?;
+    if config.backend.is_none()
+        && let Some(obstacle) = host.notify_obstacle
+    {
+        warnings.push(format!(
+            "using the slower ptrace backend, under which debuggers do not work: {obstacle}"
+        ));
+    }
+    Ok(backend)
+}
+
+fn check_protections(
+    host: &Host,
+    policy: &Policy,
+    warnings: &mut Vec<String>,
+) -> Result<(), Error> {
+    let missing = host.protections().into_iter().filter(|protection| !protection.holds);
+    let missing: Vec<_> = missing.map(|protection| protection.name).collect();
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let line =
+        format!("this kernel lacks protections ({}); see `reins doctor`", missing.join(", "));
+    if policy.settings.require_protections {
+        return Err(Error::Unsupported(format!("{line}. require_protections is set")));
+    }
+    warnings.push(line);
+    Ok(())
+}
+
+/// A file or folder that is removed when this is dropped, if it exists by then.
+pub struct RemoveOnDrop(pub PathBuf);
+
+impl RemoveOnDrop {
+    pub fn keep(self) {
+        std::mem::forget(self);
+    }
+}
+
+impl Drop for RemoveOnDrop {
+    fn drop(&mut self) {
+        let Ok(metadata) = self.0.symlink_metadata() else { return };
+        let remove = if metadata.is_dir() { std::fs::remove_dir_all } else { std::fs::remove_file };
+        remove(&self.0).log_error("remove a temporary file");
+    }
+}

@@ -1,0 +1,185 @@
+//! Builds the parts of a live run, gives each the handles that it needs, and winds them down.
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use reins_audit::{Log, Store, WriteLog};
+use reins_history::Committer;
+use reins_net::Network;
+use reins_policy::{Answers, Places, Policy, Size};
+use reins_review::QuestionQueue;
+use reins_store::RunDir;
+use reins_supervisor::facts::Files;
+use reins_supervisor::{Tree, View};
+
+use crate::decide::{Asker, AskerSetup, Decider, Judge};
+use crate::hooks::{Actions, Enforcer, NetworkAuthorizer, RestorePoints, Saver, Sockets, Writes};
+use crate::locations::Locations;
+use crate::report::{Destination, Reporter};
+use crate::watchers::{
+    Commits, Deadline, DiskGuard, Housekeeping, RecentWrites, SecretReads, SettingsGuard, Versions,
+    Watchers,
+};
+use crate::{Config, NoticeSink, Reads, launch};
+
+/// What the set-up has made.
+pub struct Parts<'a> {
+    pub config: &'a Config,
+    pub places: &'a Places,
+    pub run: &'a RunDir,
+    pub policy: Arc<Policy>,
+    pub log: Log,
+    pub tree: Arc<Tree>,
+    pub sink: NoticeSink,
+    pub has_prompt: bool,
+    pub mounts: View,
+    pub network: reins_net::Setup,
+    pub log_file: Option<WriteLog>,
+    pub committer: Option<Committer>,
+}
+
+pub struct LiveRun {
+    pub enforcer: Arc<Enforcer>,
+    pub queue: Arc<QuestionQueue>,
+    id: String,
+    log: Arc<Log>,
+    watchers: Watchers,
+}
+
+impl LiveRun {
+    pub fn start(parts: Parts<'_>, warnings: &mut Vec<String>) -> io::Result<Self> {
+        let Parts { config, places, run, policy, tree, .. } = parts;
+        let id = run.info.id.clone();
+        let store = Store { root: places.state.clone() };
+        let log = Arc::new(parts.log);
+        let reporter = Arc::new(Reporter::new(parts.sink, tree.clone()));
+        let workspace = policy.settings.workspace.as_deref().unwrap_or(&places.current);
+        let asker = Asker::new(AskerSetup {
+            run,
+            store: store.clone(),
+            policy: policy.clone(),
+            answers: Answers::of(places, workspace),
+            processes: tree.clone(),
+            reporter: reporter.clone(),
+            on_ask: config.on_ask,
+            timeout: config.ask_timeout,
+            has_prompt: parts.has_prompt,
+        })?;
+        let queue = asker.queue().clone();
+        let decider = Arc::new(Decider::new(log.clone(), asker, reporter.clone()));
+        let judge = Judge::new(policy.clone(), store);
+        let locations = Arc::new(Locations::new(policy.clone(), parts.mounts));
+
+        let commits = parts.committer.map(|committer| {
+            Arc::new(Commits::new(&id, committer, policy.clone(), log.clone(), reporter.clone()))
+        });
+        let versions =
+            Versions::new(policy.clone(), locations.clone(), decider.clone(), commits.clone())?;
+        let versions = Arc::new(versions);
+        let writes = Writes::new(policy.clone(), parts.log_file, decider.clone(), reporter.clone());
+        let writes = Arc::new(writes);
+        let settings = SettingsGuard::new(policy.clone(), decider.clone(), reporter.clone());
+        let actions = Actions {
+            judge: judge.clone(),
+            decider: decider.clone(),
+            reporter: reporter.clone(),
+            locations: locations.clone(),
+            saver: Saver {
+                recorder: Arc::new(run.recorder()),
+                policy: policy.clone(),
+                locations,
+                versions: versions.clone(),
+            },
+            restore_points: RestorePoints::new(tree.clone()),
+            writes: writes.clone(),
+            recent_writes: Arc::new(RecentWrites::new(tree.clone())),
+            settings: Arc::new(settings),
+            commits,
+        };
+
+        let mut watchers = Watchers::new()?;
+        watchers.start(Arc::new(Housekeeping { log: log.clone(), decider: decider.clone() }))?;
+        watchers.start(versions.clone())?;
+        start_guards(&mut watchers, &actions, &policy, places, &tree)?;
+        if config.reads == Reads::Kernel && !config.isolate {
+            watch_secret_reads(&mut watchers, &actions, warnings)?;
+        }
+        if let Some(time) = config.limits.time {
+            let deadline = Deadline { time, tree: tree.clone(), reporter: reporter.clone() };
+            watchers.start(Arc::new(deadline))?;
+        }
+
+        let authorizer = NetworkAuthorizer {
+            judge,
+            decider: decider.clone(),
+            reporter: reporter.clone(),
+            tree,
+            shutdown: watchers.shutdown(),
+        };
+        let sockets = Sockets { network: Network::new(parts.network, Arc::new(authorizer)) };
+        let enforcer = Arc::new(Enforcer { actions, sockets, writes, versions, decider, reporter });
+        Ok(Self { enforcer, queue, id, log, watchers })
+    }
+
+    /// Stops the watchers, closes the log, and returns the lines of the summary.
+    pub fn finish(self, status: u8) -> Vec<String> {
+        let Enforcer { actions, sockets, decider, reporter, .. } = &*self.enforcer;
+        sockets.network.drain();
+        drop(self.watchers);
+        if let Some(commits) = &actions.commits {
+            commits.finish();
+        }
+        decider.close();
+        if let Err(error) = self.log.finish(status.into()) {
+            reporter.warn(format!("the log could not be closed: {error}"));
+        }
+        let destination =
+            if actions.locations.has_stage() { Destination::Stage } else { Destination::Workspace };
+        reporter.summary().lines(&self.id, destination)
+    }
+}
+
+/// Starts the watchers that this run's policy has a use for.
+fn start_guards(
+    watchers: &mut Watchers,
+    actions: &Actions,
+    policy: &Arc<Policy>,
+    places: &Places,
+    tree: &Arc<Tree>,
+) -> io::Result<()> {
+    if policy.settings.min_free_space != Some(Size(0)) {
+        actions.recent_writes.note_inherited();
+        watchers.start(Arc::new(DiskGuard {
+            policy: policy.clone(),
+            locations: actions.locations.clone(),
+            state_folder: places.state.clone(),
+            tree: tree.clone(),
+            recent_writes: actions.recent_writes.clone(),
+            decider: actions.decider.clone(),
+            reporter: actions.reporter.clone(),
+        }))?;
+    }
+    if !policy.agent_state().is_empty() {
+        watchers.start(actions.settings.clone())?;
+    }
+    if let Some(commits) = &actions.commits {
+        watchers.start(commits.clone())?;
+    }
+    Ok(())
+}
+
+fn watch_secret_reads(
+    watchers: &mut Watchers,
+    actions: &Actions,
+    warnings: &mut Vec<String>,
+) -> io::Result<()> {
+    let policy = actions.judge.policy();
+    let is_secret = |path: &Path| policy.is_secret_file(path, &Files);
+    let files = launch::find_in_workspace(policy, is_secret, warnings);
+    if files.is_empty() {
+        return Ok(());
+    }
+    let reads = SecretReads::new(files, actions.judge.clone(), actions.decider.clone())?;
+    watchers.start(Arc::new(reads))
+}

@@ -1,0 +1,39 @@
+//! What becomes of a change, by where it is made.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use reins_policy::{Policy, Zone};
+use reins_supervisor::View;
+
+pub struct Locations {
+    policy: Arc<Policy>,
+    mounts: View,
+}
+
+impl Locations {
+    pub fn new(policy: Arc<Policy>, mounts: View) -> Self {
+        Self { policy, mounts }
+    }
+
+    /// Whether a change there matters after the run, and so is worth hashing.
+    pub fn is_lasting(&self, path: &Path) -> bool {
+        self.policy.zone(path) != Zone::Scratch
+            && !path.starts_with("/proc")
+            && !path.starts_with("/sys")
+    }
+
+    /// Whether a change there reaches the user's own files, and so must be saved for undo.
+    pub fn is_journalled(&self, path: &Path) -> bool {
+        self.is_lasting(path) && !self.mounts.is_private(path)
+    }
+
+    /// Whether a change there goes to the run's stage.
+    pub fn is_staged(&self, path: &Path) -> bool {
+        self.mounts.staged.iter().any(|[folder, ..]| path.starts_with(folder))
+    }
+
+    pub fn has_stage(&self) -> bool {
+        !self.mounts.staged.is_empty()
+    }
+}

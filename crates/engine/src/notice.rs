@@ -1,0 +1,26 @@
+//! What a run tells the program that started it.
+
+use std::sync::Arc;
+
+use reins_review::Question;
+use serde::{Deserialize, Serialize};
+
+/// Something that the user should hear. Its text may come from the run, and must be escaped.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Notice {
+    /// The run with this id has its folder and control socket, and its command is about to begin.
+    Started(String),
+    /// A protection is missing, or reins has stepped in.
+    Warning(String),
+    /// A hint, which `--quiet` leaves out.
+    Advice(String),
+    /// A question has opened.
+    Question(Box<Question>),
+    /// One line of the summary at the end of the run.
+    Summary(String),
+}
+
+/// Receives notices, from any of the run's threads.
+pub type NoticeSink = Arc<dyn Fn(Notice) + Send + Sync>;

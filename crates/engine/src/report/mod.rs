@@ -1,0 +1,95 @@
+//! What callers and the user are told, during the run and at its end.
+
+mod bounded_set;
+mod summary;
+
+use std::sync::Arc;
+
+use parking_lot::{Mutex, MutexGuard};
+use reins_audit::text::{shortened, shown};
+use reins_audit::{Record, RecordKind};
+use reins_review::Question;
+
+use self::bounded_set::BoundedSet;
+pub use self::summary::{Destination, Summary};
+use crate::decide::{Caller, Processes};
+use crate::{Notice, NoticeSink};
+
+const MAX_TARGET_BYTES: usize = 300;
+
+pub struct Reporter {
+    sink: NoticeSink,
+    processes: Arc<dyn Processes>,
+    /// The subjects that some caller has been told about.
+    told: Mutex<BoundedSet>,
+    summary: Mutex<Summary>,
+}
+
+/// A request that was stopped.
+pub struct Refusal<'a> {
+    pub record: &'a Record<'a>,
+    pub explanation: &'a str,
+}
+
+impl Reporter {
+    pub fn new(sink: NoticeSink, processes: Arc<dyn Processes>) -> Self {
+        Self { sink, processes, told: Mutex::default(), summary: Mutex::default() }
+    }
+
+    /// Tells the user now, or at the end if a full-screen program has the terminal.
+    pub fn warn(&self, line: String) {
+        if self.processes.has_taken_the_screen() {
+            self.warn_at_end(line);
+        } else {
+            (self.sink)(Notice::Warning(line));
+        }
+    }
+
+    pub fn warn_at_end(&self, line: String) {
+        self.summary().add_warning(line);
+    }
+
+    /// Says a line to the caller, unless something was said about `subject` before.
+    pub fn tell_once(&self, caller: &dyn Caller, subject: &str, line: &str) {
+        if !self.told.lock().can_add(subject) {
+            return;
+        }
+        if caller.tell(&format!("reins: {}", shown(line))) {
+            self.told.lock().add(subject);
+        }
+    }
+
+    pub fn asked(&self, question: &Question) {
+        (self.sink)(Notice::Question(Box::new(question.clone())));
+    }
+
+    /// Tells the caller why, and counts the refusal for the summary.
+    pub fn refused(&self, refusal: &Refusal<'_>, caller: &dyn Caller) {
+        let record = refusal.record;
+        // `ps` would otherwise get a line for every process on the machine.
+        let is_about_a_process = matches!(&*record.action, "signal" | "inspect" | "adjust");
+        let target = if is_about_a_process { "" } else { &record.target };
+        let subject = format!("{} {target}", record.action);
+        let line = format!("refused to {}: {}", phrase(record), refusal.explanation);
+        self.tell_once(caller, &format!("{subject} {}", refusal.explanation), &line);
+        self.summary().add_refusal(&subject, record);
+    }
+
+    pub fn summary(&self) -> MutexGuard<'_, Summary> {
+        self.summary.lock()
+    }
+}
+
+/// The old path of a rename or a link. In the record of a command, `from` means something else.
+pub fn old_path<'a>(record: &'a Record<'_>) -> Option<&'a str> {
+    if record.kind() == RecordKind::Exec { None } else { record.from.as_deref() }
+}
+
+/// What a record's caller tried, such as "rename a to b".
+fn phrase(record: &Record<'_>) -> String {
+    let target = shortened(&record.target, MAX_TARGET_BYTES);
+    match old_path(record) {
+        Some(from) => format!("{} {from} to {target}", record.action),
+        None => format!("{} {target}", record.action),
+    }
+}

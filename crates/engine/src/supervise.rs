@@ -1,0 +1,157 @@
+//! One supervised run, from its policy to its summary.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use reins_audit::{Destination, Exporter, Log, Run, WriteLog};
+use reins_policy::{Places, Policy, join_words};
+use reins_review::control;
+use reins_store::{NewRun, Runs};
+use reins_supervisor::{Ending, Launch};
+use rustix::io::Errno;
+
+use crate::error::Attempt;
+use crate::hooks::Writes;
+use crate::launch::{self, LaunchEnv, RemoveOnDrop};
+use crate::live::{LiveRun, Parts};
+use crate::terminal::TerminalPrompt;
+use crate::{Config, Error, Notice, NoticeSink, Prompting, describe, programs};
+
+const CANNOT_EXECUTE: u8 = 126;
+const NOT_FOUND: u8 = 127;
+const EXPORT_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Runs the command under supervision, and returns the status that a shell would give for it.
+/// An error means that the command never started.
+///
+/// This takes over the calling process, which must have one thread and should exit afterwards.
+/// For good, it sets `no_new_privs`, enters a Landlock domain or a user namespace, drops
+/// capabilities, becomes a subreaper and blocks most signals. It may kill the process's other
+/// children.
+pub fn supervise(config: &Config, sink: NoticeSink) -> Result<u8, Error> {
+    let places = Places::find()?;
+    let policy = Arc::new(config.policy.load(&places)?);
+    let log_file = open_log_file(&policy)?;
+    let destinations = export_destinations(&policy)?;
+    let mut warnings = policy.notices.clone();
+    let mut env = LaunchEnv::prepare(config, &policy, &places, &mut warnings)?;
+
+    let runs = Runs::new(places.state.clone());
+    let command_line = describe::command(&policy, &config.policy.command);
+    let mut new_run = NewRun::new(&places.current, &command_line, policy.profile.name);
+    new_run.workspace = policy.settings.workspace.as_deref();
+    new_run.name = config.name.as_deref();
+    new_run.retention = (&policy.settings).into();
+    let (run, lifeline) = runs.create(&new_run)?;
+    let unstarted_run = RemoveOnDrop(run.folder.clone());
+    let mut stage = None;
+    let mut committer = None;
+    if config.stage {
+        let stage = stage.insert(launch::stage(&policy, &runs, &run, config.resume.as_deref())?);
+        env.mounts.get_or_insert_default().staged = stage.layers();
+    } else if policy.settings.git_commit {
+        committer = Some(programs::committer(&policy, &run)?);
+    }
+
+    let launch = Launch {
+        host: env.host,
+        backend: env.backend,
+        view: env.mounts.clone(),
+        command: config.policy.command.clone(),
+        environment: env.environment,
+        readable: env.readable,
+        traps_writes: Writes::are_trapped(&policy.settings),
+        lifeline: lifeline.try_clone().attempt("make the run's folder")?,
+    };
+    // The command now waits at its first `execve`, and threads may be started.
+    let started = launch.start()?;
+    let limits = config.limits.apply(&run.info.id, started.tree.command, &mut warnings);
+    let _cgroup = limits.attempt("set the caps")?;
+
+    let parts = Parts {
+        config,
+        places: &places,
+        run: &run,
+        policy: policy.clone(),
+        log: Log::create(runs.store(), &run).attempt("start the run's log")?,
+        tree: started.tree.clone(),
+        sink: sink.clone(),
+        has_prompt: started.has_terminal() && config.prompting == Prompting::Terminal,
+        mounts: env.mounts.unwrap_or_default(),
+        network: env.network,
+        log_file,
+        committer,
+    };
+    let live = LiveRun::start(parts, &mut warnings).attempt("start the watchers")?;
+    let control =
+        control::Server::start(&run, live.queue.clone()).attempt("open the control socket")?;
+    let exporters = start_exporters(&run, destinations)?;
+    if let Some(stage) = &mut stage {
+        stage.move_to(run.stage_folder()).attempt("take over the stage")?;
+    }
+    unstarted_run.keep();
+
+    sink(Notice::Started(run.info.id.clone()));
+    for warning in warnings {
+        sink(Notice::Warning(warning));
+    }
+    for advice in advice(config, &policy, &env.withheld) {
+        sink(Notice::Advice(advice));
+    }
+    let mut prompt = TerminalPrompt::new(live.queue.clone(), config.prompting);
+    let ending = started.serve(live.enforcer.clone(), &mut prompt)?;
+    if let Ending::NeverRan(errno) = ending {
+        sink(Notice::Warning(format!("cannot run {command_line}: {errno}")));
+    }
+
+    let status = exit_status(ending);
+    let summary = live.finish(status);
+    drop(control);
+    for exporter in exporters {
+        if let Err(error) = exporter.finish(EXPORT_TIMEOUT) {
+            sink(Notice::Warning(format!("some records were not exported: {error}")));
+        }
+    }
+    for line in summary {
+        sink(Notice::Summary(line));
+    }
+    drop(env.temporary_files);
+    runs.collect_if_due(new_run.retention);
+    Ok(status)
+}
+
+fn open_log_file(policy: &Policy) -> Result<Option<WriteLog>, Error> {
+    let Some(path) = &policy.settings.log_file else { return Ok(None) };
+    WriteLog::open(path).map(Some).map_err(|cause| {
+        let user = rustix::process::geteuid().as_raw();
+        let quoted = join_words([path.to_string_lossy()]);
+        let remedy = format!("sudo install -D -m 640 -o {user} /dev/null {quoted}");
+        Error::LogFile { path: path.clone(), cause, remedy }
+    })
+}
+
+fn export_destinations(policy: &Policy) -> Result<Vec<Destination>, Error> {
+    policy.settings.export.iter().map(|text| text.parse().map_err(Error::Setting)).collect()
+}
+
+fn start_exporters(run: &Run, destinations: Vec<Destination>) -> Result<Vec<Exporter>, Error> {
+    let start = |destination| Exporter::start(run, destination).attempt("start an export");
+    destinations.into_iter().map(start).collect()
+}
+
+fn advice(config: &Config, policy: &Policy, withheld: &[String]) -> Vec<String> {
+    let mut advice = Vec::from_iter(policy.profile.advice(&config.policy.command));
+    if !withheld.is_empty() {
+        advice.push(format!("withheld {}; pass one on with --env NAME", withheld.join(", ")));
+    }
+    advice
+}
+
+fn exit_status(ending: Ending) -> u8 {
+    match ending {
+        Ending::Exited(status) => status as u8,
+        Ending::Killed(signal) => 128 + signal as u8,
+        Ending::NeverRan(Errno::NOENT) => NOT_FOUND,
+        Ending::NeverRan(_) => CANNOT_EXECUTE,
+    }
+}
