@@ -1,0 +1,119 @@
+//! The hosts that a secret is for: those of its format, and those named beside it.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use crate::syntax::{Document, Field, SEPARATOR};
+use crate::{Secret, names, table, url};
+
+const HOSTS: &str = include_str!("../data/hosts.txt");
+/// The last word of a setting that says where a service is.
+const ADDRESS_WORDS: [&str; 9] =
+    ["url", "uri", "host", "endpoint", "server", "registry", "repository", "base", "addr"];
+
+/// Whether the file's own programs work with a masked copy of it.
+pub fn is_sent_over_http(path: &Path) -> bool {
+    table::rows(HOSTS).any(|row| row[0] == "http" && table::has_ending(path, row[1]))
+}
+
+/// The settings of one file, by the section that they are in.
+pub struct Index<'a> {
+    path: &'a Path,
+    text: &'a str,
+    scopes: HashMap<&'a str, Vec<&'a Field>>,
+}
+
+impl<'a> Index<'a> {
+    pub fn new(path: &'a Path, text: &'a str, document: &'a Document) -> Self {
+        let mut scopes: HashMap<_, Vec<_>> = HashMap::new();
+        for field in document.fields.iter().filter(|field| !field.is_comment) {
+            scopes.entry(field.scope.as_str()).or_default().push(field);
+        }
+        Self { path, text, scopes }
+    }
+
+    pub fn of(&self, secret: &Secret) -> Vec<String> {
+        let mut hosts = self.named_beside(secret);
+        let value = secret.value();
+        for row in table::rows(HOSTS).filter(|row| row[0] == "prefix") {
+            if row[1].split_whitespace().any(|prefix| value.starts_with(prefix)) {
+                hosts.extend(row[2].split_whitespace().map(String::from));
+            }
+        }
+        hosts.sort();
+        hosts.dedup();
+        hosts
+    }
+
+    fn named_beside(&self, secret: &Secret) -> Vec<String> {
+        if secret.is_in_url {
+            let start = self.text[..secret.range.start].rfind("://").unwrap_or(0);
+            let end = self.text.ceil_char_boundary(secret.range.end + 512);
+            return Vec::from_iter(url::host_in(&self.text[start..end]));
+        }
+        if secret.field.key.starts_with("users > user > ") {
+            return self.kubernetes_servers(&secret.field);
+        }
+        if let Some(host) = self.host_in_key(&secret.field) {
+            // The programs of code hosts name the site, and call its API.
+            let api = self.path.ends_with("gh/hosts.yml").then(|| format!("api.{host}"));
+            return api.into_iter().chain([host]).collect();
+        }
+        self.neighbours(&secret.field)
+    }
+
+    /// As in `//HOST/:_authToken`, `machine HOST` and `[http "https://HOST"]`.
+    fn host_in_key(&self, field: &Field) -> Option<String> {
+        let is_netrc = table::has_ending(self.path, ".netrc _netrc");
+        field.key.split(SEPARATOR).find_map(|name| match name.split_once("//") {
+            Some((_, rest)) => url::as_host(rest.split(['/', '"']).next()?),
+            None if name != field.name && (is_netrc || name.contains('.')) => url::as_host(name),
+            None => None,
+        })
+    }
+
+    /// In a section, any address. In a flat file, only one whose name starts like the secret's.
+    fn neighbours(&self, field: &Field) -> Vec<String> {
+        let first_word = names::words(&field.name).into_iter().next();
+        let is_flat = field.scope.is_empty() && !is_sent_over_http(self.path);
+        let siblings = self.scopes.get(field.scope.as_str()).into_iter().flatten();
+        let addresses = siblings.filter_map(|sibling| {
+            let words = names::words(&sibling.name);
+            if !ADDRESS_WORDS.contains(&words.last()?.as_str())
+                || is_flat && words.first() != first_word.as_ref()
+            {
+                return None;
+            }
+            let value = &self.text[sibling.value.clone()];
+            url::host_in(value).or_else(|| url::as_host(value))
+        });
+        addresses.collect()
+    }
+
+    /// A kubeconfig's contexts pair each user with a cluster.
+    fn kubernetes_servers(&self, field: &Field) -> Vec<String> {
+        let items = |list: &'static str| {
+            let scopes = (0..).map(move |index| format!("{list}{SEPARATOR}{index}"));
+            scopes.take_while(|scope| self.scopes.contains_key(scope.as_str()))
+        };
+        let user = field.scope.rsplit_once(SEPARATOR).and_then(|(item, _)| self.get(item, "name"));
+        let mut servers = Vec::new();
+        for context in items("contexts").map(|item| format!("{item}{SEPARATOR}context")) {
+            if self.get(&context, "user") != user {
+                continue;
+            }
+            for cluster in items("clusters") {
+                if self.get(&cluster, "name") == self.get(&context, "cluster") {
+                    let server = self.get(&format!("{cluster}{SEPARATOR}cluster"), "server");
+                    servers.extend(server.and_then(url::host_in));
+                }
+            }
+        }
+        servers
+    }
+
+    fn get(&self, scope: &str, name: &str) -> Option<&'a str> {
+        let field = self.scopes.get(scope)?.iter().find(|field| field.name == name)?;
+        Some(&self.text[field.value.clone()])
+    }
+}
