@@ -18,7 +18,7 @@ use crate::caller::{Caller, SignalWatch};
 use crate::change::{Epoch, STALE};
 use crate::context::Context;
 use crate::resolve::Lookup;
-use crate::{Affected, Preview, RESTART, Refusal};
+use crate::{Affected, Pinned, Preview, RESTART, Refusal};
 
 /// A caller that a backend holds stopped in its call.
 pub trait HeldCaller {
@@ -241,6 +241,16 @@ impl<'a> Call<'a> {
         let outcome = perform();
         permit.end(outcome.as_ref().map(drop).map_err(|errno| *errno));
         outcome
+    }
+
+    /// Judges and records a read. Returns the masked copy, if that is all that was allowed.
+    pub(crate) fn permit_read(&self, read: &Action<'_>, file: &Pinned) -> Result<Option<OwnedFd>> {
+        let files = [file];
+        let mut permit = self.context.hooks.permit(read, Affected(&files), self)?;
+        self.check_waiting()?;
+        permit.begin()?;
+        permit.end(Ok(()));
+        Ok(permit.masked_copy())
     }
 
     /// Reports an attempt on a process outside the run. No verdict lets it through.

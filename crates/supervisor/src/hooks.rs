@@ -1,13 +1,13 @@
 //! What the supervisor needs from whoever judges, records and saves.
 
 use std::net::SocketAddr;
-use std::os::fd::BorrowedFd;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::path::Path;
 
 use reins_policy::{Action, Endpoint, Peer};
 use rustix::io::Result;
 
-use crate::{Call, Pinned};
+use crate::{Call, Masks, Pinned};
 
 /// Decides what a run may do. Every method may be called from many threads at once.
 pub trait Hooks: Send + Sync {
@@ -24,6 +24,11 @@ pub trait Hooks: Send + Sync {
 
     /// Called when the caller has been given `file`, a regular file that is open for writing.
     fn opened_for_writing(&self, path: &Path, file: BorrowedFd<'_>, call: &Call<'_>);
+
+    /// What stands between the run and the files that it sees masked, if any may be.
+    fn masks(&self) -> Option<&dyn Masks> {
+        None
+    }
 
     /// Whether a trapped write to this file is to be throttled and hashed.
     fn is_metered(&self, path: &Path) -> bool;
@@ -145,6 +150,11 @@ pub trait Permit {
 
     /// Called just after the effect, with the system call's result.
     fn end(&mut self, outcome: Result<()>);
+
+    /// For a read, what the caller is to get in place of the file.
+    fn masked_copy(&mut self) -> Option<OwnedFd> {
+        None
+    }
 }
 
 /// The bytes of one write.

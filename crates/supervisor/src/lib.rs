@@ -40,6 +40,7 @@ mod hooks;
 mod host;
 mod identity;
 mod launch;
+mod masks;
 mod resolve;
 mod sockets;
 mod table;
@@ -56,6 +57,7 @@ pub use host::{Host, Protection};
 pub use launch::{
     Ending, Error, Launcher, MountAccess, MountPlan, NAMESPACE_ADVICE, StagedFolder, Started,
 };
+pub use masks::{Masks, Moved};
 pub use resolve::Pinned;
 pub use terminal::{Overlay, Update};
 pub use tree::Tree;

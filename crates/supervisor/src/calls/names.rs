@@ -158,6 +158,13 @@ pub fn rename(call: &Call<'_>, from: &Lookup<'_>, to: &Lookup<'_>, flags: u32) -
     }
     let is_directory =
         moves_directory || to.existing.as_ref().is_some_and(|old| old.metadata().is_dir());
+    if exchange && [&from, &to].iter().any(|end| call.masks_of(&end.path).is_some()) {
+        // As on a filesystem that lacks it.
+        return Err(Errno::INVAL);
+    }
+    if !is_directory && !exchange && crate::masks::move_by_copy(call, &from, &to)? {
+        return done(Ok(()));
+    }
     let action = Action::Rename { from: &from.path, to: &to.path, is_directory, exchange };
     done(call.change(&action, &[Pin::Name(&from), Pin::Name(&to)], perform))
 }
@@ -178,6 +185,10 @@ pub fn link(call: &Call<'_>, from: &Lookup<'_>, to: &Lookup<'_>, flags: u32) -> 
         && source.metadata().dev() != fs::fstat(&name.directory)?.st_dev
         && !is_overlay(&name)
     {
+        return Err(Errno::XDEV);
+    }
+    // Real values would be written to a file that the run can read by another way.
+    if call.masks_of(&name.path).is_some() {
         return Err(Errno::XDEV);
     }
     let perform = || {
@@ -220,6 +231,9 @@ pub fn truncate(call: &Call<'_>) -> Result<Reply> {
     found.check(call, Access::WRITE_OK)?;
     if length > found.metadata().len() {
         super::write::room_below_limit(call, length - 1)?;
+    }
+    if let Some(masks) = call.masks_of(&found.path) {
+        return done(fs::ftruncate(call.open_draft(masks, &found, OFlags::WRONLY)?, length));
     }
     let file = call.open_to_change(&found, OFlags::WRONLY)?;
     call.as_caller(|| fs::ftruncate(file, length))?;

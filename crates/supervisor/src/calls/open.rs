@@ -175,7 +175,9 @@ impl Open<'_> {
             return Err(Errno::NOENT);
         }
         name.check_changeable(self.call)?;
-        let flags = self.flags | OFlags::EXCL | OFlags::CLOEXEC | OFlags::NOCTTY;
+        let masks = self.call.masks_of(&name.path);
+        let flags = if masks.is_some() { OFlags::WRONLY | OFlags::CREATE } else { self.flags };
+        let flags = flags | OFlags::EXCL | OFlags::CLOEXEC | OFlags::NOCTTY;
         let action = Action::Write { path: &name.path, change: Change::Create };
         match self.call.create(&action, &[Pin::Name(&name)], self.mode, |mode| {
             openat(&name.directory, &name.text, flags, mode)
@@ -183,8 +185,11 @@ impl Open<'_> {
             // Someone outside the run was quicker.
             Err(Errno::EXIST) if !self.has(OFlags::EXCL) => Err(STALE),
             created => {
-                let file = created?;
+                let mut file = created?;
                 self.announce(&name.path, &file);
+                if let Some(masks) = masks {
+                    file = masks.open_draft(&name.path, file, self.flags, self.call)?;
+                }
                 let created = Created { directory: name.directory, name: name.text };
                 Ok(self.hand_over_writer(file, Some(created)))
             }
@@ -254,9 +259,20 @@ impl Open<'_> {
             found.check(call, Access::WRITE_OK)?;
         }
         let read = Action::Read { path };
+        let mut copy = None;
         if self.reads() && !found.metadata().is_dir() && call.preview(&read) != Preview::Routine {
             found.check(call, Access::READ_OK)?;
-            call.judge_and_perform(&read, || Ok(()))?;
+            copy = call.permit_read(&read, found)?;
+        }
+        let masks = match copy {
+            Some(copy) if !self.writes() => return Ok(copy),
+            Some(_) => call.context.hooks.masks(),
+            // Whoever may read the real content edits it directly.
+            None if self.reads() || !found.metadata().is_file() => None,
+            None => call.masks_of(path),
+        };
+        if let Some(masks) = masks {
+            return call.open_draft(masks, found, self.flags);
         }
         let reopen = || call.may_block(|| found.reopen(call.context, self.flags));
         if !self.writes() {

@@ -308,3 +308,12 @@ pub fn clone_range(call: &Call<'_>, [source, from, length, to]: [u64; 4]) -> Res
         Some(Written { sha256: hasher.finalize().into(), bytes })
     })
 }
+
+/// `FICLONE`
+pub fn clone_file(call: &Call<'_>) -> Result<Reply> {
+    match crate::masks::clone_file(call)? {
+        Some(reply) => Ok(reply),
+        None if call.context.traps.writes => clone_range(call, [call.args[2], 0, 0, 0]),
+        None => Ok(Reply::Continue),
+    }
+}

@@ -87,6 +87,8 @@ pub struct Launcher {
     pub readable: Option<Vec<PathBuf>>,
     /// Whether to trap the calls that put bytes into files.
     pub traps_writes: bool,
+    /// Whether to trap reads even though it is isolated, as masking a file needs.
+    pub traps_isolated_reads: bool,
     /// Stays open until the last process of the run is gone, and then has a byte appended.
     pub lifeline: File,
 }
@@ -133,6 +135,7 @@ impl Launcher {
             command,
             environment: Vec::new(),
             readable: None,
+            traps_isolated_reads: false,
             traps_writes: false,
             lifeline,
         }
@@ -217,7 +220,7 @@ impl Launcher {
             identity::drop_dangerous_capabilities().doing("drop capabilities")?
         };
         Ok(Traps {
-            reads: self.readable.is_none() && !isolated,
+            reads: self.readable.is_none() && (!isolated || self.traps_isolated_reads),
             writes: self.traps_writes,
             privileged,
             landlock_abi,

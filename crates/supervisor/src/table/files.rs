@@ -142,10 +142,7 @@ fn ioctl(traps: Traps) -> Disposition {
             request(FS_IOC_FSSETXATTR),
             Trap(|c| metadata::set_flags(c, Setting::Extended(c.caller.read_array(c.args[2])?))),
         ),
-        (
-            request(FICLONE),
-            only_if(traps.writes, Trap(|c| write::clone_range(c, [c.args[2], 0, 0, 0]))),
-        ),
+        (request(FICLONE), only_if(traps.writes || traps.reads, Trap(write::clone_file))),
         (
             request(FICLONERANGE),
             only_if(traps.writes, Trap(|c| write::clone_range(c, c.caller.read_words(c.args[2])?))),

@@ -1,0 +1,133 @@
+//! Files that the run sees and edits through masked copies.
+
+use std::fs::File;
+use std::io::Write;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use reins_policy::{Action, Change};
+use rustix::fs::{self, AtFlags, OFlags};
+use rustix::io::{Errno, Result};
+
+use crate::call::Reply;
+use crate::change::Pin;
+use crate::resolve::Name;
+use crate::{Call, Pinned};
+
+/// Keeps the real content of some files from the run, which never gets a descriptor for them.
+pub trait Masks: Send + Sync {
+    /// Whether what the caller writes to `path` must pass through a draft.
+    fn is_masked(&self, path: &Path, call: &Call<'_>) -> bool;
+
+    /// Returns a draft, opened with `flags`, that will be saved to `real` once it is closed.
+    fn open_draft(
+        &self,
+        path: &Path,
+        real: OwnedFd,
+        flags: OFlags,
+        call: &Call<'_>,
+    ) -> Result<OwnedFd>;
+
+    /// What `to` must hold once `moved` has taken its place. With `None`, it is a plain rename.
+    fn content_after_move(
+        &self,
+        moved: &Pinned,
+        to: &Path,
+        call: &Call<'_>,
+    ) -> Result<Option<Moved>>;
+
+    /// Called when `real`, the file at `to`, has been given that content.
+    fn after_move(&self, moved: &Pinned, to: &Path, real: BorrowedFd<'_>);
+
+    /// What a clone of `source` must hold, if that is a masked file.
+    fn content_of_clone(&self, source: BorrowedFd<'_>) -> Option<Vec<u8>>;
+}
+
+/// The outcome of [`Masks::content_after_move`].
+#[derive(Clone)]
+#[non_exhaustive]
+pub enum Moved {
+    /// The file says the same as before, and is left alone.
+    Unchanged,
+    /// The file gets these bytes.
+    Content(Vec<u8>),
+}
+
+impl Call<'_> {
+    /// The masks, if `path` is under one.
+    pub(crate) fn masks_of(&self, path: &Path) -> Option<&dyn Masks> {
+        self.context.hooks.masks().filter(|masks| masks.is_masked(path, self))
+    }
+
+    /// Opens an existing file for writing, and returns a draft of it.
+    pub(crate) fn open_draft(
+        &self,
+        masks: &dyn Masks,
+        found: &Pinned,
+        flags: OFlags,
+    ) -> Result<OwnedFd> {
+        let real = self.open_to_change(found, OFlags::WRONLY)?;
+        self.context.hooks.opened_for_writing(&found.path, real.as_fd(), self);
+        masks.open_draft(&found.path, real, flags, self)
+    }
+}
+
+fn errno(error: std::io::Error) -> Errno {
+    Errno::from_io_error(&error).unwrap_or(Errno::IO)
+}
+
+/// Performs a rename as a write and a delete, if either end is masked. Returns whether it did.
+///
+/// The run may still hold the moved file open, so real values must never be put into that one.
+pub fn move_by_copy(call: &Call<'_>, from: &Name, to: &Name) -> Result<bool> {
+    let (Some(masks), Some(moved)) = (call.context.hooks.masks(), &from.existing) else {
+        return Ok(false);
+    };
+    let Some(outcome) = masks.content_after_move(moved, &to.path, call)? else { return Ok(false) };
+    if let Moved::Content(content) = outcome {
+        let mut real = File::from(open_destination(call, to, moved.metadata().mode())?);
+        call.context.hooks.opened_for_writing(&to.path, real.as_fd(), call);
+        real.write_all(&content)
+            .and_then(|()| real.set_len(content.len() as u64))
+            .map_err(errno)?;
+        masks.after_move(moved, &to.path, real.as_fd());
+    }
+    let delete = Action::Delete { path: &from.path, is_directory: false };
+    call.change(&delete, &[Pin::Name(from)], || {
+        fs::unlinkat(&from.directory, &from.text, AtFlags::empty())
+    })?;
+    Ok(true)
+}
+
+fn open_destination(call: &Call<'_>, to: &Name, mode: u32) -> Result<OwnedFd> {
+    match &to.existing {
+        Some(old) if old.metadata().is_file() => call.open_to_change(old, OFlags::WRONLY),
+        // `mv` then removes what is there, and copies.
+        Some(_) => Err(Errno::XDEV),
+        None => {
+            let create = Action::Write { path: &to.path, change: Change::Create };
+            let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+            call.create(&create, &[Pin::Name(to)], mode, |mode| {
+                fs::openat(&to.directory, &to.text, flags, mode)
+            })
+        }
+    }
+}
+
+/// `FICLONE`. GNU `cp` refuses a source that is not the file that it looked up. So it is given the
+/// real one, open for neither reading nor writing, and its clone of that is filled in here.
+pub fn clone_file(call: &Call<'_>) -> Result<Option<Reply>> {
+    let Some(masks) = call.context.hooks.masks() else { return Ok(None) };
+    let source = call.descriptor(2)?;
+    if fs::fcntl_getfl(&source)? & OFlags::ACCMODE != OFlags::ACCMODE {
+        return Ok(None);
+    }
+    let Some(content) = masks.content_of_clone(source.as_fd()) else { return Ok(None) };
+    let mut target = File::from(call.descriptor(0)?);
+    if !target.metadata().map_err(errno)?.is_file() {
+        return Err(Errno::INVAL);
+    }
+    target.write_all(&content).map_err(errno)?;
+    Ok(Some(Reply::Value(0)))
+}
