@@ -36,7 +36,7 @@ pub use find::{Finder, Meant, Secret};
 pub use harmless::looks_random;
 pub use hosts::is_sent_over_http;
 pub use mask::{Credential, Mask};
-pub use names::is_secret_name;
+pub use names::{is_secret_name, words};
 pub use placeholder::{MARKER, MIN_WIRE_LENGTH};
 
 /// The largest file that is masked.

@@ -151,7 +151,7 @@ fn there_is_no_copy_where_secrets_cannot_be_told_from_the_rest() {
     let large = "A=1\n".repeat(300_000);
     for (name, text, error) in [
         (".env", "A=1\nk3Vd9Qw1z\n", Error::Syntax { syntax: "dotenv", line: 2 }),
-        (".env", "A\0=\01\0", Error::NotText),
+        (".env", "A\0=\0b\0", Error::NotText),
         (".env", large.as_str(), Error::TooLarge),
         ("secrets.json", "{\"a\": ", Error::Syntax { syntax: "JSON", line: 1 }),
         ("server.key", "a=b", Error::UnknownSyntax),

@@ -1,6 +1,7 @@
 //! Finding secrets in text: by their format, or because the run has read them.
 
 mod assignments;
+mod context;
 mod gitleaks;
 mod scanner;
 mod watchlist;

@@ -11,6 +11,7 @@ use base64::engine::general_purpose::STANDARD_NO_PAD;
 use regex::bytes::{Regex, RegexBuilder};
 
 use super::assignments::{is_placeholder, secret_assignments};
+use super::context;
 use crate::table;
 
 const SECRETS: &str = include_str!("../../data/secret-formats.txt");
@@ -142,14 +143,18 @@ impl Scanner {
     }
 
     pub fn spans(&self, text: &str) -> Vec<Range<usize>> {
-        self.candidates(text).flat_map(|rule| rule.spans(text)).collect()
+        self.candidates(text)
+            .flat_map(|rule| rule.spans(text))
+            .chain(context::spans(text))
+            .collect()
     }
 
     /// The kind of the first secret in `text`.
     pub fn first(&self, text: &str) -> Option<&str> {
-        self.candidates(text)
-            .find(|rule| rule.spans(text).next().is_some())
-            .map(|rule| rule.id.as_ref())
+        match self.candidates(text).find(|rule| rule.spans(text).next().is_some()) {
+            Some(rule) => Some(&rule.id),
+            None => context::spans(text).next().map(|_| "named-value"),
+        }
     }
 
     /// Like `first`, but also sees through URL encoding, base64 and hex.
@@ -263,6 +268,40 @@ mod tests {
             "target/debug/deps/libsentry_core-<h16>.rlib",
         ] {
             assert_eq!(scanner.first_in_any_encoding(&example(template)), None, "{template}");
+        }
+    }
+
+    #[test]
+    fn a_random_value_is_a_secret_by_the_words_before_it() {
+        let scanner = Scanner::new(Vec::new());
+        for template in [
+            "ACME_API_KEY=<h32>",
+            "const accessToken: string = '<a24>';",
+            "client_secret: <h8>-<h4>-<h4>-<h4>-<h12>",
+            "os.getenv(\"ACME_TOKEN\", \"<a20>\")",
+            "- name: ACME_SECRET\n  value: <a30>",
+            "curl -H 'Ocp-Apim-Subscription-Key: <h32>'",
+            "https://api.shodan.test/host?key=<h32>",
+            "zendesk = <a40>",
+            "acme_live_<h32>",
+            "acm_<a40>",
+            "https://chat.test/hooks/<a26>",
+        ] {
+            assert!(scanner.first(&example(template)).is_some(), "{template}");
+        }
+        for template in [
+            "\"key\": \"<h8>-<h4>-<h4>-<h4>-<h12>\"",
+            "cache_key = <a32>",
+            "token_hash: <h64>",
+            "public_key = <a44>",
+            "nextPageToken=<a40>",
+            "API_KEY=your-api-key-goes-here-0123",
+            "token = parseAuthorizationHeaderValue2",
+            "uses: github/codeql-action@<h40>",
+            "\"node_modules/js-tokens\": {\n\"integrity\": \"sha512-<a86>==\"",
+            "GET https://files.test/a?token=<a40>\n",
+        ] {
+            assert_eq!(scanner.first(&example(template)), None, "{template}");
         }
     }
 

@@ -1,0 +1,249 @@
+//! Secrets with no format of their own: a random value, with words before it that say what it is.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use foldhash::HashMap;
+
+use super::assignments::is_placeholder;
+use crate::table;
+
+const CONTEXT: &str = include_str!("../../data/secret-context.txt");
+const MIN_LENGTH: usize = 16;
+/// A longer run is data, such as an image.
+const MAX_LENGTH: usize = 2048;
+/// With no word to go by, only a prefix and this many characters make a token.
+const MIN_PREFIXED_LENGTH: usize = 32;
+/// How far back the value's name, and a vendor's, may start.
+const NAME_DISTANCE: usize = 64;
+const VENDOR_DISTANCE: usize = 160;
+/// As in `token_for_ci`: how many words may stand between a telling one and the value.
+const MAX_WORDS_BETWEEN: usize = 2;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Word {
+    Sure,
+    Weak,
+    Kind,
+    Never,
+    Filler,
+    Vendor,
+}
+
+static WORDS: LazyLock<HashMap<Word, foldhash::HashSet<&str>>> = LazyLock::new(|| {
+    let classes = [
+        (Word::Sure, "sure"),
+        (Word::Weak, "weak"),
+        (Word::Kind, "kind"),
+        (Word::Never, "never"),
+        (Word::Filler, "filler"),
+        (Word::Vendor, "vendor"),
+    ];
+    classes
+        .into_iter()
+        .map(|(word, class)| (word, table::list(CONTEXT, class).into_iter().collect()))
+        .collect()
+});
+
+fn is(class: Word, word: &str) -> bool {
+    let words = &WORDS[&class];
+    words.contains(word) || class == Word::Sure && words.iter().any(|ending| word.ends_with(ending))
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Shape {
+    /// Hex or a UUID, as most hashes and ids are.
+    Hex,
+    Mixed,
+}
+
+fn is_value_byte(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"+/_-.~".contains(&byte)
+}
+
+/// The secrets in `text`, in order.
+pub fn spans(text: &str) -> impl Iterator<Item = Range<usize>> {
+    // The address of a download is often signed by the server that redirected to it.
+    let is_download = text.starts_with("GET ") || text.starts_with("HEAD ");
+    let mut at = if is_download { text.find('\n').unwrap_or(text.len()) } else { 0 };
+    let bytes = text.as_bytes();
+    let runs = std::iter::from_fn(move || {
+        // Looking backwards from where a run would have to reach skips most of a text.
+        while let Some(gap) =
+            bytes.get(at..at + MIN_LENGTH)?.iter().rposition(|&byte| !is_value_byte(byte))
+        {
+            at += gap + 1;
+        }
+        let start = at;
+        at += bytes[at..].iter().take_while(|&&byte| is_value_byte(byte)).count();
+        Some(start..at)
+    });
+    runs.filter(|run| run.len() <= MAX_LENGTH).filter_map(|run| secret_in(text, run))
+}
+
+fn secret_in(text: &str, run: Range<usize>) -> Option<Range<usize>> {
+    let whole = text[run.clone()].trim_end_matches('.');
+    let prefix = &whole[..prefix_length(whole)];
+    let value = &whole[prefix.len()..];
+    let shape = shape_of(value)?;
+    let after = &text[run.end..];
+    let is_code = after.starts_with(['(', '!'])
+        || after.starts_with("::")
+        || text[..run.start].ends_with("::");
+    if is_placeholder(whole) || is_code || is_file_name(value) {
+        return None;
+    }
+    let start = run.start + prefix.len();
+    let is_path = prefix.contains('/');
+    let is_secret = if is_path {
+        is_named_by_path(prefix)
+    } else {
+        is_named(text, run.start, shape) || has_token_prefix(prefix, value, shape)
+    };
+    let padding = after.bytes().take(2).take_while(|&byte| byte == b'=').count();
+    is_secret.then(|| if is_path { start } else { run.start }..start + value.len() + padding)
+}
+
+/// How much of a run is leading words, as in `acme_live_` or `/api/token/`.
+fn prefix_length(run: &str) -> usize {
+    let is_word = |part: &&str| {
+        let word = part.trim_end_matches(['_', '-', '.', '/']);
+        let letters = word.trim_end_matches(|next: char| next.is_ascii_digit());
+        let is_one_case = letters.bytes().skip(1).all(|byte| byte.is_ascii_lowercase())
+            || letters.bytes().all(|byte| byte.is_ascii_uppercase());
+        word.len() < part.len()
+            && word.len() < MIN_LENGTH
+            && word.len() - letters.len() <= 2
+            && is_one_case
+    };
+    run.split_inclusive(['_', '-', '.', '/']).take_while(is_word).map(str::len).sum()
+}
+
+/// `None` unless the value looks random.
+fn shape_of(value: &str) -> Option<Shape> {
+    let bytes: Vec<_> = value.bytes().filter(u8::is_ascii_alphanumeric).collect();
+    let distinct = bytes.iter().fold(0u128, |seen, byte| seen | 1 << byte).count_ones();
+    if bytes.len() < MIN_LENGTH || distinct < 8 || bytes.iter().all(u8::is_ascii_digit) {
+        return None;
+    }
+    if bytes.iter().all(u8::is_ascii_hexdigit) {
+        return Some(Shape::Hex);
+    }
+    let changes = |class: fn(&u8) -> bool| {
+        bytes.windows(2).filter(|pair| class(&pair[0]) != class(&pair[1])).count()
+    };
+    let digit_changes = changes(u8::is_ascii_digit);
+    let case_changes = changes(u8::is_ascii_uppercase);
+    let in_words: usize = value
+        .split(|next: char| !next.is_ascii_lowercase())
+        .filter(|word| word.len() >= 3 && word.contains(['a', 'e', 'i', 'o', 'u']))
+        .map(str::len)
+        .sum();
+    if value.contains(|next: char| next.is_ascii_uppercase()) && is_identifier(value) {
+        return None;
+    }
+    let longest_part = value.split(['_', '-', '.', '/']).map(str::len).max().unwrap_or(0);
+    let mixes_digits = digit_changes >= 3 && digit_changes * 8 >= bytes.len().min(64);
+    let mixes_cases = case_changes * 4 >= bytes.len() && in_words * 5 < bytes.len() * 2;
+    let is_grouped = digit_changes * 4 >= bytes.len();
+    ((mixes_digits || mixes_cases) && longest_part >= 10 || is_grouped).then_some(Shape::Mixed)
+}
+
+/// Whether it is mostly capitalised words and numbers, as `Ed25519PublicKey` is.
+fn is_identifier(value: &str) -> bool {
+    let tails = value.split(|next: char| next.is_ascii_uppercase()).skip(1);
+    let words = tails
+        .map(|tail| tail.split(|next: char| !next.is_ascii_lowercase()).next().unwrap_or(tail));
+    let in_words: usize = words
+        .filter(|word| word.len() >= 2 && word.contains(['a', 'e', 'i', 'o', 'u', 'y']))
+        .map(|word| word.len() + 1)
+        .sum();
+    let letters = value.bytes().filter(u8::is_ascii_alphabetic).count();
+    in_words * 3 >= letters * 2
+}
+
+fn is_file_name(value: &str) -> bool {
+    value.rsplit_once('.').is_some_and(|(_, ending)| {
+        (1..=5).contains(&ending.len()) && ending.bytes().all(|byte| byte.is_ascii_lowercase())
+    })
+}
+
+/// The words of `text` in lower case, the last one first.
+fn words_backwards(text: &str) -> Vec<String> {
+    let mut words = reins_secrets::words(text);
+    words.reverse();
+    words
+}
+
+/// Whether the words before `start` say that a credential follows.
+fn is_named(text: &str, start: usize, shape: Shape) -> bool {
+    let window =
+        |distance: usize| &text[text.ceil_char_boundary(start.saturating_sub(distance))..start];
+    let before = window(NAME_DISTANCE);
+    // A value on a line of its own belongs to the line above.
+    let mut words = Vec::new();
+    for line in before.rsplit(['\n', ';']).take(2) {
+        words = words_backwards(line);
+        words.retain(|word| !is(Word::Filler, word));
+        if !words.is_empty() {
+            break;
+        }
+    }
+    let near = &words[..words.len().min(MAX_WORDS_BETWEEN + 1)];
+    if near.iter().any(|word| is(Word::Never, word)) {
+        return false;
+    }
+    let has_vendor = || {
+        let text = window(VENDOR_DISTANCE).to_ascii_lowercase();
+        let plain = text.split(|next: char| !next.is_ascii_alphanumeric());
+        let glued =
+            |word: &str| (4..=word.len().min(16)).any(|length| is(Word::Vendor, &word[..length]));
+        plain.into_iter().any(|word| is(Word::Vendor, word) || glued(word))
+    };
+    let has = |class| near.iter().any(|word| is(class, word));
+    match near {
+        [] => false,
+        // An id says which key, and is not the key.
+        [id, ..] if id == "id" => {
+            (has(Word::Sure) || has(Word::Weak) || has(Word::Kind)) && has_vendor()
+        }
+        _ if has(Word::Sure) => true,
+        [last, ..] if is(Word::Vendor, last) => {
+            shape == Shape::Mixed || !before.contains(['@', '#', '/'])
+        }
+        [last, kind, ..] if is(Word::Weak, last) && is(Word::Kind, kind) => true,
+        [kind, key, ..] if key == "key" && is(Word::Kind, kind) => true,
+        _ if has(Word::Weak) && has_vendor() => true,
+        [last, ..] => is(Word::Weak, last) && shape == Shape::Mixed,
+    }
+}
+
+/// As in `https://host/api/token/VALUE`, or a webhook.
+fn is_named_by_path(prefix: &str) -> bool {
+    let words = words_backwards(prefix);
+    let is_hook =
+        |word: &String| matches!(word.as_str(), "hook" | "hooks" | "webhook" | "webhooks");
+    words.first().is_some_and(|last| is(Word::Sure, last)) || words.iter().take(2).any(is_hook)
+}
+
+/// As in `acme_sk_VALUE`. Most services now mark their tokens like this.
+fn has_token_prefix(prefix: &str, value: &str, shape: Shape) -> bool {
+    let words = words_backwards(prefix);
+    if words.is_empty() || words.len() > 4 || words.iter().any(|word| is(Word::Never, word)) {
+        return false;
+    }
+    let is_telling = |word: &String| {
+        is(Word::Sure, word)
+            || matches!(word.as_str(), "sk" | "pat" | "key" | "api" | "live" | "tok")
+    };
+    let is_base62 = shape == Shape::Mixed
+        && value.bytes().all(|byte| byte.is_ascii_alphanumeric())
+        && value.bytes().any(|byte| byte.is_ascii_uppercase())
+        && value.bytes().any(|byte| byte.is_ascii_digit());
+    let is_short = prefix.len() <= 12
+        && prefix.len() >= 3
+        && prefix.ends_with('_')
+        && !prefix.starts_with('_');
+    words.iter().any(is_telling) && value.len() >= 24 && words[words.len() - 1] != "pk"
+        || is_short && is_base62 && value.len() >= MIN_PREFIXED_LENGTH
+}
