@@ -8,7 +8,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
-use reins_engine::{Config, Notice, NoticeSink};
+use reins::channel::{Report, Sender};
+use reins_engine::{Config, Notice, NoticeSink, Prompting};
+use reins_policy::Places;
 
 use super::options::PolicyArgs;
 use crate::output::{say, stdout};
@@ -62,6 +64,9 @@ pub struct Exec {
     /// Print no advice and no summary
     #[arg(long, short)]
     quiet: bool,
+    /// Send notices and questions to the library at this socket, not to the terminal
+    #[arg(long, hide = true, conflicts_with = "detach")]
+    report_to: Option<String>,
     /// The program to run, and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
@@ -104,6 +109,10 @@ impl Exec {
     }
 
     fn supervise(self) -> Result<u8> {
+        if let Some(socket) = &self.report_to {
+            let sender = Sender::connect(socket, Places::find()?.state)?;
+            return Ok(supervise_for_library(self.into_config(), sender));
+        }
         let sink = self.printer();
         if !self.detach {
             return Ok(reins_engine::supervise(&self.into_config(), sink)?);
@@ -153,6 +162,18 @@ impl Exec {
         config.clean_environment = self.clean_env;
         config
     }
+}
+
+fn supervise_for_library(mut config: Config, sender: Sender) -> u8 {
+    config.prompting = Prompting::ControlSocket;
+    config.on_ask.get_or_insert(reins_engine::OnAsk::Wait);
+    let sender = Arc::new(sender);
+    let notices = sender.clone();
+    let sink = Arc::new(move |notice| notices.send(&Report::Notice(notice)));
+    reins_engine::supervise(&config, sink).unwrap_or_else(|error| {
+        sender.send(&Report::Failed((&error).into(), error.to_string()));
+        CANNOT_START
+    })
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {

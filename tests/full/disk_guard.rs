@@ -121,7 +121,7 @@ fn a_second_writer_is_held_while_the_first_question_is_open() {
         await() {{ until [ $(reins pending --json | wc -l) = $1 ]; do sleep 0.05; done; }}
         await 1; touch go; await 2
         echo x >room && echo has room
-        reins stop"
+        reins deny --kill $(reins pending | grep -om1 ^[0-9a-f-]*); wait"
     );
     assert_eq!(with_tmpfs(&world, "size=32m", &script), "has room\n");
 }

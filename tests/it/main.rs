@@ -18,6 +18,7 @@ mod guard;
 mod guards;
 mod judging;
 mod launch;
+mod library;
 mod ordinary;
 mod platforms;
 mod policy_files;
