@@ -30,11 +30,13 @@ pub enum RecordKind {
     SetId,
     /// The length and hash of the journal when the run ended.
     History,
+    /// The user's policy was edited during the run.
+    Policy,
     /// Any other action, such as a system call that is always refused.
     Other,
 }
 
-const NAMES: [(RecordKind, &str); 19] = [
+const NAMES: [(RecordKind, &str); 20] = [
     (RecordKind::Start, "start"),
     (RecordKind::End, "end"),
     (RecordKind::Checkpoint, "checkpoint"),
@@ -54,6 +56,7 @@ const NAMES: [(RecordKind, &str); 19] = [
     (RecordKind::Fill, "fill"),
     (RecordKind::SetId, "set-id"),
     (RecordKind::History, "history"),
+    (RecordKind::Policy, "policy"),
 ];
 
 impl RecordKind {

@@ -18,7 +18,7 @@ use crate::hooks::{Actions, Enforcer, NetworkAuthorizer, RestorePoints, Saver, S
 use crate::locations::Locations;
 use crate::report::{Destination, Reporter};
 use crate::watchers::{
-    Commits, Deadline, DiskGuard, Housekeeping, RecentWrites, SecretReads, SettingsGuard, Versions,
+    Commits, ContentGuard, Deadline, DiskGuard, Housekeeping, RecentWrites, SecretReads, Versions,
     Watchers,
 };
 use crate::{Config, NoticeSink, Reads, launch};
@@ -79,7 +79,7 @@ impl LiveRun {
         let versions = Arc::new(versions);
         let writes = Writes::new(policy.clone(), parts.log_file, decider.clone(), reporter.clone());
         let writes = Arc::new(writes);
-        let settings = SettingsGuard::new(policy.clone(), decider.clone(), reporter.clone());
+        let content = ContentGuard::new(policy.clone(), decider.clone(), reporter.clone())?;
         let actions = Actions {
             judge: judge.clone(),
             decider: decider.clone(),
@@ -94,12 +94,17 @@ impl LiveRun {
             restore_points: RestorePoints::new(tree.clone()),
             writes: writes.clone(),
             recent_writes: Arc::new(RecentWrites::new(tree.clone())),
-            settings: Arc::new(settings),
+            content: Arc::new(content),
             commits,
         };
 
         let mut watchers = Watchers::new()?;
-        watchers.start(Arc::new(Housekeeping { log: log.clone(), decider: decider.clone() }))?;
+        watchers.start(Arc::new(Housekeeping {
+            log: log.clone(),
+            decider: decider.clone(),
+            policy: policy.clone(),
+            reporter: reporter.clone(),
+        }))?;
         watchers.start(versions.clone())?;
         start_guards(&mut watchers, &actions, &policy, places, &tree)?;
         if config.reads == Reads::Kernel && !config.isolate {
@@ -160,9 +165,7 @@ fn start_guards(
             reporter: actions.reporter.clone(),
         }))?;
     }
-    if !policy.agent_state().is_empty() {
-        watchers.start(actions.settings.clone())?;
-    }
+    watchers.start(actions.content.clone())?;
     if let Some(commits) = &actions.commits {
         watchers.start(commits.clone())?;
     }

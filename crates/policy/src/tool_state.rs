@@ -10,7 +10,7 @@ use crate::access::Edit;
 use crate::command::caller_names;
 use crate::layout::StateFolder;
 use crate::pattern::wildcard;
-use crate::{Action, Change, Evidence, Judgement, Policy, Verdict, Zone, table};
+use crate::{Action, Change, Evidence, Policy, Verdict, Zone, table};
 
 /// A lock holds at most a process id and a host name. A larger file is data.
 const MAX_LOCK_BYTES: u64 = 256;
@@ -150,35 +150,38 @@ impl Policy {
         self.command_folders().any(|folder| path.parent() == Some(folder))
     }
 
-    /// How to fail an action that `judgement` would ask about, if its caller has another way.
-    pub fn fallback_for(
-        &self,
-        action: &Action<'_>,
-        judgement: &Judgement,
-        evidence: &dyn Evidence,
-    ) -> Option<Fallback> {
+    /// How to fail an action in place of a question, if its caller has another way.
+    pub fn fallback_for(&self, action: &Action<'_>, evidence: &dyn Evidence) -> Option<Fallback> {
+        let fallback = match *action {
+            Action::Link { from, to }
+                if self.zone(from) == Zone::Outside
+                    && self.zone(to) != Zone::Outside
+                    && can_copy(evidence) =>
+            {
+                Fallback::Copy
+            }
+            Action::Write { path, change: Change::Create | Change::CreateDirectory }
+                if self.zone(path) == Zone::Outside && is_cache(path) =>
+            {
+                Fallback::SkipCache
+            }
+            _ => return None,
+        };
+        let judgement = self.judge(action, evidence);
         let is_only_outside =
             judgement.reasons.first().is_some_and(|reason| reason.source == "paths");
-        if judgement.verdict != Verdict::Ask || !is_only_outside {
-            return None;
-        }
-        match *action {
-            Action::Link { from, to }
-                if self.zone(from) == Zone::Outside && self.zone(to) != Zone::Outside =>
-            {
-                // With `--local`, git gives up instead of copying.
-                let insists =
-                    evidence.arguments().iter().any(|word| word == "--local" || word == "-l");
-                let copies = caller_names(evidence).iter().any(|name| is_named("copies", name));
-                if copies && !insists { Some(Fallback::Copy) } else { None }
-            }
-            Action::Write { path, change: Change::Create | Change::CreateDirectory } => {
-                let is_cache = path.iter().rev().take(2).any(|name| is_named("cache", name));
-                if is_cache { Some(Fallback::SkipCache) } else { None }
-            }
-            _ => None,
-        }
+        if judgement.verdict == Verdict::Ask && is_only_outside { Some(fallback) } else { None }
     }
+}
+
+fn can_copy(evidence: &dyn Evidence) -> bool {
+    // With `--local`, git gives up instead.
+    let insists = evidence.arguments().iter().any(|word| word == "--local" || word == "-l");
+    !insists && caller_names(evidence).iter().any(|name| is_named("copies", name))
+}
+
+fn is_cache(path: &Path) -> bool {
+    path.iter().rev().take(2).any(|name| is_named("cache", name))
 }
 
 fn is_lock(path: &Path) -> bool {

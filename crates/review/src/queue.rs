@@ -209,6 +209,15 @@ impl QuestionQueue {
         Ok(())
     }
 
+    /// Has every waiting caller judge its action again, since the rules changed at `place`.
+    pub fn rules_changed(&self, place: &str) {
+        let mut state = self.state.lock();
+        state.rules_made += 1;
+        state.last_rule_from = place.to_owned();
+        drop(state);
+        self.notify();
+    }
+
     /// How many answers have become rules.
     pub fn rules_made(&self) -> u64 {
         self.state.lock().rules_made

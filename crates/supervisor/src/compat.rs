@@ -51,6 +51,9 @@ pub trait Overseer: Send + Sync {
     ) -> Option<Result<()>>;
 
     fn refused(&self, refusal: &Refusal<'_>, call: &Call<'_>);
+    fn has_open_questions(&self) -> bool {
+        false
+    }
 }
 
 /// Now [`Redirect`].
@@ -111,6 +114,10 @@ impl Hooks for OverseerHooks {
 
     fn refused(&self, refusal: &Refusal<'_>, call: &Call<'_>) {
         self.0.refused(refusal, call);
+    }
+
+    fn has_open_questions(&self) -> bool {
+        self.0.has_open_questions()
     }
 }
 

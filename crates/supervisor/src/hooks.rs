@@ -59,6 +59,11 @@ pub trait Hooks: Send + Sync {
     /// Called when the caller tries something that no policy can make work inside a run.
     fn refused(&self, refusal: &Refusal<'_>, call: &Call<'_>);
 
+    /// Asked once the run's processes are gone. While it is true, the terminal is kept for a prompt.
+    fn has_open_questions(&self) -> bool {
+        false
+    }
+
     /// Called with a line that explains why a call may behave differently inside a run.
     fn explain(&self, _line: &str, _call: &Call<'_>) {}
 }

@@ -129,6 +129,11 @@ impl Asker {
         self.rules_made.load(Ordering::SeqCst)
     }
 
+    pub(super) fn rules_changed(&self) {
+        self.rules_made.fetch_add(1, Ordering::SeqCst);
+        self.queue.rules_changed("an edit of the policy");
+    }
+
     /// Fails only if the caller stops waiting.
     pub(super) fn ask(&self, inquiry: Inquiry<'_>, caller: &dyn Caller) -> Result<Reply, Refused> {
         if let Some(reply) = self.reply_without_asking(&inquiry, caller) {

@@ -106,6 +106,11 @@ impl Decider {
         refused
     }
 
+    /// Settles the open questions that the policy's new rules cover.
+    pub fn rules_changed(&self) {
+        self.asker.rules_changed();
+    }
+
     /// Records the questions whose callers have left with no answer.
     pub fn record_abandoned_questions(&self) {
         self.record_unanswered(self.asker.queue().remove_finished());

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use reins_history::Prepared;
-use reins_policy::{Action, Endpoint, Peer, Verdict};
+use reins_policy::{Action, Endpoint, Fallback, Peer, Verdict};
 use reins_supervisor::{Call, Permit, Pinned, Preview};
 use rustix::io::{Errno, Result};
 
@@ -12,7 +12,7 @@ use super::{RestorePoints, Saver, Writes};
 use crate::decide::{ActionRequest, Approval, Decider, Judge, Refused};
 use crate::locations::Locations;
 use crate::report::Reporter;
-use crate::watchers::{Commits, RecentWrites, SettingsGuard};
+use crate::watchers::{Commits, ContentGuard, GuardedChange, RecentWrites};
 
 pub struct Actions {
     pub judge: Judge,
@@ -23,7 +23,7 @@ pub struct Actions {
     pub restore_points: RestorePoints,
     pub writes: Arc<Writes>,
     pub recent_writes: Arc<RecentWrites>,
-    pub settings: Arc<SettingsGuard>,
+    pub content: Arc<ContentGuard>,
     pub commits: Option<Arc<Commits>>,
 }
 
@@ -37,12 +37,16 @@ pub struct ActionPermit<'a> {
     saved: Option<Prepared>,
     journal_entries: usize,
     metered: Option<MeteredRename>,
+    guarded: Option<GuardedChange<'a>>,
 }
 
 impl Actions {
     pub fn preview(&self, action: &Action<'_>, call: &Call<'_>) -> Preview {
         if matches!(action, Action::Connect { to, .. } if self.judge.policy().is_bypassed(to)) {
             return Preview::Absent;
+        }
+        if self.content.holds(action, call) {
+            return Preview::Stopped;
         }
         let judgement = self.judge.judge(action, call);
         match judgement.verdict {
@@ -58,11 +62,24 @@ impl Actions {
         affected: &'a [&'a Pinned],
         call: &'a Call<'a>,
     ) -> Result<ActionPermit<'a>> {
+        self.content.wait_for_answers(action, call)?;
+        if let Some(errno) = self.fallback(action, call) {
+            return Err(errno);
+        }
         let outcome = self.decide(action, affected, call);
         if let Err(Refused::Denied(_)) = outcome {
             self.writes.log_denial(action);
+            self.content.refused(action, call);
         }
         Ok(outcome?)
+    }
+
+    /// The error that makes the caller take another way, where that spares a question.
+    fn fallback(&self, action: &Action<'_>, call: &Call<'_>) -> Option<Errno> {
+        match self.judge.policy().fallback_for(action, call)? {
+            Fallback::Copy => Some(Errno::XDEV),
+            _ => Some(Errno::ROFS),
+        }
     }
 
     fn decide<'a>(
@@ -74,7 +91,8 @@ impl Actions {
         let request = ActionRequest { judge: &self.judge, action, evidence: call, actor: call };
         let mut approval = self.decider.decide(request, call)?;
         if approval.judgement.is_provisional
-            && let Some(concern) = action.path().and_then(SettingsGuard::concern_beforehand)
+            && let Some(concern) =
+                action.path().and_then(|path| self.content.concern_beforehand(path, call))
         {
             approval.confirm(concern)?;
             approval.judgement.is_provisional = false;
@@ -96,6 +114,7 @@ impl Actions {
             approval,
             saved,
             journal_entries: 0,
+            guarded: None,
             metered,
         })
     }
@@ -108,13 +127,12 @@ impl Permit for ActionPermit<'_> {
 
     fn begin(&mut self) -> Result<()> {
         let hooks = self.hooks;
+        let guarded = hooks.content.before(self.action, self.call);
+        self.guarded = guarded.map_err(|error| {
+            hooks.decider.unrecorded("a copy of the old file", error, self.call)
+        })?;
         self.approval.begin()?;
         let Some(record) = &self.approval.record else { return Ok(()) };
-        if self.approval.judgement.is_provisional
-            && let Some(path) = self.action.path()
-        {
-            hooks.settings.watch(path, record.pid);
-        }
         if let Some(saved) = self.saved.take() {
             self.journal_entries = hooks.saver.commit(record.seq, saved).map_err(|error| {
                 hooks.decider.unrecorded("the journal for undo", error, self.call)
@@ -126,8 +144,17 @@ impl Permit for ActionPermit<'_> {
     fn end(&mut self, outcome: Result<()>) {
         match outcome {
             // A non-blocking `connect` has begun.
-            Ok(()) | Err(Errno::INPROGRESS) => self.succeeded(),
+            Ok(()) | Err(Errno::INPROGRESS) => {
+                self.succeeded();
+                self.hooks.content.after(
+                    self.guarded.take(),
+                    self.action,
+                    &self.approval.judgement,
+                    self.call,
+                );
+            }
             Err(errno) => {
+                self.guarded = None;
                 self.approval.failed(errno);
                 self.hooks.saver.cancel(self.journal_entries);
             }

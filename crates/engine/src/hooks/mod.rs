@@ -78,6 +78,10 @@ impl Overseer for Enforcer {
         self.sockets.redirect(&self.actions, to, peer, diversion, call)
     }
 
+    fn has_open_questions(&self) -> bool {
+        self.actions.content.has_open_questions()
+    }
+
     /// Nothing is decided here: the call cannot work inside a run, whatever anyone answers.
     fn refused(&self, refusal: &Refusal<'_>, call: &Call<'_>) {
         let reason = Reason { source: "supervisor".into(), score: 0.0, text: refusal.why.into() };

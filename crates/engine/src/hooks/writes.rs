@@ -61,8 +61,16 @@ impl Writes {
         bytes: u64,
         call: &'a Call<'a>,
     ) -> Result<MeteredWrite<'a>> {
-        let delay = self.throttle.wait(bytes, call)?;
+        let delay = self.wait(path, bytes, call)?;
         Ok(MeteredWrite { writes: self, call, path, delay, seq: None, intended: None })
+    }
+
+    fn wait(&self, path: &Path, bytes: u64, call: &Call<'_>) -> Result<Delay> {
+        if self.policy.is_throttle_exempt(path) {
+            Ok(Delay::None)
+        } else {
+            self.throttle.wait(bytes, call)
+        }
     }
 
     /// Waits until the caller may rename, and adds the file's hash to the rename's record.
@@ -77,7 +85,7 @@ impl Writes {
         if !Self::are_trapped(&self.policy.settings) || !self.is_metered(to) {
             return Ok(None);
         }
-        let delay = self.throttle.wait(0, call).map_err(Refused::Interrupted)?;
+        let delay = self.wait(to, 0, call).map_err(Refused::Interrupted)?;
         let written = affected.first().and_then(|moved| hash(moved)).unwrap_or_else(nothing);
         annotate(record, delay, Some(written));
         Ok(Some(MeteredRename { delay, written }))

@@ -2,11 +2,12 @@
 //! ends when the run does.
 
 mod commits;
+mod content;
 mod deadline;
 mod disk;
 mod housekeeping;
 mod secrets;
-mod settings;
+
 mod versions;
 
 use std::io;
@@ -20,11 +21,11 @@ use reins_sys::LogError;
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 
 pub use self::commits::Commits;
+pub use self::content::{ContentGuard, GuardedChange};
 pub use self::deadline::Deadline;
 pub use self::disk::{DiskGuard, RecentWrites};
 pub use self::housekeeping::Housekeeping;
 pub use self::secrets::SecretReads;
-pub use self::settings::SettingsGuard;
 pub use self::versions::{Versions, reopen_to_read};
 
 /// A job that has a thread of its own.

@@ -139,13 +139,10 @@ fn can_check_afterwards(case: &Case<'_>, path: &Path, edit: Edit<'_>, mark: Mark
         Edit::MoveHere { .. } | Edit::LinkHere => is_agents_own,
         _ => false,
     };
-    // To be put back, the old content must be readable. A missing file reads as empty.
-    let can_be_restored = match evidence.size(path) {
-        Some(size) => size <= MAX_CHECKED_BYTES as u64,
-        None => evidence.content(path, 0).is_some(),
-    };
+    // A missing file reads as empty. Any other kind of file could not be put back.
+    let can_be_restored = evidence.size(path).is_some() || evidence.content(path, 0).is_some();
     // With no caller there is no write to check, and `reins check` should assume the worst.
-    if !is_agents_own || !is_watchable || !can_be_restored || evidence.program().is_none() {
+    if !is_watchable || !can_be_restored || evidence.program().is_none() {
         return false;
     }
     // Outside the workspace a hook is asked about anyway, and once is enough.

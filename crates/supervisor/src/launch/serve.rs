@@ -16,6 +16,8 @@ use crate::terminal::Relay;
 use crate::tree::Stat;
 use crate::{Hooks, Overlay, Tree};
 
+const LAST_QUESTION_POLL_INTERVAL: std::time::Duration = std::time::Duration::from_millis(5);
+
 impl Started {
     /// Whether a person can be asked at this run's own terminal.
     pub fn has_terminal(&self) -> bool {
@@ -30,7 +32,7 @@ impl Started {
     ) -> Result<Ending, Error> {
         let signals = SignalFd::new(&Mask::of(&BLOCKED)).doing("collect signals")?;
         let context = Context::new(
-            hooks,
+            hooks.clone(),
             self.tree.clone(),
             self.traps,
             self.terminals,
@@ -78,6 +80,7 @@ impl Started {
             }
         };
         context.changes.close();
+        serve_last_questions(&*hooks, &signals, relay.as_mut());
         report::acknowledge(&self.channel);
         waitpid(Pid::from_raw(self.tree.monitor), WaitOptions::empty())
             .log_error("reap the monitor");
@@ -86,6 +89,24 @@ impl Started {
         }
         Mask::of(&[libc::SIGINT, libc::SIGTERM]).unblock();
         Ok(ending)
+    }
+}
+
+/// Keeps the prompt working while a question about the run's last changes is open.
+fn serve_last_questions(hooks: &dyn Hooks, signals: &SignalFd, mut relay: Option<&mut Relay<'_>>) {
+    while hooks.has_open_questions() {
+        while let Some(received) = signals.take() {
+            if matches!(
+                received.signal,
+                libc::SIGINT | libc::SIGTERM | libc::SIGHUP | libc::SIGQUIT
+            ) {
+                return;
+            }
+        }
+        if let Some(relay) = &mut relay {
+            relay.step();
+        }
+        std::thread::sleep(LAST_QUESTION_POLL_INTERVAL);
     }
 }
 

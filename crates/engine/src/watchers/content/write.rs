@@ -1,0 +1,151 @@
+//! One write in place, from its `open` until its content is accepted or taken back.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use reins_audit::{Record, text};
+use reins_policy::{Action, Evidence, Judgement, Policy, Verdict, Zone};
+use reins_supervisor::Tree;
+use reins_supervisor::evidence::Files;
+
+use super::slot::{Slot, Version};
+use crate::decide::Request;
+use crate::describe;
+
+/// Long enough for the caller to have received its descriptor.
+const HANDOVER_TIME: Duration = Duration::from_millis(200);
+
+pub struct Write {
+    pub path: PathBuf,
+    pub slot: Slot,
+    /// The inode that the run writes to.
+    pub file: File,
+    /// What a refusal puts back.
+    pub old: Option<Version>,
+    /// False for a secret file, whose content is only noted as the run's own.
+    pub is_provisional: bool,
+    /// Whether the name leads to the old content again, so that only the run's descriptors reach `file`.
+    pub is_hidden: bool,
+    /// Whether the run may be able to reach `file` with no further verdict.
+    pub is_exposed: bool,
+    /// The name beside it under which an agent's refused settings are kept.
+    pub kept_as: Option<OsString>,
+    pub pid: i32,
+    pub program: PathBuf,
+    pub opened_at: Instant,
+    pub looked_at: Instant,
+}
+
+impl Write {
+    pub fn is_open(&mut self) -> bool {
+        if let Ok(has_writers) = reins_sys::file::has_writers(self.file.as_fd()) {
+            return has_writers;
+        }
+        // With no lease to tell, only the opener can be asked, and it may have passed the file on.
+        self.is_exposed = true;
+        self.opened_at.elapsed() < HANDOVER_TIME
+            || Tree::files_open_for_writing(self.pid).iter().any(|(path, _)| self.is_named_by(path))
+    }
+
+    /// `/proc` adds " (deleted)" to the name of a hidden file.
+    fn is_named_by(&self, path: &std::path::Path) -> bool {
+        path.as_os_str().as_encoded_bytes().starts_with(self.path.as_os_str().as_encoded_bytes())
+    }
+
+    /// Whether the run has since removed or replaced the name.
+    pub fn is_superseded(&self) -> bool {
+        !self.is_hidden && !self.slot.holds(&self.file)
+    }
+
+    /// Puts the old content back under the name, while the run may go on writing.
+    pub fn hide(&mut self, policy: &Policy) -> io::Result<()> {
+        if self.is_hidden {
+            return Ok(());
+        }
+        // In the workspace, such a copy would be committed along with everything else.
+        if policy.zone(&self.path) == Zone::Scratch {
+            self.kept_as = Some(self.slot.keep_as_refused()?);
+        }
+        // The writer expects the name to exist.
+        let stand_in = self.old.clone().or_else(|| Version::of(&self.file).map(Version::emptied));
+        self.slot.put(stand_in.as_ref())?;
+        self.is_hidden = true;
+        Ok(())
+    }
+
+    pub fn take_back(&mut self, policy: &Policy) -> io::Result<()> {
+        self.hide(policy)?;
+        if self.old.is_none() { self.slot.put(None) } else { Ok(()) }
+    }
+
+    /// Leaves `new`, which was judged, under the name. It is `None` if it was too large to read.
+    pub fn accept(&self, new: Option<&Version>, policy: &Policy) -> io::Result<()> {
+        let Some(new) = new else {
+            self.slot.put_copy_of(&self.file)?;
+            return self.remove_kept_copy();
+        };
+        policy.accept_content(&self.path, &new.content);
+        if self.is_hidden || self.is_exposed {
+            self.slot.put(Some(new))?;
+        }
+        self.remove_kept_copy()
+    }
+
+    fn remove_kept_copy(&self) -> io::Result<()> {
+        self.kept_as.as_ref().map_or(Ok(()), |name| self.slot.remove_beside(name))
+    }
+
+    /// Whether the file came by a link or a rename, and still has another name.
+    pub fn has_other_names(action: &Action<'_>, file: &File) -> bool {
+        action.source().is_some() && file.metadata().is_ok_and(|metadata| metadata.nlink() > 1)
+    }
+}
+
+/// The content that a write has left.
+pub struct ContentRequest<'a> {
+    pub policy: &'a Policy,
+    pub write: &'a Write,
+    pub new: Option<&'a Version>,
+}
+
+impl ContentRequest<'_> {
+    pub fn is_allowed(&self) -> bool {
+        self.judge().verdict == Verdict::Allow
+    }
+}
+
+/// The writer may be gone by now, but rules can name its program.
+impl Evidence for ContentRequest<'_> {
+    fn program(&self) -> Option<PathBuf> {
+        Some(self.write.program.clone())
+    }
+}
+
+impl<'a> Request<'a> for ContentRequest<'a> {
+    fn judge(&self) -> Judgement {
+        self.policy.judge_content(&self.write.path, self.new.map(|new| &new.content[..]), self)
+    }
+
+    fn describe(&self) -> Record<'a> {
+        Record {
+            pid: self.write.pid,
+            program: text::of_path(&self.write.program),
+            action: "write".into(),
+            target: describe::path(self.policy, &self.write.path),
+            ..Record::default()
+        }
+    }
+
+    fn diff(&self) -> Option<String> {
+        if self.policy.is_secret_file(&self.write.path, &Files) {
+            return None;
+        }
+        let old = self.write.old.as_ref().map_or(&[][..], |old| &old.content);
+        Some(describe::diff(self.policy, old, &self.new?.content))
+    }
+}
