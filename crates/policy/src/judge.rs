@@ -8,7 +8,8 @@ use crate::access::{self, Access, Edit};
 use crate::filters::{self, Case};
 use crate::rule::{CHANGE_MARKER, Rule};
 use crate::{
-    Action, Change, Endpoint, Evidence, Peer, Policy, Reason, RuleText, Transport, Verdict, Zone,
+    Action, Change, Endpoint, Evidence, Masking, Peer, Policy, Reason, RuleText, Transport,
+    Verdict, Zone,
 };
 
 /// Moving a folder can have thousands of causes. Only the first few are kept.
@@ -54,7 +55,7 @@ impl Judgement {
         self.reasons.first().map_or("", |reason| &reason.text)
     }
 
-    fn new(verdict: Verdict, score: f64, reasons: Vec<Reason>) -> Self {
+    pub(crate) fn new(verdict: Verdict, score: f64, reasons: Vec<Reason>) -> Self {
         Self {
             verdict,
             score,
@@ -93,10 +94,56 @@ impl Policy {
         access::split(self, action, evidence, &mut |access| {
             whole.merge(self.judge_part(access, evidence))
         });
+        if whole.verdict != Verdict::Allow && self.is_routine_for_ssh(action, evidence) {
+            let text = "ssh keeps its known hosts and control sockets there".into();
+            return Judgement::new(
+                Verdict::Allow,
+                0.0,
+                vec![Reason { source: "ssh".into(), score: 0.0, text }],
+            );
+        }
         whole
     }
 
-    fn judge_part(&self, access: Access<'_>, evidence: &dyn Evidence) -> Judgement {
+    fn is_routine_for_ssh(&self, action: &Action<'_>, evidence: &dyn Evidence) -> bool {
+        let Some(path) = action.path() else { return false };
+        if !self.is_installed_program("ssh", evidence)
+            || !self.is_ssh_housekeeping(action, evidence)
+        {
+            return false;
+        }
+        let access = Access::Write(path, Edit::Change(Change::Content));
+        let Matches { deny, answer, ask, .. } = self.matching_rules(&access, evidence);
+        deny.or(answer).or(ask).is_none() && self.protection.violation(&access).is_none()
+    }
+
+    /// What the rules and answers say about masking a read. `None` if none of them covers it.
+    pub(crate) fn masking_by_rule(
+        &self,
+        access: &Access<'_>,
+        evidence: &dyn Evidence,
+    ) -> Option<Option<Masking>> {
+        let Matches { deny, answer, mask, ask, allow } = self.matching_rules(access, evidence);
+        let is_masked = deny.is_none()
+            && answer.as_ref().map_or(mask.is_some(), |(verdict, _)| *verdict == Verdict::Ask);
+        if is_masked {
+            return Some(Some(Masking::Applied));
+        }
+        let (verdict, _) = deny.or(answer).or(ask).or(allow)?;
+        Some((verdict == Verdict::Ask).then_some(Masking::Offered))
+    }
+
+    pub(crate) fn has_mask_rule(&self, path: &Path, evidence: &dyn Evidence) -> bool {
+        let covers = |rule: &Rule| rule.is_mask && rule.matches(&Access::Read(path), evidence);
+        self.rules.read().iter().any(covers) || self.answers.read().iter().any(covers)
+    }
+
+    /// Whether the caller is the very program that an answer was about, if it was about one.
+    pub(crate) fn covers_caller(&self, rule: &Rule, evidence: &dyn Evidence) -> bool {
+        rule.exact_program.is_none() || rule.exact_program == self.program_name(evidence)
+    }
+
+    pub(crate) fn judge_part(&self, access: Access<'_>, evidence: &dyn Evidence) -> Judgement {
         if let Some(what) = self.protection.violation(&access) {
             let reason = Reason {
                 source: "self-protection".into(),
@@ -105,7 +152,9 @@ impl Policy {
             };
             return Judgement::new(Verdict::Deny, filters::DENY, vec![reason]);
         }
-        let Matches { deny, mut answer, ask, mut allow } = self.matching_rules(&access, evidence);
+        let Matches { deny, mut answer, mask, ask, mut allow } =
+            self.matching_rules(&access, evidence);
+        let ask = mask.or(ask);
         let is_covered = [&deny, &answer, &ask, &allow].iter().any(|found| found.is_some());
         let may_be_overruled = answer.is_some() || allow.is_some();
         let scored =
@@ -195,15 +244,21 @@ impl Policy {
         for rule in self.rules.read().iter() {
             let first = match rule.verdict {
                 Verdict::Deny => &mut matches.deny,
+                Verdict::Ask if rule.is_mask => &mut matches.mask,
                 Verdict::Ask => &mut matches.ask,
                 Verdict::Allow => &mut matches.allow,
             };
-            if first.is_none() && rule.matches(access, evidence) {
+            if first.is_none()
+                && rule.matches(access, evidence)
+                && self.covers_caller(rule, evidence)
+            {
                 *first = Some(decided_by(rule, "rule"));
             }
         }
         let answers = self.answers.read();
-        let latest = answers.iter().rfind(|answer| answer.matches(access, evidence));
+        let latest = answers.iter().rfind(|answer| {
+            answer.matches(access, evidence) && self.covers_caller(answer, evidence)
+        });
         matches.answer = latest.map(|answer| decided_by(answer, "answer"));
         matches
     }
@@ -230,12 +285,14 @@ type Decision = (Verdict, Option<Reason>);
 struct Matches {
     deny: Option<Decision>,
     answer: Option<Decision>,
+    mask: Option<Decision>,
     ask: Option<Decision>,
     allow: Option<Decision>,
 }
 
-fn decided_by(rule: &Rule, what: &str) -> Decision {
-    let source = format!("{} {}", rule.verdict.as_str(), rule.text);
+pub(crate) fn decided_by(rule: &Rule, what: &str) -> Decision {
+    let word = if rule.is_mask { "mask" } else { rule.verdict.as_str() };
+    let source = format!("{word} {}", rule.text);
     let text = rule.reason.clone().unwrap_or_else(|| format!("your {what} `{source}` covers it"));
     (rule.verdict, Some(Reason { source, score: 0.0, text }))
 }

@@ -35,6 +35,7 @@ mod access;
 mod action;
 mod command;
 mod content;
+mod credential_use;
 mod describe;
 mod environment;
 mod evidence;
@@ -45,6 +46,7 @@ mod judge;
 mod layout;
 mod learn;
 mod load;
+mod masks;
 mod own_servers;
 mod path_map;
 mod pattern;
@@ -74,7 +76,10 @@ pub use host_port::{FIRST_PLACEHOLDER, HostPort};
 pub use judge::{Cause, Judgement};
 pub use layout::{Zone, resolve_existing};
 pub use learn::{Proposal, Proposals};
-pub use load::{Answers, Canary, Error, Options, Places, PolicyFile, Settings, Size, trust};
+pub use load::{
+    Answers, Canary, CredentialSource, Error, Options, Places, PolicyFile, Settings, Size, trust,
+};
+pub use masks::Masking;
 pub use pattern::Hosts;
 pub use policy::Policy;
 pub use profile::{Profile, profile_names};

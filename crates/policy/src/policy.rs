@@ -94,6 +94,9 @@ impl Policy {
     pub fn is_secret_file(&self, path: &Path, evidence: &dyn Evidence) -> bool {
         let mark = self.layout.store(path).or_else(|| self.layout.secret_by_name(path));
         mark.is_some_and(|mark| mark.class != Class::TokenFile || self.holds_token(path, evidence))
+            || self.masked_mark(path).is_some()
+            || self.has_mask_rule(path, evidence)
+            || self.token_in_settings(path, evidence).is_some()
     }
 
     /// Whether a connection should fail quietly, so that its caller turns to plain DNS.
@@ -154,8 +157,15 @@ impl Policy {
             |rule: &&Rule| rule.text.kind == Kind::Read && rule.verdict != Verdict::Allow;
         let beyond =
             rules.iter().filter(limits_reading).filter(|rule| rule.read_denied_places().is_empty());
-        let mut texts: Vec<_> =
-            beyond.map(|rule| format!("{} {}", rule.verdict.as_str(), rule.text)).collect();
+        let mut texts: Vec<_> = beyond
+            .map(|rule| {
+                format!(
+                    "{} {}",
+                    if rule.is_mask { "mask" } else { rule.verdict.as_str() },
+                    rule.text
+                )
+            })
+            .collect();
         texts.sort();
         texts.dedup();
         texts

@@ -13,6 +13,12 @@ use crate::{Change, Evidence, Verdict};
 
 /// In a `write` pattern, stands between a path and the digest of one change to its content.
 pub const CHANGE_MARKER: &str = "#change:";
+/// In a `connect` pattern, stands between a host and a credential that may be used there.
+pub const CREDENTIAL_MARKER: &str = "#with:";
+/// Ends the pattern of an `ask` rule whose reads get the masked copy. Policies spell that `mask`.
+const MASK_MARKER: &str = "#masked";
+/// Stands between an answer's pattern and the only program that it covers.
+const PROGRAM_MARKER: &str = "#program:";
 
 /// What a rule is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -64,6 +70,47 @@ pub struct RuleText {
 }
 
 impl RuleText {
+    /// As the text of a `mask` rule, which goes with [`Verdict::Ask`].
+    pub fn masked(self) -> Self {
+        Self { pattern: self.pattern + MASK_MARKER, ..self }
+    }
+
+    /// Limited to one program, which is named as by [`Policy::program_name`](crate::Policy::program_name).
+    pub fn for_program(self, program: &str) -> Self {
+        // A program must not be able to change the pattern by its name.
+        Self {
+            pattern: format!("{}{PROGRAM_MARKER}{}", self.pattern, program.replace('#', "?")),
+            ..self
+        }
+    }
+
+    /// The only program that it covers.
+    pub fn program(&self) -> Option<&str> {
+        self.split_program().map(|(_, program)| program)
+    }
+
+    fn split_program(&self) -> Option<(&str, &str)> {
+        let may_be_secret = matches!(self.kind, Kind::Read | Kind::Connect);
+        self.pattern.rsplit_once(PROGRAM_MARKER).filter(|_| may_be_secret)
+    }
+
+    /// Whether it is about using a credential at a host.
+    pub fn is_about_credential(&self) -> bool {
+        self.kind == Kind::Connect && self.pattern.contains(CREDENTIAL_MARKER)
+    }
+
+    /// The word that a policy has for it, and what it covers, whatever the program.
+    pub fn spelled(&self, verdict: Verdict) -> (&'static str, Self) {
+        let pattern = self.split_program().map_or(&*self.pattern, |(start, _)| start);
+        let (word, pattern) = match pattern.strip_suffix(MASK_MARKER) {
+            Some(pattern) if verdict == Verdict::Ask && self.kind == Kind::Read => {
+                ("mask", pattern)
+            }
+            _ => (verdict.as_str(), pattern),
+        };
+        (word, Self { kind: self.kind, pattern: pattern.to_owned() })
+    }
+
     /// The rule as an item of a policy's `rules`.
     pub fn to_yaml(&self, verdict: Verdict) -> String {
         let quote = |character: char| match character {
@@ -72,8 +119,11 @@ impl RuleText {
             _ if character.is_alphanumeric() => character.to_string(),
             _ => format!("\\U{:08x}", u32::from(character)),
         };
-        let pattern: String = self.pattern.chars().map(quote).collect();
-        format!("- {}: {{{}: \"{pattern}\"}}", verdict.as_str(), self.kind.as_str())
+        let quoted = |text: &str| format!("\"{}\"", text.chars().map(quote).collect::<String>());
+        let (word, text) = self.spelled(verdict);
+        let program = self.program().map(|name| format!(", program: {}", quoted(name)));
+        let kind = self.kind.as_str();
+        format!("- {word}: {{{kind}: {}{}}}", quoted(&text.pattern), program.unwrap_or_default())
     }
 
     /// The flag that allows it in another run, quoted for a shell.
@@ -113,6 +163,12 @@ pub struct Rule {
     pub reason: Option<String>,
     /// The digest of the only change that it covers.
     pub change: Option<String>,
+    /// The only caller that it covers, as [`Policy::program_name`](crate::Policy::program_name) has it.
+    pub exact_program: Option<String>,
+    /// The credential whose use it is about.
+    pub credential: Option<String>,
+    /// Whether the reads that it covers get the masked copy.
+    pub is_mask: bool,
     pattern: Pattern,
 }
 
@@ -120,7 +176,7 @@ impl Rule {
     /// A rule that a person wrote, which is also checked for typos.
     pub fn typed(verdict: Verdict, text: RuleText, anchors: &Anchors) -> Result<Self, String> {
         let checked = match text.kind {
-            Kind::Read | Kind::Write => typos::check_path(&text.pattern),
+            Kind::Read | Kind::Write => typos::check_path(&text.spelled(verdict).1.pattern),
             Kind::Exec => typos::check_command(&text.pattern),
             Kind::Connect | Kind::Listen => {
                 text.pattern.strip_prefix("unix:").map_or(Ok(()), typos::check_path)
@@ -131,9 +187,15 @@ impl Rule {
     }
 
     pub fn new(verdict: Verdict, text: RuleText, anchors: &Anchors) -> Result<Self, String> {
+        let exact_program = text.program().map(str::to_owned);
+        let (word, text) = text.spelled(verdict);
         let (source, change) = match text.pattern.rsplit_once(CHANGE_MARKER) {
             Some((path, digest)) if text.kind == Kind::Write => (path, Some(digest.to_owned())),
             _ => (text.pattern.as_str(), None),
+        };
+        let (source, credential) = match source.split_once(CREDENTIAL_MARKER) {
+            Some((host, id)) if text.kind == Kind::Connect => (host, Some(id.to_owned())),
+            _ => (source, None),
         };
         let pattern = match text.kind {
             _ if source.trim().is_empty() => Err("it is empty".to_owned()),
@@ -146,7 +208,19 @@ impl Rule {
             }
         };
         let pattern = pattern.map_err(|cause| format!("bad pattern in `{text}`: {cause}"))?;
-        Ok(Self { verdict, text, program: None, reason: None, change, pattern })
+        let is_mask = word == "mask";
+        let program = exact_program.as_deref().map(base_name);
+        Ok(Self {
+            verdict,
+            text,
+            program,
+            reason: None,
+            change,
+            exact_program,
+            credential,
+            is_mask,
+            pattern,
+        })
     }
 
     pub fn path_pattern(&self) -> Option<&PathPattern> {
@@ -176,7 +250,9 @@ impl Rule {
 
     /// Whether it covers the access, whatever content that writes.
     pub fn matches(&self, access: &Access<'_>, evidence: &dyn Evidence) -> bool {
-        self.change.is_none() && self.matches_target(access, evidence)
+        // Whoever may log in to a host may connect to it. The reverse does not hold.
+        let is_about_connecting = self.credential.is_none() || self.verdict == Verdict::Allow;
+        self.change.is_none() && is_about_connecting && self.matches_target(access, evidence)
     }
 
     pub fn matches_target(&self, access: &Access<'_>, evidence: &dyn Evidence) -> bool {
@@ -202,7 +278,15 @@ impl Rule {
         };
         covers
             && self.program.as_ref().is_none_or(|wanted| {
-                caller_names(evidence).iter().any(|name| wildcard(wanted, name))
+                let names = caller_names(evidence);
+                let is_named = |wanted: &str| names.iter().any(|name| wildcard(wanted, name));
+                // An interpreter may be named together with its script.
+                is_named(wanted) || wanted.split(' ').all(is_named)
             })
     }
+}
+
+/// Callers go by their base names.
+pub fn base_name(program: &str) -> String {
+    program.trim().rsplit('/').next().unwrap_or_default().to_owned()
 }

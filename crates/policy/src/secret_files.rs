@@ -29,11 +29,16 @@ pub struct OwnSecrets {
 impl Policy {
     /// What kind of secret reading `path` would give the run, if any.
     pub(crate) fn unseen_secret(&self, path: &Path, evidence: &dyn Evidence) -> Option<Mark> {
+        if let Some(mark) = self.masked_mark(path) {
+            return Some(mark);
+        }
         if let Some(mark) = self.layout.store(path) {
             let is_harmless = mark.class == Class::TokenFile && !self.holds_token(path, evidence);
             return if is_harmless { None } else { Some(mark) };
         }
-        let mark = self.layout.secret_by_name(path)?;
+        let Some(mark) = self.layout.secret_by_name(path) else {
+            return self.token_in_settings(path, evidence);
+        };
         let Some(content) = evidence.content(path, MAX_CONFIG_BYTES) else { return Some(mark) };
         if self.is_own_secret(path, &content) || self.is_harmless(path, mark, &content, evidence) {
             None
@@ -45,9 +50,12 @@ impl Policy {
     /// Whether a file that is secret only while it holds a token does, or cannot be read.
     pub(crate) fn holds_token(&self, path: &Path, evidence: &dyn Evidence) -> bool {
         let content = evidence.content(path, MAX_CONFIG_BYTES);
-        content.is_none_or(|content| {
-            !self.secrets.values_in(&String::from_utf8_lossy(&content)).is_empty()
-        })
+        content.is_none_or(|content| self.has_token(path, &content))
+    }
+
+    fn has_token(&self, path: &Path, content: &[u8]) -> bool {
+        !self.secrets.values_in(&String::from_utf8_lossy(content)).is_empty()
+            || !self.secret_readings(path, content).is_empty()
     }
 
     fn is_harmless(
@@ -60,7 +68,7 @@ impl Policy {
         let text = String::from_utf8_lossy(content);
         let text = text.trim_start_matches('\u{feff}');
         if text.trim().is_empty()
-            || mark.class == Class::TokenFile && self.secrets.values_in(text).is_empty()
+            || mark.class == Class::TokenFile && !self.has_token(path, content)
         {
             return true;
         }

@@ -19,6 +19,8 @@ const MAX_APPROVALS: usize = 256;
 pub struct State {
     pub secrets_read: Watchlist,
     pub has_read_a_secret: bool,
+    /// The files that the run has been given a masked copy or a draft of.
+    pub masked_files: HashSet<PathBuf>,
     tainted_processes: HashSet<ProcessId>,
     pub tainted_files: HashSet<PathBuf>,
     pub own_secrets: OwnSecrets,
@@ -166,7 +168,9 @@ impl Policy {
             return;
         }
         let content = if is_derived { None } else { evidence.content(path, MAX_CONFIG_BYTES) };
-        let values = self.secrets.values_in(&String::from_utf8_lossy(&content.unwrap_or_default()));
+        let content = content.unwrap_or_default();
+        let mut values = self.secrets.values_in(&String::from_utf8_lossy(&content));
+        values.extend(self.secret_readings(path, &content));
         let reader = evidence.lineage().first().copied();
         let outputs = evidence.outputs();
         let mut state = self.state.write();

@@ -15,7 +15,7 @@ use std::time::SystemTime;
 
 pub use places::Places;
 pub(crate) use reload::RuleSources;
-pub use schema::Settings;
+pub use schema::{CredentialSource, Settings};
 pub use size::Size;
 pub use stored::{Answers, Canary, trust};
 pub use write::PolicyFile;
@@ -26,7 +26,7 @@ use crate::pattern::{Anchors, DestinationPattern};
 use crate::protection::Protection;
 use crate::rule::Rule;
 use crate::secrets::{Scanner, Watchlist, parse_gitleaks};
-use crate::{HostPort, Policy, Profile, RuleText, Verdict};
+use crate::{HostPort, Kind, Policy, Profile, RuleText, Verdict};
 use schema::Layer;
 
 /// The name of a workspace's own policy.
@@ -99,7 +99,7 @@ impl Options {
                 sources.fixed.push(Rule::typed(*verdict, text.clone(), anchors).map_err(Error)?);
             }
         }
-        let rules = sources.rules(user.as_ref(), given.as_ref())?;
+        let mut rules = sources.rules(user.as_ref(), given.as_ref())?;
 
         let mut protection = Protection::default();
         places.protect(&mut protection);
@@ -120,6 +120,17 @@ impl Options {
                 protection.add_read_only(&file, "part of reins's policy");
             }
             layer.apply(&mut settings, &anchors)?;
+        }
+        for (_, source) in &settings.credential_sources {
+            if let CredentialSource::File(file) = source {
+                let text = RuleText {
+                    kind: Kind::Read,
+                    pattern: anchors.pattern_for(&resolve_existing(file)),
+                };
+                let rule = Rule::new(Verdict::Ask, text.masked(), &anchors).map_err(Error)?;
+                sources.fixed.push(rule.clone());
+                rules.push(rule);
+            }
         }
         for file in &settings.request_rules {
             protection.add_read_only(file, "part of reins's policy");

@@ -47,11 +47,23 @@ pub struct Settings {
     pub request_rules: Vec<PathBuf>,
     /// Variables whose values are put into requests to these hosts, and never given to the run.
     pub credentials: Vec<(String, Hosts)>,
+    /// Where the values of those come from that are not in reins's own environment.
+    pub credential_sources: Vec<(String, CredentialSource)>,
     /// Whether downloads from the user's package registries pass without a question.
     pub registries: bool,
     pub(crate) throttle_exempt: Vec<PathPattern>,
     pub(crate) tunnel: Vec<Hosts>,
     pub(crate) thresholds: Thresholds,
+}
+
+/// Where a credential's value is found.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum CredentialSource {
+    /// What this shell command prints.
+    Command(String),
+    /// The setting of the same name in this file.
+    File(PathBuf),
 }
 
 impl Default for Settings {
@@ -72,6 +84,7 @@ impl Default for Settings {
             env: Vec::new(),
             request_rules: Vec::new(),
             credentials: Vec::new(),
+            credential_sources: Vec::new(),
             registries: true,
             throttle_exempt: Vec::new(),
             tunnel: Vec::new(),
@@ -171,6 +184,8 @@ pub struct Keys {
 struct CredentialKeys {
     env: String,
     hosts: Hosts,
+    command: Option<String>,
+    file: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Default, Deserialize)]
@@ -186,6 +201,7 @@ pub struct RuleKeys {
     allow: Option<SubjectKeys>,
     ask: Option<SubjectKeys>,
     deny: Option<SubjectKeys>,
+    mask: Option<SubjectKeys>,
     reason: Option<String>,
 }
 
@@ -212,10 +228,14 @@ fn only<K, V, const N: usize>(choices: [(K, &Option<V>); N]) -> Option<(K, &V)> 
 impl RuleKeys {
     /// Its verdict, what it covers, and the program that it is limited to.
     pub fn parts(&self) -> Result<(Verdict, RuleText, Option<String>), String> {
-        let verdicts =
-            [(Verdict::Allow, &self.allow), (Verdict::Ask, &self.ask), (Verdict::Deny, &self.deny)];
+        let verdicts = [
+            (Verdict::Allow, &self.allow),
+            (Verdict::Ask, &self.ask),
+            (Verdict::Deny, &self.deny),
+            (Verdict::Ask, &self.mask),
+        ];
         let (verdict, subject) =
-            only(verdicts).ok_or("a rule needs exactly one of allow, ask and deny")?;
+            only(verdicts).ok_or("a rule needs exactly one of allow, ask, deny and mask")?;
         let SubjectKeys { read, write, exec, connect, listen, program } = subject;
         let kinds = [
             (Kind::Read, read),
@@ -226,7 +246,13 @@ impl RuleKeys {
         ];
         let (kind, pattern) = only(kinds)
             .ok_or("a rule needs exactly one of read, write, exec, connect and listen")?;
-        Ok((verdict, RuleText { kind, pattern: pattern.clone() }, program.clone()))
+        let text = RuleText { kind, pattern: pattern.clone() };
+        let text = match self.mask {
+            Some(_) if kind != Kind::Read => return Err("only a `read` can be masked".into()),
+            Some(_) => text.masked(),
+            None => text,
+        };
+        Ok((verdict, text, program.clone()))
     }
 }
 
@@ -253,9 +279,7 @@ impl Layer {
         let compile = |keys: &RuleKeys| {
             let (verdict, text, program) = keys.parts()?;
             let mut rule = Rule::typed(verdict, text, anchors)?;
-            // Callers go by their base names.
-            rule.program = program
-                .map(|program| program.trim().rsplit('/').next().unwrap_or_default().to_owned());
+            rule.program = program.as_deref().map(crate::rule::base_name).or(rule.program);
             if rule.program.as_deref() == Some("") {
                 return Err("`program` names no program".to_owned());
             }
@@ -277,6 +301,18 @@ impl Layer {
         }
         for path in self.keys.request_rules.iter().flatten() {
             settings.request_rules.push(self.file(path, &anchors.home));
+        }
+        for CredentialKeys { env, command, file, .. } in self.keys.credentials.iter().flatten() {
+            let source = match (command, file) {
+                (Some(command), None) => CredentialSource::Command(command.clone()),
+                (None, Some(file)) => CredentialSource::File(self.file(file, &anchors.home)),
+                (None, None) => continue,
+                (Some(_), Some(_)) => {
+                    let cause = format!("credentials: {env} has both a command and a file");
+                    return Err(Error::in_file(&self.path, cause));
+                }
+            };
+            settings.credential_sources.push((env.clone(), source));
         }
         for text in self.keys.throttle_exempt.iter().flatten() {
             let pattern = typos::check_path(text)

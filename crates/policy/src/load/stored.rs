@@ -12,9 +12,11 @@ use sha2::{Digest, Sha256};
 use super::schema::RuleKeys;
 use super::{Error, PROJECT_FILE, Places, yaml};
 use crate::pattern::Anchors;
-use crate::{Policy, RuleText, Verdict};
+use crate::{Kind, Policy, RuleText, Verdict};
 
 const VERSION: u32 = 1;
+/// Version 2 added `mask` and `program`. An older reins would apply such an answer to every program.
+const ANSWERS_VERSION: u32 = 2;
 const LOCK_TIMEOUT: Duration = Duration::from_secs(1);
 const LOCK_POLL_INTERVAL: Duration = Duration::from_millis(5);
 
@@ -66,11 +68,11 @@ pub(crate) fn rewrite(
     file.write_all(content.as_bytes()).and_then(|()| fs::rename(&fresh, path)).map_err(failed)
 }
 
-fn check_version(path: &Path, version: u32) -> Result<(), Error> {
-    match version {
-        ..=VERSION => Ok(()),
-        _ => Err(Error::in_file(path, format!("format {version} needs a newer reins"))),
+fn check_version(path: &Path, version: u32, newest: u32) -> Result<(), Error> {
+    if version > newest {
+        return Err(Error::in_file(path, format!("format {version} needs a newer reins")));
     }
+    Ok(())
 }
 
 fn trust_line(text: &str) -> String {
@@ -165,12 +167,13 @@ impl Answers {
             return Ok(Vec::new());
         }
         let keys: AnswerKeys = yaml::parse(&self.path, &yaml::read_text(&self.path)?)?;
-        check_version(&self.path, keys.version)?;
-        let rules = keys
-            .rules
-            .iter()
-            .flatten()
-            .map(|rule| rule.parts().map(|(verdict, text, _)| (verdict, text)));
+        check_version(&self.path, keys.version, ANSWERS_VERSION)?;
+        let rules = keys.rules.iter().flatten().map(|rule| match rule.parts()? {
+            (verdict, text, Some(program)) if matches!(text.kind, Kind::Read | Kind::Connect) => {
+                Ok((verdict, text.for_program(&program)))
+            }
+            (verdict, text, _) => Ok::<_, String>((verdict, text)),
+        });
         rules.collect::<Result<_, _>>().map_err(|cause| Error::in_file(&self.path, cause))
     }
 
@@ -184,7 +187,7 @@ impl Answers {
                 .map(|(verdict, text)| format!("  {}\n", text.to_yaml(*verdict)))
                 .collect();
             Ok(format!(
-                "# Answers given with `always` in {:?}.\nversion: {VERSION}\nrules:\n{rules}",
+                "# Answers given with `always` in {:?}.\nversion: {ANSWERS_VERSION}\nrules:\n{rules}",
                 self.workspace
             ))
         })
@@ -217,7 +220,7 @@ impl Canary {
         let Ok(bytes) = fs::read(&path) else { return Ok(Vec::new()) };
         let stored: Canaries =
             serde_json::from_slice(&bytes).map_err(|cause| Error::in_file(&path, cause))?;
-        check_version(&path, stored.version).map(|()| stored.canaries)
+        check_version(&path, stored.version, VERSION).map(|()| stored.canaries)
     }
 
     /// Adds or removes some.

@@ -39,7 +39,8 @@ impl Anchors {
     pub fn pattern_for(&self, path: &Path) -> String {
         let escape = |path: &Path| {
             let pieces = path.as_os_str().as_bytes().utf8_chunks().map(|chunk| {
-                globset::escape(chunk.valid()).replace('\\', r"\\")
+                // A bare `#` could be read as the start of a marker, such as `#program:`.
+                globset::escape(chunk.valid()).replace('\\', r"\\").replace('#', "[#]")
                     + &"?".repeat(chunk.invalid().len())
             });
             let mut pattern: String = pieces.collect();

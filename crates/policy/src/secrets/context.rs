@@ -95,6 +95,9 @@ fn secret_in(text: &str, run: Range<usize>) -> Option<Range<usize>> {
     }
     let start = run.start + prefix.len();
     let is_path = prefix.contains('/');
+    if is_path && value.contains('/') && shape_of(value.split('/').next()?).is_none() {
+        return None;
+    }
     let is_secret = if is_path {
         is_named_by_path(prefix)
     } else {
@@ -223,7 +226,8 @@ fn is_named_by_path(prefix: &str) -> bool {
     let words = words_backwards(prefix);
     let is_hook =
         |word: &String| matches!(word.as_str(), "hook" | "hooks" | "webhook" | "webhooks");
-    words.first().is_some_and(|last| is(Word::Sure, last)) || words.iter().take(2).any(is_hook)
+    words.first().is_some_and(|last| is(Word::Sure, last) && last != "authorization")
+        || words.iter().take(2).any(is_hook)
 }
 
 /// As in `acme_sk_VALUE`. Most services now mark their tokens like this.

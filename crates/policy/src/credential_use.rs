@@ -1,0 +1,120 @@
+//! Using a credential that stays outside the run: a masked token, or an ssh key.
+
+use std::path::Path;
+
+use crate::access::Access;
+use crate::command::Command;
+use crate::judge::decided_by;
+use crate::pattern::wildcard;
+use crate::rule::{CREDENTIAL_MARKER, Rule};
+use crate::{
+    Action, Cause, Change, Endpoint, Evidence, Judgement, Peer, Policy, Reason, RuleText, Verdict,
+    Zone,
+};
+
+/// ssh binds a control socket under its name, a dot and this many random characters.
+const SOCKET_SUFFIX_LENGTH: usize = 16;
+
+impl Policy {
+    /// Judges using a credential at a host. `id` names it in rules, and `why` to a person.
+    pub fn judge_credential(
+        &self,
+        to: Endpoint<'_>,
+        id: &str,
+        why: String,
+        evidence: &dyn Evidence,
+    ) -> Judgement {
+        let access = Access::Connect(to, Peer::Outside);
+        let covers = |rule: &&Rule| {
+            rule.credential.as_ref().is_some_and(|wanted| wildcard(wanted, id))
+                && rule.matches_target(&access, evidence)
+                && self.covers_caller(rule, evidence)
+        };
+        let strictest = self
+            .rules
+            .read()
+            .iter()
+            .filter(covers)
+            .max_by_key(|rule| rule.verdict)
+            .map(|rule| decided_by(rule, "rule"));
+        let answer =
+            self.answers.read().iter().rfind(covers).map(|answer| decided_by(answer, "answer"));
+        let (verdict, reason) = match strictest {
+            Some(denial @ (Verdict::Deny, _)) => denial,
+            rule => answer.or(rule).unwrap_or((Verdict::Ask, None)),
+        };
+        let own = Reason { source: "credential".into(), score: 0.0, text: why };
+        let mut judgement = Judgement::new(verdict, 0.0, reason.into_iter().chain([own]).collect());
+        if verdict != Verdict::Allow
+            && let Some(Cause { exact, .. }) = self.rules_for(&access)
+        {
+            let pattern = format!("{}{CREDENTIAL_MARKER}{id}", exact.pattern);
+            judgement.causes.push(Cause { exact: RuleText { pattern, ..exact }, wider: None });
+        }
+        judgement
+    }
+
+    /// The caller, as an answer about a secret names it: its program, and the script that this runs.
+    ///
+    /// Unlike the names that a rule's `program` matches, a caller cannot choose it. A program
+    /// that the run could have written goes by its whole path.
+    pub fn program_name(&self, evidence: &dyn Evidence) -> Option<String> {
+        let program = evidence.program()?;
+        let mut argv = evidence.arguments();
+        if let Some(first) = argv.first_mut() {
+            *first = program.clone().into();
+        }
+        let command = Command::new(&program, &program, None, &argv, Path::new("/"));
+        let mut names: Vec<_> = command.invocations().map(|(name, _)| name.to_owned()).collect();
+        names.dedup();
+        if self.zone(&program) != Zone::Outside || self.has_made(&program) {
+            *names.first_mut()? = program.to_string_lossy().into_owned();
+        }
+        Some(names.join(" "))
+    }
+
+    /// Whether the caller is the installed program of this name.
+    #[doc(hidden)]
+    pub fn is_installed_program(&self, name: &str, evidence: &dyn Evidence) -> bool {
+        evidence.program().is_some_and(|program| {
+            program.ends_with(name)
+                && self.zone(&program) == Zone::Outside
+                && !self.has_made(&program)
+        })
+    }
+
+    /// Whether ssh is noting a host's key, or setting up a `ControlMaster` socket.
+    pub(crate) fn is_ssh_housekeeping(&self, action: &Action<'_>, evidence: &dyn Evidence) -> bool {
+        let folder = crate::resolve_existing(&self.anchors.home.join(".ssh"));
+        let is_inside = |path: &Path| path.starts_with(&folder);
+        let is_known_hosts = |path: &Path| {
+            path.parent() == Some(&folder)
+                && path.file_stem().is_some_and(|stem| stem == "known_hosts")
+        };
+        // `Include` may read any file in the public folders.
+        let is_new_socket = |path: &Path| {
+            self.layout.store(path).is_some()
+                && path.extension().is_some_and(|suffix| suffix.len() == SOCKET_SUFFIX_LENGTH)
+        };
+        let is_no_file = |path: &Path| is_inside(path) && evidence.size(path).is_none();
+        match *action {
+            Action::Write { path, change: Change::CreateDirectory } => path == folder,
+            Action::Write { change: Change::CreateSymlink { .. }, .. } => false,
+            Action::Write { path, change } => {
+                is_known_hosts(path)
+                    || change == Change::Create && is_inside(path) && is_new_socket(path)
+            }
+            Action::Delete { path, is_directory: false } => {
+                is_known_hosts(path) && path.extension().is_some() || is_no_file(path)
+            }
+            Action::Rename { from, to, is_directory: false, .. } => {
+                is_known_hosts(from) && is_known_hosts(to)
+            }
+            Action::Link { from, to } => {
+                is_known_hosts(from) && is_known_hosts(to)
+                    || is_new_socket(from) && is_no_file(from) && from.with_extension("") == to
+            }
+            _ => false,
+        }
+    }
+}
