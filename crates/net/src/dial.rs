@@ -1,88 +1,131 @@
 //! Reaches the real server, directly or through the user's own proxy.
 
-use std::collections::HashSet;
-use std::ffi::OsStr;
+use std::collections::HashMap;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use hyper_util::client::proxy::matcher::{Intercept, Matcher};
+use http_body_util::Empty;
+use hyper::body::Bytes;
+use hyper::{Request, header};
+use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use reins_policy::{Endpoint, Transport};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 
-use crate::connection::{Connection, Stream};
-use crate::dns::is_placeholder;
-use crate::{Destination, Network, Origin};
+use crate::connection::{Connection, refusal};
+use crate::proxy_settings::{Proxy, ProxySettings};
+use crate::stream::Stream;
+use crate::{Destination, Network, Origin, is_placeholder};
 
 /// The head start that each address has on the next.
 const STAGGER: Duration = Duration::from_millis(250);
-const MOST_REMEMBERED: usize = 10_000;
+const MAX_REMEMBERED: usize = 10_000;
 /// Names that are meant to have private addresses.
 const PRIVATE_ENDINGS: [&str; 6] =
     [".internal", ".local", ".lan", ".corp", ".home.arpa", ".ts.net"];
 
-pub struct Dialer {
-    proxies: LazyLock<Matcher>,
-    reached: Mutex<HashSet<String>>,
+/// What a connection carries, which decides whether the user's proxy applies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Traffic {
+    Http,
+    Https,
+    Other,
 }
 
-/// The run's connections go through the proxy named here without knowing, so it is not told of it.
-pub fn is_proxy_variable(name: &OsStr, value: &OsStr) -> bool {
-    let is_plain_http =
-        value.to_str().is_some_and(|url| url.starts_with("http://") || !url.contains("://"));
-    is_plain_http
-        && ["http_proxy", "https_proxy", "all_proxy"]
-            .iter()
-            .any(|known| name.eq_ignore_ascii_case(known))
+impl Traffic {
+    fn usual_on(port: u16) -> Self {
+        match port {
+            80 | 8080 => Self::Http,
+            443 | 8443 => Self::Https,
+            _ => Self::Other,
+        }
+    }
+}
+
+/// How a server is reached.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Via {
+    Direct,
+    /// Through the proxy, with `CONNECT`.
+    Tunnel(Proxy),
+    /// By putting each request to the proxy.
+    Forward(Proxy),
+}
+
+pub struct Dialer {
+    proxies: ProxySettings,
+    /// The servers that have been reached, and how.
+    reached: Mutex<HashMap<String, Via>>,
 }
 
 impl Dialer {
-    pub fn from_environment() -> Self {
-        Self { proxies: LazyLock::new(Matcher::from_env), reached: Mutex::default() }
+    pub fn new(proxies: ProxySettings) -> Self {
+        Self { proxies, reached: Mutex::default() }
     }
 
     pub fn has_reached(&self, to: &Destination) -> bool {
-        self.reached.lock().contains(&to.endpoint().to_string())
+        self.reached.lock().contains_key(&to.endpoint().to_string())
     }
 
-    /// Only web traffic goes through it, as with the programs that read those variables.
-    pub fn proxy_for(&self, host: &str, port: u16) -> Option<Intercept> {
-        let scheme = match port {
-            80 | 8080 => "http",
-            443 | 8443 => "https",
-            _ => return None,
+    /// Whether HTTPS to a name goes through the proxy, which then resolves it.
+    pub fn proxies_name(&self, name: &str) -> bool {
+        self.proxies.https.is_some() && !self.proxies.is_exempt(name, 443)
+    }
+
+    /// Web traffic goes through the proxy on any port. So does anything on the port of HTTPS, since
+    /// that is how ssh and others get out of a closed network.
+    pub fn via(&self, to: &Destination, traffic: Traffic) -> Via {
+        let is_https = traffic == Traffic::Https || Traffic::usual_on(to.port()) == Traffic::Https;
+        let via = match traffic {
+            Traffic::Http => self.proxies.http.clone().map(Via::Forward),
+            _ if is_https => self.proxies.https.clone().map(Via::Tunnel),
+            _ => None,
         };
-        let is_local = host == "localhost"
-            || host
-                .trim_matches(['[', ']'])
-                .parse()
-                .is_ok_and(|address: IpAddr| address.is_loopback());
-        self.proxies
-            .intercept(&format!("{scheme}://{host}:{port}").parse().ok()?)
-            .filter(|proxy| !is_local && proxy.uri().scheme_str() == Some("http"))
+        match via {
+            Some(via) if !to.is_loopback() && !self.proxies.is_exempt(&to.host(), to.port()) => via,
+            _ => Via::Direct,
+        }
+    }
+
+    /// The way to a server before the client has said anything, if it can be told.
+    pub fn likely_way(&self, to: &Destination) -> Option<Via> {
+        if let Some(via) = self.reached.lock().get(&to.endpoint().to_string()) {
+            return Some(via.clone());
+        }
+        let usual = Traffic::usual_on(to.port());
+        let is_direct = |traffic| self.via(to, traffic) == Via::Direct;
+        let is_known =
+            usual != Traffic::Other || is_direct(Traffic::Http) && is_direct(Traffic::Https);
+        is_known.then(|| self.via(to, usual))
+    }
+
+    fn note_reached(&self, to: &Destination, via: &Via) {
+        let mut reached = self.reached.lock();
+        if reached.len() < MAX_REMEMBERED {
+            reached.insert(to.endpoint().to_string(), via.clone());
+        }
     }
 }
 
-/// Whether a name that leads here has led somewhere that allowing it did not mean.
+/// Whether a name leads somewhere that allowing it did not mean, as in DNS rebinding.
 pub fn is_surprising(name: &str, address: IpAddr) -> bool {
-    let (is_this_machine, is_private) = match address.to_canonical() {
-        IpAddr::V4(ip) => (
-            ip.is_loopback() || ip.is_link_local() || ip.octets()[0] == 0,
-            ip.is_private() || ip.octets()[0] == 100 && ip.octets()[1] >> 6 == 1,
-        ),
-        IpAddr::V6(ip) => (
-            ip.is_loopback() || ip.is_unicast_link_local() || ip.is_unspecified(),
-            ip.is_unique_local(),
-        ),
+    let address = address.to_canonical();
+    let is_local = match address {
+        IpAddr::V4(ip) => ip.is_loopback() || ip.is_link_local() || ip.octets()[0] == 0,
+        IpAddr::V6(ip) => ip.is_loopback() || ip.is_unicast_link_local() || ip.is_unspecified(),
     };
-    is_this_machine
-        || is_private
-            && name.contains('.')
-            && !PRIVATE_ENDINGS.iter().any(|ending| name.ends_with(ending))
+    let is_private = match address {
+        // With the shared address space, 100.64.0.0/10.
+        IpAddr::V4(ip) => ip.is_private() || matches!(ip.octets(), [100, 64..128, ..]),
+        IpAddr::V6(ip) => ip.is_unique_local(),
+    };
+    let may_be_private =
+        !name.contains('.') || PRIVATE_ENDINGS.iter().any(|ending| name.ends_with(ending));
+    is_local || is_private && !may_be_private
 }
 
 impl Network {
@@ -98,100 +141,116 @@ impl Network {
             return Ok(vec![given]);
         }
         let found = self.resolver.resolve(name).map_err(|error| {
-            self.gate.trouble(format!("cannot resolve {name}: {error}"));
+            self.authorizer.trouble(format!("cannot resolve {name}: {error}"));
             io::ErrorKind::HostUnreachable
         })?;
-        let (surprising, plain): (Vec<_>, Vec<_>) = found
+        let (surprising, expected): (Vec<_>, Vec<_>) = found
             .into_iter()
             .map(|ip| SocketAddr::new(ip, given.port()))
             .partition(|address| is_surprising(name, address.ip()));
-        let Some(&address) = surprising.first().filter(|_| plain.is_empty()) else {
-            return Ok(plain);
-        };
-        self.gate
-            .admit(origin, Endpoint::Inet { address, name: None, transport })
-            .map_err(|why| io::Error::new(io::ErrorKind::PermissionDenied, why))?;
-        Ok(vec![address])
+        match surprising[..] {
+            [address, ..] if expected.is_empty() => {
+                let to = Endpoint::Inet { address, name: None, transport };
+                self.authorizer.admit(origin, to).map_err(refusal)?;
+                Ok(vec![address])
+            }
+            _ => Ok(expected),
+        }
     }
 }
 
 impl Connection {
-    pub async fn dial(self: &Arc<Self>) -> io::Result<Stream> {
-        let Destination::Inet { address, name } = self.to.clone() else {
-            return Err(io::ErrorKind::NotConnected.into());
-        };
-        let dialer = &self.network.dialer;
-        let server = match (dialer.proxy_for(&self.to.host(), address.port()), name) {
-            (Some(proxy), _) => through(&proxy, &self.to).await?,
-            (None, Some(name)) if is_placeholder(address.ip()) => {
-                race(
-                    self.waiting(move |this| {
-                        this.network.real_addresses(&this.origin, &name, address, Transport::Tcp)
-                    })
-                    .await?,
-                )
-                .await?
+    /// Opens a new connection to the server. Judging it first is up to the caller.
+    pub async fn dial(self: &Arc<Self>, via: &Via) -> io::Result<Stream> {
+        let server = match via {
+            Via::Direct => self.dial_direct().await?,
+            Via::Forward(proxy) => {
+                Box::new(connect_to(proxy).await.map_err(|error| self.proxy_failed(error))?)
             }
-            (None, _) => TcpStream::connect(address).await?,
+            Via::Tunnel(proxy) => match tunnel_through(proxy, &self.to).await {
+                Ok(server) => server,
+                // Many proxies tunnel only to the usual ports, and leave the rest to go directly.
+                Err(error) if Traffic::usual_on(self.to.port()) == Traffic::Other => {
+                    self.dial_direct().await.map_err(|_| self.proxy_failed(error))?
+                }
+                Err(error) => return Err(self.proxy_failed(error)),
+            },
+        };
+        self.network.dialer.note_reached(&self.to, via);
+        Ok(server)
+    }
+
+    fn proxy_failed(&self, error: io::Error) -> io::Error {
+        let line = format!("cannot reach {} through your proxy: {error}", self.to.endpoint());
+        self.network.authorizer.trouble(line);
+        error
+    }
+
+    async fn dial_direct(self: &Arc<Self>) -> io::Result<Stream> {
+        let server = match self.to.clone() {
+            Destination::Unix(_) => return Err(io::ErrorKind::NotConnected.into()),
+            Destination::Inet { address, name: Some(name) } if is_placeholder(address.ip()) => {
+                let resolve = move |this: &Self| {
+                    this.network.real_addresses(&this.origin, &name, address, Transport::Tcp)
+                };
+                race(self.blocking(resolve).await??).await?
+            }
+            Destination::Inet { address, .. } => TcpStream::connect(address).await?,
         };
         server.set_nodelay(true)?;
-        let mut reached = dialer.reached.lock();
-        if reached.len() < MOST_REMEMBERED {
-            reached.insert(self.to.endpoint().to_string());
+        // A server that has already closed has no address.
+        if let Ok(peer) = server.peer_addr() {
+            let is_local = peer.ip().is_loopback() || peer.ip() == server.local_addr()?.ip();
+            self.is_on_this_machine.store(is_local, Relaxed);
         }
         Ok(Box::new(server))
     }
 }
 
-/// Happy Eyeballs, for a client that was given only one address.
+/// Happy Eyeballs (RFC 8305), for a client that was given only one address.
 async fn race(addresses: Vec<SocketAddr>) -> io::Result<TcpStream> {
-    let (mut waiting, mut attempts, mut failure) =
-        (addresses.into_iter(), JoinSet::new(), io::ErrorKind::HostUnreachable.into());
+    let mut untried = addresses.into_iter();
+    let mut attempts = JoinSet::new();
+    let mut failure = io::ErrorKind::HostUnreachable.into();
     loop {
-        waiting.next().map(|address| attempts.spawn(TcpStream::connect(address)));
-        match tokio::time::timeout(STAGGER, attempts.join_next()).await {
-            Ok(None) => return Err(failure),
-            Ok(Some(outcome)) => match outcome? {
-                Ok(stream) => return Ok(stream),
-                Err(error) => failure = error,
-            },
-            Err(_) => {}
+        if let Some(address) = untried.next() {
+            attempts.spawn(TcpStream::connect(address));
+        }
+        let Ok(finished) = tokio::time::timeout(STAGGER, attempts.join_next()).await else {
+            continue;
+        };
+        match finished.transpose()? {
+            Some(Ok(stream)) => return Ok(stream),
+            Some(Err(error)) => failure = error,
+            None => return Err(failure),
         }
     }
 }
 
-/// Plain HTTP is put to the proxy request by request, and anything else goes through a tunnel.
-pub fn is_asked_by_request(port: u16) -> bool {
-    matches!(port, 80 | 8080)
+async fn connect_to(proxy: &Proxy) -> io::Result<TcpStream> {
+    let stream = TcpStream::connect((proxy.host.as_str(), proxy.port)).await?;
+    stream.set_nodelay(true)?;
+    Ok(stream)
 }
 
-async fn through(proxy: &Intercept, to: &Destination) -> io::Result<TcpStream> {
-    let host = proxy.uri().host().unwrap_or_default().trim_matches(['[', ']']);
-    let mut stream = TcpStream::connect((host, proxy.uri().port_u16().unwrap_or(80))).await?;
-    if is_asked_by_request(to.port()) {
-        return Ok(stream);
-    }
-    let login = proxy
-        .basic_auth()
-        .and_then(|value| value.to_str().ok())
-        .map(|value| format!("Proxy-Authorization: {value}\r\n"));
+/// Unlike hyper-util's `Tunnel`, this keeps the status, and any bytes that follow the response.
+async fn tunnel_through(proxy: &Proxy, to: &Destination) -> io::Result<Stream> {
+    let (mut sender, driver) = hyper::client::conn::http1::Builder::new()
+        .title_case_headers(true)
+        .handshake(TokioIo::new(connect_to(proxy).await?))
+        .await
+        .map_err(io::Error::other)?;
+    tokio::spawn(driver.with_upgrades());
     let target = format!("{}:{}", to.host(), to.port());
-    stream
-        .write_all(
-            format!(
-                "CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n{}\r\n",
-                login.unwrap_or_default()
-            )
-            .as_bytes(),
-        )
-        .await?;
-    let mut head = Vec::new();
-    while !head.ends_with(b"\r\n\r\n") && head.len() < 16 << 10 {
-        head.push(stream.read_u8().await?);
+    let mut request = Request::connect(&target).header(header::HOST, &target);
+    if let Some(login) = &proxy.login {
+        request = request.header(header::PROXY_AUTHORIZATION, login);
     }
-    if head.get(9) == Some(&b'2') {
-        Ok(stream)
-    } else {
-        Err(io::ErrorKind::ConnectionRefused.into())
+    let request = request.body(Empty::<Bytes>::new()).map_err(io::Error::other)?;
+    let response = sender.send_request(request).await.map_err(io::Error::other)?;
+    if !response.status().is_success() {
+        let why = format!("it answered {}", response.status());
+        return Err(io::Error::new(io::ErrorKind::ConnectionRefused, why));
     }
+    Ok(Box::new(TokioIo::new(hyper::upgrade::on(response).await.map_err(io::Error::other)?)))
 }

@@ -1,44 +1,54 @@
-//! A run's way to the network: a resolver that leaks nothing, and a proxy that judges what passes.
+//! A run's way to the network: a DNS resolver that leaks nothing, and a proxy that judges what passes.
 //!
-//! The supervisor points sockets here. Nothing starts until the first of them does.
+//! - [`Setup`] loads the request rules and credentials, and prepares the run's environment.
+//! - [`Network`] is the resolver and the proxy. For each `connect` it gives a [`Route`]. For a
+//!   proxied one it gives a [`Ticket`], with the address to which the caller's socket must connect.
+//! - The proxy tells a connection's protocol by its first bytes. It reads HTTP, PostgreSQL, MySQL and
+//!   Redis, and puts each request or statement to an [`Authorizer`], which judges and records it.
+//! - [`RuleCheck`] tries a request or a statement against the rules, with no connection.
+//!
+//! No thread starts until the first socket needs one.
+//!
+//! ```
+//! use reins_net::{Destination, RuleCheck};
+//! use reins_policy::Verdict;
+//!
+//! let check = RuleCheck::load(&[])?;
+//! let server = Destination::Unix("/run/postgresql/.s.PGSQL.5432".into());
+//! let finding = check.statement("postgres".parse()?, &server, None, "app", "TRUNCATE users", &|_| None)?;
+//! assert_eq!(finding.ruling.map(|ruling| ruling.verdict), Some(Verdict::Ask));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
+mod authorizer;
+mod check;
+mod compat;
 mod connection;
 mod credentials;
+mod database;
+mod destination;
 mod dial;
 mod dns;
-mod gate;
 mod http;
+mod kubeconfig;
 mod network;
-mod postgres;
+mod proxy_settings;
 mod rego;
+mod route;
+mod setup;
 mod sniff;
+mod stream;
 #[cfg(test)]
 mod testing;
 mod tls;
+mod wire;
 
+pub use authorizer::{Authorizer, Lookup, Message, Origin, RequestLine, Ruling};
+pub use check::{DatabaseProtocol, RuleCheck};
+pub use compat::{Gate, Inspection};
+pub use database::judge::Finding;
+pub use destination::Destination;
 pub use dns::is_placeholder;
-pub use gate::{Gate, Inspection, Origin, Ruling};
-pub use network::{Destination, Network, Setup};
-
-/// Bytes from a seed, for the tests that feed each parser rubbish.
-#[cfg(test)]
-fn mutations(sample: &[u8]) -> impl Iterator<Item = Vec<u8>> {
-    let mut seed = 0x9e37_79b9_7f4a_7c15_u64;
-    let mut next = move |below: usize| {
-        seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-        (seed >> 33) as usize % below.max(1)
-    };
-    (0..5000).map(move |_| {
-        let mut bytes = sample.to_vec();
-        for _ in 0..=next(4) {
-            let at = next(bytes.len());
-            match next(4) {
-                _ if bytes.is_empty() => {}
-                0 => bytes.truncate(at),
-                1 => bytes.insert(at, sample[next(sample.len())]),
-                _ => bytes[at] = next(256) as u8,
-            }
-        }
-        bytes
-    })
-}
+pub use network::Network;
+pub use route::{Admission, Route, Ticket, UnixTicket};
+pub use setup::{Setup, WriteCertificates};

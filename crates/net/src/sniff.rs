@@ -1,102 +1,242 @@
-//! Tells a protocol by a client's first bytes.
+//! Tells a protocol by its first bytes.
 
 use std::io;
 
-use rustls::server::Acceptor;
+use crate::wire::Reader;
 
-const LONGEST_OPENING: usize = 64 << 10;
+const MAX_OPENING: usize = 64 << 10;
+const MAX_METHOD: usize = 24;
 const TLS_HANDSHAKE: u8 = 0x16;
+const SERVER_NAME_EXTENSION: u16 = 0;
+const ALPN_EXTENSION: u16 = 16;
+/// How a typed Redis session starts, as far as no other protocol starts the same way.
+const INLINE_REDIS: &[&str] = &[
+    "PING",
+    "AUTH",
+    "HELLO",
+    "SELECT",
+    "INFO",
+    "DBSIZE",
+    "KEYS",
+    "SCAN",
+    "EXISTS",
+    "MULTI",
+    "CLIENT",
+    "CONFIG",
+    "FLUSHALL",
+    "FLUSHDB",
+    "SWAPDB",
+    "DEL",
+    "UNLINK",
+    "EVAL",
+    "SHUTDOWN",
+    "DEBUG",
+    "ECHO",
+    "REPLICAOF",
+    "SLAVEOF",
+    "SCRIPT",
+    "FUNCTION",
+    "MSET",
+    "MGET",
+    "HSET",
+    "HGETALL",
+];
 
 #[derive(Debug, PartialEq)]
 pub enum Protocol {
-    Tls { name: Option<String>, may_be_http: bool, is_postgres: bool },
+    Tls(Hello),
     Http { is_for_a_proxy: bool },
     Postgres,
+    Mysql,
+    Redis,
     Other,
 }
 
-/// `None` until there are enough bytes to tell.
-pub fn sniff(bytes: &[u8]) -> io::Result<Option<Protocol>> {
+/// What a TLS client says of itself.
+#[derive(Debug, Default, PartialEq)]
+pub struct Hello {
+    pub server_name: Option<String>,
+    /// The protocols that it offers by ALPN.
+    pub protocols: Vec<Vec<u8>>,
+}
+
+impl Hello {
+    pub fn offers(&self, protocol: &str) -> bool {
+        self.protocols.iter().any(|offered| offered == protocol.as_bytes())
+    }
+
+    pub fn may_be_http(&self) -> bool {
+        self.protocols.is_empty()
+            || ["h2", "http/1.1", "http/1.0"].iter().any(|each| self.offers(each))
+    }
+}
+
+/// By what the client sends first. `None` until there are enough bytes to tell.
+pub fn by_client(bytes: &[u8]) -> io::Result<Option<Protocol>> {
+    if bytes.len() > MAX_OPENING {
+        return Err(io::Error::other("the first message is too long"));
+    }
+    Ok(match bytes {
+        [] | [TLS_HANDSHAKE] => None,
+        [TLS_HANDSHAKE, 3, ..] => client_hello(bytes)?.map(Protocol::Tls),
+        // A length, then version 3 or one of the special requests.
+        [0] | [0, 0] | [0, 0, _] | [0, 0, _, _] | [0, 0, _, _, 0 | 4] => None,
+        [0, 0, _, _, 0, 3, ..] | [0, 0, 0, _, 4, 0xd2, ..] => Some(Protocol::Postgres),
+        [b'*', rest @ ..] => redis_array(rest),
+        _ => first_line(bytes),
+    })
+}
+
+/// By what the server sends first. `None` until there are enough bytes to tell.
+pub fn by_server(bytes: &[u8]) -> Option<Protocol> {
+    // A short length, sequence number 0, protocol 10 and the start of a version.
     match bytes {
-        _ if bytes.len() > LONGEST_OPENING => {
-            Err(io::Error::other("the first message is too long"))
-        }
-        [] => Ok(None),
-        [TLS_HANDSHAKE] | [0] | [0, 0] | [0, 0, _] | [0, 0, _, _] | [0, 0, _, _, 0 | 4] => Ok(None),
-        [TLS_HANDSHAKE, 3, ..] => client_hello(bytes),
-        // A length, then protocol 3 or one of the special requests.
-        [0, 0, _, _, 0, 3, ..] | [0, 0, 0, _, 4, 0xd2, ..] => Ok(Some(Protocol::Postgres)),
-        _ => Ok(request_line(bytes)),
-    }
-}
-
-fn client_hello(mut bytes: &[u8]) -> io::Result<Option<Protocol>> {
-    let mut acceptor = Acceptor::default();
-    while !bytes.is_empty() {
-        acceptor.read_tls(&mut bytes)?;
-        if let Some(accepted) = acceptor.accept().map_err(|(error, _)| io::Error::other(error))? {
-            let hello = accepted.client_hello();
-            let offers = |wanted: &[&[u8]]| {
-                hello.alpn().map(|mut offered| offered.any(|protocol| wanted.contains(&protocol)))
-            };
-            let (may_be_http, is_postgres) = (
-                offers(&[b"h2", b"http/1.1", b"http/1.0"]) != Some(false),
-                offers(&[b"postgresql"]) == Some(true),
-            );
-            return Ok(Some(Protocol::Tls {
-                name: hello.server_name().map(str::to_owned),
-                may_be_http,
-                is_postgres,
-            }));
-        }
-    }
-    Ok(None)
-}
-
-/// Servers skip blank lines before a request, and some take any word as a method.
-fn request_line(bytes: &[u8]) -> Option<Protocol> {
-    let bytes = bytes.trim_ascii_start();
-    let line = bytes.split(|&byte| byte == b'\n').next()?.trim_ascii_end();
-    let words: Vec<_> =
-        line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty()).collect();
-    let is_method = |word: &[u8]| {
-        word.len() <= 24
-            && word.iter().all(|byte| byte.is_ascii_alphabetic() || b"-_".contains(byte))
-    };
-    match words[..] {
-        [method, ..] if !is_method(method) => Some(Protocol::Other),
-        _ if !bytes.contains(&b'\n') => None,
-        [_, target, .., version] if version.to_ascii_uppercase().starts_with(b"HTTP/") => {
-            Some(Protocol::Http { is_for_a_proxy: !b"/*".contains(&target[0]) })
-        }
+        [] | [_] | [_, 0] | [_, 0, 0] | [_, 0, 0, 0] | [_, 0, 0, 0, 10] => None,
+        [32..=255, 0, 0, 0, 10, b' '..=b'~', ..] => Some(Protocol::Mysql),
         _ => Some(Protocol::Other),
     }
 }
 
+/// A count, and the start of the first string.
+fn redis_array(bytes: &[u8]) -> Option<Protocol> {
+    let digits = bytes.iter().take_while(|byte| byte.is_ascii_digit()).count();
+    match &bytes[digits..] {
+        [] | [b'\r'] | [b'\r', b'\n'] => None,
+        [b'\r', b'\n', b'$', ..] => Some(Protocol::Redis),
+        _ => Some(Protocol::Other),
+    }
+}
+
+/// HTTP servers skip blank lines before a request, and some take any word as a method.
+fn first_line(bytes: &[u8]) -> Option<Protocol> {
+    let bytes = bytes.trim_ascii_start();
+    let line = bytes.split(|&byte| byte == b'\n').next()?;
+    let words: Vec<_> =
+        line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty()).collect();
+    let is_method = |word: &[u8]| {
+        word.len() <= MAX_METHOD
+            && word.iter().all(|byte| byte.is_ascii_alphabetic() || b"-_".contains(byte))
+    };
+    Some(match words[..] {
+        [method, ..] if !is_method(method) => Protocol::Other,
+        _ if !bytes.contains(&b'\n') => return None,
+        [_, target, .., version] if version.to_ascii_uppercase().starts_with(b"HTTP/") => {
+            Protocol::Http { is_for_a_proxy: !b"/*".contains(&target[0]) }
+        }
+        // memcached has these too, but only in lower case.
+        [b"GET", [b'0'..=b'z', ..]] | [b"SET", _, _, ..] => Protocol::Redis,
+        [verb, ..]
+            if INLINE_REDIS.iter().any(|known| verb.eq_ignore_ascii_case(known.as_bytes())) =>
+        {
+            Protocol::Redis
+        }
+        _ => Protocol::Other,
+    })
+}
+
+/// rustls has a parser too, but it rejects versions that the client and its server may both speak.
+fn client_hello(bytes: &[u8]) -> io::Result<Option<Hello>> {
+    let mut records = Reader(bytes);
+    let mut message = Vec::new();
+    while let Some([TLS_HANDSHAKE, _, _]) = records.bytes(3)
+        && let Some(fragment) = records.u16_be_prefixed()
+    {
+        message.extend_from_slice(fragment);
+    }
+    let [_kind, high, middle, low, body @ ..] = &message[..] else { return Ok(None) };
+    let length = u32::from_be_bytes([0, *high, *middle, *low]) as usize;
+    let Some(body) = body.get(..length) else { return Ok(None) };
+    read_hello(Reader(body)).map(Some).ok_or_else(|| io::Error::other("malformed TLS hello"))
+}
+
+fn read_hello(mut body: Reader<'_>) -> Option<Hello> {
+    let _version_and_random = body.bytes(2 + 32)?;
+    let _session = body.u8_prefixed()?;
+    let _ciphers = body.u16_be_prefixed()?;
+    let _compression = body.u8_prefixed()?;
+    let mut extensions = Reader(if body.0.is_empty() { &[] } else { body.u16_be_prefixed()? });
+    let mut hello = Hello::default();
+    while let Some(kind) = extensions.u16_be() {
+        let mut extension = Reader(extensions.u16_be_prefixed()?);
+        if kind == SERVER_NAME_EXTENSION {
+            let mut names = Reader(extension.u16_be_prefixed()?);
+            let _name_type = names.u8()?;
+            let name = std::str::from_utf8(names.u16_be_prefixed()?).ok()?;
+            // With a second name, the server might choose one that was not judged.
+            if !names.0.is_empty() || hello.server_name.is_some() || !is_host(name) {
+                return None;
+            }
+            hello.server_name = Some(name.trim_end_matches('.').to_ascii_lowercase());
+        } else if kind == ALPN_EXTENSION {
+            let mut protocols = Reader(extension.u16_be_prefixed()?);
+            while let Some(protocol) = protocols.u8_prefixed() {
+                hello.protocols.push(protocol.to_vec());
+            }
+        }
+    }
+    Some(hello)
+}
+
+fn is_host(name: &str) -> bool {
+    (1..=255).contains(&name.len())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._:".contains(&byte))
+}
+
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
+    use crate::testing::{config, mutations_of};
+
+    /// A TLS 1.1 hello for `a.test` that offers `h2`, in two records.
+    fn old_hello() -> Vec<u8> {
+        let extensions = b"\0\0\0\x0b\0\x09\0\0\x06A.test\0\x10\0\x05\0\x03\x02h2";
+        let body = [b"\x03\x02", &[7; 32][..], b"\0\0\x02\0\x2f\x01\0\0\x18", extensions].concat();
+        let message = [&[1, 0, 0, body.len() as u8][..], &body].concat();
+        let record = |part: &[u8]| [&[TLS_HANDSHAKE, 3, 1, 0, part.len() as u8], part].concat();
+        [record(&message[..10]), record(&message[10..])].concat()
+    }
+
+    fn openings() -> Vec<(Vec<u8>, Protocol)> {
+        let hello = Hello { server_name: Some("a.test".into()), protocols: vec![b"h2".into()] };
+        vec![
+            (b"\r\nget /a HTTP/1.1\r\n".into(), Protocol::Http { is_for_a_proxy: false }),
+            (b"CONNECT a:1 HTTP/1.1\n".into(), Protocol::Http { is_for_a_proxy: true }),
+            (b"\0\0\0\x08\x04\xd2".into(), Protocol::Postgres),
+            (b"\0\0\0\x30\0\x03".into(), Protocol::Postgres),
+            (b"*12\r\n$".into(), Protocol::Redis),
+            (b"flushall\r\n".into(), Protocol::Redis),
+            (b"set k 0 0 1\r\n".into(), Protocol::Other),
+            (b"GET /\r\n".into(), Protocol::Other),
+            (b"SSH-2".into(), Protocol::Other),
+            (old_hello(), Protocol::Tls(hello)),
+        ]
+    }
 
     #[test]
     fn each_protocol_is_told_however_its_bytes_are_split() {
-        for (opening, expected) in [
-            (&b"\r\nget /a HTTP/1.1\r\n"[..], Protocol::Http { is_for_a_proxy: false }),
-            (b"CONNECT a:1 HTTP/1.1\n", Protocol::Http { is_for_a_proxy: true }),
-            (b"\0\0\0\x08\x04\xd2", Protocol::Postgres),
-            (b"\0\0\0\x30\0\x03", Protocol::Postgres),
-            (b"SSH-2", Protocol::Other),
-            (b"PING\r\n", Protocol::Other),
-        ] {
-            assert!(
-                (0..opening.len()).all(|length| sniff(&opening[..length]).unwrap().is_none()),
-                "{opening:?}"
-            );
-            assert_eq!(sniff(opening).unwrap(), Some(expected));
-            assert!(
-                crate::mutations(opening)
-                    .any(|bytes| matches!(sniff(&bytes), Ok(Some(Protocol::Other))))
-            );
-            crate::mutations(opening).for_each(|bytes| drop(sniff(&bytes)));
+        for (opening, expected) in openings() {
+            for length in 0..opening.len() {
+                assert_eq!(by_client(&opening[..length]).unwrap(), None, "{length} of {opening:?}");
+            }
+            assert_eq!(by_client(&opening).unwrap(), Some(expected));
+        }
+        assert_eq!(by_server(b"\x4a\0\0\0\x0a8.4"), Some(Protocol::Mysql));
+        assert_eq!(by_server(b"220 mail"), Some(Protocol::Other));
+    }
+
+    proptest! {
+        #![proptest_config(config())]
+
+        #[test]
+        fn later_bytes_do_not_change_the_protocol(
+            bytes in prop::sample::select(Vec::from_iter(openings().into_iter().map(|each| each.0)))
+                .prop_flat_map(|opening| mutations_of(&opening)),
+        ) {
+            if let Ok(Some(protocol)) = by_client(&bytes) {
+                prop_assert_eq!(by_client(&[&bytes[..], b"more\r\n"].concat()).unwrap(), Some(protocol));
+            }
         }
     }
 }

@@ -1,6 +1,8 @@
-//! The little of DNS that a stub needs: one question in, some addresses out.
+//! The little of DNS that a stub needs: one question in, some addresses out (RFC 1035).
 
 use std::net::IpAddr;
+
+use crate::wire::Reader;
 
 pub const A: u16 = 1;
 pub const PTR: u16 = 12;
@@ -9,15 +11,25 @@ pub const SVCB: u16 = 64;
 pub const HTTPS: u16 = 65;
 
 const HEADER: usize = 12;
-const LONGEST_NAME: usize = 253;
-/// These many fit in 512 bytes after the longest question.
-const MOST_ANSWERS: usize = 8;
+const MAX_NAME: usize = 253;
+const MAX_LABEL: usize = 63;
+/// This many fit in 512 bytes after the longest question.
+const MAX_ANSWERS: usize = 8;
 const SECONDS_TO_LIVE: u32 = 30;
+const CLASS_INTERNET: u16 = 1;
+/// A compressed name that points at the question's.
+const QUESTIONS_NAME: [u8; 2] = [0xc0, HEADER as u8];
+
+// The header's flags.
+const RESPONSE: u16 = 0x8000;
+const OPCODE: u16 = 0x7800;
+const RECURSION_DESIRED: u16 = 0x0100;
+const RECURSION_AVAILABLE: u16 = 0x0080;
 
 #[derive(Clone, Copy)]
 pub enum Code {
-    Fine = 0,
-    Failure = 2,
+    NoError = 0,
+    ServerFailure = 2,
     NoSuchName = 3,
     Refused = 5,
 }
@@ -26,35 +38,40 @@ pub struct Query<'a> {
     /// In lower case, without the last dot.
     pub name: String,
     pub kind: u16,
-    /// The header and the question as they came.
-    head: &'a [u8],
+    id: u16,
+    flags: u16,
+    /// The question as it came.
+    question: &'a [u8],
 }
 
 impl<'a> Query<'a> {
     pub fn parse(bytes: &'a [u8]) -> Option<Self> {
-        let [_, _, flags, _, 0, 1, ..] = *bytes.first_chunk::<HEADER>()? else { return None };
-        let (mut labels, mut at) = (Vec::new(), HEADER);
-        while let length @ 1.. = usize::from(*bytes.get(at)?) {
-            let label = bytes.get(at + 1..at + 1 + length).filter(|label| label.len() < 64)?;
-            label
-                .iter()
-                .all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(byte))
-                .then_some(())?;
+        let mut fields = Reader(bytes);
+        let id = fields.u16_be()?;
+        let flags = fields.u16_be()?;
+        let question_count = fields.u16_be()?;
+        let _other_counts = fields.bytes(6)?;
+        let mut labels = Vec::new();
+        while let label @ [_, ..] = fields.u8_prefixed()? {
+            let is_plain =
+                label.iter().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(byte));
+            if !is_plain || label.len() > MAX_LABEL {
+                return None;
+            }
             labels.push(std::str::from_utf8(label).ok()?);
-            at += 1 + length;
         }
-        let (head, name) = (bytes.get(..at + 5)?, labels.join(".").to_ascii_lowercase());
-        let is_query = flags & 0xf8 == 0;
-        (is_query && name.len() <= LONGEST_NAME).then(|| Self {
-            name,
-            kind: u16::from_be_bytes([head[at + 1], head[at + 2]]),
-            head,
-        })
+        let name = labels.join(".").to_ascii_lowercase();
+        let kind = fields.u16_be()?;
+        let _class = fields.u16_be()?;
+        if flags & (RESPONSE | OPCODE) != 0 || question_count != 1 || name.len() > MAX_NAME {
+            return None;
+        }
+        Some(Self { name, kind, id, flags, question: &bytes[HEADER..bytes.len() - fields.0.len()] })
     }
 
     /// The question alone. Whatever else the run put in its query stays here.
     pub fn bare(&self) -> Vec<u8> {
-        [&self.head[..2], &[1, 0, 0, 1, 0, 0, 0, 0, 0, 0], &self.head[HEADER..]].concat()
+        self.with_header(RECURSION_DESIRED, 0)
     }
 
     /// Answers with those of `addresses` that are of the kind asked for.
@@ -64,52 +81,56 @@ impl<'a> Query<'a> {
             (IpAddr::V6(ip), AAAA) => Some(ip.octets().to_vec()),
             _ => None,
         });
-        let record = |data: Vec<u8>| {
-            [
-                &[0xc0, HEADER as u8][..],
-                &self.kind.to_be_bytes(),
-                &[0, 1],
-                &SECONDS_TO_LIVE.to_be_bytes(),
-                &[0, data.len() as u8],
-                &data,
-            ]
-            .concat()
-        };
-        let records: Vec<_> = data.take(MOST_ANSWERS).map(record).collect();
-        let header = [
-            self.head[0],
-            self.head[1],
-            0x80 | self.head[2] & 1,
-            0x80 | code as u8,
-            0,
-            1,
-            0,
-            records.len() as u8,
-            0,
-            0,
-            0,
-            0,
-        ];
-        [&header, &self.head[HEADER..], &records.concat()].concat()
+        let data: Vec<_> = data.take(MAX_ANSWERS).collect();
+        let flags = RESPONSE | RECURSION_AVAILABLE | self.flags & RECURSION_DESIRED | code as u16;
+        let mut reply = self.with_header(flags, data.len() as u16);
+        for address in data {
+            reply.extend(QUESTIONS_NAME);
+            reply.extend(self.kind.to_be_bytes());
+            reply.extend(CLASS_INTERNET.to_be_bytes());
+            reply.extend(SECONDS_TO_LIVE.to_be_bytes());
+            reply.extend((address.len() as u16).to_be_bytes());
+            reply.extend(address);
+        }
+        reply
+    }
+
+    fn with_header(&self, flags: u16, answer_count: u16) -> Vec<u8> {
+        let header = [self.id, flags, 1, answer_count, 0, 0].map(u16::to_be_bytes);
+        [header.as_flattened(), self.question].concat()
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
+    use crate::testing::{config, mutations_of};
+
+    const SAMPLE: &[u8] =
+        b"\x12\x34\x01\x00\0\x01\0\0\0\0\0\x01\x03Api\x04test\0\0\x01\0\x01smuggled";
 
     #[test]
-    fn any_query_is_answered_or_dropped() {
-        let sample = b"\x12\x34\x01\x00\0\x01\0\0\0\0\0\x01\x03Api\x04test\0\0\x01\0\x01smuggled";
-        let query = Query::parse(sample).unwrap();
-        assert!(query.name == "api.test" && !query.bare().ends_with(b"smuggled"));
-        assert!(
-            query
-                .reply(Code::Fine, &[[1, 2, 3, 4].into(), [0; 16].into()])
-                .ends_with(&[0, 4, 1, 2, 3, 4])
+    fn only_the_question_is_kept() {
+        let query = Query::parse(SAMPLE).unwrap();
+        assert_eq!(query.name, "api.test");
+        assert_eq!(
+            query.bare(),
+            b"\x12\x34\x01\x00\0\x01\0\0\0\0\0\0\x03Api\x04test\0\0\x01\0\x01"
         );
-        for bytes in crate::mutations(sample) {
-            assert!(Query::parse(&bytes).is_none_or(|query| query.reply(Code::Fine, &[[1; 16].into(); 20]).len() <= 512));
+        let reply = query.reply(Code::NoError, &[[1, 2, 3, 4].into(), [0; 16].into()]);
+        assert!(reply.ends_with(&[0, 4, 1, 2, 3, 4]));
+    }
+
+    proptest! {
+        #![proptest_config(config())]
+
+        #[test]
+        fn any_query_is_dropped_or_gets_a_reply_that_fits(bytes in mutations_of(SAMPLE)) {
+            if let Some(query) = Query::parse(&bytes) {
+                prop_assert!(query.reply(Code::NoError, &[[1; 16].into(); 20]).len() <= 512);
+            }
         }
     }
 }

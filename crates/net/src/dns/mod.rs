@@ -3,49 +3,64 @@
 
 mod message;
 mod names;
+mod system;
 
-use std::io;
+use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use message::{A, AAAA, Code, HTTPS, PTR, Query, SVCB};
-pub use names::{Resolver, is_placeholder};
-use reins_policy::{Endpoint, Transport};
+use reins_policy::{Endpoint, FIRST_PLACEHOLDER, Transport};
+use reins_sys::LogError;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::sync::Semaphore;
 
-use crate::{Network, Origin};
+use self::message::{A, AAAA, Code, HTTPS, PTR, Query, SVCB};
+pub use self::names::{Resolver, is_placeholder};
+use crate::{Lookup, Network, Origin};
 
-const MOST_AT_ONCE: usize = 256;
-const PATIENCE: Duration = Duration::from_secs(5);
+pub const PORT: u16 = 53;
+const MAX_CONCURRENT_QUERIES: usize = 256;
+const FORWARD_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Starts serving, and returns the TCP and the UDP address.
-pub fn serve(network: &Arc<Network>) -> io::Result<[SocketAddr; 2]> {
-    let (tcp, udp) = (
-        std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?,
-        std::net::UdpSocket::bind((Ipv4Addr::LOCALHOST, 0))?,
-    );
-    tcp.set_nonblocking(true).and(udp.set_nonblocking(true))?;
-    let addresses = [tcp.local_addr()?, udp.local_addr()?];
+#[derive(Clone, Copy)]
+pub struct StubAddresses {
+    pub tcp: SocketAddr,
+    pub udp: SocketAddr,
+}
+
+/// Starts serving, on the current runtime.
+pub fn serve(network: &Arc<Network>) -> io::Result<StubAddresses> {
+    let tcp = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+    let udp = std::net::UdpSocket::bind((Ipv4Addr::LOCALHOST, 0))?;
+    tcp.set_nonblocking(true)?;
+    udp.set_nonblocking(true)?;
+    let addresses = StubAddresses { tcp: tcp.local_addr()?, udp: udp.local_addr()? };
     tokio::spawn(serve_datagrams(network.clone(), Arc::new(UdpSocket::from_std(udp)?)));
-    let (tcp, network) = (TcpListener::from_std(tcp)?, network.clone());
-    tokio::spawn(async move {
-        while let Ok((stream, _)) = tcp.accept().await {
-            tokio::spawn(serve_stream(network.clone(), stream));
-        }
-    });
+    tokio::spawn(accept_streams(network.clone(), TcpListener::from_std(tcp)?));
     Ok(addresses)
 }
 
 async fn serve_datagrams(network: Arc<Network>, socket: Arc<UdpSocket>) {
-    let (mut buffer, room) = ([0; 1500], Arc::new(Semaphore::new(MOST_AT_ONCE)));
-    while let Ok(place) = room.clone().acquire_owned().await {
+    let mut buffer = [0; 1500];
+    let limit = Arc::new(Semaphore::new(MAX_CONCURRENT_QUERIES));
+    while let Ok(permit) = limit.clone().acquire_owned().await {
         let Ok((length, from)) = socket.recv_from(&mut buffer).await else { continue };
-        let (reply, socket) =
-            (reply_to(network.clone(), buffer[..length].to_vec(), Transport::Udp), socket.clone());
-        tokio::spawn(async move { (socket.send_to(&reply.await?, from).await, place).0 });
+        let reply = reply_to(network.clone(), buffer[..length].to_vec(), Transport::Udp);
+        let socket = socket.clone();
+        tokio::spawn(async move {
+            if let Some(reply) = reply.await.log_error("answer a DNS query") {
+                socket.send_to(&reply, from).await.log_error("send a DNS reply");
+            }
+            drop(permit);
+        });
+    }
+}
+
+async fn accept_streams(network: Arc<Network>, listener: TcpListener) {
+    while let Ok((stream, _)) = listener.accept().await {
+        tokio::spawn(serve_stream(network.clone(), stream));
     }
 }
 
@@ -54,11 +69,11 @@ async fn serve_stream(network: Arc<Network>, mut stream: TcpStream) -> io::Resul
         let mut query = vec![0; stream.read_u16().await?.into()];
         stream.read_exact(&mut query).await?;
         let reply = reply_to(network.clone(), query, Transport::Tcp).await?;
-        stream.write_all(&framed(&reply)).await?;
+        stream.write_all(&with_length(&reply)).await?;
     }
 }
 
-fn framed(message: &[u8]) -> Vec<u8> {
+fn with_length(message: &[u8]) -> Vec<u8> {
     [&(message.len() as u16).to_be_bytes(), message].concat()
 }
 
@@ -72,52 +87,65 @@ async fn reply_to(
 }
 
 fn answer(network: &Network, query: &Query<'_>, transport: Transport) -> Vec<u8> {
-    match query.kind {
-        A | AAAA => match network.resolver.addresses_for(&query.name, network) {
-            Ok(addresses) => query.reply(Code::Fine, &addresses),
-            Err(code) => query.reply(code, &[]),
-        },
-        // These carry addresses and keys that would hide the name of a later connection.
-        SVCB | HTTPS => query.reply(Code::Fine, &[]),
-        PTR => query.reply(Code::NoSuchName, &[]),
-        _ => {
-            let service = ["_tcp.", "_udp."].iter().find_map(|protocol| {
-                query.name.strip_prefix('_')?.split_once('.')?.1.strip_prefix(protocol)
-            });
-            let to = Endpoint::Inet {
-                address: (names::FIRST_PLACEHOLDER, 53).into(),
-                name: Some(&query.name),
-                transport,
-            };
-            if !network.gate.allows_name(service.unwrap_or(&query.name))
-                && network.gate.admit(&Origin::default(), to).is_err()
-            {
-                return query.reply(Code::Refused, &[]);
-            }
-            network.gate.looked_up(&query.name, true);
-            forward(network.resolver.nameserver(), &query.bare(), transport)
-                .unwrap_or_else(|_| query.reply(Code::Failure, &[]))
+    let reply = match query.kind {
+        A | AAAA => {
+            let addresses = network.resolver.addresses_for(&query.name, network);
+            addresses.map(|addresses| query.reply(Code::NoError, &addresses))
         }
+        // These carry addresses and keys that would hide the name of a later connection.
+        SVCB | HTTPS => Err(Code::NoError),
+        PTR => Err(Code::NoSuchName),
+        _ => judge_and_forward(network, query, transport),
+    };
+    reply.unwrap_or_else(|code| query.reply(code, &[]))
+}
+
+fn judge_and_forward(
+    network: &Network,
+    query: &Query<'_>,
+    transport: Transport,
+) -> Result<Vec<u8>, Code> {
+    let authorizer = &network.authorizer;
+    if !authorizer.allows_name(without_service(&query.name)) {
+        let address = (FIRST_PLACEHOLDER, PORT).into();
+        let to = Endpoint::Inet { address, name: Some(&query.name), transport };
+        authorizer.admit(&Origin::default(), to).map_err(|_| Code::Refused)?;
+    }
+    authorizer.record_lookup(&query.name, Lookup::Forwarded).map_err(|_| Code::ServerFailure)?;
+    let server = SocketAddr::new(system::SETTINGS.nameserver, PORT);
+    let reply = match transport {
+        Transport::Udp => forward_by_udp(server, &query.bare()),
+        Transport::Tcp => forward_by_tcp(server, &query.bare()),
+    };
+    reply.log_error("forward a DNS query").ok_or(Code::ServerFailure)
+}
+
+/// `example.com` for `_ldap._tcp.example.com`.
+fn without_service(name: &str) -> &str {
+    match name.splitn(3, '.').collect::<Vec<_>>()[..] {
+        [service, "_tcp" | "_udp", host] if service.starts_with('_') => host,
+        _ => name,
     }
 }
 
-fn forward(server: SocketAddr, query: &[u8], transport: Transport) -> io::Result<Vec<u8>> {
-    use std::io::{Read, Write};
-    let mut reply = vec![0; 1 << 16];
-    let length = if transport == Transport::Udp {
-        let socket =
-            std::net::UdpSocket::bind(if server.is_ipv4() { "0.0.0.0:0" } else { "[::]:0" })?;
-        socket.set_read_timeout(Some(PATIENCE)).and(socket.connect(server))?;
-        socket.send(query).and_then(|_| socket.recv(&mut reply))?
-    } else {
-        let (mut stream, mut length) =
-            (std::net::TcpStream::connect_timeout(&server, PATIENCE)?, [0; 2]);
-        stream
-            .set_read_timeout(Some(PATIENCE))
-            .and(stream.write_all(&framed(query)))
-            .and_then(|()| stream.read_exact(&mut length))?;
-        let length = u16::from_be_bytes(length).into();
-        stream.read_exact(&mut reply[..length]).map(|()| length)?
-    };
-    Ok(reply[..length].to_vec())
+fn forward_by_udp(server: SocketAddr, query: &[u8]) -> io::Result<Vec<u8>> {
+    let socket = std::net::UdpSocket::bind(if server.is_ipv4() { "0.0.0.0:0" } else { "[::]:0" })?;
+    socket.set_read_timeout(Some(FORWARD_TIMEOUT))?;
+    socket.connect(server)?;
+    socket.send(query)?;
+    let mut reply = vec![0; u16::MAX.into()];
+    let length = socket.recv(&mut reply)?;
+    reply.truncate(length);
+    Ok(reply)
+}
+
+fn forward_by_tcp(server: SocketAddr, query: &[u8]) -> io::Result<Vec<u8>> {
+    let mut stream = std::net::TcpStream::connect_timeout(&server, FORWARD_TIMEOUT)?;
+    stream.set_read_timeout(Some(FORWARD_TIMEOUT))?;
+    stream.write_all(&with_length(query))?;
+    let mut length = [0; 2];
+    stream.read_exact(&mut length)?;
+    let mut reply = vec![0; u16::from_be_bytes(length).into()];
+    stream.read_exact(&mut reply)?;
+    Ok(reply)
 }

@@ -1,46 +1,61 @@
 //! Bodies pass in bounded memory: a short one is judged whole, and a long one piece by piece.
 
-use std::io;
+use std::io::{self, Write};
 use std::sync::Arc;
 
-use http_body_util::channel::Channel;
+use flate2::write::MultiGzDecoder;
+use http_body_util::channel::{Channel, Sender};
 use http_body_util::combinators::BoxBody;
 use http_body_util::{BodyExt, Full};
 use hyper::body::{Body as _, Bytes, Frame, Incoming};
 use hyper::http::request::Parts;
+use hyper::{Response, header};
 
-use super::input::{is_git_push, pushed_refs};
-use crate::Inspection;
-use crate::connection::Connection;
+use super::{git, sigv4};
+use crate::Message;
+use crate::connection::{Connection, refusal};
 use crate::credentials::Scrubber;
 
-const LONGEST_WHOLE: usize = 1 << 20;
+pub const MAX_WHOLE: usize = 1 << 20;
+/// An AWS signature covers the body's hash, so such a body must be held whole.
+pub const MAX_SIGNED: usize = 64 << 20;
 /// Each piece is judged with the end of the last, so that no secret hides in the cut.
 const OVERLAP: usize = 1024;
+/// Unzipping this much at a time gives at most about a megabyte.
+const UNZIP_STEP: usize = 1024;
 
 pub type Body = BoxBody<Bytes, io::Error>;
+type BodySender = Sender<Bytes, io::Error>;
 
 pub fn whole(bytes: Bytes) -> Body {
     Full::new(bytes).map_err(|never| match never {}).boxed()
 }
 
 /// The start of a request's body, and the rest if there is any.
-pub struct Opening {
+pub struct BodyStart {
     pub bytes: Bytes,
     rest: Option<Incoming>,
 }
 
-impl Opening {
+/// Judges the later pieces of a request's body.
+pub struct Inspector {
+    pub connection: Arc<Connection>,
+    pub target: String,
+}
+
+impl BodyStart {
     /// A body of unknown length may be a stream that waits for the response, so it is not waited for.
     pub async fn read(head: &Parts, mut incoming: Incoming) -> io::Result<Self> {
-        if incoming.size_hint().exact().is_some_and(|length| length <= LONGEST_WHOLE as u64) {
-            return Ok(Self {
-                bytes: incoming.collect().await.map_err(io::Error::other)?.to_bytes(),
-                rest: None,
-            });
+        let limit = if sigv4::needs_body(head) { MAX_SIGNED } else { MAX_WHOLE };
+        if incoming.size_hint().exact().is_some_and(|length| length <= limit as u64) {
+            let bytes = incoming.collect().await.map_err(io::Error::other)?.to_bytes();
+            return Ok(Self { bytes, rest: None });
         }
         let mut bytes = Vec::new();
-        while is_git_push(head) && pushed_refs(&bytes).is_none() && bytes.len() < LONGEST_WHOLE {
+        while git::is_push(head)
+            && git::ref_updates(head, &bytes).is_none()
+            && bytes.len() < MAX_WHOLE
+        {
             let Some(frame) = incoming.frame().await else { break };
             bytes.extend(frame.map_err(io::Error::other)?.into_data().unwrap_or_default());
         }
@@ -51,70 +66,144 @@ impl Opening {
         self.rest.is_none().then_some(&self.bytes)
     }
 
-    /// `judge` is the connection and the request that later pieces are judged as part of.
-    pub fn into_body(self, judge: Option<(Arc<Connection>, String)>) -> Body {
-        let Self { bytes, rest: Some(mut rest) } = self else { return whole(self.bytes) };
+    pub fn into_body(self, inspector: Option<Inspector>) -> Body {
+        let Self { bytes, rest: Some(rest) } = self else { return whole(self.bytes) };
         let (mut sender, body) = Channel::new(1);
         tokio::spawn(async move {
-            let mut tail = bytes[bytes.len().saturating_sub(OVERLAP)..].to_vec();
-            let mut next = Some(Ok(Frame::data(bytes)));
-            while let Some(frame) = next {
-                match frame {
-                    Ok(frame) if frame.data_ref().is_some_and(Bytes::is_empty) => {}
-                    Ok(frame) => match sender.send(frame).await {
-                        Ok(()) => {}
-                        Err(_) => return,
-                    },
-                    Err(error) => return sender.abort(error),
-                }
-                next = rest.frame().await.map(|frame| frame.map_err(io::Error::other));
-                if let (Some(Ok(frame)), Some((connection, target))) = (&next, &judge) {
-                    let piece = frame
-                        .data_ref()
-                        .map_or_else(|| format!("{:?}", frame.trailers_ref()).into(), Bytes::clone);
-                    tail.extend_from_slice(&piece);
-                    // The strict check is many times quicker than the lenient one.
-                    let content = String::from_utf8(tail.clone())
-                        .unwrap_or_else(|_| String::from_utf8_lossy(&tail).into_owned());
-                    tail.drain(..tail.len().saturating_sub(OVERLAP));
-                    let inspection = Inspection {
-                        target: target.clone(),
-                        content,
-                        is_continuation: true,
-                        ..Inspection::default()
-                    };
-                    next = connection
-                        .inspect(inspection)
-                        .await
-                        .map_or_else(|refusal| Some(Err(refusal)), |()| next);
-                }
+            if let Err(error) = send_inspected(bytes, rest, inspector, &mut sender).await {
+                sender.abort(error);
             }
         });
         body.boxed()
     }
 }
 
-/// A response's body, without any real credential that the server echoes.
-pub fn scrubbed(mut incoming: Incoming, mut scrubber: Scrubber) -> Body {
-    if scrubber.is_idle() || incoming.is_end_stream() {
-        return incoming.map_err(io::Error::other).boxed();
+async fn send_inspected(
+    start: Bytes,
+    mut rest: Incoming,
+    inspector: Option<Inspector>,
+    sender: &mut BodySender,
+) -> io::Result<()> {
+    let mut overlap = start[start.len().saturating_sub(OVERLAP)..].to_vec();
+    send_data(sender, start).await?;
+    while let Some(frame) = rest.frame().await {
+        let frame = frame.map_err(io::Error::other)?;
+        if let Some(inspector) = &inspector {
+            inspector.inspect(&frame, &mut overlap).await?;
+        }
+        match frame.into_data() {
+            Ok(piece) => send_data(sender, piece).await?,
+            Err(trailers) => sender.send(trailers).await.map_err(io::Error::other)?,
+        }
     }
+    Ok(())
+}
+
+async fn send_data(sender: &mut BodySender, piece: impl Into<Bytes>) -> io::Result<()> {
+    let piece: Bytes = piece.into();
+    if piece.is_empty() {
+        return Ok(());
+    }
+    sender.send_data(piece).await.map_err(io::Error::other)
+}
+
+impl Inspector {
+    async fn inspect(&self, frame: &Frame<Bytes>, overlap: &mut Vec<u8>) -> io::Result<()> {
+        let mut bytes = std::mem::take(overlap);
+        match (frame.data_ref(), frame.trailers_ref()) {
+            (Some(piece), _) => bytes.extend_from_slice(piece),
+            (_, Some(trailers)) => {
+                bytes.extend_from_slice(super::headers_as_text(trailers).as_bytes())
+            }
+            _ => {}
+        }
+        overlap.extend_from_slice(&bytes[bytes.len().saturating_sub(OVERLAP)..]);
+        // The strict conversion is many times quicker than the lenient one.
+        let content = String::from_utf8(bytes)
+            .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
+        let message = Message {
+            target: self.target.clone(),
+            content,
+            is_continuation: true,
+            ..Message::default()
+        };
+        self.connection.inspect(message).await.map_err(refusal)
+    }
+}
+
+/// A response without any real credential that the server echoes.
+pub fn scrubbed(response: Response<Incoming>, scrubber: Scrubber) -> io::Result<Response<Body>> {
+    let (mut head, incoming) = response.into_parts();
+    if !scrubber.is_idle() {
+        scrubber.scrub_headers(&mut head.headers);
+    }
+    if scrubber.is_idle() || incoming.is_end_stream() {
+        return Ok(Response::from_parts(head, incoming.map_err(io::Error::other).boxed()));
+    }
+    // reins asks for no compression, but S3 serves an object as it was stored.
+    let unzipper =
+        match head.headers.get(header::CONTENT_ENCODING).map(|encoding| encoding.as_bytes()) {
+            None | Some(b"identity") => None,
+            Some(b"gzip") => Some(MultiGzDecoder::new(Vec::new())),
+            Some(_) => {
+                return Err(io::Error::other(
+                    "its response is compressed, and could hide a credential",
+                ));
+            }
+        };
     let (mut sender, body) = Channel::new(1);
     tokio::spawn(async move {
+        let filter = ResponseFilter { scrubber, unzipper, held: Vec::new() };
+        if let Err(error) = filter.send(incoming, &mut sender).await {
+            sender.abort(error);
+        }
+    });
+    Ok(Response::from_parts(head, body.boxed()))
+}
+
+struct ResponseFilter {
+    scrubber: Scrubber,
+    /// A zipped body is passed on unchanged, and cut off if it holds a credential.
+    unzipper: Option<MultiGzDecoder<Vec<u8>>>,
+    /// Zipped bytes in which a credential may have begun.
+    held: Vec<u8>,
+}
+
+impl ResponseFilter {
+    async fn send(mut self, mut incoming: Incoming, sender: &mut BodySender) -> io::Result<()> {
         let mut trailers = None;
         while let Some(frame) = incoming.frame().await {
-            match frame.map(Frame::into_data) {
-                Ok(Ok(piece)) => sender.send_data(scrubber.scrub(&piece).into()).await.ok()?,
-                Ok(Err(frame)) => trailers = frame.into_trailers().ok(),
-                Err(error) => {
-                    sender.abort(io::Error::other(error));
-                    return None;
-                }
+            match frame.map_err(io::Error::other)?.into_data() {
+                Ok(piece) => send_data(sender, self.filter(&piece)?).await?,
+                Err(frame) => trailers = frame.into_trailers().ok(),
             }
         }
-        sender.send_data(scrubber.rest().into()).await.ok()?;
-        scrubber.scrub_headers(trailers.as_mut()?);
-        sender.send_trailers(trailers?).await.ok()
-    });
-    body.boxed()
+        let rest = if self.unzipper.is_some() { self.held } else { self.scrubber.rest() };
+        send_data(sender, rest).await?;
+        if let Some(mut trailers) = trailers {
+            self.scrubber.scrub_headers(&mut trailers);
+            sender.send_trailers(trailers).await.map_err(io::Error::other)?;
+        }
+        Ok(())
+    }
+
+    /// What can be passed on now.
+    fn filter(&mut self, piece: &[u8]) -> io::Result<Vec<u8>> {
+        let Some(unzipper) = &mut self.unzipper else { return Ok(self.scrubber.scrub(piece)) };
+        let mut passed = Vec::new();
+        for step in piece.chunks(UNZIP_STEP) {
+            unzipper.write_all(step)?;
+            unzipper.flush()?;
+            if self.scrubber.finds(&std::mem::take(unzipper.get_mut()))
+                || self.held.len() > MAX_WHOLE
+            {
+                return Err(io::Error::other("its compressed response holds a credential"));
+            }
+            self.held.extend_from_slice(step);
+            if !self.scrubber.is_holding() {
+                passed.append(&mut self.held);
+            }
+        }
+        Ok(passed)
+    }
 }

@@ -10,13 +10,21 @@ use hyper::rt::{Read, ReadBufCursor, Write};
 use hyper_util::client::legacy::connect::{self, Connected};
 use hyper_util::rt::TokioIo;
 
-use crate::connection::{Connection, Stream};
-use crate::dial::is_asked_by_request;
+use crate::connection::Connection;
+use crate::dial::{Traffic, Via};
+use crate::stream::Stream;
+
+/// The latest version of HTTP that a connection may use.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Speaks {
+    Http1,
+    Http2,
+}
 
 #[derive(Clone)]
 pub struct Connector {
     pub connection: Arc<Connection>,
-    pub may_be_http2: bool,
+    pub speaks: Speaks,
 }
 
 pub struct Upstream {
@@ -35,25 +43,29 @@ impl tower_service::Service<Uri> for Connector {
     }
 
     fn call(&mut self, uri: Uri) -> Self::Future {
-        let Self { connection, may_be_http2 } = self.clone();
-        Box::pin(async move {
-            let (server, network, to) =
-                (connection.server().await?, &connection.network, &connection.to);
-            if uri.scheme_str() != Some("https") {
-                let is_proxy = is_asked_by_request(to.port())
-                    && network.dialer.proxy_for(&to.host(), to.port()).is_some();
-                return Ok(Upstream { stream: TokioIo::new(server), is_http2: false, is_proxy });
-            }
-            let protocols = &["h2", "http/1.1"][usize::from(!may_be_http2)..];
-            let (stream, chosen) = network
-                .tls
-                .connect(server, uri.host().unwrap_or_default(), protocols, None)
-                .await?;
-            Ok(Upstream {
-                stream: TokioIo::new(stream),
-                is_http2: chosen == b"h2",
-                is_proxy: false,
-            })
+        Box::pin(self.clone().connect(uri))
+    }
+}
+
+impl Connector {
+    async fn connect(self, uri: Uri) -> io::Result<Upstream> {
+        let connection = &self.connection;
+        if uri.scheme_str() != Some("https") {
+            let is_proxy = matches!(connection.via(Traffic::Http), Via::Forward(_));
+            let stream = TokioIo::new(connection.server(Traffic::Http).await?);
+            return Ok(Upstream { stream, is_http2: false, is_proxy });
+        }
+        let protocols: &[_] = match self.speaks {
+            Speaks::Http1 => &["http/1.1"],
+            Speaks::Http2 => &["h2", "http/1.1"],
+        };
+        let server = connection.server(Traffic::Https).await?;
+        let server =
+            connection.connect_tls(server, uri.host().unwrap_or_default(), protocols).await?;
+        Ok(Upstream {
+            stream: TokioIo::new(server.stream),
+            is_http2: server.is_http2,
+            is_proxy: false,
         })
     }
 }

@@ -2,233 +2,197 @@
 
 mod body;
 mod connector;
+mod git;
 mod input;
+mod kubernetes;
 mod sigv4;
+mod target;
 
+use std::error::Error;
 use std::io;
 use std::sync::Arc;
 
-use body::{Body, Opening};
-use connector::Connector;
 use hyper::body::Incoming;
 use hyper::header::{self, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::http::uri::Authority;
+use hyper::upgrade::OnUpgrade;
 use hyper::{HeaderMap, Method, Request, Response, StatusCode, Version};
 use hyper_util::client::legacy::Client;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use reins_policy::Verdict;
 
-use crate::connection::{Connection, Stream, tunnel};
+use self::body::{Body, BodyStart, Inspector};
+use self::connector::{Connector, Speaks};
+pub use self::input::rule_on;
+pub use self::target::escape_target;
+use self::target::{BetweenRequests, TargetEscaper};
+use crate::connection::{Connection, refusal};
 use crate::credentials::Scrubber;
-use crate::{Destination, Inspection};
+use crate::dial::{Traffic, Via};
+use crate::stream::{Stream, tunnel};
+use crate::{Destination, Message, RequestLine};
+
+/// hyper's own limit is 100, which real servers exceed.
+const MAX_HEADERS: usize = 1000;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scheme {
+    Http,
+    Https,
+}
 
 struct Session {
     connection: Arc<Connection>,
-    is_tls: bool,
-    /// A request to upgrade needs a connection that speaks HTTP/1.1.
-    clients: [Client<Connector, Body>; 2],
+    scheme: Scheme,
+    /// For the client's HTTP/1.1 requests, since one may ask to upgrade the connection.
+    http1: Client<Connector, Body>,
+    http2: Client<Connector, Body>,
 }
 
-pub async fn serve(connection: Arc<Connection>, client: Stream, is_tls: bool) -> io::Result<()> {
-    let clients = [false, true].map(|may_be_http2| {
-        let connector = Connector { connection: connection.clone(), may_be_http2 };
+pub async fn serve(connection: Arc<Connection>, client: Stream, scheme: Scheme) -> io::Result<()> {
+    let upstream = |speaks| {
         Client::builder(TokioExecutor::new())
             .http1_preserve_header_case(true)
             .http1_title_case_headers(true)
-            .http2_only(may_be_http2 && !is_tls)
-            .build(connector)
-    });
-    let session = Arc::new(Session { connection, is_tls, clients });
-    let service = hyper::service::service_fn(|request| {
+            .http1_max_headers(MAX_HEADERS)
+            .http2_only(speaks == Speaks::Http2 && scheme == Scheme::Http)
+            .build(Connector { connection: connection.clone(), speaks })
+    };
+    let http1 = upstream(Speaks::Http1);
+    let http2 = upstream(Speaks::Http2);
+    let session = Arc::new(Session { connection, scheme, http1, http2 });
+    let between_requests = BetweenRequests::new();
+    let client = TargetEscaper::new(client, between_requests.clone());
+    let service = hyper::service::service_fn(|request: Request<Incoming>| {
         let session = session.clone();
+        let between_requests = between_requests.clone();
+        let is_http1 = request.version() < Version::HTTP_2;
         async move {
-            io::Result::Ok(
-                session.forward(request).await.unwrap_or_else(|error| session.failure(&error)),
-            )
+            let response =
+                session.forward(request).await.unwrap_or_else(|error| session.failure(&error));
+            if is_http1 && response.status() != StatusCode::SWITCHING_PROTOCOLS {
+                between_requests.set();
+            }
+            io::Result::Ok(response)
         }
     });
-    let mut builder = hyper_util::server::conn::auto::Builder::new(TokioExecutor::new());
-    builder.http1().preserve_header_case(true).auto_date_header(false).half_close(true);
-    builder
+    let mut server = hyper_util::server::conn::auto::Builder::new(TokioExecutor::new());
+    server
+        .http1()
+        .preserve_header_case(true)
+        .auto_date_header(false)
+        .half_close(true)
+        .max_headers(MAX_HEADERS);
+    server
         .serve_connection_with_upgrades(TokioIo::new(client), service)
         .await
         .map_err(io::Error::other)
 }
 
-fn bad(why: &str) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidInput, why)
-}
-
-/// The one host that a request is for.
-fn authority_of(head: &Parts) -> io::Result<Authority> {
-    let headers = head
-        .headers
-        .get_all(header::HOST)
-        .iter()
-        .map(|host| Authority::try_from(host.as_bytes()).ok());
-    let named: Option<Vec<_>> =
-        head.uri.authority().cloned().map(Some).into_iter().chain(headers).collect();
-    let agree = |named: &Vec<Authority>| {
-        named.iter().all(|other| {
-            other.host().eq_ignore_ascii_case(named[0].host()) && !other.as_str().contains('@')
-        })
-    };
-    named
-        .filter(agree)
-        .and_then(|named| named.into_iter().next())
-        .ok_or_else(|| bad("the request must name exactly one host"))
-}
-
-/// Removes what describes one hop only. The body is framed afresh for the next.
-fn strip_hop(headers: &mut HeaderMap) {
-    if !headers.contains_key(header::UPGRADE) {
-        headers.remove(header::CONNECTION);
-    }
-    ["keep-alive", "proxy-connection", "expect", "alt-svc"]
-        .into_iter()
-        .for_each(|name| _ = headers.remove(name));
-}
-
 impl Session {
-    fn failure(&self, error: &io::Error) -> Response<Body> {
-        let causes = std::iter::successors(
-            Some(error.get_ref().map_or(error as &dyn std::error::Error, |inner| inner)),
-            |cause| cause.source(),
-        );
-        let (status, cause) =
-            match (error.kind(), causes.last().map(ToString::to_string).unwrap_or_default()) {
-                (io::ErrorKind::PermissionDenied, why) => {
-                    (StatusCode::FORBIDDEN, format!("refused this request: {why}"))
-                }
-                (io::ErrorKind::InvalidInput, why) => (StatusCode::BAD_REQUEST, why),
-                (_, why) => (
-                    StatusCode::BAD_GATEWAY,
-                    format!("cannot reach {}: {why}", self.connection.to.host()),
-                ),
-            };
-        let mut response = Response::new(body::whole(format!("reins: {cause}\n").into()));
-        *response.status_mut() = status;
-        response
-            .headers_mut()
-            .insert(header::CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
-        response
-    }
-
     async fn forward(&self, mut request: Request<Incoming>) -> io::Result<Response<Body>> {
         let upgrade = hyper::upgrade::on(&mut request);
-        let ((mut head, incoming), connection) = (request.into_parts(), &self.connection);
-        if head.headers.contains_key(header::TRANSFER_ENCODING)
-            && head.headers.contains_key(header::CONTENT_LENGTH)
-        {
-            return Err(bad("the request has two lengths"));
+        let (mut head, incoming) = request.into_parts();
+        let to = self.make_url_absolute(&mut head)?;
+        let start = BodyStart::read(&head, incoming).await?;
+        let inspector = self.authorize(&to, &head, &start).await?;
+        let scrubber = self.add_credentials(&to, &mut head, &start)?;
+
+        let upstream = if head.version == Version::HTTP_2 { &self.http2 } else { &self.http1 };
+        self.adapt_to_next_hop(&mut head);
+        let request = Request::from_parts(head, start.into_body(inspector));
+        let mut response = upstream.request(request).await.map_err(keep_refusal)?;
+        if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+            tokio::spawn(join_upgraded(upgrade, hyper::upgrade::on(&mut response)));
+        }
+        remove_hop_headers(response.headers_mut());
+        body::scrubbed(response, scrubber)
+    }
+
+    /// Rejects a request that servers could read in different ways, and returns where it is going.
+    fn make_url_absolute(&self, head: &mut Parts) -> io::Result<Destination> {
+        let has = |name| head.headers.contains_key(name);
+        if has(header::TRANSFER_ENCODING) && has(header::CONTENT_LENGTH) {
+            return Err(bad_request("the request has two lengths"));
         }
         if head.method == Method::CONNECT
             || head.version < Version::HTTP_2 && head.uri.scheme().is_some()
         {
             let why = "a proxy would hide where it goes; set HTTPS_PROXY for reins itself, and connect directly";
-            return Err(io::Error::new(io::ErrorKind::PermissionDenied, why));
+            return Err(refusal(why.into()));
         }
-        let authority = authority_of(&head)?;
-        let (to, scheme) =
-            (connection.named(authority.host()), if self.is_tls { "https" } else { "http" });
-        head.uri = format!(
-            "{scheme}://{authority}{}",
-            head.uri.path_and_query().map_or("/", |rest| rest.as_str())
-        )
-        .parse()
-        .map_err(|_| bad("the URL is malformed"))?;
-
-        let is_judged = !connection.network.gate.is_tunnelled(to.endpoint());
-        let opening = Opening::read(&head, incoming).await?;
-        let target = format!("{} {}", head.method, head.uri);
-        self.judge(&to, &head, &opening, is_judged.then_some(&target)).await?;
-        let scrubber = self.add_credentials(&to, &mut head, &opening)?;
-
-        let is_http2 = head.version == Version::HTTP_2;
-        head.version = if is_http2 && !self.is_tls { Version::HTTP_2 } else { Version::HTTP_11 };
-        strip_hop(&mut head.headers);
-        if is_http2 {
-            head.headers.remove(header::HOST);
-        }
-        let proxy = connection
-            .network
-            .dialer
-            .proxy_for(&connection.to.host(), connection.to.port())
-            .filter(|_| !self.is_tls);
-        head.headers.extend(
-            proxy
-                .and_then(|proxy| proxy.basic_auth().cloned())
-                .map(|login| (header::PROXY_AUTHORIZATION, login)),
-        );
-        let body = opening.into_body(is_judged.then(|| (connection.clone(), target)));
-        let mut response = self.clients[usize::from(is_http2)]
-            .request(Request::from_parts(head, body))
-            .await
-            .map_err(unwrap_refusal)?;
-
-        if response.status() == StatusCode::SWITCHING_PROTOCOLS {
-            let server = hyper::upgrade::on(&mut response);
-            tokio::spawn(async move {
-                let (client, server) =
-                    tokio::try_join!(upgrade, server).map_err(io::Error::other)?;
-                tunnel(Box::new(TokioIo::new(client)), Box::new(TokioIo::new(server))).await
-            });
-        }
-        if !scrubber.is_idle()
-            && response
-                .headers()
-                .get(header::CONTENT_ENCODING)
-                .is_some_and(|encoding| encoding != "identity")
-        {
-            return Err(io::Error::other(
-                "its response is compressed, and could hide a credential",
-            ));
-        }
-        strip_hop(response.headers_mut());
-        scrubber.scrub_headers(response.headers_mut());
-        Ok(response.map(|incoming| body::scrubbed(incoming, scrubber)))
+        let authority = self
+            .authority_of(head)
+            .ok_or_else(|| bad_request("the request must name exactly one host"))?;
+        let scheme = if self.scheme == Scheme::Https { "https" } else { "http" };
+        let rest = head.uri.path_and_query().map_or("/", |rest| rest.as_str());
+        head.uri = format!("{scheme}://{authority}{rest}")
+            .parse()
+            .map_err(|_| bad_request("the URL is malformed"))?;
+        Ok(self.connection.named(authority.host()))
     }
 
-    /// Without a `target`, only the host is judged.
-    async fn judge(
+    fn authority_of(&self, head: &Parts) -> Option<Authority> {
+        let mut named = Vec::from_iter(head.uri.authority().cloned());
+        for host in head.headers.get_all(header::HOST) {
+            named.push(Authority::try_from(host.as_bytes()).ok()?);
+        }
+        if named.is_empty() && head.version == Version::HTTP_10 {
+            let own = &self.connection.to;
+            return format!("{}:{}", own.host(), own.port()).parse().ok();
+        }
+        let first = named.first()?;
+        let agrees = |other: &Authority| {
+            other.host().eq_ignore_ascii_case(first.host()) && !other.as_str().contains('@')
+        };
+        named.iter().all(agrees).then(|| first.clone())
+    }
+
+    /// Judges the host and the start of the request. Returns what judges the rest of its body.
+    async fn authorize(
         &self,
         to: &Destination,
         head: &Parts,
-        opening: &Opening,
-        target: Option<&String>,
-    ) -> io::Result<()> {
+        start: &BodyStart,
+    ) -> io::Result<Option<Inspector>> {
         let connection = &self.connection;
-        let rules = connection.network.rules.as_ref().filter(|_| target.is_some());
-        let ruling = rules
-            .map(|rules| input::rule_on(rules, to, head, &opening.bytes).map_err(bad))
-            .transpose()?
-            .flatten();
+        let is_tunnelled = connection.network.authorizer.is_tunnelled(to.endpoint());
+        let ruling = match &connection.network.rules {
+            Some(rules) if !is_tunnelled => {
+                rule_on(rules, to, head, &start.bytes).map_err(bad_request)?
+            }
+            _ => None,
+        };
         if ruling.is_none() {
             connection.admit(to.clone()).await?;
         }
         // A rule about one host does not open the address of another.
-        if to.host() != connection.to.host()
-            && ruling.as_ref().is_none_or(|ruling| ruling.verdict != Verdict::Deny)
-        {
+        let is_denied = ruling.as_ref().is_some_and(|ruling| ruling.verdict == Verdict::Deny);
+        if to.host() != connection.to.host() && !is_denied {
             connection.admit(connection.to.clone()).await?;
         }
-        let Some(target) = target else { return Ok(()) };
-        let headers = head
-            .headers
-            .iter()
-            .map(|(name, value)| format!("{name}: {}\n", String::from_utf8_lossy(value.as_bytes())))
-            .collect();
-        let content = format!("{target}\n{}", String::from_utf8_lossy(&opening.bytes));
-        connection
-            .inspect(Inspection {
-                target: target.clone(),
-                content,
-                headers,
-                ruling,
-                is_continuation: false,
-            })
-            .await
+        if is_tunnelled {
+            return Ok(None);
+        }
+        let target = format!("{} {}", head.method, head.uri);
+        let message = Message {
+            content: format!("{target}\n{}", String::from_utf8_lossy(&start.bytes)),
+            target: target.clone(),
+            headers: headers_as_text(&head.headers),
+            ruling: ruling.clone(),
+            request_line: Some(RequestLine {
+                method: head.method.to_string(),
+                path: head.uri.path().to_owned(),
+                has_body: start.whole().is_none_or(|body| !body.is_empty()),
+            }),
+            ..Message::default()
+        };
+        connection.inspect_for(to.clone(), message).await.map_err(refusal)?;
+        if let Some(ruling) = &ruling {
+            connection.record_by_rule(to, ruling)?;
+        }
+        Ok(Some(Inspector { connection: connection.clone(), target }))
     }
 
     /// Only where the server proves its name, or is on this machine.
@@ -236,40 +200,111 @@ impl Session {
         &self,
         to: &Destination,
         head: &mut Parts,
-        opening: &Opening,
+        start: &BodyStart,
     ) -> io::Result<Scrubber> {
-        let (broker, own) = (&self.connection.network.broker, &self.connection.to);
-        let is_local =
-            matches!(own, Destination::Inet { address, .. } if address.ip().is_loopback());
-        let is_proven = self.is_tls
-            && head
-                .uri
-                .host()
-                .is_some_and(|host| host.trim_end_matches('.').eq_ignore_ascii_case(&to.host()));
-        if !broker.serves(to.endpoint()) || to.host() != own.host() || !(is_proven || is_local) {
+        let broker = &self.connection.network.broker;
+        let own = &self.connection.to;
+        let url_host = head.uri.host().unwrap_or_default().trim_end_matches('.');
+        let is_proven = self.scheme == Scheme::Https && url_host.eq_ignore_ascii_case(&to.host());
+        if !broker.serves(to.endpoint())
+            || to.host() != own.host()
+            || !(is_proven || own.is_loopback())
+        {
             return Ok(Scrubber::default());
         }
         head.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         let scrubber = broker.put_in(to.endpoint(), &mut head.headers);
-        let secret = broker.real_value(to.endpoint(), "AWS_SECRET_ACCESS_KEY");
-        secret.map_or(Ok(()), |secret| {
-            sigv4::sign_again(head, opening.whole(), secret).map_err(bad)
-        })?;
+        if let Some(key) = broker.aws_key(to.endpoint()) {
+            sigv4::sign_again(head, start.whole(), &key).map_err(bad_request)?;
+        }
         Ok(scrubber)
+    }
+
+    fn adapt_to_next_hop(&self, head: &mut Parts) {
+        remove_hop_headers(&mut head.headers);
+        let is_http2 = head.version == Version::HTTP_2;
+        if is_http2 {
+            head.headers.remove(header::HOST);
+            join_cookies(&mut head.headers);
+        }
+        // Over TLS the server chooses the version.
+        if !is_http2 || self.scheme == Scheme::Https {
+            head.version = Version::HTTP_11;
+        }
+        if self.scheme == Scheme::Http
+            && let Via::Forward(proxy) = self.connection.via(Traffic::Http)
+            && let Some(login) = proxy.login
+        {
+            head.headers.insert(header::PROXY_AUTHORIZATION, login);
+        }
+    }
+
+    fn failure(&self, error: &io::Error) -> Response<Body> {
+        let outermost = error.get_ref().map_or(error as &dyn Error, |inner| inner);
+        let why = causes(outermost).last().map(ToString::to_string).unwrap_or_default();
+        let (status, text) = match error.kind() {
+            io::ErrorKind::PermissionDenied => {
+                (StatusCode::FORBIDDEN, format!("refused this request: {why}"))
+            }
+            io::ErrorKind::InvalidInput => (StatusCode::BAD_REQUEST, why),
+            _ => (
+                StatusCode::BAD_GATEWAY,
+                format!("cannot reach {}: {why}", self.connection.to.host()),
+            ),
+        };
+        let mut response = Response::new(body::whole(format!("reins: {text}\n").into()));
+        *response.status_mut() = status;
+        let plain_text = HeaderValue::from_static("text/plain; charset=utf-8");
+        response.headers_mut().insert(header::CONTENT_TYPE, plain_text);
+        response
     }
 }
 
+async fn join_upgraded(client: OnUpgrade, server: OnUpgrade) -> io::Result<()> {
+    let (client, server) = tokio::try_join!(client, server).map_err(io::Error::other)?;
+    tunnel(Box::new(TokioIo::new(client)), Box::new(TokioIo::new(server))).await
+}
+
+fn headers_as_text(headers: &HeaderMap) -> String {
+    let lines = headers
+        .iter()
+        .map(|(name, value)| format!("{name}: {}\n", String::from_utf8_lossy(value.as_bytes())));
+    lines.collect()
+}
+
+/// Removes what describes one hop only. The body is framed afresh for the next.
+fn remove_hop_headers(headers: &mut HeaderMap) {
+    if !headers.contains_key(header::UPGRADE) {
+        headers.remove(header::CONNECTION);
+    }
+    for name in ["keep-alive", "proxy-connection", "expect", "alt-svc"] {
+        headers.remove(name);
+    }
+}
+
+/// HTTP/2 may split the header, but an HTTP/1.1 server takes only one (RFC 9113, section 8.2.3).
+fn join_cookies(headers: &mut HeaderMap) {
+    let parts: Vec<_> = headers.get_all(header::COOKIE).iter().map(HeaderValue::as_bytes).collect();
+    if parts.len() > 1
+        && let Ok(joined) = HeaderValue::from_bytes(&parts.join(&b"; "[..]))
+    {
+        headers.insert(header::COOKIE, joined);
+    }
+}
+
+fn bad_request(why: &str) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidInput, why)
+}
+
+fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |cause| (*cause).source())
+}
+
 /// A refusal can also come while the body is being sent, or the address is being judged.
-fn unwrap_refusal(error: hyper_util::client::legacy::Error) -> io::Error {
-    let mut causes =
-        std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source());
-    let is_refusal = causes.any(|cause| {
-        cause
-            .downcast_ref::<io::Error>()
-            .is_some_and(|cause| cause.kind() == io::ErrorKind::PermissionDenied)
-    });
-    io::Error::new(
-        if is_refusal { io::ErrorKind::PermissionDenied } else { io::ErrorKind::Other },
-        error,
-    )
+fn keep_refusal(error: hyper_util::client::legacy::Error) -> io::Error {
+    let is_refusal = causes(&error)
+        .filter_map(|cause| cause.downcast_ref::<io::Error>())
+        .any(|cause| cause.kind() == io::ErrorKind::PermissionDenied);
+    let kind = if is_refusal { io::ErrorKind::PermissionDenied } else { io::ErrorKind::Other };
+    io::Error::new(kind, error)
 }

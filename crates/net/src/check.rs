@@ -1,0 +1,128 @@
+//! Tries a request or a statement against the rules, as a run would, with no connection.
+
+use std::io;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use crate::database::judge::{Finding, Judge};
+use crate::database::ownership::{Ledger, Location};
+use crate::database::redis::commands::Command;
+use crate::database::redis::resp::split_inline;
+use crate::database::sql::Dialect;
+use crate::rego::Rules;
+use crate::{Destination, Ruling};
+
+/// A database protocol that the proxy reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DatabaseProtocol {
+    /// PostgreSQL.
+    Postgres,
+    /// MySQL and MariaDB.
+    Mysql,
+    /// Redis and Valkey.
+    Redis,
+}
+
+impl DatabaseProtocol {
+    /// Its name in `request.protocol`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Postgres => "postgres",
+            Self::Mysql => "mysql",
+            Self::Redis => "redis",
+        }
+    }
+
+    /// The port that its servers usually have.
+    pub fn usual_port(self) -> u16 {
+        match self {
+            Self::Postgres => 5432,
+            Self::Mysql => 3306,
+            Self::Redis => 6379,
+        }
+    }
+}
+
+/// From the scheme of a database's URL.
+impl FromStr for DatabaseProtocol {
+    type Err = String;
+
+    fn from_str(scheme: &str) -> Result<Self, String> {
+        match scheme.to_ascii_lowercase().as_str() {
+            "postgres" | "postgresql" => Ok(Self::Postgres),
+            "mysql" | "mariadb" => Ok(Self::Mysql),
+            "redis" | "rediss" | "valkey" | "valkeys" => Ok(Self::Redis),
+            _ => Err(format!("`{scheme}` is not postgres, mysql or redis")),
+        }
+    }
+}
+
+/// Request rules, loaded to be tried out.
+pub struct RuleCheck(Option<Rules>);
+
+impl RuleCheck {
+    /// Loads files of Rego.
+    pub fn load(files: &[PathBuf]) -> io::Result<Self> {
+        Rules::load(files).map(Self)
+    }
+
+    /// Mistakes in the rules, each with its file and line.
+    pub fn warnings(&self) -> &[String] {
+        self.0.as_ref().map_or(&[], |rules| &rules.warnings)
+    }
+
+    /// What the rules say about an HTTP request. Each header is `NAME: VALUE`.
+    pub fn request(
+        &self,
+        to: &Destination,
+        method: &str,
+        url: &str,
+        headers: &[String],
+        body: &[u8],
+    ) -> io::Result<Option<Ruling>> {
+        let mut request = hyper::Request::builder()
+            .method(method)
+            .uri(crate::http::escape_target(url.as_bytes()));
+        for header in headers {
+            let (name, value) =
+                header.split_once(':').ok_or_else(|| invalid("a header is NAME: VALUE"))?;
+            request = request.header(name.trim(), value.trim());
+        }
+        let (head, ()) = request.body(()).map_err(io::Error::other)?.into_parts();
+        let Some(rules) = &self.0 else { return Ok(None) };
+        crate::http::rule_on(rules, to, &head, body).map_err(invalid)
+    }
+
+    /// What the rules and defaults say about SQL or a Redis command, if all that it names is the
+    /// user's. `database_rule` gives the `sql` rule for a database.
+    pub fn statement(
+        &self,
+        protocol: DatabaseProtocol,
+        to: &Destination,
+        user: Option<&str>,
+        database: &str,
+        text: &str,
+        database_rule: &dyn Fn(&str) -> Option<Ruling>,
+    ) -> io::Result<Finding> {
+        let judge = Judge { rules: self.0.as_ref(), database_rule, protocol, to, user };
+        let (dialect, schema) = match protocol {
+            DatabaseProtocol::Postgres => (Dialect::Postgres, Some("public".into())),
+            DatabaseProtocol::Mysql => (Dialect::Mysql, None),
+            DatabaseProtocol::Redis => {
+                let words = split_inline(text.as_bytes())
+                    .ok_or_else(|| invalid("a quote is not closed"))?;
+                let command =
+                    Command::new(&words).ok_or_else(|| invalid("the command is empty"))?;
+                return Ok(command.judge(&judge, database, command.deletes_keys()));
+            }
+        };
+        let ledger = Ledger::new(Location { database: database.into(), schema }, Arc::default());
+        Ok(judge.sql(text, dialect, &ledger).0)
+    }
+}
+
+fn invalid(why: &str) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidInput, why)
+}

@@ -1,0 +1,104 @@
+//! Gives each statement or command its ruling, whichever database it is for.
+
+use reins_policy::Verdict;
+use serde_json::json;
+
+use super::ownership::{Ledger, Plan, Planner};
+use super::sql::{self, Dialect};
+use crate::rego::Rules;
+use crate::{DatabaseProtocol, Destination, Ruling};
+
+/// The user's `sql` rule for a database, if there is one.
+pub type DatabaseRule<'a> = &'a dyn Fn(&str) -> Option<Ruling>;
+
+/// The rules, and the session that they are applied to.
+pub struct Judge<'a> {
+    pub rules: Option<&'a Rules>,
+    pub database_rule: DatabaseRule<'a>,
+    pub protocol: DatabaseProtocol,
+    pub to: &'a Destination,
+    pub user: Option<&'a str>,
+}
+
+/// Something of the user's that a statement may destroy.
+pub struct Risk {
+    pub database: String,
+    pub text: String,
+}
+
+/// The strictest ruling on a message.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Finding {
+    /// `None` if nothing speaks for or against it.
+    pub ruling: Option<Ruling>,
+    /// The database whose `sql` rule would have let it pass.
+    pub database: Option<String>,
+}
+
+impl Finding {
+    fn add(&mut self, ruling: Option<Ruling>, database: Option<&str>) {
+        let verdict = |ruling: &Option<Ruling>| ruling.as_ref().map(|ruling| ruling.verdict);
+        if verdict(&ruling) > verdict(&self.ruling) {
+            *self = Self { ruling, database: database.map(str::to_owned) };
+        }
+    }
+}
+
+impl Judge<'_> {
+    pub fn sql(&self, text: &str, dialect: Dialect, ledger: &Ledger) -> (Finding, Plan) {
+        let mut planner = Planner::new(ledger);
+        let mut finding = Finding::default();
+        for statement in sql::statements(text, dialect) {
+            let mut risks = Vec::new();
+            for harm in statement.harms {
+                if let Some(database) = planner.database_at_risk(&harm.target) {
+                    risks.push(Risk { database, text: harm.text });
+                }
+            }
+            let fields = || {
+                json!({
+                    "verb": statement.verb,
+                    "tables": statement.tables,
+                    "unbounded": statement.is_unbounded,
+                    "sql": text,
+                })
+            };
+            self.add(&mut finding, &planner.location().database, fields, risks);
+            planner.add_statement(&statement.effects);
+        }
+        (finding, planner.plan)
+    }
+
+    /// Judges one statement. `fields` makes the part of `request` that is particular to it.
+    pub fn add(
+        &self,
+        finding: &mut Finding,
+        database: &str,
+        fields: impl FnOnce() -> serde_json::Value,
+        risks: Vec<Risk>,
+    ) {
+        let by_rego = self.rules.and_then(|rules| {
+            let mut request = fields();
+            request["protocol"] = self.protocol.as_str().into();
+            request["host"] = self.to.host().into();
+            request["port"] = self.to.port().into();
+            request["database"] = database.into();
+            request["user"] = self.user.into();
+            rules.rule_on(&request)
+        });
+        let is_settled = by_rego.is_some();
+        finding.add(by_rego, None);
+        for Risk { database, text } in risks {
+            let by_rule = (self.database_rule)(&database);
+            if by_rule.is_some() || is_settled {
+                finding.add(by_rule, None);
+            } else {
+                let question = Ruling { verdict: Verdict::Ask, source: "sql".into(), text };
+                finding.add(Some(question), Some(&database));
+            }
+        }
+        let restriction = (self.database_rule)(database);
+        finding.add(restriction.filter(|ruling| ruling.verdict != Verdict::Allow), None);
+    }
+}

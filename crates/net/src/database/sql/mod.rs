@@ -1,0 +1,429 @@
+//! What each statement in a piece of SQL does.
+//!
+//! This reads tokens, not a grammar. A grammar would reject whatever syntax it lacks, and each
+//! server release adds some; the few phrases that destroy data are plain in the tokens.
+
+mod cursor;
+mod definitions;
+mod lexer;
+mod tables;
+#[cfg(test)]
+mod tests;
+
+use self::cursor::Cursor;
+pub use self::cursor::Name;
+pub use self::lexer::Dialect;
+use self::lexer::{Backslash, Lexer, Token, unquoted};
+
+/// In one message. These limits bound the memory and time that judging takes.
+const MAX_TOKENS: usize = 4 << 20;
+const MAX_STATEMENTS: usize = 100_000;
+const MAX_NESTING: usize = 16;
+
+const QUERY_VERBS: &[&str] =
+    &["SELECT", "INSERT", "UPDATE", "DELETE", "MERGE", "REPLACE", "WITH", "VALUES", "TABLE"];
+/// What is worth judging in procedural code.
+const PROCEDURAL_VERBS: &[&str] = &[
+    "SELECT", "INSERT", "UPDATE", "DELETE", "MERGE", "WITH", "DROP", "TRUNCATE", "ALTER", "CREATE",
+    "COPY", "EXECUTE", "PREPARE", "RENAME", "GRANT", "REVOKE", "COMMENT",
+];
+/// What starts a piece of one of MariaDB's compound statements.
+const COMPOUND_WORDS: &[&str] =
+    &["BEGIN", "IF", "ELSE", "ELSEIF", "CASE", "WHEN", "WHILE", "FOR", "LOOP", "REPEAT", "DECLARE"];
+/// Migration tools keep one row in these, and update it with no `WHERE`.
+const MIGRATION_TABLE_ENDINGS: [&str; 4] =
+    ["migrations_lock", "schema_info", "schema_version", "alembic_version"];
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Statement {
+    /// Its first keyword, in upper case. Empty if it cannot be read.
+    pub verb: String,
+    pub tables: Vec<String>,
+    /// Whether it is a `DELETE` or `UPDATE` of every row.
+    pub is_unbounded: bool,
+    pub harms: Vec<Harm>,
+    pub effects: Vec<Effect>,
+}
+
+/// A loss that a statement may cause.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Harm {
+    /// As a phrase for a person.
+    pub text: String,
+    pub target: Object,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Object {
+    /// Anything on the server.
+    Server,
+    /// Something in the current database that the statement does not name.
+    Unnamed,
+    /// Something outside all databases, such as a role.
+    Global {
+        kind: String,
+        name: String,
+    },
+    Database(String),
+    Schema(String),
+    /// A table, a view or anything else in a schema.
+    Member {
+        kind: String,
+        name: Name,
+    },
+    TemporaryTable(Name),
+    /// Without a name, it stands for all the table's columns.
+    Column {
+        table: Name,
+        name: Option<String>,
+    },
+}
+
+/// What a statement changes, if it succeeds, that bears on later ones.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Effect {
+    Create(Object),
+    Remove(Object),
+    Rename {
+        from: Object,
+        to: Object,
+    },
+    UseDatabase(String),
+    /// Where unqualified names lead from now on, if that can be told.
+    SearchPath(Option<String>),
+    DiscardTemporary,
+    Rollback,
+}
+
+/// Every statement, also those inside another.
+pub fn statements(sql: &str, dialect: Dialect) -> Vec<Statement> {
+    let [usual, other] = match dialect {
+        Dialect::Postgres => [Backslash::IsPlain, Backslash::Escapes],
+        Dialect::Mysql => [Backslash::Escapes, Backslash::IsPlain],
+    };
+    let mut found = Reader::new(dialect, usual).read(sql);
+    // A session can change what a backslash does, and with it where a string ends.
+    if sql.contains("\\'") || sql.contains("\\\"") {
+        let second = Reader { stops_at_error: true, ..Reader::new(dialect, other) }.read(sql);
+        if second.len() > found.len() || !second.iter().zip(&found).all(|(a, b)| a.harms == b.harms)
+        {
+            found.extend(second);
+            found.iter_mut().for_each(Statement::make_uncertain);
+        }
+    }
+    found
+}
+
+impl Statement {
+    fn harm(&mut self, text: impl Into<String>, target: Object) {
+        self.harms.push(Harm { text: text.into(), target });
+    }
+
+    /// For a statement that may not run even though its message succeeds.
+    fn make_uncertain(&mut self) {
+        self.effects.retain(|effect| !matches!(effect, Effect::Create(_)));
+    }
+}
+
+struct Reader {
+    dialect: Dialect,
+    backslash: Backslash,
+    /// Whether to stop, as the server would, at a statement with an open bracket or string.
+    stops_at_error: bool,
+    nesting: usize,
+    found: Vec<Statement>,
+}
+
+impl Reader {
+    fn new(dialect: Dialect, backslash: Backslash) -> Self {
+        Self { dialect, backslash, stops_at_error: false, nesting: 0, found: Vec::new() }
+    }
+
+    fn read(mut self, sql: &str) -> Vec<Statement> {
+        self.read_each(sql, Self::statement);
+        // In MySQL a routine's body is not quoted, so its statements look like the message's own.
+        let is_compound = |each: &Statement| each.verb == "END" || each.verb == "UNTIL";
+        if self.dialect == Dialect::Mysql && self.found.iter().any(is_compound) {
+            self.found.iter_mut().for_each(Statement::make_uncertain);
+        }
+        self.found
+    }
+
+    /// Calls `visit` with each piece between semicolons.
+    fn read_each(&mut self, sql: &str, visit: fn(&mut Self, Cursor<'_>)) {
+        let lexer = Lexer::new(sql, self.dialect, self.backslash);
+        let tokens: Vec<_> = lexer.take(MAX_TOKENS + 1).collect();
+        if tokens.len() > MAX_TOKENS {
+            return self.unreadable("the SQL is too long to judge");
+        }
+        for piece in tokens.split(|token| *token == Token::Sign(b';')) {
+            if self.stops_at_error && !is_well_formed(piece) {
+                return;
+            }
+            if self.found.len() > MAX_STATEMENTS {
+                return self.unreadable("there are too many statements to judge");
+            }
+            visit(self, Cursor { rest: piece, dialect: self.dialect });
+        }
+    }
+
+    fn unreadable(&mut self, why: &str) {
+        let mut statement = Statement::default();
+        statement.harm(why, Object::Unnamed);
+        self.found.push(statement);
+    }
+
+    /// Runs `read` one level deeper, and returns the statements that it found.
+    fn nested(&mut self, read: impl FnOnce(&mut Self)) -> &mut [Statement] {
+        let start = self.found.len();
+        if self.nesting == MAX_NESTING {
+            self.unreadable("the SQL is nested too deeply to judge");
+        } else {
+            self.nesting += 1;
+            read(self);
+            self.nesting -= 1;
+        }
+        &mut self.found[start..]
+    }
+
+    fn statement(&mut self, mut cursor: Cursor<'_>) {
+        while cursor.eat_sign(b'(') {}
+        let Some(Token::Word(first)) = cursor.rest.first() else { return };
+        let mut statement = Statement { verb: first.to_ascii_uppercase(), ..Statement::default() };
+        statement.tables = tables::named_in(cursor).into_iter().filter_map(last_part).collect();
+        let index = self.found.len();
+        self.found.push(Statement::default());
+        self.describe(&mut statement, cursor);
+        if cursor.is_at(QUERY_VERBS) || cursor.is_at(&["COPY", "CREATE"]) {
+            self.changes_in_brackets(cursor);
+        }
+        let mut seen = std::collections::HashSet::new();
+        statement.tables.retain(|table| seen.insert(table.clone()));
+        self.found[index] = statement;
+    }
+
+    fn describe(&mut self, statement: &mut Statement, whole: Cursor<'_>) {
+        let is_mysql = self.dialect == Dialect::Mysql;
+        let mut rest = whole.over(&whole.rest[1..]);
+        match statement.verb.as_str() {
+            "DELETE" | "UPDATE" => change_of_rows(statement, whole),
+            "MERGE" => self.merge(statement, whole),
+            "DROP" => definitions::drop(statement, rest),
+            "TRUNCATE" => definitions::truncate(statement, rest),
+            "CREATE" => definitions::create(statement, rest),
+            "ALTER" => definitions::alter(statement, rest),
+            "RENAME" => definitions::rename_tables(statement, rest),
+            "WITH" => {
+                statement.verb = "SELECT".into();
+                let main = main_query(rest);
+                if !main.is_at(&["SELECT", "VALUES", "TABLE"]) {
+                    self.nested(|this| this.statement(main));
+                }
+            }
+            "TABLE" | "VALUES" => statement.verb = "SELECT".into(),
+            "EXPLAIN" | "ANALYZE" | "DESCRIBE" | "DESC" => self.explain(whole),
+            "PREPARE" if is_mysql => self.dynamic(rest.after(&["FROM"])),
+            "EXECUTE" if rest.eat("IMMEDIATE") => self.dynamic(rest.before(&["USING"])),
+            "PREPARE" if rest.eat("TRANSACTION") => statement.effects.push(Effect::Rollback),
+            "PREPARE" => _ = self.nested(|this| this.statement(rest.after(&["AS"]))),
+            "DO" if !is_mysql => self.block(rest),
+            "SET" if is_mysql && rest.eat("STATEMENT") => {
+                self.nested(|this| this.statement(rest.after(&["FOR"])));
+            }
+            "COPY" if rest.has(&["PROGRAM"]) => {
+                statement.harm("COPY runs a program on the server", Object::Server);
+            }
+            "SHUTDOWN" => statement.harm("SHUTDOWN stops the server", Object::Server),
+            "ROLLBACK" | "ABORT" if !is_mysql => statement.effects.push(Effect::Rollback),
+            "USE" => statement.effects.extend(rest.identifier().map(Effect::UseDatabase)),
+            "DISCARD" if !rest.is_at(&["PLANS", "SEQUENCES"]) => {
+                statement.effects.push(Effect::DiscardTemporary);
+            }
+            _ if is_mysql && (whole.is_at(COMPOUND_WORDS) || rest.eat_sign(b':')) => {
+                self.nested(|this| this.procedural(whole));
+            }
+            _ if !is_mysql => statement.effects.extend(search_path(whole)),
+            _ => {}
+        }
+    }
+
+    /// Finds the likes of `WITH gone AS (DELETE FROM t RETURNING *)`.
+    fn changes_in_brackets(&mut self, mut cursor: Cursor<'_>) {
+        while let Some(token) = cursor.advance() {
+            if token != Token::Sign(b'(')
+                || !cursor.is_at(&["WITH", "INSERT", "UPDATE", "DELETE", "MERGE"])
+            {
+                continue;
+            }
+            let inner = cursor.until_closing_bracket();
+            cursor = cursor.over(&cursor.rest[inner.rest.len()..]);
+            // `update` can also be the name of a column, and `insert` that of a function.
+            if inner.has(&["AS", "INTO", "SET", "FROM"]) {
+                self.nested(|this| this.statement(inner));
+            }
+        }
+    }
+
+    fn merge(&mut self, statement: &Statement, whole: Cursor<'_>) {
+        if !whole.rest.windows(2).any(|pair| pair[0].is("THEN") && pair[1].is("DELETE")) {
+            return;
+        }
+        let mut deletion = Statement {
+            verb: "DELETE".into(),
+            tables: statement.tables.clone(),
+            ..Statement::default()
+        };
+        let target = tables::named_in(whole).into_iter().next();
+        deletion.harm("MERGE deletes rows", definitions::table(target));
+        self.found.push(deletion);
+    }
+
+    /// Only with `ANALYZE` does the statement run.
+    fn explain(&mut self, whole: Cursor<'_>) {
+        let options = whole.before(&[QUERY_VERBS, &["CREATE"]].concat());
+        let runs = options.rest.iter().any(|token| token.is_any(&["ANALYZE", "ANALYSE"]));
+        let inner = whole.over(&whole.rest[options.rest.len()..]);
+        if inner.is_at(&["TABLE"]) && self.dialect == Dialect::Mysql {
+            return;
+        }
+        for statement in self.nested(|this| this.statement(inner)) {
+            statement.effects.clear();
+            if !runs {
+                statement.harms.clear();
+            }
+        }
+    }
+
+    /// PostgreSQL's `DO`.
+    fn block(&mut self, mut rest: Cursor<'_>) {
+        let mut body = None;
+        while let Some(token) = rest.advance() {
+            if let Token::Text(text) = token {
+                body = Some(unquoted(text));
+            } else if token.is("LANGUAGE") && rest.identifier().as_deref() != Some("plpgsql") {
+                return self.unreadable("DO runs code in a language that reins cannot read");
+            }
+        }
+        let body = body.unwrap_or_default();
+        for statement in self.nested(|this| this.read_each(&body, Self::procedural)) {
+            statement.make_uncertain();
+        }
+    }
+
+    /// A piece of procedural code: any `IF ... THEN` or `LOOP`, and then at most one statement.
+    fn procedural(&mut self, piece: Cursor<'_>) {
+        let mut start = piece.starting_at(PROCEDURAL_VERBS);
+        let is_loop_over_query = piece.before(PROCEDURAL_VERBS).has(&["FOR"]);
+        let head = if is_loop_over_query { start.before(&["LOOP", "DO"]) } else { start };
+        start = start.over(&start.rest[head.rest.len()..]);
+        if head.is_at(&["EXECUTE"]) && self.dialect == Dialect::Postgres {
+            self.dynamic(head.after(&["EXECUTE"]).before(&["INTO", "USING"]));
+        } else {
+            self.statement(head);
+        }
+        if !start.rest.is_empty() {
+            self.nested(|this| this.procedural(start));
+        }
+    }
+
+    /// SQL that the server puts together from strings, as in `'DROP TABLE ' || name`.
+    fn dynamic(&mut self, mut expression: Cursor<'_>) {
+        let is_template = expression.is_at(&["format"]);
+        expression.skip(&["format", "concat"]);
+        expression.eat_sign(b'(');
+        if is_template {
+            expression = expression.items()[0];
+        }
+        let mut sql = String::new();
+        for token in expression.rest {
+            match token {
+                Token::Text(text) => sql += &unquoted(text),
+                Token::Word(_) | Token::Label(_) | Token::Quoted(_) => sql += "%s",
+                Token::Sign(_) | Token::Unterminated => {}
+            }
+        }
+        if !sql.trim_start().starts_with(|first: char| first.is_ascii_alphabetic()) {
+            return self.unreadable("it runs SQL that is only put together on the server");
+        }
+        for statement in self.nested(|this| this.read_each(&sql, Self::statement)) {
+            statement.make_uncertain();
+        }
+    }
+}
+
+fn last_part(mut name: Name) -> Option<String> {
+    name.pop()
+}
+
+fn is_well_formed(tokens: &[Token<'_>]) -> bool {
+    let count = |sign| tokens.iter().filter(|token| **token == Token::Sign(sign)).count();
+    count(b'(') == count(b')') && tokens.last() != Some(&Token::Unterminated)
+}
+
+/// What follows the list of a `WITH`.
+fn main_query(list: Cursor<'_>) -> Cursor<'_> {
+    // The first word of an item is its name, which may look like a verb.
+    let last_item = list.outer().find(|(index, token)| {
+        let previous = index.checked_sub(1).map(|index| list.rest[index]);
+        token.is_any(QUERY_VERBS)
+            && previous.is_some_and(|each| each != Token::Sign(b',') && !each.is("RECURSIVE"))
+    });
+    list.over(&list.rest[last_item.map_or(list.rest.len(), |(index, _)| index)..])
+}
+
+/// `DELETE` and `UPDATE`.
+fn change_of_rows(statement: &mut Statement, whole: Cursor<'_>) {
+    let condition = whole.before(&["RETURNING"]).after(&["WHERE"]).before(&["ORDER", "LIMIT"]);
+    statement.is_unbounded = is_always_true(condition);
+    if !statement.is_unbounded {
+        return;
+    }
+    let mut targets = tables::named_in(whole.before(&["SET", "WHERE", "RETURNING"]));
+    // In MySQL one statement can change several tables.
+    if whole.dialect == Dialect::Postgres {
+        targets.truncate(1);
+    }
+    let text = format!("{} without WHERE changes every row", statement.verb);
+    if targets.is_empty() {
+        statement.harm(&text, Object::Unnamed);
+    }
+    for target in targets {
+        let table = &target[target.len() - 1];
+        let is_bookkeeping = MIGRATION_TABLE_ENDINGS.iter().any(|ending| table.ends_with(ending));
+        if !(is_bookkeeping && statement.verb == "UPDATE") {
+            statement.harm(&text, definitions::table(Some(target)));
+        }
+    }
+}
+
+/// Query builders write `WHERE 1=1` or `WHERE true` when they are given no condition.
+fn is_always_true(condition: Cursor<'_>) -> bool {
+    let bare = condition.rest.iter().filter(|token| !matches!(token, Token::Sign(b'(' | b')')));
+    match bare.take(4).collect::<Vec<_>>()[..] {
+        [] => true,
+        [only] => only.is_any(&["TRUE", "1"]),
+        [left, Token::Sign(b'='), right] => left == right,
+        _ => false,
+    }
+}
+
+/// The effect of `SET search_path`, and of the other ways to change it.
+fn search_path(mut cursor: Cursor<'_>) -> Option<Effect> {
+    let names_it =
+        |token: &Token<'_>| token.is("search_path") || *token == Token::Text("'search_path'");
+    if !cursor.eat("SET") {
+        return cursor.rest.iter().any(names_it).then_some(Effect::SearchPath(None));
+    }
+    let is_local = cursor.eat("LOCAL");
+    cursor.eat("SESSION");
+    if !cursor.eat("search_path") && !cursor.eat("SCHEMA") {
+        return None;
+    }
+    cursor.eat("TO");
+    cursor.eat_sign(b'=');
+    if is_local || cursor.eat("DEFAULT") {
+        return Some(Effect::SearchPath(None));
+    }
+    let mut schemas = cursor.items().into_iter().filter_map(|mut item| item.identifier());
+    Some(Effect::SearchPath(schemas.find(|schema| schema != "$user")))
+}

@@ -1,0 +1,89 @@
+//! What must be settled before the run starts.
+
+use std::ffi::OsString;
+use std::io;
+use std::path::Path;
+
+use reins_policy::Policy;
+
+use crate::credentials::Broker;
+use crate::kubeconfig::Clusters;
+use crate::proxy_settings::{ProxySettings, is_proxy_variable};
+use crate::rego::Rules;
+use crate::tls::{Tls, TrustFiles};
+
+pub type Environment = Vec<(OsString, OsString)>;
+
+/// When to write the certificates that the run must trust. Reading the system's takes a while.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum WriteCertificates {
+    /// Before the run starts.
+    Now,
+    /// When [`Network::before_read`](crate::Network::before_read) is given one of their files.
+    OnFirstRead,
+}
+
+/// The request rules, credentials and certificates of one run. Making it starts no thread.
+pub struct Setup {
+    pub(crate) rules: Option<Rules>,
+    pub(crate) broker: Broker,
+    pub(crate) tls: Tls,
+    pub(crate) proxies: ProxySettings,
+}
+
+impl Setup {
+    /// Loads the request rules and credentials, and gives `environment` what goes with them. The
+    /// files that the run must be able to read go in `folder`, and hold no secret.
+    pub fn in_folder(
+        policy: &Policy,
+        environment: &mut Environment,
+        folder: &Path,
+        when: WriteCertificates,
+    ) -> io::Result<Self> {
+        let files =
+            TrustFiles::create(&folder.join("roots.pem"), Some(&folder.join("extra-roots.pem")))?;
+        let mut setup = Self::with_files(policy, environment, files, when)?;
+        if setup.rules.as_ref().is_some_and(|rules| rules.concern_http) {
+            setup.tls.clusters = Clusters::from_environment();
+            let overlay = folder.join("kubeconfig");
+            let variable =
+                setup.tls.clusters.write_overlay(&overlay, &setup.tls.authority_pem()?)?;
+            set_variables(environment, Vec::from_iter(variable));
+        }
+        Ok(setup)
+    }
+
+    pub(crate) fn with_files(
+        policy: &Policy,
+        environment: &mut Environment,
+        files: TrustFiles,
+        when: WriteCertificates,
+    ) -> io::Result<Self> {
+        let rules = Rules::load(&policy.settings.request_rules)?;
+        let broker = Broker::new(policy)?;
+        set_variables(environment, broker.placeholders());
+        set_variables(environment, files.variables());
+        let tls = Tls::new(files);
+        if when == WriteCertificates::Now {
+            tls.write_trust_files()?;
+        }
+        // A login with SCRAM channel binding cannot pass through a proxy.
+        if environment.iter().all(|(name, _)| name != "PGCHANNELBINDING") {
+            environment.push(("PGCHANNELBINDING".into(), "disable".into()));
+        }
+        environment.retain(|(name, value)| !is_proxy_variable(name, value));
+        let proxies = ProxySettings::read(|name| std::env::var(name).ok());
+        Ok(Self { rules, broker, tls, proxies })
+    }
+
+    /// Mistakes in the request rules that the user should hear of, each with its file and line.
+    pub fn warnings(&self) -> &[String] {
+        self.rules.as_ref().map_or(&[], |rules| &rules.warnings)
+    }
+}
+
+fn set_variables(environment: &mut Environment, variables: Environment) {
+    environment.retain(|(name, _)| variables.iter().all(|(new, _)| new != name));
+    environment.extend(variables);
+}
