@@ -15,7 +15,7 @@ use crate::output::say;
 #[derive(Args)]
 #[command(next_help_heading = "Policy")]
 pub struct PolicyArgs {
-    /// The folder that the run may change freely [default: the current directory]
+    /// The folder that the run may change freely [default: the repository that holds the current directory, or that directory]
     #[arg(long, value_name = "DIR")]
     workspace: Option<PathBuf>,
     /// A policy to apply on top of the user's and the project's
