@@ -11,7 +11,7 @@ use std::path::Path;
 use std::time::Instant;
 
 use reins_policy::{Action, Change, Options, Places};
-use reins_supervisor::facts::Files;
+use reins_supervisor::evidence::Files;
 use support::world::{self, World};
 
 type Part = (&'static str, fn(&World));

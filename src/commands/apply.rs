@@ -9,7 +9,7 @@ use reins_audit::text;
 use reins_history::{Difference, Outcome, Stage};
 use reins_policy::{Action, Change, Options, Places, Policy, Verdict};
 use reins_store::RunDir;
-use reins_supervisor::facts::{self, Files};
+use reins_supervisor::evidence::{self, Files};
 
 use super::options::{WhichRun, chosen_paths};
 use crate::output::{counted, relative, say};
@@ -49,7 +49,7 @@ fn doubt(policy: &Policy, stage: &Stage, difference: &Difference) -> Option<Stri
         return Some(judgement.why().to_owned());
     }
     let [old, new] =
-        [path, &stage.staged_path(path)?].map(|path| facts::content(path, LARGEST_SETTINGS));
+        [path, &stage.staged_path(path)?].map(|path| evidence::content(path, LARGEST_SETTINGS));
     policy.new_program_setting(path, &old.unwrap_or_default(), new.as_deref())
 }
 

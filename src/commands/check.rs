@@ -11,7 +11,7 @@ use anyhow::{Result, anyhow};
 use clap::{Args, CommandFactory};
 use reins_engine::Judge;
 use reins_policy::{Evidence, Judgement, Kind, Places, TypedAction, Verdict, filter_names};
-use reins_supervisor::facts;
+use reins_supervisor::evidence;
 
 use super::options::{PolicyArgs, store};
 use crate::output::{Colour, Painter, When, say, stdout};
@@ -92,15 +92,15 @@ impl Evidence for CheckEvidence<'_> {
     }
 
     fn content(&self, path: &Path, limit: usize) -> Option<Vec<u8>> {
-        if path.exists() { facts::content(path, limit) } else { None }
+        if path.exists() { evidence::content(path, limit) } else { None }
     }
 
     fn size(&self, path: &Path) -> Option<u64> {
-        facts::size(path)
+        evidence::size(path)
     }
 
     fn sha256(&self, path: &Path) -> Option<[u8; 32]> {
-        facts::sha256(path)
+        evidence::sha256(path)
     }
 }
 

@@ -5,7 +5,7 @@ use std::io::Write;
 use anyhow::{Result, anyhow};
 use clap::Args;
 use reins_engine::Limits;
-use reins_supervisor::{Backend, Host, NAMESPACE_ADVICE, Protection};
+use reins_supervisor::{BackendKind, Host, NAMESPACE_ADVICE, Protection};
 use serde_json::json;
 
 use crate::output::{Colour, Painter, When, stdout};
@@ -39,7 +39,7 @@ struct Report {
     host: Host,
     kernel: String,
     machine: String,
-    backend: Result<Backend, String>,
+    backend: Result<BackendKind, String>,
     has_user_namespaces: bool,
 }
 

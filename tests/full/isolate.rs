@@ -72,11 +72,74 @@ fn rules_bring_places_in_and_verdicts_still_apply() {
 }
 
 #[test]
-fn undo_leaves_alone_the_real_file_behind_a_private_one() {
+fn a_write_that_would_be_discarded_is_refused_and_not_offered() {
+    for flag in ["--on-ask=allow", "--allow=write:~/notes/**"] {
+        let world = World::new();
+        let script = "mkdir ~/notes 2>&1 && echo made";
+        let output = isolated(&world, script, &[flag]);
+        assert!(output.contains("--isolate would discard it"), "{flag}: {output}");
+        assert!(!output.contains("made"), "{flag}: {output}");
+        assert!(world.records(json!({"verdict": "ask"})).is_empty(), "{flag}");
+    }
+}
+
+#[test]
+fn a_toolchain_takes_locks_but_never_changes_and_undo_leaves_it_alone() {
     let world = World::new();
-    isolated(&world, "mkdir ~/documents; echo x >~/documents/thesis.txt", &["--on-ask=allow"]);
-    assert_eq!(world.reins(&["undo", "--force"]).status, 0);
-    assert_eq!(world.read("~/documents/thesis.txt"), "years of work\n");
+    world.put("~/.local/share/uv/tools/.lock", "before");
+    world.put("~/.local/share/uv/tools/tool/main.py", "before");
+    let script = "cd ~/.local/share/uv/tools; echo locked >.lock; echo changed >tool/main.py; cat .lock tool/main.py";
+    assert_eq!(isolated(&world, script, &["--on-ask=allow"]), "locked\nbefore");
+    world.unsupervised("reins undo --force");
+    assert_eq!(world.read("~/.local/share/uv/tools/.lock"), "before");
+    assert_eq!(world.read("~/.local/share/uv/tools/tool/main.py"), "before");
+}
+
+#[test]
+fn programs_on_the_path_keep_their_installations_and_no_more() {
+    require_user_namespaces();
+    let world = World::new();
+    world.put("~/tools/venv/pyvenv.cfg", "");
+    world.put("~/tools/venv/lib/data", "from a venv\n");
+    world.put("~/tools/venv/bin/first", "#!/bin/sh\ncat ~/tools/venv/lib/data");
+    world.put("~/tools/node_modules/second/data", "from a package\n");
+    world.put("~/tools/node_modules/second/cli", "#!/bin/sh\ncat ~/tools/node_modules/second/data");
+    world.put("~/tools/notes", "private\n");
+    // An earlier run could have left such a symlink in the workspace.
+    let output = world.unsupervised(
+        "chmod +x ~/tools/venv/bin/first ~/tools/node_modules/second/cli ~/documents/thesis.txt
+        mkdir ~/bin planted; ln -s ~/tools/node_modules/second/cli ~/bin/second
+        ln -s ~/documents/thesis.txt planted/thesis
+        PATH=~/bin:~/tools/venv/bin:$PWD/planted:$PATH
+        reins exec --isolate -- bash -c 'first; second; cat ~/tools/notes planted/thesis; true'",
+    );
+    assert_eq!(output, "from a venv\nfrom a package\n");
+}
+
+#[test]
+fn known_hosts_and_symlinks_to_the_workspace_stay_in_view() {
+    let world = World::new();
+    world.put("~/.ssh/known_hosts", "known\n");
+    world.unsupervised("ln -s project ~/current; ln -s documents ~/papers");
+    let script =
+        "cat ~/current/src/main.txt ~/.ssh/known_hosts ~/papers/thesis.txt ~/.ssh/id_ed25519";
+    assert_eq!(isolated(&world, script, &[]), "one\nknown\n");
+}
+
+#[test]
+fn root_works_on_another_users_files_and_still_cannot_read_a_secret() {
+    require_user_namespaces();
+    for mode in ["--isolate", "--stage"] {
+        let world = World::new();
+        world.put(".env", format!("TOKEN={SECRET}\n"));
+        // Only a real root has other users. Anyone else gets a root that owns the files.
+        let script = "echo two >src/main.txt; cat src/main.txt; cat .env >/dev/null || echo unread";
+        let result = world.as_root(&["reins", "exec", mode, "--", "bash", "-c", script]);
+        assert!(result.stdout.starts_with("two\n"), "{mode}: {result:?}");
+        if mode == "--isolate" {
+            assert_eq!(result.stdout, "two\nunread\n");
+        }
+    }
 }
 
 #[test]

@@ -15,6 +15,7 @@ mod disk_guard;
 mod init;
 mod internet;
 mod isolate;
+mod listening;
 mod network;
 mod ordinary;
 mod postgres;

@@ -154,3 +154,12 @@ fn text_from_a_run_stays_text() {
         );
     }
 }
+
+#[test]
+fn kernel_reads_let_a_package_manager_make_its_folder_and_leave_no_empty_one() {
+    let world = World::new();
+    let script =
+        "mkdir -p ~/.cargo/registry; echo crate >~/.cargo/registry/a; cat ~/.cargo/registry/a";
+    assert_eq!(world.assert_no_questions_with(script, &["--reads=kernel"]), "crate\n");
+    assert!(!world.exists("~/.npm"));
+}

@@ -23,6 +23,7 @@ mod library;
 mod ordinary;
 mod platforms;
 mod policy_files;
+mod processes;
 mod questions;
 mod quiet;
 mod sockets;

@@ -154,10 +154,23 @@ impl World {
 
     /// A program to run as the user, in the workspace, in a session with no terminal.
     pub fn command(&self, argv: &[impl AsRef<OsStr>]) -> Command {
+        let mut command = self.command_without_dropping_root(argv);
+        drop_root(&mut command);
+        command
+    }
+
+    /// Runs a program as root: the real one if the tests have it, or else a user namespace's.
+    pub fn as_root(&self, argv: &[&str]) -> Finished {
+        let unshare: &[&str] =
+            if geteuid().is_root() { &[] } else { &["unshare", "--map-root-user"] };
+        let mut command = self.command_without_dropping_root(&[unshare, argv].concat());
+        Running(command.spawn().unwrap()).finish()
+    }
+
+    fn command_without_dropping_root(&self, argv: &[impl AsRef<OsStr>]) -> Command {
         let mut command = Command::new("/usr/bin/setsid");
         command.args(argv).current_dir(&self.work).env_clear().envs(self.env.iter().cloned());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        drop_root(&mut command);
         command
     }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use reins_supervisor::Backend;
+use reins_supervisor::BackendKind;
 
 use crate::Limits;
 
@@ -21,7 +21,7 @@ pub struct Config {
     /// Whether questions are drawn on the terminal.
     pub prompting: Prompting,
     /// How calls are caught. With `None`, the fastest way that works.
-    pub backend: Option<Backend>,
+    pub backend: Option<BackendKind>,
     /// How reads are guarded.
     pub reads: Reads,
     /// Whether the run gets a read-only system and an empty home.

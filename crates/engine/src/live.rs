@@ -10,8 +10,8 @@ use reins_net::Network;
 use reins_policy::{Answers, Places, Policy, Size};
 use reins_review::QuestionQueue;
 use reins_store::RunDir;
-use reins_supervisor::facts::Files;
-use reins_supervisor::{Tree, View};
+use reins_supervisor::evidence::Files;
+use reins_supervisor::{MountPlan, Tree};
 
 use crate::decide::{Asker, AskerSetup, Decider, Judge};
 use crate::hooks::{Actions, Enforcer, NetworkAuthorizer, RestorePoints, Saver, Sockets, Writes};
@@ -33,7 +33,7 @@ pub struct Parts<'a> {
     pub tree: Arc<Tree>,
     pub sink: NoticeSink,
     pub has_prompt: bool,
-    pub mounts: View,
+    pub mounts: MountPlan,
     pub network: reins_net::Setup,
     pub log_file: Option<WriteLog>,
     pub committer: Option<Committer>,
@@ -68,7 +68,7 @@ impl LiveRun {
         })?;
         let queue = asker.queue().clone();
         let decider = Arc::new(Decider::new(log.clone(), asker, reporter.clone()));
-        let judge = Judge::new(policy.clone(), store);
+        let judge = Judge::new(policy.clone(), store).with_mounts(parts.mounts.clone());
         let locations = Arc::new(Locations::new(policy.clone(), parts.mounts));
 
         let commits = parts.committer.map(|committer| {

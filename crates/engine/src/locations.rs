@@ -4,15 +4,15 @@ use std::path::Path;
 use std::sync::Arc;
 
 use reins_policy::{Policy, Zone};
-use reins_supervisor::View;
+use reins_supervisor::MountPlan;
 
 pub struct Locations {
     policy: Arc<Policy>,
-    mounts: View,
+    mounts: MountPlan,
 }
 
 impl Locations {
-    pub fn new(policy: Arc<Policy>, mounts: View) -> Self {
+    pub fn new(policy: Arc<Policy>, mounts: MountPlan) -> Self {
         Self { policy, mounts }
     }
 
@@ -30,7 +30,7 @@ impl Locations {
 
     /// Whether a change there goes to the run's stage.
     pub fn is_staged(&self, path: &Path) -> bool {
-        self.mounts.staged.iter().any(|[folder, ..]| path.starts_with(folder))
+        self.mounts.is_staged(path)
     }
 
     pub fn has_stage(&self) -> bool {

@@ -7,7 +7,7 @@ use reins_audit::{Destination, Exporter, Log, Run, WriteLog};
 use reins_policy::{Places, Policy, join_words};
 use reins_review::control;
 use reins_store::{NewRun, Runs};
-use reins_supervisor::{Ending, Launch};
+use reins_supervisor::{Ending, Launcher, StagedFolder};
 use rustix::io::Errno;
 
 use crate::error::Attempt;
@@ -48,23 +48,21 @@ pub fn supervise(config: &Config, sink: NoticeSink) -> Result<u8, Error> {
     let mut committer = None;
     if config.stage {
         let stage = stage.insert(launch::stage(&policy, &runs, &run, config.resume.as_deref())?);
-        env.mounts.get_or_insert_default().staged = stage.layers();
+        env.mounts.get_or_insert_default().staged =
+            stage.layers().into_iter().map(StagedFolder::from).collect();
     } else if policy.settings.git_commit {
         committer = Some(programs::committer(&policy, &run)?);
     }
 
-    let launch = Launch {
-        host: env.host,
-        backend: env.backend,
-        view: env.mounts.clone(),
-        command: config.policy.command.clone(),
-        environment: env.environment,
-        readable: env.readable,
-        traps_writes: Writes::are_trapped(&policy.settings),
-        lifeline: lifeline.try_clone().attempt("make the run's folder")?,
-    };
+    let command = config.policy.command.clone();
+    let monitors_lifeline = lifeline.try_clone().attempt("make the run's folder")?;
+    let mut launcher = Launcher::new(env.host, env.backend, command, monitors_lifeline);
+    launcher.mounts = env.mounts.clone();
+    launcher.environment = env.environment;
+    launcher.readable = env.readable;
+    launcher.traps_writes = Writes::are_trapped(&policy.settings);
     // The command now waits at its first `execve`, and threads may be started.
-    let started = launch.start()?;
+    let started = launcher.start()?;
     let limits = config.limits.apply(&run.info.id, started.tree.command, &mut warnings);
     let _cgroup = limits.attempt("set the caps")?;
 
@@ -99,7 +97,7 @@ pub fn supervise(config: &Config, sink: NoticeSink) -> Result<u8, Error> {
         sink(Notice::Advice(advice));
     }
     let mut prompt = TerminalPrompt::new(live.queue.clone(), config.prompting);
-    let ending = started.serve(live.enforcer.clone(), &mut prompt)?;
+    let ending = started.supervise(live.enforcer.clone(), &mut prompt)?;
     if let Ending::NeverRan(errno) = ending {
         sink(Notice::Warning(format!("cannot run {command_line}: {errno}")));
     }
@@ -116,6 +114,7 @@ pub fn supervise(config: &Config, sink: NoticeSink) -> Result<u8, Error> {
         sink(Notice::Summary(line));
     }
     drop(env.temporary_files);
+    drop(env.prepared_folders);
     runs.collect_if_due(new_run.retention);
     Ok(status)
 }

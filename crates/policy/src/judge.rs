@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
 use serde::{Deserialize, Serialize};
 
 use crate::access::{self, Access, Edit};
@@ -141,6 +143,28 @@ impl Policy {
     /// Whether the caller is the very program that an answer was about, if it was about one.
     pub(crate) fn covers_caller(&self, rule: &Rule, evidence: &dyn Evidence) -> bool {
         rule.exact_program.is_none() || rule.exact_program == self.program_name(evidence)
+    }
+
+    /// Whether a TCP server that listens on every address may be reached from other machines. That
+    /// takes a rule or an answer for its port. A rule for either wildcard address covers both, since
+    /// users cannot tell which one their server binds.
+    pub fn publishes(&self, port: u16, evidence: &dyn Evidence) -> bool {
+        let wildcards = [IpAddr::from(Ipv4Addr::UNSPECIFIED), Ipv6Addr::UNSPECIFIED.into()];
+        let matches = wildcards.map(|ip| {
+            let on = Endpoint::Inet {
+                address: (ip, port).into(),
+                name: None,
+                transport: Transport::Tcp,
+            };
+            self.matching_rules(&Access::Listen(on), evidence)
+        });
+        let is_refused = |found: &Matches| {
+            found.deny.is_some() || matches!(found.answer, Some((Verdict::Deny, _)))
+        };
+        let is_allowed = |found: &Matches| found.allow.is_some() || found.answer.is_some();
+        // An `ask` rule that covers both was put to a person at `bind`, unless there was no `bind`.
+        let was_approved = port != 0 && matches.iter().all(|found| found.ask.is_some());
+        !matches.iter().any(is_refused) && (was_approved || matches.iter().any(is_allowed))
     }
 
     pub(crate) fn judge_part(&self, access: Access<'_>, evidence: &dyn Evidence) -> Judgement {

@@ -1,6 +1,6 @@
 //! Who a request is decided for.
 
-use reins_supervisor::{Call, Tree, facts};
+use reins_supervisor::{Call, Tree, evidence};
 use rustix::io::{Errno, Result};
 use rustix::process::Signal;
 
@@ -60,7 +60,7 @@ pub trait Processes: Send + Sync {
 impl Processes for Tree {
     fn ancestry(&self, pid: i32) -> Vec<Vec<std::ffi::OsString>> {
         let lineage = self.lineage(pid).unwrap_or_default();
-        lineage.iter().rev().map(|process| facts::arguments(process.pid)).collect()
+        lineage.iter().rev().map(|process| evidence::arguments(process.pid)).collect()
     }
 
     fn kill(&self) {

@@ -3,20 +3,29 @@
 use std::sync::Arc;
 
 use reins_audit::Store;
-use reins_policy::{Action, Endpoint, Evidence, Judgement, Peer, Policy};
+use reins_policy::{
+    Action, Endpoint, Evidence, Judgement, Kind, Peer, Policy, Reason, Verdict, Zone,
+};
 use reins_review::control;
+use reins_supervisor::MountPlan;
 
 /// Judges actions for a run, and for `reins check`.
 #[derive(Clone)]
 pub struct Judge {
     policy: Arc<Policy>,
     store: Store,
+    mounts: Arc<MountPlan>,
 }
 
 impl Judge {
     /// `store` is the user's state folder.
     pub fn new(policy: Arc<Policy>, store: Store) -> Self {
-        Self { policy, store }
+        Self { policy, store, mounts: Arc::default() }
+    }
+
+    /// For a run that has mounts of its own.
+    pub(crate) fn with_mounts(self, mounts: MountPlan) -> Self {
+        Self { mounts: Arc::new(mounts), ..self }
     }
 
     /// The policy that it judges by.
@@ -31,7 +40,38 @@ impl Judge {
         {
             return self.policy.judge(&Action::Connect { to, peer: Peer::Reins }, evidence);
         }
-        self.policy.judge(action, evidence)
+        let mut judgement = self.policy.judge(action, evidence);
+        if self.mounts.is_isolated && self.would_discard_approved_change(action, judgement.verdict)
+        {
+            let text = "--isolate would discard it; only a folder that exists at the start, \
+                and that an allow rule names, is written for real";
+            judgement
+                .reasons
+                .insert(0, Reason { source: "isolate".into(), score: 0.0, text: text.into() });
+            judgement.verdict = Verdict::Deny;
+            judgement.recorded = true;
+        }
+        judgement
+    }
+
+    /// Whether a change that a person would approve, or that a rule of theirs allows, would land in
+    /// the run's private copy of a folder. They would take it for real, and it would be lost.
+    fn would_discard_approved_change(&self, action: &Action<'_>, verdict: Verdict) -> bool {
+        let path = match *action {
+            Action::Write { path, .. } | Action::Delete { path, .. } => path,
+            Action::Rename { to, .. } | Action::Link { to, .. } => to,
+            _ => return false,
+        };
+        if self.policy.zone(path) != Zone::Outside || !self.mounts.is_discarded(path) {
+            return false;
+        }
+        match verdict {
+            Verdict::Ask => true,
+            Verdict::Allow => {
+                self.policy.allowed_places(Kind::Write).iter().any(|place| path.starts_with(place))
+            }
+            Verdict::Deny => false,
+        }
     }
 
     fn is_dashboard(&self, endpoint: &Endpoint<'_>) -> bool {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use reins_history::Prepared;
 use reins_policy::{Action, Endpoint, Fallback, Peer, Verdict};
-use reins_supervisor::{Call, Permit, Pinned, Preview};
+use reins_supervisor::{Affected, Call, Permit, Preview};
 use rustix::io::{Errno, Result};
 
 use super::writes::MeteredRename;
@@ -31,7 +31,7 @@ pub struct Actions {
 pub struct ActionPermit<'a> {
     hooks: &'a Actions,
     action: &'a Action<'a>,
-    affected: &'a [&'a Pinned],
+    affected: Affected<'a>,
     call: &'a Call<'a>,
     approval: Approval<'a, 'a, ActionRequest<'a>>,
     saved: Option<Prepared>,
@@ -59,7 +59,7 @@ impl Actions {
     pub fn permit<'a>(
         &'a self,
         action: &'a Action<'a>,
-        affected: &'a [&'a Pinned],
+        affected: Affected<'a>,
         call: &'a Call<'a>,
     ) -> Result<ActionPermit<'a>> {
         self.content.wait_for_answers(action, call)?;
@@ -85,7 +85,7 @@ impl Actions {
     fn decide<'a>(
         &'a self,
         action: &'a Action<'a>,
-        affected: &'a [&'a Pinned],
+        affected: Affected<'a>,
         call: &'a Call<'a>,
     ) -> std::result::Result<ActionPermit<'a>, Refused> {
         let request = ActionRequest { judge: &self.judge, action, evidence: call, actor: call };

@@ -8,13 +8,16 @@ mod sockets;
 mod throttle;
 mod writes;
 
+use std::net::SocketAddr;
 use std::os::fd::BorrowedFd;
 use std::path::Path;
 use std::sync::Arc;
 
 use reins_audit::{Record, RecordKind};
 use reins_policy::{Action, Endpoint, Peer, Reason, Verdict};
-use reins_supervisor::{Call, Diversion, Meter, Overseer, Permit, Pinned, Preview, Refusal};
+use reins_supervisor::{
+    Affected, Call, Exposure, Hooks, Meter, Permit, Preview, Redirect, Refusal, Route,
+};
 use rustix::io::Result;
 
 pub use self::actions::Actions;
@@ -37,7 +40,7 @@ pub struct Enforcer {
     pub reporter: Arc<Reporter>,
 }
 
-impl Overseer for Enforcer {
+impl Hooks for Enforcer {
     fn preview(&self, action: &Action<'_>, call: &Call<'_>) -> Preview {
         self.actions.preview(action, call)
     }
@@ -45,7 +48,7 @@ impl Overseer for Enforcer {
     fn permit<'a>(
         &'a self,
         action: &'a Action<'a>,
-        affected: &'a [&'a Pinned],
+        affected: Affected<'a>,
         call: &'a Call<'a>,
     ) -> Result<Box<dyn Permit + 'a>> {
         Ok(Box::new(self.actions.permit(action, affected, call)?))
@@ -68,14 +71,29 @@ impl Overseer for Enforcer {
         Ok(Box::new(self.writes.meter(path, bytes, call)?))
     }
 
-    fn divert(
+    fn route(
         &self,
         to: Endpoint<'_>,
         peer: Option<Peer>,
-        diversion: &dyn Diversion,
+        redirect: &dyn Redirect,
         call: &Call<'_>,
-    ) -> Option<Result<()>> {
-        self.sockets.redirect(&self.actions, to, peer, diversion, call)
+    ) -> Result<Route> {
+        match self.sockets.redirect(&self.actions, to, peer, redirect, call) {
+            Some(outcome) => outcome.map(|()| Route::Redirected),
+            None => Ok(Route::Direct),
+        }
+    }
+
+    fn exposure(&self, address: SocketAddr, call: &Call<'_>) -> Exposure {
+        if self.actions.judge.policy().publishes(address.port(), call) {
+            Exposure::Published
+        } else {
+            Exposure::Loopback
+        }
+    }
+
+    fn explain(&self, line: &str, call: &Call<'_>) {
+        self.reporter.tell_once(call, line, line);
     }
 
     fn has_open_questions(&self) -> bool {

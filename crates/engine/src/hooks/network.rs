@@ -5,7 +5,7 @@ use std::sync::Arc;
 use reins_audit::{Record, text};
 use reins_net::{Gate, Inspection, Origin};
 use reins_policy::{Action, Endpoint, Evidence, Judgement, Peer, Reason, Verdict};
-use reins_supervisor::{Tree, facts};
+use reins_supervisor::{Tree, evidence};
 
 use crate::decide::{ActionRequest, Background, Decider, Fate, Judge, Request, record_of};
 use crate::report::Reporter;
@@ -45,7 +45,7 @@ impl Gate for NetworkAuthorizer {
         let request = ActionRequest {
             judge: &self.judge,
             action: &Action::Connect { to, peer: Peer::Outside },
-            evidence: &facts::Process { tree: &self.tree, pid: origin.pid },
+            evidence: &evidence::Process { tree: &self.tree, pid: origin.pid },
             actor: origin,
         };
         self.permit(request, to)
@@ -57,7 +57,7 @@ impl Gate for NetworkAuthorizer {
         to: Endpoint<'_>,
         inspection: &Inspection,
     ) -> Result<(), String> {
-        let evidence = &facts::Process { tree: &self.tree, pid: origin.pid };
+        let evidence = &evidence::Process { tree: &self.tree, pid: origin.pid };
         self.permit(SendRequest { judge: &self.judge, origin, to, inspection, evidence }, to)
     }
 

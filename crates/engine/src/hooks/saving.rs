@@ -7,7 +7,7 @@ use std::sync::Arc;
 use reins_audit::Record;
 use reins_history::{Change as Mutation, Prepared, Recorder, Subject};
 use reins_policy::{Action, Change, Policy};
-use reins_supervisor::Pinned;
+use reins_supervisor::{Affected, Pinned};
 use reins_sys::LogError;
 
 use crate::decide::Concern;
@@ -24,9 +24,11 @@ pub struct Saver {
 
 impl Saver {
     /// Copies the old state aside. Returns `None` for an action that undo has no interest in.
-    pub fn prepare(&self, action: &Action<'_>, affected: &[&Pinned]) -> Option<Prepared> {
-        if let (Action::Write { change: Change::Content, .. }, [file]) = (action, affected) {
-            self.versions.hash_before_overwrite(&file.facts);
+    pub fn prepare(&self, action: &Action<'_>, affected: Affected<'_>) -> Option<Prepared> {
+        if let (Action::Write { change: Change::Content, .. }, Some(file)) =
+            (action, affected.changed())
+        {
+            self.versions.hash_before_overwrite(file.metadata());
         }
         let mutations = self.mutations(action, affected);
         if mutations.is_empty() { None } else { Some(self.recorder.prepare(&mutations)) }
@@ -59,13 +61,13 @@ impl Saver {
     }
 
     /// What history must know about an action.
-    fn mutations<'a>(&self, action: &Action<'a>, affected: &[&'a Pinned]) -> Vec<Mutation<'a>> {
+    fn mutations<'a>(&self, action: &Action<'a>, affected: Affected<'a>) -> Vec<Mutation<'a>> {
         let is_tracked = |path: &Path| self.locations.is_journalled(path);
-        let tracked = |pinned: Option<&&'a Pinned>| {
+        let tracked = |pinned: Option<&'a Pinned>| {
             let pinned = pinned.filter(|pinned| is_tracked(&pinned.path))?;
-            Some(Subject { file: &pinned.file, facts: &pinned.facts, path: &pinned.path })
+            Some(Subject { file: &pinned.file, facts: pinned.metadata(), path: &pinned.path })
         };
-        let subject = tracked(affected.first());
+        let subject = tracked(affected.changed());
         let mut mutations = Vec::new();
         match *action {
             Action::Write { change: Change::Content, .. } => {
@@ -82,7 +84,7 @@ impl Saver {
             // Through its new name, the file could be changed unseen.
             Action::Link { .. } => mutations.extend(subject.map(Mutation::Content)),
             Action::Rename { from, to, exchange, .. } => {
-                let replaced = tracked(affected.get(1));
+                let replaced = tracked(affected.replaced());
                 if is_tracked(from) && is_tracked(to) && exchange {
                     mutations.extend(subject.map(|moved| Mutation::Exchange(moved, to)));
                 } else if is_tracked(from) && is_tracked(to) {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use reins_net::{Destination, Network, Origin};
 use reins_policy::{Action, Endpoint, Peer, Transport, Verdict};
-use reins_supervisor::{Call, Diversion, Permit};
+use reins_supervisor::{Affected, Call, Permit, Redirect};
 use rustix::io::{Errno, Result};
 
 use super::Actions;
@@ -23,24 +23,24 @@ struct Attempt<'a> {
     network: &'a Arc<Network>,
     actions: &'a Actions,
     peer: Option<Peer>,
-    diversion: &'a dyn Diversion,
+    redirect: &'a dyn Redirect,
     call: &'a Call<'a>,
 }
 
 impl Sockets {
-    /// See [`reins_supervisor::Overseer::divert`].
+    /// See [`reins_supervisor::Hooks::route`]. `None` for a call that is left to go directly.
     pub fn redirect(
         &self,
         actions: &Actions,
         to: Endpoint<'_>,
         peer: Option<Peer>,
-        diversion: &dyn Diversion,
+        redirect: &dyn Redirect,
         call: &Call<'_>,
     ) -> Option<Result<()>> {
         if peer == Some(Peer::Run) {
             return None;
         }
-        let attempt = Attempt { network: &self.network, actions, peer, diversion, call };
+        let attempt = Attempt { network: &self.network, actions, peer, redirect, call };
         match to {
             Endpoint::Inet { address, transport, .. } if address.port() == DNS_PORT => {
                 Some(attempt.to_resolver(transport))
@@ -56,20 +56,20 @@ impl Sockets {
 impl Attempt<'_> {
     fn to_resolver(&self, transport: Transport) -> Result<()> {
         let resolver = self.network.resolver_address(transport).map_err(errno)?;
-        self.diversion.go_to_resolver(resolver)
+        self.redirect.connect_to_resolver(resolver)
     }
 
     fn udp(&self, address: SocketAddr) -> Option<Result<()>> {
         let name = self.network.name_of(address.ip())?;
         // A resolver connects to each address that it finds, only to sort them.
-        let is_placeholder = reins_net::is_placeholder(address.ip());
-        if let Some(deferred) = self.diversion.put_off(address, is_placeholder) {
-            return Some(deferred);
+        if !self.redirect.has_data() {
+            let is_placeholder = reins_net::is_placeholder(address.ip());
+            return Some(self.redirect.defer_connect(address, is_placeholder));
         }
         let to = Endpoint::Inet { address, name: Some(&name), transport: Transport::Udp };
         Some(self.permit(to, || {
             let real = self.network.address_for_datagrams(&self.origin(), &name, address)?;
-            self.diversion.go(real)?;
+            self.redirect.connect_to(real)?;
             Ok(())
         }))
     }
@@ -85,18 +85,18 @@ impl Attempt<'_> {
         // A request rule may allow what would be asked about, so the proxy asks later.
         let asks_later = self.network.judges_requests_to(&destination)
             && self.actions.judge.judge(&action, self.call).verdict == Verdict::Ask;
-        let connect = |address| Ok(self.diversion.go(address)?);
+        let connect = |address| Ok(self.redirect.connect_to(address)?);
         let proxy = || self.network.carry(self.origin(), destination, !asks_later, &connect);
         Some(if asks_later { proxy().map_err(errno) } else { self.permit(to, proxy) })
     }
 
     fn unix(&self, path: &Path) -> Option<Result<()>> {
-        let pinned = self.diversion.pinned()?;
+        let pinned = self.redirect.pinned_path()?;
         let is_postgres = path.file_name()?.as_encoded_bytes().starts_with(b".s.PGSQL.");
         if self.peer != Some(Peer::Outside) || !is_postgres {
             return None;
         }
-        let connect = |name: &[u8]| Ok(self.diversion.go_to_abstract(name)?);
+        let connect = |name: &[u8]| Ok(self.redirect.connect_to_abstract(name)?);
         let proxy = || self.network.carry_unix(self.origin(), path, pinned, &connect);
         Some(self.permit(Endpoint::Unix(path), proxy))
     }
@@ -104,7 +104,7 @@ impl Attempt<'_> {
     /// Decides and records the connection, and then makes it.
     fn permit(&self, to: Endpoint<'_>, connect: impl FnOnce() -> io::Result<()>) -> Result<()> {
         let action = Action::Connect { to, peer: Peer::Outside };
-        let mut permit = self.actions.permit(&action, &[], self.call)?;
+        let mut permit = self.actions.permit(&action, Affected::default(), self.call)?;
         permit.begin()?;
         let outcome = connect().map_err(errno);
         permit.end(outcome);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use reins_audit::{Disposition, Record, WriteLog};
 use reins_policy::{Action, Policy, Settings, Verdict, Zone};
-use reins_supervisor::{Call, Meter, Pinned, Written, facts};
+use reins_supervisor::{Affected, Call, Meter, Pinned, Written, evidence};
 use reins_sys::LogError;
 use rustix::io::Result;
 use sha2::{Digest, Sha256};
@@ -77,7 +77,7 @@ impl Writes {
     pub fn meter_rename(
         &self,
         action: &Action<'_>,
-        affected: &[&Pinned],
+        affected: Affected<'_>,
         call: &Call<'_>,
         record: &mut Record<'_>,
     ) -> std::result::Result<Option<MeteredRename>, Refused> {
@@ -86,7 +86,7 @@ impl Writes {
             return Ok(None);
         }
         let delay = self.wait(to, 0, call).map_err(Refused::Interrupted)?;
-        let written = affected.first().and_then(|moved| hash(moved)).unwrap_or_else(nothing);
+        let written = affected.changed().and_then(hash).unwrap_or_else(nothing);
         annotate(record, delay, Some(written));
         Ok(Some(MeteredRename { delay, written }))
     }
@@ -167,10 +167,10 @@ impl Meter for MeteredWrite<'_> {
 }
 
 fn hash(file: &Pinned) -> Option<Written> {
-    if !file.facts.is_file() {
+    if !file.metadata().is_file() {
         return None;
     }
-    facts::hash(&reopen_to_read(&file.file)?).ok()
+    evidence::hash(&reopen_to_read(&file.file)?).ok()
 }
 
 fn nothing() -> Written {

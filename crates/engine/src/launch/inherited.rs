@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use reins_policy::{Action, Change, Endpoint, Peer, Policy, Transport, Verdict};
-use reins_supervisor::facts::Files;
+use reins_supervisor::evidence::Files;
 use reins_sys::file::fd_path;
 use rustix::fs::{FileType, OFlags, Stat};
 use rustix::io::{FdFlags, fcntl_setfd};

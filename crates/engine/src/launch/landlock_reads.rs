@@ -6,10 +6,13 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use reins_policy::{Action, Places, Policy, Verdict, Zone};
-use reins_supervisor::facts::Files;
+use reins_supervisor::evidence::Files;
 use reins_sys::LogError;
 
-use super::{Environment, secret_files};
+use super::{Environment, RemoveIfEmpty, secret_files};
+
+/// Folders in the home that tools create on first use, besides their download caches.
+const TOOL_FOLDERS: [&str; 2] = [".config", ".local/share/uv"];
 
 /// Landlock and mounts bind to inodes, so what the agent will need must exist now, and stay.
 pub fn prepare_agent_state(
@@ -36,6 +39,24 @@ pub fn prepare_agent_state(
         folder.display()
     ));
     environment.push((variable.into(), folder.into()));
+}
+
+/// Makes the top of each folder that a package manager would create on first use. Made during the
+/// run, it could lie beside a credential store, where nothing new can be read.
+pub fn prepare_tool_folders(places: &Places) -> Vec<RemoveIfEmpty> {
+    let mut wanted = places.download_caches();
+    wanted.extend(TOOL_FOLDERS.map(|folder| places.home.join(folder)));
+    let mut prepared: Vec<RemoveIfEmpty> = Vec::new();
+    for folder in wanted {
+        let Some(top) = folder.ancestors().take_while(|above| !above.exists()).last() else {
+            continue;
+        };
+        let is_covered = prepared.iter().any(|made| top.starts_with(&made.0));
+        if !is_covered && std::fs::create_dir(top).log_error("make a folder").is_some() {
+            prepared.push(RemoveIfEmpty(top.to_owned()));
+        }
+    }
+    prepared
 }
 
 /// Copies the agent's files from the home folder itself into its own folder, the first time.

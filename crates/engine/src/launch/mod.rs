@@ -2,17 +2,19 @@
 
 mod detach;
 mod inherited;
+mod installations;
 mod landlock_reads;
 mod limits;
 mod mounts;
 mod secret_files;
 mod stage;
+mod tool_settings;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 
 use reins_policy::{Places, Policy};
-use reins_supervisor::{Backend, Host, View};
+use reins_supervisor::{BackendKind, Host, MountPlan};
 use reins_sys::LogError;
 
 pub use self::detach::detach;
@@ -26,16 +28,18 @@ pub type Environment = Vec<(OsString, OsString)>;
 
 pub struct LaunchEnv {
     pub host: Host,
-    pub backend: Backend,
+    pub backend: BackendKind,
     pub environment: Environment,
     /// The names of the variables that were kept back.
     pub withheld: Vec<String>,
     pub network: reins_net::Setup,
     /// The trees that Landlock lets the run read, under `--reads kernel`.
     pub readable: Option<Vec<PathBuf>>,
-    pub mounts: Option<View>,
+    pub mounts: Option<MountPlan>,
     /// To be kept until the run ends.
     pub temporary_files: Vec<RemoveOnDrop>,
+    /// Likewise.
+    pub prepared_folders: Vec<RemoveIfEmpty>,
 }
 
 impl LaunchEnv {
@@ -64,6 +68,16 @@ impl LaunchEnv {
             .map_err(|error| Error::Setting(error.to_string()))?;
         inherited::withhold_descriptors(policy, warnings).attempt("check inherited descriptors")?;
 
+        if backend == BackendKind::Ptrace {
+            tool_settings::turn_off_leak_checks(&mut environment);
+        }
+        if (config.isolate || config.stage)
+            && let Some(workspace) = &policy.settings.workspace
+        {
+            tool_settings::keep_pnpm_store(workspace, places, &mut environment);
+        }
+
+        let mut prepared_folders = Vec::new();
         let mut mounts = None;
         let mut readable = None;
         if config.isolate || config.reads == Reads::Kernel {
@@ -72,6 +86,7 @@ impl LaunchEnv {
         if config.isolate {
             mounts = Some(mounts::isolated(policy, places, &ca_bundle, warnings));
         } else if config.reads == Reads::Kernel {
+            prepared_folders = landlock_reads::prepare_tool_folders(places);
             let trees =
                 landlock_reads::readable_trees(policy, &spare_temp, &mut environment, warnings);
             readable = Some(trees);
@@ -85,6 +100,7 @@ impl LaunchEnv {
             readable,
             mounts,
             temporary_files,
+            prepared_folders,
         })
     }
 }
@@ -93,13 +109,13 @@ fn choose_backend(
     host: &Host,
     config: &Config,
     warnings: &mut Vec<String>,
-) -> Result<Backend, Error> {
+) -> Result<BackendKind, Error> {
     let backend = host.choose(config.backend).map_err(Error::Unsupported)?;
     if config.backend.is_none()
         && let Some(obstacle) = host.notify_obstacle
     {
         warnings.push(format!(
-            "using the slower ptrace backend, under which debuggers do not work: {obstacle}"
+            "using the slower ptrace backend, under which debuggers and leak checks do not work: {obstacle}"
         ));
     }
     Ok(backend)
@@ -138,5 +154,14 @@ impl Drop for RemoveOnDrop {
         let Ok(metadata) = self.0.symlink_metadata() else { return };
         let remove = if metadata.is_dir() { std::fs::remove_dir_all } else { std::fs::remove_file };
         remove(&self.0).log_error("remove a temporary file");
+    }
+}
+
+/// A folder that is removed when this is dropped, unless the run has put something in it.
+pub struct RemoveIfEmpty(PathBuf);
+
+impl Drop for RemoveIfEmpty {
+    fn drop(&mut self) {
+        std::fs::remove_dir(&self.0).log_error("remove a folder that was made for the run");
     }
 }

@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use reins_policy::{Action, Kind, Places, Policy, Verdict, Zone};
-use reins_supervisor::View;
-use reins_supervisor::facts::Files;
+use reins_supervisor::evidence::Files;
+use reins_supervisor::{MountAccess, MountPlan};
 
-use super::secret_files;
+use super::{installations, secret_files};
 
 const PRIVATE_FOLDERS: [&str; 4] = ["/tmp", "/var/tmp", "/run", "/dev/shm"];
 
@@ -16,18 +16,32 @@ pub fn isolated(
     places: &Places,
     ca_bundle: &Path,
     warnings: &mut Vec<String>,
-) -> View {
+) -> MountPlan {
     let mut emptied = Vec::from(PRIVATE_FOLDERS.map(PathBuf::from));
     emptied.push(places.home.clone());
     emptied.push(std::env::temp_dir());
 
     let writable = writable_places(policy, places, &emptied);
-    let mut readable = readable_places(policy, places, ca_bundle, &emptied);
-    readable.retain(|path| is_under(path, &emptied) && path.exists() && !is_under(path, &writable));
-    let mut kept = Vec::from_iter(readable.into_iter().map(|path| (path, false)));
-    kept.extend(writable.into_iter().map(|path| (path, true)));
+    let needs_a_mount =
+        |path: &PathBuf| is_under(path, &emptied) && path.exists() && !is_under(path, &writable);
+    let mut toolchains = places.toolchains();
+    toolchains.retain(needs_a_mount);
+    let mut readable = readable_places(policy, ca_bundle, &emptied);
+    readable.retain(|path| needs_a_mount(path) && !is_under(path, &toolchains));
+    readable.sort();
+    readable.dedup();
 
-    let mut mounts = View { is_isolated: true, emptied, kept, ..View::default() };
+    let mut mounts = MountPlan::default();
+    mounts.is_isolated = true;
+    mounts.emptied = emptied;
+    for (paths, access) in [
+        (toolchains, MountAccess::Temporary),
+        (readable, MountAccess::ReadOnly),
+        (writable, MountAccess::Writable),
+    ] {
+        mounts.kept.extend(paths.into_iter().map(|path| (path, access)));
+    }
+    mounts.symlinks = symlinks_to_workspace(policy, places, &mounts);
     mounts.covered = guarded_files(policy, &mounts, warnings);
     mounts
 }
@@ -47,30 +61,61 @@ fn writable_places(policy: &Policy, places: &Places, emptied: &[PathBuf]) -> Vec
     writable
 }
 
-fn readable_places(
-    policy: &Policy,
-    places: &Places,
-    ca_bundle: &Path,
-    emptied: &[PathBuf],
-) -> Vec<PathBuf> {
-    let search_path = std::env::var_os("PATH").unwrap_or_default();
+fn readable_places(policy: &Policy, ca_bundle: &Path, emptied: &[PathBuf]) -> Vec<PathBuf> {
+    let mut programs = Vec::new();
+    for folder in std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()) {
+        // Where a run may write, it may have planted symlinks that lead to the user's files.
+        if is_under(&folder, emptied) && policy.zone(&folder) == Zone::Outside {
+            programs.extend(installations::needed_by(&folder));
+        } else {
+            programs.extend(installations::around(&folder));
+        }
+    }
+    programs.retain(|path| is_safe_to_keep(path, emptied));
+
     let mut readable = vec![ca_bundle.to_owned()];
     readable.extend(Path::new("/etc/resolv.conf").canonicalize());
-    readable
-        .extend(std::env::split_paths(&search_path).filter(|path| is_safe_to_keep(path, emptied)));
-    readable.extend(places.toolchains());
+    readable.extend(programs);
     readable.extend(policy.allowed_places(Kind::Read));
     readable.extend(policy.allowed_sockets());
     readable
 }
 
+/// The hidden symlinks by which the user reaches the workspace, each with its target: those in the
+/// shell's spelling of the current directory, and those at the top of the home.
+fn symlinks_to_workspace(
+    policy: &Policy,
+    places: &Places,
+    mounts: &MountPlan,
+) -> Vec<(PathBuf, PathBuf)> {
+    let Some(workspace) = &policy.settings.workspace else { return Vec::new() };
+    let spelled = PathBuf::from(std::env::var_os("PWD").unwrap_or_default());
+    let in_home = places.home.read_dir().into_iter().flatten().flatten();
+    let in_home = in_home.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
+    let mut links: Vec<_> = spelled.ancestors().map(Path::to_owned).collect();
+    links.extend(in_home.map(|entry| entry.path()));
+    // Outermost first, so that a link beneath another is made through it.
+    links.sort();
+    links.dedup();
+
+    let mut symlinks = Vec::new();
+    for link in links.into_iter().filter(|link| link.is_symlink() && mounts.is_hidden(link)) {
+        if let Ok(target) = link.canonicalize()
+            && (workspace.starts_with(&target) || target.starts_with(workspace))
+        {
+            symlinks.push((link, target));
+        }
+    }
+    symlinks
+}
+
 /// What stays in view, but may not be read without a question.
-fn guarded_files(policy: &Policy, mounts: &View, warnings: &mut Vec<String>) -> Vec<PathBuf> {
+fn guarded_files(policy: &Policy, mounts: &MountPlan, warnings: &mut Vec<String>) -> Vec<PathBuf> {
     let is_guarded =
         |path: &Path| policy.judge(&Action::Read { path }, &Files).verdict != Verdict::Allow;
     let stores = policy.read_guarded_places().into_iter().flat_map(secret_files::expand);
     let mut guarded: Vec<_> = stores
-        .filter(|path| !mounts.is_private(path) && secret_files::is_readable(path))
+        .filter(|path| !mounts.is_hidden(path) && secret_files::is_readable(path))
         .filter(|path| is_guarded(path))
         .collect();
     guarded.extend(secret_files::find_in_workspace(policy, is_guarded, warnings));

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use reins_audit::{Head, Log, Record, text};
 use reins_history::Committer;
 use reins_policy::{Action, Change, Policy};
-use reins_supervisor::facts::{self, Files};
+use reins_supervisor::evidence::{self, Files};
 use reins_sys::LogError;
 
 use super::{Shutdown, Watcher};
@@ -75,7 +75,7 @@ impl Commits {
             return;
         }
         batch.last_pid = record.pid;
-        let command = describe::command(&self.policy, &facts::arguments(record.pid));
+        let command = describe::command(&self.policy, &evidence::arguments(record.pid));
         let command = text::shown(&*text::shortened(&command, 300)).into_owned();
         if !batch.commands.contains(&command) {
             batch.commands.push(command);

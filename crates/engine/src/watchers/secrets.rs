@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use reins_net::Origin;
 use reins_policy::Action;
-use reins_supervisor::facts::Files;
+use reins_supervisor::evidence::Files;
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 
 use super::{Shutdown, Watcher};

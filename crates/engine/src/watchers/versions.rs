@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use reins_audit::{Record, text};
 use reins_policy::Policy;
-use reins_supervisor::{Call, facts};
+use reins_supervisor::{Call, evidence};
 use reins_sys::LogError;
 use rustix::event::{EventfdFlags, eventfd};
 use rustix::fs::OFlags;
@@ -150,7 +150,7 @@ impl Versions {
     }
 
     fn record(&self, version: Version) {
-        let Some(written) = facts::hash(&version.file).log_error("hash a file") else { return };
+        let Some(written) = evidence::hash(&version.file).log_error("hash a file") else { return };
         // Where `write` is trapped, that name is taken by the records of the calls.
         let action = if Writes::are_trapped(&self.policy.settings) { "version" } else { "write" };
         self.decider.note(&mut Record {

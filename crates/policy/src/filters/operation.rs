@@ -2,7 +2,7 @@
 
 use super::{ASK, Case, DENY, Fact, Findings};
 use crate::access::{Access, Edit};
-use crate::{Change, Endpoint, Intrusion, Zone};
+use crate::{Change, Endpoint, Intrusion, Transport, Zone};
 
 pub(super) fn risk(case: &Case<'_>, findings: &mut Findings) {
     let (score, text) = match case.access {
@@ -15,8 +15,11 @@ pub(super) fn risk(case: &Case<'_>, findings: &mut Findings) {
         {
             (ASK, "it removes or replaces the workspace itself")
         }
-        Access::Listen(Endpoint::Inet { address, .. })
-            if !address.ip().is_loopback() && address.port() != 0 =>
+        // A server on every address is kept on loopback, and what a UDP socket sends is judged.
+        Access::Listen(Endpoint::Inet { address, transport: Transport::Tcp, .. })
+            if !address.ip().is_loopback()
+                && !address.ip().is_unspecified()
+                && address.port() != 0 =>
         {
             (ASK, "it listens where other machines can connect")
         }

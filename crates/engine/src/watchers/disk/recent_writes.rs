@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use reins_policy::{Action, Change};
-use reins_supervisor::{Call, Pinned, Tree};
+use reins_supervisor::{Affected, Call, Tree};
 
 /// Files that are closed by now are known from this many of the latest opens.
 const MAX_SAMPLED: usize = 256;
@@ -60,14 +60,14 @@ impl RecentWrites {
     }
 
     /// Hears of an action that has just happened. `affected` is as it was beforehand.
-    pub fn note(&self, action: &Action<'_>, affected: &[&Pinned], call: &Call<'_>) {
+    pub fn note(&self, action: &Action<'_>, affected: Affected<'_>, call: &Call<'_>) {
         let Action::Write { path, change } = action else { return };
         if matches!(change, Change::Access | Change::Attributes) {
             return;
         }
         let mut state = self.state.lock();
-        if let Some(file) = affected.first() {
-            state.remember_size(&file.facts);
+        if let Some(file) = affected.changed() {
+            state.remember_size(file.metadata());
         }
         state.count += 1;
         state.sample.truncate(MAX_SAMPLED - 1);
