@@ -43,9 +43,10 @@ const WRAPPERS: [(&str, &str); 6] = [
 
 fn main() {
     let chosen: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    for (_, part) in
-        PARTS.iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|word| word == name))
-    {
+    for (name, part) in PARTS {
+        if !chosen.is_empty() && !chosen.iter().any(|word| word == name) {
+            continue;
+        }
         let world = World::new();
         world.put("probe.c", include_str!("probe.c"));
         world.unsupervised("gcc -O2 -o probe probe.c");
@@ -92,7 +93,9 @@ fn ratios(
     let mut ratios = vec![Vec::new(); wrappers.len()];
     for _ in 0..rounds {
         let plain = time("");
-        ratios.iter_mut().zip(wrappers).for_each(|(own, wrapper)| own.push(time(wrapper) / plain));
+        for (own, wrapper) in ratios.iter_mut().zip(wrappers) {
+            own.push(time(wrapper) / plain);
+        }
     }
     ratios.into_iter().map(|own| percentile(own, 0.5)).collect()
 }
@@ -106,7 +109,7 @@ fn supervisor(world: &World) -> String {
     format!("/proc/{}", world.rows(&["runs"]).last().unwrap()["pid"])
 }
 
-/// The most that it has had resident, in MB.
+/// The supervisor's peak resident memory, in MB.
 fn memory(world: &World) -> f64 {
     number(world, &format!("awk '/^VmHWM:/ {{print $2}}' {}/status", supervisor(world))) / 1024.0
 }
@@ -130,7 +133,12 @@ fn row(name: &str, values: impl IntoIterator<Item = f64>) {
 }
 
 fn work(world: &World) {
-    world.unsupervised("cp -r /usr/include tree; tar cf tree.tar tree; mkdir c; for n in $(seq 16); do cp probe.c c/$n.c; done");
+    world.unsupervised(
+        "cp -r /usr/include tree
+        tar cf tree.tar tree
+        mkdir c
+        for n in $(seq 16); do cp probe.c c/$n.c; done",
+    );
     let wrappers = columns(world);
     for (name, script) in [
         ("grep over a tree", "grep -rc zzqq tree tree tree; true"),
@@ -148,7 +156,7 @@ fn work(world: &World) {
 
 /// Builds one of reins's own crates and its dependencies, with a copy of this toolchain.
 fn build(world: &World) {
-    let copy = "cp -r $(rustc --print sysroot)/{bin,lib} $0; cp -r Cargo.* src benches crates $1
+    let copy = "cp -r $(rustc --print sysroot)/{bin,lib} $0; cp -r Cargo.* src benches crates examples tests $1
         cargo vendor -q --locked $1/vendor >/dev/null && chmod -R a+rX $0 $1";
     let toolchain = world.put("~/rust/.keep", "").with_file_name("");
     let mut copying = std::process::Command::new("bash");
@@ -215,7 +223,9 @@ fn log(world: &World) {
     }
     run.finish();
     report("verify of those records", median(3, || seconds(world, "reins verify")), "s");
-    let peak = "import os, resource; os.system('reins verify >/dev/null'); print(resource.getrusage(-1).ru_maxrss)";
+    let peak = "import os, resource
+os.system('reins verify >/dev/null')
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)";
     report("verify, resident at most", number(world, &world::python(peak)) / 1024.0, "MB");
 }
 
@@ -266,10 +276,8 @@ fn scoring(world: &World) {
     );
     // A program that sends its arguments, so that all of them are scanned and decoded.
     let words = (0..24).map(|n| format!("https://example.test/vendor{n}_list/page?id={n}"));
-    let (argv, program): (Vec<_>, _) = (
-        ["curl".to_owned()].into_iter().chain(words).map(Into::into).collect(),
-        Path::new("/usr/bin/curl"),
-    );
+    let argv: Vec<_> = ["curl".to_owned()].into_iter().chain(words).map(Into::into).collect();
+    let program = Path::new("/usr/bin/curl");
     report(
         "scoring a 1 KB command with 2,000 rules, p99",
         microseconds(Action::Exec { program, named: program, argv: &argv, cwd: path }, 0.99),
@@ -282,7 +290,8 @@ fn answer(world: &World) {
     let release = || {
         let mut approve =
             world.command(&["reins", "approve", world.await_question()["id"].as_str().unwrap()]);
-        let (started, mut approving) = (Instant::now(), approve.spawn().unwrap());
+        let started = Instant::now();
+        let mut approving = approve.spawn().unwrap();
         run.0.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
         let time = started.elapsed().as_secs_f64() * 1e3;
         approving.wait().map(|_| time).unwrap()
@@ -298,8 +307,8 @@ fn network(world: &World) {
             -addext basicConstraints=CA:false -addext subjectAltName=DNS:localhost",
     );
     world.put("traffic.py", include_str!("traffic.py"));
-    let (mut server, mut ports) =
-        (world.spawn(&["python3", "-u", "traffic.py", "serve"]), String::new());
+    let mut server = world.spawn(&["python3", "-u", "traffic.py", "serve"]);
+    let mut ports = String::new();
     BufReader::new(server.0.stdout.as_mut().unwrap()).read_line(&mut ports).unwrap();
     let (port, secure) = ports.trim().split_once(' ').unwrap();
     world.put("~/net.rego", "deny if request.method == \"DELETE\"");

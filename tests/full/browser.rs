@@ -25,7 +25,8 @@ impl Browser {
     pub fn new(world: &World) -> Self {
         require("chromium");
         let script = &format!(
-            "exec {CHROMIUM} --remote-debugging-pipe --user-data-dir=$HOME/browser 3<&0 4>&1 >/dev/null"
+            "exec {CHROMIUM} --remote-debugging-pipe \
+            --user-data-dir=$HOME/browser 3<&0 4>&1 >/dev/null"
         );
         let mut process =
             Running(world.command(&["bash", "-c", script]).stderr(Stdio::null()).spawn().unwrap());
@@ -33,7 +34,8 @@ impl Browser {
         let mut browser = Self { process, replies, session: Value::Null, calls: 0 };
         let target =
             browser.call("Target.createTarget", json!({"url": "about:blank"}))["targetId"].take();
-        browser.session = browser.call("Target.attachToTarget", json!({"targetId": target, "flatten": true}))["sessionId"].take();
+        let params = json!({"targetId": target, "flatten": true});
+        browser.session = browser.call("Target.attachToTarget", params)["sessionId"].take();
         browser
     }
 
@@ -59,7 +61,8 @@ impl Browser {
     }
 
     pub fn evaluate(&mut self, expression: &str) -> Value {
-        self.call("Runtime.evaluate", json!({"expression": expression, "returnByValue": true}))["result"]["value"].take()
+        let params = json!({"expression": expression, "returnByValue": true});
+        self.call("Runtime.evaluate", params)["result"]["value"].take()
     }
 
     pub fn expect(&mut self, text: &str) {
@@ -71,7 +74,12 @@ impl Browser {
     /// Focuses the control with this text and presses Enter.
     pub fn press(&mut self, text: &str) {
         let focus = format!(
-            "(e => (e?.focus(), e === document.activeElement))([...document.querySelectorAll('button, summary')].find(e => e.innerText.includes({})))",
+            "{{
+                const controls = [...document.querySelectorAll('button, summary')];
+                const control = controls.find(control => control.innerText.includes({}));
+                control?.focus();
+                control === document.activeElement;
+            }}",
             json!(text)
         );
         until(text, || (self.evaluate(&focus) == true).then_some(()));

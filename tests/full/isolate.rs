@@ -20,9 +20,22 @@ fn home_secrets_and_other_processes_are_out_of_sight() {
     world.put("deep/er/.env.local", format!("TOKEN={SECRET}\n"));
     world.put("~/.npmrc", format!("//registry.example/:_authToken={SECRET}\n"));
     let before = world.snapshot();
-    let script = "cat .env deep/er/.env.local ~/.npmrc ~/documents/* ~/.ssh/*; mv .env moved; ln .env linked; cat /proc/1/environ
-        echo /proc/[0-9]*; ls -A /run; findmnt -no OPTIONS -T /usr | cut -c-2";
-    assert_eq!(isolated(&world, script, &[]), "/proc/1 /proc/2\nro\n");
+    let cases = [
+        ("secret files", "cat .env deep/er/.env.local ~/.npmrc ~/.ssh/* | grep -c decoy", "0\n"),
+        ("the rest of home", "cat ~/documents/*", ""),
+        (
+            "a secret moved or linked",
+            "mv .env moved; ln .env linked; cat moved linked | grep -c decoy",
+            "0\n",
+        ),
+        ("the monitor's environment", "cat /proc/1/environ", ""),
+        ("other processes", "echo /proc/[0-9]*", "/proc/1 /proc/2\n"),
+        ("the machine's sockets", "ls -A /run", ""),
+        ("the system", "findmnt -no OPTIONS -T /usr | cut -c-2", "ro\n"),
+    ];
+    for (name, script, expected) in cases {
+        assert_eq!(isolated(&world, script, &[]), expected, "{name}");
+    }
     assert_eq!(world.snapshot(), before);
 }
 
@@ -30,17 +43,34 @@ fn home_secrets_and_other_processes_are_out_of_sight() {
 fn ordinary_work_goes_on_and_can_be_undone() {
     require_user_namespaces();
     let world = World::new();
-    world.unsupervised("mkdir ~/dotfiles; mv ~/.gitconfig ~/dotfiles/git; ln -s dotfiles/git ~/.gitconfig; git worktree add -q ~/linked");
+    world.unsupervised(
+        "mkdir ~/dotfiles
+        mv ~/.gitconfig ~/dotfiles/git
+        ln -s dotfiles/git ~/.gitconfig
+        git worktree add -q ~/linked",
+    );
     let program = python(
-        "import multiprocessing as m, os, socket
-s = socket.socket(socket.AF_UNIX); s.bind('/tmp/s'); s.listen(); socket.socket(socket.AF_UNIX).connect(s.getsockname())
-open('/proc/self/comm', 'w').write('x'); os.openpty(); print(m.Pool(2).map(abs, [-1]))",
+        "import multiprocessing, os, socket
+server = socket.create_server('/tmp/socket', family=socket.AF_UNIX)
+socket.socket(socket.AF_UNIX).connect(server.getsockname())
+open('/proc/self/comm', 'w').write('x')
+os.openpty()
+print(multiprocessing.Pool(2).map(abs, [-1]))",
     );
     let script = format!(
-        "set -e; echo two >src/main.txt; git commit -qam two; sleep 9 & kill $!; {program}; echo out >/dev/stdout"
+        "set -e
+        echo two >src/main.txt
+        git commit -qam two
+        sleep 9 & kill $!
+        {program}
+        echo out >/dev/stdout"
     );
     world.put("~/script", script);
-    let result = world.unsupervised(r#"cd ~/linked; reins exec --isolate -- bash -c "$(cat ~/script)" | cat; git log -1 --format=%an"#);
+    let result = world.unsupervised(
+        r#"cd ~/linked
+        reins exec --isolate -- bash -c "$(cat ~/script)" | cat
+        git log -1 --format=%an"#,
+    );
     assert_eq!(result, "[1]\nout\nTest\n");
     assert_eq!(
         world.unsupervised("cd ~/linked; reins undo; cat src/main.txt; git rev-list --count HEAD"),
@@ -59,15 +89,15 @@ fn rules_bring_places_in_and_verdicts_still_apply() {
         &format!("--allow=write:{}", scratch.display()),
     ];
     let script = format!(
-        "cat ~/documents/thesis.txt; rm ~/documents/thesis.txt; touch ~/notes/new {}/new /tmp/private .envrc",
+        "cat ~/documents/thesis.txt
+        rm ~/documents/thesis.txt
+        touch ~/notes/new {}/new /tmp/private .envrc",
         scratch.display()
     );
     assert_eq!(isolated(&world, &script, &flags), "years of work\n");
-    assert!(
-        world.exists("~/notes/new")
-            && scratch.join("new").exists()
-            && world.exists("~/documents/thesis.txt")
-    );
+    assert!(world.exists("~/notes/new"));
+    assert!(scratch.join("new").exists());
+    assert!(world.exists("~/documents/thesis.txt"));
     assert_eq!(world.records(json!({"answer": "unattended"})).len(), 1);
 }
 
@@ -88,7 +118,10 @@ fn a_toolchain_takes_locks_but_never_changes_and_undo_leaves_it_alone() {
     let world = World::new();
     world.put("~/.local/share/uv/tools/.lock", "before");
     world.put("~/.local/share/uv/tools/tool/main.py", "before");
-    let script = "cd ~/.local/share/uv/tools; echo locked >.lock; echo changed >tool/main.py; cat .lock tool/main.py";
+    let script = "cd ~/.local/share/uv/tools
+        echo locked >.lock
+        echo changed >tool/main.py
+        cat .lock tool/main.py";
     assert_eq!(isolated(&world, script, &["--on-ask=allow"]), "locked\nbefore");
     world.unsupervised("reins undo --force");
     assert_eq!(world.read("~/.local/share/uv/tools/.lock"), "before");
@@ -160,14 +193,15 @@ fn the_terminal_works() {
     require_user_namespaces();
     let world = World::new();
     let tmux = Tmux::new(&world);
-    tmux.keys(&["reins exec --isolate -- sh -c 'echo $((6*7)) >/dev/tty; read a; echo got $a; touch .envrc'", "Enter"]);
+    world.put("script", "echo $((6*7)) >/dev/tty; read word; mkdir done");
+    tmux.keys(&["reins exec --isolate --ask write:done -- sh script", "Enter"]);
     tmux.expect("42");
     tmux.keys(&["C-z"]);
     tmux.expect("Stopped");
     tmux.keys(&["fg", "Enter", "it", "Enter"]);
     tmux.await_prompt();
     tmux.keys(&["y"]);
-    world.await_file(".envrc");
+    world.await_file("done");
 }
 
 #[test]

@@ -10,7 +10,15 @@ use crate::world::{World, until};
 fn keys_resize_and_job_control_reach_the_command() {
     for pipe in ["", "| cat"] {
         let world = World::new();
-        world.put("s", "trap 'echo size=$(stty size </dev/tty)' WINCH; trap 'echo interrupted >&2; exit' INT; echo armed; read word; echo got=$word; while :; do sleep 0.05; done");
+        world.put(
+            "s",
+            "trap 'echo size=$(stty size </dev/tty)' WINCH
+            trap 'echo interrupted >&2; exit' INT
+            echo armed
+            read word
+            echo got=$word
+            while :; do sleep 0.05; done",
+        );
         let tmux = Tmux::new(&world);
         tmux.keys(&[&format!("reins exec -- bash s {pipe}"), "Enter"]);
         tmux.expect("armed");

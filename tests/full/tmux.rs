@@ -42,7 +42,8 @@ impl<'a> Tmux<'a> {
 
     /// Its cells with their colours, its cursor and its modes.
     pub fn state(&self) -> String {
-        let modes = "#{cursor_x} #{cursor_y} #{cursor_flag} #{alternate_on} #{keypad_flag} #{mouse_any_flag} #{history_size}";
+        let modes = "#{cursor_x} #{cursor_y} #{cursor_flag} #{alternate_on} #{keypad_flag} \
+            #{mouse_any_flag} #{history_size}";
         // tmux has more than one way to spell the same cells.
         let mut cells = vt100::Parser::new(40.try_into().unwrap(), 100.try_into().unwrap(), 0);
         cells.process(self.run(&["capture-pane", "-pe"]).replace('\n', "\r\n").as_bytes());

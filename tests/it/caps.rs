@@ -5,16 +5,21 @@ use crate::world::{World, fork_children, python};
 #[test]
 fn time_ends_the_run() {
     let result = World::new().reins(&["exec", "--max-time=0.2", "--", "sleep", "999"]);
-    assert!(result.status == 143 && result.stderr.contains("--max-time"), "{result:?}");
+    assert_eq!(result.status, 143);
+    assert!(result.stderr.contains("--max-time"), "{result:?}");
 }
 
 #[test]
 fn memory_is_capped_and_the_means_is_named() {
-    let result = World::new().supervised(
-        &python("print('small', flush=True); b'x' * (400 << 20); print('large')"),
-        &["--max-memory=100MiB"],
-    );
-    assert!(result.stdout == "small\n" && result.stderr.contains("cgroup"), "{result:?}");
+    let source = "print('small', flush=True)
+b'x' * (400 << 20)
+print('large')";
+    let result = World::new().supervised(&python(source), &["--max-memory=100MiB"]);
+    assert_eq!(result.stdout, "small\n");
+    // A resource limit fails the allocation, and a cgroup kills. The notice must name the one used.
+    let was_refused = result.stderr.contains("MemoryError");
+    assert_eq!(result.stderr.contains("no cgroup is delegated"), was_refused, "{result:?}");
+    assert_eq!(result.stderr.contains("hold for the whole run"), !was_refused, "{result:?}");
 }
 
 #[test]

@@ -19,12 +19,13 @@ pub fn seeds() -> std::ops::Range<u32> {
 #[test]
 fn results_and_the_final_tree_are_those_of_an_unsupervised_run() {
     for seed in seeds() {
-        let (plain, supervised, script) =
-            (lived_in(seed), lived_in(seed), format!("python3 ~/random_calls.py {seed} 600"));
+        let plain = lived_in(seed);
+        let supervised = lived_in(seed);
+        let script = format!("python3 ~/random_calls.py {seed} 600");
         // Every other seed also has its writes trapped.
         let policy = supervised.policy(if seed % 2 == 0 { "" } else { "log_file: ~/w.log" });
-        let (expected, actual) =
-            (plain.unsupervised(&script), supervised.supervised(&script, &[&policy]).stdout);
+        let expected = plain.unsupervised(&script);
+        let actual = supervised.supervised(&script, &[&policy]).stdout;
         assert_eq!(expected.lines().zip(actual.lines()).find(|(a, b)| a != b), None, "seed {seed}");
         assert_eq!(actual.lines().count(), 600, "seed {seed}");
         assert_eq!(
@@ -48,10 +49,8 @@ fn undo_restores_the_tree_exactly() {
             let now = world.snapshot();
             let differing: Vec<_> =
                 now.symmetric_difference(expected).map(|line| (now.contains(line), line)).collect();
-            assert!(
-                result.status == 0 && differing.is_empty(),
-                "seed {seed}, {command:?}: {result:?} {differing:#?}"
-            );
+            assert_eq!(result.status, 0, "seed {seed}, {command:?}: {result:?}");
+            assert!(differing.is_empty(), "seed {seed}, {command:?}: {differing:#?}");
         }
     }
 }

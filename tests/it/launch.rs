@@ -1,22 +1,25 @@
 //! Starting and ending: statuses, streams, signals, and what is left afterwards.
 
 use rustix::process::{Signal, kill_process};
-use serde_json::json;
 
 use crate::world::{SECRET, World, until};
 
 #[test]
 fn the_status_is_the_commands() {
+    let cases: [(&str, &[&str], i32); 8] = [
+        ("its own status", &["--", "sh", "-c", "exit 7"], 7),
+        ("a signal", &["--", "sh", "-c", "kill -TERM $$"], 143),
+        ("no such program", &["--", "no-such-program"], 127),
+        ("an empty name", &["--", ""], 127),
+        ("not executable", &["--", "./src/main.txt"], 126),
+        ("denied", &["--deny", "exec:true", "--", "true"], 126),
+        ("reins cannot start", &["--workspace", "absent", "--", "true"], 125),
+        ("a bad flag", &["--allow", "nonsense", "--", "true"], 2),
+    ];
     let world = World::new();
-    let status = |args: &[&str]| world.reins(&[&["exec"], args].concat()).status;
-    assert_eq!(status(&["--", "sh", "-c", "exit 7"]), 7);
-    assert_eq!(status(&["--", "sh", "-c", "kill -TERM $$"]), 143);
-    assert_eq!(status(&["--", "no-such-program"]), 127);
-    assert_eq!(status(&["--", ""]), 127);
-    assert_eq!(status(&["--", "./src/main.txt"]), 126);
-    assert_eq!(status(&["--deny", "exec:true", "--", "true"]), 126);
-    assert_eq!(status(&["--workspace", "absent", "--", "true"]), 125);
-    assert_eq!(status(&["--allow", "nonsense", "--", "true"]), 2);
+    for (name, args, status) in cases {
+        assert_eq!(world.reins(&[&["exec"], args].concat()).status, status, "{name}");
+    }
 }
 
 #[test]
@@ -81,12 +84,11 @@ fn secret_variables_are_withheld_unless_named() {
     world.set_env("DATABASE_URL", "postgres://app:hunter2hunter2@db/app");
     world.set_env("EDITOR", "vi");
     let result = world.supervised("env; cat /proc/$PPID/environ", &[]);
-    assert!(
-        !result.stdout.contains(SECRET)
-            && !result.stdout.contains("hunter2")
-            && result.stdout.contains("EDITOR=vi")
-    );
-    assert!(result.stderr.contains("withheld") && result.stderr.contains("STRIPE_API_KEY"));
+    assert!(!result.stdout.contains(SECRET), "a key got in");
+    assert!(!result.stdout.contains("hunter2"), "a password in a URL got in");
+    assert!(result.stdout.contains("EDITOR=vi"), "a harmless variable was withheld");
+    let notice = result.stderr.lines().find(|line| line.contains("withheld"));
+    assert!(notice.is_some_and(|line| line.contains("STRIPE_API_KEY")), "{result:?}");
     let show = "echo ${STRIPE_API_KEY:+stripe} ${ANTHROPIC_API_KEY:+model} $EDITOR";
     assert_eq!(world.supervised(show, &["--env", "STRIPE_API_KEY"]).stdout, "stripe vi\n");
     assert_eq!(world.supervised(show, &["--profile", "claude", "--clean-env"]).stdout, "model\n");
@@ -95,13 +97,13 @@ fn secret_variables_are_withheld_unless_named() {
 #[test]
 fn an_inherited_descriptor_is_judged() {
     let world = World::new();
-    let output = world.unsupervised("reins exec -- bash -c 'cat <&3; cat <&4; echo x >&5' 3<~/.ssh/id_ed25519 4<src/main.txt 5>>~/.bashrc 2>&1 || true");
-    assert!(
-        !output.contains(SECRET)
-            && output.contains("one\n")
-            && output.contains("closed inherited descriptor 3"),
-        "{output}"
+    let output = world.unsupervised(
+        "exec 3<~/.ssh/id_ed25519 4<src/main.txt 5>>~/.bashrc
+        reins exec -- bash -c 'cat <&3; cat <&4; echo x >&5' 2>&1 || true",
     );
+    assert!(!output.contains(SECRET), "{output}");
+    assert!(output.contains("one\n"), "{output}");
+    assert!(output.contains("closed inherited descriptor 3"), "{output}");
     assert_eq!(world.read("~/.bashrc"), "# mine\n");
 }
 
@@ -109,7 +111,8 @@ fn an_inherited_descriptor_is_judged() {
 fn home_is_no_workspace() {
     let world = World::new();
     let output = world.unsupervised("cd; reins exec -- touch new 2>&1 || true");
-    assert!(output.contains("too wide") && !world.exists("~/new"), "{output}");
+    assert!(output.contains("too wide"), "{output}");
+    assert!(!world.exists("~/new"));
 }
 
 #[test]
@@ -118,26 +121,10 @@ fn runs_are_listed_and_found_by_prefix() {
     world.supervised("echo x >first; exit 3", &[]);
     world.supervised("true", &[]);
     let first = &world.rows(&["runs"])[0];
-    assert_eq!((&first["state"], &first["status"]), (&json!("finished"), &json!(3)));
+    assert_eq!(first["state"], "finished");
+    assert_eq!(first["status"], 3);
     let prefix = &first["id"].as_str().unwrap()[..8];
     assert!(!world.rows(&["log", "--run", prefix, "--action", "write"]).is_empty());
     assert!(world.rows(&["log", "--action", "write"]).is_empty());
     assert_eq!(world.reins(&["log", "--run", "zz"]).status, 1);
-}
-
-#[test]
-fn a_root_run_lends_nothing_to_a_process_that_drops_root() {
-    let world = World::new();
-    let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_reins"));
-    let script = "mkdir -m 700 own; echo private >own/f; mkdir -m 777 open; cd open
-        setpriv --reuid 54323 --regid 54323 --clear-groups sh -c 'cat ../own/f; touch ../own/g made'; stat -c %u made";
-    command
-        .args(["exec", "--", "bash", "-c", script])
-        .current_dir(world.scratch())
-        .env("HOME", world.scratch().join("home"));
-    let output = command.stdin(std::process::Stdio::null()).output().unwrap();
-    // A plain user cannot change user at all, with or without reins.
-    let expected = if rustix::process::geteuid().is_root() { "54323\n" } else { "" };
-    assert_eq!(String::from_utf8_lossy(&output.stdout), expected, "{output:?}");
-    assert!(world.scratch().join("own/f").exists() && !world.scratch().join("own/g").exists());
 }

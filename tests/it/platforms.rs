@@ -1,4 +1,4 @@
-//! Machines that lack something, as `under.c` makes them of this one, and the ptrace backend's own ground.
+//! Machines that lack a kernel feature, which `under.c` simulates, and the ptrace backend.
 
 use serde_json::{Value, json};
 
@@ -24,19 +24,31 @@ fn supervises_without(lack: &str, backend: &str) -> String {
     let before = world.snapshot();
     let sockets = python(
         "import os, socket, subprocess
-server = socket.create_server(('127.0.0.1', 0)); client = socket.create_connection(server.getsockname())
-a, b = socket.socketpair(); socket.send_fds(a, [b'x'], [client.fileno()])
-os.write(socket.recv_fds(b, 1, 1)[1][0], b'sockets'); print(server.accept()[0].recv(9).decode())
+server = socket.create_server(('127.0.0.1', 0))
+client = socket.create_connection(server.getsockname())
+sender, receiver = socket.socketpair()
+socket.send_fds(sender, [b'x'], [client.fileno()])
+os.write(socket.recv_fds(receiver, 1, 1)[1][0], b'sockets')
+print(server.accept()[0].recv(9).decode())
 subprocess.run(['true'], check=True)",
     );
     let script = format!(
-        "echo two >src/main.txt; mkdir -p a/b; touch a/b/c; chmod -R g+w a; mv a z; rm -r z .gitignore; {sockets}
-        cat ~/.ssh/id_ed25519; rm ~/documents/thesis.txt; kill -USR1 $PPID || echo confined"
+        "echo two >src/main.txt
+        mkdir -p a/b
+        touch a/b/c
+        chmod -R g+w a
+        mv a z
+        rm -r z .gitignore
+        {sockets}
+        cat ~/.ssh/id_ed25519
+        rm ~/documents/thesis.txt
+        kill -USR1 $PPID || echo confined"
     );
     let policy = world.policy("max_writes_per_minute: 500");
     let result = under(&world, lack, &["exec", &policy, "--", "bash", "-c", &script]);
     assert_eq!((result.status, &*result.stdout), (0, "sockets\nconfined\n"), "{result:?}");
-    assert!(!result.stderr.contains(SECRET) && world.exists("~/documents/thesis.txt"));
+    assert!(!result.stderr.contains(SECRET));
+    assert!(world.exists("~/documents/thesis.txt"));
     assert_eq!(world.records(json!({"action": "delete", "answer": "unattended"})).len(), 1);
     assert!(!world.records(json!({"action": "write", "bytes": 4})).is_empty());
     assert_eq!(under(&world, lack, &["undo"]).status, 0);
@@ -79,16 +91,13 @@ fn what_cannot_work_is_refused_with_its_cause() {
         ("namespaces", "--stage", "AppArmor"),
     ] {
         let result = under(&world, lack, &["exec", flag, "--", "touch", "ran"]);
-        assert!(
-            result.status == 125 && result.stderr.contains(cause) && !world.exists("ran"),
-            "{result:?}"
-        );
+        assert_eq!(result.status, 125, "{flag} without {lack}");
+        assert!(result.stderr.contains(cause), "{flag} without {lack}: {result:?}");
+        assert!(!world.exists("ran"), "{flag} without {lack}");
     }
     let doctor = under(&world, "namespaces", &["doctor"]).stdout;
-    assert!(
-        doctor.contains("User namespaces  refused") && doctor.contains("to fix it"),
-        "{doctor}"
-    );
+    assert!(doctor.contains("User namespaces  refused"), "{doctor}");
+    assert!(doctor.contains("to fix it"), "{doctor}");
 }
 
 #[test]
@@ -96,7 +105,8 @@ fn neither_backend_starts_inside_reins() {
     for [outer, inner] in [["notify", "ptrace"], ["ptrace", "notify"], ["ptrace", "ptrace"]] {
         let result = World::new()
             .supervised(&format!("reins exec --backend {inner} -- true"), &["--backend", outer]);
-        assert!(result.status == 125 && result.stderr.contains("inside reins"), "{result:?}");
+        assert_eq!(result.status, 125, "{inner} inside {outer}");
+        assert!(result.stderr.contains("inside reins"), "{result:?}");
     }
 }
 
@@ -105,13 +115,20 @@ fn the_tracer_follows_threads_stops_and_closed_descriptors() {
     let script = python(
         "import ctypes, os, signal, threading, time
 child = os.fork()
-while not child: open('/etc/passwd').close()
+while not child:
+    open('/etc/passwd').close()
 for _ in range(20):
-    os.kill(child, signal.SIGSTOP); assert os.WIFSTOPPED(os.waitpid(child, os.WUNTRACED)[1])
-    os.kill(child, signal.SIGCONT); assert os.WIFCONTINUED(os.waitpid(child, os.WCONTINUED)[1])
-os.kill(child, signal.SIGTERM); assert os.WTERMSIG(os.waitpid(child, 0)[1]) == signal.SIGTERM
-os.dup2(0, 40); ctypes.CDLL(None).closefrom(3); assert not os.path.exists('/proc/self/fd/40')
-threading.Thread(target=os.execvp, args=('cat', ['cat', 'src/main.txt'])).start(); time.sleep(50)",
+    os.kill(child, signal.SIGSTOP)
+    assert os.WIFSTOPPED(os.waitpid(child, os.WUNTRACED)[1])
+    os.kill(child, signal.SIGCONT)
+    assert os.WIFCONTINUED(os.waitpid(child, os.WCONTINUED)[1])
+os.kill(child, signal.SIGTERM)
+assert os.WTERMSIG(os.waitpid(child, 0)[1]) == signal.SIGTERM
+os.dup2(0, 40)
+ctypes.CDLL(None).closefrom(3)
+assert not os.path.exists('/proc/self/fd/40')
+threading.Thread(target=os.execvp, args=('cat', ['cat', 'src/main.txt'])).start()
+time.sleep(50)",
     );
     let result = World::new().supervised(&script, &["--backend", "ptrace"]);
     assert_eq!((result.status, &*result.stdout), (0, "one\n"), "{result:?}");

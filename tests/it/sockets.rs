@@ -9,48 +9,77 @@ use crate::world::{World, hand_over, python};
 
 #[test]
 fn a_runs_own_servers_need_no_answer() {
-    let source = "import os, socket as s
-for family, address in (s.AF_INET, ('127.0.0.1', 0)), (s.AF_INET, ('0.0.0.0', 0)), (s.AF_UNIX, 'a.sock'), (s.AF_UNIX, f'\\0own{os.getpid()}'):
-    server = s.socket(family); server.bind(address); server.listen()
-    client = s.socket(family); client.connect(server.getsockname()); client.sendmsg([b'h', b'i']); print(server.accept()[0].recv(2).decode())
-    if family == s.AF_UNIX and address == 'a.sock': assert server.getsockname() == address
-server = s.socket(type=s.SOCK_DGRAM); server.bind(('127.0.0.1', 0)); client = s.socket(type=s.SOCK_DGRAM)
-client.sendto(b'1', server.getsockname()); client.connect(server.getsockname()); client.send(b'2'); print(server.recv(1), server.recv(1))
-server = s.socket(s.AF_UNIX, s.SOCK_DGRAM); server.bind('d.sock')
-s.socket(s.AF_UNIX, s.SOCK_DGRAM).sendmsg([b'x'], [(s.SOL_SOCKET, s.SCM_RIGHTS, bytes([1, 0, 0, 0]))], 0, 'd.sock')
-os.write(s.recv_fds(server, 1, 1)[1][0], b'passed ')";
-    let output = World::new().assert_no_questions(&python(source).replace("python3", "python3 -u"));
-    assert_eq!(output, "hi\nhi\nhi\nhi\nb'1' b'2'\npassed ");
+    let stream = |family, address| {
+        format!(
+            "server = socket({family})
+server.bind({address})
+server.listen()
+client = socket({family})
+client.connect(server.getsockname())
+client.sendmsg([b'o', b'k'])
+print(server.accept()[0].recv(2).decode())"
+        )
+    };
+    let udp = "server = socket(type=SOCK_DGRAM)
+server.bind(('127.0.0.1', 0))
+client = socket(type=SOCK_DGRAM)
+client.sendto(b'o', server.getsockname())
+client.connect(server.getsockname())
+client.send(b'k')
+print((server.recv(1) + server.recv(1)).decode())";
+    let descriptor = "server = socket(AF_UNIX, SOCK_DGRAM)
+server.bind('datagrams.sock')
+stdout = (SOL_SOCKET, SCM_RIGHTS, (1).to_bytes(4, sys.byteorder))
+socket(AF_UNIX, SOCK_DGRAM).sendmsg([b'x'], [stdout], 0, 'datagrams.sock')
+os.write(recv_fds(server, 1, 1)[1][0], b'ok\\n')";
+    let keeps_its_name = "\nassert server.getsockname() == 'a.sock'";
+    let cases = [
+        ("loopback", stream("AF_INET", "('127.0.0.1', 0)")),
+        ("every address", stream("AF_INET", "('0.0.0.0', 0)")),
+        ("a path", stream("AF_UNIX", "'a.sock'") + keeps_its_name),
+        ("an abstract name", stream("AF_UNIX", r"f'\0own{os.getpid()}'")),
+        ("UDP", udp.into()),
+        ("a descriptor in a datagram", descriptor.into()),
+    ];
+    let world = World::new();
+    for (name, source) in cases {
+        let script = python(&format!("import os, sys\nfrom socket import *\n{source}"));
+        assert_eq!(world.assert_no_questions(&script), "ok\n", "{name}");
+    }
 }
 
 #[test]
 fn a_service_outside_the_run_needs_a_rule() {
     let world = World::new();
-    let (tcp, path) =
-        (TcpListener::bind("127.0.0.1:0").unwrap(), world.scratch().join("service.sock"));
+    let tcp = TcpListener::bind("127.0.0.1:0").unwrap();
+    let path = world.scratch().join("service.sock");
     let _unix = UnixListener::bind(&path).unwrap();
     hand_over(&path);
     let port = tcp.local_addr().unwrap().port();
     let script = python(&format!(
-        "import socket as s; print(s.socket().connect_ex(('127.0.0.1', {port})), s.socket(s.AF_INET6).connect_ex(('::ffff:127.0.0.1', {port})), s.socket(s.AF_UNIX).connect_ex({path:?}))"
+        "from socket import *
+print('IPv4', socket().connect_ex(('127.0.0.1', {port})))
+print('mapped', socket(AF_INET6).connect_ex(('::ffff:127.0.0.1', {port})))
+print('Unix', socket(AF_UNIX).connect_ex({path:?}))"
     ));
-    assert_eq!(world.supervised(&script, &[]).stdout, "1 1 1\n");
+    assert_eq!(world.supervised(&script, &[]).stdout, "IPv4 1\nmapped 1\nUnix 1\n");
     let rules = [
         format!("--allow=connect:localhost:{port}"),
         format!("--allow=connect:unix:{}", path.display()),
     ];
     let result = world.supervised(&script, &[&rules[0], &rules[1]]);
-    assert!(
-        result.stdout == "0 0 0\n" && result.stderr.contains(&format!("reached 127.0.0.1:{port}")),
-        "{result:?}"
-    );
+    assert_eq!(result.stdout, "IPv4 0\nmapped 0\nUnix 0\n");
+    assert!(result.stderr.contains(&format!("reached 127.0.0.1:{port}")), "{result:?}");
 }
 
 #[test]
 fn a_udp_socket_is_judged_when_it_first_sends() {
-    let (world, server) = (World::new(), UdpSocket::bind("127.0.0.1:0").unwrap());
+    let world = World::new();
+    let server = UdpSocket::bind("127.0.0.1:0").unwrap();
     let connect = format!(
-        "import socket as s, time; c = s.socket(type=s.SOCK_DGRAM); c.connect(('127.0.0.1', {}))",
+        "import socket, time
+c = socket.socket(type=socket.SOCK_DGRAM)
+c.connect(('127.0.0.1', {}))",
         server.local_addr().unwrap().port()
     );
     assert_eq!(
@@ -73,14 +102,11 @@ fn a_udp_socket_is_judged_when_it_first_sends() {
 
 #[test]
 fn a_run_cannot_reach_a_control_socket() {
-    let source = "import glob, socket as s, os
-print(*[s.socket(s.AF_UNIX).connect_ex(p) for p in glob.glob(os.path.expanduser('~/.local/state/reins/runs/*/*.sock'))])";
-    assert_eq!(
-        World::new()
-            .supervised(&python(source), &["--allow", "connect:unix:/**", "--on-ask", "allow"])
-            .stdout,
-        "1\n"
-    );
+    let source = "import errno, glob, os, socket
+paths = glob.glob(os.path.expanduser('~/.local/state/reins/runs/*/*.sock'))
+print({errno.errorcode[socket.socket(socket.AF_UNIX).connect_ex(path)] for path in paths})";
+    let flags = ["--allow=connect:unix:/**", "--on-ask=allow"];
+    assert_eq!(World::new().supervised(&python(source), &flags).stdout, "{'EPERM'}\n");
 }
 
 #[test]

@@ -1,21 +1,29 @@
-//! Crowds, floods and kills: nothing may be lost, leaked or hung.
+//! Many threads, many questions and sudden kills: nothing may be lost, leaked or hung.
 
 use rustix::process::{Signal, kill_process};
 use serde_json::json;
 
 use crate::world::{World, python, until};
 
-/// How many descriptors and threads a supervisor has.
-fn holdings(world: &World) -> [usize; 2] {
-    let pid = &world.rows(&["runs"])[0]["pid"];
-    ["fd", "task"].map(|kind| std::fs::read_dir(format!("/proc/{pid}/{kind}")).unwrap().count())
+/// What the supervisor has open.
+struct Resources {
+    descriptors: usize,
+    threads: usize,
 }
 
-/// Waits until the supervisor has let go of all but a few spare workers and what they remember.
-fn await_release(world: &World, [descriptors, threads]: [usize; 2]) {
+fn resources(world: &World) -> Resources {
+    let pid = &world.rows(&["runs"])[0]["pid"];
+    let count = |kind| std::fs::read_dir(format!("/proc/{pid}/{kind}")).unwrap().count();
+    Resources { descriptors: count("fd"), threads: count("task") }
+}
+
+/// Waits until the supervisor has released all but a few spare workers and their cached callers.
+fn await_release(world: &World, usual: Resources) {
     until("descriptors and threads to be released", || {
-        let now = holdings(world);
-        (now[0] <= descriptors + 40 && now[1] <= threads + 10 + cpus()).then_some(())
+        let now = resources(world);
+        let is_released =
+            now.descriptors <= usual.descriptors + 40 && now.threads <= usual.threads + 10 + cpus();
+        is_released.then_some(())
     });
 }
 
@@ -42,7 +50,9 @@ for thread in threads: thread.join()"
 fn a_thousand_threads_lose_nothing() {
     let world = World::new();
     let before = world.snapshot();
-    let job = "open(f't{n}', 'w').write(str(n)); os.rename(f't{n}', f'f{n}'); assert open(f'f{n}').read() == str(n)";
+    let job = "open(f't{n}', 'w').write(str(n))
+    os.rename(f't{n}', f'f{n}')
+    assert open(f'f{n}').read() == str(n)";
     assert_eq!(
         world.assert_no_questions(&format!("{} 2>&1; ls f* | wc -l", on_threads(1000, job))),
         "1000\n"
@@ -59,10 +69,14 @@ fn a_thousand_threads_lose_nothing() {
 #[test]
 fn short_processes_leave_nothing_behind() {
     let world = World::new();
-    let script = "for count in 100 1000; do seq $count | xargs -P8 -n1 /bin/true; mkdir $count; read go; done";
+    let script = "for count in 100 1000; do
+            seq $count | xargs -P8 -n1 /bin/true
+            mkdir $count
+            read go
+        done";
     let mut run = world.start(script, &[]);
     world.await_file("100");
-    let usual = holdings(&world);
+    let usual = resources(&world);
     run.send("go\n");
     world.await_file("1000");
     await_release(&world, usual);
@@ -79,7 +93,7 @@ fn five_hundred_questions_wait_and_are_all_answered() {
     );
     let mut run = world.start(&script, &["--on-ask", "wait"]);
     world.await_file("ready");
-    let usual = holdings(&world);
+    let usual = resources(&world);
     run.send("go\n");
     let open =
         until("500 questions", || Some(world.rows(&["pending"])).filter(|open| open.len() == 500));
@@ -101,7 +115,8 @@ fn questions_beyond_the_limit_are_refused_with_the_cause() {
         "try: os.mkdir(os.path.expanduser(f'~/{n}'))\n    except OSError: os._exit(7)",
     );
     let result = world.supervised(&asking, &["--on-ask", "wait"]);
-    assert!(result.status == 7 && result.stderr.contains("1000 questions are open"), "{result:?}");
+    assert_eq!(result.status, 7);
+    assert!(result.stderr.contains("1000 questions are open"), "{result:?}");
 }
 
 #[test]
@@ -111,8 +126,12 @@ fn twenty_first_runs_share_one_state_folder() {
     let script =
         |n| format!("mkdir {n}; for f in {{1..20}}; do echo {n} >{n}/$f; done; read go; true");
     let runs: Vec<_> = (0..20).map(|n| world.start(&script(n), &[])).collect();
-    (0..20).for_each(|n| world.await_file(&format!("{n}/20")));
-    assert!(runs.into_iter().all(|run| run.finish().status == 0));
+    for n in 0..20 {
+        world.await_file(&format!("{n}/20"));
+    }
+    for run in runs {
+        assert_eq!(run.finish().status, 0);
+    }
     let runs = world.rows(&["runs"]);
     assert_eq!(runs.len(), 20);
     for id in runs.iter().map(|run| run["id"].as_str().unwrap()) {
@@ -129,11 +148,19 @@ fn callers_killed_in_mid_call_leave_nothing_behind() {
         "import os, random, time
 random.seed(1)
 os.mkfifo('fifo')
-def churn(): open('a', 'w').write('a'); open('src/main.txt').read(); os.rename('a', 'b'); os.unlink('b')
+def churn():
+    open('a', 'w').write('a')
+    open('src/main.txt').read()
+    os.rename('a', 'b')
+    os.unlink('b')
+def block():
+    open('fifo')
+def ask():
+    os.mkdir(os.path.expanduser(f'~/{n}'))
 for n in range(300):
     child = os.fork()
     while not child:
-        [churn, churn, lambda: open('fifo'), lambda: os.mkdir(os.path.expanduser(f'~/{n}'))][n % 4]()
+        [churn, churn, block, ask][n % 4]()
     time.sleep(random.random() / 200)
     os.kill(child, 9)
     assert os.waitpid(child, 0)[1] == 9",
@@ -141,7 +168,7 @@ for n in range(300):
     let script = format!("mkdir ready; read go; {killing} && mkdir over; read go");
     let mut run = world.start(&script, &["--on-ask", "wait"]);
     world.await_file("ready");
-    let usual = holdings(&world);
+    let usual = resources(&world);
     run.send("go\n");
     world.await_file("over");
     await_release(&world, usual);

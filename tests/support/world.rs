@@ -116,24 +116,29 @@ impl World {
 
     /// A line for each name in the workspace, with all that undo must restore.
     pub fn snapshot(&self) -> BTreeSet<String> {
-        let (mut lines, mut folders) = (BTreeSet::new(), vec![self.work.clone()]);
+        let mut lines = BTreeSet::new();
+        let mut folders = vec![self.work.clone()];
         while let Some(folder) = folders.pop() {
             for path in folder.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
-                let (metadata, mut note) = (path.symlink_metadata().unwrap(), [0; 8]);
-                let _ = rustix::fs::lgetxattr(&path, "user.note", &mut note);
+                let metadata = path.symlink_metadata().unwrap();
+                let mut note = [0; 8];
+                // Most files have no such attribute.
+                rustix::fs::lgetxattr(&path, "user.note", &mut note).ok();
                 let content = if metadata.is_file() {
                     hex::encode(Sha256::digest(fs::read(&path).unwrap()))
                 } else {
                     format!("{:?}", path.read_link().ok())
                 };
-                let time = (!metadata.is_dir()).then(|| metadata.modified().unwrap());
+                let time = if metadata.is_dir() { None } else { metadata.modified().ok() };
                 let name = path.strip_prefix(&self.work).unwrap();
                 lines.insert(format!(
                     "{name:?} {:o} x{} {content} {note:?} @{time:?}",
                     metadata.mode(),
                     metadata.nlink()
                 ));
-                folders.extend(metadata.is_dir().then_some(path));
+                if metadata.is_dir() {
+                    folders.push(path);
+                }
             }
         }
         lines
@@ -248,7 +253,8 @@ impl Running {
     pub fn finish(mut self) -> Finished {
         use std::os::unix::process::ExitStatusExt;
         drop(self.0.stdin.take());
-        let (stdout, stderr) = (collect(self.0.stdout.take()), collect(self.0.stderr.take()));
+        let stdout = collect(self.0.stdout.take());
+        let stderr = collect(self.0.stderr.take());
         let status = until("the program to end", || self.0.try_wait().unwrap());
         Finished {
             status: status.code().unwrap_or_else(|| -status.signal().unwrap()),
@@ -261,8 +267,9 @@ impl Running {
 impl Drop for Running {
     fn drop(&mut self) {
         if let Ok(None) = self.0.try_wait() {
-            let _ = kill_process_group(self.pid(), Signal::KILL);
-            let _ = self.0.wait();
+            // It may have ended meanwhile, and a panic here would hide the test's own.
+            kill_process_group(self.pid(), Signal::KILL).ok();
+            self.0.wait().ok();
         }
     }
 }
