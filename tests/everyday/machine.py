@@ -153,8 +153,8 @@ class Machine:
             stderr.seek(0)
             return Outcome(status, stdout.read(), stderr.read())
 
-    def stopped(self) -> list[str]:
-        lines = self.call(["reins", "log", "--json"]).stdout.splitlines()
+    def stopped(self, folder: Path) -> list[str]:
+        lines = self.call(["reins", "log", "--json"], folder).stdout.splitlines()
         stopped = []
         for record in map(json.loads, lines):
             if record.get("verdict") in ("ask", "deny"):
@@ -181,7 +181,7 @@ def run_inside(task: Task) -> Outcome:
         outcome = machine.call(job, PROJECT / task.folder)
     else:
         outcome = machine.call(["reins", "exec", *task.flags, "--", *job], PROJECT / task.folder)
-        outcome.stopped = machine.stopped()
+        outcome.stopped = machine.stopped(PROJECT / task.folder)
         if "--stage" in task.flags:
             outcome.stderr += machine.call(["reins", "apply"], PROJECT / task.folder).stderr
     if outcome.status == 0:
