@@ -56,6 +56,16 @@ pub struct RequestLine {
     pub has_body: bool,
 }
 
+/// A secret of a masked file, on its way to one of its hosts.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CredentialUse {
+    /// The name of its setting, which may be empty.
+    pub name: String,
+    /// The file that holds it.
+    pub file: PathBuf,
+}
+
 /// How a DNS query is answered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -68,7 +78,7 @@ pub enum Lookup {
 
 /// Judges and records for the network. An error is the reason for a refusal.
 ///
-/// Only `admit` and `inspect` may wait for a person.
+/// Only `admit`, `inspect` and `use_credential` may wait for a person.
 pub trait Authorizer: Send + Sync {
     /// Whether some connection to this name would be allowed without a question.
     fn allows_name(&self, name: &str) -> bool;
@@ -120,6 +130,19 @@ pub trait Authorizer: Send + Sync {
     fn is_download_only(&self, _to: Endpoint<'_>) -> bool {
         false
     }
+
+    /// Judges putting a real secret in the place of its placeholder. A yes also admits the connection.
+    fn use_credential(
+        &self,
+        _origin: &Origin,
+        _to: Endpoint<'_>,
+        _credential: &CredentialUse,
+    ) -> Result<(), String> {
+        Err("nothing here approves credentials".into())
+    }
+
+    /// Hears the fingerprint of the key that an ssh server has shown, before the client does.
+    fn saw_ssh_host(&self, _origin: &Origin, _to: &crate::Destination, _host_key: &str) {}
 
     /// Tells the user why a connection failed.
     fn trouble(&self, line: String);

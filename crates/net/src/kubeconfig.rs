@@ -2,22 +2,25 @@
 //!
 //! kubectl merges the files in `KUBECONFIG`, and the first to define a cluster wins. So the run gets
 //! one more file in front, which repeats the user's clusters with the run's CA added. It holds no
-//! credential: kubectl still reads those from the user's own file, under the policy.
+//! credential: kubectl still reads tokens from the user's own file, under the policy. Where that is
+//! masked, a user with a client certificate is repeated too, with a stand-in that only reins accepts.
 
 use std::ffi::OsString;
-use std::io;
+use std::fs::File;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use reins_policy::HostPort;
+use reins_policy::{Evidence, HostPort, Masking, Policy};
 use reins_sys::LogError;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
 use serde_json::{Value, json};
 
+use crate::CredentialUse;
 use crate::Destination;
 use crate::destination::bare_host;
 use crate::tls::{Roots, provider};
@@ -25,11 +28,70 @@ use crate::tls::{Roots, provider};
 /// A client certificate and its key.
 pub type Identity = Arc<CertifiedKey>;
 
+/// The file that goes in front. It is kept open, since the run may change where its path leads.
+pub struct Overlay {
+    pub path: PathBuf,
+    file: File,
+    /// The user's own files, each with whether kubectl gets only a masked copy of it.
+    sources: Vec<(PathBuf, bool)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Wanted {
+    Always,
+    IfMasked,
+}
+
+struct Kubectl;
+
+impl Evidence for Kubectl {
+    fn program(&self) -> Option<PathBuf> {
+        Some("/usr/bin/kubectl".into())
+    }
+}
+
+impl Overlay {
+    /// Creates it empty, unless there is no use for it.
+    pub fn create(path: &Path, policy: &Policy, wanted: Wanted) -> io::Result<Option<Self>> {
+        let files: Vec<_> = match std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty()) {
+            Some(list) => std::env::split_paths(&list).collect(),
+            None => Vec::from_iter(std::env::home_dir().map(|home| home.join(".kube/config"))),
+        };
+        let is_masked = |file: &Path| {
+            file.canonicalize()
+                .is_ok_and(|file| policy.masking(&file, &Kubectl) == Some(Masking::Applied))
+        };
+        let sources: Vec<_> =
+            files.into_iter().map(|file| (file.clone(), is_masked(&file))).collect();
+        if !sources
+            .iter()
+            .any(|(file, is_masked)| *is_masked || wanted == Wanted::Always && file.exists())
+        {
+            return Ok(None);
+        }
+        Ok(Some(Self { path: path.to_owned(), file: File::create_new(path)?, sources }))
+    }
+
+    /// The variable that puts it first.
+    pub fn variable(&self) -> io::Result<(OsString, OsString)> {
+        let files = [&self.path].into_iter().chain(self.sources.iter().map(|(file, _)| file));
+        Ok(("KUBECONFIG".into(), std::env::join_paths(files).map_err(io::Error::other)?))
+    }
+}
+
 #[derive(Default)]
 pub struct Clusters {
-    files: Vec<PathBuf>,
     clusters: Vec<Cluster>,
     identities: Vec<Identity>,
+    stand_ins: Vec<StandIn>,
+}
+
+/// What kubectl logs in with in the place of a user's client certificate.
+struct StandIn {
+    made: rcgen::CertifiedKey<rcgen::KeyPair>,
+    user: String,
+    real: Identity,
+    file: PathBuf,
 }
 
 pub struct Cluster {
@@ -46,19 +108,28 @@ pub struct Cluster {
 }
 
 impl Clusters {
-    pub fn from_environment() -> Self {
-        let files = match std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty()) {
-            Some(list) => std::env::split_paths(&list).collect(),
-            None => Vec::from_iter(std::env::home_dir().map(|home| home.join(".kube/config"))),
-        };
+    pub fn of(overlay: &Overlay) -> Self {
         let mut found = Self::default();
-        for path in &files {
-            found.add_file(path).log_error("read a kubeconfig");
+        for (path, is_masked) in &overlay.sources {
+            let users = found.add_file(path).log_error("read a kubeconfig").unwrap_or_default();
+            if !is_masked {
+                continue;
+            }
+            for (user, real) in users {
+                let made = rcgen::generate_simple_self_signed([]).log_error("make a certificate");
+                found.stand_ins.extend(made.map(|made| StandIn {
+                    made,
+                    user,
+                    real,
+                    file: path.clone(),
+                }));
+            }
         }
-        Self { files, ..found }
+        found
     }
 
-    fn add_file(&mut self, path: &Path) -> io::Result<()> {
+    /// Returns the users that have a client certificate.
+    fn add_file(&mut self, path: &Path) -> io::Result<Vec<(String, Identity)>> {
         let config: Value =
             serde_saphyr::from_str(&std::fs::read_to_string(path)?).map_err(io::Error::other)?;
         let folder = path.parent().unwrap_or(path);
@@ -69,29 +140,33 @@ impl Clusters {
                 self.clusters.push(cluster);
             }
         }
+        let mut users = Vec::new();
         for entry in config["users"].as_array().into_iter().flatten() {
-            self.identities.extend(read_identity(&entry["user"], folder));
+            if let Some(identity) = read_identity(&entry["user"], folder) {
+                self.identities.push(identity.clone());
+                users.push((entry["name"].as_str().unwrap_or_default().to_owned(), identity));
+            }
         }
-        Ok(())
+        Ok(users)
     }
 
-    /// Returns the variable that puts the new file first, if any cluster needs one.
-    pub fn write_overlay(
-        &self,
-        path: &Path,
-        authority_pem: &str,
-    ) -> io::Result<Option<(OsString, OsString)>> {
+    pub fn write(&self, overlay: &Overlay, authority_pem: &str) -> io::Result<()> {
         let clusters: Vec<_> =
             self.clusters.iter().filter_map(|cluster| cluster.trusting(authority_pem)).collect();
-        if clusters.is_empty() {
-            return Ok(None);
-        }
-        std::fs::write(
-            path,
-            json!({"apiVersion": "v1", "kind": "Config", "clusters": clusters}).to_string(),
-        )?;
-        let files = [path].into_iter().chain(self.files.iter().map(PathBuf::as_path));
-        Ok(Some(("KUBECONFIG".into(), std::env::join_paths(files).map_err(io::Error::other)?)))
+        let user = |StandIn { made, user, .. }: &StandIn| {
+            json!({"name": user, "user": {
+                "client-certificate-data": STANDARD.encode(made.cert.pem()),
+                "client-key-data": STANDARD.encode(made.signing_key.serialize_pem()),
+            }})
+        };
+        let users: Vec<_> = self.stand_ins.iter().map(user).collect();
+        let config =
+            json!({"apiVersion": "v1", "kind": "Config", "clusters": clusters, "users": users});
+        (&overlay.file).write_all(config.to_string().as_bytes())
+    }
+
+    pub fn has_stand_in_for(&self, to: &Destination) -> bool {
+        !self.stand_ins.is_empty() && self.at(to).is_some()
     }
 
     pub fn at(&self, to: &Destination) -> Option<&Cluster> {
@@ -102,9 +177,18 @@ impl Clusters {
         })
     }
 
-    /// reins logs in with a certificate only for a client that has shown it holds the same one.
-    pub fn identity_with(&self, certificate: &CertificateDer<'_>) -> Option<Identity> {
-        self.identities.iter().find(|identity| identity.cert.first() == Some(certificate)).cloned()
+    /// reins logs in with a certificate only for a client that has shown it holds the same one, or
+    /// its stand-in. A stand-in needs the approval that is returned with it.
+    pub fn login_with(
+        &self,
+        shown: &CertificateDer<'_>,
+    ) -> Option<(Identity, Option<CredentialUse>)> {
+        if let Some(stand_in) = self.stand_ins.iter().find(|each| each.made.cert.der() == shown) {
+            let approval = CredentialUse { name: "client-key".into(), file: stand_in.file.clone() };
+            return Some((stand_in.real.clone(), Some(approval)));
+        }
+        let held = self.identities.iter().find(|identity| identity.cert.first() == Some(shown))?;
+        Some((held.clone(), None))
     }
 }
 

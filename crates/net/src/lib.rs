@@ -37,13 +37,14 @@ mod rego;
 mod route;
 mod setup;
 mod sniff;
+mod ssh_tap;
 mod stream;
 #[cfg(test)]
 mod testing;
 mod tls;
 mod wire;
 
-pub use authorizer::{Authorizer, Lookup, Message, Origin, RequestLine, Ruling};
+pub use authorizer::{Authorizer, CredentialUse, Lookup, Message, Origin, RequestLine, Ruling};
 pub use check::{DatabaseProtocol, RuleCheck};
 pub use compat::{Gate, Inspection};
 pub use database::judge::Finding;

@@ -65,6 +65,7 @@ impl Network {
         if self.tls.files.include(path) {
             self.tls.write_trust_files().log_error("write the run's certificates");
         }
+        self.tls.load_clusters_if_overlay(path);
     }
 
     /// Where the run's DNS queries are answered.
@@ -82,6 +83,26 @@ impl Network {
     /// until its requests are seen.
     pub fn judges_requests_to(&self, to: &Destination) -> bool {
         self.rules.as_ref().is_some_and(|rules| rules.concern_http)
+            && !self.authorizer.is_tunnelled(to.endpoint())
+    }
+
+    /// Lets the placeholders of a masked file become real on their way to their hosts.
+    pub fn add_credentials(
+        &self,
+        file: &Path,
+        credentials: impl Iterator<Item = reins_secrets::Credential>,
+    ) {
+        for credential in credentials {
+            self.broker.add(file, credential);
+        }
+    }
+
+    /// Whether the run holds a stand-in for a secret of this host. The question about the connection
+    /// can then wait, to be one with that about the secret.
+    pub fn has_credential_for(&self, to: &Destination) -> bool {
+        let has_stand_in =
+            self.tls.clusters().is_some_and(|clusters| clusters.has_stand_in_for(to));
+        (has_stand_in || self.broker.serves_masked(to.endpoint()))
             && !self.authorizer.is_tunnelled(to.endpoint())
     }
 

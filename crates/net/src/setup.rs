@@ -7,7 +7,7 @@ use std::path::Path;
 use reins_policy::Policy;
 
 use crate::credentials::Broker;
-use crate::kubeconfig::Clusters;
+use crate::kubeconfig::{Overlay, Wanted};
 use crate::proxy_settings::{ProxySettings, is_proxy_variable};
 use crate::rego::Rules;
 use crate::tls::{Tls, TrustFiles};
@@ -44,12 +44,15 @@ impl Setup {
         let files =
             TrustFiles::create(&folder.join("roots.pem"), Some(&folder.join("extra-roots.pem")))?;
         let mut setup = Self::with_files(policy, environment, files, when)?;
-        if setup.rules.as_ref().is_some_and(|rules| rules.concern_http) {
-            setup.tls.clusters = Clusters::from_environment();
-            let overlay = folder.join("kubeconfig");
-            let variable =
-                setup.tls.clusters.write_overlay(&overlay, &setup.tls.authority_pem()?)?;
-            set_variables(environment, Vec::from_iter(variable));
+        let has_http_rules = setup.rules.as_ref().is_some_and(|rules| rules.concern_http);
+        let wanted = if has_http_rules { Wanted::Always } else { Wanted::IfMasked };
+        let path = folder.join("kubeconfig");
+        if let Some(overlay) = Overlay::create(&path, policy, wanted)? {
+            set_variables(environment, vec![overlay.variable()?]);
+            setup.tls.overlay = Some(overlay);
+            if when == WriteCertificates::Now {
+                setup.tls.load_clusters_if_overlay(&path);
+            }
         }
         Ok(setup)
     }

@@ -42,6 +42,11 @@ impl Secret {
         &self.field.name
     }
 
+    /// Whether its line is commented out.
+    pub fn is_in_comment(&self) -> bool {
+        self.field.is_comment
+    }
+
     /// What a program that reads the file takes it to be.
     pub fn value(&self) -> String {
         let spelling = self.spelling.as_str();

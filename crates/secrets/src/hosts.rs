@@ -48,6 +48,10 @@ impl<'a> Index<'a> {
     fn named_beside(&self, secret: &Secret) -> Vec<String> {
         if secret.is_in_url {
             let start = self.text[..secret.range.start].rfind("://").unwrap_or(0);
+            // Only HTTP has its placeholders made real.
+            if !self.text[..start].trim_end_matches('s').ends_with("http") {
+                return Vec::new();
+            }
             let end = self.text.ceil_char_boundary(secret.range.end + 512);
             return Vec::from_iter(url::host_in(&self.text[start..end]));
         }

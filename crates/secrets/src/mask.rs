@@ -139,9 +139,9 @@ impl Mask {
         }
     }
 
-    /// Whether it has ever hidden anything.
-    pub fn has_secrets(&self) -> bool {
-        !self.entries.is_empty()
+    /// Leaves this setting as it is, since the run has its value already.
+    pub fn reveal(&mut self, key: &str, value: &str) {
+        self.written.insert((key.to_owned(), value.to_owned()));
     }
 
     /// Every secret that it has hidden, in the order in which they were first seen.

@@ -11,6 +11,7 @@ use crate::database::{mysql, postgres, redis};
 use crate::dial::{Traffic, Via};
 use crate::http::{self, Scheme};
 use crate::sniff::{Hello, Protocol};
+use crate::ssh_tap::SshTap;
 use crate::stream::{Stream, tunnel};
 use crate::{Message, Ruling};
 
@@ -43,7 +44,8 @@ impl Connection {
             }
             _ => {
                 self.admit_other_than_http().await?;
-                tunnel(client, self.server(Traffic::Other).await?).await
+                let server = self.server(Traffic::Other).await?;
+                tunnel(client, SshTap::around(server, self)).await
             }
         }
     }
@@ -61,6 +63,7 @@ impl Connection {
         self.network.broker.serves(self.to.endpoint())
             || self.network.judges_requests_to(&self.to)
             || self.is_download_only()
+            || self.network.has_credential_for(&self.to)
     }
 
     /// A name must be checked against each `Host` header, and a proxy needs each request rewritten.
@@ -94,8 +97,10 @@ impl Connection {
         let is_postgres = hello.offers("postgresql") && !self.is_tunnelled();
         let is_redis =
             hello.protocols.is_empty() && !self.is_tunnelled() && self.leads_to_redis().await;
-        let has_failed =
-            self.is_download_only() && self.network.tls.was_refused(&self.origin.program, &host);
+        let is_required = self.network.broker.serves(self.to.endpoint())
+            || self.network.judges_requests_to(&self.to);
+        let may_be_spared = self.is_download_only() || !is_required;
+        let has_failed = may_be_spared && self.network.tls.was_refused(&self.origin.program, &host);
         if !is_postgres && !is_redis && !has_failed && hello.may_be_http() && self.is_inspected() {
             let client = self.accept_https(client, &host).await?;
             if hello.protocols.is_empty() {

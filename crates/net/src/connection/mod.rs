@@ -92,6 +92,19 @@ impl Connection {
         Ok(())
     }
 
+    /// Judges the use of a secret at this connection's host, which a yes admits.
+    pub async fn use_credential(
+        self: &Arc<Self>,
+        credential: crate::CredentialUse,
+    ) -> io::Result<()> {
+        let judge = move |this: &Self| {
+            this.network.authorizer.use_credential(&this.origin, this.to.endpoint(), &credential)
+        };
+        self.blocking(judge).await?.map_err(refusal)?;
+        self.admitted.lock().insert(host_and_port(&self.to));
+        Ok(())
+    }
+
     /// Records, once, that a request rule has let a request through to a host that was not judged.
     pub fn record_by_rule(&self, to: &Destination, ruling: &Ruling) -> io::Result<()> {
         if self.is_admitted(to) || self.recorded.lock().contains(&host_and_port(to)) {

@@ -28,7 +28,7 @@ pub use self::input::rule_on;
 pub use self::target::escape_target;
 use self::target::{BetweenRequests, TargetEscaper};
 use crate::connection::{Connection, refusal};
-use crate::credentials::Scrubber;
+use crate::credentials::{self, Credential, Scrubber};
 use crate::dial::{Traffic, Via};
 use crate::stream::{Stream, tunnel};
 use crate::{Destination, Message, RequestLine};
@@ -96,8 +96,9 @@ impl Session {
         let (mut head, incoming) = request.into_parts();
         let to = self.make_url_absolute(&mut head)?;
         let start = BodyStart::read(&head, incoming).await?;
+        let credentials = self.approve_credentials(&to, &mut head).await?;
         let inspector = self.authorize(&to, &head, &start).await?;
-        let scrubber = self.add_credentials(&to, &mut head, &start)?;
+        let scrubber = self.add_credentials(&to, &credentials, &mut head, &start)?;
 
         let upstream = if head.version == Version::HTTP_2 { &self.http2 } else { &self.http1 };
         self.adapt_to_next_hop(&mut head);
@@ -195,26 +196,48 @@ impl Session {
         Ok(Some(Inspector { connection: connection.clone(), target }))
     }
 
-    /// Only where the server proves its name, or is on this machine.
-    fn add_credentials(
+    /// The credentials that may become real in this request. There are none unless the server
+    /// proves its name, or is on this machine.
+    async fn approve_credentials(
         &self,
         to: &Destination,
         head: &mut Parts,
-        start: &BodyStart,
-    ) -> io::Result<Scrubber> {
-        let broker = &self.connection.network.broker;
-        let own = &self.connection.to;
+    ) -> io::Result<Vec<Arc<Credential>>> {
+        let connection = &self.connection;
         let url_host = head.uri.host().unwrap_or_default().trim_end_matches('.');
         let is_proven = self.scheme == Scheme::Https && url_host.eq_ignore_ascii_case(&to.host());
-        if !broker.serves(to.endpoint())
-            || to.host() != own.host()
-            || !(is_proven || own.is_loopback())
-        {
+        if to.host() != connection.to.host() || !(is_proven || connection.to.is_loopback()) {
+            return Ok(Vec::new());
+        }
+        let mut approved = Vec::new();
+        for credential in connection.network.broker.for_request(to.endpoint(), &head.headers) {
+            let outcome = match &credential.approval {
+                Some(wanted) => connection.use_credential(wanted.clone()).await,
+                None => Ok(()),
+            };
+            match outcome {
+                Ok(()) => approved.push(credential),
+                // A package manager sends its token with every download, and most need none.
+                Err(_) if connection.is_admitted(to) => credential.take_out_of(&mut head.headers),
+                Err(refused) => return Err(refused),
+            }
+        }
+        Ok(approved)
+    }
+
+    fn add_credentials(
+        &self,
+        to: &Destination,
+        credentials: &[Arc<Credential>],
+        head: &mut Parts,
+        start: &BodyStart,
+    ) -> io::Result<Scrubber> {
+        if credentials.is_empty() {
             return Ok(Scrubber::default());
         }
         head.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-        let scrubber = broker.put_in(to.endpoint(), &mut head.headers);
-        if let Some(key) = broker.aws_key(to.endpoint()) {
+        let scrubber = credentials::put_in(credentials, &mut head.headers);
+        if let Some(key) = self.connection.network.broker.aws_key(to.endpoint()) {
             sigv4::sign_again(head, start.whole(), &key).map_err(bad_request)?;
         }
         Ok(scrubber)

@@ -25,9 +25,11 @@ pub struct Upstream {
 }
 
 impl Connection {
-    pub async fn accept_https(&self, client: Stream, host: &str) -> io::Result<Stream> {
+    pub async fn accept_https(self: &Arc<Self>, client: Stream, host: &str) -> io::Result<Stream> {
         let accepted = self.accept_tls(client, host, Signer::Authority, &["h2", "http/1.1"]).await;
-        if let Err(error) = &accepted {
+        if let Err(error) = &accepted
+            && error.kind() != io::ErrorKind::PermissionDenied
+        {
             if is_certificate_refusal(error) {
                 self.network.tls.note_refused(&self.origin.program, host);
             }
@@ -41,7 +43,7 @@ impl Connection {
     /// Returns the client's and the server's decrypted streams. Most database clients check no
     /// certificate. One that does is shown a trusted one only if the server's was.
     pub async fn decrypt_database(
-        &self,
+        self: &Arc<Self>,
         client: Stream,
         server: Stream,
         protocols: &[&str],
@@ -63,7 +65,7 @@ impl Connection {
     }
 
     async fn accept_tls(
-        &self,
+        self: &Arc<Self>,
         client: Stream,
         host: &str,
         signer: Signer,
@@ -74,16 +76,19 @@ impl Connection {
         let builder = ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()
             .map_err(io::Error::other)?;
-        let builder = match tls.clusters.at(&self.to) {
+        let builder = match tls.clusters().and_then(|clusters| clusters.at(&self.to)) {
             Some(_) => builder.with_client_cert_verifier(Arc::new(ProofOfKey)),
             None => builder.with_no_client_auth(),
         };
         let mut config = builder.with_cert_resolver(Arc::new(SingleCertAndKey::from(certificate)));
         config.alpn_protocols = alpn(protocols);
         let client = TlsAcceptor::from(Arc::new(config)).accept(client).await?;
-        if let Some([shown, ..]) = client.get_ref().1.peer_certificates()
-            && let Some(identity) = tls.clusters.identity_with(shown)
-        {
+        let shown = client.get_ref().1.peer_certificates().and_then(<[_]>::first);
+        let login = shown.and_then(|shown| tls.clusters()?.login_with(shown));
+        if let Some((identity, approval)) = login {
+            if let Some(approval) = approval {
+                self.use_credential(approval).await?;
+            }
             self.identity.get_or_init(|| identity);
         }
         Ok(Box::new(client))
@@ -114,7 +119,7 @@ impl Connection {
         unverified: Unverified,
     ) -> io::Result<Upstream> {
         let tls = &self.network.tls;
-        let cluster = tls.clusters.at(&self.to);
+        let cluster = tls.clusters().and_then(|clusters| clusters.at(&self.to));
         // No credential is put into a request to a server that has not proved its name.
         let skips_check = cluster.is_some_and(|cluster| cluster.skips_check)
             && !self.network.broker.serves(self.to.endpoint());

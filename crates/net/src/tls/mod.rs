@@ -17,14 +17,15 @@ use self::authority::Authority;
 pub use self::handshake::is_certificate_refusal;
 pub use self::trust_files::TrustFiles;
 pub use self::verify::Roots;
-use crate::kubeconfig::Clusters;
+use crate::kubeconfig::{Clusters, Overlay};
 
 const MAX_REFUSALS: usize = 1000;
 
 /// A run's certificates. Each part is made on first use.
 pub struct Tls {
     pub files: TrustFiles,
-    pub clusters: Clusters,
+    pub overlay: Option<Overlay>,
+    clusters: OnceLock<Clusters>,
     authority: Authority,
     roots: OnceLock<Arc<Roots>>,
     written: OnceLock<Result<(), String>>,
@@ -36,7 +37,8 @@ impl Tls {
     pub fn new(files: TrustFiles) -> Self {
         Self {
             files,
-            clusters: Clusters::default(),
+            overlay: None,
+            clusters: OnceLock::new(),
             authority: Authority::default(),
             roots: OnceLock::new(),
             written: OnceLock::new(),
@@ -54,6 +56,25 @@ impl Tls {
         let write = || self.files.write(&self.roots().certificates, &self.authority_pem()?);
         let written = self.written.get_or_init(|| write().map_err(|error| error.to_string()));
         written.clone().map_err(io::Error::other)
+    }
+
+    /// The user's Kubernetes clusters, once the run has been told of them.
+    pub fn clusters(&self) -> Option<&Clusters> {
+        self.clusters.get()
+    }
+
+    /// Reads the user's kubeconfigs and writes the overlay, the first time that it is needed.
+    pub fn load_clusters_if_overlay(&self, path: &Path) {
+        if let Some(overlay) =
+            self.overlay.as_ref().filter(|overlay| overlay.path.as_os_str() == path.as_os_str())
+        {
+            self.clusters.get_or_init(|| {
+                let clusters = Clusters::of(overlay);
+                let written = self.authority_pem().and_then(|pem| clusters.write(overlay, &pem));
+                reins_sys::LogError::log_error(written, "write the run's kubeconfig");
+                clusters
+            });
+        }
     }
 
     pub fn was_refused(&self, program: &Path, host: &str) -> bool {

@@ -1,0 +1,270 @@
+//! The credential broker. The run holds placeholders, and real values exist only between the proxy
+//! and their hosts.
+
+mod sources;
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use hyper::HeaderMap;
+use hyper::header::HeaderValue;
+use parking_lot::RwLock;
+use reins_policy::{Endpoint, Hosts, Policy};
+use reins_secrets::MARKER;
+
+use crate::CredentialUse;
+use crate::setup::Environment;
+
+/// `getrandom` never returns less than this when asked for it.
+const RANDOM_CHUNK: usize = 256;
+
+pub struct Broker {
+    /// The policy's `credentials`.
+    configured: Vec<Arc<Credential>>,
+    /// The secrets of the files that have been masked so far.
+    masked: RwLock<Vec<Arc<Credential>>>,
+}
+
+pub struct Credential {
+    /// Its variable or setting.
+    name: String,
+    real: String,
+    placeholder: String,
+    hosts: Hosts,
+    /// What a person must approve. A credential of the policy needs no approval.
+    pub approval: Option<CredentialUse>,
+}
+
+pub struct AwsKey {
+    /// `None` if it is not known, in which case every signature is taken to be this key's.
+    pub id: Option<String>,
+    pub secret: String,
+}
+
+impl Broker {
+    pub fn new(policy: &Policy) -> io::Result<Self> {
+        let mut configured = Vec::new();
+        for (variable, hosts) in &policy.settings.credentials {
+            let real = sources::value_of(variable, policy)
+                .map_err(|cause| io::Error::other(format!("credentials: {variable} {cause}")))?;
+            configured.push(Arc::new(Credential {
+                name: variable.clone(),
+                placeholder: format!("{MARKER}{}", random_text(real.len() - MARKER.len())?),
+                real,
+                hosts: hosts.clone(),
+                approval: None,
+            }));
+        }
+        Ok(Self { configured, masked: RwLock::default() })
+    }
+
+    /// The variables that the run is given.
+    pub fn placeholders(&self) -> Environment {
+        let variable =
+            |each: &Arc<Credential>| (each.name.clone().into(), each.placeholder.clone().into());
+        self.configured.iter().map(variable).collect()
+    }
+
+    /// Adds a secret of a masked file. If the policy has the same one, it gets those hosts.
+    pub fn add(&self, file: &Path, found: reins_secrets::Credential) {
+        let mut masked = self.masked.write();
+        if masked.iter().any(|known| known.placeholder == found.placeholder) {
+            return;
+        }
+        let (hosts, approval) = match self.configured.iter().find(|each| each.real == found.real) {
+            Some(configured) => (configured.hosts.clone(), None),
+            None => match Hosts::try_from(found.hosts.clone()) {
+                Ok(hosts) if !found.hosts.is_empty() => {
+                    (hosts, Some(CredentialUse { name: found.name.clone(), file: file.to_owned() }))
+                }
+                _ => return,
+            },
+        };
+        let reins_secrets::Credential { name, real, placeholder, .. } = found;
+        masked.push(Arc::new(Credential { name, real, placeholder, hosts, approval }));
+    }
+
+    /// Whether one of the policy's credentials is for this host.
+    pub fn serves(&self, to: Endpoint<'_>) -> bool {
+        self.configured.iter().any(|credential| credential.hosts.cover(&to))
+    }
+
+    /// Whether a secret of a masked file is for this host.
+    pub fn serves_masked(&self, to: Endpoint<'_>) -> bool {
+        self.masked.read().iter().any(|credential| credential.hosts.cover(&to))
+    }
+
+    pub fn aws_key(&self, to: Endpoint<'_>) -> Option<AwsKey> {
+        let real = |variable| {
+            let is_wanted =
+                |each: &&Arc<Credential>| each.name == variable && each.hosts.cover(&to);
+            self.configured.iter().find(is_wanted).map(|each| each.real.clone())
+        };
+        Some(AwsKey {
+            secret: real("AWS_SECRET_ACCESS_KEY")?,
+            id: real("AWS_ACCESS_KEY_ID").or_else(|| std::env::var("AWS_ACCESS_KEY_ID").ok()),
+        })
+    }
+
+    /// The policy's credentials for this host, and the masked ones that the request holds.
+    pub fn for_request(&self, to: Endpoint<'_>, headers: &HeaderMap) -> Vec<Arc<Credential>> {
+        let masked = self.masked.read();
+        let sent = masked.iter().filter(|each| headers.values().any(|value| each.is_in(value)));
+        self.configured.iter().chain(sent).filter(|each| each.hosts.cover(&to)).cloned().collect()
+    }
+}
+
+impl Credential {
+    fn is_in(&self, header: &HeaderValue) -> bool {
+        header.to_str().is_ok_and(|text| {
+            text.contains(&self.placeholder)
+                || basic_login(text).is_some_and(|(_, plain)| plain.contains(&self.placeholder))
+        })
+    }
+
+    /// Removes the headers that hold its placeholder, so that the request goes without a login.
+    pub fn take_out_of(&self, headers: &mut HeaderMap) {
+        let holding = headers.iter().filter(|(_, value)| self.is_in(value));
+        for name in Vec::from_iter(holding.map(|(name, _)| name.clone())) {
+            headers.remove(name);
+        }
+    }
+}
+
+/// Puts the real values into a request's headers, and returns what takes them out of its response.
+pub fn put_in(credentials: &[Arc<Credential>], headers: &mut HeaderMap) -> Scrubber {
+    let mut scrubber = Scrubber::default();
+    for credential in credentials {
+        scrubber.swaps.push(Swap::new(&credential.real, &credential.placeholder));
+    }
+    let fill = |text: String| {
+        credentials.iter().fold(text, |text, each| text.replace(&each.placeholder, &each.real))
+    };
+    for value in headers.values_mut() {
+        let Ok(text) = value.to_str() else { continue };
+        let filled = match basic_login(text) {
+            Some((encoded, plain)) => {
+                let real = STANDARD.encode(fill(plain));
+                if real != encoded {
+                    scrubber.swaps.push(Swap::new(&real, encoded));
+                }
+                format!("Basic {real}")
+            }
+            None => fill(text.to_owned()),
+        };
+        if let Ok(filled) = filled.try_into() {
+            *value = filled;
+        }
+    }
+    scrubber
+}
+
+/// The encoded and the decoded form of the login in `Basic LOGIN`.
+fn basic_login(header: &str) -> Option<(&str, String)> {
+    let (scheme, encoded) = header.split_once(' ')?;
+    if !scheme.eq_ignore_ascii_case("basic") {
+        return None;
+    }
+    Some((encoded, String::from_utf8(STANDARD.decode(encoded).ok()?).ok()?))
+}
+
+/// Capital letters.
+pub fn random_text(length: usize) -> io::Result<String> {
+    let mut bytes = vec![0; length];
+    for chunk in bytes.chunks_mut(RANDOM_CHUNK) {
+        rustix::rand::getrandom(chunk, rustix::rand::GetRandomFlags::empty())?;
+    }
+    Ok(bytes.iter().map(|byte| char::from(b'A' + byte % 26)).collect())
+}
+
+/// Two texts of the same length.
+struct Swap {
+    real: String,
+    placeholder: String,
+}
+
+impl Swap {
+    /// A placeholder is as long as its secret's spelling in a file, which escapes make longer.
+    fn new(real: &str, placeholder: &str) -> Self {
+        let length = real.len();
+        Self { real: real.to_owned(), placeholder: format!("{placeholder:X<length$.length$}") }
+    }
+}
+
+/// Swaps real values for their placeholders in a stream.
+#[derive(Default)]
+pub struct Scrubber {
+    swaps: Vec<Swap>,
+    /// The end of the last piece, if a real value may start in it.
+    held: Vec<u8>,
+}
+
+impl Scrubber {
+    pub fn is_idle(&self) -> bool {
+        self.swaps.is_empty()
+    }
+
+    pub fn is_holding(&self) -> bool {
+        !self.held.is_empty()
+    }
+
+    pub fn scrub_headers(&self, headers: &mut HeaderMap) {
+        for value in headers.values_mut() {
+            let mut bytes = value.as_bytes().to_vec();
+            self.swap(&mut bytes);
+            *value = HeaderValue::from_bytes(&bytes).unwrap_or(HeaderValue::from_static(""));
+        }
+    }
+
+    /// Takes the next piece, and returns what can be passed on now.
+    pub fn scrub(&mut self, piece: &[u8]) -> Vec<u8> {
+        let mut bytes = [&self.held, piece].concat();
+        self.swap(&mut bytes);
+        let begun = self.swaps.iter().filter_map(|Swap { real, .. }| {
+            (1..real.len()).rfind(|&length| bytes.ends_with(&real.as_bytes()[..length]))
+        });
+        self.held = bytes.split_off(bytes.len() - begun.max().unwrap_or(0));
+        bytes
+    }
+
+    /// Takes the next piece, and returns whether a real value ends in it.
+    pub fn finds(&mut self, piece: &[u8]) -> bool {
+        let before = [&self.held, piece].concat();
+        [self.scrub(piece), self.held.clone()].concat() != before
+    }
+
+    /// What was held back, once the stream has ended.
+    pub fn rest(&mut self) -> Vec<u8> {
+        std::mem::take(&mut self.held)
+    }
+
+    fn swap(&self, bytes: &mut [u8]) {
+        for Swap { real, placeholder } in &self.swaps {
+            let mut from = 0;
+            while let Some(found) = memchr::memmem::find(&bytes[from..], real.as_bytes()) {
+                bytes[from + found..][..real.len()].copy_from_slice(placeholder.as_bytes());
+                from += found + real.len();
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_is_caught_across_any_split() {
+        let text = b"a secret, secsecret, sec";
+        for size in 1..text.len() {
+            let swap = Swap { real: "secret".into(), placeholder: "XXXXXX".into() };
+            let mut scrubber = Scrubber { swaps: vec![swap], held: Vec::new() };
+            let passed: Vec<_> =
+                text.chunks(size).flat_map(|piece| scrubber.scrub(piece)).collect();
+            assert_eq!([passed, scrubber.rest()].concat(), b"a XXXXXX, secXXXXXX, sec");
+        }
+    }
+}
