@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use clap::Args;
 use reins_audit::{Answer, Reader, Run, text};
-use reins_policy::{Places, PolicyFile, Proposal, Proposals, Verdict};
+use reins_policy::{Kind, Places, PolicyFile, Proposal, Proposals, Verdict};
 
 use super::options::WhichRun;
 use crate::output::{say, stdout};
@@ -63,7 +63,21 @@ fn proposals_of(run: &Run) -> Result<Vec<Proposal>> {
     let mut proposals = Proposals::default();
     while let Some((record, _)) = reader.next_record()? {
         let why = record.reasons.first().map_or("", |reason| &reason.text);
+        let is_about_secret = record
+            .reasons
+            .iter()
+            .any(|reason| ["sensitive", "credential"].contains(&&*reason.source));
+        if record.masked {
+            continue;
+        }
         for rule in &record.rules {
+            let program = record.program.rsplit('/').next().unwrap_or_default();
+            let rule =
+                &if is_about_secret && (rule.kind == Kind::Read || rule.is_about_credential()) {
+                    rule.clone().for_program(program)
+                } else {
+                    rule.clone()
+                };
             if record.verdict == Some(Verdict::Deny) || record.answer == Some(Answer::Denied) {
                 proposals.add_denied(rule, why);
             } else {

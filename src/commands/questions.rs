@@ -41,6 +41,7 @@ fn print_group(out: &mut impl Write, group: &[Question]) -> Result<()> {
     writeln!(out, "{id}  {title}  ({} s left)", first.seconds_left())?;
 
     let mut details = Vec::from_iter(first.reasons.iter().map(|reason| reason.text.clone()));
+    details.extend(first.advice());
     details.push(first.origin());
     details.extend(first.chain.last().map(|command| format!("$ {command}")));
     if group.len() > 1 {
@@ -89,11 +90,15 @@ impl AnswerArgs {
 pub struct Approve {
     #[command(flatten)]
     answer: AnswerArgs,
+    /// Give a copy of the file with a placeholder for each secret
+    #[arg(long)]
+    masked: bool,
 }
 
 impl Approve {
     pub fn run(self) -> Result<()> {
-        self.answer.send(Response::allow().given_at("reins approve"))
+        let response = if self.masked { Response::masked() } else { Response::allow() };
+        self.answer.send(response.given_at("reins approve"))
     }
 }
 

@@ -52,6 +52,8 @@ pub struct Record<'a> {
     pub answer: Option<Answer>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub answered_by: Option<Cow<'a, str>>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub masked: bool,
     pub score: f64,
     pub reasons: Cow<'a, [Reason]>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -98,7 +100,7 @@ impl<'a> Record<'a> {
     /// Whether the action was stopped.
     pub fn is_refusal(&self) -> bool {
         self.verdict == Some(Verdict::Deny)
-            || self.answer.is_some_and(|answer| answer != Answer::Approved)
+            || !self.masked && self.answer.is_some_and(|answer| answer != Answer::Approved)
     }
 
     pub(crate) fn to_owned_record(&self) -> Record<'static> {

@@ -34,6 +34,10 @@ pub struct Question {
     pub diff: Option<String>,
     /// The rules that an answer can be remembered as.
     pub causes: Vec<Cause>,
+    /// Whether the answer can be a masked copy of the file.
+    pub can_mask: bool,
+    /// For a question about a secret, the only program that a lasting yes covers.
+    pub program: Option<String>,
     /// How many callers wait for it.
     pub waiting: usize,
     /// When it counts as refused.
@@ -54,6 +58,26 @@ impl Question {
     /// The rules that cover its folder, command family or host.
     pub fn wider_rules(&self) -> Vec<RuleText> {
         sorted(self.causes.iter().map(|cause| cause.wider.as_ref().unwrap_or(&cause.exact)))
+    }
+
+    /// What a person should know before they answer about a secret.
+    pub fn advice(&self) -> Option<String> {
+        let mask = self
+            .can_mask
+            .then_some("A masked copy has a placeholder for each secret, and is usually enough.");
+        let scope =
+            self.program.as_ref().map(|program| format!("A lasting yes covers only {program}."));
+        let sentences: Vec<_> = mask.into_iter().chain(scope.as_deref()).collect();
+        (!sentences.is_empty()).then(|| sentences.join(" "))
+    }
+
+    /// As it is remembered when the answer is the masked copy: by `mask` rules, for every program.
+    pub(crate) fn masked(mut self) -> Self {
+        for cause in &mut self.causes {
+            cause.exact = cause.exact.clone().masked();
+            cause.wider = cause.wider.take().map(RuleText::masked);
+        }
+        Self { program: None, ..self }
     }
 
     /// Whether there is a wider rule to offer.
@@ -94,16 +118,21 @@ impl Question {
 
     /// Whether a widened answer to this question settles `other` too.
     pub(crate) fn widens_to_cover(&self, other: &Self) -> bool {
-        self.run == other.run && self.can_widen() && self.wider_rules() == other.wider_rules()
+        self.run == other.run
+            && self.program == other.program
+            && self.can_mask == other.can_mask
+            && self.can_widen()
+            && self.wider_rules() == other.wider_rules()
     }
 
-    /// Whether the two ask the same thing, whoever asks it.
+    /// Whether the two ask the same thing. Who asks matters only where it is about a secret.
     pub(crate) fn is_same_as(&self, other: &Self) -> bool {
         self.action == other.action
             && self.target == other.target
             && self.from == other.from
             && self.diff == other.diff
             && self.causes == other.causes
+            && self.program == other.program
     }
 }
 

@@ -183,11 +183,15 @@ impl QuestionQueue {
                 entry.question.id == id && matches!(entry.status, Status::Open) && !entry.is_stale()
             })
             .ok_or_else(|| format!("question {id} is not open"))?;
+        if response.masked && !entry.question.can_mask {
+            return Err(format!("question {id} is not about a file that has a masked copy"));
+        }
         entry.status = Status::Answering;
         let asked = entry.question.clone();
+        let kept = if response.masked { asked.clone().masked() } else { asked.clone() };
 
         // Storing an answer takes a file lock, and the terminal relay needs this mutex.
-        let stored = MutexGuard::unlocked(&mut state, || (self.remember)(&asked, decision));
+        let stored = MutexGuard::unlocked(&mut state, || (self.remember)(&kept, decision));
         if let Some(entry) = state.entries.get_mut(&number) {
             entry.status = Status::Open;
         }

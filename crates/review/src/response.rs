@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::Question;
+
 /// How long an answer lasts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -57,12 +59,29 @@ pub struct Response {
     /// What the agent should do instead. It is passed on to the model.
     #[serde(default)]
     pub message: Option<String>,
+    /// Whether a yes gives only the masked copy of the file.
+    #[serde(default)]
+    pub masked: bool,
 }
 
 impl Response {
     /// Allows the action once.
     pub fn allow() -> Self {
         Decision { allow: true, ..Decision::default() }.into()
+    }
+
+    /// Gives the masked copy of the file once.
+    pub fn masked() -> Self {
+        Self { masked: true, ..Self::allow() }
+    }
+
+    /// What a key means for this question, at the prompt and in the review.
+    pub fn from_key(key: char, question: &Question, widen: bool, from: &str) -> Option<Self> {
+        if key == 'm' && question.can_mask {
+            // The copy gives nothing away, so there is no call to ask again.
+            return Some(Self::masked().lasting(Scope::Run).given_at(from));
+        }
+        Decision::from_key(key, widen, from).map(Self::from)
     }
 
     /// Denies the action once.
@@ -94,6 +113,6 @@ impl Response {
 
 impl From<Decision> for Response {
     fn from(decision: Decision) -> Self {
-        Self { decision, message: None }
+        Self { decision, message: None, masked: false }
     }
 }

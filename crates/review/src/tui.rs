@@ -16,7 +16,7 @@ use reins_audit::{Reader, Record, Run, Store};
 use reins_policy::Verdict;
 
 use crate::prompt::TYPING_PAUSE;
-use crate::{Decision, Question, control};
+use crate::{Question, Response, control};
 
 const REFRESH: Duration = Duration::from_millis(200);
 const MOST_ACTIVITY: usize = 200;
@@ -116,8 +116,13 @@ impl Digest<'_> {
             KeyCode::Down | KeyCode::Tab => self.choose((position + 1) % self.groups.len()),
             KeyCode::Char('w') => self.is_widened = !self.is_widened,
             KeyCode::Char(key) if since.elapsed() >= TYPING_PAUSE => {
-                let answered = Decision::from_key(key, self.is_widened, "reins review")
-                    .map(|decision| control::answer(self.store, &id, decision));
+                let answered = Response::from_key(
+                    key,
+                    &self.groups[position][0],
+                    self.is_widened,
+                    "reins review",
+                )
+                .map(|response| control::respond(self.store, &id, response));
                 self.trouble = answered.and_then(Result::err).map(|error| error.to_string());
             }
             _ => {}
@@ -147,6 +152,7 @@ impl Digest<'_> {
         );
         let help = [
             ("y", "once"),
+            ("m", "masked"),
             ("r", "this run"),
             ("a", "always"),
             ("n", "deny"),
@@ -193,6 +199,7 @@ impl Digest<'_> {
         let (question, own) = (&self.groups[position][0], |text: &str| shown(text).into_owned());
         let mut lines: Vec<Line<'_>> = vec![own(&question.title()).bold().into()];
         lines.extend(question.reasons.iter().map(|reason| own(&reason.text).yellow().into()));
+        lines.extend(question.advice().map(|advice| own(&advice).into()));
         lines
             .extend(question.chain.iter().map(|command| own(&format!("$ {command}")).dim().into()));
         lines.extend(

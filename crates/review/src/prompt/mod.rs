@@ -15,7 +15,7 @@ use reins_sys::LogError;
 use screen::Screen;
 use typed_line::TypedLine;
 
-use crate::{Decision, Question, QuestionQueue, Response, Scope};
+use crate::{Question, QuestionQueue, Response, Scope};
 
 /// Keys count only after this long with no typing, so that nothing meant for the agent answers.
 pub const TYPING_PAUSE: Duration = Duration::from_millis(500);
@@ -234,10 +234,17 @@ impl Shown {
             Key::Escape => self.respond(Response::deny(), queue),
             Key::Character('w') => self.is_widened = !self.is_widened,
             Key::Character('t') => self.message = Some(String::new()),
-            Key::Character(key) => match Decision::from_key(key, self.is_widened, ANSWERED_AT) {
-                Some(decision) => self.respond(decision.into(), queue),
-                None => return false,
-            },
+            Key::Character(key) => {
+                let question = queue
+                    .open_questions()
+                    .into_iter()
+                    .find(|open| open.id == self.id)
+                    .unwrap_or_default();
+                match Response::from_key(key, &question, self.is_widened, ANSWERED_AT) {
+                    Some(response) => self.respond(response, queue),
+                    None => return false,
+                }
+            }
             _ => return false,
         }
         true

@@ -74,6 +74,9 @@ impl Panel<'_> {
         for reason in question.reasons.iter().take(MAX_REASONS) {
             body.add("", &reason.text, 2);
         }
+        if let Some(advice) = question.advice() {
+            body.add("", &advice, 3);
+        }
         body.add(DIM, &question.origin(), 1);
         let first_shown = question.chain.len().saturating_sub(MAX_COMMANDS);
         for (depth, command) in question.chain.iter().enumerate().skip(first_shown) {
@@ -124,6 +127,9 @@ impl Panel<'_> {
             ("t", "tell why"),
             ("k", "end the run"),
         ];
+        if self.question.can_mask {
+            keys.insert(0, ("m", "masked copy"));
+        }
         if self.question.can_widen() {
             keys.push(("w", "widen"));
         }
