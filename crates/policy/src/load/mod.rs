@@ -25,7 +25,7 @@ use crate::layout::resolve_existing;
 use crate::pattern::{Anchors, DestinationPattern};
 use crate::protection::Protection;
 use crate::rule::Rule;
-use crate::secrets::{Scanner, Watchlist, parse_gitleaks};
+use crate::secrets::{Scanner, Watchlist, load_gitleaks};
 use crate::{HostPort, Kind, Policy, Profile, RuleText, Verdict};
 use schema::Layer;
 
@@ -115,9 +115,13 @@ impl Options {
                 *weight = layer.weight(name).unwrap_or(*weight);
             }
             for file in layer.secret_rule_files(&places.home) {
-                let parsed = parse_gitleaks(&yaml::read_text(&file)?);
-                secret_rules.extend(parsed.map_err(|cause| Error::in_file(&file, cause))?);
-                protection.add_read_only(&file, "part of reins's policy");
+                let read = |path: &Path| yaml::read_text(path).map_err(|error| error.0);
+                let loaded = load_gitleaks(&file, &read).map_err(Error)?;
+                notices.extend(loaded.notice());
+                for file in &loaded.files {
+                    protection.add_read_only(file, "part of reins's policy");
+                }
+                secret_rules.extend(loaded.rules);
             }
             layer.apply(&mut settings, &anchors)?;
         }

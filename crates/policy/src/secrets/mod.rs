@@ -1,8 +1,10 @@
 //! Finding secrets in text: by their format, or because the run has read them.
 
+mod allowlist;
 mod assignments;
 mod context;
 mod gitleaks;
+mod go_regex;
 mod scanner;
 mod watchlist;
 
@@ -10,7 +12,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 pub use assignments::is_placeholder;
-pub use gitleaks::parse as parse_gitleaks;
+pub use gitleaks::load as load_gitleaks;
 pub use scanner::Scanner;
 pub use watchlist::Watchlist;
 

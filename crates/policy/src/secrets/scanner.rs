@@ -3,13 +3,14 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 use regex::bytes::{Regex, RegexBuilder};
 
+use super::allowlist::Allowlist;
 use super::assignments::{is_placeholder, secret_assignments};
 use super::context;
 use crate::table;
@@ -19,6 +20,8 @@ const SECRETS: &str = include_str!("../../data/secret-formats.txt");
 const MIN_ENCODED_LENGTH: usize = 24;
 /// A text this long is worth the quicker finder.
 const MIN_BULK_LENGTH: usize = 32 << 10;
+/// The default is too little for some rules that gitleaks takes.
+const MAX_REGEX_BYTES: usize = 512 << 20;
 
 pub struct SecretRule {
     pub id: Cow<'static, str>,
@@ -29,13 +32,14 @@ pub struct SecretRule {
     pub group: Option<usize>,
     /// The fewest bits a character that the secret must have.
     pub entropy: f64,
-    /// Matches of these are no secrets.
-    pub exceptions: Vec<Regex>,
+    pub allowlists: Vec<Arc<Allowlist>>,
     pub regex: OnceLock<Option<Regex>>,
 }
 
 pub fn compile(source: &str) -> Result<Regex, regex::Error> {
-    RegexBuilder::new(source).unicode(false).build().or_else(|_| Regex::new(source))
+    let build =
+        |unicode| RegexBuilder::new(source).unicode(unicode).size_limit(MAX_REGEX_BYTES).build();
+    build(false).or_else(|_| build(true))
 }
 
 impl SecretRule {
@@ -45,8 +49,10 @@ impl SecretRule {
             let chosen = self.group.and_then(|group| captures.get(group));
             let secret =
                 chosen.or_else(|| captures.iter().skip(1).flatten().next()).or(captures.get(0))?;
+            let whole = captures.get(0)?.range();
+            let mut allowlists = self.allowlists.iter();
             let is_excepted =
-                self.exceptions.iter().any(|exception| exception.is_match(secret.as_bytes()));
+                allowlists.any(|list| list.covers(text.as_bytes(), whole.clone(), secret.range()));
             let is_real = !is_placeholder(&String::from_utf8_lossy(secret.as_bytes()))
                 && entropy(secret.as_bytes()) >= self.entropy;
             if is_real && !is_excepted { Some(secret.range()) } else { None }
@@ -84,7 +90,7 @@ fn built_in_rules() -> impl Iterator<Item = SecretRule> {
             source,
             group: None,
             entropy: 0.0,
-            exceptions: Vec::new(),
+            allowlists: Vec::new(),
             regex: OnceLock::new(),
         }
     })
