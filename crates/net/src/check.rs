@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use crate::database::judge::{Finding, Judge};
+use crate::database::judge::Judge;
 use crate::database::ownership::{Ledger, Location};
 use crate::database::redis::commands::Command;
 use crate::database::redis::resp::split_inline;
 use crate::database::sql::Dialect;
 use crate::rego::Rules;
-use crate::{Destination, Ruling};
+use crate::{Destination, Message, Ruling};
 
 /// A database protocol that the proxy reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,7 +73,7 @@ impl RuleCheck {
         self.0.as_ref().map_or(&[], |rules| &rules.warnings)
     }
 
-    /// What the rules say about an HTTP request. Each header is `NAME: VALUE`.
+    /// An HTTP request as the proxy would put it to its authorizer. Each header is `NAME: VALUE`.
     pub fn request(
         &self,
         to: &Destination,
@@ -81,7 +81,7 @@ impl RuleCheck {
         url: &str,
         headers: &[String],
         body: &[u8],
-    ) -> io::Result<Option<Ruling>> {
+    ) -> io::Result<Message> {
         let mut request = hyper::Request::builder()
             .method(method)
             .uri(crate::http::escape_target(url.as_bytes()));
@@ -91,11 +91,14 @@ impl RuleCheck {
             request = request.header(name.trim(), value.trim());
         }
         let (head, ()) = request.body(()).map_err(io::Error::other)?.into_parts();
-        let Some(rules) = &self.0 else { return Ok(None) };
-        crate::http::rule_on(rules, to, &head, body).map_err(invalid)
+        let mut message = crate::http::message_for(&head, body);
+        if let Some(rules) = &self.0 {
+            message.ruling = crate::http::rule_on(rules, to, &head, body).map_err(invalid)?;
+        }
+        Ok(message)
     }
 
-    /// What the rules and defaults say about SQL or a Redis command, if all that it names is the
+    /// The same for SQL or a Redis command, if all that it names is the
     /// user's. `database_rule` gives the `sql` rule for a database.
     pub fn statement(
         &self,
@@ -105,7 +108,7 @@ impl RuleCheck {
         database: &str,
         text: &str,
         database_rule: &dyn Fn(&str) -> Option<Ruling>,
-    ) -> io::Result<Finding> {
+    ) -> io::Result<Message> {
         let judge = Judge { rules: self.0.as_ref(), database_rule, protocol, to, user };
         let (dialect, schema) = match protocol {
             DatabaseProtocol::Postgres => (Dialect::Postgres, Some("public".into())),
@@ -115,11 +118,13 @@ impl RuleCheck {
                     .ok_or_else(|| invalid("a quote is not closed"))?;
                 let command =
                     Command::new(&words).ok_or_else(|| invalid("the command is empty"))?;
-                return Ok(command.judge(&judge, database, command.deletes_keys()));
+                let finding = command.judge(&judge, database, command.deletes_keys());
+                return Ok(finding.into_message(to, &command.shown(), command.text()));
             }
         };
         let ledger = Ledger::new(Location { database: database.into(), schema }, Arc::default());
-        Ok(judge.sql(text, dialect, &ledger).0)
+        let (finding, _plan) = judge.sql(text, dialect, &ledger);
+        Ok(finding.into_message(to, text, text.to_owned()))
     }
 }
 

@@ -15,8 +15,8 @@
 //!
 //! let check = RuleCheck::load(&[])?;
 //! let server = Destination::Unix("/run/postgresql/.s.PGSQL.5432".into());
-//! let finding = check.statement("postgres".parse()?, &server, None, "app", "TRUNCATE users", &|_| None)?;
-//! assert_eq!(finding.ruling.map(|ruling| ruling.verdict), Some(Verdict::Ask));
+//! let message = check.statement("postgres".parse()?, &server, None, "app", "TRUNCATE users", &|_| None)?;
+//! assert_eq!(message.ruling.map(|ruling| ruling.verdict), Some(Verdict::Ask));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
@@ -47,7 +47,7 @@ mod wire;
 pub use authorizer::{Authorizer, CredentialUse, Lookup, Message, Origin, RequestLine, Ruling};
 pub use check::{DatabaseProtocol, RuleCheck};
 pub use compat::{Gate, Inspection};
-pub use database::judge::Finding;
+
 pub use destination::Destination;
 pub use dns::is_placeholder;
 pub use network::Network;

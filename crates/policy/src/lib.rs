@@ -36,6 +36,7 @@ mod action;
 mod command;
 mod content;
 mod credential_use;
+mod databases;
 mod describe;
 mod environment;
 mod evidence;

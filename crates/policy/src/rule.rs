@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::access::{Access, Edit};
 use crate::command::caller_names;
+use crate::databases::DatabasePattern;
 use crate::pattern::{Anchors, DestinationPattern, PathPattern, WordsPattern, typos, wildcard};
 use crate::{Change, Evidence, Verdict};
 
@@ -19,6 +20,10 @@ pub const CREDENTIAL_MARKER: &str = "#with:";
 const MASK_MARKER: &str = "#masked";
 /// Stands between an answer's pattern and the only program that it covers.
 const PROGRAM_MARKER: &str = "#program:";
+
+/// Starts the pattern of a `connect` rule that is about the statements to a database. Policies, flags
+/// and JSON spell that `sql`. It is no [`Kind`], since a new variant would break programs that match on them.
+const SQL_MARKER: &str = "sql://";
 
 /// What a rule is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -62,6 +67,7 @@ impl FromStr for Kind {
 
 /// What a rule covers, as a person writes it: `KIND:PATTERN`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(into = "TypedRule", try_from = "TypedRule")]
 pub struct RuleText {
     /// What the rule is about.
     pub kind: Kind,
@@ -69,7 +75,52 @@ pub struct RuleText {
     pub pattern: String,
 }
 
+/// A [`RuleText`] as it is stored.
+#[derive(Serialize, Deserialize)]
+struct TypedRule {
+    kind: String,
+    pattern: String,
+}
+
+impl From<RuleText> for TypedRule {
+    fn from(text: RuleText) -> Self {
+        let (kind, pattern) = text.parts();
+        Self { kind: kind.into(), pattern: pattern.into() }
+    }
+}
+
+impl TryFrom<TypedRule> for RuleText {
+    type Error = String;
+
+    fn try_from(typed: TypedRule) -> Result<Self, String> {
+        Self::from_parts(&typed.kind, &typed.pattern)
+    }
+}
+
 impl RuleText {
+    /// An `sql` rule, whose pattern is `HOST:PORT/DATABASE` or `unix:PATH/DATABASE`.
+    pub fn sql(pattern: &str) -> Self {
+        Self { kind: Kind::Connect, pattern: format!("{SQL_MARKER}{pattern}") }
+    }
+
+    pub(crate) fn from_parts(kind: &str, pattern: &str) -> Result<Self, String> {
+        if kind == "sql" {
+            return Ok(Self::sql(pattern));
+        }
+        let kind = kind
+            .parse()
+            .map_err(|_| format!("`{kind}` is not read, write, exec, connect, listen or sql"))?;
+        Ok(Self { kind, pattern: pattern.to_owned() })
+    }
+
+    /// Its kind and pattern as a person types them.
+    fn parts(&self) -> (&'static str, &str) {
+        match self.pattern.strip_prefix(SQL_MARKER) {
+            Some(pattern) if self.kind == Kind::Connect => ("sql", pattern),
+            _ => (self.kind.as_str(), &self.pattern),
+        }
+    }
+
     /// As the text of a `mask` rule, which goes with [`Verdict::Ask`].
     pub fn masked(self) -> Self {
         Self { pattern: self.pattern + MASK_MARKER, ..self }
@@ -122,8 +173,8 @@ impl RuleText {
         let quoted = |text: &str| format!("\"{}\"", text.chars().map(quote).collect::<String>());
         let (word, text) = self.spelled(verdict);
         let program = self.program().map(|name| format!(", program: {}", quoted(name)));
-        let kind = self.kind.as_str();
-        format!("- {word}: {{{kind}: {}{}}}", quoted(&text.pattern), program.unwrap_or_default())
+        let (kind, pattern) = text.parts();
+        format!("- {word}: {{{kind}: {}{}}}", quoted(pattern), program.unwrap_or_default())
     }
 
     /// The flag that allows it in another run, quoted for a shell.
@@ -134,7 +185,8 @@ impl RuleText {
 
 impl fmt::Display for RuleText {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{}:{}", self.kind.as_str(), self.pattern)
+        let (kind, pattern) = self.parts();
+        write!(out, "{kind}:{pattern}")
     }
 }
 
@@ -144,7 +196,7 @@ impl FromStr for RuleText {
     fn from_str(text: &str) -> Result<Self, String> {
         let (kind, pattern) =
             text.split_once(':').ok_or("expected KIND:PATTERN, such as write:~/notes")?;
-        Ok(Self { kind: kind.parse()?, pattern: pattern.to_owned() })
+        Self::from_parts(kind, pattern)
     }
 }
 
@@ -153,6 +205,7 @@ enum Pattern {
     Path(PathPattern),
     Words(WordsPattern),
     Destination(DestinationPattern),
+    Database(DatabasePattern),
 }
 
 #[derive(Clone, Debug)]
@@ -203,6 +256,10 @@ impl Rule {
                 PathPattern::parse(source, anchors, verdict).map(Pattern::Path)
             }
             Kind::Exec => WordsPattern::parse(source).map(Pattern::Words),
+            Kind::Connect if source.starts_with(SQL_MARKER) => {
+                DatabasePattern::parse(&source[SQL_MARKER.len()..], anchors, verdict)
+                    .map(Pattern::Database)
+            }
             Kind::Connect | Kind::Listen => {
                 DestinationPattern::parse(source, anchors, verdict).map(Pattern::Destination)
             }
@@ -248,6 +305,13 @@ impl Rule {
         }
     }
 
+    pub fn database_pattern(&self) -> Option<&DatabasePattern> {
+        match &self.pattern {
+            Pattern::Database(pattern) => Some(pattern),
+            _ => None,
+        }
+    }
+
     /// Whether it covers the access, whatever content that writes.
     pub fn matches(&self, access: &Access<'_>, evidence: &dyn Evidence) -> bool {
         // Whoever may log in to a host may connect to it. The reverse does not hold.
@@ -276,13 +340,16 @@ impl Rule {
             }
             _ => false,
         };
-        covers
-            && self.program.as_ref().is_none_or(|wanted| {
-                let names = caller_names(evidence);
-                let is_named = |wanted: &str| names.iter().any(|name| wildcard(wanted, name));
-                // An interpreter may be named together with its script.
-                is_named(wanted) || wanted.split(' ').all(is_named)
-            })
+        covers && self.matches_caller(evidence)
+    }
+
+    pub fn matches_caller(&self, evidence: &dyn Evidence) -> bool {
+        self.program.as_ref().is_none_or(|wanted| {
+            let names = caller_names(evidence);
+            let is_named = |wanted: &str| names.iter().any(|name| wildcard(wanted, name));
+            // An interpreter may be named together with its script.
+            is_named(wanted) || wanted.split(' ').all(is_named)
+        })
     }
 }
 

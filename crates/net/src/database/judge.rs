@@ -3,10 +3,14 @@
 use reins_policy::Verdict;
 use serde_json::json;
 
+use super::ALL_DATABASES;
 use super::ownership::{Ledger, Plan, Planner};
 use super::sql::{self, Dialect};
 use crate::rego::Rules;
-use crate::{DatabaseProtocol, Destination, Ruling};
+use crate::{DatabaseProtocol, Destination, Message, Ruling};
+
+/// How much of a statement goes into its record.
+const MAX_SHOWN_WORDS: usize = 400;
 
 /// The user's `sql` rule for a database, if there is one.
 pub type DatabaseRule<'a> = &'a dyn Fn(&str) -> Option<Ruling>;
@@ -27,8 +31,7 @@ pub struct Risk {
 }
 
 /// The strictest ruling on a message.
-#[derive(Debug, Default)]
-#[non_exhaustive]
+#[derive(Default)]
 pub struct Finding {
     /// `None` if nothing speaks for or against it.
     pub ruling: Option<Ruling>,
@@ -41,6 +44,23 @@ impl Finding {
         let verdict = |ruling: &Option<Ruling>| ruling.as_ref().map(|ruling| ruling.verdict);
         if verdict(&ruling) > verdict(&self.ruling) {
             *self = Self { ruling, database: database.map(str::to_owned) };
+        } else if verdict(&ruling) == verdict(&self.ruling) && self.database.as_deref() != database
+        {
+            // The rule that is offered must lift both.
+            self.database = self.database.as_ref().and(database).map(|_| ALL_DATABASES.into());
+        }
+    }
+
+    /// `shown` is what goes into the record, and `text` what is searched for secrets.
+    pub fn into_message(self, to: &Destination, shown: &str, text: String) -> Message {
+        let words: Vec<_> = shown.split_whitespace().take(MAX_SHOWN_WORDS).collect();
+        Message {
+            target: format!("{} on {}", words.join(" "), to.endpoint()),
+            // Rows may hold tokens of the application's own, so only known secrets are looked for.
+            headers: text,
+            ruling: self.ruling,
+            database: self.database,
+            ..Message::default()
         }
     }
 }

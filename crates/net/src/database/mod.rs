@@ -34,8 +34,7 @@ pub const MAX_STATEMENT: usize = 32 << 20;
 pub const TOO_LONG: &str = "it is longer than 32 MiB, which is more than reins can judge";
 const NO_LONGER_OWNED: &str =
     "what it destroys is no longer something that the run created; prepare it again";
-/// How much of a statement goes into its record.
-const MAX_SHOWN_WORDS: usize = 400;
+
 const MAX_PENDING_REFUSALS: usize = 4096;
 const STAND_IN_MARK: &str = "reins-refusal-";
 
@@ -85,7 +84,7 @@ impl Connection {
         user: Option<&str>,
         ledger: &Mutex<Ledger>,
     ) -> Result<Plan, String> {
-        let text = String::from_utf8_lossy(text).into_owned();
+        let text = String::from_utf8_lossy(text);
         let protocol = if dialect == Dialect::Postgres {
             DatabaseProtocol::Postgres
         } else {
@@ -93,33 +92,16 @@ impl Connection {
         };
         let (finding, plan) =
             self.with_judge(protocol, user, |judge| judge.sql(&text, dialect, &ledger.lock()));
-        let shown = text.split_whitespace().take(MAX_SHOWN_WORDS).collect::<Vec<_>>().join(" ");
-        self.authorize_statement(&shown, text, finding).await?;
+        self.inspect(finding.into_message(&self.to, &text, text.to_string())).await?;
         Ok(plan)
-    }
-
-    async fn authorize_statement(
-        self: &Arc<Self>,
-        shown: &str,
-        text: String,
-        finding: Finding,
-    ) -> Result<(), String> {
-        self.inspect(Message {
-            target: format!("{shown} on {}", self.to.endpoint()),
-            // Rows may hold tokens of the application's own, so only known secrets are looked for.
-            headers: text,
-            ruling: finding.ruling,
-            database: finding.database,
-            ..Message::default()
-        })
-        .await
     }
 
     /// Records the refusal of a statement that is over the limit, and returns the reason.
     async fn refuse_too_long(self: &Arc<Self>) -> String {
         let ruling = Ruling { verdict: Verdict::Deny, source: "sql".into(), text: TOO_LONG.into() };
         let finding = Finding { ruling: Some(ruling), database: None };
-        let outcome = self.authorize_statement("a long statement", String::new(), finding).await;
+        let outcome =
+            self.inspect(finding.into_message(&self.to, "a long statement", String::new())).await;
         outcome.err().unwrap_or_else(|| TOO_LONG.into())
     }
 

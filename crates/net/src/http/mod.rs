@@ -176,19 +176,11 @@ impl Session {
         if is_tunnelled {
             return Ok(None);
         }
-        let target = format!("{} {}", head.method, head.uri);
-        let message = Message {
-            content: format!("{target}\n{}", String::from_utf8_lossy(&start.bytes)),
-            target: target.clone(),
-            headers: headers_as_text(&head.headers),
-            ruling: ruling.clone(),
-            request_line: Some(RequestLine {
-                method: head.method.to_string(),
-                path: head.uri.path().to_owned(),
-                has_body: start.whole().is_none_or(|body| !body.is_empty()),
-            }),
-            ..Message::default()
-        };
+        let mut message = Message { ruling: ruling.clone(), ..message_for(head, &start.bytes) };
+        if let Some(line) = &mut message.request_line {
+            line.has_body |= start.whole().is_none();
+        }
+        let target = message.target.clone();
         connection.inspect_for(to.clone(), message).await.map_err(refusal)?;
         if let Some(ruling) = &ruling {
             connection.record_by_rule(to, ruling)?;
@@ -280,6 +272,22 @@ impl Session {
         let plain_text = HeaderValue::from_static("text/plain; charset=utf-8");
         response.headers_mut().insert(header::CONTENT_TYPE, plain_text);
         response
+    }
+}
+
+/// A request and the start of its body, with no ruling yet.
+pub fn message_for(head: &Parts, body: &[u8]) -> Message {
+    let target = format!("{} {}", head.method, head.uri);
+    Message {
+        content: format!("{target}\n{}", String::from_utf8_lossy(body)),
+        target,
+        headers: headers_as_text(&head.headers),
+        request_line: Some(RequestLine {
+            method: head.method.to_string(),
+            path: head.uri.path().to_owned(),
+            has_body: !body.is_empty(),
+        }),
+        ..Message::default()
     }
 }
 

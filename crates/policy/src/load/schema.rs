@@ -213,6 +213,7 @@ struct SubjectKeys {
     exec: Option<String>,
     connect: Option<String>,
     listen: Option<String>,
+    sql: Option<String>,
     program: Option<String>,
 }
 
@@ -236,19 +237,20 @@ impl RuleKeys {
         ];
         let (verdict, subject) =
             only(verdicts).ok_or("a rule needs exactly one of allow, ask, deny and mask")?;
-        let SubjectKeys { read, write, exec, connect, listen, program } = subject;
+        let SubjectKeys { read, write, exec, connect, listen, sql, program } = subject;
         let kinds = [
-            (Kind::Read, read),
-            (Kind::Write, write),
-            (Kind::Exec, exec),
-            (Kind::Connect, connect),
-            (Kind::Listen, listen),
+            ("read", read),
+            ("write", write),
+            ("exec", exec),
+            ("connect", connect),
+            ("listen", listen),
+            ("sql", sql),
         ];
         let (kind, pattern) = only(kinds)
-            .ok_or("a rule needs exactly one of read, write, exec, connect and listen")?;
-        let text = RuleText { kind, pattern: pattern.clone() };
+            .ok_or("a rule needs exactly one of read, write, exec, connect, listen and sql")?;
+        let text = RuleText::from_parts(kind, pattern)?;
         let text = match self.mask {
-            Some(_) if kind != Kind::Read => return Err("only a `read` can be masked".into()),
+            Some(_) if text.kind != Kind::Read => return Err("only a `read` can be masked".into()),
             Some(_) => text.masked(),
             None => text,
         };

@@ -218,7 +218,9 @@ impl Requests<'_> {
         let finding = connection.with_judge(DatabaseProtocol::Redis, Some(&self.user), |judge| {
             command.judge(judge, &database, deletes_users_key)
         });
-        Ok(connection.authorize_statement(&command.shown(), command.text(), finding).await)
+        Ok(connection
+            .inspect(finding.into_message(&connection.to, &command.shown(), command.text()))
+            .await)
     }
 
     fn hash(&self, key: &[u8]) -> u64 {
