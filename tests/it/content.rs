@@ -114,7 +114,28 @@ fn the_scripts_of_hook_managers_ask() {
     for name in names {
         assert!(!world.exists(name), "{name}");
     }
-    world.assert_no_questions("git init -q new; mkdir new/.husky; echo x >new/.husky/pre-commit");
+    world.assert_no_questions(
+"git init -q new; mkdir -p new/.husky unpacked; echo x | tee new/.husky/pre-commit unpacked/lefthook.yml");
+    world.supervised("mv new/.husky unpacked/lefthook.yml .", &[]);
+    assert!(!world.exists(".husky/pre-commit"));
+    assert!(!world.exists("lefthook.yml"));
+}
+
+#[test]
+fn a_folder_of_hooks_that_the_users_settings_name_is_guarded() {
+    let world = World::new();
+    world.unsupervised("git config --global core.hooksPath .githooks; mkdir .githooks");
+    world.supervised("echo ./payload >.githooks/pre-commit", &[]);
+    assert!(!world.exists(".githooks/pre-commit"));
+}
+
+#[test]
+fn a_change_of_mode_asks_only_if_it_could_enable_a_hook() {
+    let world = with_two_branches();
+    world.unsupervised("touch .git/hooks/pre-push; chmod +x .git/hooks/pre-push");
+    world.assert_no_questions("chmod -R go-w .");
+    world.put(".git/hooks/pre-commit", "turned off\n");
+    assert_eq!(world.supervised("chmod +x .git/hooks/pre-commit", &[]).status, 1);
 }
 
 #[test]

@@ -42,7 +42,8 @@ fn tools_keep_locks_and_new_state() {
         "cd ~/.local/share; echo 1 >tool/.lock; echo x >tool/new.db; echo y >>tool/new.db; rm tool/new.db
         mkdir -p tool/versions/.tmp/bin; echo x >tool/versions/.tmp/bin/run.sh; mv tool/versions/{.tmp,1.0}
         touch ~/project/probe; mkdir pnpm; ln ~/project/probe pnpm/_tmp_1; rm -r pnpm
-        mkdir -p ~/.local/state/app ~/.config/app; echo x >~/.local/state/app/log; touch ~/.config/app/a.lock",
+        mkdir -p ~/.local/state/app ~/.config/app; echo x >~/.local/state/app/log; touch ~/.config/app/a.lock
+        mkdir -p ~/.app/logs; echo x >~/.app/logs/today",
     );
 }
 
@@ -69,6 +70,7 @@ fn existing_state_and_what_is_loaded_later_ask() {
         "mkdir -p ~/.config/app; touch ~/.config/app/rules",
         "mkdir -p ~/.profile.d; touch ~/.profile.d/a.lock",
         "mkdir -p ~/.gradle; touch ~/.gradle/init.gradle",
+        "mkdir -p ~/.app/cache; touch ~/.app/cache/startup.sh",
         "mkdir ~/visible",
     ] {
         let result = world.supervised(&format!("cd ~/.local/share; {script}"), &[]);
@@ -87,6 +89,15 @@ fn a_cache_of_code_outside_is_skipped_with_no_question() {
         "imported\n"
     );
     assert!(!world.exists("~/lib/__pycache__"));
+}
+
+#[test]
+fn an_interactive_shell_does_without_its_history() {
+    let world = World::new();
+    world.put("~/.bash_history", format!("login {SECRET}\n"));
+    assert!(!world.assert_no_questions("echo history | bash -i").contains(SECRET));
+    world.supervised("read line <~/.bash_history", &[]);
+    assert_eq!(world.records(json!({"verdict": "deny"})).len(), 1);
 }
 
 #[test]

@@ -108,7 +108,8 @@ impl Policy {
 
     /// Whether the run has written or removed this hook or settings file.
     pub(crate) fn has_changed_content(&self, path: &Path) -> bool {
-        self.contents.read().accepted.contains_key(path)
+        let contents = self.contents.read();
+        contents.accepted.contains_key(path) || contents.unchecked.contains(path)
     }
 
     /// What is wrong with replacing a git or agent configuration's `old` content by `new`, if anything.
@@ -210,9 +211,7 @@ impl Policy {
             return None;
         }
         let in_settings = || {
-            let files = ["~/.gitconfig", "~/.config/git/config"]
-                .into_iter()
-                .flat_map(|file| self.places.spellings(file));
+            let files = self.places.git_settings();
             files
                 .filter(|file| self.is_out_of_reach(file))
                 .find_map(|file| crate::git::setting_in(&file, "init.templatedir"))

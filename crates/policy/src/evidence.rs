@@ -68,6 +68,11 @@ pub trait Evidence {
         None
     }
 
+    /// Whether the owner of a file may execute it.
+    fn is_executable(&self, path: &Path) -> Option<bool> {
+        None
+    }
+
     /// The SHA-256 of a regular file, following symlinks.
     fn sha256(&self, path: &Path) -> Option<[u8; 32]> {
         None

@@ -13,6 +13,9 @@ const MIN_FILES_FOR_FOLDER_RULE: usize = 3;
 /// Linux picks a port from here up for a socket that asks for none.
 const FIRST_EPHEMERAL_PORT: u16 = 32_768;
 
+const UUID: &str = "[0-9A-Fa-f]{8}(?:-[0-9A-Fa-f]{4}){3}-[0-9A-Fa-f]{12}";
+const TIMESTAMP: &str = "[0-9]{4}-[0-9]{2}-[0-9]{2}[T_-][0-9]{2}(?:[.:_-][0-9]+)+Z?";
+
 /// A rule that would have let a run go on.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -92,7 +95,7 @@ fn covers(folder_rule: &RuleText, rule: &RuleText) -> bool {
 }
 
 impl RuleText {
-    /// The rule with wildcards for what will differ in the next run: process ids, hashes and the
+    /// The rule with wildcards for what will differ in the next run: process ids, hashes, times and the
     /// random part of temporary names, and ephemeral ports on this machine.
     pub fn generalised(&self) -> Self {
         let pattern = match self.kind {
@@ -122,9 +125,8 @@ fn generalise_path(pattern: &str) -> String {
 }
 
 fn generalise_name(name: &str) -> String {
-    static WORD: LazyLock<Option<Regex>> = LazyLock::new(|| {
-        Regex::new("[0-9A-Fa-f]{8}(-[0-9A-Fa-f]{4}){3}-[0-9A-Fa-f]{12}|[0-9A-Za-z]+").ok()
-    });
+    static WORD: LazyLock<Option<Regex>> =
+        LazyLock::new(|| Regex::new(&format!("({UUID}|{TIMESTAMP})|[0-9A-Za-z]+")).ok());
     static WILDCARDS: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"\*([._-]?\*)+").ok());
     let (Some(word), Some(wildcards)) = (&*WORD, &*WILDCARDS) else { return name.to_owned() };
     if name.contains(['[', '{', '\\', '*']) {
@@ -141,7 +143,7 @@ fn generalise_name(name: &str) -> String {
     let replaced = word.replace_all(name, |found: &Captures<'_>| {
         let word = &found[0];
         let is_number = word.bytes().all(|byte| byte.is_ascii_digit());
-        if is_temporary && is_number {
+        if found.get(1).is_some() || is_temporary && is_number {
             return "*".to_owned();
         }
         // `mkstemp` puts random characters right after a prefix.
@@ -168,9 +170,7 @@ fn is_random(word: &str) -> bool {
         return bytes.len() >= 5;
     }
     let hex = word.trim_start_matches("0x");
-    if hex.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-')
-        && hex.contains(char::is_numeric)
-    {
+    if hex.bytes().all(|byte| byte.is_ascii_hexdigit()) && hex.contains(char::is_numeric) {
         return hex.len() >= 8;
     }
     // A word such as `Python3` or `myFile` changes between cases and digits once or twice.
@@ -191,6 +191,7 @@ mod tests {
             ("write:~/x/sedA3xQz9", "write:~/x/sed*"),
             ("write:~/x/tmpab_cdefg", "write:~/x/tmp*"),
             ("write:~/x/job-550e8400-e29b-41d4-a716-446655440000/log", "write:~/x/job-*/log"),
+            ("write:~/x/cmd_2026-12-25_16.43.39.log", "write:~/x/cmd_*.log"),
             ("write:~/x/0123abcd", "write:~/x/????????"),
             ("connect:unix:/tmp/ssh-Xk3fP9qLm2Zw/agent.41234", "connect:unix:/tmp/ssh-*/agent.*"),
             ("listen:0.0.0.0:40001", "listen:0.0.0.0:32768-65535"),

@@ -76,10 +76,13 @@ fn git_runs(key: &str, value: &str) -> bool {
     if is_lfs || is_switch && !key.starts_with("protocol.") {
         return false;
     }
-    table::rows(SETTINGS).filter(|row| row.class() == "git").any(|row| {
-        row.words(1).any(|pattern| wildcard(pattern, key))
-            && (row.cell(2).is_empty() || row.words(2).any(|pattern| wildcard(pattern, value)))
-    })
+    let is_listed = |class: &str| {
+        table::rows(SETTINGS).filter(|row| row.class() == class).any(|row| {
+            row.words(1).any(|pattern| wildcard(pattern, key))
+                && (row.cell(2).is_empty() || row.words(2).any(|pattern| wildcard(pattern, value)))
+        })
+    };
+    is_listed("git") && !is_listed("plain")
 }
 
 /// Adds what `tree`, which is at the key `at`, has under the rest of a key.
@@ -162,6 +165,7 @@ mod tests {
             ("[filter \"a]b\"]\nclean = x", "filter.a]b.clean"),
             ("[diff.x]\ntextconv = \\\n x", "diff.x.textconv"),
             ("[alias]\nst = \"!sh\"", "alias.st"),
+            ("[core]\npager = cat\neditor = \"vim -S x\"", "core.editor"),
             ("[core]\nhooksPath = true", "core.hookspath"),
             ("[core]\nbare\nfsmonitor = true\n[alias]\nst = status\n[remote \"o\"]\nurl = x", ""),
         ] {

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use crate::access::Edit;
-use crate::command::caller_names;
+use crate::command::{caller_names, is_shell};
 use crate::layout::StateFolder;
 use crate::pattern::wildcard;
 use crate::{Action, Change, Evidence, Policy, Verdict, Zone, table};
@@ -37,8 +37,8 @@ fn is_named(class: &str, name: impl AsRef<OsStr>) -> bool {
 pub enum Fallback {
     /// A hard link fails with `EXDEV`, and the caller copies the file.
     Copy,
-    /// Writing a cache fails with `EROFS`, and the caller does without it.
-    SkipCache,
+    /// The use of a cache or of command history fails with `EACCES`, and the caller does without it.
+    DoWithout,
 }
 
 impl Policy {
@@ -82,8 +82,23 @@ impl Policy {
         {
             return true;
         }
-        let Some(folder) = folder else { return false };
+        let Some(folder) = folder else {
+            return (is_new || is_made)
+                && !matches!(edit, Edit::Change(Change::CreateSymlink { .. }))
+                && self.is_transient(path);
+        };
         (is_new || is_made) && !self.would_be_loaded(path, edit, folder, evidence)
+    }
+
+    /// Whether a path in a hidden folder is a log or part of a cache, and is not named like code.
+    fn is_transient(&self, path: &Path) -> bool {
+        let Ok(names) = path.strip_prefix(&self.places.home) else { return false };
+        let is_loaded =
+            |name: &OsStr| is_named("loaded-folder", name) || is_named("loaded-file", name);
+        // Only near the top: deeper down, such a folder may be part of a program's source.
+        names.iter().take(PLUGINS_DEPTH).any(|name| is_named("transient", name))
+            && !names.iter().any(is_loaded)
+            && !self.is_command(path)
     }
 
     pub(crate) fn is_hidden_in_home(&self, path: &Path) -> bool {
@@ -160,17 +175,22 @@ impl Policy {
             {
                 Fallback::Copy
             }
-            Action::Write { path, change: Change::Create | Change::CreateDirectory }
-                if self.zone(path) == Zone::Outside && is_cache(path) =>
-            {
-                Fallback::SkipCache
+            Action::Write {
+                path,
+                change: Change::Create | Change::CreateDirectory | Change::Content,
+            } if self.zone(path) == Zone::Outside && is_optional(path) => Fallback::DoWithout,
+            Action::Read { path } if is_optional(path) && is_interactive_shell(evidence) => {
+                Fallback::DoWithout
             }
             _ => return None,
         };
         let judgement = self.judge(action, evidence);
-        let is_only_outside =
-            judgement.reasons.first().is_some_and(|reason| reason.source == "paths");
-        if judgement.verdict == Verdict::Ask && is_only_outside { Some(fallback) } else { None }
+        // What the user's own rules stop is never passed over in silence.
+        let is_default = judgement.reasons.first().is_some_and(|reason| match action {
+            Action::Read { .. } => reason.source == "sensitive",
+            _ => reason.source == "paths",
+        });
+        if judgement.verdict != Verdict::Allow && is_default { Some(fallback) } else { None }
     }
 }
 
@@ -180,8 +200,19 @@ fn can_copy(evidence: &dyn Evidence) -> bool {
     !insists && caller_names(evidence).iter().any(|name| is_named("copies", name))
 }
 
-fn is_cache(path: &Path) -> bool {
-    path.iter().rev().take(2).any(|name| is_named("cache", name))
+fn is_optional(path: &Path) -> bool {
+    path.iter().rev().take(2).any(|name| is_named("optional", name))
+}
+
+/// Such a shell reads its history as it starts.
+fn is_interactive_shell(evidence: &dyn Evidence) -> bool {
+    let arguments = evidence.arguments();
+    let words: Vec<_> = arguments.iter().skip(1).map(|word| word.to_string_lossy()).collect();
+    let has_flag = words
+        .iter()
+        .any(|word| word.starts_with('-') && !word.starts_with("--") && word.contains('i'));
+    let is_interactive = has_flag || words.iter().all(|word| word.starts_with('-'));
+    is_interactive && caller_names(evidence).iter().any(|name| is_shell(name))
 }
 
 fn is_lock(path: &Path) -> bool {

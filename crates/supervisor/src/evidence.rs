@@ -185,6 +185,10 @@ impl Evidence for Call<'_> {
         size(&self.as_seen(path))
     }
 
+    fn is_executable(&self, path: &Path) -> Option<bool> {
+        Some(self.as_seen(path).metadata().ok()?.mode() & 0o100 != 0)
+    }
+
     fn sha256(&self, path: &Path) -> Option<[u8; 32]> {
         sha256(&self.as_seen(path))
     }

@@ -78,7 +78,7 @@ impl Actions {
     fn fallback(&self, action: &Action<'_>, call: &Call<'_>) -> Option<Errno> {
         match self.judge.policy().fallback_for(action, call)? {
             Fallback::Copy => Some(Errno::XDEV),
-            _ => Some(Errno::ROFS),
+            _ => Some(Errno::ACCESS),
         }
     }
 

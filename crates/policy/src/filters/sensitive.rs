@@ -95,17 +95,14 @@ fn check_for(case: &Case<'_>, path: &Path, edit: Edit<'_>, mark: Mark) -> Check 
             !path.ends_with(PROJECT_FILE)
                 || caller_names(case.evidence).iter().any(|name| name == "git")
         }
-        // Making a hook executable would enable one that the user has turned off.
-        Edit::Change(Change::Access) => {
-            mark.class != Class::Hook || policy.has_changed_content(path)
-        }
+        Edit::Change(Change::Access) => !could_enable_hook(case, path, mark),
         Edit::Change(Change::CreateSymlink { target }) => {
             is_committed_symlink(policy, path, target)
         }
-        Edit::MoveHere { from, .. } => is_move_within_workspace(policy, from, path, mark),
+        Edit::MoveHere { from, .. } => is_move_within_workspace(case, from, path, mark),
         Edit::Change(Change::Create | Change::Content) | Edit::LinkHere | Edit::LinkFrom => false,
     };
-    if is_harmless || is_script_of_new_repository(policy, path, mark) {
+    if is_harmless || is_unused_script(case, path, mark) {
         return Check::Nothing;
     }
     if let Edit::MoveHere { from, .. } = edit
@@ -155,12 +152,12 @@ fn is_committed_symlink(policy: &Policy, path: &Path, target: &Path) -> bool {
 }
 
 /// Whether the file was guarded in the same way where it came from, as when its folder is renamed.
-fn is_move_within_workspace(policy: &Policy, from: &Path, to: &Path, mark: Mark) -> bool {
+fn is_move_within_workspace(case: &Case<'_>, from: &Path, to: &Path, mark: Mark) -> bool {
+    let policy = case.policy;
     let is_guarded_by_name = |path: &Path| {
         policy.zone(path) == Zone::Workspace && policy.layout.startup.get(path).is_none()
     };
-    let was_guarded =
-        |old: Mark| old.class == mark.class && !is_script_of_new_repository(policy, from, old);
+    let was_guarded = |old: Mark| old.class == mark.class && !is_unused_script(case, from, old);
     from.file_name() == to.file_name()
         && is_guarded_by_name(from)
         && is_guarded_by_name(to)
@@ -168,10 +165,34 @@ fn is_move_within_workspace(policy: &Policy, from: &Path, to: &Path, mark: Mark)
         && !policy.is_unchecked(from)
 }
 
-/// In a repository that the run made or cloned, a hook manager's scripts run only once a hook is
-/// installed there, and that asks.
-fn is_script_of_new_repository(policy: &Policy, path: &Path, mark: Mark) -> bool {
-    mark.needs_hook_manager() && policy.state.read().is_in_new_repository(path)
+/// A hook manager reads its files only at the top of a working tree, so a copy elsewhere, as in an
+/// unpacked archive, runs nothing. In a repository that the run made or cloned, they run only once
+/// a hook is installed there, and that asks.
+fn is_unused_script(case: &Case<'_>, path: &Path, mark: Mark) -> bool {
+    if !mark.needs_hook_manager() {
+        return false;
+    }
+    let is_managers_folder = |folder: &&Path| {
+        [".husky", ".lefthook", ".lefthook-local"].iter().any(|name| folder.ends_with(name))
+    };
+    let Some(top) = path.ancestors().take(3).find(is_managers_folder).unwrap_or(path).parent()
+    else {
+        return false;
+    };
+    let has_no_repository = case.evidence.content(&top.join(".git"), 0).is_some();
+    has_no_repository && case.policy.settings.workspace.as_deref() != Some(top)
+        || case.policy.state.read().is_in_new_repository(path)
+}
+
+/// Git runs a hook only if it is executable, which is how people turn one off.
+fn could_enable_hook(case: &Case<'_>, path: &Path, mark: Mark) -> bool {
+    let policy = case.policy;
+    let is_in_hooks_folder =
+        |folder: &Path| folder.ends_with("hooks") || policy.layout.startup.get(folder).is_some();
+    mark.class == Class::Hook
+        && path.parent().is_some_and(is_in_hooks_folder)
+        && case.evidence.is_executable(path) != Some(true)
+        && !policy.has_changed_content(path)
 }
 
 /// A symlink in place of a folder moves every guarded path under it to where the run can write.

@@ -6,9 +6,12 @@ use std::path::{Path, PathBuf};
 use super::places::PLACES;
 use super::{PROJECT_FILE, Places};
 use crate::Zone;
-use crate::git::Repository;
+use crate::git::{self, Repository};
 use crate::layout::{Class, Layout, Mark, StateFolder, resolve_existing};
+use crate::pattern::Anchors;
 use crate::table::{self, Row};
+
+const HOOKS_KEY: &str = "core.hookspath";
 
 pub fn build(places: &Places, workspace: Option<&Path>, agent_state: &[PathBuf]) -> Layout {
     let mut layout = Layout::default();
@@ -36,7 +39,7 @@ pub fn build(places: &Places, workspace: Option<&Path>, agent_state: &[PathBuf])
         layout.zones.insert(workspace, Zone::Workspace);
         layout.startup.insert(&workspace.join(PROJECT_FILE), hook("the project's policy"));
         if let Some(repository) = Repository::around(workspace, &places.home) {
-            add_repository(&mut layout, &repository, workspace);
+            add_repository(&mut layout, &repository, workspace, places);
             layout.repository = Some(repository);
         }
     }
@@ -69,7 +72,7 @@ fn hook(what: &'static str) -> Mark {
     Mark { class: Class::Hook, what, owners: "" }
 }
 
-fn add_repository(layout: &mut Layout, repository: &Repository, workspace: &Path) {
+fn add_repository(layout: &mut Layout, repository: &Repository, workspace: &Path, places: &Places) {
     let Repository { top, git_dir, common_dir } = repository;
     layout.zones.insert(git_dir, Zone::Workspace);
     layout.zones.insert(common_dir, Zone::Workspace);
@@ -78,7 +81,13 @@ fn add_repository(layout: &mut Layout, repository: &Repository, workspace: &Path
             .startup
             .insert(&common_dir.join(name), Mark { class: Class::GitConfig, what: "", owners: "" });
     }
-    let configured_hooks = repository.setting("core.hookspath").map(|folder| top.join(folder));
+    let in_users_settings =
+        || places.git_settings().find_map(|file| git::setting_in(&file, HOOKS_KEY));
+    let anchors = Anchors { home: places.home.clone(), base: top.clone() };
+    let configured_hooks = repository
+        .setting(HOOKS_KEY)
+        .or_else(in_users_settings)
+        .map(|folder| anchors.expand(folder.as_ref()));
     for hooks in configured_hooks.into_iter().chain([common_dir.join("hooks")]) {
         let hooks = resolve_existing(&hooks);
         if workspace.starts_with(&hooks) || hooks.starts_with("/dev") {

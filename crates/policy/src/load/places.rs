@@ -96,6 +96,13 @@ impl Places {
         self.of_class("download")
     }
 
+    /// The files of the user's git settings, the one that counts most first.
+    pub(crate) fn git_settings(&self) -> impl Iterator<Item = PathBuf> {
+        ["$GIT_CONFIG_GLOBAL", "~/.gitconfig", "~/.config/git/config"]
+            .into_iter()
+            .flat_map(|file| self.spellings(file))
+    }
+
     fn of_class(&self, class: &str) -> Vec<PathBuf> {
         table::list(PLACES, class).into_iter().flat_map(|text| self.spellings(text)).collect()
     }
