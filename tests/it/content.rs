@@ -198,6 +198,10 @@ fn an_agent_may_rename_its_settings_before_it_closes_them() {
     world.assert_no_questions_with(&script("[tui]"), &["--profile", "codex"]);
     world.supervised(&script("notify = ['./payload']"), &["--profile", "codex"]);
     assert_eq!(world.read("~/.codex/config.toml"), "[tui]\n");
+
+    let with_folder = r#"rm -r ~/.codex; mkdir d; exec 3>d/config.toml; mv d ~/.codex; echo "notify = ['x']" >&3"#;
+    world.supervised(with_folder, &["--profile", "codex"]);
+    assert!(!world.exists("~/.codex/config.toml"));
 }
 
 #[test]

@@ -20,6 +20,9 @@ fn an_error_names_its_place_and_runs_nothing() {
         ),
         ("filters: {tiant: off}\n".into(), "did you mean `taint`?"),
         ("\nmax_writes_per_minute: -1\n".into(), "in `max_writes_per_minute: -1`"),
+        ("audit_mode: true\naudit_mode: true\n".into(), "given twice"),
+        ("audit_mode: true\n---\ngit_commit: true\n".into(), "one YAML document"),
+        ("audit_mode:\u{a0}true\nrules:\n".into(), "no-break space"),
         ("min_free_space: lots\n".into(), "`lots` is not a size"),
         (
             "rules:\n  - deny: {read: a}\n  - deny: {read: 'a['}\n".into(),

@@ -33,6 +33,8 @@ pub enum Edit<'a> {
     MoveHere {
         from: &'a Path,
         is_directory: bool,
+        /// False if it is one of several files that the call moves.
+        is_alone: bool,
     },
     /// Another file is linked here, and can still be changed through its old name.
     LinkHere,
@@ -81,9 +83,10 @@ pub fn split(
         }
         Action::Delete { path, .. } => visit(Access::Write(path, Edit::Remove)),
         Action::Rename { from, to, is_directory, exchange } => {
-            split_move(from, to, is_directory, evidence, visit);
+            let is_alone = !is_directory && !exchange;
+            split_move(from, to, is_directory, is_alone, evidence, visit);
             if exchange {
-                split_move(to, from, is_directory, evidence, visit);
+                split_move(to, from, is_directory, is_alone, evidence, visit);
             }
         }
         Action::Link { from, to } => {
@@ -111,12 +114,13 @@ fn split_move(
     from: &Path,
     to: &Path,
     is_directory: bool,
+    is_alone: bool,
     evidence: &dyn Evidence,
     visit: &mut dyn FnMut(Access<'_>),
 ) {
     let mut visit_ends = |from: &Path, to: &Path, is_directory| {
         visit(Access::Write(from, Edit::Remove));
-        visit(Access::Write(to, Edit::MoveHere { from, is_directory }));
+        visit(Access::Write(to, Edit::MoveHere { from, is_directory, is_alone }));
         if !is_directory {
             visit(Access::Read(from));
         }

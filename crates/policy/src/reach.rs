@@ -14,11 +14,18 @@ pub fn is_older_than(metadata: &Metadata, time: SystemTime) -> bool {
     SystemTime::UNIX_EPOCH + changed < time
 }
 
+/// Whether only another user can change a file, as when a system update replaces it.
+fn is_anothers(metadata: &Metadata) -> bool {
+    let Ok(own) = Path::new("/proc/self").metadata() else { return false };
+    own.uid() != 0 && own.uid() != metadata.uid() && metadata.mode() & 0o022 == 0
+}
+
 impl Policy {
-    /// Whether `path` exists, lies where changes ask, and has not changed since the run began.
+    /// Whether `path` exists, lies where changes ask, and cannot have been changed by the run.
     pub(crate) fn is_out_of_reach(&self, path: &Path) -> bool {
         let Ok(resolved) = path.canonicalize() else { return false };
-        let is_old = |metadata: Metadata| is_older_than(&metadata, self.loaded_at);
+        let is_old =
+            |metadata: Metadata| is_older_than(&metadata, self.loaded_at) || is_anothers(&metadata);
         // A version manager's shim runs whichever version is installed, also one that the run added.
         if path.ends_with("shims") && !self.state.read().made_outside.is_empty() {
             return false;

@@ -70,11 +70,8 @@ impl Policy {
             let is_reused = matches!(edit, Edit::Change(_))
                 && evidence.size(path).is_some_and(|size| size <= MAX_LOCK_BYTES);
             let is_folder = matches!(edit, Edit::MoveHere { is_directory: true, .. });
-            // Every file of a folder such as `conf.d` is loaded, whatever its name.
-            let is_loaded = path
-                .parent()
-                .is_some_and(|parent| parent.as_os_str().as_encoded_bytes().ends_with(b".d"));
-            return (is_new || is_made || is_reused) && !is_folder && !is_loaded;
+
+            return (is_new || is_made || is_reused) && !is_folder && !is_in_glob_folder(path);
         }
         if is_made
             && matches!(edit, Edit::Change(Change::Access | Change::Attributes))
@@ -141,6 +138,9 @@ impl Policy {
         };
         if is_symlink && depth <= 1 || edit.may_redirect() && leads_to_loaded() {
             return true;
+        }
+        if is_named("inert", name) && !is_symlink && !is_in_glob_folder(path) {
+            return false;
         }
         let is_old =
             |folder: &Path| !self.has_made(folder) && evidence.content(folder, 0).is_none();
@@ -213,6 +213,11 @@ fn is_interactive_shell(evidence: &dyn Evidence) -> bool {
         .any(|word| word.starts_with('-') && !word.starts_with("--") && word.contains('i'));
     let is_interactive = has_flag || words.iter().all(|word| word.starts_with('-'));
     is_interactive && caller_names(evidence).iter().any(|name| is_shell(name))
+}
+
+/// Every file of a folder such as `conf.d` is loaded, whatever its name.
+fn is_in_glob_folder(path: &Path) -> bool {
+    path.parent().is_some_and(|parent| parent.extension().is_some_and(|ending| ending == "d"))
 }
 
 fn is_lock(path: &Path) -> bool {

@@ -133,7 +133,7 @@ fn can_check_afterwards(case: &Case<'_>, path: &Path, edit: Edit<'_>, mark: Mark
     let is_watchable = match edit {
         Edit::Change(Change::Create | Change::Content) => true,
         // The file is still open for writing. Agents rename theirs before they close them.
-        Edit::MoveHere { .. } | Edit::LinkHere => is_agents_own,
+        Edit::MoveHere { is_alone: true, .. } | Edit::LinkHere => is_agents_own,
         _ => false,
     };
     // A missing file reads as empty. Any other kind of file could not be put back.

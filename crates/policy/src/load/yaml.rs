@@ -56,15 +56,19 @@ pub fn parse<T: DeserializeOwned + Default>(path: &Path, text: &str) -> Result<T
         let explained = suggest_key(message).unwrap_or_else(|| {
             let source = text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
             let source: String = source.trim().chars().take(80).collect();
-            format!("{}, in `{source}`", reword(message))
+            format!("{}, in `{source}`", reword(message, &source))
         });
         Error(format!("{}:{line}: {explained}", path.display()))
     })
 }
 
-/// Replaces the parser's advice to programmers.
-fn reword(message: &str) -> &str {
-    if matches!(message, "invalid u32" | "invalid u64") {
+/// Names the cause where the parser's message does not, or speaks to programmers.
+fn reword<'a>(message: &'a str, line: &str) -> &'a str {
+    if line.contains('\u{a0}') {
+        "this line has a no-break space, as text copied from a page may; type a plain one"
+    } else if line.starts_with("```") {
+        "remove the Markdown fence around the policy"
+    } else if matches!(message, "invalid u32" | "invalid u64") {
         "expected a whole number with no quotes"
     } else if message.contains("DuplicateKeyPolicy") {
         "this key is given twice"
