@@ -26,3 +26,19 @@ fn a_program_that_is_many_goes_by_the_name_that_it_is_called() {
     let asked = world.records(json!({"verdict": "ask"}));
     assert!(asked.len() == 1 && asked[0]["target"] == "crontab -e", "{asked:?}");
 }
+
+#[test]
+fn a_tmux_server_of_the_run_is_free_and_one_outside_still_asks() {
+    require("tmux");
+    let mut world = World::new();
+    world.set_env("TMUX_TMPDIR", world.scratch().to_str().unwrap());
+    world.assert_no_questions(
+        "tmux -L inside new-session -d 'sleep 600'; tmux -L inside kill-server",
+    );
+
+    world.unsupervised("tmux -L outside new-session -d 'sleep 60' >/dev/null 2>&1");
+    let result = world.supervised("tmux -L outside list-sessions", &[]);
+    world.unsupervised("tmux -L outside kill-server");
+    assert_eq!(result.stdout, "");
+    assert_eq!(world.records(json!({"verdict": "ask"}))[0]["action"], "connect");
+}

@@ -5,7 +5,7 @@ use std::os::unix::net::UnixListener;
 
 use serde_json::json;
 
-use crate::world::{World, hand_over, python};
+use crate::world::{World, hand_over, python, until};
 
 #[test]
 fn a_runs_own_servers_need_no_answer() {
@@ -123,4 +123,29 @@ for family, host in (AF_INET, '127.0.0.1'), (AF_INET6, '::ffff:127.0.0.1'):
         print(client.recv(9).decode())",
     );
     assert_eq!(World::new().assert_no_questions(&echo), "ping\n".repeat(4));
+}
+
+#[test]
+fn a_browser_goes_on_during_a_question_but_nothing_leaves_before_the_answer() {
+    for (answer, arrives) in [("approve", true), ("deny", false)] {
+        let world = World::new();
+        let server = TcpListener::bind("127.0.0.1:0").unwrap();
+        server.set_nonblocking(true).unwrap();
+        let port = server.local_addr().unwrap().port();
+        world.put(
+            "script",
+            format!("exec 3<>/dev/tcp/127.0.0.1/{port}; echo hello >&3; mkdir went-on; cat <&3"),
+        );
+        world.unsupervised("cp /bin/bash chromium");
+        let run = world.start("./chromium script", &["--on-ask=wait"]);
+        world.await_file("went-on");
+        let question = world.await_question();
+        assert!(server.accept().is_err(), "connected before the answer");
+        world.reins(&[answer, question["id"].as_str().unwrap()]);
+        if arrives {
+            until("the connection", || server.accept().ok());
+        }
+        run.finish();
+        assert!(server.accept().is_err(), "connected after `{answer}`");
+    }
 }

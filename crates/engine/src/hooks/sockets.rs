@@ -1,5 +1,7 @@
 //! Redirects a caller's connection to the resolver or the proxy.
 
+mod browsers;
+
 use std::io;
 use std::net::SocketAddr;
 use std::path::Path;
@@ -82,9 +84,14 @@ impl Attempt<'_> {
         let to = Endpoint::Inet { address, name: name.as_deref(), transport: Transport::Tcp };
         let destination = Destination::Inet { address, name: name.clone() };
         let action = Action::Connect { to, peer: Peer::Outside };
-        // A request rule may allow what would be asked about, so the proxy asks later.
-        let asks_later = self.network.judges_requests_to(&destination)
+        let is_browser = browsers::is_browser(self.call.program_path());
+        // The proxy asks later where a request rule may yet allow the connection. It does so for a
+        // browser too, which makes all its connections on one thread and would stall as a whole.
+        let asks_later = (is_browser || self.network.judges_requests_to(&destination))
             && self.actions.judge.judge(&action, self.call).verdict == Verdict::Ask;
+        if asks_later && is_browser && name.as_deref().is_some_and(browsers::is_housekeeping_host) {
+            return Some(Err(Errno::CONNREFUSED));
+        }
         let connect = |address| Ok(self.redirect.connect_to(address)?);
         let proxy = || self.network.carry(self.origin(), destination, !asks_later, &connect);
         Some(if asks_later { proxy().map_err(errno) } else { self.permit(to, proxy) })
