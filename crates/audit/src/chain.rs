@@ -22,10 +22,18 @@ pub fn next_hash(previous: &Hash, body: &[u8]) -> Hash {
 /// Turns a JSON object into a line that ends in its hash.
 pub fn close_line(previous: &Hash, line: &mut Vec<u8>) -> Hash {
     line.pop();
-    let (hash, mut digits) = (next_hash(previous, line), [0; 64]);
-    let _ = hex::encode_to_slice(hash, &mut digits);
-    [HASH_FIELD, &digits, LINE_END].into_iter().for_each(|piece| line.extend_from_slice(piece));
+    let hash = next_hash(previous, line);
+    line.extend_from_slice(HASH_FIELD);
+    line.extend_from_slice(&digits_of(&hash));
+    line.extend_from_slice(LINE_END);
     hash
+}
+
+/// A hash in hex, with no allocation: this runs for every record.
+pub fn digits_of(hash: &Hash) -> [u8; 64] {
+    let mut digits = [0; 64];
+    hex::encode_to_slice(hash, &mut digits).expect("32 bytes make 64 digits");
+    digits
 }
 
 /// The hashed bytes of a line, and the digits of the hash that it claims.

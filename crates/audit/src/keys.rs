@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
 use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
@@ -11,6 +11,7 @@ use crate::{about, random_hex};
 
 const SECRET_LABEL: &str = "reins-secret-key-1 ";
 const PUBLIC_LABEL: &str = "reins-public-key-1 ";
+const SECRET_FILE: &str = "audit.key";
 pub const PUBLIC_FILE: &str = "audit.pub";
 
 fn read_key(path: &Path, label: &str) -> io::Result<[u8; 32]> {
@@ -22,36 +23,37 @@ fn read_key(path: &Path, label: &str) -> io::Result<[u8; 32]> {
     bytes.ok_or_else(|| about(path)(io::Error::other(format!("it is not a {}", label.trim()))))
 }
 
-/// Appears whole or not at all, and never replaces another run's.
-fn publish(path: &Path, text: &str) -> io::Result<()> {
-    let fresh = path.with_extension(random_hex::<4>()?);
-    let mut file = fs::File::options()
-        .write(true)
-        .create_new(true)
-        .mode(0o600)
-        .open(&fresh)
-        .map_err(about(&fresh))?;
-    let linked = writeln!(file, "{text}").and_then(|()| fs::hard_link(&fresh, path));
-    fs::remove_file(fresh)?;
-    linked.or_else(|error| if path.exists() { Ok(()) } else { Err(about(path)(error)) })
+/// Writes a key file that appears whole or not at all. If another run got there first, its stays.
+fn publish(folder: &Path, name: &str, text: &str) -> io::Result<()> {
+    let mut file = tempfile::NamedTempFile::new_in(folder).map_err(about(folder))?;
+    writeln!(file, "{text}")?;
+    let path = folder.join(name);
+    match file.persist_noclobber(&path) {
+        Err(failure) if !path.exists() => Err(about(&path)(failure.error)),
+        _ => Ok(()),
+    }
 }
 
 pub struct SecretKey(SigningKey);
 
 impl SecretKey {
     pub fn load(folder: &Path) -> io::Result<Self> {
-        let (secret, public) = (folder.join("audit.key"), folder.join(PUBLIC_FILE));
+        let secret = folder.join(SECRET_FILE);
         if !secret.exists() {
             fs::DirBuilder::new()
                 .recursive(true)
                 .mode(0o700)
                 .create(folder)
                 .map_err(about(folder))?;
-            publish(&secret, &format!("{SECRET_LABEL}{}", random_hex::<32>()?))?;
+            publish(folder, SECRET_FILE, &format!("{SECRET_LABEL}{}", random_hex::<32>()?))?;
         }
         let key = SigningKey::from_bytes(&read_key(&secret, SECRET_LABEL)?);
-        if !public.exists() {
-            publish(&public, &format!("{PUBLIC_LABEL}{}", hex::encode(key.verifying_key())))?;
+        if !folder.join(PUBLIC_FILE).exists() {
+            publish(
+                folder,
+                PUBLIC_FILE,
+                &format!("{PUBLIC_LABEL}{}", hex::encode(key.verifying_key())),
+            )?;
         }
         Ok(Self(key))
     }
@@ -61,7 +63,7 @@ impl SecretKey {
     }
 }
 
-/// What checks a log's signatures.
+/// The key that checks a log's signatures.
 pub struct PublicKey(VerifyingKey);
 
 impl PublicKey {

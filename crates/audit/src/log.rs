@@ -1,5 +1,5 @@
-//! Writes a run's log. A record is in the kernel's hands before `append` returns, so killing the
-//! supervisor loses none.
+//! Writes a run's log. `append` returns only after its `write` call, so killing the supervisor
+//! loses no record.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use reins_sys::LogError;
 
 use crate::chain::{self, Hash, LOG_FILE, SEAL_FILE, Seal};
 use crate::keys::SecretKey;
@@ -16,7 +17,7 @@ use crate::{FORMAT, Record, Run, Store, about};
 
 const RECORDS_PER_CHECKPOINT: u64 = 2048;
 const TIME_PER_CHECKPOINT: Duration = Duration::from_secs(2);
-const MOST_FOLDED: usize = 256;
+const MAX_REPEATED: usize = 256;
 /// The seal is padded to one size, so that a single write replaces it.
 const SEAL_SIZE: usize = 384;
 
@@ -40,10 +41,12 @@ struct Writer {
     length: u64,
     seq: u64,
     hash: Hash,
-    sealed: (u64, Instant),
+    /// The last record that is signed, and when it was.
+    sealed_seq: u64,
+    sealed_at: Instant,
     line: Vec<u8>,
     /// Refusals since the last checkpoint, each with a count of its repeats.
-    folded: HashMap<String, Record<'static>>,
+    repeated: HashMap<String, Record<'static>>,
     is_finished: bool,
 }
 
@@ -67,9 +70,10 @@ impl Log {
             length: 0,
             seq: 0,
             hash: chain::first_hash(&run.info.id),
-            sealed: (0, Instant::now()),
+            sealed_seq: 0,
+            sealed_at: Instant::now(),
             line: Vec::new(),
-            folded: HashMap::new(),
+            repeated: HashMap::new(),
             is_finished: false,
         };
         let from = run.info.workspace.as_deref().map(Into::into);
@@ -85,10 +89,10 @@ impl Log {
     /// Gives the record its number and time, writes it, and returns the number.
     pub fn append(&self, record: &mut Record<'_>) -> io::Result<u64> {
         let mut writer = self.0.lock();
-        if record.is_refusal() && writer.fold(record)? {
+        if record.is_refusal() && writer.count_repeat(record)? {
             return Ok(writer.seq);
         }
-        if writer.seq - writer.sealed.0 >= RECORDS_PER_CHECKPOINT {
+        if writer.seq - writer.sealed_seq >= RECORDS_PER_CHECKPOINT {
             writer.checkpoint()?;
         }
         writer.write(record)
@@ -97,8 +101,8 @@ impl Log {
     /// Signs what is new, if that is due. To be called about once a second.
     pub fn tend(&self) -> io::Result<()> {
         let mut writer = self.0.lock();
-        let has_news = writer.seq > writer.sealed.0 || !writer.folded.is_empty();
-        if has_news && writer.sealed.1.elapsed() >= TIME_PER_CHECKPOINT {
+        let has_unsigned = writer.seq > writer.sealed_seq || !writer.repeated.is_empty();
+        if has_unsigned && writer.sealed_at.elapsed() >= TIME_PER_CHECKPOINT {
             writer.checkpoint()
         } else {
             Ok(())
@@ -114,7 +118,7 @@ impl Log {
     /// Writes and signs the last record.
     pub fn finish(&self, status: i32) -> io::Result<()> {
         let mut writer = self.0.lock();
-        writer.unfold()?;
+        writer.write_repeats()?;
         writer.write_signed(Record { status: Some(status), ..Record::note("end", "") })?;
         writer.is_finished = true;
         writer.seal(Some(status))
@@ -126,17 +130,19 @@ impl Writer {
         if self.is_finished {
             return Err(io::Error::other("the run has ended"));
         }
-        (record.seq, record.time) = (self.seq + 1, Timestamp::now());
+        record.seq = self.seq + 1;
+        record.time = Timestamp::now();
         self.line.clear();
         serde_json::to_writer(&mut self.line, record)?;
         let hash = chain::close_line(&self.hash, &mut self.line);
         if let Err(error) = self.file.write_all_at(&self.line, self.length) {
             // Half a line would break the chain once there is room again.
-            let _ = self.file.set_len(self.length);
+            self.file.set_len(self.length).log_error("remove half a record");
             return Err(error);
         }
-        (self.seq, self.hash, self.length) =
-            (record.seq, hash, self.length + self.line.len() as u64);
+        self.seq = record.seq;
+        self.hash = hash;
+        self.length += self.line.len() as u64;
         Ok(self.seq)
     }
 
@@ -146,7 +152,7 @@ impl Writer {
     }
 
     /// Counts a refusal that repeats an earlier one, and returns whether it did.
-    fn fold(&mut self, record: &Record<'_>) -> io::Result<bool> {
+    fn count_repeat(&mut self, record: &Record<'_>) -> io::Result<bool> {
         let key = format!(
             "{:?}",
             (
@@ -158,26 +164,29 @@ impl Writer {
                 &record.answered_by
             )
         );
-        if let Some(earlier) = self.folded.get_mut(&key) {
+        if let Some(earlier) = self.repeated.get_mut(&key) {
             *earlier.count.get_or_insert(0) += 1;
             return Ok(true);
         }
-        if self.folded.len() >= MOST_FOLDED {
-            self.unfold()?;
+        if self.repeated.len() >= MAX_REPEATED {
+            self.write_repeats()?;
         }
-        self.folded.insert(key, record.to_owned_record());
+        self.repeated.insert(key, record.to_owned_record());
         Ok(false)
     }
 
-    fn unfold(&mut self) -> io::Result<()> {
-        let mut repeated =
-            std::mem::take(&mut self.folded).into_values().filter(|record| record.count.is_some());
-        repeated.try_for_each(|mut record| self.write(&mut record).map(drop))
+    fn write_repeats(&mut self) -> io::Result<()> {
+        for mut record in std::mem::take(&mut self.repeated).into_values() {
+            if record.count.is_some() {
+                self.write(&mut record)?;
+            }
+        }
+        Ok(())
     }
 
     fn checkpoint(&mut self) -> io::Result<()> {
-        self.unfold()?;
-        if self.seq > self.sealed.0 {
+        self.write_repeats()?;
+        if self.seq > self.sealed_seq {
             self.write_signed(Record::note("checkpoint", ""))?;
             self.seal(None)?;
         }
@@ -185,11 +194,13 @@ impl Writer {
     }
 
     fn seal(&mut self, status: Option<i32>) -> io::Result<()> {
-        let (run, hash) = (self.run.clone(), hex::encode(self.hash));
+        let run = self.run.clone();
+        let hash = hex::encode(self.hash);
         let mut seal =
             Seal { version: FORMAT, run, seq: self.seq, hash, status, signature: String::new() };
         seal.signature = self.key.sign(&seal.message());
-        self.sealed = (self.seq, Instant::now());
+        self.sealed_seq = self.seq;
+        self.sealed_at = Instant::now();
         self.seal.write_all_at(
             format!("{:<1$}\n", serde_json::to_string(&seal)?, SEAL_SIZE - 1).as_bytes(),
             0,

@@ -54,7 +54,8 @@ impl Reader {
             if self.offset > 0 {
                 self.next_line()?;
             }
-            let (start, mut records) = (self.offset, Vec::new());
+            let start = self.offset;
+            let mut records = Vec::new();
             while self.offset < end
                 && let Some((record, _)) = self.next_record()?
             {

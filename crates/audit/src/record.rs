@@ -25,7 +25,12 @@ pub enum Answer {
 impl Answer {
     /// The word in a record.
     pub fn as_str(self) -> &'static str {
-        ["approved", "denied", "expired", "unattended"][self as usize]
+        match self {
+            Self::Approved => "approved",
+            Self::Denied => "denied",
+            Self::Expired => "expired",
+            Self::Unattended => "unattended",
+        }
     }
 }
 

@@ -21,11 +21,12 @@ const LIFELINE: &str = "lifeline";
 pub struct RunInfo {
     /// The stored format.
     pub version: u32,
-    /// Its name.
+    /// Twelve random hex digits.
     pub id: String,
     /// When it began.
     pub started: Timestamp,
-    /// Its workspace, if it has one.
+    /// Its workspace, if it has one, as text: invalid UTF-8 is `\xNN`. `reins_store::RunDir` has
+    /// the path itself.
     pub workspace: Option<String>,
     /// The directory that it began in.
     pub directory: String,
@@ -111,12 +112,19 @@ impl Run {
 
     /// When its last process went, by the filesystem's clock. Unknown after a crash.
     pub fn ended(&self) -> Option<SystemTime> {
-        self.folder.join(LIFELINE).metadata().ok().filter(|facts| facts.len() > 0)?.modified().ok()
+        self.folder
+            .join(LIFELINE)
+            .metadata()
+            .ok()
+            .filter(|metadata| metadata.len() > 0)?
+            .modified()
+            .ok()
     }
 
     /// The run as `reins runs --json` shows it.
     pub fn to_json(&self) -> serde_json::Value {
-        let (mut json, state) = (serde_json::json!(self.info), self.state());
+        let mut json = serde_json::json!(self.info);
+        let state = self.state();
         json["state"] = state.as_str().into();
         if let RunState::Finished(status) = state {
             json["status"] = status.into();

@@ -2,10 +2,10 @@
 
 use std::borrow::Cow;
 use std::ffi::OsString;
-use std::fmt::Write;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
+/// Controls, and the invisible characters that hide or reorder text.
 fn could_mislead(character: char) -> bool {
     character.is_control()
         || matches!(character, '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
@@ -17,19 +17,23 @@ pub(crate) fn escape_bytes(bytes: &[u8], is_special: impl Fn(char) -> bool) -> C
         return text.into();
     }
     let mut text = String::new();
-    let spell = |text: &mut String, bytes: &[u8]| {
-        bytes.iter().for_each(|byte| _ = write!(text, "\\x{byte:02x}"))
-    };
     for chunk in bytes.utf8_chunks() {
         for character in chunk.valid().chars() {
-            match is_special(character) {
-                true => spell(&mut text, character.encode_utf8(&mut [0; 4]).as_bytes()),
-                false => text.push(character),
+            if is_special(character) {
+                push_escaped(&mut text, character.encode_utf8(&mut [0; 4]).as_bytes());
+            } else {
+                text.push(character);
             }
         }
-        spell(&mut text, chunk.invalid());
+        push_escaped(&mut text, chunk.invalid());
     }
     text.into()
+}
+
+fn push_escaped(text: &mut String, bytes: &[u8]) {
+    for byte in bytes {
+        text.push_str(&format!("\\x{byte:02x}"));
+    }
 }
 
 /// One line that is safe to show on a terminal.
@@ -69,10 +73,8 @@ pub fn shortened(text: &str, limit: usize) -> Cow<'_, str> {
     if text.len() <= limit {
         return text.into();
     }
-    let (head, tail) = (
-        text.floor_char_boundary(limit / 2),
-        text.ceil_char_boundary(text.len() - limit.saturating_sub(6) / 2),
-    );
+    let head = text.floor_char_boundary(limit / 2);
+    let tail = text.ceil_char_boundary(text.len() - limit.saturating_sub(6) / 2);
     format!("{}…{}", &text[..head], &text[tail..]).into()
 }
 
@@ -85,5 +87,13 @@ mod tests {
         assert_eq!(shown(b"a\x1b[2J\n\xff\xe6\x97\xa5"), r"a\x1b[2J\x0a\xff日");
         assert_eq!(shown("\u{202e}\u{9b}"), r"\xe2\x80\xae\xc2\x9b");
         assert_eq!(shortened("日本語日本語日本語", 12), "日本…語");
+    }
+
+    #[test]
+    fn a_recorded_path_can_be_read_back() {
+        for bytes in [&b"/caf\xe9/\xff"[..], b"/a\\x41\\x", "/日本".as_bytes()] {
+            let path = PathBuf::from(OsString::from_vec(bytes.to_vec()));
+            assert_eq!(to_path(&of_path(&path)), path);
+        }
     }
 }

@@ -7,7 +7,7 @@ use crate::chain::{self, Hash, LOG_FILE, Seal};
 use crate::{FORMAT, PublicKey, Record};
 
 /// No record is this long, and a damaged file must not exhaust memory.
-const LONGEST_LINE: u64 = 16 << 20;
+const MAX_LINE_LENGTH: u64 = 16 << 20;
 
 /// A log that has not been changed.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -57,42 +57,43 @@ pub fn verify(folder: &Path, key: &PublicKey) -> Result<Intact, Alteration> {
         return Err(Alteration::BadSeal);
     }
     let file = std::fs::File::open(folder.join(LOG_FILE)).map_err(|_| Alteration::Unreadable(1))?;
-    let (mut lines, mut line) = (BufReader::with_capacity(1 << 16, file), Vec::new());
-    let (mut hash, mut records, mut signed) = (chain::first_hash(&seal.run), 0, 0);
+    let mut lines = BufReader::with_capacity(1 << 16, file);
+    let mut line = Vec::new();
+    let mut hash = chain::first_hash(&seal.run);
+    let mut records = 0;
+    let mut signed = 0;
     loop {
         let seq = records + 1;
         line.clear();
         let length = (&mut lines)
-            .take(LONGEST_LINE)
+            .take(MAX_LINE_LENGTH)
             .read_until(b'\n', &mut line)
             .map_err(|_| Alteration::Unreadable(seq))?;
-        let is_torn = !line.ends_with(b"\n") && (length as u64) < LONGEST_LINE;
-        match seq > seal.seq {
-            true if length > 0 && seal.status.is_some() => return Err(Alteration::Extended(seq)),
-            true if is_torn => {
-                return Ok(Intact {
-                    run: seal.run,
-                    records,
-                    signed,
-                    is_finished: seal.status.is_some(),
-                });
-            }
-            false if is_torn => {
-                return Err(Alteration::Shortened { first_missing: seq, sealed: seal.seq });
-            }
-            _ => {}
+        let is_torn = !line.ends_with(b"\n") && (length as u64) < MAX_LINE_LENGTH;
+        let is_sealed = seq <= seal.seq;
+        let is_finished = seal.status.is_some();
+        if !is_sealed && is_finished && length > 0 {
+            return Err(Alteration::Extended(seq));
+        }
+        if is_torn && is_sealed {
+            return Err(Alteration::Shortened { first_missing: seq, sealed: seal.seq });
+        }
+        if is_torn {
+            return Ok(Intact { run: seal.run, records, signed, is_finished });
         }
         let previous = hash;
         let body = follow_line(&line, seq, &mut hash)?;
         let recomputed = Alteration::Recomputed { first: signed + 1, last: seq };
         if let Some(signature) = signature_in(body, &line) {
-            key.signed(&chain::checkpoint_message(&previous), &signature)
-                .then_some(())
-                .ok_or(recomputed.clone())?;
+            if !key.signed(&chain::checkpoint_message(&previous), &signature) {
+                return Err(recomputed);
+            }
             signed = seq;
         }
         if seq == seal.seq {
-            (hex::encode(hash) == seal.hash).then_some(()).ok_or(recomputed)?;
+            if hex::encode(hash) != seal.hash {
+                return Err(recomputed);
+            }
             signed = seq;
         }
         records = seq;
@@ -113,16 +114,15 @@ fn follow_line<'a>(line: &'a [u8], expected: u64, hash: &mut Hash) -> Result<&'a
         return Err(Alteration::OutOfOrder { expected, found });
     }
     *hash = chain::next_hash(hash, body);
-    let mut digits = [0; 64];
-    let _ = hex::encode_to_slice(*hash, &mut digits);
-    if digits == *claimed { Ok(body) } else { Err(Alteration::Edited(expected)) }
+    if chain::digits_of(hash) == *claimed { Ok(body) } else { Err(Alteration::Edited(expected)) }
 }
 
 /// A signature is the last field, so other lines need not be parsed.
 fn signature_in(body: &[u8], line: &[u8]) -> Option<String> {
     const DIGITS_AND_QUOTE: usize = 129;
-    body.get(..body.len().checked_sub(DIGITS_AND_QUOTE)?)?
-        .ends_with(br#","signature":""#)
-        .then_some(())?;
+    let before_digits = &body[..body.len().checked_sub(DIGITS_AND_QUOTE)?];
+    if !before_digits.ends_with(br#","signature":""#) {
+        return None;
+    }
     serde_json::from_slice::<Record<'_>>(line).ok()?.signature
 }

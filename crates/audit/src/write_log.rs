@@ -23,13 +23,18 @@ pub enum Disposition {
 /// A file that any number of runs append to.
 pub struct WriteLog {
     path: PathBuf,
-    file: Mutex<(File, u64)>,
+    file: Mutex<OpenFile>,
 }
 
-fn open(path: &Path) -> io::Result<(File, u64)> {
+struct OpenFile {
+    file: File,
+    inode: u64,
+}
+
+fn open(path: &Path) -> io::Result<OpenFile> {
     let file = File::options().append(true).create(true).mode(0o640).open(path)?;
     let inode = file.metadata()?.ino();
-    Ok((file, inode))
+    Ok(OpenFile { file, inode })
 }
 
 impl WriteLog {
@@ -46,7 +51,11 @@ impl WriteLog {
         sha256: &[u8; 32],
         bytes: u64,
     ) -> io::Result<()> {
-        let word = ["ALLOWED", "THROTTLED", "DENIED"][disposition as usize];
+        let word = match disposition {
+            Disposition::Allowed => "ALLOWED",
+            Disposition::Throttled => "THROTTLED",
+            Disposition::Denied => "DENIED",
+        };
         let path = text::escape_bytes(path.as_os_str().as_encoded_bytes(), |character| {
             character.is_control() || "|\\".contains(character)
         });
@@ -57,11 +66,11 @@ impl WriteLog {
         );
         let mut current = self.file.lock();
         // After a rotation, lines go to the old file until a new one can be opened.
-        if self.path.metadata().map_or(true, |facts| facts.ino() != current.1)
+        if self.path.metadata().map_or(true, |metadata| metadata.ino() != current.inode)
             && let Ok(fresh) = open(&self.path)
         {
             *current = fresh;
         }
-        current.0.write_all(line.as_bytes())
+        current.file.write_all(line.as_bytes())
     }
 }
