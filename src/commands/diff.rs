@@ -2,15 +2,18 @@
 
 use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
 use reins_audit::text::shown_lines;
+use reins_history::is_inside_git_folder;
 use reins_store::{Changes, Difference, FileDiff, Moment, Outcome};
 
 use super::options::{WhichRun, chosen_paths};
-use crate::output::{Colour, Painter, When, counted, relative, stdout};
+use crate::output::{Colour, Painter, When, counted, output_to, relative, say, stdout};
+
+const MAX_NAME_WIDTH: usize = 60;
 
 #[derive(Args)]
 pub struct Diff {
@@ -27,6 +30,9 @@ pub struct Diff {
     /// Only the changes after this record
     #[arg(long, value_name = "SEQ")]
     since: Option<u64>,
+    /// Only the last prompt that changed something: what `reins undo --prompt` takes back
+    #[arg(long, conflicts_with = "since")]
+    prompt: bool,
     /// When to use colour
     #[arg(long, value_name = "WHEN", default_value = "auto")]
     color: When,
@@ -40,43 +46,54 @@ impl Diff {
         let run = self.which.find()?;
         let changes = run.changes()?;
         let paths = chosen_paths(&self.paths)?;
-        let moment = self.since.map_or(Moment::Start, Moment::After);
-        let mut differences = changes.differences(moment, &paths)?;
-        let shows_git = self.all || paths.iter().any(|path| path.iter().any(|name| name == ".git"));
-        differences.retain(|difference| {
-            !difference.is_directory() && (shows_git || !difference.is_gits_own())
-        });
+        let moment = match self.since {
+            Some(seq) => Moment::After(seq),
+            None if self.prompt => Moment::BeforeLastPrompt,
+            None => Moment::Start,
+        };
+        let shows_git = self.all || paths.iter().any(|path| is_inside_git_folder(path));
+        let listing = changes.listing(moment, &paths, |file| shows_git || !file.is_gits_own())?;
 
         let printer =
             Printer { changes: &changes, base: run.base(), painter: Painter::new(self.color) };
         let print = |out: &mut dyn Write| {
             if self.stat {
-                printer.statistics(out, &differences)
+                printer.statistics(out, &listing.differences)
             } else {
-                printer.patches(out, &differences)
+                printer.patches(out, &listing.differences)
             }
         };
-        match (!self.no_pager && !differences.is_empty()).then(pager).flatten() {
-            Some(mut pager) => {
-                let printed = pager
-                    .stdin
-                    .take()
-                    .map_or(Ok(()), |input| print(&mut crate::output::output_to(input)));
-                pager.wait()?;
-                printed
-            }
-            None => print(&mut stdout()),
+        let wants_pager = !self.no_pager && !listing.differences.is_empty();
+        if wants_pager && let Some(mut pager) = start_pager() {
+            let printed = pager.stdin.take().map_or(Ok(()), |input| print(&mut output_to(input)));
+            pager.wait()?;
+            printed?;
+        } else {
+            print(&mut stdout())?;
         }
+        for line in &listing.damage {
+            say(line);
+        }
+        ensure!(listing.damage.is_empty(), "some changes may be missing");
+        Ok(())
     }
 }
 
-fn pager() -> Option<std::process::Child> {
-    let chosen = std::env::var("PAGER").ok();
-    let mut command = Command::new(if chosen.is_some() { "sh" } else { "less" });
-    command.args(chosen.iter().flat_map(|line| ["-c", line])).stdin(Stdio::piped());
+fn start_pager() -> Option<Child> {
+    if !std::io::stdout().is_terminal() {
+        return None;
+    }
+    let mut command = match std::env::var_os("PAGER") {
+        Some(line) if line.is_empty() => return None,
+        Some(line) => {
+            let mut shell = Command::new("sh");
+            shell.arg("-c").arg(line);
+            shell
+        }
+        None => Command::new("less"),
+    };
     command.env("LESS", std::env::var_os("LESS").unwrap_or_else(|| "FRX".into()));
-    (std::io::stdout().is_terminal() && chosen.as_deref() != Some(""))
-        .then(|| command.spawn().ok())?
+    command.stdin(Stdio::piped()).spawn().ok()
 }
 
 struct Printer<'a> {
@@ -87,89 +104,93 @@ struct Printer<'a> {
 
 impl Printer<'_> {
     /// `None` where only times or attributes differ, which a diff cannot show.
-    fn diff(&self, difference: &Difference) -> Result<Option<(String, FileDiff)>> {
+    fn diff(&self, difference: &Difference) -> Result<Option<FileDiff>> {
         let diff = self.changes.diff(difference)?;
-        let is_visible = difference.outcome != Outcome::Touched || diff.modes.0 != diff.modes.1;
-        Ok(is_visible.then(|| (relative(&difference.path, self.base), diff)))
+        let is_visible = difference.outcome != Outcome::Touched
+            || diff.modes.0 != diff.modes.1
+            || difference.renamed_from().is_some();
+        Ok(is_visible.then_some(diff))
     }
 
     fn patches(&self, out: &mut dyn Write, differences: &[Difference]) -> Result<()> {
         for difference in differences {
-            let Some((name, diff)) = self.diff(difference)? else { continue };
-            let side = |letter, mode: Option<u32>| {
-                mode.map_or("/dev/null".to_owned(), |_| {
-                    format!("{letter}/{}", name.trim_start_matches('/'))
-                })
-            };
-            let (old, new) = (side('a', diff.modes.0), side('b', diff.modes.1));
-            let mut header =
-                vec![format!("diff --git {} {}", side('a', Some(0)), side('b', Some(0)))];
-            match diff.modes {
-                (None, Some(mode)) => header.push(format!("new file mode {mode:o}")),
-                (Some(mode), None) => header.push(format!("deleted file mode {mode:o}")),
-                (Some(old), Some(new)) if old != new => {
-                    header.extend([format!("old mode {old:o}"), format!("new mode {new:o}")])
-                }
-                _ => {}
+            let Some(diff) = self.diff(difference)? else { continue };
+            for line in self.header(difference, &diff) {
+                writeln!(out, "{}", self.painter.paint(Colour::Bold, line))?;
             }
-            match diff.obstacle.filter(|_| difference.outcome != Outcome::Touched) {
-                Some("binary") => header.push(format!("Binary files {old} and {new} differ")),
-                Some(obstacle) => header.push(format!("Files {old} and {new} differ ({obstacle})")),
-                None if !diff.hunks.is_empty() => {
-                    header.extend([format!("--- {old}"), format!("+++ {new}")])
-                }
-                None => {}
-            }
-            header
-                .iter()
-                .try_for_each(|line| writeln!(out, "{}", self.painter.paint(Colour::Bold, line)))?;
             for line in diff.hunks.split_inclusive(|&byte| byte == b'\n') {
-                let colour = [(b'+', Colour::Green), (b'-', Colour::Red), (b'@', Colour::Cyan)]
-                    .into_iter()
-                    .find(|(sign, _)| *sign == line[0]);
+                let colour = match line[0] {
+                    b'+' => Colour::Green,
+                    b'-' => Colour::Red,
+                    b'@' => Colour::Cyan,
+                    _ => Colour::Plain,
+                };
                 // A carriage return is harmless at the end of a line, and a patch needs it there.
                 let ending = if line.ends_with(b"\r\n") { "\r\n" } else { "\n" };
                 let text = shown_lines(&line[..line.len() - ending.len()]);
-                write!(
-                    out,
-                    "{}{ending}",
-                    self.painter
-                        .paint_escaped(colour.map_or(Colour::Plain, |(_, colour)| colour), &text)
-                )?;
+                write!(out, "{}{ending}", self.painter.paint_escaped(colour, &text))?;
             }
         }
         Ok(out.flush()?)
     }
 
+    /// The lines before a file's hunks, as git writes them.
+    fn header(&self, difference: &Difference, diff: &FileDiff) -> Vec<String> {
+        let name = |path| relative(path, self.base).trim_start_matches('/').to_owned();
+        let new_name = name(&difference.path);
+        let old_name = difference.renamed_from().map_or(new_name.clone(), name);
+        let mut header = vec![format!("diff --git a/{old_name} b/{new_name}")];
+        match diff.modes {
+            (None, Some(mode)) => header.push(format!("new file mode {mode:o}")),
+            (Some(mode), None) => header.push(format!("deleted file mode {mode:o}")),
+            (Some(old), Some(new)) if old != new => {
+                header.extend([format!("old mode {old:o}"), format!("new mode {new:o}")]);
+            }
+            _ => {}
+        }
+        if difference.renamed_from().is_some() {
+            header.extend([format!("rename from {old_name}"), format!("rename to {new_name}")]);
+        }
+        let old = diff.modes.0.map_or("/dev/null".to_owned(), |_| format!("a/{old_name}"));
+        let new = diff.modes.1.map_or("/dev/null".to_owned(), |_| format!("b/{new_name}"));
+        if diff.is_binary() {
+            header.push(format!("Binary files {old} and {new} differ"));
+        } else if let Some(obstacle) = diff.obstacle {
+            header.push(format!("Files {old} and {new} differ ({obstacle})"));
+        } else if !diff.hunks.is_empty() {
+            header.extend([format!("--- {old}"), format!("+++ {new}")]);
+        }
+        header
+    }
+
     fn statistics(&self, out: &mut dyn Write, differences: &[Difference]) -> Result<()> {
-        let (mut files, mut added, mut removed) = (0, 0, 0);
-        let width = differences
-            .iter()
-            .map(|difference| relative(&difference.path, self.base).chars().count())
-            .max()
-            .unwrap_or(0)
-            .min(60);
+        let name = |difference: &Difference| {
+            let new = relative(&difference.path, self.base);
+            match difference.renamed_from() {
+                Some(old) => format!("{} => {new}", relative(old, self.base)),
+                None => new,
+            }
+        };
+        let widths = differences.iter().map(|difference| name(difference).chars().count());
+        let width = widths.max().unwrap_or(0).min(MAX_NAME_WIDTH);
+        let mut files = 0;
+        let mut added = 0;
+        let mut removed = 0;
         for difference in differences {
-            let Some((name, diff)) = self.diff(difference)? else { continue };
-            (files, added, removed) = (files + 1, added + diff.added, removed + diff.removed);
+            let Some(diff) = self.diff(difference)? else { continue };
+            files += 1;
+            added += diff.added;
+            removed += diff.removed;
             let counts = format!(
                 "{} {}",
                 self.painter.paint(Colour::Green, format!("+{}", diff.added)),
                 self.painter.paint(Colour::Red, format!("-{}", diff.removed))
             );
-            writeln!(
-                out,
-                " {} | {}",
-                self.painter.paint(Colour::Plain, format!("{name:<width$}")),
-                diff.obstacle.map_or(counts, str::to_owned)
-            )?;
+            let name = self.painter.paint(Colour::Plain, format!("{:<width$}", name(difference)));
+            writeln!(out, " {name} | {}", diff.obstacle.map_or(counts, str::to_owned))?;
         }
-        writeln!(
-            out,
-            " {} changed, {} added, {removed} removed",
-            counted(files, "file"),
-            counted(added, "line")
-        )?;
+        let files = counted(files, "file");
+        writeln!(out, " {files} changed, {} added, {removed} removed", counted(added, "line"))?;
         Ok(out.flush()?)
     }
 }

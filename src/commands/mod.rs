@@ -8,12 +8,14 @@ mod detach;
 mod diff;
 mod doctor;
 mod exec;
+mod gc;
 mod init;
 mod learn;
 mod log;
 mod options;
 mod questions;
 mod runs;
+mod staged;
 mod undo;
 
 use std::io::Write;
@@ -39,7 +41,7 @@ enum Command {
     Runs(runs::Runs),
     /// Show a run's records
     Log(log::Log),
-    /// Check that a run's log has not been changed
+    /// Check that a run's log and saved contents have not been changed
     Verify(runs::Verify),
     /// Show what a run changed
     Diff(diff::Diff),
@@ -48,7 +50,7 @@ enum Command {
     /// Bring a staged run's changes into the workspace
     Apply(apply::Apply),
     /// Drop a staged run's changes
-    Discard(WhichRun),
+    Discard(apply::Discard),
     /// Join a detached run's terminal; Ctrl-] leaves it again
     Attach(WhichRun),
     /// Wait for a run to end, and exit as it did
@@ -78,7 +80,7 @@ enum Command {
     /// Plant decoy credentials that no run may send anywhere
     Canary(canary::Plant),
     /// Remove old saved contents
-    Gc(undo::Gc),
+    Gc(gc::Gc),
     /// Say which protections hold on this machine
     Doctor(doctor::Doctor),
     /// Write the manual pages into a folder
@@ -98,7 +100,7 @@ impl Cli {
             Command::Diff(command) => done(command.run()),
             Command::Undo(command) => done(command.run()),
             Command::Apply(command) => done(command.run()),
-            Command::Discard(which) => done(apply::discard(&which)),
+            Command::Discard(command) => done(command.run()),
             Command::Attach(which) => done(detach::attach(&which)),
             Command::Wait(which) => detach::wait(&which),
             Command::Stop(which) => done(detach::stop(&which)),

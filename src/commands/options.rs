@@ -69,6 +69,11 @@ pub fn runs() -> Result<Runs> {
 }
 
 impl WhichRun {
+    /// What a command that is advised needs in order to mean the same run.
+    pub fn flag(&self) -> String {
+        self.run.as_ref().map(|wanted| format!(" --run {wanted}")).unwrap_or_default()
+    }
+
     /// Says which run it chose, where another could have been meant.
     pub fn find(&self) -> Result<RunDir> {
         let runs = runs()?;

@@ -1,15 +1,16 @@
 //! `reins runs` and `reins verify`.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
 use clap::Args;
 use jiff::tz::TimeZone;
-use reins_audit::{PublicKey, RunState, text};
+use reins_audit::{Intact, PublicKey, RunState, text};
+use reins_store::ChangesKind;
 
 use super::options::{WhichRun, runs, store};
-use crate::output::{Colour, Painter, When, counted, stdout};
+use crate::output::{Colour, Painter, When, counted, say, stdout};
 
 #[derive(Args)]
 pub struct Runs {
@@ -20,7 +21,9 @@ pub struct Runs {
 
 impl Runs {
     pub fn run(self) -> Result<()> {
-        let (mut out, painter, zone) = (stdout(), Painter::new(When::Auto), TimeZone::system());
+        let mut out = stdout();
+        let painter = Painter::new(When::Auto);
+        let zone = TimeZone::system();
         for run in runs()?.all() {
             if self.json {
                 writeln!(out, "{}", run.to_json())?;
@@ -28,10 +31,8 @@ impl Runs {
             }
             let (colour, state) = match run.state() {
                 RunState::Live => (Colour::Green, "live".to_owned()),
-                RunState::Finished(status) => (
-                    if status == 0 { Colour::Dim } else { Colour::Yellow },
-                    format!("exit {status}"),
-                ),
+                RunState::Finished(0) => (Colour::Dim, "exit 0".to_owned()),
+                RunState::Finished(status) => (Colour::Yellow, format!("exit {status}")),
                 RunState::Killed => (Colour::Red, "killed".to_owned()),
             };
             writeln!(
@@ -62,31 +63,52 @@ pub struct Verify {
 
 impl Verify {
     pub fn run(self) -> Result<()> {
-        let key = PublicKey::read(
-            &self.key.map_or_else(|| store().map(|store| store.public_key()), Ok)?,
-        )?;
-        let (folder, id) = match self.from {
-            Some(folder) => (folder, None),
-            None => self.which.find().map(|run| (run.folder.clone(), Some(run.id().to_owned())))?,
+        let key = match &self.key {
+            Some(file) => PublicKey::read(file)?,
+            None => PublicKey::read(&store()?.public_key())?,
         };
-        let log = reins_audit::verify(&folder, &key).map_err(|alteration| {
-            anyhow!("the log in {} was altered: {alteration}", folder.display())
-        })?;
+        if let Some(folder) = &self.from {
+            return print_intact(&verify_log(folder, &key)?, "");
+        }
+        let run = self.which.find()?;
+        let log = verify_log(&run.folder, &key)?;
         ensure!(
-            id.is_none_or(|id| id == log.run),
+            log.run == run.id(),
             "the log in {} was altered: from record 1 on, it is that of run {}",
-            folder.display(),
+            run.folder.display(),
             log.run
         );
-        let records = counted(log.records as usize, "record");
-        Ok(match log.is_finished {
-            true => writeln!(stdout(), "run {}: intact, {records}, signed to its end", log.run),
-            false => writeln!(
-                stdout(),
-                "run {}: intact but unfinished, {records}, signed up to record {}",
-                log.run,
-                log.signed
-            ),
-        }?)
+        let changes = run.changes()?;
+        if changes.kind() == ChangesKind::Collected {
+            return print_intact(&log, "");
+        }
+        let history = changes.verify()?;
+        for line in &history.damage {
+            say(line);
+        }
+        ensure!(
+            history.damage.is_empty(),
+            "the log of run {} is sound, but its history is not",
+            run.id()
+        );
+        if history.contents == 0 {
+            return print_intact(&log, "");
+        }
+        print_intact(&log, &format!("; {} checked", counted(history.contents, "saved content")))
     }
+}
+
+fn verify_log(folder: &Path, key: &PublicKey) -> Result<Intact> {
+    reins_audit::verify(folder, key)
+        .map_err(|alteration| anyhow!("the log in {} was altered: {alteration}", folder.display()))
+}
+
+fn print_intact(log: &Intact, addition: &str) -> Result<()> {
+    let records = counted(log.records as usize, "record");
+    let state = if log.is_finished {
+        format!("intact, {records}, signed to its end")
+    } else {
+        format!("intact but unfinished, {records}, signed up to record {}", log.signed)
+    };
+    Ok(writeln!(stdout(), "run {}: {state}{addition}", log.run)?)
 }

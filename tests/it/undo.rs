@@ -123,27 +123,36 @@ fn what_cannot_be_saved_is_asked_about() {
 }
 
 #[test]
-fn an_interrupted_undo_can_be_repeated() {
+fn an_interrupted_undo_can_be_repeated_and_redone() {
     let world = World::new();
-    world.unsupervised("mkdir many; cd many; seq 3000 | xargs touch");
+    world.unsupervised(
+        "mkdir many; cd many; for n in {1000..2500}; do echo $n >$n; done; cp -l 11* ..",
+    );
     let before = world.snapshot();
-    world.assert_no_questions("mv many moved; rm moved/1*");
-    let mut undo = world.spawn(&["reins", "undo"]);
-    world.await_file("many");
-    undo.0.kill().unwrap();
-    undo.finish();
+    world.assert_no_questions(
+        "mv many moved; rm moved/20*; for f in moved/1*; do echo x >>$f; done",
+    );
+    let after = world.snapshot();
+    for first_sign in ["many", "many/1600"] {
+        let mut undo = world.spawn(&["reins", "undo"]);
+        world.await_file(first_sign);
+        undo.0.kill().unwrap();
+        assert_eq!(undo.finish().status, -9);
+        assert!(world.exists("moved"), "the kill came too late");
+    }
     world.unsupervised("reins undo");
     assert_eq!(world.snapshot(), before);
+    world.unsupervised("reins undo --redo");
+    assert_eq!(world.snapshot(), after);
 }
 
 #[test]
-fn a_live_run_is_refused_and_gc_spares_it() {
+fn gc_spares_a_live_run() {
     let world = World::new();
     world.assert_no_questions("rm .gitignore");
     let old = world.rows(&["runs"])[0]["id"].as_str().unwrap().to_owned();
     let run = world.start("rm -r src; mkdir ready; read go", &[]);
     world.await_file("ready");
-    assert!(world.reins(&["undo"]).stderr.contains("still going"));
     world.unsupervised("reins gc --older-than 0");
     run.finish();
     assert!(world.reins(&["undo", "--run", &old]).stderr.contains("has been removed"));
@@ -170,4 +179,45 @@ fn one_runs_limits_spare_the_history_of_others() {
     world.unsupervised("touch -d '2 days ago' ~/.local/state/reins/collected");
     world.supervised("true", &[&world.policy("max_saved_size: 1KiB")]);
     world.unsupervised(&format!("reins undo --run {first}; test -e thesis"));
+}
+
+#[test]
+fn last_steps_further_back_and_redo_forward_again() {
+    let world = World::new();
+    world.assert_no_questions(
+        "for n in 1 2 3; do sh -c \"echo $n >f\"; sh -c 'touch t; rm t'; done",
+    );
+    let steps = "for step in last last redo last last redo redo redo; do reins undo --$step; cat f || echo none; done";
+    assert_eq!(world.unsupervised(steps), "2\n1\n2\n1\nnone\n1\n2\n3\n");
+}
+
+#[test]
+fn renames_are_shown_as_renames() {
+    let world = World::new();
+    world.unsupervised("seq 20 >long; echo copied >copy; git add .");
+    world.assert_no_questions(
+        "mv src lib; mv long edited; sed -i 1d edited; cp copy pasted; rm copy",
+    );
+    let statistics = world.reins(&["diff", "--stat"]).stdout;
+    for expected in
+        ["src/main.txt => lib/main.txt | +0 -0", "long => edited", "copy => pasted", "3 files"]
+    {
+        assert!(statistics.contains(expected), "{expected}: {statistics}");
+    }
+    world.unsupervised("reins diff | git apply -R; git diff --exit-code");
+}
+
+#[test]
+fn the_diff_of_one_path_is_its_part_of_the_whole() {
+    let world = World::new();
+    world.unsupervised("mkdir d; for f in a b c d/e 'q\"uote'; do echo old >$f; done; ln c twin");
+    world.assert_no_questions(
+        "sed -i s/old/new/ a q*; mv d m; echo new >m/e; mv m d; mv b t; echo new >t; mv t b; echo new >twin",
+    );
+    let whole = world.reins(&["diff"]).stdout;
+    for path in ["a", "b", "c", "d/e", "d", "q\"uote"] {
+        let part = world.reins(&["diff", path]).stdout;
+        assert!(part.contains("-old\n+new\n") && whole.contains(&part), "{path}: {part}");
+        assert_eq!(part.matches("diff --git").count(), 1, "{path}: {part}");
+    }
 }

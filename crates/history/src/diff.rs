@@ -1,16 +1,20 @@
 //! Differences as text.
 
-use std::io::{self, Read, Write};
+use std::collections::HashMap;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use similar::{ChangeTag, TextDiff};
 
-use crate::disk::Disk;
-use crate::journal::{Content, State};
-use crate::{Difference, History, contents};
+use crate::contents::{Contents, is_text};
+use crate::difference::{Difference, Outcome};
+use crate::state::{Content, State};
 
-/// Larger files are treated as binary.
-const LARGEST: u64 = 16 << 20;
+/// Larger files are not compared by lines.
+const MAX_COMPARED_SIZE: u64 = 16 << 20;
+const DIFF_TIMEOUT: Duration = Duration::from_secs(2);
+const BINARY: &str = "binary";
 
 /// How one file's content differs.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -27,21 +31,31 @@ pub struct FileDiff {
     pub modes: (Option<u32>, Option<u32>),
 }
 
+impl FileDiff {
+    /// Whether the contents differ, and one of them is not text.
+    pub fn is_binary(&self) -> bool {
+        self.obstacle == Some(BINARY)
+    }
+}
+
 /// Compares two contents.
 pub fn unified(old: &[u8], new: &[u8]) -> FileDiff {
     let mut diff = FileDiff::default();
-    if [old, new].iter().any(|content| content.iter().take(8000).any(|&byte| byte == 0)) {
-        return FileDiff { obstacle: (old != new).then_some("binary"), ..diff };
+    if old == new {
+        return diff;
     }
-    let [old, new] = [old, new]
-        .map(|content| content.split_inclusive(|&byte| byte == b'\n').collect::<Vec<_>>());
-    let lines = TextDiff::configure().timeout(Duration::from_secs(2)).diff_slices(&old, &new);
+    if !is_text(old) || !is_text(new) {
+        return FileDiff { obstacle: Some(BINARY), ..diff };
+    }
+    let old: Vec<_> = old.split_inclusive(|&byte| byte == b'\n').collect();
+    let new: Vec<_> = new.split_inclusive(|&byte| byte == b'\n').collect();
+    let lines = TextDiff::configure().timeout(DIFF_TIMEOUT).diff_slices(&old, &new);
     for hunk in lines.unified_diff().iter_hunks() {
-        let _ = writeln!(diff.hunks, "{}", hunk.header());
+        diff.hunks.extend(format!("{}\n", hunk.header()).as_bytes());
         for change in hunk.iter_changes() {
             diff.added += usize::from(change.tag() == ChangeTag::Insert);
             diff.removed += usize::from(change.tag() == ChangeTag::Delete);
-            let _ = write!(diff.hunks, "{}", change.tag());
+            diff.hunks.extend(change.tag().to_string().as_bytes());
             diff.hunks.extend_from_slice(change.value());
             if !change.value().ends_with(b"\n") {
                 diff.hunks.extend(b"\n\\ No newline at end of file\n");
@@ -51,35 +65,108 @@ pub fn unified(old: &[u8], new: &[u8]) -> FileDiff {
     diff
 }
 
-impl History {
-    /// Compares a file as it was with how it is.
-    pub fn diff(&self, difference: &Difference) -> io::Result<FileDiff> {
-        diff_in(&self.folder, difference)
-    }
-}
-
 /// Compares a file's two states, whose saved contents are in `folder`.
-pub fn diff_in(folder: &std::path::Path, difference: &Difference) -> io::Result<FileDiff> {
-    let mut disk = Disk::unlocking();
-    let mut read = |state: &Option<State>| -> io::Result<Result<Vec<u8>, &'static str>> {
-        let content = match state.as_ref().map(|state| &state.content) {
-            None | Some(Content::Untouched) => return Ok(Ok(Vec::new())),
-            Some(Content::Target(target)) => return Ok(Ok(target.0.clone())),
-            Some(content) => contents::open(folder, content, &mut disk)?,
-        };
-        let mut bytes = Vec::new();
-        Ok(match content {
-            None => Err("not saved"),
-            Some(content) if content.limit() > LARGEST => Err("too large to compare"),
-            Some(mut content) => content.read_to_end(&mut bytes).map(|_| Ok(bytes))?,
-        })
-    };
-    let diff = match (read(&difference.then)?, read(&difference.now)?) {
-        (Ok(old), Ok(new)) => unified(&old, &new),
-        (Err(obstacle), _) | (_, Err(obstacle)) => {
-            FileDiff { obstacle: Some(obstacle), ..FileDiff::default() }
+pub fn diff_in(folder: &Path, difference: &Difference) -> io::Result<FileDiff> {
+    let mut contents = Contents::new(folder);
+    let then = difference.then.as_ref();
+    let now = difference.now.as_ref();
+    let diff = if difference.outcome == Outcome::Touched {
+        FileDiff::default()
+    } else {
+        match (side(then, &mut contents)?, side(now, &mut contents)?) {
+            (Side::Text(old), Side::Text(new)) => unified(&old, &new),
+            (Side::Unavailable(why), _) | (_, Side::Unavailable(why)) => {
+                FileDiff { obstacle: Some(why), ..FileDiff::default() }
+            }
         }
     };
-    let mode = |state: &Option<State>| state.as_ref().map(|state| state.mode);
-    Ok(FileDiff { modes: (mode(&difference.then), mode(&difference.now)), ..diff })
+    Ok(FileDiff { modes: (then.map(|then| then.mode), now.map(|now| now.mode)), ..diff })
+}
+
+enum Side {
+    Text(Vec<u8>),
+    Unavailable(&'static str),
+}
+
+fn side(state: Option<&State>, contents: &mut Contents) -> io::Result<Side> {
+    let Some(state) = state else { return Ok(Side::Text(Vec::new())) };
+    Ok(match &state.content {
+        Content::Untouched => Side::Text(Vec::new()),
+        Content::Target(target) => Side::Text(target.0.clone()),
+        content if content.is_missing() => Side::Unavailable("not saved"),
+        _ => match contents.read(state, MAX_COMPARED_SIZE)? {
+            Some(bytes) => Side::Text(bytes),
+            None => Side::Unavailable("too large to compare"),
+        },
+    })
+}
+
+/// Joins each removed file to the added one that it was moved to, or that has the same content.
+/// The pair becomes one difference under the new name; see [`Difference::renamed_from`].
+pub fn pair_renames(folder: &Path, differences: &mut Vec<Difference>) -> io::Result<()> {
+    let mut contents = Contents::new(folder);
+    let having = |outcome| {
+        let all = differences.iter().enumerate();
+        all.filter(move |(_, difference)| {
+            difference.outcome == outcome && !difference.is_directory()
+        })
+    };
+    let mut added: HashMap<PathBuf, usize> = having(Outcome::Added)
+        .map(|(index, difference)| (difference.path.clone(), index))
+        .collect();
+    let mut pairs = Vec::new();
+    let mut unpaired = Vec::new();
+    for (index, removed) in having(Outcome::Removed) {
+        match removed.moved_to.as_ref().and_then(|path| added.remove(path)) {
+            Some(partner) => pairs.push((index, partner)),
+            None => unpaired.push(index),
+        }
+    }
+
+    // Only files of a size that occurs on both sides are hashed. Empty files are all alike.
+    let size = |state: &Option<State>| {
+        state.as_ref().filter(|s| s.is_file())?.size.filter(|size| *size > 0)
+    };
+    let mut removed_by_size: HashMap<u64, Vec<usize>> = HashMap::new();
+    for index in unpaired.into_iter().rev() {
+        if let Some(size) = size(&differences[index].then) {
+            removed_by_size.entry(size).or_default().push(index);
+        }
+    }
+    let mut candidates: Vec<_> = added.into_values().collect();
+    candidates.sort();
+    let mut removed_by_digest: HashMap<_, Vec<usize>> = HashMap::new();
+    let mut hashed_sizes = std::collections::HashSet::new();
+    for partner in candidates {
+        let (Some(size), Some(now)) = (size(&differences[partner].now), &differences[partner].now)
+        else {
+            continue;
+        };
+        for index in removed_by_size.remove(&size).unwrap_or_default() {
+            let digest =
+                differences[index].then.as_ref().and_then(|then| contents.digest(then).ok()?);
+            removed_by_digest.entry(digest).or_default().push(index);
+            hashed_sizes.insert(size);
+        }
+        if hashed_sizes.contains(&size)
+            && let Some(digest) = contents.digest(now)?
+            && let Some(index) = removed_by_digest.get_mut(&Some(digest)).and_then(Vec::pop)
+        {
+            pairs.push((index, partner));
+        }
+    }
+
+    let mut is_paired = vec![false; differences.len()];
+    for (index, partner) in pairs {
+        let then = differences[index].then.take();
+        let is_same = contents.are_same_or_absent(then.as_ref(), differences[partner].now.as_ref());
+        differences[partner].outcome =
+            if is_same.unwrap_or(false) { Outcome::Touched } else { Outcome::Modified };
+        differences[partner].then = then;
+        differences[partner].renamed_from = Some(differences[index].path.clone());
+        is_paired[index] = true;
+    }
+    let mut is_paired = is_paired.into_iter();
+    differences.retain(|_| is_paired.next() == Some(false));
+    Ok(())
 }

@@ -4,70 +4,81 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fs::{File, Metadata};
 use std::io;
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use reins_sys::LogError;
+use reins_sys::file::fd_path;
 use rustix::fs::{self, Mode, OFlags};
 use rustix::io::Errno;
 
 use crate::Subject;
-use crate::journal::{Bytes, Content, State};
+use crate::state::{Bytes, Content, State};
 
 const PIN: OFlags = OFlags::PATH.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
 const OWNER: u32 = 0o700;
 
-/// A path that leads to a pinned file itself, even if that is a symlink.
-pub fn through(file: &File) -> String {
-    format!("/proc/self/fd/{}", file.as_raw_fd())
+/// Adds the path to an error about it.
+pub fn about(path: &Path) -> impl Fn(io::Error) -> io::Error {
+    move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
 }
 
 /// Opens a pinned file, even one whose mode shuts its owner out.
 pub fn reopen(file: &File, flags: OFlags) -> io::Result<File> {
-    let open =
-        |flags| fs::open(through(file), flags | OFlags::CLOEXEC | OFlags::NONBLOCK, Mode::empty());
-    match open(flags | OFlags::NOATIME).or_else(|_| open(flags)) {
+    let flags = flags | OFlags::CLOEXEC | OFlags::NONBLOCK;
+    let open = |flags| fs::open(fd_path(file), flags, Mode::empty());
+    // Only a file's owner may ask for O_NOATIME.
+    let opened = with_owner_access(file, || open(flags | OFlags::NOATIME).or_else(|_| open(flags)));
+    Ok(opened?.into())
+}
+
+/// If `act` is refused, tries it again while the file's owner may read and write it.
+fn with_owner_access<T>(
+    file: &File,
+    mut act: impl FnMut() -> rustix::io::Result<T>,
+) -> rustix::io::Result<T> {
+    match act() {
         Err(Errno::ACCESS) => {
-            let mode = Mode::from_raw_mode(file.metadata()?.mode());
-            fs::chmod(through(file), mode | Mode::RUSR | Mode::WUSR).map_err(|_| Errno::ACCESS)?;
-            let opened = open(flags);
-            fs::chmod(through(file), mode)?;
-            Ok(opened?.into())
+            let mode = Mode::from_raw_mode(fs::fstat(file)?.st_mode);
+            fs::chmod(fd_path(file), mode | Mode::RUSR | Mode::WUSR).map_err(|_| Errno::ACCESS)?;
+            let outcome = act();
+            fs::chmod(fd_path(file), mode)?;
+            outcome
         }
-        other => Ok(other?.into()),
+        other => other,
     }
 }
 
 /// A file's extended attributes, but for those that only the system sets.
 pub fn attributes(file: &File) -> Vec<(Bytes, Bytes)> {
-    let fetch = |get: &dyn Fn(&mut [u8]) -> rustix::io::Result<usize>| {
-        // Nearly always the first size is enough. The second is the kernel's limit.
-        [256, 65_536].into_iter().find_map(|size| {
-            let mut bytes = vec![0; size];
-            let length = get(&mut bytes).ok()?;
-            bytes.truncate(length);
-            Some(bytes)
-        })
-    };
-    // Only a descriptor that was really opened can be asked, which is several times quicker.
-    let list = |buffer: &mut [u8]| {
-        fs::flistxattr(file, &mut *buffer).or_else(|_| fs::listxattr(through(file), buffer))
-    };
-    let names = fetch(&list).unwrap_or_default();
-    let names = names
-        .split(|&byte| byte == 0)
-        .filter(|name| name.starts_with(b"user.") || name.starts_with(b"system.posix_acl"));
-    let mut all: Vec<_> = names
-        .filter_map(|name| {
-            Some((
-                Bytes(name.to_vec()),
-                Bytes(fetch(&|buffer| fs::getxattr(through(file), name, buffer))?),
-            ))
-        })
-        .collect();
-    all.sort();
-    all
+    // Asking through the descriptor is several times quicker, but fails for O_PATH.
+    let names = fetch(|buffer| {
+        fs::flistxattr(file, &mut *buffer).or_else(|_| fs::listxattr(fd_path(file), buffer))
+    });
+    let mut attributes = Vec::new();
+    for name in names.unwrap_or_default().split(|&byte| byte == 0) {
+        if !name.starts_with(b"user.") && !name.starts_with(b"system.posix_acl") {
+            continue;
+        }
+        let value = fetch(|buffer| {
+            with_owner_access(file, || fs::getxattr(fd_path(file), name, &mut *buffer))
+        });
+        attributes.extend(value.map(|value| (Bytes(name.to_vec()), Bytes(value))));
+    }
+    attributes.sort();
+    attributes
+}
+
+fn fetch(get: impl Fn(&mut [u8]) -> rustix::io::Result<usize>) -> Option<Vec<u8>> {
+    // Nearly always the first size is enough. The second is the kernel's limit.
+    [256, 65_536].into_iter().find_map(|size| {
+        let mut bytes = vec![0; size];
+        let length = get(&mut bytes).ok()?;
+        bytes.truncate(length);
+        Some(bytes)
+    })
 }
 
 pub fn link_target(file: &File) -> io::Result<Content> {
@@ -76,17 +87,18 @@ pub fn link_target(file: &File) -> io::Result<Content> {
 
 pub struct Found {
     pub file: File,
-    pub facts: Metadata,
+    pub metadata: Metadata,
     pub path: PathBuf,
 }
 
 impl Found {
     pub fn subject(&self) -> Subject<'_> {
-        Subject { file: &self.file, facts: &self.facts, path: &self.path }
+        Subject { file: &self.file, facts: &self.metadata, path: &self.path }
     }
 }
 
-/// Opens up the directories whose modes shut their owner out, until it is dropped.
+/// Finds files by absolute path. [`Disk::unlocking`] also opens up the directories whose modes shut
+/// their owner out, until it is dropped.
 #[derive(Default)]
 pub struct Disk {
     /// The directories from the root down to the last one used.
@@ -116,7 +128,7 @@ impl Disk {
             if self.may_unlock
                 && depth > 1
                 && mode & OWNER != OWNER
-                && fs::chmod(through(&directory), Mode::from_raw_mode(mode | OWNER)).is_ok()
+                && fs::chmod(fd_path(&directory), Mode::from_raw_mode(mode | OWNER)).is_ok()
             {
                 self.unlocked
                     .insert(path.iter().take(depth + 1).collect(), (directory.try_clone()?, mode));
@@ -138,16 +150,20 @@ impl Disk {
             Err(Errno::NOENT) => return Ok(None),
             other => File::from(other?),
         };
-        Ok(Some(Found { facts: file.metadata()?, file, path: path.to_owned() }))
+        Ok(Some(Found { metadata: file.metadata()?, file, path: path.to_owned() }))
+    }
+
+    pub fn state_at(&mut self, path: &Path) -> io::Result<Option<State>> {
+        self.find(path)?.map(|found| self.state(&found)).transpose()
     }
 
     pub fn state(&self, found: &Found) -> io::Result<State> {
-        let content = match found.facts.file_type() {
+        let content = match found.metadata.file_type() {
             kind if kind.is_file() => Content::Live(found.path.clone()),
             kind if kind.is_symlink() => link_target(&found.file)?,
             _ => Content::Untouched,
         };
-        let state = State::new(&found.facts, attributes(&found.file), content);
+        let state = State::new(&found.metadata, attributes(&found.file), content);
         Ok(State {
             mode: self.unlocked.get(&found.path).map_or(state.mode, |(_, mode)| *mode),
             ..state
@@ -176,7 +192,9 @@ impl Disk {
             for name in self.names_in(&folder)? {
                 let Some(found) = self.find(&folder.join(name))? else { continue };
                 visit(&found)?;
-                folders.extend(found.facts.is_dir().then_some(found.path));
+                if found.metadata.is_dir() {
+                    folders.push(found.path);
+                }
             }
         }
         Ok(())
@@ -184,9 +202,9 @@ impl Disk {
 
     /// Puts a directory's true mode back, before it is saved, removed or changed.
     pub fn release(&mut self, path: &Path) {
-        self.trail.truncate(path.iter().count() - 1);
+        self.trail.truncate(path.iter().count().saturating_sub(1));
         if let Some((directory, mode)) = self.unlocked.remove(path) {
-            let _ = fs::chmod(through(&directory), Mode::from_raw_mode(mode));
+            fs::chmod(fd_path(&directory), Mode::from_raw_mode(mode)).log_error("restore a mode");
         }
     }
 }

@@ -1,30 +1,72 @@
 //! Saves each file just before a run changes it, so that any part of the run can be shown, undone
 //! or committed. There is no snapshot, and no scan of the tree while the run lasts.
 //!
-//! A journal lists every change to a name, with the old state. An undo is itself written to the
-//! journal, which is why it can be interrupted, repeated and undone.
+//! - A [`Recorder`] writes a *journal*: every change to a name, with the state before it, and the
+//!   version that the run left. Checkpoints in it mark prompts and commands.
+//! - A [`History`] reads it. Playing it forwards tells the run's versions from other people's
+//!   edits, and playing it backwards gives the tree at an earlier moment. From those comes a plan
+//!   of [`Difference`]s, in which edits are merged and repositories go back ref by ref.
+//! - An undo is itself journalled, which is why it can be interrupted, repeated and undone.
+//! - A [`Stage`] holds the changes of a run that worked on a copy-on-write view.
+//! - A [`Committer`] puts a run's changes on a git ref of its own.
+//!
+//! ```
+//! use reins_history::{History, Location, Mutation, Recorder, Subject, UndoRequest};
+//!
+//! let scratch = tempfile::tempdir()?;
+//! let path = scratch.path().canonicalize()?.join("notes.txt");
+//! std::fs::write(&path, "years of work")?;
+//!
+//! let mut location = Location::default();
+//! location.folder = scratch.path().join("history");
+//! let recorder = Recorder::new(location.folder.clone(), 1 << 20);
+//! let file = std::fs::File::open(&path)?;
+//! let subject = Subject { file: &file, facts: &file.metadata()?, path: &path };
+//! recorder.commit(1, recorder.prepare(&[Mutation::Delete(subject)]))?;
+//! std::fs::remove_file(&path)?;
+//!
+//! History::read(&location)?.take_back(&UndoRequest::default())?;
+//! assert_eq!(std::fs::read_to_string(&path)?, "years of work");
+//! # Ok::<(), std::io::Error>(())
+//! ```
 
+mod authors;
+mod checkpoints;
+mod committer;
+mod compare;
+mod compat;
 mod contents;
 mod diff;
+mod difference;
 mod disk;
-mod git;
+mod history;
 mod journal;
+mod merge;
 mod past;
 mod plan;
 mod recorder;
+mod repository;
+mod restore;
 mod stage;
-mod undo;
+mod state;
+#[cfg(test)]
+mod testing;
+mod timeline;
 
-#[doc(hidden)]
-pub use diff::diff_in;
-pub use diff::{FileDiff, unified};
-pub use git::Committer;
-#[doc(hidden)]
-pub use journal::Bytes;
-pub use plan::{Difference, History, Moment, Outcome, RestorePoint};
-pub use recorder::{Change, Prepared, Recorder, Subject};
+pub use checkpoints::Checkpoint;
+pub use committer::Committer;
+pub use compat::{Change, Moment, RestorePoint, Undone};
+pub use diff::{FileDiff, diff_in, pair_renames, unified};
+pub use difference::{Difference, Outcome};
+pub use history::{History, Location, UndoRequest};
+pub use journal::{Damage, JournalSeal};
+pub use recorder::{Hold, Mutation, Opening, Prepared, Recorder, Subject};
+pub use repository::is_inside_git_folder;
+pub use restore::Report;
 pub use stage::Stage;
-pub use undo::Undone;
+#[doc(hidden)]
+pub use state::Bytes;
+pub use timeline::{CheckpointKind, Target};
 
 /// The folder, inside a run's, that holds its journal and saved contents.
 pub const FOLDER: &str = "history";

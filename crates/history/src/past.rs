@@ -1,115 +1,277 @@
 //! The tree at an earlier moment, found by playing the journal backwards. This does no I/O.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use crate::journal::{Content, FileId, State, Step, Time};
+use crate::authors::Edit;
+use crate::journal::Step;
+use crate::state::{Content, Identity, State};
 
-/// What had a name at that moment.
+/// What had a name at that moment. With neither `live` nor `saved`, the name was free.
 #[derive(Clone, Debug, Default)]
 pub struct Node {
     /// Where the same file is now, if it still has a name.
     pub live: Option<PathBuf>,
-    /// Which of the saved files it is. With neither this nor `live`, the name was free.
-    pub saved: Option<FileId>,
+    /// Its state before the first step that changed it.
+    pub saved: Option<Box<State>>,
+    /// The present name of the file that replaced it, where that is not the same name.
+    pub successor: Option<PathBuf>,
     /// The names beneath it that the journal knows. The others are as they are under `live`.
     pub children: BTreeMap<OsString, Node>,
+    /// What has happened to the name itself, whichever file had it.
+    pub log: NameLog,
 }
 
-/// What the journal says about a name as it should be now.
-#[derive(Clone, Copy, Debug)]
-pub struct Expectation {
-    pub exists: bool,
-    /// Whether the names beneath it came with it, unlisted.
-    pub has_arrived: bool,
-    /// A later change is someone else's.
-    pub until: Time,
+#[derive(Clone, Debug, Default)]
+pub struct NameLog {
+    /// Other people's edits since that moment, latest first.
+    pub edits: Vec<Edit>,
+    /// The position of the first step on it since that moment.
+    pub first_step: Option<usize>,
+    /// Whether a forced undo has overwritten it, and so all earlier edits.
+    is_forced: bool,
 }
 
 pub struct Past {
     pub root: Node,
-    /// The earliest saved state of each file. An inode number that was used again does no harm:
-    /// the file that had it at that moment was saved before any successor.
-    pub files: HashMap<FileId, State>,
-    pub expected: HashMap<PathBuf, Expectation>,
+    /// The earliest state of each file that has had several names. A step through one of them
+    /// changes them all.
+    shared: HashMap<Identity, State>,
 }
 
 impl Node {
+    /// The name beneath it, which the journal may not know.
+    pub fn child(&self, name: &OsStr) -> Cow<'_, Self> {
+        match self.children.get(name) {
+            Some(child) => Cow::Borrowed(child),
+            None => Cow::Owned(Self::unlisted(self.live.as_deref(), name)),
+        }
+    }
+
+    fn unlisted(parent: Option<&Path>, name: &OsStr) -> Self {
+        Self { live: parent.map(|parent| parent.join(name)), ..Self::default() }
+    }
+
+    fn child_mut(&mut self, name: &OsStr) -> &mut Self {
+        let parent = self.live.as_deref();
+        self.children.entry(name.to_owned()).or_insert_with(|| Self::unlisted(parent, name))
+    }
+
     fn at(&mut self, path: &Path) -> &mut Self {
-        path.iter().skip(1).fold(self, |node, name| {
-            let live = &node.live;
-            node.children.entry(name.to_owned()).or_insert_with(|| Self {
-                live: live.as_ref().map(|live| live.join(name)),
-                ..Self::default()
-            })
-        })
+        path.iter().skip(1).fold(self, Self::child_mut)
+    }
+
+    /// Makes the name free, and those beneath it. Their edits stay.
+    fn vacate(&mut self) {
+        self.successor = self.live.take().or(self.successor.take());
+        self.saved = None;
+        self.children.retain(|_, child| {
+            child.vacate();
+            !child.log.edits.is_empty() || !child.children.is_empty()
+        });
+    }
+
+    /// Takes the file out of this name, with all beneath it. The name keeps its own log.
+    fn take_file(&mut self) -> Self {
+        let log = std::mem::take(&mut self.log);
+        let file = std::mem::take(self);
+        self.log = log;
+        self.successor = file.live.clone().or(file.successor.clone());
+        file
+    }
+
+    /// Puts a file under this name, which keeps the edits that it and those beneath it have.
+    fn put_file(&mut self, file: Self) {
+        let former = std::mem::replace(self, file);
+        self.keep_edits_of(former);
+    }
+
+    fn keep_edits_of(&mut self, former: Self) {
+        self.log.edits.extend(former.log.edits);
+        self.log.edits.sort_by_key(|edit| std::cmp::Reverse(edit.position));
+        self.log.is_forced |= former.log.is_forced;
+        for (name, child) in former.children {
+            if !child.log.edits.is_empty() || !child.children.is_empty() {
+                self.child_mut(&name).keep_edits_of(child);
+            }
+        }
     }
 }
 
+/// Whether a step is one of an undo with `--force` that has not been taken back.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Force {
+    Forced,
+    Unforced,
+}
+
 impl Past {
-    /// `steps` are those since that moment, latest first, each with when its session settled.
-    pub fn new<'a>(steps: impl Iterator<Item = (&'a Step, Time)>) -> Self {
-        let mut past = Self {
-            root: Node { live: Some("/".into()), ..Node::default() },
-            files: HashMap::new(),
-            expected: HashMap::new(),
-        };
-        for (step, until) in steps {
-            match step {
-                Step::Create { path, imported } => {
-                    past.expect(path.path(), true, *imported, until);
-                    *past.root.at(path.path()) = Node::default();
+    /// The present.
+    pub fn new() -> Self {
+        Self { root: Node { live: Some("/".into()), ..Node::default() }, shared: HashMap::new() }
+    }
+
+    /// Goes back to just before a step. `edit` is what that step came upon.
+    pub fn rewind(&mut self, position: usize, step: &Step, edit: Option<&Edit>, force: Force) {
+        match step {
+            Step::Create { path, .. } | Step::Observe { path, was: None } => {
+                self.root.at(path.path()).vacate();
+            }
+            Step::Modify { path, was } | Step::Observe { path, was: Some(was) } => {
+                let later = self.root.at(path.path()).saved.take();
+                let saved = self.learn(was, later.as_deref());
+                self.root.at(path.path()).saved = Some(saved.into());
+            }
+            Step::Delete { path, was } => {
+                // Later steps with this inode number are about its successor, unless it had more names.
+                if !was.is_shared() {
+                    self.shared.remove(&was.identity());
                 }
-                Step::Modify { path, was } => {
-                    past.expect(path.path(), true, false, until);
-                    past.root.at(path.path()).saved = Some(past.learn(was));
+                let saved = self.learn(was, None);
+                let node = self.root.at(path.path());
+                node.vacate();
+                node.saved = Some(saved.into());
+            }
+            Step::Rename { from, to, exchange, .. } => {
+                let moved = self.root.at(to.path()).take_file();
+                if *exchange {
+                    let other = self.root.at(from.path()).take_file();
+                    self.root.at(to.path()).put_file(other);
                 }
-                Step::Delete { path, was } => {
-                    past.expect(path.path(), false, false, until);
-                    // Later steps with this inode number are about its successor, unless it had more names.
-                    if !was.is_shared() {
-                        past.files.remove(&was.id);
-                    }
-                    *past.root.at(path.path()) =
-                        Node { saved: Some(past.learn(was)), ..Node::default() };
-                }
-                Step::Rename { from, to, exchange, .. } => {
-                    past.expect(to.path(), true, true, until);
-                    past.expect(from.path(), *exchange, *exchange, until);
-                    let moved = std::mem::take(past.root.at(to.path()));
-                    let other = std::mem::replace(past.root.at(from.path()), moved);
-                    if *exchange {
-                        *past.root.at(to.path()) = other;
-                    }
-                }
+                let source = self.root.at(from.path());
+                source.put_file(moved);
+                source.log.first_step = Some(position);
             }
         }
-        past
+        let log = &mut self.root.at(step.path()).log;
+        log.first_step = Some(position);
+        log.is_forced |= force == Force::Forced && !matches!(step, Step::Observe { .. });
+        log.edits.extend(edit.map(|edit| Edit { is_overruled: log.is_forced, ..edit.clone() }));
     }
 
-    /// The step that is seen first is the last to have touched the name, wherever that is now.
-    fn expect(&mut self, path: &Path, exists: bool, has_arrived: bool, until: Time) {
-        if let Some(now) = self.root.at(path).live.clone() {
-            self.expected
-                .entry(now)
-                .or_insert(Expectation { exists, has_arrived, until })
-                .has_arrived |= has_arrived;
+    pub fn node(&self, path: &Path) -> Cow<'_, Node> {
+        let mut node = Cow::Borrowed(&self.root);
+        for name in path.iter().skip(1) {
+            node = match node {
+                Cow::Borrowed(node) => node.child(name),
+                Cow::Owned(node) => Cow::Owned(node.child(name).into_owned()),
+            };
         }
+        node
     }
 
-    fn learn(&mut self, was: &State) -> FileId {
-        let later = self.files.remove(&was.id);
-        let links = later.as_ref().map_or(was.links, |later| later.links.max(was.links));
-        let content = later
-            .filter(|_| was.content == Content::Untouched)
-            .map_or_else(|| was.content.clone(), |later| later.content);
-        self.files.insert(was.id, State { content, links, ..was.clone() });
-        was.id
+    /// The state of a node's file at that moment, given the state of `node.live` now.
+    pub fn state_of(&self, node: &Node, live: Option<State>) -> Option<State> {
+        let own = node.saved.as_deref();
+        let shared = own.or(live.as_ref()).and_then(|state| self.shared.get(&state.identity()));
+        let Some(saved) = shared.or(own) else { return live };
+        let has_content = saved.is_file() || saved.kind() == rustix::fs::FileType::Symlink;
+        if saved.content != Content::Untouched || !has_content {
+            return Some(saved.clone());
+        }
+        // Only its metadata was changed. If it has gone since, someone else removed it.
+        let live = live?;
+        if live.kind() != saved.kind() {
+            return Some(live);
+        }
+        Some(State { size: live.size, content: live.content, ..saved.clone() })
+    }
+
+    pub fn has_shared_files(&self) -> bool {
+        !self.shared.is_empty()
+    }
+
+    pub fn is_shared(&self, identity: Identity) -> bool {
+        self.shared.contains_key(&identity)
     }
 
     /// Makes sure that a name is looked at, though the journal does not mention it.
     pub fn include(&mut self, path: &Path) {
         self.root.at(path);
+    }
+
+    /// A step that changed only metadata saved no content, so that comes from a later step.
+    fn learn(&mut self, was: &State, later_by_name: Option<&State>) -> State {
+        let later_by_inode = self.shared.remove(&was.identity());
+        let later = later_by_inode.as_ref().or(later_by_name);
+        let mut state = was.clone();
+        if let Some(later) = later.filter(|later| later.kind() == was.kind())
+            && was.content == Content::Untouched
+        {
+            state.content = later.content.clone();
+            state.size = later.size;
+        }
+        if let Some(later) = &later_by_inode {
+            state.links = state.links.max(later.links);
+        }
+        if state.is_shared() {
+            self.shared.insert(state.identity(), state.clone());
+        }
+        state
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{create, delete, file, modify, rename};
+
+    fn before(steps: &[Step]) -> Past {
+        let mut past = Past::new();
+        for (position, step) in steps.iter().enumerate().rev() {
+            past.rewind(position, step, None, Force::Unforced);
+        }
+        past
+    }
+
+    fn content(past: &Past, path: &str) -> Option<Content> {
+        past.state_of(&past.node(Path::new(path)), None).map(|state| state.content)
+    }
+
+    #[test]
+    fn a_file_replaced_by_rename_has_its_first_content() {
+        let past = before(&[
+            create("/w/tmp"),
+            delete("/w/f", file(1, "first")),
+            rename("/w/tmp", "/w/f"),
+            modify("/w/f", file(2, "second")),
+        ]);
+        assert_eq!(content(&past, "/w/f"), Some(file(1, "first").content));
+        assert_eq!(content(&past, "/w/tmp"), None);
+    }
+
+    #[test]
+    fn what_is_in_a_moved_folder_is_found_under_the_new_name() {
+        let past = before(&[rename("/w/a", "/w/b"), rename("/w/b", "/w/c")]);
+        assert_eq!(past.node(Path::new("/w/a/x/y")).live, Some("/w/c/x/y".into()));
+        assert_eq!(past.node(Path::new("/w/c/x")).live, None);
+    }
+
+    #[test]
+    fn a_change_of_mode_takes_its_content_from_a_later_step() {
+        let chmod = State { mode: 0o100_600, ..file(1, "").with_content(Content::Untouched) };
+        let past = before(&[modify("/w/f", chmod), delete("/w/f", file(1, "text"))]);
+        let state = past.state_of(&past.node(Path::new("/w/f")), None).unwrap();
+        assert_eq!((state.mode, state.content), (0o100_600, file(1, "text").content));
+    }
+
+    #[test]
+    fn a_reused_inode_number_does_not_mix_two_files() {
+        // Someone else removed `a`, and their new file `b` got its number.
+        let past = before(&[modify("/w/a", file(7, "a")), modify("/w/b", file(7, "b"))]);
+        assert_eq!(content(&past, "/w/b"), Some(file(7, "b").content));
+    }
+
+    #[test]
+    fn a_write_through_one_link_is_undone_for_the_other() {
+        let linked = |text| State { links: 2, ..file(1, text) };
+        let past = before(&[
+            modify("/w/a", linked("first")),
+            delete("/w/a", linked("second")),
+            modify("/w/b", file(1, "second")),
+        ]);
+        assert_eq!(content(&past, "/w/b"), Some(file(1, "first").content));
     }
 }

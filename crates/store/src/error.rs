@@ -35,6 +35,8 @@ pub enum Error {
         "what run {0} saved has been removed, by `reins gc` or for keep_saved_days or max_saved_size"
     )]
     Collected(String),
+    #[error("{} files have changed since the stage began, so nothing was applied", .0.len())]
+    Conflicts(Vec<PathBuf>),
     #[error("{} is damaged: {cause}", .path.display())]
     Damaged { path: PathBuf, cause: String },
     #[error(transparent)]

@@ -24,17 +24,25 @@
 //! ```
 
 mod changes;
+mod command;
 mod details;
 mod error;
 mod filter;
+mod records;
 mod retention;
 mod run_dir;
 mod runs;
 
-pub use changes::{Changes, ChangesKind, UndoRequest};
+pub use changes::{ApplyRequest, Changes, ChangesKind, Listing, Verification};
+pub use command::command_text;
 pub use error::{Error, Result};
 pub use filter::RecordFilter;
-pub use reins_history::{Difference, FileDiff, Moment, Outcome, Undone};
+#[doc(hidden)]
+pub use records::seal_record;
+pub use reins_history::{
+    Checkpoint, CheckpointKind, Difference, FileDiff, Outcome, Report as Undone, Target as Moment,
+    UndoRequest,
+};
 pub use retention::{Collected, Collection, Retention};
 pub use run_dir::RunDir;
 pub use runs::{NewRun, Runs};

@@ -11,7 +11,7 @@ use reins_policy::CONTROL_SOCKET;
 use reins_sys::LogError;
 
 use crate::details::{Details, FolderIdentity};
-use crate::{Changes, Error, Result, Retention};
+use crate::{Changes, Error, Result, Retention, records};
 
 /// A past or live run, and the names of its files. It dereferences to the [`Run`] that the log's
 /// readers and writers take.
@@ -90,11 +90,30 @@ impl RunDir {
     pub fn recorder(&self) -> Recorder {
         let retention = self.retention().unwrap_or_default();
         Recorder::new(self.history_folder(), retention.max_saved_size)
+            .with_workspace(self.workspace())
     }
 
     /// Its stage, if it has one that is neither applied nor discarded.
     pub fn stage(&self) -> Result<Option<Stage>> {
-        Ok(Stage::open(&self.stage_folder())?)
+        let Some(mut stage) = Stage::open(&self.stage_folder())? else { return Ok(None) };
+        stage.add_arrivals(
+            records::arrivals(self).log_error("read a run's moves").unwrap_or_default(),
+        );
+        if let (Some(from), Some(to)) = (self.original_workspace(), self.workspace()) {
+            stage.relocate(from, to);
+        }
+        Ok(Some(stage))
+    }
+
+    /// Drops its stage, even a damaged one.
+    pub fn discard_stage(&self) -> Result<()> {
+        if self.is_live() {
+            return Err(Error::StillLive(self.title()));
+        }
+        if !self.stage_folder().exists() {
+            return Err(Error::NoStage(self.title()));
+        }
+        Ok(Stage::discard_in(&self.stage_folder())?)
     }
 
     /// The stage of the ended run `earlier`, for this run to go on with. It stays in that run's
@@ -106,7 +125,9 @@ impl RunDir {
         if earlier.workspace() != self.workspace() {
             return Err(Error::OtherWorkspace(earlier.title()));
         }
-        earlier.stage()?.ok_or_else(|| Error::NoStage(earlier.title()))
+        let stage = earlier.stage()?.ok_or_else(|| Error::NoStage(earlier.title()))?;
+        stage.save()?;
+        Ok(stage)
     }
 
     /// Holds its journal and saved contents.
@@ -138,6 +159,11 @@ impl RunDir {
     /// The text of a detached run's screen when it ended.
     pub fn last_screen(&self) -> PathBuf {
         self.folder.join("last-screen.txt")
+    }
+
+    /// Exists once `reins apply --commit` has moved a branch.
+    pub fn applied_commit_marker(&self) -> PathBuf {
+        self.folder.join("committed")
     }
 
     /// Left in place of a history that has been removed.

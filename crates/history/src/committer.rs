@@ -1,6 +1,6 @@
 //! Commits a run's writes to a ref of its own.
 //!
-//! Git runs here unsupervised, so it is given a private directory that shares only objects and
+//! Git runs here unsupervised, so it gets a private directory that shares only objects and
 //! refs with the repository: it sees no hook and no setting that the run could have written. Nor
 //! does it read the files, where a symlink could lead it to a secret.
 
@@ -15,7 +15,8 @@ use std::process::{Command, Stdio};
 use rustix::fs::OFlags;
 
 use crate::disk::{Disk, Found, link_target, reopen};
-use crate::journal::Content;
+use crate::repository::is_inside_git_folder;
+use crate::state::Content;
 
 /// Makes the commits of one run.
 pub struct Committer {
@@ -32,6 +33,7 @@ pub struct Committer {
     excludes: Option<OsString>,
 }
 
+/// Runs git with `feed` writing its input.
 fn output(
     command: &mut Command,
     feed: impl FnOnce(&mut dyn Write) -> io::Result<()> + Send,
@@ -69,9 +71,10 @@ impl Committer {
                 .stdin(Stdio::null())
                 .output()
                 .ok()?;
-            output.status.success().then(|| {
-                OsString::from_vec(output.stdout.strip_suffix(b"\n").unwrap_or_default().to_vec())
-            })
+            if !output.status.success() {
+                return None;
+            }
+            Some(OsString::from_vec(output.stdout.strip_suffix(b"\n")?.to_vec()))
         };
         let folder = |option| workspace.join(ask(&["rev-parse", option])?).canonicalize().ok();
         let (top, common) =
@@ -140,37 +143,32 @@ impl Committer {
     /// Whether a path is in the working tree, and not in a repository nested in it.
     fn is_ours(&self, path: &Path) -> bool {
         let is_nested = |folder: &Path| folder.join(".git").symlink_metadata().is_ok();
-        path.strip_prefix(&self.top).is_ok_and(|inner| {
-            inner.iter().next().is_some()
-                && inner.iter().all(|name| !name.eq_ignore_ascii_case(".git"))
-        }) && !path.ancestors().take_while(|folder| *folder != self.top).any(is_nested)
+        let Ok(inner) = path.strip_prefix(&self.top) else { return false };
+        let mut folders = path.ancestors().take_while(|folder| *folder != self.top);
+        path != self.top && !is_inside_git_folder(inner) && !folders.any(is_nested)
     }
 
     fn without_ignored(&self, mut paths: BTreeSet<PathBuf>) -> io::Result<BTreeSet<PathBuf>> {
         let mut disk = Disk::default();
         // Git refuses to look past a symlink, and there is no file there to commit.
-        let askable: Vec<_> = paths
-            .iter()
-            .filter(|path| {
-                !path.ancestors().skip(1).any(|above| {
-                    disk.find(above).ok().flatten().is_some_and(|found| found.facts.is_symlink())
-                })
-            })
-            .collect();
-        let feed = |input: &mut dyn Write| {
-            askable.iter().try_for_each(|path| {
-                input.write_all(&[path.as_os_str().as_bytes(), b"\0"].concat())
-            })
-        };
+        let mut is_symlink =
+            |path| matches!(disk.find(path), Ok(Some(found)) if found.metadata.is_symlink());
+        let mut names = Vec::new();
+        for path in &paths {
+            if !path.ancestors().skip(1).any(&mut is_symlink) {
+                names.extend_from_slice(path.as_os_str().as_bytes());
+                names.push(0);
+            }
+        }
+        let feed = |input: &mut dyn Write| input.write_all(&names);
         let output =
             output(self.git().args(["check-ignore", "--no-index", "--stdin", "-z"]), feed)?;
         if !matches!(output.status.code(), Some(0 | 1)) {
             return Err(failure(&output));
         }
-        output
-            .stdout
-            .split(|&byte| byte == 0)
-            .for_each(|ignored| _ = paths.remove(Path::new(OsStr::from_bytes(ignored))));
+        for ignored in output.stdout.split(|&byte| byte == 0) {
+            paths.remove(Path::new(OsStr::from_bytes(ignored)));
+        }
         Ok(paths)
     }
 
@@ -186,10 +184,9 @@ impl Committer {
             .without_ignored(touched.iter().filter(|path| self.is_ours(path)).cloned().collect())?;
         for top in paths.clone() {
             Disk::default().walk(&top, &mut |found| {
-                paths.extend(
-                    (!found.facts.is_dir() && self.is_ours(&found.path))
-                        .then(|| found.path.clone()),
-                );
+                if !found.metadata.is_dir() && self.is_ours(&found.path) {
+                    paths.insert(found.path.clone());
+                }
                 Ok(())
             })?;
         }
@@ -217,8 +214,8 @@ impl Committer {
         if !output.status.success() {
             return Err(failure(&output));
         }
-        (self.parent, self.commits) =
-            (Some(String::from_utf8_lossy(&output.stdout).trim().to_owned()), self.commits + 1);
+        self.parent = Some(String::from_utf8_lossy(&output.stdout).trim().to_owned());
+        self.commits += 1;
         Ok(true)
     }
 
@@ -226,7 +223,7 @@ impl Committer {
     pub fn advance_branch(&self, paths: &BTreeSet<PathBuf>) -> io::Result<()> {
         let succeed = |command: &mut Command, input: &[u8]| {
             let output = output(command, |to| to.write_all(input))?;
-            output.status.success().then_some(()).ok_or_else(|| failure(&output))
+            if output.status.success() { Ok(()) } else { Err(failure(&output)) }
         };
         // Only the repository itself knows its HEAD, and a hook is all that this command could run.
         let mut own = Command::new(&self.git);
@@ -270,13 +267,15 @@ impl Committer {
             "commit {reference}\nmark :1\ncommitter reins <reins@localhost> now\ndata {}\n{message}",
             message.len()
         )?;
-        self.parent.as_ref().map_or(Ok(()), |parent| writeln!(input, "from {parent}"))?;
+        if let Some(parent) = &self.parent {
+            writeln!(input, "from {parent}")?;
+        }
         let mut disk = Disk::default();
         for path in paths {
             let inner = path.strip_prefix(&self.top).unwrap_or(path).as_os_str().as_bytes();
             let quoted: String = inner.iter().map(|byte| format!("\\{byte:03o}")).collect();
             match disk.find(path)? {
-                Some(found) if found.facts.is_file() || found.facts.is_symlink() => {
+                Some(found) if found.metadata.is_file() || found.metadata.is_symlink() => {
                     write_file(input, &found, &quoted)?
                 }
                 // A directory's files follow it.
@@ -292,14 +291,12 @@ fn write_file(input: &mut dyn Write, found: &Found, quoted: &str) -> io::Result<
         writeln!(input, "M 120000 inline \"{quoted}\"\ndata {}", target.0.len())?;
         return input.write_all(&target.0).and_then(|()| writeln!(input));
     }
-    let (mode, length) =
-        (if found.facts.mode() & 0o100 == 0 { "100644" } else { "100755" }, found.facts.len());
+    let mode = if found.metadata.mode() & 0o100 == 0 { "100644" } else { "100755" };
+    let length = found.metadata.len();
     writeln!(input, "M {mode} inline \"{quoted}\"\ndata {length}")?;
-    match io::copy(&mut reopen(&found.file, OFlags::RDONLY)?.take(length), input)? == length {
-        true => writeln!(input),
-        false => Err(io::Error::new(
-            io::ErrorKind::Interrupted,
-            "a file shrank while it was being committed",
-        )),
+    if io::copy(&mut reopen(&found.file, OFlags::RDONLY)?.take(length), input)? < length {
+        let why = "a file shrank while it was being committed";
+        return Err(io::Error::new(io::ErrorKind::Interrupted, why));
     }
+    writeln!(input)
 }

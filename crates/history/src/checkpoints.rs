@@ -1,0 +1,161 @@
+//! What each prompt and each command changed.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use crate::authors::{Authors, Expected};
+use crate::contents::Contents;
+use crate::difference::{Difference, Outcome};
+use crate::journal::{BY_REINS, Entry, Step};
+use crate::past::{Force, Past};
+use crate::state::{Content, State};
+use crate::timeline::{self, CheckpointKind, Partial, Span};
+use crate::{History, repository};
+
+/// A point that undo can go back to, and what the run changed between it and the next.
+///
+/// A command ends at the next checkpoint of any kind. The other kinds end at the next that is no
+/// command, so they include the changes of the commands that follow them.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Checkpoint {
+    /// The record to go back to, as in `reins undo --to`.
+    pub seq: u64,
+    /// What made it.
+    pub kind: CheckpointKind,
+    /// The prompt's text, the command line, or what the person typed. It may be empty.
+    pub label: String,
+    /// When it was made. Format 1 does not say.
+    pub time: Option<SystemTime>,
+    /// The files that differ, apart from git's own. A folder is among them only if it was moved.
+    pub files: Vec<Difference>,
+    /// Whether it changed a repository: its commits, refs or index.
+    pub changes_git: bool,
+    /// How many changes there were, those that left nothing behind included.
+    pub steps: usize,
+    /// Whether all of that has been undone.
+    pub is_undone: bool,
+}
+
+/// For each name that a span changed: its state at the span's end, and whether it was moved.
+type Endings<'a> = BTreeMap<&'a Path, (Option<State>, bool)>;
+
+impl History {
+    /// The checkpoints that a change follows, oldest first.
+    pub fn checkpoints(&self) -> io::Result<Vec<Checkpoint>> {
+        let authors = Authors::new(self.entries.iter().enumerate());
+        let mut walk = Walk { authors, past: Past::new(), contents: Contents::new(self.folder()) };
+        let undone = timeline::undone_ranges(&self.entries, Partial::IsDone);
+        let mut spans = timeline::spans(&self.entries);
+        let mut checkpoints = Vec::new();
+        let mut of_prompt = Endings::new();
+        let mut of_command = Endings::new();
+
+        for (position, entry) in self.entries.iter().enumerate().rev() {
+            if let Entry::Change { seq, step } = entry {
+                if *seq != BY_REINS {
+                    walk.note_endings(step, [&mut of_prompt, &mut of_command])?;
+                }
+                let edit = walk.authors.edits.get(&position);
+                walk.past.rewind(position, step, edit, Force::Unforced);
+            }
+            let Some(span) = spans.pop_if(|span| span.entries.start == position) else { continue };
+            let mut endings = std::mem::take(&mut of_command);
+            if span.kind != CheckpointKind::Command {
+                endings = std::mem::take(&mut of_prompt);
+            }
+            let steps: Vec<_> = timeline::significant_steps(&self.entries, &span).collect();
+            if steps.is_empty() && span.kind != CheckpointKind::Manual {
+                continue;
+            }
+            let is_in_git = |at: &usize| match &self.entries[*at] {
+                Entry::Change { step, .. } => repository::is_inside_git_folder(step.path()),
+                _ => false,
+            };
+            let is_undone = |at: &usize| undone.iter().any(|range| range.contains(at));
+            let Span { seq, kind, label, time, .. } = span;
+            checkpoints.push(Checkpoint {
+                seq,
+                kind,
+                label,
+                time: time.map(|(seconds, nanoseconds)| {
+                    SystemTime::UNIX_EPOCH + Duration::new(seconds as u64, nanoseconds as u32)
+                }),
+                files: walk.differences(endings)?,
+                changes_git: steps.iter().any(is_in_git),
+                steps: steps.len(),
+                is_undone: !steps.is_empty() && steps.iter().all(is_undone),
+            });
+        }
+        checkpoints.reverse();
+        Ok(checkpoints)
+    }
+}
+
+struct Walk<'a> {
+    authors: Authors<'a>,
+    past: Past,
+    contents: Contents,
+}
+
+impl Walk<'_> {
+    /// To be called just before the step is rewound.
+    fn note_endings<'a>(&mut self, step: &'a Step, spans: [&mut Endings<'a>; 2]) -> io::Result<()> {
+        let is_move = matches!(step, Step::Rename { .. });
+        let mut paths = step.changed_paths();
+        paths.retain(|path| !repository::is_inside_git_folder(path));
+        for endings in spans {
+            for path in &paths {
+                if !endings.contains_key(path) {
+                    endings.insert(path, (self.left_by_run(path)?, is_move));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn differences(&mut self, endings: Endings<'_>) -> io::Result<Vec<Difference>> {
+        let mut differences = Vec::new();
+        for (path, (after, is_move)) in endings {
+            let before = self.state(path)?;
+            let difference = Difference::between(path, before, after, &mut self.contents)?;
+            differences.extend(difference.filter(|difference| {
+                let modes = [&difference.then, &difference.now].map(|s| s.as_ref().map(|s| s.mode));
+                let is_visible = difference.outcome != Outcome::Touched || modes[0] != modes[1];
+                is_visible && (is_move || !difference.is_directory())
+            }));
+        }
+        Ok(differences)
+    }
+
+    fn state(&mut self, path: &Path) -> io::Result<Option<State>> {
+        let node = self.past.node(path);
+        let live = node.live.as_ref().map(|live| self.contents.disk.state_at(live)).transpose()?;
+        Ok(self.past.state_of(&node, live.flatten()))
+    }
+
+    /// The name's state at this point, without what someone else did to it next.
+    fn left_by_run(&mut self, path: &Path) -> io::Result<Option<State>> {
+        let node = self.past.node(path);
+        if let Some(edit) = node.log.edits.last()
+            && node.log.first_step == Some(edit.position)
+        {
+            return Ok(edit.base.clone());
+        }
+        if let (Some(live), None) = (&node.live, &node.saved) {
+            match self.authors.expected(live) {
+                Expected::Absent => return Ok(None),
+                Expected::Written(index) => {
+                    let state = self.authors.version(index).as_base(None);
+                    if let Some(state @ State { content: Content::Saved(_), .. }) = state {
+                        return Ok(Some(state));
+                    }
+                }
+                _ => {}
+            }
+        }
+        self.state(path)
+    }
+}

@@ -1,0 +1,130 @@
+//! Appends to a journal. A live run and an undo may both have it open.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
+use std::path::Path;
+use std::sync::Arc;
+
+use reins_sys::LogError;
+
+use super::{Entry, FILE, VERSION, checksum};
+
+pub struct Appender {
+    file: Arc<File>,
+    /// How long the file is, if nobody else has added to it.
+    expected_length: u64,
+    /// Nobody else has added to it before this offset, since it was opened.
+    checked_length: u64,
+    has_written: bool,
+}
+
+/// The right to change the run's files. The run takes it for each change, and an undo for all of
+/// its work, so the run's changes wait while an undo goes on. It is an `flock` on the journal.
+pub struct JournalLock(Arc<File>);
+
+impl JournalLock {
+    pub fn wait(file: Arc<File>) -> io::Result<Self> {
+        rustix::io::retry_on_intr(|| {
+            rustix::fs::flock(&*file, rustix::fs::FlockOperation::LockExclusive)
+        })?;
+        Ok(Self(file))
+    }
+
+    /// `None` if another process has it.
+    pub fn try_take(file: Arc<File>) -> Option<Self> {
+        file.try_lock().ok()?;
+        Some(Self(file))
+    }
+}
+
+impl Drop for JournalLock {
+    fn drop(&mut self) {
+        self.0.unlock().log_error("unlock the journal");
+    }
+}
+
+impl Appender {
+    pub fn open(folder: &Path) -> io::Result<Self> {
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        let mut options = File::options();
+        let file =
+            options.read(true).append(true).create(true).mode(0o600).open(folder.join(FILE))?;
+        let length = file.metadata()?.len();
+        Ok(Self {
+            file: Arc::new(file),
+            expected_length: length,
+            checked_length: length,
+            has_written: false,
+        })
+    }
+
+    pub fn file(&self) -> Arc<File> {
+        self.file.clone()
+    }
+
+    /// Adds the entries with one `write`, which the kernel does not mix with another process's.
+    pub fn append(&mut self, entries: impl IntoIterator<Item = Entry>) -> io::Result<()> {
+        let mut lines = Vec::with_capacity(1024);
+        if !self.has_written {
+            self.remove_torn_line()?;
+            // This line has no checksum, so that a reader of format 1 can tell why it must stop.
+            serde_json::to_writer(&mut lines, &Entry::Format { version: VERSION })?;
+            lines.push(b'\n');
+        }
+        for entry in entries {
+            lines.push(b'[');
+            let start = lines.len();
+            serde_json::to_writer(&mut lines, &entry)?;
+            let digits = checksum(&lines[start..]);
+            writeln!(lines, ",\"{digits}\"]")?;
+        }
+        let written = (&*self.file).write(&lines)?;
+        if written < lines.len() {
+            let length = self.file.metadata()?.len();
+            self.file.set_len(length.saturating_sub(written as u64))?;
+            return Err(rustix::io::Errno::NOSPC.into());
+        }
+        self.has_written = true;
+        self.expected_length += written as u64;
+        Ok(())
+    }
+
+    /// The latest lines, if another process has written some of them. The caller has the lock.
+    pub fn lines_of_others(&mut self) -> io::Result<Option<Vec<u8>>> {
+        if self.file.metadata()?.len() == self.expected_length {
+            self.checked_length = self.expected_length;
+            return Ok(None);
+        }
+        self.remove_torn_line()?;
+        let length = self.file.metadata()?.len();
+        let mut lines = vec![0; length.saturating_sub(self.checked_length) as usize];
+        self.file.read_exact_at(&mut lines, self.checked_length)?;
+        self.expected_length = length;
+        self.checked_length = length;
+        Ok(Some(lines))
+    }
+
+    /// A process that was killed may have left half a line.
+    fn remove_torn_line(&mut self) -> io::Result<()> {
+        let length = self.file.metadata()?.len();
+        let mut end = length;
+        let mut buffer = [0; 4096];
+        while end > 0 {
+            let start = end.saturating_sub(buffer.len() as u64);
+            let block = &mut buffer[..(end - start) as usize];
+            self.file.read_exact_at(block, start)?;
+            if let Some(last) = memchr::memrchr(b'\n', block) {
+                end = start + last as u64 + 1;
+                break;
+            }
+            end = start;
+        }
+        if end < length {
+            self.file.set_len(end)?;
+            self.expected_length = self.expected_length.min(end);
+            self.checked_length = self.checked_length.min(end);
+        }
+        Ok(())
+    }
+}

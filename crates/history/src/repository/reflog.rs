@@ -1,0 +1,138 @@
+//! Reflogs in a repository that someone else has used too. They are added to, never rewound. The
+//! exception is the stash, whose log is the list of its entries.
+
+use std::io;
+use std::path::Path;
+
+use super::Repository;
+use super::refs::{Ref, Value};
+use crate::compare::Story;
+use crate::difference::Difference;
+use crate::state::{self, State};
+
+/// `OLD NEW WHO WHEN\tMESSAGE`.
+#[derive(Clone)]
+struct Line {
+    old: Vec<u8>,
+    new: Vec<u8>,
+    rest: Vec<u8>,
+}
+
+impl Line {
+    /// Git rewrites `old` when an earlier entry is dropped.
+    fn is_same_entry(&self, other: &Self) -> bool {
+        self.new == other.new && self.rest == other.rest
+    }
+}
+
+impl Repository<'_, '_> {
+    /// Whether restoring these logs would name only objects that exist.
+    pub(super) fn logs_are_sound(&mut self, logs: &[Story]) -> io::Result<bool> {
+        for story in logs {
+            let then = self.read(story.then.as_ref())?.unwrap_or_default();
+            let now = self.read(story.now.as_ref())?.unwrap_or_default();
+            if !now.starts_with(&then) && !parse(&then).iter().all(|line| self.is_sound(line)) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Brings a ref's log in line with the value that undo gives the ref.
+    pub(super) fn plan_log(&mut self, reference: &Ref) -> io::Result<()> {
+        let depth = reference.name.iter().count();
+        let git_dir = reference.file.path.ancestors().nth(depth).unwrap_or(self.git_dir);
+        let log = self.comparison.look(&git_dir.join("logs").join(&reference.name))?;
+        if log.now.as_ref().is_some_and(State::is_directory) {
+            return Ok(());
+        }
+        let Some(target) = &reference.target else {
+            self.write(&log, None);
+            return Ok(());
+        };
+        let Some(now) = &reference.now else {
+            let mut lines = self.lines(log.then.as_ref()).unwrap_or_default();
+            lines.retain(|line| self.is_sound(line));
+            if !lines.is_empty() {
+                self.write(&log, Some(format(&lines)));
+            }
+            return Ok(());
+        };
+        let is_direct = |value: &[u8]| value.iter().all(u8::is_ascii_hexdigit);
+        if let Some(mut text) = self.read(log.now.as_ref())?
+            && is_direct(now)
+            && is_direct(target)
+        {
+            let rest = format!("reins <reins@localhost> {} +0000\treins undo", state::now().0);
+            text.extend(format(&[Line {
+                old: now.clone(),
+                new: target.clone(),
+                rest: rest.into(),
+            }]));
+            self.write(&log, Some(text));
+        }
+        Ok(())
+    }
+
+    /// Plans the stash's entries: those from then, with what others have pushed and dropped since.
+    /// Returns the value for its ref.
+    pub(super) fn plan_stash(&mut self, log: &Path) -> io::Result<Value> {
+        let log = self.comparison.look(log)?;
+        let has = |lines: &[Line], line: &Line| lines.iter().any(|other| other.is_same_entry(line));
+        let mut entries = self.lines(log.then.as_ref())?;
+        for edit in &log.edits {
+            // With the run's version unknown, every entry counts as theirs.
+            let before = self.lines(edit.base.as_ref()).unwrap_or_default();
+            let after = self.lines(edit.found.as_ref())?;
+            entries.retain(|entry| has(&after, entry) || !has(&before, entry));
+            for entry in after {
+                if !has(&before, &entry) && !has(&entries, &entry) {
+                    entries.push(entry);
+                }
+            }
+        }
+        let count = entries.len();
+        entries.retain(|entry| self.objects.contains_hex(&entry.new));
+        let present = self.lines(log.now.as_ref())?;
+        let is_unchanged = entries.len() == present.len()
+            && entries.iter().zip(&present).all(|(entry, other)| entry.is_same_entry(other));
+
+        let mut previous = vec![b'0'; 2 * self.objects.name_length];
+        for entry in &mut entries {
+            entry.old = std::mem::replace(&mut previous, entry.new.clone());
+        }
+        if !is_unchanged {
+            self.write(&log, Some(format(&entries)).filter(|text| !text.is_empty()));
+        }
+        if entries.len() < count {
+            let why = "an entry that the run dropped has been pruned";
+            match self.draft.differences.last_mut().filter(|written| written.path == log.path) {
+                Some(written) => written.remark = Some(why.into()),
+                None => self.draft.differences.push(Difference::conflict(&log.path, why)),
+            }
+        }
+        Ok(entries.pop().map(|entry| entry.new))
+    }
+
+    fn lines(&mut self, state: Option<&State>) -> io::Result<Vec<Line>> {
+        Ok(parse(&self.read(state)?.unwrap_or_default()))
+    }
+
+    fn is_sound(&self, line: &Line) -> bool {
+        self.objects.contains_hex(&line.old) && self.objects.contains_hex(&line.new)
+    }
+}
+
+fn parse(text: &[u8]) -> Vec<Line> {
+    let parse_line = |line: &[u8]| {
+        let mut fields = line.splitn(3, |&byte| byte == b' ').map(<[u8]>::to_vec);
+        Some(Line { old: fields.next()?, new: fields.next()?, rest: fields.next()? })
+    };
+    text.split(|&byte| byte == b'\n').filter_map(parse_line).collect()
+}
+
+fn format(lines: &[Line]) -> Vec<u8> {
+    let fields =
+        lines.iter().flat_map(|line| [&line.old[..], b" ", &line.new, b" ", &line.rest, b"\n"]);
+    fields.flatten().copied().collect()
+}

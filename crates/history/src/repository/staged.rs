@@ -1,0 +1,123 @@
+//! Applies a stage's changes to repositories that someone may have used meanwhile.
+
+use std::collections::HashSet;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::index::{self, Index};
+use super::layout::Part;
+use super::objects::name_length;
+use crate::contents::Contents;
+use crate::difference::{Difference, Outcome};
+use crate::state::State;
+
+/// The git directory that a path of the real tree is in.
+fn git_dir_of(path: &Path) -> Option<&Path> {
+    let is_git_dir = |folder: &&Path| {
+        folder.join("HEAD").is_file()
+            && (folder.join("objects").is_dir() || folder.join("commondir").is_file())
+    };
+    if super::is_inside_git_folder(path) { path.ancestors().skip(1).find(is_git_dir) } else { None }
+}
+
+fn part_of(path: &Path) -> Option<(&Path, Part)> {
+    let git_dir = git_dir_of(path)?;
+    Some((git_dir, Part::of(path.strip_prefix(git_dir).ok()?)))
+}
+
+/// Leaves out what is no real conflict, and what would damage a repository. In these differences
+/// `then` is the real file and `now` the staged one. `index_at_start` gives a git directory's
+/// index as it was when the stage began.
+pub fn reconcile(
+    differences: &mut Vec<Difference>,
+    index_at_start: &dyn Fn(&Path) -> Option<Vec<u8>>,
+    contents: &mut Contents,
+) -> io::Result<()> {
+    let removed = differences.iter().filter(|difference| difference.outcome == Outcome::Removed);
+    let removed: HashSet<PathBuf> = removed.map(|difference| difference.path.clone()).collect();
+    let has_git_work = differences.iter().any(|d| d.is_gits_own() && !d.path.ends_with("index"));
+    let mut kept = Vec::new();
+    for mut difference in std::mem::take(differences) {
+        let part = part_of(&difference.path).filter(|(git_dir, _)| !removed.contains(*git_dir));
+        match part.map(|(git_dir, part)| (git_dir.to_owned(), part)) {
+            // Someone's new commit may need an object that the stage has pruned.
+            Some((_, Part::Objects)) if difference.outcome != Outcome::Added => continue,
+            Some((_, Part::Objects)) => difference.is_conflict = false,
+            Some((_, Part::Scratch)) if difference.is_conflict => continue,
+            Some((git_dir, Part::Index)) if difference.is_conflict => {
+                difference.is_conflict = false;
+                match merge_index(&git_dir, &difference, index_at_start(&git_dir), contents) {
+                    Some(None) => continue,
+                    Some(Some(merged)) => difference.now = Some(merged),
+                    // Without the old index, only a mere refresh in the stage can be told.
+                    None if !has_git_work => continue,
+                    None => {}
+                }
+            }
+            _ => {}
+        }
+        kept.push(difference);
+    }
+    *differences = kept;
+    Ok(())
+}
+
+/// `None` if it cannot be merged, and `Some(None)` if the stage changed no entry.
+fn merge_index(
+    git_dir: &Path,
+    difference: &Difference,
+    at_start: Option<Vec<u8>>,
+    contents: &mut Contents,
+) -> Option<Option<State>> {
+    let config = std::fs::read(super::common_dir(git_dir).join("config")).unwrap_or_default();
+    let length = name_length(&config);
+    let (base, _) = Index::parse(&at_start?, length)?;
+    let (real, _) = index::read(difference.then.as_ref(), length, contents)?;
+    let (mut merged, _) = index::read(difference.now.as_ref(), length, contents)?;
+    merged.carry_over(&base, &real);
+    if merged == real {
+        return Some(None);
+    }
+    Some(Some(State::of_bytes(merged.to_bytes(length), difference.then.as_ref())))
+}
+
+/// For a forced apply: where someone has moved a ref that the stage moved too, the repository's
+/// refs, logs and index stay as they are. The stage's commits still arrive as objects.
+pub fn spare_moved_refs(differences: &mut Vec<Difference>) {
+    let mut spared = HashSet::new();
+    for difference in differences.iter().filter(|difference| difference.is_conflict) {
+        if let Some((git_dir, Part::Refs | Part::Logs)) = part_of(&difference.path) {
+            spared.insert(git_dir.to_owned());
+        }
+    }
+    if spared.is_empty() {
+        return;
+    }
+    differences.retain(|difference| {
+        let part = part_of(&difference.path).filter(|(git_dir, _)| spared.contains(*git_dir));
+        let is_new_ref =
+            difference.outcome == Outcome::Added && !difference.path.ends_with("packed-refs");
+        match part {
+            Some((_, Part::Refs | Part::Logs)) => {
+                is_new_ref && !difference.is_conflict && !shadows_packed_ref(&difference.path)
+            }
+            Some((_, Part::Index | Part::Operation)) => false,
+            _ => true,
+        }
+    });
+    for git_dir in spared {
+        let why =
+            "someone else has moved its refs since the stage began, so they and the index stay";
+        differences.push(Difference::conflict(&git_dir.join("HEAD"), why));
+    }
+}
+
+/// Whether a new ref file would hide a value in `packed-refs`.
+pub fn shadows_packed_ref(path: &Path) -> bool {
+    let Some(git_dir) = git_dir_of(path) else { return false };
+    let name = path.strip_prefix(git_dir).unwrap_or(path).as_os_str().as_encoded_bytes();
+    let packed = git_dir.join("packed-refs");
+    let text =
+        if packed.is_file() { std::fs::read(packed).unwrap_or_default() } else { Vec::new() };
+    memchr::memmem::find(&text, &[b" ", name, b"\n"].concat()).is_some()
+}

@@ -1,0 +1,41 @@
+//! `reins gc`.
+
+use anyhow::Result;
+use clap::Args;
+use reins_policy::{Options, Places, Size};
+use reins_store::Collection;
+
+use super::options::runs;
+use crate::output::{counted, say};
+
+#[derive(Args)]
+pub struct Gc {
+    /// Of this run only, however recent it is
+    #[arg(long, value_name = "ID", conflicts_with = "older_than")]
+    run: Option<String>,
+    /// Of runs that ended at least this long ago [default: each run's keep_saved_days]
+    #[arg(long, value_name = "DAYS")]
+    older_than: Option<u32>,
+    /// Remove those runs' logs as well
+    #[arg(long)]
+    logs: bool,
+}
+
+impl Gc {
+    pub fn run(self) -> Result<()> {
+        if let Some(wanted) = &self.run {
+            let run = runs()?.find(wanted)?;
+            let title = run.title();
+            let bytes = if self.logs { run.remove()? } else { run.remove_history()? };
+            say(format!("freed {} from run {title}", Size(bytes)));
+            return Ok(());
+        }
+        let mut collection = Collection::default();
+        collection.older_than_days = self.older_than;
+        collection.includes_logs = self.logs;
+        collection.fallback = (&Options::default().load(&Places::find()?)?.settings).into();
+        let collected = runs()?.collect(&collection)?;
+        say(format!("freed {} from {}", Size(collected.bytes), counted(collected.runs, "run")));
+        Ok(())
+    }
+}

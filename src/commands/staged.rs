@@ -1,0 +1,68 @@
+//! What the policy has to say about a stage that is applied: which files deserve a look, and
+//! which stay out of a commit.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use reins_audit::text;
+use reins_policy::{Action, Change, Options, Places, Policy, Verdict};
+use reins_store::{Changes, Difference, RunDir};
+use reins_supervisor::evidence::{self, Files};
+
+use anyhow::Result;
+
+const MAX_SETTINGS_BYTES: usize = 8 << 20;
+const MAX_SUBJECT_BYTES: usize = 64;
+
+/// The policy of a staged run's workspace, as it is now.
+pub struct StageReview<'a> {
+    run: &'a RunDir,
+    policy: Policy,
+}
+
+impl<'a> StageReview<'a> {
+    /// Loads the policy.
+    pub fn new(run: &'a RunDir) -> Result<Self> {
+        let options = Options { workspace: Some(run.base().to_owned()), ..Options::default() };
+        Ok(Self { run, policy: options.load(&Places::find()?)? })
+    }
+
+    /// The files of a plan that a person should look at before anything runs them, and why.
+    pub fn doubts(&self, changes: &Changes, plan: &[Difference]) -> Vec<(PathBuf, String)> {
+        let doubt = |file: &Difference| Some((file.path.clone(), self.doubt(changes, file)?));
+        plan.iter().filter_map(doubt).collect()
+    }
+
+    /// Commits what was applied, on the current branch.
+    pub fn commit(&self, applied: &[Difference]) -> Result<()> {
+        let files = applied.iter().filter(|difference| !difference.is_directory());
+        let paths: BTreeSet<_> = files.map(|file| file.path.clone()).collect();
+        // An earlier apply's folder knows an older HEAD.
+        if self.run.git_folder().exists() {
+            std::fs::remove_dir_all(self.run.git_folder())?;
+        }
+        let mut committer = reins_engine::committer(&self.policy, self.run)?;
+        let subject = text::shortened(&self.run.info.command, MAX_SUBJECT_BYTES);
+        let message = format!("{}\n\nReins-Run: {}\n", text::shown(&*subject), self.run.id());
+        if committer.commit(&paths, &message, &|path| self.policy.is_secret_file(path, &Files))? {
+            committer.advance_branch(&paths)?;
+            std::fs::write(self.run.applied_commit_marker(), "")?;
+        }
+        Ok(())
+    }
+
+    fn doubt(&self, changes: &Changes, difference: &Difference) -> Option<String> {
+        let path = &difference.path;
+        let staged = changes.staged_path(difference)?;
+        let judgement = self.policy.judge(&Action::Write { path, change: Change::Content }, &Files);
+        if judgement.verdict == Verdict::Allow {
+            return None;
+        }
+        if !self.policy.is_settings_file(path) {
+            return Some(judgement.why().to_owned());
+        }
+        let old = evidence::content(path, MAX_SETTINGS_BYTES).unwrap_or_default();
+        let new = evidence::content(&staged, MAX_SETTINGS_BYTES);
+        self.policy.new_program_setting(path, &old, new.as_deref())
+    }
+}
