@@ -13,14 +13,16 @@ use reins_engine::Judge;
 use reins_policy::{Evidence, Judgement, Kind, Places, TypedAction, Verdict, filter_names};
 use reins_supervisor::evidence;
 
+use super::check_message::{self, RequestArgs};
 use super::options::{PolicyArgs, store};
 use crate::output::{Colour, Painter, When, say, stdout};
 
 #[derive(Args)]
 pub struct Check {
-    /// read, write, exec, connect or listen
-    kind: Kind,
-    /// A path, HOST:PORT or unix:PATH. For exec: `--`, then the command
+    /// read, write, exec, connect, listen, request or sql
+    kind: Subject,
+    /// A path, HOST:PORT or unix:PATH. For exec: `--`, then the command. For request: METHOD URL.
+    /// For sql: the database, as a URL or HOST:PORT/DATABASE, then the statement
     #[arg(required = true)]
     target: Vec<OsString>,
     /// Print one JSON object
@@ -30,14 +32,52 @@ pub struct Check {
     #[arg(long, value_name = "NAME")]
     program: Option<PathBuf>,
     #[command(flatten)]
+    request: RequestArgs,
+    #[command(flatten)]
     policy: PolicyArgs,
+}
+
+/// What kind of thing is checked.
+#[derive(Clone, Copy)]
+enum Subject {
+    Action(Kind),
+    Request,
+    Sql,
+}
+
+impl Subject {
+    fn as_str(self) -> &'static str {
+        match self {
+            Self::Action(kind) => kind.as_str(),
+            Self::Request => "request",
+            Self::Sql => "sql",
+        }
+    }
+}
+
+impl std::str::FromStr for Subject {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text {
+            "request" => Ok(Self::Request),
+            "sql" => Ok(Self::Sql),
+            _ => text.parse().map(Self::Action).map_err(|_| {
+                format!("`{text}` is not read, write, exec, connect, listen, request or sql")
+            }),
+        }
+    }
 }
 
 impl Check {
     pub fn run(self) -> Result<ExitCode> {
-        if self.kind != Kind::Exec && self.target.len() > 1 {
+        if matches!(self.kind, Subject::Action(kind) if kind != Kind::Exec) && self.target.len() > 1
+        {
             super::Cli::command()
-                .error(clap::error::ErrorKind::TooManyValues, "only exec takes more than one word")
+                .error(
+                    clap::error::ErrorKind::TooManyValues,
+                    "only exec, request and sql take more than one word",
+                )
                 .exit();
         }
         let places = Places::find()?;
@@ -45,18 +85,27 @@ impl Check {
         for notice in &policy.notices {
             say(notice);
         }
-        let typed =
-            TypedAction::parse(self.kind, &self.target, &places).map_err(|cause| anyhow!(cause))?;
+
         let evidence = CheckEvidence { places: &places, program: self.program };
         let judge = Judge::new(policy.clone(), store()?);
-        let judgement = judge.judge(&typed.action(), &evidence);
-        let target = policy.redact(&typed.target()).into_owned();
+        let (target, judgement) = match self.kind {
+            Subject::Action(kind) => {
+                let typed = TypedAction::parse(kind, &self.target, &places)
+                    .map_err(|cause| anyhow!(cause))?;
+                (typed.target(), judge.judge(&typed.action(), &evidence))
+            }
+            Subject::Request => {
+                check_message::request(&judge, &evidence, &self.target, &self.request)?
+            }
+            Subject::Sql => check_message::statement(&judge, &evidence, &self.target)?,
+        };
+        let target = policy.redact(&target).into_owned();
 
         let mut out = stdout();
         if self.json {
             let rules: Vec<_> = judgement.causes.iter().map(|cause| &cause.exact).collect();
             let object = serde_json::json!({
-                "action": self.kind,
+                "action": self.kind.as_str(),
                 "target": target,
                 "verdict": judgement.verdict,
                 "score": judgement.score,
@@ -139,8 +188,15 @@ fn explain(out: &mut impl Write, subject: &str, judgement: &Judgement) -> Result
         };
         writeln!(out, "{line}")?;
     }
-    match (&judgement.causes[..], decisive) {
+    // The question about a destructive statement is a default, which an `sql` rule lifts.
+    let users_rule = decisive.filter(|reason| reason.source != "sql");
+    match (&judgement.causes[..], users_rule) {
         _ if judgement.verdict == Verdict::Allow => {}
+        ([], Some(reason))
+            if reason.source.contains(".rego") || reason.source.contains(" sql:") =>
+        {
+            writeln!(out, "To allow it, change that rule.")?;
+        }
         ([], _) => writeln!(out, "No rule can allow this.")?,
         (_, Some(reason)) => writeln!(
             out,

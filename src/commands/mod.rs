@@ -4,6 +4,7 @@ mod answers;
 mod apply;
 mod canary;
 mod check;
+mod check_message;
 mod detach;
 mod diff;
 mod doctor;

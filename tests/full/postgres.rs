@@ -54,3 +54,108 @@ END",
         "any SQL to db.example.test:5432"
     );
 }
+
+fn with_server(world: &World, flags: &str, script: &str) -> String {
+    require("postgres");
+    require("psql");
+    let allowed = "--env PGPASSWORD --allow connect:db.example.test";
+    world.online(&format!(
+        "{SERVER}; export PGHOST=db.example.test; run {allowed} {flags} <<'END'\n{script}\nEND"
+    ))
+}
+
+#[test]
+fn a_dump_is_restored_and_dropped_unasked() {
+    let world = World::new();
+    world.put(
+        "schema.sql",
+        "create type mood as enum ('ok'); create table c (id serial primary key, m mood);
+        create table d (id int generated always as identity, c int references c on delete cascade);
+        create function f() returns void language sql as $$ delete from d $$; insert into c default values;",
+    );
+    let script = "set -e; psql -qf schema.sql; pg_dump --clean --if-exists >dump.sql; createdb -O dev copy
+        psql -q -v ON_ERROR_STOP=1 copy <dump.sql >/dev/null; psql -At copy -c 'select count(*) from a, c'; dropdb copy";
+    assert_eq!(with_server(&world, "", script), "2\n");
+    assert_eq!(world.records(json!({"verdict": "ask"})).len(), 0);
+}
+
+#[test]
+fn djangos_tests_run_unasked() {
+    require("django");
+    require("psycopg2");
+    let world = World::new();
+    world.put(
+        "settings.py",
+        r#"SECRET_KEY = "x"
+INSTALLED_APPS = ["django.contrib.auth", "django.contrib.contenttypes"]
+DATABASES = {"default": {"ENGINE": "django.db.backends.postgresql", "NAME": "postgres"}}"#,
+    );
+    world.put(
+        "tests.py",
+        "from django import test
+class A(test.TestCase):
+    def test(self): pass
+class B(test.TransactionTestCase):
+    def test(self): pass",
+    );
+    let script = "/usr/bin/python3 -m django test --settings settings >/dev/null &&
+        psql -Atc \"select count(*) from pg_database where datname like 'test%'\"";
+    assert_eq!(with_server(&world, "", script), "0\n");
+    assert_eq!(world.records(json!({"verdict": "ask"})).len(), 0);
+}
+
+#[test]
+fn only_what_the_server_confirms_is_the_runs_own() {
+    let world = World::new();
+    world.put("extended.sql", "create table e (n int);\ntruncate e;\ndrop table e;");
+    let script = "try() { psql -q \"$@\" >/dev/null 2>&1; echo -n \"$? \"; }
+        try -c 'create table mine (n int)'; try -c 'drop table mine'
+        try -c 'create table a (n int)' -c 'drop table a'
+        try -c 'create temp table a (n int)' -c 'drop table a' -c 'drop table a'
+        try -c begin -c 'alter table a rename to z' -c 'create table a ()' -c rollback -c 'drop table a'
+        pgbench -n -M prepared -t 2 -f extended.sql >/dev/null; echo -n \"$? \"; psql -Atc 'select count(*) from a'";
+    assert_eq!(with_server(&world, "", script), "0 0 1 1 1 0 2\n");
+}
+
+#[test]
+fn a_refusal_offers_the_rule_that_lifts_it() {
+    let world = World::new();
+    let script = "psql -qc 'drop table a'; echo $?; psql -qc 'drop database template1'; echo $?";
+    assert_eq!(
+        with_server(&world, "--allow sql:db.example.test:5432/post* 2>~/said", script),
+        "0\n1\n"
+    );
+    let said = world.read("~/said");
+    assert!(said.contains("--allow sql:db.example.test:5432/template1"), "{said}");
+}
+
+#[test]
+fn a_statement_over_the_limit_is_an_error_and_the_session_goes_on() {
+    let world = World::new();
+    world.put("long.sql", format!("select '{}';\nselect 1;", "x".repeat(33 << 20)));
+    let output = with_server(&world, "", "psql -qAtf long.sql 2>&1 | grep -o '32 MiB\\|^1'");
+    assert_eq!(output, "32 MiB\n1\n");
+}
+
+#[test]
+fn a_login_with_channel_binding_is_told_what_to_do() {
+    let world = World::new();
+    let script = "for binding in require disable; do
+        psql -At \"sslmode=require channel_binding=$binding\" -c 'select 1' 2>&1 | grep -o 'channel_binding=disable\\|^1'
+    done";
+    assert_eq!(with_server(&world, "", script), "channel_binding=disable\n1\n");
+
+    let script =
+        "for try in 1 2; do psql -At 'sslmode=require channel_binding=require' -c 'select 1'; done";
+    assert_eq!(with_server(&World::new(), "--allow 'sql:db.example.test:5432/*'", script), "1\n");
+}
+
+#[test]
+fn a_client_that_leaves_before_its_handshake_changes_nothing() {
+    let world = World::new();
+    let script = r#"python3 -c 'import socket
+server = socket.create_connection(("db.example.test", 5432)); server.send(bytes([0, 0, 0, 8, 4, 210, 22, 47])); server.recv(1)'
+        psql -At sslmode=require -c 'select 1'"#;
+    assert_eq!(with_server(&world, "", script), "1\n");
+    assert_eq!(world.records(json!({"verdict": "ask"})).len(), 0);
+}

@@ -1,5 +1,6 @@
-"""A resolver, web servers, a web proxy and a UDP echo. Each logs what it sees to `seen`."""
+"""A resolver, web servers, a web proxy, a mail server and a UDP echo. Each logs what it sees to `seen`."""
 
+import gzip
 import os
 import socket
 import socketserver
@@ -44,6 +45,12 @@ class Echo(socketserver.BaseRequestHandler):
         self.request[1].sendto(self.request[0], self.client_address)
 
 
+class Mail(socketserver.StreamRequestHandler):
+    def handle(self):
+        self.wfile.write(b"220 ready\n")
+        self.wfile.write(self.rfile.readline().upper())
+
+
 class Web(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
@@ -60,6 +67,9 @@ class Web(BaseHTTPRequestHandler):
     def answer(self):
         body, reply = self.body(), b"hello\n"
         log("http", self.command, self.headers["Host"] + self.path, self.headers.get("Authorization", ""))
+        extra = b""
+        if self.path.startswith("http:"):
+            log("proxy", self.path, self.headers.get("Proxy-Authorization", ""))
         if self.path == "/socket":
             self.wfile.write(b"HTTP/1.1 101 Switching\r\nConnection: upgrade\r\nUpgrade: websocket\r\n\r\n")
             return self.wfile.write(self.rfile.readline().upper())
@@ -72,13 +82,19 @@ class Web(BaseHTTPRequestHandler):
             return self.wfile.write(b"data: done\n\n")
         if self.path.startswith("/repo.git"):
             return self.git(body)
-        if self.path == "/echo":
+        if self.path.endswith("/echo"):
             reply = self.headers["Authorization"].encode() + b"\n"
         elif self.path == "/size":
             reply = b"%d\n" % len(body)
         elif self.path.startswith("/aws"):
             reply = b"%r\n" % self.is_signed(body)
-        self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(reply), reply))
+        elif self.path == "/cookies":
+            reply = b"%r\n" % self.headers.get_all("Cookie")
+        elif self.path == "/many-headers":
+            extra = b"X-Filler: 1\r\n" * 120
+        if self.path.startswith("/zipped"):
+            extra, reply = b"Content-Encoding: gzip\r\n", gzip.compress(reply)
+        self.wfile.write(b"HTTP/1.1 200 OK\r\n%sContent-Length: %d\r\n\r\n%s" % (extra, len(reply), reply))
 
     def git(self, body):
         path, _, query = self.path.partition("?")
@@ -100,6 +116,8 @@ class Web(BaseHTTPRequestHandler):
 
     def do_CONNECT(self):
         log("proxy", self.path)
+        if self.path.startswith("locked."):
+            return self.send_error(407)
         server = socket.create_connection((ADDRESS, 443))
         self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
         threading.Thread(target=lambda: [self.connection.sendall(data) for data in iter(lambda: server.recv(9999), b"")]).start()
@@ -125,7 +143,9 @@ tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
 tls.load_cert_chain("leaf.crt", "leaf.key")
 secure = Server(("::", 443), Web)
 secure.socket = tls.wrap_socket(secure.socket, server_side=True, do_handshake_on_connect=False)
-servers = [secure, Server(("::", 80), Web), Server(("::", 3128), Web)]
+secure_mail = Server(("::", 465), Mail)
+secure_mail.socket = tls.wrap_socket(secure_mail.socket, server_side=True, do_handshake_on_connect=False)
+servers = [secure, secure_mail, Server(("::", 25), Mail), Server(("::", 80), Web), Server(("::", 3128), Web)]
 servers += [socketserver.UDPServer(("127.0.0.53", 53), Resolver), socketserver.UDPServer((ADDRESS, 7), Echo)]
 if os.fork() == 0:
     for server in servers:

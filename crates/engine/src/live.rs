@@ -122,7 +122,8 @@ impl LiveRun {
             tree,
             shutdown: watchers.shutdown(),
         };
-        let sockets = Sockets { network: Network::new(parts.network, Arc::new(authorizer)) };
+        let sockets =
+            Sockets { network: Network::with_authorizer(parts.network, Arc::new(authorizer)) };
         let enforcer = Arc::new(Enforcer { actions, sockets, writes, versions, decider, reporter });
         Ok(Self { enforcer, queue, id, log, watchers })
     }

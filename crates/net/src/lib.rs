@@ -29,6 +29,9 @@ mod database;
 mod destination;
 mod dial;
 mod dns;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzz;
 mod http;
 mod kubeconfig;
 mod network;

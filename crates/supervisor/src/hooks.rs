@@ -111,6 +111,9 @@ pub trait Redirect {
     /// Connects a Unix socket to a name in the abstract namespace.
     fn connect_to_abstract(&self, name: &[u8]) -> Result<()>;
 
+    /// Connects a Unix socket to [`Redirect::pinned_path`], as if it had not been redirected.
+    fn connect_to_pinned(&self) -> Result<()>;
+
     /// A path that can lead only to the Unix stream socket that the caller named.
     fn pinned_path(&self) -> Option<&Path>;
 

@@ -42,6 +42,7 @@ pub struct Enforcer {
 
 impl Hooks for Enforcer {
     fn preview(&self, action: &Action<'_>, call: &Call<'_>) -> Preview {
+        self.sockets.before(action);
         self.actions.preview(action, call)
     }
 

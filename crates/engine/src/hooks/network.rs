@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use reins_audit::{Record, text};
-use reins_net::{Gate, Inspection, Origin};
+use reins_net::{Authorizer, Lookup, Message, Origin, Ruling};
 use reins_policy::{Action, Endpoint, Evidence, Judgement, Peer, Reason, Verdict};
 use reins_supervisor::{Tree, evidence};
 
@@ -28,41 +28,95 @@ impl NetworkAuthorizer {
         self.reporter.summary().add_host(&self.judge.policy().redact(&to.to_string()));
         Ok(())
     }
+
+    fn record(&self, mut record: Record<'_>) -> Result<(), String> {
+        let caller = Background(&self.shutdown);
+        self.decider.record(&mut record, &caller).map_err(|refused| refused.to_string())?;
+        Ok(())
+    }
+
+    fn evidence(&self, origin: &Origin) -> evidence::Process<'_> {
+        evidence::Process { tree: &self.tree, pid: origin.pid }
+    }
 }
 
-impl Gate for NetworkAuthorizer {
+impl Authorizer for NetworkAuthorizer {
     fn allows_name(&self, name: &str) -> bool {
         self.judge.policy().allows_name(name)
     }
 
-    fn looked_up(&self, name: &str, is_forwarded: bool) {
-        let mut record = Record::note("dns", self.judge.policy().redact(name));
-        record.change = Some(if is_forwarded { "forwarded" } else { "placeholder" }.into());
-        self.decider.note(&mut record);
+    fn preview(&self, to: Endpoint<'_>) -> Verdict {
+        self.judge.judge(&Action::Connect { to, peer: Peer::Outside }, &evidence::Files).verdict
+    }
+
+    fn record_lookup(&self, name: &str, lookup: Lookup) -> Result<(), String> {
+        let change = if lookup == Lookup::Forwarded { "forwarded" } else { "placeholder" };
+        let name = self.judge.policy().redact(name);
+        self.record(Record { change: Some(change.into()), ..Record::note("dns", name) })
     }
 
     fn admit(&self, origin: &Origin, to: Endpoint<'_>) -> Result<(), String> {
         let request = ActionRequest {
             judge: &self.judge,
             action: &Action::Connect { to, peer: Peer::Outside },
-            evidence: &evidence::Process { tree: &self.tree, pid: origin.pid },
+            evidence: &self.evidence(origin),
             actor: origin,
         };
         self.permit(request, to)
     }
 
-    fn inspect(
+    fn record_connection(
         &self,
         origin: &Origin,
         to: Endpoint<'_>,
-        inspection: &Inspection,
+        ruling: &Ruling,
     ) -> Result<(), String> {
-        let evidence = &evidence::Process { tree: &self.tree, pid: origin.pid };
-        self.permit(SendRequest { judge: &self.judge, origin, to, inspection, evidence }, to)
+        let target = self.judge.policy().redact(&to.to_string()).into_owned();
+        self.record(Record {
+            verdict: Some(Verdict::Allow),
+            reasons: vec![reason_for(ruling)].into(),
+            ..record_of(origin, "connect", target)
+        })
+    }
+
+    fn inspect(&self, origin: &Origin, to: Endpoint<'_>, message: &Message) -> Result<(), String> {
+        let evidence = &self.evidence(origin);
+        self.permit(
+            SendRequest { judge: &self.judge, origin, to, message, evidence, settled: None },
+            to,
+        )
+    }
+
+    fn try_inspect(
+        &self,
+        origin: &Origin,
+        to: Endpoint<'_>,
+        message: &Message,
+    ) -> Option<Result<(), String>> {
+        let evidence = &self.evidence(origin);
+        let judgement = self.judge.judge_message(to, message, evidence);
+        if judgement.verdict != Verdict::Allow {
+            return None;
+        }
+        let settled = Some(judgement);
+        Some(
+            self.permit(
+                SendRequest { judge: &self.judge, origin, to, message, evidence, settled },
+                to,
+            ),
+        )
+    }
+
+    fn database_rule(&self, origin: &Origin, to: Endpoint<'_>, database: &str) -> Option<Ruling> {
+        self.judge.database_rule(to, database, &self.evidence(origin))
     }
 
     fn is_tunnelled(&self, to: Endpoint<'_>) -> bool {
         self.judge.policy().is_tunnelled(&to)
+    }
+
+    fn is_download_only(&self, to: Endpoint<'_>) -> bool {
+        self.judge.policy().is_download_only(&to)
     }
 
     fn trouble(&self, line: String) {
@@ -75,32 +129,20 @@ struct SendRequest<'a> {
     judge: &'a Judge,
     origin: &'a Origin,
     to: Endpoint<'a>,
-    inspection: &'a Inspection,
+    message: &'a Message,
     evidence: &'a dyn Evidence,
+    /// Its judgement, if that is known and needs no question.
+    settled: Option<Judgement>,
 }
 
 impl<'a> Request<'a> for SendRequest<'a> {
-    /// The stricter of the policy's verdict and that of the request rules.
     fn judge(&self) -> Judgement {
-        let Inspection { content, headers, ruling, is_continuation, .. } = self.inspection;
-        let action = Action::Send { to: self.to, content, headers };
-        let mut judgement = self.judge.judge(&action, self.evidence);
-        if let Some(ruling) = ruling {
-            let reason =
-                Reason { source: ruling.source.clone(), score: 0.0, text: ruling.text.clone() };
-            if ruling.verdict >= judgement.verdict {
-                judgement.verdict = ruling.verdict;
-                judgement.reasons.insert(0, reason);
-            } else {
-                judgement.reasons.push(reason);
-            }
-        }
-        judgement.recorded = !is_continuation || judgement.verdict != Verdict::Allow;
-        judgement
+        let judge = || self.judge.judge_message(self.to, self.message, self.evidence);
+        self.settled.clone().unwrap_or_else(judge)
     }
 
     fn describe(&self) -> Record<'a> {
-        let target = self.judge.policy().redact(&self.inspection.target);
+        let target = self.judge.policy().redact(&self.message.target);
         record_of(self.origin, "request", text::shortened(&target, MAX_TARGET_BYTES).into_owned())
     }
 
@@ -110,8 +152,68 @@ impl<'a> Request<'a> for SendRequest<'a> {
 
     fn observe(&self, _: &Judgement, fate: Fate) {
         if fate == Fate::Happened {
-            let bytes = self.inspection.content.len() + self.inspection.headers.len();
+            let bytes = self.message.content.len() + self.message.headers.len();
             self.judge.policy().observe_sent(bytes as u64, self.evidence.elapsed());
         }
     }
+}
+
+impl Judge {
+    /// Judges a request or a statement: the strictest of the policy's verdict on its content, the
+    /// rules' ruling, and any objection to what it asks of a package registry.
+    pub fn judge_message(
+        &self,
+        to: Endpoint<'_>,
+        message: &Message,
+        evidence: &dyn Evidence,
+    ) -> Judgement {
+        let action = Action::Send { to, content: &message.content, headers: &message.headers };
+        let mut judgement = self.judge(&action, evidence);
+        let mut ruling = message.ruling.clone();
+        if let Some(database) = &message.database {
+            // An answer may have become an `sql` rule since the message was read.
+            ruling = self.database_rule(to, database, evidence).or(ruling);
+            if judgement.verdict == Verdict::Allow {
+                judgement.causes.extend(self.policy().rules_for_database(to, database));
+            }
+        }
+        if let Some(ruling) = &ruling {
+            add_reason(&mut judgement, ruling.verdict, reason_for(ruling));
+        } else if let Some(line) = &message.request_line
+            && let Some(objection) =
+                self.policy().registry_objection(&to, &line.method, &line.path, line.has_body)
+        {
+            add_reason(&mut judgement, Verdict::Ask, objection);
+        }
+        if judgement.verdict == Verdict::Allow {
+            judgement.causes.clear();
+        }
+        judgement.recorded = !message.is_continuation || judgement.verdict != Verdict::Allow;
+        judgement
+    }
+
+    /// What the `sql` rules say about a database.
+    pub fn database_rule(
+        &self,
+        to: Endpoint<'_>,
+        database: &str,
+        evidence: &dyn Evidence,
+    ) -> Option<Ruling> {
+        let (verdict, reason) = self.policy().judge_database(to, database, evidence)?;
+        Some(Ruling { verdict, source: reason.source, text: reason.text })
+    }
+}
+
+/// The weightiest reason comes first.
+fn add_reason(judgement: &mut Judgement, verdict: Verdict, reason: Reason) {
+    if verdict >= judgement.verdict {
+        judgement.verdict = verdict;
+        judgement.reasons.insert(0, reason);
+    } else {
+        judgement.reasons.push(reason);
+    }
+}
+
+fn reason_for(ruling: &Ruling) -> Reason {
+    Reason { source: ruling.source.clone(), score: 0.0, text: ruling.text.clone() }
 }

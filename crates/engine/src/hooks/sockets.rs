@@ -1,4 +1,4 @@
-//! Redirects a caller's connection to the resolver or the proxy.
+//! Redirects a caller's connection to the resolver or the proxy, by the route that the network gives.
 
 mod browsers;
 
@@ -7,14 +7,12 @@ use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
 
-use reins_net::{Destination, Network, Origin};
+use reins_net::{Admission, Destination, Network, Origin, Route};
 use reins_policy::{Action, Endpoint, Peer, Transport, Verdict};
 use reins_supervisor::{Affected, Call, Permit, Redirect};
 use rustix::io::{Errno, Result};
 
 use super::Actions;
-
-const DNS_PORT: u16 = 53;
 
 pub struct Sockets {
     pub network: Arc<Network>,
@@ -24,7 +22,6 @@ pub struct Sockets {
 struct Attempt<'a> {
     network: &'a Arc<Network>,
     actions: &'a Actions,
-    peer: Option<Peer>,
     redirect: &'a dyn Redirect,
     call: &'a Call<'a>,
 }
@@ -39,18 +36,25 @@ impl Sockets {
         redirect: &dyn Redirect,
         call: &Call<'_>,
     ) -> Option<Result<()>> {
-        if peer == Some(Peer::Run) {
+        // A socket that is to seem absent must not be connected, whoever is behind it.
+        if actions.judge.policy().is_bypassed(&to) {
             return None;
         }
-        let attempt = Attempt { network: &self.network, actions, peer, redirect, call };
-        match to {
-            Endpoint::Inet { address, transport, .. } if address.port() == DNS_PORT => {
-                Some(attempt.to_resolver(transport))
-            }
-            Endpoint::Inet { address, transport: Transport::Udp, .. } => attempt.udp(address),
-            Endpoint::Inet { address, .. } => attempt.tcp(address),
-            Endpoint::Unix(path) => attempt.unix(path),
-            Endpoint::Abstract(_) => None,
+        let attempt = Attempt { network: &self.network, actions, redirect, call };
+        let pinned = redirect.pinned_path();
+        match (self.network.route(to, peer, pinned), to) {
+            (Route::Resolver(transport), _) => Some(attempt.to_resolver(transport)),
+            (Route::Datagrams { address, name }, _) => Some(attempt.datagrams(address, &name)),
+            (Route::Proxy(destination), _) => Some(attempt.proxy(&destination)),
+            (Route::UnixProxy, Endpoint::Unix(path)) => Some(attempt.proxy_unix(path, pinned?)),
+            _ => None,
+        }
+    }
+
+    /// The files of certificates are written when the run first reads one.
+    pub fn before(&self, action: &Action<'_>) {
+        if let Action::Read { path } = action {
+            self.network.before_read(path);
         }
     }
 }
@@ -61,51 +65,51 @@ impl Attempt<'_> {
         self.redirect.connect_to_resolver(resolver)
     }
 
-    fn udp(&self, address: SocketAddr) -> Option<Result<()>> {
-        let name = self.network.name_of(address.ip())?;
+    fn datagrams(&self, address: SocketAddr, name: &str) -> Result<()> {
         // A resolver connects to each address that it finds, only to sort them.
         if !self.redirect.has_data() {
-            let is_placeholder = reins_net::is_placeholder(address.ip());
-            return Some(self.redirect.defer_connect(address, is_placeholder));
+            return self.redirect.defer_connect(address, reins_net::is_placeholder(address.ip()));
         }
-        let to = Endpoint::Inet { address, name: Some(&name), transport: Transport::Udp };
-        Some(self.permit(to, || {
-            let real = self.network.address_for_datagrams(&self.origin(), &name, address)?;
+        let to = Endpoint::Inet { address, name: Some(name), transport: Transport::Udp };
+        self.permit(to, || {
+            let real = self.network.address_for_datagrams(&self.origin(), name, address)?;
             self.redirect.connect_to(real)?;
             Ok(())
-        }))
+        })
     }
 
-    fn tcp(&self, address: SocketAddr) -> Option<Result<()>> {
-        let name = self.network.name_of(address.ip());
-        if name.is_none() && self.peer != Some(Peer::Outside) {
-            return None;
-        }
-        let to = Endpoint::Inet { address, name: name.as_deref(), transport: Transport::Tcp };
-        let destination = Destination::Inet { address, name: name.clone() };
-        let action = Action::Connect { to, peer: Peer::Outside };
-        let is_browser = browsers::is_browser(self.call.program_path());
+    fn proxy(&self, to: &Destination) -> Result<()> {
+        let connect = |admission| {
+            let ticket = self.network.open(self.origin(), to.clone(), admission)?;
+            let port = self.redirect.connect_to(ticket.address())?;
+            ticket.redeem(port)
+        };
         // The proxy asks later where a request rule may yet allow the connection. It does so for a
         // browser too, which makes all its connections on one thread and would stall as a whole.
-        let asks_later = (is_browser || self.network.judges_requests_to(&destination))
-            && self.actions.judge.judge(&action, self.call).verdict == Verdict::Ask;
-        if asks_later && is_browser && name.as_deref().is_some_and(browsers::is_housekeeping_host) {
-            return Some(Err(Errno::CONNREFUSED));
+        let action = Action::Connect { to: to.endpoint(), peer: Peer::Outside };
+        let is_browser = browsers::is_browser(self.call.program_path());
+        if (is_browser || self.network.judges_requests_to(to))
+            && self.actions.judge.judge(&action, self.call).verdict == Verdict::Ask
+        {
+            if is_browser
+                && let Destination::Inet { name: Some(name), .. } = to
+                && browsers::is_housekeeping_host(name)
+            {
+                return Err(Errno::CONNREFUSED);
+            }
+            return connect(Admission::Deferred).map_err(errno);
         }
-        let connect = |address| Ok(self.redirect.connect_to(address)?);
-        let proxy = || self.network.carry(self.origin(), destination, !asks_later, &connect);
-        Some(if asks_later { proxy().map_err(errno) } else { self.permit(to, proxy) })
+        self.permit(to.endpoint(), || connect(Admission::Granted))
     }
 
-    fn unix(&self, path: &Path) -> Option<Result<()>> {
-        let pinned = self.redirect.pinned_path()?;
-        let is_postgres = path.file_name()?.as_encoded_bytes().starts_with(b".s.PGSQL.");
-        if self.peer != Some(Peer::Outside) || !is_postgres {
-            return None;
-        }
-        let connect = |name: &[u8]| Ok(self.redirect.connect_to_abstract(name)?);
-        let proxy = || self.network.carry_unix(self.origin(), path, pinned, &connect);
-        Some(self.permit(Endpoint::Unix(path), proxy))
+    fn proxy_unix(&self, path: &Path, pinned: &Path) -> Result<()> {
+        self.permit(Endpoint::Unix(path), || {
+            let Some(ticket) = self.network.open_unix(self.origin(), path, pinned)? else {
+                return Ok(self.redirect.connect_to_pinned()?);
+            };
+            self.redirect.connect_to_abstract(ticket.abstract_name())?;
+            ticket.redeem()
+        })
     }
 
     /// Decides and records the connection, and then makes it.

@@ -6,6 +6,7 @@ mod installations;
 mod landlock_reads;
 mod limits;
 mod mounts;
+mod network;
 mod secret_files;
 mod stage;
 mod tool_settings;
@@ -58,14 +59,14 @@ impl LaunchEnv {
             &config.passed_variables,
             config.clean_environment,
         );
-        // Only names for now: each is created if and when it is needed.
+
         let suffix = reins_audit::random_hex::<6>().attempt("get random bytes")?;
-        let ca_bundle = std::env::temp_dir().join(format!("reins-{suffix}.crt"));
-        let spare_temp = ca_bundle.with_extension("tmp");
+        let certificates = network::create_folder(&format!("reins-{suffix}"))?;
+        // Only a name for now: it is created if and when it is needed.
+        let spare_temp = certificates.with_extension("tmp");
         let temporary_files =
-            vec![RemoveOnDrop(ca_bundle.clone()), RemoveOnDrop(spare_temp.clone())];
-        let network = reins_net::Setup::new(policy, &mut environment, &ca_bundle)
-            .map_err(|error| Error::Setting(error.to_string()))?;
+            vec![RemoveOnDrop(certificates.clone()), RemoveOnDrop(spare_temp.clone())];
+        let network = network::prepare(config, policy, &certificates, &mut environment, warnings)?;
         inherited::withhold_descriptors(policy, warnings).attempt("check inherited descriptors")?;
 
         if backend == BackendKind::Ptrace {
@@ -84,7 +85,7 @@ impl LaunchEnv {
             landlock_reads::prepare_agent_state(policy, places, &mut environment, warnings);
         }
         if config.isolate {
-            mounts = Some(mounts::isolated(policy, places, &ca_bundle, warnings));
+            mounts = Some(mounts::isolated(policy, places, &certificates, warnings));
         } else if config.reads == Reads::Kernel {
             prepared_folders = landlock_reads::prepare_tool_folders(places);
             let trees =

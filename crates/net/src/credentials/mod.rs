@@ -21,6 +21,7 @@ use crate::setup::Environment;
 /// `getrandom` never returns less than this when asked for it.
 const RANDOM_CHUNK: usize = 256;
 
+#[derive(Default)]
 pub struct Broker {
     /// The policy's `credentials`.
     configured: Vec<Arc<Credential>>,

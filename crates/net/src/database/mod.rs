@@ -10,6 +10,8 @@ pub mod postgres;
 pub mod redis;
 pub mod socket;
 pub mod sql;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::io;

@@ -88,6 +88,11 @@ impl Redirect for Redirector<'_> {
         self.perform(&address::unix(&[b"\0", name].concat()))
     }
 
+    fn connect_to_pinned(&self) -> Result<()> {
+        let path = self.pinned_path.ok_or(Errno::INVAL)?;
+        self.perform(&address::unix(path.as_os_str().as_encoded_bytes()))
+    }
+
     fn pinned_path(&self) -> Option<&Path> {
         self.pinned_path
     }

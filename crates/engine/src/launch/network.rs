@@ -1,0 +1,35 @@
+//! Prepares the run's network: its rules, its credentials, and the certificates that it must trust.
+
+use std::path::{Path, PathBuf};
+
+use reins_net::{Setup, WriteCertificates};
+use reins_policy::Policy;
+
+use super::Environment;
+use crate::error::Attempt;
+use crate::{Config, Error, Reads};
+
+/// Makes a folder for the certificates, and returns its path without symlinks.
+pub fn create_folder(name: &str) -> Result<PathBuf, Error> {
+    let create_in = |parent: &Path| {
+        let folder = parent.canonicalize()?.join(name);
+        std::fs::create_dir(&folder).map(|()| folder)
+    };
+    let created = create_in(&std::env::temp_dir()).or_else(|_| create_in("/tmp".as_ref()));
+    created.attempt("create a temporary folder")
+}
+
+pub fn prepare(
+    config: &Config,
+    policy: &Policy,
+    folder: &Path,
+    environment: &mut Environment,
+    warnings: &mut Vec<String>,
+) -> Result<Setup, Error> {
+    let sees_reads = !config.isolate && config.reads != Reads::Kernel;
+    let when = if sees_reads { WriteCertificates::OnFirstRead } else { WriteCertificates::Now };
+    let setup = Setup::in_folder(policy, environment, folder, when)
+        .map_err(|error| Error::Setting(error.to_string()))?;
+    warnings.extend_from_slice(setup.warnings());
+    Ok(setup)
+}

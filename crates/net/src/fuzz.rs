@@ -1,0 +1,117 @@
+//! Runs one connection through the proxy in memory, for property tests and for fuzzing.
+
+#![allow(clippy::unwrap_used, reason = "a failure here is a test's")]
+
+use std::sync::{Arc, LazyLock};
+
+use reins_policy::{Endpoint, Verdict};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
+
+use crate::connection::Connection;
+use crate::credentials::Broker;
+use crate::proxy_settings::ProxySettings;
+use crate::sniff::{self, Protocol};
+use crate::tls::{Tls, TrustFiles};
+use crate::{Admission, Authorizer, Destination, Lookup, Message, Network, Origin, Ruling, Setup};
+
+static NETWORK: LazyLock<Arc<Network>> = LazyLock::new(|| {
+    let path = std::env::temp_dir().join(format!("reins-fuzz-{}", std::process::id()));
+    let tls = Tls::new(TrustFiles::create(&path, None).unwrap());
+    std::fs::remove_file(path).unwrap();
+    let setup =
+        Setup { rules: None, broker: Broker::default(), tls, proxies: ProxySettings::default() };
+    Network::with_authorizer(setup, Arc::new(Unattended))
+});
+
+/// What each side received.
+pub struct Exchange {
+    /// From the client.
+    pub at_server: Vec<u8>,
+    /// From the server.
+    pub at_client: Vec<u8>,
+}
+
+/// Has a client send `requests` and its server `replies`, at most `chunk` bytes at a time.
+pub fn exchange(requests: &[u8], replies: &[u8], chunk: usize) -> Exchange {
+    let (mut client, proxy_front) = tokio::io::duplex(chunk);
+    let (mut server, proxy_back) = tokio::io::duplex(chunk);
+    let to = Destination::Unix("/run/database.sock".into());
+    let connection = Connection::new(NETWORK.clone(), Origin::default(), to, Admission::Granted);
+    connection.keep_direct(Box::new(proxy_back));
+    let proxy = async {
+        // Any error is a fine end.
+        connection.serve(Box::new(proxy_front)).await.ok();
+    };
+    let client_side = async {
+        let mut received = Vec::new();
+        if sniff::by_server(replies) == Some(Protocol::Mysql) {
+            received.extend(client.read_u8().await);
+        }
+        let (mut reader, mut writer) = tokio::io::split(client);
+        let send = async { writer.write_all(requests).await.and(writer.shutdown().await) };
+        let (_sent, _read) = tokio::join!(send, reader.read_to_end(&mut received));
+        received
+    };
+    let server_side = async {
+        let mut received = Vec::new();
+        if sniff::by_server(replies) != Some(Protocol::Mysql) {
+            received.extend(server.read_u8().await);
+        }
+        serve(server, replies, received).await
+    };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+    let ((), at_client, at_server) =
+        runtime.block_on(async { tokio::join!(proxy, client_side, server_side) });
+    Exchange { at_server, at_client }
+}
+
+/// Stays open until the proxy has closed, as a server does.
+async fn serve(server: DuplexStream, replies: &[u8], mut received: Vec<u8>) -> Vec<u8> {
+    let (mut reader, mut writer) = tokio::io::split(server);
+    let (_sent, _read) = tokio::join!(writer.write_all(replies), reader.read_to_end(&mut received));
+    received
+}
+
+/// Refuses whatever would be asked about.
+struct Unattended;
+
+impl Authorizer for Unattended {
+    fn allows_name(&self, _: &str) -> bool {
+        false
+    }
+
+    fn preview(&self, _: Endpoint<'_>) -> Verdict {
+        Verdict::Allow
+    }
+
+    fn record_lookup(&self, _: &str, _: Lookup) -> Result<(), String> {
+        Ok(())
+    }
+
+    fn admit(&self, _: &Origin, _: Endpoint<'_>) -> Result<(), String> {
+        Ok(())
+    }
+
+    fn record_connection(&self, _: &Origin, _: Endpoint<'_>, _: &Ruling) -> Result<(), String> {
+        Ok(())
+    }
+
+    fn inspect(&self, _: &Origin, _: Endpoint<'_>, message: &Message) -> Result<(), String> {
+        message.ruling.as_ref().map_or(Ok(()), |ruling| Err(ruling.text.clone()))
+    }
+
+    fn try_inspect(
+        &self,
+        origin: &Origin,
+        to: Endpoint<'_>,
+        message: &Message,
+    ) -> Option<Result<(), String>> {
+        Some(self.inspect(origin, to, message))
+    }
+
+    fn is_tunnelled(&self, _: Endpoint<'_>) -> bool {
+        false
+    }
+
+    fn trouble(&self, _: String) {}
+}
