@@ -38,6 +38,8 @@ pub struct Message {
     pub ruling: Option<Ruling>,
     /// Whether it continues a request that already has a record.
     pub is_continuation: bool,
+    /// Whether it is a statement or command to a database.
+    pub is_statement: bool,
     /// Set for the start of an HTTP request.
     pub request_line: Option<RequestLine>,
     /// The database whose `sql` rule would lift the ruling, or `*` for all of the server's.

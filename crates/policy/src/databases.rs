@@ -66,6 +66,16 @@ impl Policy {
         Some((verdict, reason?))
     }
 
+    /// Whether an `sql` rule allows some database, of `server` if one is given.
+    pub(crate) fn has_disposable_database(&self, server: Option<&Endpoint<'_>>) -> bool {
+        let allows = |rule: &Rule| {
+            let Some(pattern) = rule.database_pattern() else { return false };
+            rule.verdict == Verdict::Allow
+                && server.is_none_or(|server| pattern.server.matches(server))
+        };
+        self.rules.read().iter().any(allows) || self.answers.read().iter().any(allows)
+    }
+
     /// The `sql` rules that would mark a database as disposable.
     pub fn rules_for_database(&self, to: Endpoint<'_>, database: &str) -> Option<Cause> {
         let server = self.rules_for(&Access::Connect(to, Peer::Outside))?.exact.pattern;

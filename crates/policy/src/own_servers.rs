@@ -2,7 +2,8 @@
 //!
 //! Which server a command such as `dropdb` will reach depends on its arguments, variables and
 //! settings. So once the run has a server, such a command starts unasked, and is judged when it
-//! connects to anything else.
+//! connects to anything else. The same goes for a server whose statements the proxy judges: it can
+//! tell what the run created there, and which databases are disposable.
 
 use std::collections::HashSet;
 use std::ffi::OsString;
@@ -21,6 +22,8 @@ const MAX_DEFERRED: usize = 256;
 pub struct OwnServers {
     /// Where the run's database servers listen. Any other listener may be a tunnel to someone else's.
     addresses: HashSet<String>,
+    /// The servers outside the run to which a statement has been judged.
+    inspected: HashSet<String>,
     deferred: Vec<Arc<Deferred>>,
 }
 
@@ -43,7 +46,7 @@ impl Deferred {
 
 impl OwnServers {
     pub fn exist(&self) -> bool {
-        !self.addresses.is_empty()
+        !self.addresses.is_empty() || !self.inspected.is_empty()
     }
 }
 
@@ -73,6 +76,7 @@ impl Policy {
         };
         let is_datagram = matches!(to, Endpoint::Inet { transport: Transport::Udp, .. });
         if is_datagram
+            || peer == Peer::Outside && self.judges_statements_to(to)
             || self.is_bypassed(to)
             || self.destinations.find(self, "harmless", to).is_some()
         {
@@ -80,6 +84,16 @@ impl Policy {
         }
         let lineage = evidence.lineage();
         deferred.into_iter().rfind(|command| lineage.contains(&command.process))
+    }
+
+    /// Notes that a statement to a database server has passed through the proxy.
+    pub fn observe_statement(&self, to: &Endpoint<'_>) {
+        insert_bounded(&mut self.state.write().own_servers.inspected, to.to_string());
+    }
+
+    fn judges_statements_to(&self, to: &Endpoint<'_>) -> bool {
+        let has_been_seen = self.state.read().own_servers.inspected.contains(&to.to_string());
+        (has_been_seen || self.has_disposable_database(Some(to))) && !self.is_tunnelled(to)
     }
 
     /// Notes a server, a deferred command, or that a person let one go on.

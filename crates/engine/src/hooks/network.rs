@@ -154,6 +154,9 @@ impl<'a> Request<'a> for SendRequest<'a> {
         if fate == Fate::Happened {
             let bytes = self.message.content.len() + self.message.headers.len();
             self.judge.policy().observe_sent(bytes as u64, self.evidence.elapsed());
+            if self.message.is_statement {
+                self.judge.policy().observe_statement(&self.to);
+            }
         }
     }
 }

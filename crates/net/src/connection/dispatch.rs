@@ -109,7 +109,10 @@ impl Connection {
             return http::serve(self, client, Scheme::Https).await;
         }
 
-        self.admit(asked).await?;
+        // A web server picks a site by this name, so to give none is to ask for its bare address.
+        if hello.server_name.is_some() || !(is_postgres || is_redis) {
+            self.admit(asked).await?;
+        }
         self.admit_other_than_http().await?;
         if is_postgres {
             return postgres::serve(self, client, postgres::Opening::DirectTls).await;

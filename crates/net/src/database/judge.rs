@@ -59,6 +59,7 @@ impl Finding {
             // Rows may hold tokens of the application's own, so only known secrets are looked for.
             headers: text,
             ruling: self.ruling,
+            is_statement: true,
             database: self.database,
             ..Message::default()
         }

@@ -14,7 +14,8 @@ use crate::table::{self, Row};
 
 const COMMANDS: &str = include_str!("../../data/commands.txt");
 
-pub const DEFERRED: &str = "it may empty a server of the run, and asks before it reaches another";
+pub const DEFERRED: &str =
+    "it may empty a database, and asks before it reaches one that is not guarded otherwise";
 
 static ROWS: LazyLock<Vec<(&str, Row)>> = LazyLock::new(|| {
     table::rows(COMMANDS).flat_map(|row| row.words(1).map(move |program| (program, row))).collect()
@@ -47,11 +48,15 @@ fn report(case: &Case<'_>, scores: &[(&str, f64)], findings: &mut Findings) {
         let Some((_, score)) = scores.iter().find(|(class, _)| *class == row.class()) else {
             continue;
         };
+        let has_disposable_database = case.policy.has_disposable_database(None);
         let state = case.policy.state.read();
         if state.was_approved(program, arguments, case.evidence) {
             continue;
         }
-        if row.class() == "empty" && !command.is_running && state.own_servers.exist() {
+        if row.class() == "empty"
+            && !command.is_running
+            && (state.own_servers.exist() || has_disposable_database)
+        {
             findings.add(Fact::Command, 0.0, DEFERRED);
         } else {
             findings.add(Fact::Command, *score, format!("{program} {}", row.cell(3)));
