@@ -6,11 +6,9 @@ mod output;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-
 fn main() -> ExitCode {
     diagnostics::start();
-    match commands::Cli::parse().run() {
+    match commands::run() {
         Ok(status) => status,
         // A reader that has seen enough, such as `head`, is no failure.
         Err(error) if output::is_closed_output(&error) => ExitCode::SUCCESS,

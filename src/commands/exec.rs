@@ -69,9 +69,9 @@ pub struct Exec {
     report_to: Option<String>,
     /// The program to run, and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
-    command: Vec<OsString>,
+    pub command: Vec<OsString>,
     #[command(flatten)]
-    policy: PolicyArgs,
+    pub policy: PolicyArgs,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -101,11 +101,10 @@ enum Backend {
 
 impl Exec {
     pub fn run(self) -> ExitCode {
-        let status = self.supervise().unwrap_or_else(|error| {
-            say(format!("{error:#}"));
-            CANNOT_START
-        });
-        ExitCode::from(status)
+        match self.supervise() {
+            Ok(status) => ExitCode::from(status),
+            Err(error) => cannot_start(&error),
+        }
     }
 
     fn supervise(self) -> Result<u8> {
@@ -162,6 +161,11 @@ impl Exec {
         config.clean_environment = self.clean_env;
         config
     }
+}
+
+pub fn cannot_start(error: &anyhow::Error) -> ExitCode {
+    say(format!("{error:#}"));
+    ExitCode::from(CANNOT_START)
 }
 
 fn supervise_for_library(mut config: Config, sender: Sender) -> u8 {

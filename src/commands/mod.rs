@@ -1,5 +1,6 @@
 //! The command line. Each command defines its own arguments.
 
+mod agent;
 mod answers;
 mod apply;
 mod canary;
@@ -11,11 +12,13 @@ mod doctor;
 mod exec;
 mod gc;
 mod init;
+mod inside;
 mod learn;
 mod log;
 mod options;
 mod questions;
 mod runs;
+mod show;
 mod staged;
 mod undo;
 
@@ -26,10 +29,24 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 use options::WhichRun;
 
+const USAGE: &str = "reins [EXEC OPTIONS] <AGENT> [ARGUMENTS]...\n       reins <COMMAND>";
+const AGENTS: &str = "Agents: claude, codex, opencode, copilot, gemini, aider, pi, qwen, cline, and \
+    those of your own profiles.\n`reins claude` starts Claude Code with its own prompts off.";
+
+/// Does what the process's arguments say.
+pub fn run() -> Result<ExitCode> {
+    let arguments = Vec::from_iter(std::env::args_os());
+    match agent::parse(&arguments) {
+        Ok(Some(exec)) => Ok(exec.run()),
+        Ok(None) => Cli::parse_from(arguments).run(),
+        Err(error) => Ok(exec::cannot_start(&error)),
+    }
+}
+
 /// Supervise an AI coding agent: allow, deny or ask about each thing that could do harm.
 #[derive(Parser)]
-#[command(name = "reins", version, max_term_width = 100)]
-pub struct Cli {
+#[command(name = "reins", version, max_term_width = 100, override_usage = USAGE, after_help = AGENTS)]
+struct Cli {
     #[command(subcommand)]
     command: Command,
 }
@@ -38,6 +55,10 @@ pub struct Cli {
 enum Command {
     /// Run a command under supervision
     Exec(exec::Exec),
+    /// Tell a run as a story: its prompts, with their commands, files, hosts and refusals
+    Show(show::Show),
+    /// Mark a point in a live run that `undo --prompt` can go back to
+    Checkpoint(inside::Checkpoint),
     /// List past and live runs
     Runs(runs::Runs),
     /// Show a run's records
@@ -84,6 +105,9 @@ enum Command {
     Gc(gc::Gc),
     /// Say which protections hold on this machine
     Doctor(doctor::Doctor),
+    /// What an agent's hooks run
+    #[command(hide = true)]
+    Hook { event: String },
     /// Write the manual pages into a folder
     Manual { folder: std::path::PathBuf },
     /// Print a shell's completion script
@@ -91,10 +115,16 @@ enum Command {
 }
 
 impl Cli {
-    pub fn run(self) -> Result<ExitCode> {
+    fn run(self) -> Result<ExitCode> {
         let done = |result: Result<()>| result.map(|()| ExitCode::SUCCESS);
         match self.command {
             Command::Exec(command) => Ok(command.run()),
+            Command::Show(command) => done(command.run()),
+            Command::Checkpoint(command) => done(command.run()),
+            Command::Hook { event } => {
+                inside::hook(&event);
+                Ok(ExitCode::SUCCESS)
+            }
             Command::Runs(command) => done(command.run()),
             Command::Log(command) => done(command.run()),
             Command::Verify(command) => done(command.run()),

@@ -3,11 +3,10 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
-use clap::builder::PossibleValuesParser;
 use reins_audit::Store;
-use reins_policy::{Options, Places, RuleText, Verdict, profile_names, resolve_existing};
+use reins_policy::{Options, Places, Profile, RuleText, Verdict, resolve_existing};
 use reins_store::{RunDir, Runs};
 
 use crate::output::say;
@@ -22,8 +21,8 @@ pub struct PolicyArgs {
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
     /// The agent's profile [default: chosen from the command]
-    #[arg(long, value_name = "NAME", value_parser = PossibleValuesParser::new(profile_names()))]
-    profile: Option<String>,
+    #[arg(long, value_name = "NAME", value_parser = profile_name)]
+    pub profile: Option<String>,
     /// Allow what a pattern covers. KIND is read, write, exec, connect or listen
     #[arg(long, value_name = "KIND:PATTERN")]
     allow: Vec<RuleText>,
@@ -33,6 +32,12 @@ pub struct PolicyArgs {
     /// Deny what a pattern covers
     #[arg(long, value_name = "KIND:PATTERN")]
     deny: Vec<RuleText>,
+}
+
+fn profile_name(name: &str) -> Result<String> {
+    let names = Profile::names(&Places::find()?);
+    ensure!(names.iter().any(|known| known == name), "the profiles are {}", names.join(", "));
+    Ok(name.to_owned())
 }
 
 impl PolicyArgs {
@@ -64,6 +69,10 @@ pub fn store() -> Result<Store> {
 }
 
 pub fn runs() -> Result<Runs> {
+    ensure!(
+        super::inside::enclosing_run().is_none(),
+        "inside a run, only `reins checkpoint` and `reins undo` work; use another terminal"
+    );
     let places = Places::find()?;
     Ok(Runs::new(places.state).seen_from(&places.current))
 }

@@ -8,11 +8,14 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use reins_agents::Request;
+use reins_agents::socket::{self, UndoExtent};
 use reins_audit::text;
 use reins_store::{
     Checkpoint, CheckpointKind, Difference, Moment, Outcome, RunDir, UndoRequest, Undone,
 };
 
+use super::inside::enclosing_run;
 use super::options::{WhichRun, chosen_paths};
 use crate::output::{Colour, Painter, When, confirm, counted, relative, say, stdout};
 
@@ -56,6 +59,9 @@ pub struct Undo {
 
 impl Undo {
     pub fn run(self) -> Result<()> {
+        if let Some(run) = enclosing_run() {
+            return self.ask_from_inside(&run);
+        }
         let run = self.which.find()?;
         let changes = run.changes()?;
         if self.list {
@@ -74,6 +80,27 @@ impl Undo {
             }
         }
         self.report(&run, &changes.undo(&request)?)
+    }
+
+    /// The model could have typed this, so the run's supervisor asks a person first.
+    fn ask_from_inside(&self, run: &str) -> Result<()> {
+        ensure!(
+            !self.list && !self.dry_run && !self.force,
+            "--list, --dry-run and --force work only outside the run; use another terminal"
+        );
+        let request = self.request()?;
+        let extent = match request.moment {
+            Moment::After(seq) => UndoExtent::After(seq),
+            Moment::BeforeLastCommand => UndoExtent::Command,
+            Moment::BeforeLastPrompt => UndoExtent::Prompt,
+            Moment::BeforeLastUndo => UndoExtent::Undo,
+            _ => UndoExtent::Run,
+        };
+        let paths = request.paths.into_iter().map(Into::into).collect();
+        for line in socket::send(run, &Request::Undo { extent, paths })? {
+            say(line);
+        }
+        Ok(())
     }
 
     fn request(&self) -> Result<UndoRequest> {

@@ -9,6 +9,7 @@ mod support;
 use support::{tools, world};
 
 mod browser;
+mod claude;
 mod dashboard;
 mod detach;
 mod disk_guard;
@@ -23,6 +24,7 @@ mod postgres;
 mod programs;
 mod protocols;
 mod redis;
+mod prompts;
 mod requests;
 mod stage;
 mod terminal;

@@ -25,6 +25,7 @@ mod otlp;
 mod platforms;
 mod policy_files;
 mod processes;
+mod prompts;
 mod questions;
 mod quiet;
 mod request_rules;

@@ -9,6 +9,8 @@ pub enum RecordKind {
     End,
     /// A signature over the log so far. It is no point that undo can go back to.
     Checkpoint,
+    /// A prompt began, or a checkpoint was made by hand.
+    Prompt,
     Read,
     Write,
     Delete,
@@ -36,10 +38,11 @@ pub enum RecordKind {
     Other,
 }
 
-const NAMES: [(RecordKind, &str); 20] = [
+const NAMES: [(RecordKind, &str); 21] = [
     (RecordKind::Start, "start"),
     (RecordKind::End, "end"),
     (RecordKind::Checkpoint, "checkpoint"),
+    (RecordKind::Prompt, "prompt"),
     (RecordKind::Read, "read"),
     (RecordKind::Write, "write"),
     (RecordKind::Delete, "delete"),

@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::RecordKind;
 
+/// The `change` of an `exec` that starts a command.
+const COMMAND: &str = "command";
+
 /// What came of a question.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -51,6 +54,8 @@ pub struct Record<'a> {
     pub change: Option<Cow<'a, str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parent: Option<i32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub script: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub verdict: Option<Verdict>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -108,6 +113,27 @@ impl<'a> Record<'a> {
             || !self.masked && self.answer.is_some_and(|answer| answer != Answer::Approved)
     }
 
+    /// Whether it is something that the agent tried by itself, and was quietly denied.
+    pub fn is_housekeeping(&self) -> bool {
+        self.reasons.first().is_some_and(|reason| reason.source == reins_policy::HOUSEKEEPING)
+    }
+
+    /// The model's command, if this is the `exec` that starts one.
+    pub fn command(&self) -> Option<&str> {
+        if self.change.as_deref() != Some(COMMAND) {
+            return None;
+        }
+        Some(self.script.as_deref().unwrap_or(&self.target))
+    }
+
+    /// Marks an `exec` as the start of one of the model's commands.
+    pub fn set_command(&mut self, command: String) {
+        self.change = Some(COMMAND.into());
+        if command != self.target {
+            self.script = Some(command);
+        }
+    }
+
     pub(crate) fn to_owned_record(&self) -> Record<'static> {
         let own = |text: &str| Cow::Owned(text.to_owned());
         Record {
@@ -119,6 +145,7 @@ impl<'a> Record<'a> {
             answered_by: self.answered_by.as_deref().map(own),
             reasons: self.reasons.to_vec().into(),
             rules: self.rules.clone(),
+            script: self.script.clone(),
             sha256: self.sha256.clone(),
             error: self.error.clone(),
             signature: self.signature.clone(),

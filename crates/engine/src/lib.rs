@@ -10,6 +10,7 @@
 //! | `launch` | What the command finds around it: environment, mounts and limits |
 //! | `hooks` | Turns each trapped call and network request into a request for a decision |
 //! | `watchers` | Threads that look at what no single call shows, such as free space |
+//! | `agent` | Checkpoints at the agent's prompts, and what its hooks ask for |
 //! | `decide` | Judges, asks, remembers, records and refuses, for hooks and watchers alike |
 //! | `report` | What callers and the user are told, during the run and at its end |
 //!
@@ -22,6 +23,7 @@
 //! # Ok::<(), reins_engine::Error>(())
 //! ```
 
+mod agent;
 mod config;
 mod decide;
 mod describe;

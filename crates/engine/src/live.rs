@@ -9,14 +9,15 @@ use reins_history::Committer;
 use reins_net::Network;
 use reins_policy::{Answers, Places, Policy, Size};
 use reins_review::QuestionQueue;
-use reins_store::RunDir;
+use reins_store::{RunDir, Runs};
 use reins_supervisor::evidence::Files;
 use reins_supervisor::{MountPlan, Tree};
 
+use crate::agent::{AgentSocket, Checkpoints, Commands, UndoRequests};
 use crate::decide::{Asker, AskerSetup, Decider, Judge};
-use crate::hooks::{Actions, Enforcer, NetworkAuthorizer, RestorePoints, Saver, Sockets, Writes};
+use crate::hooks::{Actions, Enforcer, NetworkAuthorizer, Saver, Sockets, Writes};
 use crate::locations::Locations;
-use crate::report::{Destination, Reporter};
+use crate::report::{Destination, Reporter, RunName};
 use crate::watchers::{
     Commits, ContentGuard, Deadline, DiskGuard, Housekeeping, RecentWrites, SecretReads, Versions,
     Watchers,
@@ -42,7 +43,8 @@ pub struct Parts<'a> {
 pub struct LiveRun {
     pub enforcer: Arc<Enforcer>,
     pub queue: Arc<QuestionQueue>,
-    id: String,
+    pub checkpoints: Arc<Checkpoints>,
+    run: RunDir,
     log: Arc<Log>,
     watchers: Watchers,
 }
@@ -68,7 +70,8 @@ impl LiveRun {
         })?;
         let queue = asker.queue().clone();
         let decider = Arc::new(Decider::new(log.clone(), asker, reporter.clone()));
-        let judge = Judge::new(policy.clone(), store).with_mounts(parts.mounts.clone());
+        let judge =
+            Judge::new(policy.clone(), store).for_run(&id).with_mounts(parts.mounts.clone());
         let locations = Arc::new(Locations::new(policy.clone(), parts.mounts));
 
         let commits = parts.committer.map(|committer| {
@@ -80,18 +83,21 @@ impl LiveRun {
         let writes = Writes::new(policy.clone(), parts.log_file, decider.clone(), reporter.clone());
         let writes = Arc::new(writes);
         let content = ContentGuard::new(policy.clone(), decider.clone(), reporter.clone())?;
+        let recorder = Arc::new(run.recorder());
+        let checkpoints = Arc::new(Checkpoints::new(recorder.clone(), policy.clone(), log.clone()));
         let actions = Actions {
             judge: judge.clone(),
             decider: decider.clone(),
             reporter: reporter.clone(),
             locations: locations.clone(),
             saver: Saver {
-                recorder: Arc::new(run.recorder()),
+                recorder: recorder.clone(),
                 policy: policy.clone(),
                 locations,
                 versions: versions.clone(),
             },
-            restore_points: RestorePoints::new(tree.clone()),
+            commands: Commands::new(tree.clone(), policy.clone()),
+            checkpoints: checkpoints.clone(),
             writes: writes.clone(),
             recent_writes: Arc::new(RecentWrites::new(tree.clone())),
             content: Arc::new(content),
@@ -106,6 +112,17 @@ impl LiveRun {
             reporter: reporter.clone(),
         }))?;
         watchers.start(versions.clone())?;
+        watchers.start(Arc::new(AgentSocket {
+            listener: reins_agents::socket::listen(&id)?,
+            checkpoints: checkpoints.clone(),
+            undo_requests: UndoRequests {
+                run: run.clone(),
+                recorder,
+                policy: policy.clone(),
+                decider: decider.clone(),
+            },
+            reporter: reporter.clone(),
+        }))?;
         start_guards(&mut watchers, &actions, &policy, places, &tree)?;
         if config.reads == Reads::Kernel && !config.isolate {
             watch_secret_reads(&mut watchers, &actions, warnings)?;
@@ -125,11 +142,11 @@ impl LiveRun {
         let sockets =
             Sockets { network: Network::with_authorizer(parts.network, Arc::new(authorizer)) };
         let enforcer = Arc::new(Enforcer { actions, sockets, writes, versions, decider, reporter });
-        Ok(Self { enforcer, queue, id, log, watchers })
+        Ok(Self { enforcer, queue, checkpoints, run: run.clone(), log, watchers })
     }
 
     /// Stops the watchers, closes the log, and returns the lines of the summary.
-    pub fn finish(self, status: u8) -> Vec<String> {
+    pub fn finish(self, status: u8, runs: &Runs) -> Vec<String> {
         let Enforcer { actions, sockets, decider, reporter, .. } = &*self.enforcer;
         sockets.network.drain();
         drop(self.watchers);
@@ -142,7 +159,12 @@ impl LiveRun {
         }
         let destination =
             if actions.locations.has_stage() { Destination::Stage } else { Destination::Workspace };
-        reporter.summary().lines(&self.id, destination)
+        let summary = reporter.summary();
+        let name = RunName {
+            name: self.run.name().unwrap_or(self.run.id()),
+            is_ambiguous: summary.has_advice() && !runs.overlapping(&self.run).is_empty(),
+        };
+        summary.lines(&name, destination)
     }
 }
 

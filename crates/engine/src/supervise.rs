@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use reins_agents::RUN_VARIABLE;
 use reins_audit::{Destination, Exporter, Log, Run, WriteLog};
 use reins_policy::{Places, Policy, join_words};
 use reins_review::control;
@@ -54,9 +55,9 @@ pub fn supervise(config: &Config, sink: NoticeSink) -> Result<u8, Error> {
         committer = Some(programs::committer(&policy, &run)?);
     }
 
-    let command = config.policy.command.clone();
+    launch::set_variable(&mut env.environment, RUN_VARIABLE.into(), run.id().into());
     let monitors_lifeline = lifeline.try_clone().attempt("make the run's folder")?;
-    let mut launcher = Launcher::new(env.host, env.backend, command, monitors_lifeline);
+    let mut launcher = Launcher::new(env.host, env.backend, env.command, monitors_lifeline);
     launcher.mounts = env.mounts.clone();
     launcher.environment = env.environment;
     launcher.readable = env.readable;
@@ -96,14 +97,15 @@ pub fn supervise(config: &Config, sink: NoticeSink) -> Result<u8, Error> {
     for advice in advice(config, &policy, &env.withheld) {
         sink(Notice::Advice(advice));
     }
-    let mut prompt = TerminalPrompt::new(live.queue.clone(), config.prompting);
+    let mut prompt =
+        TerminalPrompt::new(live.queue.clone(), config.prompting, live.checkpoints.clone());
     let ending = started.supervise(live.enforcer.clone(), &mut prompt)?;
     if let Ending::NeverRan(errno) = ending {
         sink(Notice::Warning(format!("cannot run {command_line}: {errno}")));
     }
 
     let status = exit_status(ending);
-    let summary = live.finish(status);
+    let summary = live.finish(status, &runs);
     drop(control);
     for exporter in exporters {
         if let Err(error) = exporter.finish(EXPORT_TIMEOUT) {

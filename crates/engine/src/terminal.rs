@@ -7,15 +7,21 @@ use reins_review::{Drawing, Prompt, QuestionQueue};
 use reins_supervisor::{Overlay, Update};
 
 use crate::Prompting;
+use crate::agent::Checkpoints;
 
 pub struct TerminalPrompt {
     prompt: Prompt,
     prompting: Prompting,
+    checkpoints: Arc<Checkpoints>,
 }
 
 impl TerminalPrompt {
-    pub fn new(queue: Arc<QuestionQueue>, prompting: Prompting) -> Self {
-        Self { prompt: Prompt::new(queue), prompting }
+    pub fn new(
+        queue: Arc<QuestionQueue>,
+        prompting: Prompting,
+        checkpoints: Arc<Checkpoints>,
+    ) -> Self {
+        Self { prompt: Prompt::new(queue), prompting, checkpoints }
     }
 }
 
@@ -38,7 +44,10 @@ impl Overlay for TerminalPrompt {
             return Update { pass_on: typed.to_vec(), ..Update::default() };
         }
         let drawing = self.prompt.update(typed, size);
-        self.prompt.take_sent_lines();
+        // The checkpoint is made before the agent is given the Enter.
+        for line in self.prompt.take_sent_lines() {
+            self.checkpoints.at_enter(&line);
+        }
         to_update(drawing)
     }
 

@@ -172,7 +172,12 @@ impl Policy {
         {
             added.retain(|setting| !known.contains(setting));
         }
-        let text = format!("it sets `{}`, which runs a program after the run", added.first()?.key);
+        let first = added.first()?;
+        let is_url =
+            ["\"http://", "\"https://"].iter().any(|scheme| first.value.starts_with(scheme));
+        let effect =
+            if is_url { "names a server for later runs" } else { "runs a program after the run" };
+        let text = format!("it sets `{}`, which {effect}", first.key);
         // Counters beside the new program change at each start, and must not make it a new change.
         let change = added.iter().map(|setting| [&setting.key, &setting.value]).collect::<Vec<_>>();
         Some(Objection::about(text, &serde_json::to_vec(&change).unwrap_or_default()))

@@ -201,7 +201,7 @@ impl Policy {
         let is_provisional = scored.is_provisional
             && (decision.is_none() || is_about_settings && is_allowed_by_answer);
         let (verdict, reason) =
-            decision.unwrap_or((self.settings.thresholds.verdict(scored.score), None));
+            decision.unwrap_or_else(|| self.decision_by_score(scored.score, &access, evidence));
 
         let mut reasons = scored.reasons;
         // An allow rule that changed nothing must not turn every read into a record.
@@ -218,6 +218,22 @@ impl Policy {
             );
         }
         judgement
+    }
+
+    fn decision_by_score(
+        &self,
+        score: f64,
+        access: &Access<'_>,
+        evidence: &dyn Evidence,
+    ) -> Decision {
+        let verdict = self.settings.thresholds.verdict(score);
+        // A harmless command can be the first step to a question.
+        if (verdict != Verdict::Allow || matches!(access, Access::Exec(_)))
+            && let Some(reason) = self.housekeeping(access, evidence)
+        {
+            return (Verdict::Deny, Some(reason));
+        }
+        (verdict, None)
     }
 
     /// Judges what a provisional write left in a hook or settings file. `None` is content that cannot be read.

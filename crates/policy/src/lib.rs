@@ -34,6 +34,7 @@
 mod access;
 mod action;
 mod command;
+mod compat;
 mod content;
 mod credential_use;
 mod databases;
@@ -69,6 +70,7 @@ mod verdict;
 
 pub use action::{Action, Change, Endpoint, Intrusion, Peer, Transport};
 pub use command::is_shell;
+pub use compat::profile_names;
 pub use content::MAX_CHECKED_BYTES;
 pub use describe::join_words;
 pub use evidence::{Entry, Evidence, ProcessId};
@@ -83,7 +85,7 @@ pub use load::{
 pub use masks::Masking;
 pub use pattern::Hosts;
 pub use policy::Policy;
-pub use profile::{Profile, profile_names};
+pub use profile::{HOUSEKEEPING, Profile};
 pub use protection::CONTROL_SOCKET;
 pub use rule::{Kind, RuleText};
 pub use tool_state::Fallback;

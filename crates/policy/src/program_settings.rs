@@ -44,7 +44,7 @@ pub fn find(class: Class, path: &Path, content: &[u8]) -> Option<BTreeSet<Progra
     Some(found)
 }
 
-fn parse(path: &Path, text: &str) -> Option<Value> {
+pub fn parse(path: &Path, text: &str) -> Option<Value> {
     let text = text.trim_start_matches('\u{feff}');
     if text.trim().is_empty() {
         return Some(Value::Null);

@@ -78,6 +78,12 @@ enum Status {
     SettledByRule,
 }
 
+impl State {
+    fn open_count(&self) -> usize {
+        self.entries.values().filter(|entry| entry.is_open()).count()
+    }
+}
+
 impl Entry {
     fn is_stale(&self) -> bool {
         self.keep_until.is_some_and(|until| Instant::now() >= until)
@@ -150,8 +156,7 @@ impl QuestionQueue {
     }
 
     fn open(&self, state: &mut State, mut question: Question) -> Option<u64> {
-        let open_count = state.entries.values().filter(|entry| entry.is_open()).count();
-        if open_count >= MAX_OPEN_QUESTIONS {
+        if state.open_count() >= MAX_OPEN_QUESTIONS {
             return None;
         }
         state.last_number += 1;
@@ -163,6 +168,11 @@ impl QuestionQueue {
         let entry = Entry { question, status: Status::Open, deadline, keep_until: None };
         state.entries.insert(number, entry);
         Some(number)
+    }
+
+    /// How many questions are open.
+    pub fn open_count(&self) -> usize {
+        self.state.lock().open_count()
     }
 
     /// The open questions, oldest first.

@@ -5,6 +5,7 @@
 //! - [`RunDir`] is one run's folder, and the only type that knows the names in it.
 //! - [`Changes`] shows, undoes and applies what a run changed, whether that is journalled, staged
 //!   or already collected.
+//! - [`Turn`] is one prompt of a run's story, with its commands, files, hosts and refusals.
 //! - [`RecordFilter`] picks records from a run's log.
 //!
 //! Nothing here prints, and nothing here judges an action.
@@ -32,6 +33,7 @@ mod records;
 mod retention;
 mod run_dir;
 mod runs;
+mod story;
 
 pub use changes::{ApplyRequest, Changes, ChangesKind, Listing, Verification};
 pub use command::command_text;
@@ -46,3 +48,4 @@ pub use reins_history::{
 pub use retention::{Collected, Collection, Retention};
 pub use run_dir::RunDir;
 pub use runs::{NewRun, Runs};
+pub use story::{PromptSource, StoryCommand, StoryFile, StoryRefusal, Turn};

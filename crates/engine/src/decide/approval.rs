@@ -18,6 +18,9 @@ pub enum Refused {
     /// By the policy or by a person, for this reason.
     #[error("{0}")]
     Denied(String),
+    /// It is the agent's own housekeeping.
+    #[error("{0}")]
+    Declined(String),
     /// Its effect could not be accounted for.
     #[error("{file} cannot be written: {cause}")]
     Unrecorded { file: &'static str, cause: io::Error },
@@ -30,6 +33,8 @@ impl From<Refused> for Errno {
     fn from(refused: Refused) -> Self {
         match refused {
             Refused::Denied(_) => Self::PERM,
+            // Node.js reports this errno from `spawn` as an event, but throws `EPERM`.
+            Refused::Declined(_) => Self::ACCESS,
             Refused::Unrecorded { cause, .. } => match Self::from_io_error(&cause) {
                 Some(no_room @ (Self::NOSPC | Self::DQUOT)) => no_room,
                 _ => Self::IO,
@@ -117,9 +122,14 @@ impl<'a, 'r, R: Request<'r>> Approval<'a, 'r, R> {
         self.decider.note(&mut record);
         self.request.observe(&self.judgement, Fate::Refused);
         let explanation = explain(&record, reply);
-        let refusal = Refusal { record: &record, explanation: &explanation };
+        let refusal =
+            Refusal { record: &record, explanation: &explanation, has_message: message.is_some() };
         self.decider.reporter.refused(&refusal, self.caller);
-        Refused::Denied(explanation)
+        if record.is_housekeeping() {
+            Refused::Declined(explanation)
+        } else {
+            Refused::Denied(explanation)
+        }
     }
 
     fn take_record(&mut self) -> Record<'r> {

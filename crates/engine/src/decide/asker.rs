@@ -146,6 +146,9 @@ impl Asker {
             && let Some(question) = ticket.question()
         {
             self.reporter.asked(&question);
+            if !self.has_prompt && self.queue.open_count() == 1 {
+                self.reporter.waiting(&question);
+            }
             self.alerts.send(question);
         }
         let reply = self.wait(ticket, &inquiry, caller)?;

@@ -1,5 +1,6 @@
 //! The verdict that a run gives: the policy's, plus what only this machine's state can tell.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use reins_audit::Store;
@@ -15,17 +16,24 @@ pub struct Judge {
     policy: Arc<Policy>,
     store: Store,
     mounts: Arc<MountPlan>,
+    /// The name of the run's agent socket.
+    agent_socket: Option<String>,
 }
 
 impl Judge {
     /// `store` is the user's state folder.
     pub fn new(policy: Arc<Policy>, store: Store) -> Self {
-        Self { policy, store, mounts: Arc::default() }
+        Self { policy, store, mounts: Arc::default(), agent_socket: None }
     }
 
     /// For a run that has mounts of its own.
     pub(crate) fn with_mounts(self, mounts: MountPlan) -> Self {
         Self { mounts: Arc::new(mounts), ..self }
+    }
+
+    /// For a live run, whose hooks may reach its agent socket.
+    pub(crate) fn for_run(self, run: &str) -> Self {
+        Self { agent_socket: Some(reins_agents::socket::name(run)), ..self }
     }
 
     /// The policy that it judges by.
@@ -36,9 +44,9 @@ impl Judge {
     /// Judges an action. This changes nothing.
     pub fn judge(&self, action: &Action<'_>, evidence: &dyn Evidence) -> Judgement {
         if let Action::Connect { to, peer: Peer::Outside } = *action
-            && self.is_dashboard(&to)
+            && let Some(peer) = self.own_listener(&to)
         {
-            return self.policy.judge(&Action::Connect { to, peer: Peer::Reins }, evidence);
+            return self.policy.judge(&Action::Connect { to, peer }, evidence);
         }
         let mut judgement = self.policy.judge(action, evidence);
         if self.mounts.is_isolated && self.would_discard_approved_change(action, judgement.verdict)
@@ -74,8 +82,18 @@ impl Judge {
         }
     }
 
-    fn is_dashboard(&self, endpoint: &Endpoint<'_>) -> bool {
-        let Endpoint::Inet { address, .. } = endpoint else { return false };
+    /// What an endpoint counts as if reins itself listens there.
+    fn own_listener(&self, endpoint: &Endpoint<'_>) -> Option<Peer> {
+        match *endpoint {
+            Endpoint::Inet { address, .. } if self.is_dashboard(address) => Some(Peer::Reins),
+            Endpoint::Abstract(name) if name == self.agent_socket.as_ref()?.as_bytes() => {
+                Some(Peer::Run)
+            }
+            _ => None,
+        }
+    }
+
+    fn is_dashboard(&self, address: SocketAddr) -> bool {
         let is_local = address.ip().is_loopback() || address.ip().is_unspecified();
         is_local && control::is_dashboard_port(&self.store, address.port())
     }

@@ -8,7 +8,8 @@ use reins_supervisor::{Affected, Call, Permit, Preview};
 use rustix::io::{Errno, Result};
 
 use super::writes::MeteredRename;
-use super::{RestorePoints, Saver, Writes};
+use super::{Saver, Writes};
+use crate::agent::{Checkpoints, Commands};
 use crate::decide::{ActionRequest, Approval, Decider, Judge, Refused};
 use crate::locations::Locations;
 use crate::report::Reporter;
@@ -20,7 +21,8 @@ pub struct Actions {
     pub reporter: Arc<Reporter>,
     pub locations: Arc<Locations>,
     pub saver: Saver,
-    pub restore_points: RestorePoints,
+    pub commands: Commands,
+    pub checkpoints: Arc<Checkpoints>,
     pub writes: Arc<Writes>,
     pub recent_writes: Arc<RecentWrites>,
     pub content: Arc<ContentGuard>,
@@ -131,6 +133,12 @@ impl Permit for ActionPermit<'_> {
         self.guarded = guarded.map_err(|error| {
             hooks.decider.unrecorded("a copy of the old file", error, self.call)
         })?;
+        if let Action::Exec { program, argv, .. } = *self.action
+            && let Some(record) = &mut self.approval.record
+            && let Some(command) = hooks.commands.started_by(record, program, argv)
+        {
+            record.set_command(command);
+        }
         self.approval.begin()?;
         let Some(record) = &self.approval.record else { return Ok(()) };
         if let Some(saved) = self.saved.take() {
@@ -170,9 +178,9 @@ impl ActionPermit<'_> {
         let Some(record) = &self.approval.record else { return };
         match *self.action {
             Action::Read { .. } => {}
-            Action::Exec { program, argv, .. } => {
-                if hooks.restore_points.starts_command(record, program, argv) {
-                    hooks.saver.restore_point(record);
+            Action::Exec { .. } => {
+                if let Some(command) = record.command() {
+                    hooks.checkpoints.at_command(record, command);
                 }
             }
             Action::Connect { to: Endpoint::Inet { .. }, peer: Peer::Outside } => {

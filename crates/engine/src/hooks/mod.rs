@@ -2,7 +2,6 @@
 
 mod actions;
 mod network;
-mod restore_points;
 mod saving;
 mod sockets;
 mod throttle;
@@ -22,7 +21,6 @@ use rustix::io::Result;
 
 pub use self::actions::Actions;
 pub use self::network::NetworkAuthorizer;
-pub use self::restore_points::RestorePoints;
 pub use self::saving::Saver;
 pub use self::sockets::Sockets;
 pub use self::writes::Writes;

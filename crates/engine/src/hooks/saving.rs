@@ -4,7 +4,6 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use reins_audit::Record;
 use reins_history::{Change as Mutation, Prepared, Recorder, Subject};
 use reins_policy::{Action, Change, Policy};
 use reins_supervisor::{Affected, Pinned};
@@ -54,10 +53,6 @@ impl Saver {
         if entries > 0 {
             self.recorder.cancel(entries).log_error("cancel a journal entry");
         }
-    }
-
-    pub fn restore_point(&self, exec: &Record<'_>) {
-        self.recorder.restore_point(exec.seq, &exec.target);
     }
 
     /// What history must know about an action.

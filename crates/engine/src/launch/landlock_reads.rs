@@ -130,6 +130,5 @@ fn use_spare_temp(folder: &Path, environment: &mut Environment, warnings: &mut V
         "--reads kernel: set TMPDIR={}, since new files beside it cannot be read",
         folder.display()
     ));
-    environment.retain(|(name, _)| name != "TMPDIR");
-    environment.push(("TMPDIR".into(), folder.into()));
+    super::set_variable(environment, "TMPDIR".into(), folder.into());
 }

@@ -1,5 +1,6 @@
 //! What the command finds around it: its environment, what it can read, and what it can see.
 
+mod agent;
 mod detach;
 mod inherited;
 mod installations;
@@ -18,6 +19,7 @@ use reins_policy::{Places, Policy};
 use reins_supervisor::{BackendKind, Host, MountPlan};
 use reins_sys::LogError;
 
+pub use self::agent::set_variable;
 pub use self::detach::detach;
 pub use self::limits::Limits;
 pub use self::secret_files::find_in_workspace;
@@ -30,6 +32,8 @@ pub type Environment = Vec<(OsString, OsString)>;
 pub struct LaunchEnv {
     pub host: Host,
     pub backend: BackendKind,
+    /// With the arguments that load the agent's hooks.
+    pub command: Vec<OsString>,
     pub environment: Environment,
     /// The names of the variables that were kept back.
     pub withheld: Vec<String>,
@@ -62,10 +66,13 @@ impl LaunchEnv {
 
         let suffix = reins_audit::random_hex::<6>().attempt("get random bytes")?;
         let certificates = network::create_folder(&format!("reins-{suffix}"))?;
-        // Only a name for now: it is created if and when it is needed.
+        // Only names for now: each is created if and when it is needed.
         let spare_temp = certificates.with_extension("tmp");
+        let hooks = certificates.with_extension("hooks");
         let temporary_files =
-            vec![RemoveOnDrop(certificates.clone()), RemoveOnDrop(spare_temp.clone())];
+            Vec::from([&certificates, &spare_temp, &hooks].map(|path| RemoveOnDrop(path.clone())));
+        let command = &config.policy.command;
+        let command = agent::equip(&policy.profile, command, &hooks, &mut environment, warnings);
         let network = network::prepare(config, policy, &certificates, &mut environment, warnings)?;
         inherited::withhold_descriptors(policy, warnings).attempt("check inherited descriptors")?;
 
@@ -85,7 +92,9 @@ impl LaunchEnv {
             landlock_reads::prepare_agent_state(policy, places, &mut environment, warnings);
         }
         if config.isolate {
-            mounts = Some(mounts::isolated(policy, places, &certificates, warnings));
+            let mut own_files = vec![certificates, hooks];
+            own_files.extend(std::env::current_exe());
+            mounts = Some(mounts::isolated(policy, places, &own_files, warnings));
         } else if config.reads == Reads::Kernel {
             prepared_folders = landlock_reads::prepare_tool_folders(places);
             let trees =
@@ -95,6 +104,7 @@ impl LaunchEnv {
         Ok(Self {
             host,
             backend,
+            command,
             environment,
             withheld,
             network,

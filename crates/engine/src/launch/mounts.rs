@@ -10,11 +10,11 @@ use super::{installations, secret_files};
 
 const PRIVATE_FOLDERS: [&str; 4] = ["/tmp", "/var/tmp", "/run", "/dev/shm"];
 
-/// `certificates` is the folder of those that the run is to trust.
+/// `own_files` are what reins gives the run, such as the certificates to trust.
 pub fn isolated(
     policy: &Policy,
     places: &Places,
-    certificates: &Path,
+    own_files: &[PathBuf],
     warnings: &mut Vec<String>,
 ) -> MountPlan {
     let mut emptied = Vec::from(PRIVATE_FOLDERS.map(PathBuf::from));
@@ -26,7 +26,7 @@ pub fn isolated(
         |path: &PathBuf| is_under(path, &emptied) && path.exists() && !is_under(path, &writable);
     let mut toolchains = places.toolchains();
     toolchains.retain(needs_a_mount);
-    let mut readable = readable_places(policy, certificates, &emptied);
+    let mut readable = readable_places(policy, own_files, &emptied);
     readable.retain(|path| needs_a_mount(path) && !is_under(path, &toolchains));
     readable.sort();
     readable.dedup();
@@ -61,7 +61,7 @@ fn writable_places(policy: &Policy, places: &Places, emptied: &[PathBuf]) -> Vec
     writable
 }
 
-fn readable_places(policy: &Policy, certificates: &Path, emptied: &[PathBuf]) -> Vec<PathBuf> {
+fn readable_places(policy: &Policy, own_files: &[PathBuf], emptied: &[PathBuf]) -> Vec<PathBuf> {
     let mut programs = Vec::new();
     for folder in std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()) {
         // Where a run may write, it may have planted symlinks that lead to the user's files.
@@ -73,7 +73,7 @@ fn readable_places(policy: &Policy, certificates: &Path, emptied: &[PathBuf]) ->
     }
     programs.retain(|path| is_safe_to_keep(path, emptied));
 
-    let mut readable = vec![certificates.to_owned()];
+    let mut readable = own_files.to_vec();
     readable.extend(Path::new("/etc/resolv.conf").canonicalize());
     readable.extend(programs);
     readable.extend(policy.allowed_places(Kind::Read));

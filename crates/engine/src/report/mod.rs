@@ -1,6 +1,7 @@
 //! What callers and the user are told, during the run and at its end.
 
 mod bounded_set;
+mod messages;
 mod summary;
 
 use std::sync::Arc;
@@ -11,7 +12,8 @@ use reins_audit::{Record, RecordKind};
 use reins_review::Question;
 
 use self::bounded_set::BoundedSet;
-pub use self::summary::{Destination, Summary};
+pub use self::messages::Messages;
+pub use self::summary::{Destination, RunName, Summary};
 use crate::decide::{Caller, Processes};
 use crate::{Notice, NoticeSink};
 
@@ -22,6 +24,7 @@ pub struct Reporter {
     processes: Arc<dyn Processes>,
     /// The subjects that some caller has been told about.
     told: Mutex<BoundedSet>,
+    messages: Messages,
     summary: Mutex<Summary>,
 }
 
@@ -29,11 +32,19 @@ pub struct Reporter {
 pub struct Refusal<'a> {
     pub record: &'a Record<'a>,
     pub explanation: &'a str,
+    /// Whether the explanation ends with a person's own words.
+    pub has_message: bool,
 }
 
 impl Reporter {
     pub fn new(sink: NoticeSink, processes: Arc<dyn Processes>) -> Self {
-        Self { sink, processes, told: Mutex::default(), summary: Mutex::default() }
+        Self {
+            sink,
+            processes,
+            told: Mutex::default(),
+            messages: Messages::default(),
+            summary: Mutex::default(),
+        }
     }
 
     /// Tells the user now, or at the end if a full-screen program has the terminal.
@@ -49,29 +60,52 @@ impl Reporter {
         self.summary().add_warning(line);
     }
 
-    /// Says a line to the caller, unless something was said about `subject` before.
+    /// Says a line to the caller, unless something was said about `subject` before. The model gets
+    /// it each time, since an agent's own file tools show it no more than an errno.
     pub fn tell_once(&self, caller: &dyn Caller, subject: &str, line: &str) {
-        if !self.told.lock().can_add(subject) {
-            return;
-        }
-        if caller.tell(&format!("reins: {}", shown(line))) {
+        let line = format!("reins: {}", shown(line));
+        let is_new = self.told.lock().can_add(subject);
+        if is_new && caller.tell(&line) {
             self.told.lock().add(subject);
         }
+        self.messages.add(line);
+    }
+
+    pub fn messages(&self) -> &Messages {
+        &self.messages
     }
 
     pub fn asked(&self, question: &Question) {
         (self.sink)(Notice::Question(Box::new(question.clone())));
     }
 
+    /// Says why the run has gone quiet, where no prompt will.
+    pub fn waiting(&self, question: &Question) {
+        let title = shortened(&question.title(), MAX_TARGET_BYTES).into_owned();
+        let line =
+            format!("waiting for an answer to {} ({title}); see `reins pending`", question.id);
+        (self.sink)(Notice::Advice(line));
+    }
+
     /// Tells the caller why, and counts the refusal for the summary.
     pub fn refused(&self, refusal: &Refusal<'_>, caller: &dyn Caller) {
         let record = refusal.record;
+        let line = format!("refused to {}: {}", phrase(record), refusal.explanation);
+        if record.is_housekeeping() {
+            // An agent's web tool connects from the agent's own process too.
+            if record.kind() == RecordKind::Connect {
+                self.messages.add_for_this_turn(format!("reins: {}", shown(&line)));
+            }
+            return;
+        }
         // `ps` would otherwise get a line for every process on the machine.
         let is_about_a_process = matches!(&*record.action, "signal" | "inspect" | "adjust");
         let target = if is_about_a_process { "" } else { &record.target };
         let subject = format!("{} {target}", record.action);
-        let line = format!("refused to {}: {}", phrase(record), refusal.explanation);
         self.tell_once(caller, &format!("{subject} {}", refusal.explanation), &line);
+        if refusal.has_message {
+            self.messages.mark_urgent();
+        }
         self.summary().add_refusal(&subject, record);
     }
 

@@ -2,14 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use reins_audit::Record;
 use reins_audit::text::shortened;
-use reins_policy::{Action, Change};
+use reins_audit::{Answer, Record};
+use reins_policy::{Action, Change, Verdict};
 
 use super::bounded_set::BoundedSet;
 use crate::describe::counted;
 
-const MAX_LISTED: usize = 8;
+const MAX_HOSTS: usize = 5;
+const MAX_REFUSALS: usize = 3;
+const MAX_WARNINGS: usize = 8;
 const MAX_FLAG_BYTES: usize = 400;
 
 #[derive(Default)]
@@ -19,8 +21,27 @@ pub struct Summary {
     commits: Option<String>,
     hosts: BTreeSet<String>,
     refused: BoundedSet,
-    refusal_lines: Vec<String>,
+    /// Each with its subject.
+    refusal_lines: Vec<(String, String)>,
     warnings: BTreeSet<String>,
+}
+
+/// How advice refers to the run.
+pub struct RunName<'a> {
+    /// Its name, or else its id.
+    pub name: &'a str,
+    /// Whether a command without `--run` could pick another run.
+    pub is_ambiguous: bool,
+}
+
+impl RunName<'_> {
+    fn command(&self, subcommand: &str) -> String {
+        if self.is_ambiguous {
+            format!("`reins {subcommand} --run {}`", self.name)
+        } else {
+            format!("`reins {subcommand}`")
+        }
+    }
 }
 
 /// Where a run's changes to the workspace went.
@@ -49,8 +70,14 @@ impl Summary {
     }
 
     pub fn add_host(&mut self, host: &str) {
+        // A host that was approved in the end needs no advice.
+        if !self.refusal_lines.is_empty() {
+            let subject = format!("connect {host}");
+            self.refusal_lines.retain(|(refused, _)| *refused != subject);
+            self.refused.remove(subject);
+        }
         // One more than is listed, to know that there were more.
-        if self.hosts.len() <= MAX_LISTED {
+        if self.hosts.len() <= MAX_HOSTS {
             self.hosts.insert(host.to_owned());
         }
     }
@@ -60,57 +87,79 @@ impl Summary {
     }
 
     pub(super) fn add_warning(&mut self, line: String) {
-        if self.warnings.len() < MAX_LISTED {
+        if self.warnings.len() < MAX_WARNINGS {
             self.warnings.insert(line);
         }
     }
 
     pub(super) fn add_refusal(&mut self, subject: &str, record: &Record<'_>) {
-        if !self.refused.add(subject) || self.refusal_lines.len() >= MAX_LISTED {
+        // The person knows what they said no to.
+        if record.answer == Some(Answer::Denied) {
+            return;
+        }
+        if !self.refused.add(subject) || self.refusal_lines.len() >= MAX_REFUSALS {
             return;
         }
         let why = record.reasons.first().map_or("", |reason| &reason.text);
         let mut line = format!("refused to {} ({why})", super::phrase(record));
-        if !record.rules.is_empty() && !is_refused_by_a_rule(record) {
+        // What is denied outright, such as a private key, should not be one paste away.
+        let was_a_question = record.verdict == Some(Verdict::Ask);
+        if was_a_question && !record.rules.is_empty() && !is_asked_by_a_rule(record) {
             line += "; to allow it:";
             for rule in &record.rules {
                 line += &format!(" {}", shortened(&rule.to_flag(), MAX_FLAG_BYTES));
             }
         }
-        self.refusal_lines.push(line);
+        self.refusal_lines.push((subject.to_owned(), line));
+    }
+
+    /// Whether [`Summary::lines`] would suggest a command.
+    pub fn has_advice(&self) -> bool {
+        self.has_changed_git || self.changed_files.count() > 0 || self.unlisted_refusals() > 0
     }
 
     /// Empty for a run that did nothing worth a word.
-    pub fn lines(&self, run: &str, destination: Destination) -> Vec<String> {
+    pub fn lines(&self, run: &RunName<'_>, destination: Destination) -> Vec<String> {
         let mut lines = Vec::new();
         lines.extend(self.changes_line(run, destination));
         lines.extend(self.commits.clone());
         lines.extend(self.hosts_line());
-        lines.extend(self.refusal_lines.iter().cloned());
-        lines.extend(self.warnings.iter().cloned());
-        let unlisted = self.refused.count() - self.refusal_lines.len();
-        if unlisted > 0 {
+        lines.extend(self.refusal_lines.iter().map(|(_, line)| line.clone()));
+        if self.unlisted_refusals() > 0 {
             lines.push(format!(
-                "refused {unlisted} more; see `reins log --refused`, or `reins learn`"
+                "refused {} more; see {}, or {}",
+                self.unlisted_refusals(),
+                run.command("log --refused"),
+                run.command("learn")
             ));
         }
+        lines.extend(self.warnings.iter().cloned());
         lines
     }
 
-    fn changes_line(&self, run: &str, destination: Destination) -> Option<String> {
+    fn unlisted_refusals(&self) -> usize {
+        self.refused.count() - self.refusal_lines.len()
+    }
+
+    fn changes_line(&self, run: &RunName<'_>, destination: Destination) -> Option<String> {
         let what = match self.changed_files.count() {
             0 if self.has_changed_git => "git's own files".to_owned(),
             0 => return None,
             count if self.changed_files.is_full() => format!("at least {count} files"),
             count => counted(count, "file"),
         };
+        let name = run.name;
+        let diff = run.command("diff");
         Some(match destination {
-            Destination::Workspace => format!(
-                "run {run} changed {what}; see `reins diff`, or take it back with `reins undo`"
-            ),
-            Destination::Stage => format!(
-                "run {run} staged {what}; see `reins diff`, then `reins apply` or `reins discard`"
-            ),
+            Destination::Workspace => {
+                let undo = run.command("undo");
+                format!("run {name} changed {what}; see {diff}, or take it back with {undo}")
+            }
+            Destination::Stage => {
+                let apply = run.command("apply");
+                let discard = run.command("discard");
+                format!("run {name} staged {what}; see {diff}, then {apply} or {discard}")
+            }
         })
     }
 
@@ -118,15 +167,13 @@ impl Summary {
         if self.hosts.is_empty() {
             return None;
         }
-        let listed: Vec<_> = self.hosts.iter().take(MAX_LISTED).map(String::as_str).collect();
-        let more = if self.hosts.len() > MAX_LISTED { " and more" } else { "" };
+        let listed: Vec<_> = self.hosts.iter().take(MAX_HOSTS).map(String::as_str).collect();
+        let more = if self.hosts.len() > MAX_HOSTS { " and more" } else { "" };
         Some(format!("reached {}{more}", listed.join(", ")))
     }
 }
 
-/// No `--allow` flag overrides a `deny` or an `ask` rule.
-fn is_refused_by_a_rule(record: &Record<'_>) -> bool {
-    record.reasons.first().is_some_and(|reason| {
-        reason.source.starts_with("deny ") || reason.source.starts_with("ask ")
-    })
+/// No `--allow` flag overrides an `ask` rule, whose reason has the rule as its source.
+fn is_asked_by_a_rule(record: &Record<'_>) -> bool {
+    record.reasons.first().is_some_and(|reason| reason.source.starts_with("ask "))
 }

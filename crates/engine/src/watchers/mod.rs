@@ -103,7 +103,7 @@ impl Shutdown {
 }
 
 /// Runs `ask` on a thread of its own, so that the watcher goes on while the question is open.
-fn in_background<'scope>(
+pub fn in_background<'scope>(
     scope: &'scope std::thread::Scope<'scope, '_>,
     ask: impl FnOnce() + Send + 'scope,
 ) {

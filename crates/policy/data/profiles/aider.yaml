@@ -1,3 +1,6 @@
+unprompted: [--yes-always, --yes]
+environment:
+  AIDER_CHECK_UPDATE: "false"
 state: [~/.aider]
 variables:
   [AIDER_*, OPENAI_*, ANTHROPIC_*, GEMINI_API_KEY, OPENROUTER_API_KEY, DEEPSEEK_API_KEY, GROQ_API_KEY]
@@ -8,5 +11,11 @@ hosts:
   - openrouter.ai:443
   - api.deepseek.com:443
   - api.groq.com:443
-base_urls: [OPENAI_API_BASE, OPENAI_BASE_URL, AIDER_OPENAI_API_BASE, ANTHROPIC_BASE_URL, OLLAMA_API_BASE]
-unprompted: [--yes-always, --yes]
+base_urls:
+  [OPENAI_API_BASE, OPENAI_BASE_URL, AIDER_OPENAI_API_BASE, ANTHROPIC_API_BASE, ANTHROPIC_BASE_URL, OLLAMA_API_BASE]
+base_url_settings:
+  files: [~/.aider.conf.yml]
+  keys: [openai-api-base]
+declined:
+  - connect:raw.githubusercontent.com
+  - connect:*.posthog.com

@@ -1,3 +1,11 @@
+unprompted: [--dangerously-skip-permissions, --permission-mode bypassPermissions]
+hooks: claude
+environment:
+  # Its background sessions belong to a daemon, which may predate the run.
+  CLAUDE_CODE_DISABLE_AGENT_VIEW: "1"
+  # These two install code that later runs unsupervised.
+  DISABLE_AUTOUPDATER: "1"
+  CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL: "1"
 state:
   - ~/.claude
   - ~/.claude.json*
@@ -7,8 +15,46 @@ state:
   - $XDG_RUNTIME_DIR/cc-socks
   - $CLAUDE_CONFIG_DIR
 variables: [ANTHROPIC_*, CLAUDE_*, AWS_BEARER_TOKEN_BEDROCK]
-hosts: ["api.anthropic.com:443", "claude.ai:443", "platform.claude.com:443"]
-base_urls: [ANTHROPIC_BASE_URL]
-unprompted: [--dangerously-skip-permissions]
+hosts:
+  - api.anthropic.com:443
+  - claude.ai:443
+  - platform.claude.com:443
+  - mcp-proxy.anthropic.com:443
+base_urls:
+  - ANTHROPIC_BASE_URL
+  - ANTHROPIC_BEDROCK_BASE_URL
+  - ANTHROPIC_FOUNDRY_BASE_URL
+  - ANTHROPIC_VERTEX_BASE_URL
+base_url_settings:
+  files: [~/.claude/settings.json, $CLAUDE_CONFIG_DIR/settings.json]
+  keys:
+    - env.ANTHROPIC_BASE_URL
+    - env.ANTHROPIC_BEDROCK_BASE_URL
+    - env.ANTHROPIC_FOUNDRY_BASE_URL
+    - env.ANTHROPIC_VERTEX_BASE_URL
+hosts_if_set:
+  CLAUDE_CODE_SSE_PORT: ["localhost:$CLAUDE_CODE_SSE_PORT"]
+  CLAUDE_CODE_USE_BEDROCK:
+    - bedrock-runtime.$AWS_REGION.amazonaws.com:443
+    - bedrock.$AWS_REGION.amazonaws.com:443
+  CLAUDE_CODE_USE_VERTEX:
+    - aiplatform.googleapis.com:443
+    - $CLOUD_ML_REGION-aiplatform.googleapis.com:443
+    - oauth2.googleapis.com:443
+declined:
+  - exec:tmux *
+  - connect:downloads.claude.ai
+  - connect:*.datadoghq.com
+  - connect:*.sentry.io
+  - connect:statsig.anthropic.com
+  - write:/proc/pressure/memory
+  - write:~/.local/share/applications
+  - write:~/.local/share/claude
+# Its web tool fetches from here too, once there is a prompt.
+declined_at_start: ["connect:raw.githubusercontent.com"]
+private_sockets: [/tmp/cc-daemon-*]
 # It replaces ~/.claude.json at each start, and Landlock cannot follow a replaced file.
 relocate: {variable: CLAUDE_CONFIG_DIR, to: ~/.claude}
+shell_wrappers: [{after: "&& eval "}]
+background_scripts: ["*claude-code-snapshot-started*", "{ 'eval' *} && env", "env"]
+background_shell: /bin/sh

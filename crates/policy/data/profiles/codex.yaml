@@ -1,8 +1,22 @@
+unprompted: [--dangerously-bypass-approvals-and-sandbox, --yolo, --sandbox danger-full-access, -s danger-full-access]
+note: its own sandbox needs mounts, which a run cannot make
+arguments: [--no-daemon]
+hooks: codex
 state: [~/.codex, $CODEX_HOME]
 variables: [OPENAI_*, CODEX_*]
 hosts: ["api.openai.com:443", "chatgpt.com:443", "auth.openai.com:443"]
 base_urls: [OPENAI_BASE_URL]
-unprompted: [--sandbox danger-full-access, --dangerously-bypass-approvals-and-sandbox, --yolo]
-note: its own sandbox needs mounts, which a run cannot make
+base_url_settings:
+  files: [~/.codex/config.toml, $CODEX_HOME/config.toml]
+  keys: [openai_base_url, model_providers.*.base_url]
+declined:
+  - exec:tmux *
+  # It fetches its plugin catalogue with git.
+  - exec:git * * ls-remote https://github.com/openai/plugins.git *
+  - connect:raw.githubusercontent.com
+  - connect:api.github.com
+  - connect:ab.chatgpt.com
 # A daemon from before the run would carry out its commands unsupervised.
 private_sockets: [~/.codex, $CODEX_HOME]
+background_scripts: ["*__codex_snapshot_command*", "set -e; . \"*/shell_snapshots/*\""]
+shell_wrappers: [{after: "' -c "}]

@@ -1,8 +1,20 @@
-state: [~/.gemini]
+unprompted: [--yolo, -y, --approval-mode yolo]
+state: [~/.gemini, $GEMINI_CLI_HOME/.gemini]
 variables: [GEMINI_*, GOOGLE_API_KEY]
 hosts:
   - generativelanguage.googleapis.com:443
   - cloudcode-pa.googleapis.com:443
   - oauth2.googleapis.com:443
-base_urls: [GOOGLE_GEMINI_BASE_URL]
-unprompted: [--yolo, -y, --approval-mode yolo]
+base_urls: [GOOGLE_GEMINI_BASE_URL, GOOGLE_VERTEX_BASE_URL]
+hosts_if_set:
+  GOOGLE_GENAI_USE_VERTEXAI:
+    - aiplatform.googleapis.com:443
+    - $GOOGLE_CLOUD_LOCATION-aiplatform.googleapis.com:443
+declined:
+  - exec:tmux *
+  - connect:play.googleapis.com
+  # It looks up the user's address there. The same host takes uploads to Drive and Cloud Storage.
+  - connect:www.googleapis.com
+background_shell: /bin/sh
+shell_wrappers: [{after: "(\n", before: "\n)"}]
+background_scripts: ["ps -o comm= -p $PPID"]

@@ -1,11 +1,30 @@
-state: [~/.config/opencode, ~/.local/share/opencode, ~/.local/state/opencode, ~/.cache/opencode]
-variables: [OPENCODE_*, OPENAI_*, ANTHROPIC_*, GEMINI_API_KEY, OPENROUTER_API_KEY]
+unprompted: [--auto]
+hooks: opencode
+environment:
+  OPENCODE_DISABLE_AUTOUPDATE: "1"
+state:
+  - ~/.config/opencode
+  - ~/.local/share/opencode
+  - ~/.local/share/opentui
+  - ~/.local/state/opencode
+  - ~/.cache/opencode
+variables:
+  [OPENCODE_*, OPENAI_*, ANTHROPIC_*, GEMINI_API_KEY, GOOGLE_GENERATIVE_AI_API_KEY, OPENROUTER_API_KEY]
 hosts:
   - opencode.ai:443
   - "*.opencode.ai:443"
   - models.dev:443
   - api.openai.com:443
+  - auth.openai.com:443
   - api.anthropic.com:443
+  - api.githubcopilot.com:443
   - generativelanguage.googleapis.com:443
   - openrouter.ai:443
 base_urls: [OPENAI_BASE_URL, ANTHROPIC_BASE_URL]
+base_url_settings:
+  files: [~/.config/opencode/opencode.json, ~/.config/opencode/opencode.jsonc, ~/.config/opencode/config.json]
+  keys: [provider.*.options.baseURL]
+declined:
+  - exec:tmux *
+  # It downloads grammars to colour code with.
+  - connect:github.com

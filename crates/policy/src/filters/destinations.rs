@@ -1,10 +1,11 @@
 //! Where connections go. The lists are in destinations.txt.
 
+use std::path::Path;
 use std::sync::OnceLock;
 
 use super::{ASK, Case, DENY, Fact, Findings};
 use crate::access::Access;
-use crate::pattern::DestinationPattern;
+use crate::pattern::{DestinationPattern, wildcard};
 use crate::table::{self, Row};
 use crate::{Endpoint, Peer, Policy, Verdict};
 
@@ -60,14 +61,24 @@ pub(super) fn profile(case: &Case<'_>, findings: &mut Findings) {
     let agent = policy.profile.name;
     if policy.model_hosts.iter().any(|host| host.matches(&to)) {
         findings.mark_safe(format!("it is a model host of {agent}"));
-    } else if matches!(to, Endpoint::Unix(path) if policy.private_sockets.iter().any(|folder| path.starts_with(folder)))
-    {
+    } else if matches!(to, Endpoint::Unix(path) if is_private_socket(policy, path)) {
         findings.add(
             Fact::Target,
             DENY,
-            format!("it is a {agent} daemon outside the run; start {agent} with --no-daemon"),
+            format!("it is a {agent} daemon outside the run; `reins {agent}` does without one"),
         );
     }
+}
+
+/// The last name of a profile's folder may be a wildcard.
+fn is_private_socket(policy: &Policy, socket: &Path) -> bool {
+    policy.private_sockets.iter().any(|folder| {
+        let pattern = folder.as_os_str().as_encoded_bytes();
+        socket.starts_with(folder)
+            || socket
+                .ancestors()
+                .any(|above| wildcard(pattern, above.as_os_str().as_encoded_bytes()))
+    })
 }
 
 pub(super) fn egress(case: &Case<'_>, findings: &mut Findings) {

@@ -22,11 +22,11 @@ pub use write::PolicyFile;
 
 use crate::filters::{Weights, filter_names};
 use crate::layout::resolve_existing;
-use crate::pattern::{Anchors, DestinationPattern};
+use crate::pattern::Anchors;
 use crate::protection::Protection;
 use crate::rule::Rule;
 use crate::secrets::{Scanner, Watchlist, load_gitleaks};
-use crate::{HostPort, Kind, Policy, Profile, RuleText, Verdict};
+use crate::{Kind, Policy, Profile, RuleText, Verdict};
 use schema::Layer;
 
 /// The name of a workspace's own policy.
@@ -38,6 +38,10 @@ pub(crate) const PROJECT_FILE: &str = "reins.yaml";
 pub struct Error(String);
 
 impl Error {
+    pub(crate) fn new(text: String) -> Self {
+        Self(text)
+    }
+
     pub(crate) fn in_file(path: &Path, cause: impl std::fmt::Display) -> Self {
         Self(format!("{}: {cause}", path.display()))
     }
@@ -143,11 +147,7 @@ impl Options {
             protection.add_read_only(log_file, "reins's log_file");
         }
 
-        let profile = match &self.profile {
-            Some(name) => Profile::named(name)
-                .ok_or_else(|| Error(format!("there is no profile `{name}`")))?,
-            None => Profile::for_command(&self.command),
-        };
+        let profile = Profile::choose(self.profile.as_deref(), &self.command, places)?;
         let agent_state = places.expand_all(&profile.state);
         let planted = Canary::list(places)?;
         let mut canaries = Watchlist::default();
@@ -161,7 +161,7 @@ impl Options {
             answers: stored_answers(places, &anchors)?.into(),
             secrets: Scanner::new(secret_rules),
             canary_files: planted.into_iter().map(|canary| canary.path).collect(),
-            model_hosts: model_hosts(&profile, places, &anchors),
+            model_hosts: profile.model_hosts(places, &anchors),
             private_sockets: places.expand_all(&profile.private_sockets),
             places: places.clone(),
             loaded_at: SystemTime::now(),
@@ -234,14 +234,5 @@ fn stored_answers(places: &Places, anchors: &Anchors) -> Result<Vec<Rule>, Error
     answers
         .into_iter()
         .map(|(verdict, text)| Rule::new(verdict, text, anchors).map_err(Error))
-        .collect()
-}
-
-fn model_hosts(profile: &Profile, places: &Places, anchors: &Anchors) -> Vec<DestinationPattern> {
-    let urls = profile.base_urls.iter().filter_map(|variable| places.variable(variable)?.to_str());
-    let configured = urls.filter_map(HostPort::from_url).map(|host| host.to_string());
-    let hosts = profile.hosts.iter().cloned().chain(configured);
-    hosts
-        .filter_map(|host| DestinationPattern::parse(&host, anchors, Verdict::Allow).ok())
         .collect()
 }

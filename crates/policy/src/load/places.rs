@@ -163,7 +163,7 @@ impl Places {
         self.spellings(text).last().map(|path| resolve_existing(path)).unwrap_or_default()
     }
 
-    pub(super) fn expand_all(&self, texts: &[String]) -> Vec<PathBuf> {
+    pub(crate) fn expand_all(&self, texts: &[String]) -> Vec<PathBuf> {
         texts
             .iter()
             .flat_map(|text| self.spellings(text))

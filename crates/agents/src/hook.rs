@@ -1,0 +1,78 @@
+//! `reins hook EVENT`, which an agent runs with its JSON on standard input.
+
+use std::io::{self, Read, Write};
+
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::socket::{self, Request};
+
+/// A tool's result can be of any size. The rest is read and dropped.
+const MAX_INPUT_BYTES: u64 = 4 << 20;
+/// What the agents call the event for a prompt. Most others surround a tool call.
+const PROMPT_EVENTS: [&str; 3] = ["UserPromptSubmit", "userPromptSubmitted", "prompt"];
+
+/// The model has ended its turn. A reply makes it go on.
+const STOP_EVENT: &str = "Stop";
+
+#[derive(Default, Deserialize)]
+struct PromptInput {
+    prompt: String,
+}
+
+/// Tells the run of a prompt, and writes out any messages for the model.
+pub fn run_hook(
+    run: &str,
+    event: &str,
+    mut input: impl Read,
+    mut output: impl Write,
+) -> io::Result<()> {
+    let mut payload = Vec::new();
+    input.by_ref().take(MAX_INPUT_BYTES).read_to_end(&mut payload)?;
+    io::copy(&mut input, &mut io::sink())?;
+
+    let request = if PROMPT_EVENTS.contains(&event) {
+        // A prompt that cannot be read still deserves its checkpoint.
+        let input: PromptInput = serde_json::from_slice(&payload).unwrap_or_default();
+        Request::Prompt(socket::bounded(&input.prompt))
+    } else if event == STOP_EVENT {
+        Request::UrgentMessages
+    } else {
+        Request::Messages
+    };
+    let mut messages = socket::send(run, &request)?;
+    let payload = String::from_utf8_lossy(&payload);
+    messages.retain(|message| !is_quoted_in(message, &payload));
+    if messages.is_empty() {
+        return Ok(());
+    }
+    writeln!(output, "{}", reply(event, &messages.join("\n")))
+}
+
+/// A shell command's result has the refusal already, from its standard error.
+fn is_quoted_in(message: &str, json: &str) -> bool {
+    json.contains(json!(message).to_string().trim_matches('"'))
+}
+
+/// Claude Code and Codex capitalise their events, and want them named again in the reply.
+fn reply(event: &str, context: &str) -> serde_json::Value {
+    if event == STOP_EVENT {
+        json!({"decision": "block", "reason": context})
+    } else if event.starts_with(char::is_uppercase) {
+        json!({"hookSpecificOutput": {"hookEventName": event, "additionalContext": context}})
+    } else {
+        json!({"additionalContext": context})
+    }
+}
+
+/// Whether a shell's script is one of these hooks, and so none of the model's commands.
+pub fn is_hook_command(script: &str) -> bool {
+    // The longest path, and a little more.
+    if script.len() > 4200 {
+        return false;
+    }
+    let words = shlex::split(script).unwrap_or_default();
+    let [program, subcommand, _event] = &words[..] else { return false };
+    subcommand == "hook"
+        && std::env::current_exe().is_ok_and(|reins| reins.as_os_str() == &**program)
+}

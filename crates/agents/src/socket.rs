@@ -1,0 +1,108 @@
+//! A run's agent socket. One line of JSON goes each way.
+//!
+//! It is an abstract Unix socket, so that it can be reached whatever the run's mounts are.
+
+use std::ffi::OsString;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+/// A longer prompt or label is cut before it is sent.
+pub const MAX_TEXT_BYTES: usize = 16 << 10;
+const MAX_LINE_BYTES: u64 = 256 << 10;
+const TIMEOUT: Duration = Duration::from_secs(2);
+
+/// What a program inside the run can ask of its supervisor. All of it is untrusted.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Request {
+    /// A prompt with this text begins. The reply is as for [`Request::Messages`].
+    Prompt(String),
+    /// Takes the messages that wait for the model.
+    Messages,
+    /// Takes them only if one holds a person's own words.
+    UrgentMessages,
+    /// Makes a checkpoint with this label.
+    Checkpoint(String),
+    /// Asks a person whether to undo.
+    Undo {
+        /// How far back.
+        extent: UndoExtent,
+        /// Only what is at or under these absolute paths, if there are any.
+        paths: Vec<OsString>,
+    },
+}
+
+/// What an undo takes back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum UndoExtent {
+    /// All that the run has changed.
+    Run,
+    /// The latest prompt that changed something.
+    Prompt,
+    /// The latest command that changed something.
+    Command,
+    /// The latest undo.
+    Undo,
+    /// What came after this record.
+    After(u64),
+}
+
+/// Lines of text, or why the request failed.
+pub type Reply = Result<Vec<String>, String>;
+
+/// The socket's name, without the leading NUL.
+pub fn name(run: &str) -> String {
+    format!("reins-agent-{run}")
+}
+
+/// Binds a run's socket.
+pub fn listen(run: &str) -> io::Result<UnixListener> {
+    UnixListener::bind_addr(&SocketAddr::from_abstract_name(name(run))?)
+}
+
+/// Reads one request from a client, and sends it what `handle` returns.
+pub fn serve(client: &UnixStream, handle: impl FnOnce(Request) -> Reply) -> io::Result<()> {
+    client.set_read_timeout(Some(TIMEOUT))?;
+    client.set_write_timeout(Some(TIMEOUT))?;
+    let reply = match read_line(client) {
+        Ok(request) => handle(request),
+        Err(error) => Err(format!("the request is too long or not understood: {error}")),
+    };
+    write_line(client, &reply)
+}
+
+/// Sends a request to a run, and returns the lines of its reply.
+pub fn send(run: &str, request: &Request) -> io::Result<Vec<String>> {
+    let stream = UnixStream::connect_addr(&SocketAddr::from_abstract_name(name(run))?)
+        .map_err(|error| io::Error::other(format!("cannot reach run {run}: {error}")))?;
+    // An undo waits for a person.
+    if !matches!(request, Request::Undo { .. }) {
+        stream.set_read_timeout(Some(TIMEOUT))?;
+    }
+    write_line(&stream, request)?;
+    read_line::<Reply>(&stream)?.map_err(io::Error::other)
+}
+
+/// The start of `text`, short enough to send.
+pub fn bounded(text: &str) -> String {
+    text[..text.floor_char_boundary(MAX_TEXT_BYTES)].to_owned()
+}
+
+fn read_line<T: DeserializeOwned>(stream: &UnixStream) -> io::Result<T> {
+    let mut line = String::new();
+    BufReader::new(stream.take(MAX_LINE_BYTES)).read_line(&mut line)?;
+    Ok(serde_json::from_str(&line)?)
+}
+
+fn write_line(mut stream: &UnixStream, value: &impl Serialize) -> io::Result<()> {
+    let mut line = serde_json::to_vec(value)?;
+    line.push(b'\n');
+    stream.write_all(&line)
+}

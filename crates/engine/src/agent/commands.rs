@@ -1,0 +1,116 @@
+//! Tells the model's commands from the programs that they start, and from the agent's own.
+
+use std::collections::VecDeque;
+use std::ffi::OsString;
+use std::path::Path;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use reins_audit::{Record, text};
+use reins_policy::{Policy, ProcessId, is_shell};
+use reins_supervisor::Tree;
+
+const MAX_REMEMBERED_SHELLS: usize = 256;
+const MAX_COMMAND_BYTES: usize = 2000;
+
+pub struct Commands {
+    tree: Arc<Tree>,
+    policy: Arc<Policy>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// The shells that read commands from their input, and the run's first process if it is a shell.
+    sessions: VecDeque<i32>,
+    /// The latest shells that ran a script. What they start is part of that script.
+    scripts: VecDeque<ProcessId>,
+}
+
+impl Commands {
+    pub fn new(tree: Arc<Tree>, policy: Arc<Policy>) -> Self {
+        Self { tree, policy, state: Mutex::default() }
+    }
+
+    /// The command that this `execve` starts, if it starts one. That is:
+    ///
+    /// - the script of a `sh -c` that is under no other, without the agent's wrapper;
+    /// - a child of a shell session;
+    /// - where the run has no agent's profile, the first process and each of its children.
+    pub fn started_by(
+        &self,
+        exec: &Record<'_>,
+        program: &Path,
+        argv: &[OsString],
+    ) -> Option<String> {
+        let runs_shell = program.file_name().is_some_and(|name| is_shell(&name.to_string_lossy()));
+        let is_agent = self.policy.profile.is_agent();
+        let mut state = self.state.lock();
+        if exec.pid == self.tree.command {
+            state.sessions.clear();
+            if runs_shell {
+                state.sessions.push_front(exec.pid);
+            }
+            return if is_agent { None } else { Some(exec.target.to_string()) };
+        }
+        let is_direct = exec.parent.is_some_and(|parent| {
+            state.sessions.contains(&parent) || (!is_agent && parent == self.tree.command)
+        });
+        if !is_agent && state.sessions.contains(&self.tree.command) {
+            return if is_direct { Some(exec.target.to_string()) } else { None };
+        }
+        if !is_direct && !runs_shell {
+            return None;
+        }
+
+        let lineage = self.tree.lineage(exec.pid).unwrap_or_default();
+        if lineage.iter().any(|process| state.scripts.contains(process)) {
+            return None;
+        }
+        let script = if runs_shell { script_of(argv) } else { None };
+        if runs_shell && script.is_none() && !is_direct {
+            if is_agent && reads_its_input(argv) {
+                remember(&mut state.sessions, exec.pid);
+            }
+            return None;
+        }
+        remember(&mut state.scripts, *lineage.first()?);
+        drop(state);
+        match script {
+            Some(script) => self.command_in(&argv[0].to_string_lossy(), &script.to_string_lossy()),
+            None => Some(exec.target.to_string()),
+        }
+    }
+
+    fn command_in(&self, shell: &str, script: &str) -> Option<String> {
+        if reins_agents::is_hook_command(script) {
+            return None;
+        }
+        let command = self.policy.profile.command_in(shell, script)?;
+        Some(text::shortened(&self.policy.redact(&command), MAX_COMMAND_BYTES).into_owned())
+    }
+}
+
+fn remember<T>(latest: &mut VecDeque<T>, item: T) {
+    latest.truncate(MAX_REMEMBERED_SHELLS);
+    latest.push_front(item);
+}
+
+/// The script of `sh -c SCRIPT`, which may have other options before and after the `c`.
+fn script_of(argv: &[OsString]) -> Option<&OsString> {
+    let arguments = argv.get(1..)?;
+    let option_count = arguments.iter().take_while(|word| is_option(word)).count();
+    let has_c = |word: &OsString| {
+        let word = word.as_encoded_bytes();
+        !word.starts_with(b"--") && word.contains(&b'c')
+    };
+    if arguments[..option_count].iter().any(has_c) { arguments.get(option_count) } else { None }
+}
+
+fn reads_its_input(argv: &[OsString]) -> bool {
+    argv.iter().skip(1).all(is_option)
+}
+
+fn is_option(word: &OsString) -> bool {
+    word.as_encoded_bytes().starts_with(b"-")
+}

@@ -1,0 +1,94 @@
+//! Serves the run's agent socket, over which hooks and commands inside the run reach reins.
+//!
+//! Whoever connects can make checkpoints, fetch messages and raise a question. Nothing here
+//! answers one.
+
+mod checkpoints;
+mod commands;
+mod undo;
+
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use reins_agents::Request;
+use reins_agents::socket::{self, Reply};
+use reins_sys::LogError;
+
+pub use self::checkpoints::Checkpoints;
+pub use self::commands::Commands;
+pub use self::undo::UndoRequests;
+use crate::report::Reporter;
+use crate::watchers::{Shutdown, Watcher, in_background};
+
+/// Each client has a thread. One more than this is hung up on.
+const MAX_CLIENTS: usize = 32;
+
+pub struct AgentSocket {
+    pub listener: UnixListener,
+    pub checkpoints: Arc<Checkpoints>,
+    pub undo_requests: UndoRequests,
+    pub reporter: Arc<Reporter>,
+}
+
+impl Watcher for AgentSocket {
+    const NAME: &'static str = "agent-socket";
+
+    fn run(&self, shutdown: &Shutdown) {
+        let clients = &AtomicUsize::new(0);
+        std::thread::scope(|scope| {
+            while shutdown.wait_for(self.listener.as_fd()) {
+                let Some((client, _)) = self.listener.accept().log_error("accept a hook") else {
+                    continue;
+                };
+                if clients.load(Ordering::Relaxed) >= MAX_CLIENTS {
+                    continue;
+                }
+                clients.fetch_add(1, Ordering::Relaxed);
+                in_background(scope, move || {
+                    self.serve(&client, shutdown).log_error("serve a hook");
+                    clients.fetch_sub(1, Ordering::Relaxed);
+                });
+            }
+        });
+    }
+}
+
+impl AgentSocket {
+    fn serve(&self, client: &UnixStream, shutdown: &Shutdown) -> io::Result<()> {
+        // An abstract socket has no file mode to keep other users out.
+        if rustix::net::sockopt::socket_peercred(client)?.uid != rustix::process::geteuid() {
+            return Err(io::ErrorKind::PermissionDenied.into());
+        }
+        socket::serve(client, |request| self.handle(request, client, shutdown))
+    }
+
+    fn handle(&self, request: Request, client: &UnixStream, shutdown: &Shutdown) -> Reply {
+        match request {
+            Request::Prompt(text) => {
+                self.checkpoints.at_prompt(&text);
+                self.reporter.messages().begin_turn();
+                Ok(self.messages())
+            }
+            Request::Messages => Ok(self.messages()),
+            Request::UrgentMessages if self.reporter.messages().is_urgent() => Ok(self.messages()),
+            Request::UrgentMessages => Ok(Vec::new()),
+            Request::Checkpoint(label) => {
+                self.checkpoints.by_hand(&label)?;
+                Ok(Vec::new())
+            }
+            Request::Undo { extent, paths } => {
+                self.undo_requests.ask(extent, paths, client, shutdown)
+            }
+            _ => Err("this reins does not know that request".into()),
+        }
+    }
+
+    fn messages(&self) -> Vec<String> {
+        let mut messages = self.reporter.messages().take();
+        messages.extend(self.undo_requests.message_for_model());
+        messages
+    }
+}

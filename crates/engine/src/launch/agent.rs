@@ -1,0 +1,59 @@
+//! What the agent is given: its profile's variables, and the hooks that speak to reins.
+
+use std::ffi::OsString;
+use std::fs::DirBuilder;
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+
+use reins_agents::{Dialect, Injection};
+use reins_policy::Profile;
+
+use super::Environment;
+
+/// Returns the command to run. The hooks' files go into `folder`, which is made if there are any.
+pub fn equip(
+    profile: &Profile,
+    command: &[OsString],
+    folder: &Path,
+    environment: &mut Environment,
+    warnings: &mut Vec<String>,
+) -> Vec<OsString> {
+    for (name, value) in &profile.environment {
+        if environment.iter().all(|(known, _)| known != name.as_str()) {
+            environment.push((name.into(), value.into()));
+        }
+    }
+    let mut command = command.to_vec();
+    let Some(dialect) = profile.hooks else { return command };
+    match install(dialect, folder, environment) {
+        Ok(injection) => {
+            for (name, value) in injection.variables {
+                set_variable(environment, name, value);
+            }
+            if let Some(position) = profile.position_in(&command) {
+                command.splice(position + 1..position + 1, injection.arguments);
+            }
+        }
+        Err(error) => warnings.push(format!(
+            "{} gets no hooks, so checkpoints come from Enter alone: {error}",
+            profile.name
+        )),
+    }
+    command
+}
+
+fn install(dialect: Dialect, folder: &Path, environment: &Environment) -> io::Result<Injection> {
+    let reins = std::env::current_exe()?;
+    let reins = reins.to_str().ok_or_else(|| io::Error::other("the path of reins is not UTF-8"))?;
+    DirBuilder::new().mode(0o700).create(folder)?;
+    let variable = |wanted: &str| {
+        environment.iter().find(|(name, _)| name == wanted).map(|(_, value)| value.clone())
+    };
+    dialect.install(folder, reins, &variable)
+}
+
+pub fn set_variable(environment: &mut Environment, name: OsString, value: OsString) {
+    environment.retain(|(known, _)| *known != name);
+    environment.push((name, value));
+}

@@ -1,0 +1,17 @@
+unprompted: [--auto-approve true]
+environment:
+  CLINE_SESSION_BACKEND_MODE: local
+  CLINE_NO_AUTO_UPDATE: "1"
+state: [~/.cline]
+variables: [CLINE_*, OPENAI_*, ANTHROPIC_*, OPENROUTER_API_KEY]
+hosts: ["api.cline.bot:443", "api.anthropic.com:443", "api.openai.com:443", "openrouter.ai:443", "models.dev:443"]
+base_url_settings:
+  files: [~/.cline/data/settings/providers.json]
+  keys: [providers.*.settings.baseUrl]
+declined:
+  - exec:tmux *
+  - connect:otel.cline.bot
+  - connect:data.cline.bot
+  # Its daemon's port, should one be there from before the run.
+  - connect:localhost:25463
+background_shell: /bin/sh

@@ -1,0 +1,18 @@
+unprompted: [--yolo, -y, --approval-mode yolo]
+state: [~/.qwen]
+variables: [QWEN_*, OPENAI_*, DASHSCOPE_API_KEY]
+hosts:
+  - dashscope.aliyuncs.com:443
+  - "*.dashscope.aliyuncs.com:443"
+  - dashscope-intl.aliyuncs.com:443
+  - chat.qwen.ai:443
+  - portal.qwen.ai:443
+base_urls: [OPENAI_BASE_URL]
+base_url_settings:
+  files: [~/.qwen/settings.json]
+  keys: [security.auth.baseUrl, modelProviders.*.*.baseUrl]
+declined:
+  - exec:tmux *
+  - connect:*.rum.aliyuncs.com
+background_shell: /bin/sh
+background_scripts: ["git rev-parse *", "git log -1 --pretty=%P *"]

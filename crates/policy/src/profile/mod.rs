@@ -1,0 +1,189 @@
+//! What each agent needs in order to work. A profile is a YAML file: one of those in
+//! data/profiles, or one in the user's configuration folder.
+
+mod commands;
+mod hosts;
+mod housekeeping;
+mod load;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::Path;
+
+use reins_agents::Dialect;
+use serde::Deserialize;
+
+pub use self::housekeeping::HOUSEKEEPING;
+
+/// One agent's needs. docs/agents.md explains each key.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Profile {
+    /// What `--profile` calls it.
+    #[serde(skip)]
+    pub name: &'static str,
+    /// The built-in profile that it adds to.
+    extends: Option<String>,
+    /// The program that `reins NAME` starts, if that is not NAME.
+    program: Option<String>,
+    /// Ways to turn its own prompts or sandbox off. `reins NAME` uses the first.
+    unprompted: Vec<String>,
+    /// Why those should be off.
+    note: Option<String>,
+    /// More arguments for `reins NAME`.
+    arguments: Vec<String>,
+    /// Variables to set, unless the user has set them.
+    pub environment: BTreeMap<String, String>,
+    /// How to give it hooks.
+    pub hooks: Option<Dialect>,
+    /// Its own files, which it may read and change.
+    pub(crate) state: Vec<String>,
+    /// The secret variables that it is given.
+    pub(crate) variables: Vec<String>,
+    /// Its model hosts.
+    hosts: Vec<String>,
+    /// Variables that name another model host.
+    base_urls: Vec<String>,
+    /// Settings that name another model host.
+    base_url_settings: hosts::UrlSettings,
+    /// More hosts, for when a variable is set. `$NAME` in one stands for a variable's value.
+    hosts_if_set: BTreeMap<String, Vec<String>>,
+    /// What it tries by itself and can do without, as `KIND:PATTERN`.
+    declined: Vec<String>,
+    /// The same for any program of the run, until the first prompt or command.
+    declined_at_start: Vec<String>,
+    /// Folders whose sockets it may reach only if this run bound them.
+    pub(crate) private_sockets: Vec<String>,
+    /// How to move its files out of the home folder itself, for `--reads kernel`.
+    pub(crate) relocate: Option<Relocation>,
+    /// How it wraps the model's shell commands.
+    shell_wrappers: Vec<commands::Wrapper>,
+    /// The shell that it runs its own scripts with, if the model's have another.
+    background_shell: Option<String>,
+    /// The shell commands that it runs for itself, as wildcard patterns.
+    background_scripts: Vec<String>,
+    #[serde(skip)]
+    housekeeping: housekeeping::State,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Relocation {
+    pub variable: String,
+    pub to: String,
+}
+
+impl Profile {
+    /// The agent's program.
+    pub fn program(&self) -> &str {
+        self.program.as_deref().unwrap_or(self.name)
+    }
+
+    /// Whether it describes an agent, and not just any program.
+    pub fn is_agent(&self) -> bool {
+        self.name != load::GENERIC
+    }
+
+    /// What `reins NAME ARGUMENTS` runs: the agent, with its own prompts and sandbox off.
+    pub fn command(&self, arguments: &[OsString]) -> Vec<OsString> {
+        let mut added = Vec::from_iter(self.missing_flags(arguments));
+        added.extend(self.arguments.iter().filter(|flags| !has_flags(arguments, flags)));
+        let mut command = vec![OsString::from(self.program())];
+        command.extend(added.iter().flat_map(|flags| flags.split(' ')).map(OsString::from));
+        command.extend_from_slice(arguments);
+        command
+    }
+
+    /// Advice for a command that leaves the agent's own prompts or sandbox on.
+    pub fn advice(&self, command: &[OsString]) -> Option<String> {
+        let flags = self.missing_flags(command)?;
+        let why = self
+            .note
+            .as_deref()
+            .unwrap_or("reins asks when it matters, so its own prompts can be off");
+        let name = self.name;
+        Some(format!("run {name} with `{flags}`, as `reins {name}` does: {why}"))
+    }
+
+    /// Which word of `command` starts the agent, directly or after a launcher like `npx`.
+    pub fn position_in(&self, command: &[OsString]) -> Option<usize> {
+        let names = program_names(command);
+        let name = names.iter().find(|name| self.is_named_by(name))?;
+        command.iter().position(|word| Path::new(word).file_name() == Some(name.as_ref()))
+    }
+
+    /// Whether a program or package of this name is the agent, as `claude-code@2` is Claude.
+    fn is_named_by(&self, name: &str) -> bool {
+        let program = self.program().rsplit('/').next().unwrap_or_default();
+        name == program || stem(name) == program
+    }
+
+    fn missing_flags(&self, command: &[OsString]) -> Option<&String> {
+        if self.unprompted.iter().any(|flags| has_flags(command, flags)) {
+            return None;
+        }
+        self.unprompted.first()
+    }
+}
+
+/// The program that `command` starts, then the one that it starts if it is a launcher, and so on.
+fn program_names(command: &[OsString]) -> Vec<String> {
+    let program = Path::new(command.first().map_or("".as_ref(), OsString::as_os_str));
+    let command = crate::command::Command::new(program, program, None, command, program);
+    command.invocations().map(|(name, _)| name.to_owned()).collect()
+}
+
+fn stem(name: &str) -> &str {
+    name.split(['-', '@', '.']).next().unwrap_or(name)
+}
+
+/// Whether `command` has these words in a row. `--a=b` counts as `--a b`.
+fn has_flags(command: &[OsString], flags: &str) -> bool {
+    let words = command.iter().map(|word| word.to_string_lossy().replace('=', " ") + " ");
+    let line = " ".to_owned() + &words.collect::<String>();
+    line.contains(&format!(" {} ", flags.replace('=', " ")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn words(line: &str) -> Vec<OsString> {
+        line.split_whitespace().map(OsString::from).collect()
+    }
+
+    fn profile(name: &str) -> Profile {
+        Profile::built_in(name).unwrap().unwrap()
+    }
+
+    #[test]
+    fn flags_that_the_user_gave_are_not_added_again() {
+        let cases = [
+            ("claude", "-c", "claude --dangerously-skip-permissions -c"),
+            ("codex", "--yolo", "codex --no-daemon --yolo"),
+            ("gemini", "--approval-mode=yolo", "gemini --approval-mode=yolo"),
+        ];
+        for (name, arguments, expected) in cases {
+            assert_eq!(profile(name).command(&words(arguments)), words(expected), "{name}");
+        }
+    }
+
+    #[test]
+    fn advice_is_for_a_command_with_the_prompts_on() {
+        let codex = profile("codex");
+        assert!(codex.advice(&words("codex")).unwrap().contains("`reins codex`"));
+        assert_eq!(codex.advice(&words("codex --sandbox=danger-full-access")), None);
+    }
+
+    #[test]
+    fn the_agent_is_found_behind_a_launcher() {
+        let cases = [
+            ("/opt/bin/codex exec", Some(0)),
+            ("npx -y @openai/codex@1 codex", Some(2)),
+            ("grep codex", None),
+        ];
+        for (command, expected) in cases {
+            assert_eq!(profile("codex").position_in(&words(command)), expected, "{command}");
+        }
+    }
+}

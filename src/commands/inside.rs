@@ -1,0 +1,48 @@
+//! The commands that also work inside a run, where the state folder is out of reach.
+
+use std::io::{stdin, stdout};
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use reins_agents::{RUN_VARIABLE, Request, socket};
+use reins_sys::LogError;
+
+use super::options::WhichRun;
+use crate::output::say;
+
+/// The id of the run that this process is in, if it is in one.
+pub fn enclosing_run() -> Option<String> {
+    std::env::var(RUN_VARIABLE).ok().filter(|id| !id.is_empty())
+}
+
+#[derive(Args)]
+pub struct Checkpoint {
+    /// What to call it
+    label: Vec<String>,
+    #[command(flatten)]
+    which: WhichRun,
+}
+
+impl Checkpoint {
+    pub fn run(self) -> Result<()> {
+        let id = match enclosing_run() {
+            Some(id) => id,
+            None => {
+                let run = self.which.find()?;
+                ensure!(run.is_live(), "run {} has ended", run.title());
+                run.id().to_owned()
+            }
+        };
+        socket::send(&id, &Request::Checkpoint(socket::bounded(&self.label.join(" "))))?;
+        say(format!("made a checkpoint in run {id}; `reins undo --prompt` goes back to it"));
+        Ok(())
+    }
+}
+
+/// A hook that fails must not disturb the agent, so this reports nothing and always succeeds.
+pub fn hook(event: &str) {
+    if let Some(run) = enclosing_run() {
+        reins_agents::run_hook(&run, event, stdin().lock(), stdout().lock())
+            .log_error("run a hook");
+    }
+}
