@@ -91,12 +91,14 @@ fn an_interrupted_apply_can_be_repeated() {
     world.unsupervised("mkdir many; cd many; for n in {1000..2500}; do echo old >$n; done");
     let before = world.snapshot();
     stage(&world, "for file in many/*; do echo new >$file; done", &[]);
-    let applying = world.spawn(&["reins", "apply"]);
-    until("apply to begin", || {
-        (std::fs::read(world.path("many/2500")).ok() != Some(b"old\n".into())).then_some(())
-    });
-    drop(applying);
-    world.reins(&["apply"]);
+    for first_sign in ["many/1000", "many/1500"] {
+        let applying = world.spawn(&["reins", "apply"]);
+        until("apply to get there", || (world.read(first_sign) == "new\n").then_some(()));
+        drop(applying);
+        assert_eq!(world.read("many/2500"), "old\n", "the kill came too late");
+        assert_eq!(world.unsupervised("cat many/* | wc -l"), "1501\n");
+    }
+    world.unsupervised("reins undo; reins apply");
     assert_eq!(world.unsupervised("cat many/* | uniq -c").trim(), "1501 new");
     assert_eq!(world.reins(&["undo"]).status, 0);
     assert_eq!(world.snapshot(), before);
@@ -124,4 +126,83 @@ fn a_state_folder_that_cannot_hold_a_stage_is_named() {
         XDG_STATE_HOME=~/ram reins exec --stage -- true; echo $?' 2>&1";
     let output = World::new().unsupervised(script);
     assert!(output.contains("needs extended attributes") && output.ends_with("125\n"), "{output}");
+}
+
+#[test]
+fn moves_apply_beside_unrelated_edits() {
+    let world = World::new();
+    let first = stage(&world, "mkdir lib; mv src/main.txt lib", &[]);
+    stage(&world, "mv .gitignore ignored", &["--resume", &first]);
+    world.unsupervised("echo mine >unrelated");
+    assert!(world.reins(&["diff", "--stat"]).stdout.contains("src/main.txt => lib/main.txt"));
+    apply(&world, &["--yes"]);
+    assert_eq!(
+        world.unsupervised("cat lib/main.txt unrelated; ls"),
+        "one\nmine\nignored\nlib\nsrc\nunrelated\n"
+    );
+}
+
+#[test]
+fn what_a_person_moved_into_a_removed_folder_is_a_conflict() {
+    let world = World::new();
+    world.put("e/precious", "mine\n");
+    stage(&world, "rm -r src", &[]);
+    world.unsupervised("mv e src/");
+    let result = world.reins(&["apply"]);
+    assert!(result.status == 1 && result.stderr.contains("src/e"), "{result:?}");
+    assert!(world.exists("src/e/precious"));
+}
+
+#[test]
+fn a_persons_commits_and_index_entries_outlast_an_apply() {
+    let world = World::new();
+    stage(&world, "echo a >a; git add a; git commit -qm staged", &[]);
+    world.unsupervised("echo mine >mine; git add mine");
+    apply(&world, &[]);
+    assert_eq!(
+        world.unsupervised("git status --porcelain; git log -1 --format=%s"),
+        "A  mine\nstaged\n"
+    );
+
+    stage(&world, "echo b >b; git add b; git commit -qm again", &[]);
+    world.unsupervised("git commit -qm mine");
+    assert_eq!(world.reins(&["apply", "--force"]).status, 1);
+    let look = "git fsck --no-dangling; git status --porcelain; git log -1 --format=%s";
+    assert_eq!(world.unsupervised(look), "?? b\nmine\n");
+}
+
+#[test]
+fn a_live_stage_can_be_applied_again_and_again() {
+    require_user_namespaces();
+    let world = World::new();
+    let script =
+        "for text in two three; do echo $text >src/main.txt; touch /tmp/$0-$text; read go; done";
+    let flag = world.scratch().join("flag");
+    let mut run = world.start(&script.replace("/tmp/$0", flag.to_str().unwrap()), &["--stage"]);
+    for text in ["two", "three"] {
+        world.await_file(&format!("{}-{text}", flag.display()));
+        apply(&world, &[]);
+        assert_eq!(world.read("src/main.txt").trim(), text);
+        run.send("go\n");
+    }
+    run.finish();
+}
+
+#[test]
+fn a_workspace_whose_name_is_not_utf8_has_a_stage_too() {
+    require_user_namespaces();
+    World::new().unsupervised(
+        "mkdir ~/$'caf\\xe9'; cd $_; reins exec --stage -- touch a; reins apply; test -e a",
+    );
+}
+
+#[test]
+fn undo_needs_no_room_for_a_second_copy() {
+    require_user_namespaces();
+    let script = "mkdir ~/small; unshare -Urm bash -ec 'mount -t tmpfs -o size=30m none ~/small; cd ~/small
+        mkdir w; cd w; export XDG_STATE_HOME=~/small/state; head -c 20M /dev/urandom >large; cp large ~
+        reins exec -- rm large; reins undo; cmp large ~/large; reins verify
+        reins undo --redo; reins undo; cmp large ~/large; rm large
+        reins exec -- sh -c \"head -c 20M /dev/urandom >runaway\"; reins undo; du -sm ~/small | cut -f1'";
+    assert!(World::new().unsupervised(script).ends_with("\n1\n"));
 }

@@ -1,5 +1,10 @@
 //! `reins diff`, `reins undo` and `reins gc`.
 
+mod format_1;
+mod interleaving;
+mod saving;
+mod sharing;
+
 use serde_json::json;
 
 use crate::world::{World, python};
