@@ -211,3 +211,16 @@ fn processes_are_capped() {
     assert_eq!(result.stdout, "");
     assert!(result.stderr.contains("BlockingIOError"), "{result:?}");
 }
+
+#[test]
+fn a_staged_worktree_may_have_the_committed_hooks_and_no_others() {
+    require_user_namespaces();
+    let world = World::new();
+    world.put(".envrc", "use nix\n");
+    world.unsupervised("git add .envrc; git commit -qm envrc");
+    let script = "git worktree add -q data/tree; cat data/tree/.envrc";
+    assert_eq!(world.assert_no_questions_with(script, &["--stage"]), "use nix\n");
+
+    world.supervised("mkdir -p data/tree; echo ./payload >data/tree/.envrc", &["--stage"]);
+    assert_eq!(world.records(json!({"verdict": "ask"})).len(), 1);
+}

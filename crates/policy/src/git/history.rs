@@ -72,6 +72,12 @@ impl Policy {
         let Some(top) = path.ancestors().skip(1).find(|above| above.join(".git").exists()) else {
             return false;
         };
+        // A folder that exists only in the run's stage may be a working tree, unseen from here.
+        let staged = path.ancestors().skip(1).take_while(|above| !above.exists());
+        [top].into_iter().chain(staged).any(|top| self.was_committed_under(top, path, wanted))
+    }
+
+    fn was_committed_under(&self, top: &Path, path: &Path, wanted: Wanted<'_>) -> bool {
         let Ok(relative) = path.strip_prefix(top) else { return false };
         if relative.starts_with(".git") || self.zone(path) != Zone::Workspace {
             return false;
