@@ -45,7 +45,8 @@ fn uncommitted_content_may_come_back() {
     let world = with_two_branches();
     world.put(".envrc", "mine\n");
     world.put(".git/hooks/pre-push", "mine\n");
-    let script = "git stash -q; git stash pop -q
+    world.unsupervised("git stash -q; echo later >.envrc; git stash -q; echo mine >.envrc");
+    let script = "git stash -q; git stash apply -q stash@{1}; git checkout -q .; git stash pop -q
         cp .git/hooks/pre-push copy; rm .git/hooks/pre-push; cp -p copy .git/hooks/pre-push
         cat .envrc .git/hooks/pre-push";
     assert_eq!(world.assert_no_questions(script), "mine\nmine\n");

@@ -10,7 +10,7 @@ use crate::access::Edit;
 use crate::command::{caller_names, is_shell};
 use crate::layout::StateFolder;
 use crate::pattern::wildcard;
-use crate::{Action, Change, Evidence, Policy, Verdict, Zone, table};
+use crate::{Action, Change, Evidence, Peer, Policy, Verdict, Zone, table};
 
 /// A lock holds at most a process id and a host name. A larger file is data.
 const MAX_LOCK_BYTES: u64 = 256;
@@ -37,7 +37,7 @@ fn is_named(class: &str, name: impl AsRef<OsStr>) -> bool {
 pub enum Fallback {
     /// A hard link fails with `EXDEV`, and the caller copies the file.
     Copy,
-    /// The use of a cache or of command history fails with `EACCES`, and the caller does without it.
+    /// The use of a cache, command history or telemetry fails with `EACCES`, and the caller does without it.
     DoWithout,
 }
 
@@ -179,6 +179,11 @@ impl Policy {
                 path,
                 change: Change::Create | Change::CreateDirectory | Change::Content,
             } if self.zone(path) == Zone::Outside && is_optional(path) => Fallback::DoWithout,
+            Action::Connect { to, peer: Peer::Outside }
+                if self.destinations.find(self, "telemetry", &to).is_some() =>
+            {
+                Fallback::DoWithout
+            }
             Action::Read { path } if is_optional(path) && is_interactive_shell(evidence) => {
                 Fallback::DoWithout
             }
@@ -188,6 +193,7 @@ impl Policy {
         // What the user's own rules stop is never passed over in silence.
         let is_default = judgement.reasons.first().is_some_and(|reason| match action {
             Action::Read { .. } => reason.source == "sensitive",
+            Action::Connect { .. } => reason.source == "egress",
             _ => reason.source == "paths",
         });
         if judgement.verdict != Verdict::Allow && is_default { Some(fallback) } else { None }

@@ -138,3 +138,15 @@ fn leaving_the_workspace_late_or_in_bulk_is_noted() {
     run.repeat(200, "delete ~/b", Verdict::Allow);
     assert!(has("action-rate") && !has("unusual"));
 }
+
+#[test]
+fn only_known_telemetry_is_refused_with_no_question() {
+    let run = Run::new();
+    let fallback = |host: &str| {
+        run.with_action(&format!("connect 192.0.2.1:443 {host}"), |action| {
+            run.policy.fallback_for(action, &Caller)
+        })
+    };
+    assert_eq!(fallback("telemetry.nextjs.org"), Some(reins_policy::Fallback::DoWithout));
+    assert_eq!(fallback("telemetry.example.com"), None);
+}

@@ -22,6 +22,7 @@ const MAX_COMMITS: usize = 10_000;
 /// Most secret files are in no commit, and a read of one should not wait for a long search.
 const MAX_RECENT_COMMITS: usize = 100;
 const MAX_REF_FILES: usize = 10_000;
+const MAX_REFLOG_ENTRIES: usize = 40;
 const MAX_CACHED: usize = 4_096;
 
 /// What to look for among the versions of a file.
@@ -175,8 +176,21 @@ fn read_tips(common_dir: &Path, run_began: SystemTime) -> Vec<ObjectId> {
             }
         }
     }
-    let all = lines.iter().map(String::as_str).chain(packed.lines());
-    all.filter_map(|line| parse_id(line.split_whitespace().next()?)).take(MAX_COMMITS).collect()
+    let mut ids: Vec<_> = lines
+        .iter()
+        .map(String::as_str)
+        .chain(packed.lines())
+        .filter_map(|line| parse_id(line.split_whitespace().next()?))
+        .collect();
+
+    // Older stashes, and what a reset left behind, are only in a reflog. Its lines start `OLD NEW`.
+    for reflog in ["logs/refs/stash", "logs/HEAD"] {
+        let text = read_if_old(&common_dir.join(reflog)).unwrap_or_default();
+        let latest = text.lines().rev().take(MAX_REFLOG_ENTRIES);
+        ids.extend(latest.filter_map(|line| parse_id(line.split(' ').nth(1)?)));
+    }
+    ids.truncate(MAX_COMMITS);
+    ids
 }
 
 fn parse_id(text: &str) -> Option<ObjectId> {
