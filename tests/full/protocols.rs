@@ -158,7 +158,8 @@ END";
 }
 
 /// etcd and the API server, with a CA that only the kubeconfig names, and a client certificate.
-const CLUSTER: &str = r#"cd ~/net; new='openssl req -x509 -newkey rsa:2048 -nodes'
+const CLUSTER: &str = r#"PATH=$(dirname "$(command -v kube-apiserver)"):$PATH
+    cd ~/net; new='openssl req -x509 -newkey rsa:2048 -nodes'
     leaf='-CA kube.crt -CAkey kube.key -addext basicConstraints=CA:false'
     { $new -subj /CN=kube -keyout kube.key -out kube.crt
       $new $leaf -subj /CN=api -keyout api.key -out api.crt -addext subjectAltName=IP:127.0.0.1
