@@ -77,13 +77,13 @@ impl LiveRun {
         let commits = parts.committer.map(|committer| {
             Arc::new(Commits::new(&id, committer, policy.clone(), log.clone(), reporter.clone()))
         });
+        let recorder = Arc::new(run.recorder());
         let versions =
-            Versions::new(policy.clone(), locations.clone(), decider.clone(), commits.clone())?;
+            Versions::new(policy.clone(), locations.clone(), decider.clone(), recorder.clone(), commits.clone())?;
         let versions = Arc::new(versions);
         let writes = Writes::new(policy.clone(), parts.log_file, decider.clone(), reporter.clone());
         let writes = Arc::new(writes);
         let content = ContentGuard::new(policy.clone(), decider.clone(), reporter.clone())?;
-        let recorder = Arc::new(run.recorder());
         let checkpoints = Arc::new(Checkpoints::new(recorder.clone(), policy.clone(), log.clone()));
         let actions = Actions {
             judge: judge.clone(),
@@ -152,6 +152,11 @@ impl LiveRun {
         drop(self.watchers);
         if let Some(commits) = &actions.commits {
             commits.finish();
+        }
+        match actions.saver.recorder.finish() {
+            Ok(Some(seal)) => decider.note(&mut reins_store::seal_record(seal)),
+            Ok(None) => {}
+            Err(error) => reporter.warn(format!("the journal for undo could not be closed: {error}")),
         }
         decider.close();
         if let Err(error) = self.log.finish(status.into()) {

@@ -18,7 +18,7 @@ impl Locations {
 
     /// Whether a change there matters after the run, and so is worth hashing.
     pub fn is_lasting(&self, path: &Path) -> bool {
-        self.policy.zone(path) != Zone::Scratch
+        (self.policy.zone(path) != Zone::Scratch || self.policy.is_agent_work(path))
             && !path.starts_with("/proc")
             && !path.starts_with("/sys")
     }

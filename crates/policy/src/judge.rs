@@ -306,7 +306,12 @@ impl Policy {
     fn is_worth_a_record(&self, access: &Access<'_>, has_reasons: bool) -> bool {
         match access {
             Access::Read(_) => has_reasons,
-            Access::Write(path, _) => has_reasons || self.zone(path) != Zone::Scratch,
+            Access::Write(path, _) => {
+                has_reasons
+                    || self.zone(path) != Zone::Scratch
+                    || self.is_agent_work(path)
+                    || self.holds_agent_work(path)
+            }
             Access::Connect(_, Peer::Run) => false,
             // Every datagram is judged, but the first tells where they go.
             Access::Connect(to @ Endpoint::Inet { transport: Transport::Udp, .. }, _) => {

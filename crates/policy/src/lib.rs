@@ -33,6 +33,7 @@
 
 mod access;
 mod action;
+mod agent_work;
 mod command;
 mod compat;
 mod content;

@@ -87,6 +87,7 @@ pub struct Call<'a> {
     pub(crate) epoch: Epoch,
     /// Whether the verdict was based on files that the run could change before the effect.
     pub(crate) rests_on_files: Cell<bool>,
+    pub(crate) has_waited: Cell<bool>,
     held: &'a dyn HeldCaller,
     signals: RefCell<SignalWatch>,
 }
@@ -122,6 +123,7 @@ impl<'a> Call<'a> {
             args,
             epoch: context.changes.epoch(),
             rests_on_files: Cell::new(false),
+            has_waited: Cell::new(false),
             held,
             signals: RefCell::default(),
         }
@@ -167,6 +169,7 @@ impl<'a> Call<'a> {
     /// To be called every so often during a long wait. Fails when the caller has died, or must
     /// first handle a signal: that error is then the call's answer.
     pub fn keep_waiting(&self) -> Result<()> {
+        self.has_waited.set(true);
         self.held.release_worker();
         self.check_waiting()?;
         if self.held.is_a_thread() && self.signals.borrow_mut().is_due(self.caller.tid) {

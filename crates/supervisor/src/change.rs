@@ -14,7 +14,7 @@ use crate::resolve::Name;
 use crate::{Affected, Call, Pinned};
 
 /// Not a real errno, and never reaches a caller: it makes the supervisor resolve and judge the call
-/// again.
+/// again. [`Permit::begin`](crate::Permit::begin) returns it if the files may be others by now.
 pub const STALE: Errno = Errno::from_raw_os_error(513);
 
 pub struct Changes {
@@ -94,7 +94,8 @@ impl Call<'_> {
         let mut permit = self.context.hooks.permit(action, Affected(&affected), self)?;
         let changes = &self.context.changes;
         let is_closed = changes.is_closed.lock();
-        if changes.count.load(Ordering::SeqCst) != self.epoch.count {
+        // While a question was open, a person may have saved the file anew.
+        if changes.count.load(Ordering::SeqCst) != self.epoch.count || self.has_waited.get() {
             let has_moved = !pins.iter().all(|pin| pin.is_current(self));
             if has_moved || self.rests_on_files.get() && !permit.still_holds() {
                 return Err(STALE);
@@ -104,7 +105,13 @@ impl Call<'_> {
             return Err(Errno::SRCH);
         }
         self.check_waiting()?;
-        permit.begin()?;
+        if let Err(errno) = permit.begin() {
+            if errno == STALE {
+                // That holds for the other calls in progress too.
+                changes.count.fetch_add(1, Ordering::SeqCst);
+            }
+            return Err(errno);
+        }
         let moves = u64::from(matches!(action, Action::Rename { is_directory: true, .. }));
         changes.moves.fetch_add(moves, Ordering::SeqCst);
         let outcome = self.as_caller(perform);

@@ -49,6 +49,8 @@ mod tree;
 
 pub use backend::BackendKind;
 pub use call::Call;
+#[doc(hidden)]
+pub use change::STALE;
 pub use compat::*;
 pub use hooks::{
     Affected, Exposure, Hooks, Meter, Permit, Preview, Redirect, Refusal, Route, Written,

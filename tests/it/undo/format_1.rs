@@ -19,9 +19,11 @@ fn world_with_sample() -> World {
         let stored = std::fs::read_to_string(sample.join(name)).unwrap();
         stored.replace(SAMPLE_WORKSPACE, world.work.to_str().unwrap())
     };
-    for name in ["run.json", "history/pack", "history/whole-0"] {
+    for name in ["run.json", "history/pack"] {
         world.put(&format!("{RUN}/{name}"), text(name));
     }
+    // A `whole` file is a plain copy, so this large one need not be in the repository.
+    world.put(&format!("{RUN}/history/whole-0"), &"large\n".repeat(30_000)[..140_000]);
     world.put(&format!("{RUN}/lifeline"), "\n");
 
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap();

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use reins_history::Prepared;
+use reins_history::{Hold, Prepared};
 use reins_policy::{Action, Endpoint, Fallback, Peer, Verdict};
-use reins_supervisor::{Affected, Call, Permit, Preview};
+use reins_supervisor::{Affected, Call, Permit, Preview, STALE};
 use rustix::io::{Errno, Result};
 
 use super::writes::MeteredRename;
@@ -37,6 +37,8 @@ pub struct ActionPermit<'a> {
     call: &'a Call<'a>,
     approval: Approval<'a, 'a, ActionRequest<'a>>,
     saved: Option<Prepared>,
+    /// Keeps undos off from `begin` to `end`.
+    hold: Option<Hold>,
     journal_entries: usize,
     metered: Option<MeteredRename>,
     guarded: Option<GuardedChange<'a>>,
@@ -115,6 +117,7 @@ impl Actions {
             call,
             approval,
             saved,
+            hold: None,
             journal_entries: 0,
             guarded: None,
             metered,
@@ -128,25 +131,12 @@ impl Permit for ActionPermit<'_> {
     }
 
     fn begin(&mut self) -> Result<()> {
-        let hooks = self.hooks;
-        let guarded = hooks.content.before(self.action, self.call);
-        self.guarded = guarded.map_err(|error| {
-            hooks.decider.unrecorded("a copy of the old file", error, self.call)
-        })?;
-        if let Action::Exec { program, argv, .. } = *self.action
-            && let Some(record) = &mut self.approval.record
-            && let Some(command) = hooks.commands.started_by(record, program, argv)
-        {
-            record.set_command(command);
+        let outcome = self.record_and_journal();
+        // The permit outlives the supervisor's change lock, and the next change takes the hold.
+        if outcome.is_err() {
+            self.hold = None;
         }
-        self.approval.begin()?;
-        let Some(record) = &self.approval.record else { return Ok(()) };
-        if let Some(saved) = self.saved.take() {
-            self.journal_entries = hooks.saver.commit(record.seq, saved).map_err(|error| {
-                hooks.decider.unrecorded("the journal for undo", error, self.call)
-            })?;
-        }
-        Ok(())
+        outcome
     }
 
     fn end(&mut self, outcome: Result<()>) {
@@ -167,10 +157,35 @@ impl Permit for ActionPermit<'_> {
                 self.hooks.saver.cancel(self.journal_entries);
             }
         }
+        self.hold = None;
     }
 }
 
 impl ActionPermit<'_> {
+    fn record_and_journal(&mut self) -> Result<()> {
+        let hooks = self.hooks;
+        let unjournalled = |error| hooks.decider.unrecorded("the journal for undo", error, self.call);
+        if let Some(saved) = &self.saved {
+            self.hold = Some(hooks.saver.hold(saved).map_err(unjournalled)?.ok_or(STALE)?);
+        }
+        let guarded = hooks.content.before(self.action, self.call);
+        self.guarded = guarded.map_err(|error| {
+            hooks.decider.unrecorded("a copy of the old file", error, self.call)
+        })?;
+        if let Action::Exec { program, argv, .. } = *self.action
+            && let Some(record) = &mut self.approval.record
+            && let Some(command) = hooks.commands.started_by(record, program, argv)
+        {
+            record.set_command(command);
+        }
+        self.approval.begin()?;
+        let Some(record) = &self.approval.record else { return Ok(()) };
+        if let Some(saved) = self.saved.take() {
+            self.journal_entries = hooks.saver.commit(record.seq, saved).map_err(unjournalled)?;
+        }
+        Ok(())
+    }
+
     fn succeeded(&self) {
         let hooks = self.hooks;
         self.approval.succeeded();
@@ -194,6 +209,9 @@ impl ActionPermit<'_> {
         let hooks = self.hooks;
         let Some(path) = self.action.path() else { return };
         let is_journalled = self.journal_entries > 0;
+        if is_journalled {
+            hooks.saver.note_result(self.action);
+        }
         if is_journalled || hooks.locations.is_staged(path) {
             hooks.reporter.summary().add_change(self.action);
         }

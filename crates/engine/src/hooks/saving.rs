@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use reins_history::{Change as Mutation, Prepared, Recorder, Subject};
+use reins_history::{Hold, Mutation, Prepared, Recorder, Subject};
 use reins_policy::{Action, Change, Policy};
 use reins_supervisor::{Affected, Pinned};
 use reins_sys::LogError;
@@ -43,9 +43,30 @@ impl Saver {
         })
     }
 
+    /// Waits for any undo of this run, and keeps others off while the change is made. `None` if
+    /// an undo has changed files since the change was prepared.
+    pub fn hold(&self, prepared: &Prepared) -> io::Result<Option<Hold>> {
+        self.recorder.hold(prepared)
+    }
+
     /// Journals a change just before its effect. Returns the number of entries.
     pub fn commit(&self, seq: u64, prepared: Prepared) -> io::Result<usize> {
         self.recorder.commit(seq, prepared)
+    }
+
+    /// Journals what a change has put in place without opening it. [`Versions`] follows the rest.
+    pub fn note_result(&self, action: &Action<'_>) {
+        let path = match *action {
+            Action::Write { path, change: Change::CreateSymlink { .. } } => path,
+            Action::Link { to, .. } if self.locations.is_journalled(to) => to,
+            Action::Rename { from, to, is_directory: false, .. }
+                if !self.locations.is_journalled(from) =>
+            {
+                to
+            }
+            _ => return,
+        };
+        self.recorder.placed(path).log_error("journal a new file");
     }
 
     /// Takes back the entries of a change that failed.
@@ -57,7 +78,11 @@ impl Saver {
 
     /// What history must know about an action.
     fn mutations<'a>(&self, action: &Action<'a>, affected: Affected<'a>) -> Vec<Mutation<'a>> {
-        let is_tracked = |path: &Path| self.locations.is_journalled(path);
+        // An agent makes and removes its own folders freely, but moving one moves its work.
+        let moves_folder = matches!(action, Action::Rename { is_directory: true, .. });
+        let is_tracked = |path: &Path| {
+            self.locations.is_journalled(path) || moves_folder && self.policy.holds_agent_work(path)
+        };
         let tracked = |pinned: Option<&'a Pinned>| {
             let pinned = pinned.filter(|pinned| is_tracked(&pinned.path))?;
             Some(Subject { file: &pinned.file, facts: pinned.metadata(), path: &pinned.path })

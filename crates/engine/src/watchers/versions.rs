@@ -1,4 +1,4 @@
-//! Hashes each version of a file once its writers have closed it.
+//! Hashes each version of a file once its writers have closed it, for the log and for undo.
 //!
 //! `close` is never trapped. Instead, a read lease, which the kernel grants only when nobody has
 //! the file open for writing, is tried from time to time, and before the file is opened again.
@@ -14,8 +14,9 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use reins_audit::{Record, text};
+use reins_history::{Opening, Recorder};
 use reins_policy::Policy;
-use reins_supervisor::{Call, evidence};
+use reins_supervisor::{Call, Written, evidence};
 use reins_sys::LogError;
 use rustix::event::{EventfdFlags, eventfd};
 use rustix::fs::OFlags;
@@ -42,6 +43,7 @@ pub struct Versions {
     policy: Arc<Policy>,
     locations: Arc<Locations>,
     decider: Arc<Decider>,
+    recorder: Arc<Recorder>,
     commits: Option<Arc<Commits>>,
 }
 
@@ -53,6 +55,8 @@ type Slot = Mutex<Option<Version>>;
 struct Version {
     file: File,
     path: PathBuf,
+    /// `None` if the file is not journalled.
+    opening: Option<Opening>,
     pid: i32,
     program: PathBuf,
     opened: Instant,
@@ -71,6 +75,7 @@ impl Versions {
         policy: Arc<Policy>,
         locations: Arc<Locations>,
         decider: Arc<Decider>,
+        recorder: Arc<Recorder>,
         commits: Option<Arc<Commits>>,
     ) -> io::Result<Self> {
         let descriptor_limit = getrlimit(Resource::Nofile).maximum.unwrap_or(u64::MAX);
@@ -81,6 +86,7 @@ impl Versions {
             policy,
             locations,
             decider,
+            recorder,
             commits,
         })
     }
@@ -91,12 +97,13 @@ impl Versions {
             return;
         }
         let Some(file) = reopen_to_read(file) else { return };
-        let Ok(stat) = rustix::fs::fstat(&file) else { return };
-        let is_large = stat.st_size as u64 > LARGE_FILE_BYTES;
+        let Ok(metadata) = file.metadata() else { return };
+        let is_large = metadata.len() > LARGE_FILE_BYTES;
         let opened = Instant::now();
         let version = Version {
             file,
             path: path.to_owned(),
+            opening: self.recorder.opened(path, &metadata),
             pid: call.pid(),
             program: call.program_path().to_owned(),
             opened,
@@ -104,7 +111,7 @@ impl Versions {
         };
         let mut pending = self.pending.lock();
         // Any version that this replaces is still open, so the two will end as one.
-        pending.insert((stat.st_dev, stat.st_ino), Arc::new(Mutex::new(Some(version))));
+        pending.insert((metadata.dev(), metadata.ino()), Arc::new(Mutex::new(Some(version))));
         let count = pending.len();
         drop(pending);
         if count == 1 {
@@ -149,8 +156,19 @@ impl Versions {
         slots
     }
 
+    /// Journals the version too. The file is read only once for both.
+    fn hash(&self, version: &Version) -> io::Result<Written> {
+        if let Some(opening) = &version.opening
+            && let Some(Some((sha256, bytes))) =
+                self.recorder.closed(opening, &version.file).log_error("journal a version")
+        {
+            return Ok(Written { sha256, bytes });
+        }
+        evidence::hash(&version.file)
+    }
+
     fn record(&self, version: Version) {
-        let Some(written) = evidence::hash(&version.file).log_error("hash a file") else { return };
+        let Some(written) = self.hash(&version).log_error("hash a file") else { return };
         // Where `write` is trapped, that name is taken by the records of the calls.
         let action = if Writes::are_trapped(&self.policy.settings) { "version" } else { "write" };
         self.decider.note(&mut Record {
