@@ -206,3 +206,33 @@ fn undo_needs_no_room_for_a_second_copy() {
         reins exec -- sh -c \"head -c 20M /dev/urandom >runaway\"; reins undo; du -sm ~/small | cut -f1'";
     assert!(World::new().unsupervised(script).ends_with("\n1\n"));
 }
+
+#[test]
+fn a_folder_can_be_renamed_and_the_repository_cloned() {
+    let set_up = "mkdir -p src/deep/locked; echo a >src/deep/locked/a; ln -s main.txt src/link
+        git add .; git commit -qm more; chmod 555 src/deep/locked";
+    let script = "touch src/deep/new; git mv src lib; git clone -q . copy; rm -rf copy/.git";
+    for flags in [&[][..], &["--isolate"]] {
+        let (direct, world) = (World::new(), World::new());
+        direct.unsupervised(&format!("{set_up}; {script}"));
+        world.unsupervised(set_up);
+        stage(&world, script, flags);
+        apply(&world, &[]);
+        let look = "git status --porcelain; find * -printf '%p %y %m\\n' | sort; chmod -R u+w .";
+        assert_eq!(world.unsupervised(look), direct.unsupervised(look));
+    }
+}
+
+#[test]
+fn what_the_kernel_forbids_is_explained() {
+    require_user_namespaces();
+    let world = World::new();
+    let script = "mkdir volume; unshare -Urm sh -c 'mount -t tmpfs none volume
+        unshare -U --map-user=1 --map-group=1 reins exec --stage -- true; echo $?' 2>&1";
+    let output = world.unsupervised(script);
+    assert!(output.contains("volume is a mount inside") && output.ends_with("125\n"), "{output}");
+
+    world.unsupervised("ln src/main.txt twin");
+    let result = world.supervised("echo more >>twin", &["--stage"]);
+    assert!(result.stderr.contains("does not reach its other hard links"), "{result:?}");
+}

@@ -78,8 +78,13 @@ impl LiveRun {
             Arc::new(Commits::new(&id, committer, policy.clone(), log.clone(), reporter.clone()))
         });
         let recorder = Arc::new(run.recorder());
-        let versions =
-            Versions::new(policy.clone(), locations.clone(), decider.clone(), recorder.clone(), commits.clone())?;
+        let versions = Versions::new(
+            policy.clone(),
+            locations.clone(),
+            decider.clone(),
+            recorder.clone(),
+            commits.clone(),
+        )?;
         let versions = Arc::new(versions);
         let writes = Writes::new(policy.clone(), parts.log_file, decider.clone(), reporter.clone());
         let writes = Arc::new(writes);
@@ -156,7 +161,9 @@ impl LiveRun {
         match actions.saver.recorder.finish() {
             Ok(Some(seal)) => decider.note(&mut reins_store::seal_record(seal)),
             Ok(None) => {}
-            Err(error) => reporter.warn(format!("the journal for undo could not be closed: {error}")),
+            Err(error) => {
+                reporter.warn(format!("the journal for undo could not be closed: {error}"))
+            }
         }
         decider.close();
         if let Err(error) = self.log.finish(status.into()) {

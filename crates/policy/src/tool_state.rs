@@ -171,7 +171,7 @@ impl Policy {
             Action::Link { from, to }
                 if self.zone(from) == Zone::Outside
                     && self.zone(to) != Zone::Outside
-                    && can_copy(evidence) =>
+                    && self.copies_if_link_fails(evidence) =>
             {
                 Fallback::Copy
             }
@@ -198,12 +198,14 @@ impl Policy {
         });
         if judgement.verdict != Verdict::Allow && is_default { Some(fallback) } else { None }
     }
-}
 
-fn can_copy(evidence: &dyn Evidence) -> bool {
-    // With `--local`, git gives up instead.
-    let insists = evidence.arguments().iter().any(|word| word == "--local" || word == "-l");
-    !insists && caller_names(evidence).iter().any(|name| is_named("copies", name))
+    /// Whether the caller is known to copy a file that it cannot link to.
+    #[doc(hidden)]
+    pub fn copies_if_link_fails(&self, evidence: &dyn Evidence) -> bool {
+        // With `--local`, git gives up instead.
+        let insists = evidence.arguments().iter().any(|word| word == "--local" || word == "-l");
+        !insists && caller_names(evidence).iter().any(|name| is_named("copies", name))
+    }
 }
 
 fn is_optional(path: &Path) -> bool {

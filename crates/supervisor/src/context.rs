@@ -14,7 +14,7 @@ use crate::change::Changes;
 use crate::resolve::DeepFiles;
 use crate::sockets::{Listeners, Lookups, UdpHolds};
 use crate::table::Traps;
-use crate::{Hooks, Tree};
+use crate::{Hooks, Tree, mount_table};
 
 pub struct Context {
     pub this: Weak<Self>,
@@ -101,15 +101,7 @@ impl Context {
 
 /// Every place where procfs is mounted.
 fn find_proc_mounts() -> std::io::Result<Vec<PathBuf>> {
-    let table = std::fs::read("/proc/self/mounts")?;
-    let mut mounts = Vec::new();
-    for line in String::from_utf8_lossy(&table).lines() {
-        if let [_, place, "proc", ..] = line.split(' ').collect::<Vec<_>>()[..]
-            && !place.starts_with("/proc/")
-        {
-            mounts.push(place.replace(r"\040", " ").into());
-        }
-    }
-    mounts.push("/proc".into());
-    Ok(mounts)
+    let mut mounts = mount_table::read()?;
+    mounts.retain(|mount| mount.filesystem == "proc" && !mount.place.starts_with("/proc"));
+    Ok(mounts.into_iter().map(|mount| mount.place).chain(["/proc".into()]).collect())
 }

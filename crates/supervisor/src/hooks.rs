@@ -30,6 +30,11 @@ pub trait Hooks: Send + Sync {
         None
     }
 
+    /// Whether changes there are collected in a stage.
+    fn is_staged(&self, _path: &Path) -> bool {
+        false
+    }
+
     /// Whether a trapped write to this file is to be throttled and hashed.
     fn is_metered(&self, path: &Path) -> bool;
 

@@ -41,6 +41,7 @@ mod host;
 mod identity;
 mod launch;
 mod masks;
+mod mount_table;
 mod resolve;
 mod sockets;
 mod table;

@@ -180,3 +180,24 @@ fn the_agents_instructions_are_saved_and_its_transcripts_are_not() {
     restored.sort_by_key(|name| kept.iter().position(|kept| kept == name));
     assert_eq!(restored, kept);
 }
+
+#[test]
+fn the_agents_work_comes_back_after_its_folder_was_moved_away() {
+    let world = World::new();
+    world.put("~/.claude/skills/a/SKILL.md", "mine\n");
+    let script = format!("mv ~/.claude/skills {0}; rm -r {0}/skills", world.scratch().display());
+    world.supervised(&script, &["--profile", "claude"]);
+    assert_eq!(world.unsupervised("reins undo; cat ~/.claude/skills/a/SKILL.md"), "mine\n");
+}
+
+#[test]
+fn a_file_that_is_saved_anew_during_a_question_is_asked_about_again() {
+    let world = World::new();
+    let run = world.start("rm ~/documents/thesis.txt", &["--on-ask", "wait"]);
+    let first = world.await_question()["id"].as_str().unwrap().to_owned();
+    world.unsupervised(&format!("sed -i s/years/decades/ ~/documents/*; reins approve {first}"));
+    let second = world.await_question()["id"].as_str().unwrap().to_owned();
+    world.unsupervised(&format!("reins approve {second}"));
+    run.finish();
+    assert_eq!(world.unsupervised("reins undo; cat ~/documents/thesis.txt"), "decades of work\n");
+}

@@ -80,6 +80,9 @@ impl Actions {
 
     /// The error that makes the caller take another way, where that spares a question.
     fn fallback(&self, action: &Action<'_>, call: &Call<'_>) -> Option<Errno> {
+        if self.must_copy_in_stage(action, call) {
+            return Some(Errno::XDEV);
+        }
         match self.judge.policy().fallback_for(action, call)? {
             Fallback::Copy => Some(Errno::XDEV),
             _ => Some(Errno::ACCESS),
@@ -158,13 +161,15 @@ impl Permit for ActionPermit<'_> {
             }
         }
         self.hold = None;
+        self.hooks.explain_stage(self.action, self.affected, outcome, self.call);
     }
 }
 
 impl ActionPermit<'_> {
     fn record_and_journal(&mut self) -> Result<()> {
         let hooks = self.hooks;
-        let unjournalled = |error| hooks.decider.unrecorded("the journal for undo", error, self.call);
+        let unjournalled =
+            |error| hooks.decider.unrecorded("the journal for undo", error, self.call);
         if let Some(saved) = &self.saved {
             self.hold = Some(hooks.saver.hold(saved).map_err(unjournalled)?.ok_or(STALE)?);
         }

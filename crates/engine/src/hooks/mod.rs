@@ -4,6 +4,7 @@ mod actions;
 mod network;
 mod saving;
 mod sockets;
+mod staging;
 mod throttle;
 mod writes;
 
@@ -55,6 +56,10 @@ impl Hooks for Enforcer {
 
     fn opened_for_writing(&self, path: &Path, file: BorrowedFd<'_>, call: &Call<'_>) {
         self.versions.track(path, file, call);
+    }
+
+    fn is_staged(&self, path: &Path) -> bool {
+        self.actions.locations.is_staged(path)
     }
 
     fn is_metered(&self, path: &Path) -> bool {

@@ -1,5 +1,6 @@
 //! The handlers of trapped calls, other than those on sockets.
 
+mod copy_up;
 pub mod exec;
 pub mod ipc;
 pub mod metadata;

@@ -10,6 +10,7 @@ use rustix::fs::{self, Access, AtFlags, Dir, FileType, OFlags, RenameFlags};
 use rustix::io::{Errno, Result};
 use rustix::path::DecInt;
 
+use super::copy_up;
 use crate::call::Reply;
 use crate::change::Pin;
 use crate::resolve::{Lookup, Name, Symlink};
@@ -166,7 +167,13 @@ pub fn rename(call: &Call<'_>, from: &Lookup<'_>, to: &Lookup<'_>, flags: u32) -
         return done(Ok(()));
     }
     let action = Action::Rename { from: &from.path, to: &to.path, is_directory, exchange };
-    done(call.change(&action, &[Pin::Name(&from), Pin::Name(&to)], perform))
+    let is_staged = |end: &Name| call.context.hooks.is_staged(&end.path);
+    done(call.change(&action, &[Pin::Name(&from), Pin::Name(&to)], || match perform() {
+        Err(Errno::XDEV) if moves_directory && is_staged(&from) && is_staged(&to) => {
+            copy_up::folder(from.directory.as_fd(), &from.text).and_then(|()| perform())
+        }
+        outcome => outcome,
+    }))
 }
 
 pub fn link(call: &Call<'_>, from: &Lookup<'_>, to: &Lookup<'_>, flags: u32) -> Result<Reply> {

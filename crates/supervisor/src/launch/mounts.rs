@@ -13,6 +13,8 @@ use rustix::fs::{CWD, FileType, Mode};
 use rustix::io::Errno;
 use rustix::mount::{self, MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags};
 
+use crate::mount_table;
+
 /// ssh rejects a file owned by neither root nor the user, and root has no id in the namespace.
 const SSH_SETTINGS: &str = "/etc/ssh/ssh_config.d";
 
@@ -111,7 +113,8 @@ impl MountPlan {
         let current = std::env::current_dir()?;
         mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
         for staged in &self.staged {
-            mount_overlay(&staged.folder, &staged.upper, &staged.work)?;
+            mount_overlay(&staged.folder, &staged.upper, &staged.work)
+                .map_err(|error| blame_inner_mount(&staged.folder).unwrap_or(error))?;
         }
         if self.is_isolated {
             self.isolate()?;
@@ -225,6 +228,17 @@ fn mount_overlay(folder: &Path, upper: &Path, work: &Path) -> io::Result<()> {
         fd_path(&work_fd).display(),
     ))?;
     with_path(folder, mount::mount("overlay", folder, "overlay", MountFlags::empty(), &*options))
+}
+
+/// The kernel refuses an overlay that would uncover what lies beneath another mount.
+fn blame_inner_mount(folder: &Path) -> Option<io::Error> {
+    let mut places = mount_table::read().ok()?.into_iter().map(|mount| mount.place);
+    let inner = places.find(|place| place.starts_with(folder) && place != folder)?;
+    Some(io::Error::other(format!(
+        "{} is a mount inside the workspace, which a stage cannot include; \
+         unmount it, or run without --stage",
+        inner.display()
+    )))
 }
 
 fn mount_tmpfs(place: &Path, options: &CStr) -> io::Result<()> {
