@@ -139,6 +139,8 @@ fn try_seed(seed: u64) {
     let undo = world.reins(&["undo"]);
     let story = format!("seed {seed}: {:#?}\n{undo:?}", scenario.steps);
     assert!(matches!(undo.status, 0 | 1), "{story}");
+    // Taken now, since `git status` may rewrite the index.
+    let after = without_objects(&world);
     let soundness =
         world.spawn(&["bash", "-ec", &format!("({SOUND}; reins verify) >/dev/null")]).finish();
     assert_eq!(soundness.status, 0, "{story}\n{soundness:?}");
@@ -147,7 +149,6 @@ fn try_seed(seed: u64) {
     let lost: Vec<_> = scenario.words.iter().filter(|word| !everything.contains(*word)).collect();
     assert!(lost.is_empty(), "{story}\nlost {lost:?}");
     if !has_person {
-        let after = without_objects(&world);
         let differing: Vec<_> = after.symmetric_difference(&before).collect();
         assert!(undo.status == 0 && differing.is_empty(), "{story}\n{differing:#?}");
     }

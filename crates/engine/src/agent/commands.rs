@@ -25,6 +25,8 @@ struct State {
     sessions: VecDeque<i32>,
     /// The latest shells that ran a script. What they start is part of that script.
     scripts: VecDeque<ProcessId>,
+    /// The latest children of a first process that is a shell.
+    children: VecDeque<i32>,
 }
 
 impl Commands {
@@ -57,7 +59,12 @@ impl Commands {
             state.sessions.contains(&parent) || (!is_agent && parent == self.tree.command)
         });
         if !is_agent && state.sessions.contains(&self.tree.command) {
-            return if is_direct { Some(exec.target.to_string()) } else { None };
+            // A shell may become its script's last program, which is no new command.
+            if !is_direct || state.children.contains(&exec.pid) {
+                return None;
+            }
+            remember(&mut state.children, exec.pid);
+            return Some(exec.target.to_string());
         }
         if !is_direct && !runs_shell {
             return None;

@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use reins_audit::{Record, text};
 use reins_history::{Opening, Recorder};
 use reins_policy::Policy;
-use reins_supervisor::{Call, Written, evidence};
+use reins_supervisor::{Call, evidence};
 use reins_sys::LogError;
 use rustix::event::{EventfdFlags, eventfd};
 use rustix::fs::OFlags;
@@ -33,6 +33,8 @@ const MAX_POLL_INTERVAL: Duration = Duration::from_secs(1);
 const MAX_PENDING: usize = 2000;
 /// A larger file's versions may merge, or appending to it in a loop would take quadratic time.
 const LARGE_FILE_BYTES: u64 = 8 << 20;
+/// A sparse file costs nothing to make, so hashing its holes could keep the run from ever ending.
+const MAX_HASHED_HOLE_BYTES: u64 = 1 << 30;
 
 pub struct Versions {
     pending: Mutex<HashMap<FileId, Arc<Slot>>>,
@@ -157,18 +159,22 @@ impl Versions {
     }
 
     /// Journals the version too. The file is read only once for both.
-    fn hash(&self, version: &Version) -> io::Result<Written> {
+    fn hash(&self, version: &Version) -> io::Result<(Option<[u8; 32]>, u64)> {
         if let Some(opening) = &version.opening
             && let Some(Some((sha256, bytes))) =
                 self.recorder.closed(opening, &version.file).log_error("journal a version")
         {
-            return Ok(Written { sha256, bytes });
+            return Ok((Some(sha256), bytes));
         }
-        evidence::hash(&version.file)
+        let metadata = version.file.metadata()?;
+        if metadata.len().saturating_sub(metadata.blocks() * 512) > MAX_HASHED_HOLE_BYTES {
+            return Ok((None, metadata.len()));
+        }
+        evidence::hash(&version.file).map(|written| (Some(written.sha256), written.bytes))
     }
 
     fn record(&self, version: Version) {
-        let Some(written) = self.hash(&version).log_error("hash a file") else { return };
+        let Some((sha256, bytes)) = self.hash(&version).log_error("hash a file") else { return };
         // Where `write` is trapped, that name is taken by the records of the calls.
         let action = if Writes::are_trapped(&self.policy.settings) { "version" } else { "write" };
         self.decider.note(&mut Record {
@@ -177,8 +183,8 @@ impl Versions {
             action: action.into(),
             target: describe::path(&self.policy, &version.path),
             change: Some("closed".into()),
-            sha256: Some(hex::encode(written.sha256)),
-            bytes: Some(written.bytes),
+            sha256: sha256.map(hex::encode),
+            bytes: Some(bytes),
             ..Record::default()
         });
         if let Some(commits) = &self.commits {

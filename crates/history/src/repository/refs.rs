@@ -194,7 +194,8 @@ impl Repository<'_, '_> {
             let branch = self.read(other.now.as_ref())?.as_deref().and_then(symbolic_target);
             if self.kept.contains(&git_dir) {
                 worked_on.extend(branch);
-            } else if other.first_step.is_none() || !other.edits.is_empty() {
+            } else if other.then.is_some() && other.first_step.is_none() || !other.edits.is_empty()
+            {
                 in_use.extend(branch);
             }
         }
