@@ -53,6 +53,8 @@ pub struct Version<'a> {
     pub state: Option<&'a State>,
     /// Whether a later step changed its metadata, so that its mode may be another.
     pub is_retouched: bool,
+    /// Whether an undo or an apply wrote it, so that it may be anyone's work.
+    pub is_by_reins: bool,
 }
 
 #[derive(Default)]
@@ -94,10 +96,12 @@ impl<'a> Authors<'a> {
         for (position, entry) in entries {
             match entry {
                 Entry::Change { seq, step } => {
-                    match authors.play(position, step) {
-                        Some(version) => by_record.insert(*seq, version),
-                        None => by_record.remove(&BY_REINS),
-                    };
+                    if let Some(version) = authors.play(position, step) {
+                        authors.versions[version].is_by_reins = *seq == BY_REINS;
+                        by_record.insert(*seq, version);
+                    } else {
+                        by_record.remove(&BY_REINS);
+                    }
                 }
                 Entry::Written { of, state } => {
                     if let Some(&version) = by_record.get(of) {
@@ -231,7 +235,12 @@ impl<'a> Authors<'a> {
     }
 
     fn begin_version(&mut self, position: usize) -> usize {
-        self.versions.push(Version { position, state: None, is_retouched: false });
+        self.versions.push(Version {
+            position,
+            state: None,
+            is_retouched: false,
+            is_by_reins: false,
+        });
         self.versions.len() - 1
     }
 

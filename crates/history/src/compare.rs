@@ -34,6 +34,8 @@ pub struct Story {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Origin {
     Run,
+    /// An undo or an apply put it there.
+    Reins,
     /// No step wrote it, and it is no newer than the run.
     Inherited,
     /// No step wrote it, and someone has since the run.
@@ -187,6 +189,7 @@ impl<'a> Comparison<'a> {
                 if let Some(now) = now
                     && self.is_as_left(version, story.then.as_ref(), now)?
                 {
+                    story.origin = origin_of(version);
                     return Ok(());
                 }
                 // Nothing is known of the run's version, so it is like no other.
@@ -200,9 +203,9 @@ impl<'a> Comparison<'a> {
     }
 
     fn origin_of_inherited(&mut self, now: &State) -> io::Result<Origin> {
-        let written = self.authors.version_of_inode(now).and_then(|version| version.state);
-        Ok(match written {
-            Some(written) if self.has_content_of(written, now)? => Origin::Run,
+        let version = self.authors.version_of_inode(now);
+        Ok(match version.and_then(|version| Some((version, version.state?))) {
+            Some((version, written)) if self.has_content_of(written, now)? => origin_of(version),
             Some(_) => Origin::InheritedAndEdited,
             None if !now.is_directory() && now.modified > self.history.run_end() => {
                 Origin::InheritedAndEdited
@@ -251,4 +254,8 @@ impl<'a> Comparison<'a> {
         }
         self.contents.are_same(written, now)
     }
+}
+
+fn origin_of(version: &Version<'_>) -> Origin {
+    if version.is_by_reins { Origin::Reins } else { Origin::Run }
 }

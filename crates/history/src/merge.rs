@@ -104,7 +104,9 @@ fn conflict(
     let path = &story.path;
     if purpose == Purpose::Diff {
         let mut by_run = story.now.clone();
-        for edit in edits.iter().rev() {
+        // Format 1 does not know what the run left.
+        let is_unknown = |base: &State| base.content == Content::Lost;
+        for edit in edits.iter().rev().filter(|edit| !edit.base.as_ref().is_some_and(is_unknown)) {
             by_run = match carry_over(
                 edit.found.as_ref(),
                 edit.base.as_ref(),
@@ -112,12 +114,6 @@ fn conflict(
                 contents,
             )? {
                 Merged::Clean(without_edit) => without_edit,
-                // Format 1 does not know what the run left.
-                Merged::Conflict
-                    if edit.base.as_ref().is_some_and(|base| base.content == Content::Lost) =>
-                {
-                    by_run
-                }
                 Merged::Conflict => edit.base.clone(),
             };
         }
