@@ -220,7 +220,9 @@ impl<'a> Comparison<'a> {
         then: Option<&State>,
         now: &State,
     ) -> io::Result<bool> {
+        // The undo of a later run may have put an equal file in the place of the run's.
         let by_inode = self.authors.version_of_inode(now);
+        let by_inode = by_inode.or_else(|| self.authors.version_of_inode(version.state?));
         let by_inode = by_inode.filter(|other| !std::ptr::eq(*other, version));
         if let Some(written) = by_inode.and_then(|other| other.state)
             && self.has_content_of(written, now)?

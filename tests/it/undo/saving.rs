@@ -201,3 +201,16 @@ fn a_file_that_is_saved_anew_during_a_question_is_asked_about_again() {
     run.finish();
     assert_eq!(world.unsupervised("reins undo; cat ~/documents/thesis.txt"), "decades of work\n");
 }
+
+#[test]
+fn hard_links_come_back_with_their_old_content() {
+    let world = World::new();
+    world.unsupervised("echo old >b; ln b a");
+    world.assert_no_questions("echo new >b; rm a");
+    assert_eq!(world.unsupervised("reins undo; cat a b; stat -c %h a"), "old\nold\n2\n");
+
+    world.assert_no_questions("echo first >c; ln c d; echo second >d");
+    let first = world.rows(&["runs"])[1]["id"].as_str().unwrap().to_owned();
+    world.assert_no_questions("rm c d");
+    world.unsupervised(&format!("reins undo; reins undo --run {first}; test ! -e c"));
+}

@@ -219,6 +219,20 @@ fn refs_go_back_unless_they_hold_someone_elses_work() {
             expected: "init\nside\n",
         },
         Case {
+            name: "the run's branch, left behind",
+            steps: &["run: git checkout -qb side; COMMIT", "git checkout -q main"],
+            left: None,
+            look: "git branch --format='%(refname:short)'; git status --porcelain",
+            expected: "main\n",
+        },
+        Case {
+            name: "the run's branch, left behind with the person's uncommitted work",
+            steps: &["echo mine >>f", "run: git checkout -qb side; COMMIT", "git checkout -q main"],
+            left: Some(".git/refs/heads/side"),
+            look: "git show side:f | tail -1",
+            expected: "mine\n",
+        },
+        Case {
             name: "the run's branch, in the person's worktree",
             steps: &["run: git branch side", "git worktree add -q ~/tree side"],
             left: Some(".git/refs/heads/side"),

@@ -3,7 +3,9 @@
 //! Merely looking at a repository rewrites the times that the index caches, which changes nothing.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
 use std::io;
+use std::os::unix::ffi::OsStrExt;
 
 use sha1::Sha1;
 use sha2::{Digest, Sha256};
@@ -81,6 +83,33 @@ impl Repository<'_, '_> {
             self.write(story, Some(target.to_bytes(self.objects.name_length)));
         }
         Ok(())
+    }
+
+    /// Whether each file that others changed along with its index entry, as a checkout does, held
+    /// only the run's work and is now as it was before.
+    pub(super) fn switched_only_the_runs_files(&mut self) -> io::Result<bool> {
+        let index = self.comparison.look(&self.git_dir.join("index"))?;
+        let mut paths = BTreeSet::new();
+        for edit in &index.edits {
+            let (Some((before, _)), Some((after, _))) =
+                (self.read_index(edit.base.as_ref()), self.read_index(edit.found.as_ref()))
+            else {
+                return Ok(false);
+            };
+            paths.extend(before.paths_that_differ(&after).cloned());
+        }
+        let tree = self.git_dir.parent().filter(|_| self.git_dir.ends_with(".git"));
+        let Some(tree) = tree else { return Ok(paths.is_empty()) };
+        for path in paths {
+            let file = self.comparison.look(&tree.join(OsStr::from_bytes(&path)))?;
+            let contents = &mut self.comparison.contents;
+            if file.edits.len() != 1
+                || !contents.are_same_or_absent(file.then.as_ref(), file.now.as_ref())?
+            {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// A split or sparse index, or one whose version by the run was not saved.
@@ -200,12 +229,15 @@ impl Index {
 
     /// Makes the changes from `before` to `after` here too. Where both changed a path, those win.
     pub fn carry_over(&mut self, before: &Self, after: &Self) {
-        let paths: BTreeSet<_> = before.entries.keys().chain(after.entries.keys()).collect();
-        for path in paths {
-            if before.entries.get(path) != after.entries.get(path) {
-                self.set(path, after.entries.get(path));
-            }
+        for path in before.paths_that_differ(after) {
+            self.set(path, after.entries.get(path));
         }
+    }
+
+    /// A path may come twice.
+    fn paths_that_differ<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a Vec<u8>> {
+        let paths = self.entries.keys().chain(other.entries.keys());
+        paths.filter(|path| self.entries.get(*path) != other.entries.get(*path))
     }
 
     /// Where an entry's object has been pruned, takes the entry that `present` has.

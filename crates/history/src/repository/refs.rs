@@ -58,6 +58,8 @@ pub struct Ref {
 
 const BUILT_ON: &str = "someone else has moved it since the run did, and their work stays on it";
 const CHECKED_OUT: &str = "someone else has it checked out";
+const LEFT_BEHIND: &str =
+    "someone has switched away from it, and it may have the only copy of their uncommitted work";
 const PRUNED: &str = "the commit that it pointed to has been pruned";
 
 impl Repository<'_, '_> {
@@ -74,6 +76,7 @@ impl Repository<'_, '_> {
         }
         let (head, head_fate) = self.plan_head(&packed)?;
         self.keep_checked_out(&mut refs, &head)?;
+        self.keep_left_behind(&mut refs, &head)?;
         refs.push(head);
 
         let is_exact = is_unedited
@@ -204,6 +207,28 @@ impl Repository<'_, '_> {
             if would_vanish || reference.now.is_some() && worked_on.contains(&reference.name) {
                 reference.target = reference.now.clone();
                 reference.obstacle = Some(CHECKED_OUT);
+            }
+        }
+        Ok(())
+    }
+
+    /// The run may have committed someone's uncommitted work. If they have switched away since,
+    /// that branch has the only copy.
+    fn keep_left_behind(&mut self, refs: &mut [Ref], head: &Ref) -> io::Result<()> {
+        let mut left_behind = Vec::new();
+        for edit in &head.file.edits {
+            let before = self.loose_value_by_run(edit.base.as_ref())?;
+            if before != self.loose_value(edit.found.as_ref())? {
+                left_behind.extend(before.as_deref().and_then(symbolic_target));
+            }
+        }
+        if left_behind.is_empty() || self.switched_only_the_runs_files()? {
+            return Ok(());
+        }
+        for reference in refs.iter_mut().filter(|reference| left_behind.contains(&reference.name)) {
+            if reference.now.is_some() && reference.target != reference.now {
+                reference.target = reference.now.clone();
+                reference.obstacle = Some(LEFT_BEHIND);
             }
         }
         Ok(())

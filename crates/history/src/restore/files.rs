@@ -23,12 +23,12 @@ use crate::{Mutation, Prepared, repository};
 
 const PIN: OFlags = OFlags::PATH.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
 
-/// Whether the file that has the name is put right where it is. With other names it must be, or
-/// they would keep the run's content.
+/// Whether the file that has the name is put right where it is. With other names, or names to
+/// come back, it must be, or they would keep the run's content.
 pub fn is_done_in_place(difference: &Difference) -> bool {
     let (Some(then), Some(now)) = (&difference.then, &difference.now) else { return false };
-    then.is_same_file(now)
-        && (difference.outcome == Outcome::Touched || now.is_file() && now.is_shared())
+    let has_other_names = now.is_file() && (now.is_shared() || then.is_shared());
+    then.is_same_file(now) && (difference.outcome == Outcome::Touched || has_other_names)
 }
 
 /// A directory, and a name in it.
