@@ -32,6 +32,16 @@ pub struct PolicyArgs {
     /// Deny what a pattern covers
     #[arg(long, value_name = "KIND:PATTERN")]
     deny: Vec<RuleText>,
+    /// Give the files that a pattern covers as copies, with a placeholder for each secret
+    #[arg(long, value_name = "read:PATTERN", value_parser = mask_rule)]
+    mask: Vec<RuleText>,
+}
+
+fn mask_rule(text: &str) -> std::result::Result<RuleText, String> {
+    match text.parse::<RuleText>() {
+        Ok(rule) if rule.kind == reins_policy::Kind::Read => Ok(rule.masked()),
+        _ => Err("expected read:PATTERN, such as read:.env".into()),
+    }
 }
 
 fn profile_name(name: &str) -> Result<String> {
@@ -42,8 +52,12 @@ fn profile_name(name: &str) -> Result<String> {
 
 impl PolicyArgs {
     pub fn options(self, command: Vec<OsString>) -> Options {
-        let lists =
-            [(Verdict::Allow, self.allow), (Verdict::Ask, self.ask), (Verdict::Deny, self.deny)];
+        let lists = [
+            (Verdict::Allow, self.allow),
+            (Verdict::Ask, self.ask),
+            (Verdict::Deny, self.deny),
+            (Verdict::Ask, self.mask),
+        ];
         let rules = lists
             .into_iter()
             .flat_map(|(verdict, rules)| rules.into_iter().map(move |rule| (verdict, rule)));

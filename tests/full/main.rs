@@ -10,6 +10,7 @@ use support::{tools, world};
 
 mod browser;
 mod claude;
+mod credentials;
 mod dashboard;
 mod detach;
 mod disk_guard;

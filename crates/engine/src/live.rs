@@ -17,7 +17,9 @@ use crate::agent::{AgentSocket, Checkpoints, Commands, UndoRequests};
 use crate::decide::{Asker, AskerSetup, Decider, Judge};
 use crate::hooks::{Actions, Enforcer, NetworkAuthorizer, Saver, Sockets, Writes};
 use crate::locations::Locations;
+use crate::masks::MaskedFiles;
 use crate::report::{Destination, Reporter, RunName};
+use crate::ssh::{AgentSetup, SshAgent};
 use crate::watchers::{
     Commits, ContentGuard, Deadline, DiskGuard, Housekeeping, RecentWrites, SecretReads, Versions,
     Watchers,
@@ -38,6 +40,9 @@ pub struct Parts<'a> {
     pub network: reins_net::Setup,
     pub log_file: Option<WriteLog>,
     pub committer: Option<Committer>,
+    /// The run's variables, if its reads are trapped so that files can be masked.
+    pub masks: Option<launch::Environment>,
+    pub ssh_socket: Option<std::path::PathBuf>,
 }
 
 pub struct LiveRun {
@@ -137,16 +142,38 @@ impl LiveRun {
             watchers.start(Arc::new(deadline))?;
         }
 
-        let authorizer = NetworkAuthorizer {
-            judge,
+        let ssh = Arc::new(SshAgent::new(AgentSetup {
+            socket: parts.ssh_socket,
+            home: &places.home,
+            judge: judge.clone(),
             decider: decider.clone(),
             reporter: reporter.clone(),
+            tree: tree.clone(),
+            shutdown: watchers.shutdown(),
+        }));
+        let authorizer = NetworkAuthorizer {
+            judge: judge.clone(),
+            decider: decider.clone(),
+            reporter: reporter.clone(),
+            ssh: ssh.clone(),
             tree,
             shutdown: watchers.shutdown(),
         };
-        let sockets =
-            Sockets { network: Network::with_authorizer(parts.network, Arc::new(authorizer)) };
-        let enforcer = Arc::new(Enforcer { actions, sockets, writes, versions, decider, reporter });
+        let network = Network::with_authorizer(parts.network, Arc::new(authorizer));
+        let sockets = Sockets { network };
+        let masks = parts.masks.map(|environment| {
+            MaskedFiles::new(
+                run.clone(),
+                judge,
+                decider.clone(),
+                reporter.clone(),
+                sockets.network.clone(),
+                ssh.clone(),
+                environment,
+            )
+        });
+        let enforcer = Enforcer { masks, ssh, actions, sockets, writes, versions, decider, reporter };
+        let enforcer = Arc::new(enforcer);
         Ok(Self { enforcer, queue, checkpoints, run: run.clone(), log, watchers })
     }
 
@@ -154,6 +181,9 @@ impl LiveRun {
     pub fn finish(self, status: u8, runs: &Runs) -> Vec<String> {
         let Enforcer { actions, sockets, decider, reporter, .. } = &*self.enforcer;
         sockets.network.drain();
+        if let Some(masks) = &self.enforcer.masks {
+            masks.finish();
+        }
         drop(self.watchers);
         if let Some(commits) = &actions.commits {
             commits.finish();

@@ -59,6 +59,8 @@ pub fn supervise(config: &Config, sink: NoticeSink) -> Result<u8, Error> {
     let monitors_lifeline = lifeline.try_clone().attempt("make the run's folder")?;
     let mut launcher = Launcher::new(env.host, env.backend, env.command, monitors_lifeline);
     launcher.mounts = env.mounts.clone();
+    let masks = env.traps_reads.then(|| env.environment.clone());
+    launcher.traps_isolated_reads = env.traps_reads;
     launcher.environment = env.environment;
     launcher.readable = env.readable;
     launcher.traps_writes = Writes::are_trapped(&policy.settings);
@@ -70,6 +72,8 @@ pub fn supervise(config: &Config, sink: NoticeSink) -> Result<u8, Error> {
     let parts = Parts {
         config,
         places: &places,
+        masks,
+        ssh_socket: env.ssh_socket.as_ref().map(|socket| socket.path.clone()),
         run: &run,
         policy: policy.clone(),
         log: Log::create(runs.store(), &run).attempt("start the run's log")?,

@@ -67,6 +67,15 @@ pub fn unified(old: &[u8], new: &[u8]) -> FileDiff {
 
 /// Compares a file's two states, whose saved contents are in `folder`.
 pub fn diff_in(folder: &Path, difference: &Difference) -> io::Result<FileDiff> {
+    diff_by(folder, difference, &unified)
+}
+
+/// Like [`diff_in`], with `compare` in the place of [`unified`].
+pub fn diff_by(
+    folder: &Path,
+    difference: &Difference,
+    compare: &dyn Fn(&[u8], &[u8]) -> FileDiff,
+) -> io::Result<FileDiff> {
     let mut contents = Contents::new(folder);
     let then = difference.then.as_ref();
     let now = difference.now.as_ref();
@@ -74,7 +83,7 @@ pub fn diff_in(folder: &Path, difference: &Difference) -> io::Result<FileDiff> {
         FileDiff::default()
     } else {
         match (side(then, &mut contents)?, side(now, &mut contents)?) {
-            (Side::Text(old), Side::Text(new)) => unified(&old, &new),
+            (Side::Text(old), Side::Text(new)) => compare(&old, &new),
             (Side::Unavailable(why), _) | (_, Side::Unavailable(why)) => {
                 FileDiff { obstacle: Some(why), ..FileDiff::default() }
             }

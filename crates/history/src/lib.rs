@@ -56,7 +56,7 @@ mod timeline;
 pub use checkpoints::Checkpoint;
 pub use committer::Committer;
 pub use compat::{Change, Moment, RestorePoint, Undone};
-pub use diff::{FileDiff, diff_in, pair_renames, unified};
+pub use diff::{FileDiff, diff_by, diff_in, pair_renames, unified};
 pub use difference::{Difference, Outcome};
 pub use history::{History, Location, UndoRequest};
 pub use journal::{Damage, JournalSeal};

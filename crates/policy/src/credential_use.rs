@@ -14,13 +14,16 @@ use crate::{
 
 /// ssh binds a control socket under its name, a dot and this many random characters.
 const SOCKET_SUFFIX_LENGTH: usize = 16;
+const GPG_KEYS: &str = "private-keys-v1.d";
 
 impl Policy {
     /// Judges using a credential at a host. `id` names it in rules, and `why` to a person.
+    /// A rule that denies reading its `file` denies this too.
     pub fn judge_credential(
         &self,
         to: Endpoint<'_>,
         id: &str,
+        file: &Path,
         why: String,
         evidence: &dyn Evidence,
     ) -> Judgement {
@@ -39,7 +42,7 @@ impl Policy {
             .map(|rule| decided_by(rule, "rule"));
         let answer =
             self.answers.read().iter().rfind(covers).map(|answer| decided_by(answer, "answer"));
-        let (verdict, reason) = match strictest {
+        let (verdict, reason) = match self.denial_of(&Access::Read(file), evidence).or(strictest) {
             Some(denial @ (Verdict::Deny, _)) => denial,
             rule => answer.or(rule).unwrap_or((Verdict::Ask, None)),
         };
@@ -83,8 +86,40 @@ impl Policy {
         })
     }
 
+    /// Whether ssh or gpg is tending its own folder, as it must to log in or to sign.
+    pub(crate) fn is_key_housekeeping(&self, action: &Action<'_>, evidence: &dyn Evidence) -> bool {
+        if self.is_installed_program("ssh", evidence) {
+            return self.is_ssh_housekeeping(action, evidence);
+        }
+        let Some(path) = action.path() else { return false };
+        let keys = path.with_file_name(GPG_KEYS);
+        if self.layout.store(&keys).is_none_or(|mark| !mark.owners.starts_with("gpg")) {
+            return false;
+        }
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let is_agents_socket = name.starts_with("S.gpg-agent");
+        match action {
+            Action::Write { change: Change::Access, .. } if path == keys => {
+                self.is_installed_program("gpg-agent", evidence)
+            }
+            Action::Write { change: Change::Create | Change::Access, .. }
+            | Action::Delete { .. }
+                if is_agents_socket =>
+            {
+                self.is_installed_program("gpg-agent", evidence)
+            }
+            // Checking a signature opens the trust database for writing.
+            Action::Write { change: Change::Create | Change::Content, .. } => {
+                let verifies = evidence.arguments().iter().any(|argument| argument == "--verify");
+                (name == "random_seed" || name == "trustdb.gpg" && verifies)
+                    && self.is_installed_program("gpg", evidence)
+            }
+            _ => false,
+        }
+    }
+
     /// Whether ssh is noting a host's key, or setting up a `ControlMaster` socket.
-    pub(crate) fn is_ssh_housekeeping(&self, action: &Action<'_>, evidence: &dyn Evidence) -> bool {
+    fn is_ssh_housekeeping(&self, action: &Action<'_>, evidence: &dyn Evidence) -> bool {
         let folder = crate::resolve_existing(&self.anchors.home.join(".ssh"));
         let is_inside = |path: &Path| path.starts_with(&folder);
         let is_known_hosts = |path: &Path| {

@@ -96,22 +96,20 @@ impl Policy {
         access::split(self, action, evidence, &mut |access| {
             whole.merge(self.judge_part(access, evidence))
         });
-        if whole.verdict != Verdict::Allow && self.is_routine_for_ssh(action, evidence) {
-            let text = "ssh keeps its known hosts and control sockets there".into();
+        if whole.verdict != Verdict::Allow && self.is_routine_for_keys(action, evidence) {
+            let text = "the program keeps its own records and sockets there".into();
             return Judgement::new(
                 Verdict::Allow,
                 0.0,
-                vec![Reason { source: "ssh".into(), score: 0.0, text }],
+                vec![Reason { source: "keys".into(), score: 0.0, text }],
             );
         }
         whole
     }
 
-    fn is_routine_for_ssh(&self, action: &Action<'_>, evidence: &dyn Evidence) -> bool {
+    fn is_routine_for_keys(&self, action: &Action<'_>, evidence: &dyn Evidence) -> bool {
         let Some(path) = action.path() else { return false };
-        if !self.is_installed_program("ssh", evidence)
-            || !self.is_ssh_housekeeping(action, evidence)
-        {
+        if !self.is_key_housekeeping(action, evidence) {
             return false;
         }
         let access = Access::Write(path, Edit::Change(Change::Content));
@@ -135,7 +133,17 @@ impl Policy {
         Some((verdict == Verdict::Ask).then_some(Masking::Offered))
     }
 
-    pub(crate) fn has_mask_rule(&self, path: &Path, evidence: &dyn Evidence) -> bool {
+    pub(crate) fn denial_of(
+        &self,
+        access: &Access<'_>,
+        evidence: &dyn Evidence,
+    ) -> Option<Decision> {
+        self.matching_rules(access, evidence).deny
+    }
+
+    /// Whether a `mask` rule, or such an answer, covers the file.
+    #[doc(hidden)]
+    pub fn has_mask_rule(&self, path: &Path, evidence: &dyn Evidence) -> bool {
         let covers = |rule: &Rule| rule.is_mask && rule.matches(&Access::Read(path), evidence);
         self.rules.read().iter().any(covers) || self.answers.read().iter().any(covers)
     }

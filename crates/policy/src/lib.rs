@@ -83,7 +83,7 @@ pub use learn::{Proposal, Proposals};
 pub use load::{
     Answers, Canary, CredentialSource, Error, Options, Places, PolicyFile, Settings, Size, trust,
 };
-pub use masks::Masking;
+pub use masks::{Masking, known_secret_spans};
 pub use pattern::Hosts;
 pub use policy::Policy;
 pub use profile::{HOUSEKEEPING, Profile};

@@ -15,6 +15,7 @@ use crate::command::caller_names;
 use crate::layout::{Class, Mark};
 use crate::pattern::wildcard;
 use crate::secret_files::MAX_CONFIG_BYTES;
+use crate::secrets::Scanner;
 use crate::{Evidence, Policy, Verdict, Zone, table};
 
 const MASKS: &str = include_str!("../data/masks.txt");
@@ -79,10 +80,19 @@ impl Policy {
         if is_settings { Meant::ForSettings } else { Meant::ForSecrets }
     }
 
-    /// Whether a secret that was moved to `path` would be guarded there, also in later runs.
+    /// Whether `content`, if it were moved to `path`, would be guarded there, also in later runs.
     #[doc(hidden)]
-    pub fn guards_name(&self, path: &Path, evidence: &dyn Evidence) -> bool {
-        self.layout.secret_by_name(path).is_some() || self.has_mask_rule(path, evidence)
+    pub fn would_guard(&self, path: &Path, content: &[u8], evidence: &dyn Evidence) -> bool {
+        struct Moved<'a>(&'a Path, &'a [u8]);
+        impl Evidence for Moved<'_> {
+            fn content(&self, path: &Path, _: usize) -> Option<Vec<u8>> {
+                (path == self.0).then(|| self.1.to_vec())
+            }
+        }
+        let is_guarded_by_name =
+            |mark| !self.is_harmless(path, mark, content, &Moved(path, content));
+        self.has_mask_rule(path, evidence)
+            || self.layout.secret_by_name(path).is_some_and(is_guarded_by_name)
     }
 
     /// Whether the caller is git, about to store what it reads from `path`.
@@ -206,4 +216,11 @@ fn is_brokered(program: &str) -> bool {
 /// Whether a store is a program's settings with tokens among them, and not secret throughout.
 fn is_settings_store(mark: Mark) -> bool {
     mark.class == Class::TokenFile || mark.owners.split_whitespace().next().is_some_and(is_brokered)
+}
+
+/// Where `text` has a secret that reins knows without any policy.
+#[doc(hidden)]
+pub fn known_secret_spans(text: &str) -> Vec<Range<usize>> {
+    static SCANNER: LazyLock<Scanner> = LazyLock::new(|| Scanner::new(Vec::new()));
+    SCANNER.spans(text)
 }

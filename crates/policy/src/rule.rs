@@ -126,6 +126,11 @@ impl RuleText {
         Self { pattern: self.pattern + MASK_MARKER, ..self }
     }
 
+    /// Whether it is the text of a `mask` rule.
+    pub fn is_mask(&self) -> bool {
+        self.spelled(Verdict::Ask).0 == "mask"
+    }
+
     /// Limited to one program, which is named as by [`Policy::program_name`](crate::Policy::program_name).
     pub fn for_program(self, program: &str) -> Self {
         // A program must not be able to change the pattern by its name.

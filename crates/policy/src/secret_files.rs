@@ -58,7 +58,7 @@ impl Policy {
             || !self.secret_readings(path, content).is_empty()
     }
 
-    fn is_harmless(
+    pub(crate) fn is_harmless(
         &self,
         path: &Path,
         mark: Mark,

@@ -38,6 +38,8 @@ pub struct Question {
     pub can_mask: bool,
     /// For a question about a secret, the only program that a lasting yes covers.
     pub program: Option<String>,
+    /// Whether even an answer for once holds until the run ends, as one about sending a token does.
+    pub lasts_the_run: bool,
     /// How many callers wait for it.
     pub waiting: usize,
     /// When it counts as refused.
@@ -67,7 +69,8 @@ impl Question {
             .then_some("A masked copy has a placeholder for each secret, and is usually enough.");
         let scope =
             self.program.as_ref().map(|program| format!("A lasting yes covers only {program}."));
-        let sentences: Vec<_> = mask.into_iter().chain(scope.as_deref()).collect();
+        let duration = self.lasts_the_run.then_some("Any answer lasts until the run ends.");
+        let sentences: Vec<_> = [mask, duration, scope.as_deref()].into_iter().flatten().collect();
         (!sentences.is_empty()).then(|| sentences.join(" "))
     }
 

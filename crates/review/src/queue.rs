@@ -184,7 +184,6 @@ impl QuestionQueue {
 
     /// Answers a question. A widened answer also settles the others that it covers.
     pub fn respond(&self, id: &str, response: &Response) -> Result<(), String> {
-        let decision = &response.decision;
         let mut state = self.state.lock();
         let (&number, entry) = state
             .entries
@@ -196,12 +195,16 @@ impl QuestionQueue {
         if response.masked && !entry.question.can_mask {
             return Err(format!("question {id} is not about a file that has a masked copy"));
         }
+        let mut decision = response.decision.clone();
+        if entry.question.lasts_the_run && decision.scope == Scope::Once {
+            decision.scope = Scope::Run;
+        }
         entry.status = Status::Answering;
         let asked = entry.question.clone();
         let kept = if response.masked { asked.clone().masked() } else { asked.clone() };
 
         // Storing an answer takes a file lock, and the terminal relay needs this mutex.
-        let stored = MutexGuard::unlocked(&mut state, || (self.remember)(&kept, decision));
+        let stored = MutexGuard::unlocked(&mut state, || (self.remember)(&kept, &decision));
         if let Some(entry) = state.entries.get_mut(&number) {
             entry.status = Status::Open;
         }

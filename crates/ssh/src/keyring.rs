@@ -114,6 +114,12 @@ impl Keyring {
         }
     }
 
+    /// Whether any key can sign.
+    pub fn has_usable_key(&self) -> bool {
+        self.files().iter().any(|file| file.key.is_some())
+            || self.connect().is_some_and(|mut agent| !agent::identities_of(&mut agent).is_empty())
+    }
+
     /// The key files that cannot be used for want of a passphrase.
     pub fn locked_files(&self) -> Vec<PathBuf> {
         let files = self.files();

@@ -7,6 +7,7 @@ use reins_history::{
 };
 use reins_sys::LogError;
 
+use crate::masked::MaskedPaths;
 use crate::{Checkpoint, Error, Moment, Result, RunDir, Undone, command_text, records};
 
 /// Where a run's changes are.
@@ -55,11 +56,12 @@ pub struct Verification {
 pub struct Changes {
     run: RunDir,
     stage: Option<Stage>,
+    masked: MaskedPaths,
 }
 
 impl Changes {
     pub(crate) fn open(run: &RunDir) -> Result<Self> {
-        Ok(Self { run: run.clone(), stage: run.stage()? })
+        Ok(Self { run: run.clone(), stage: run.stage()?, masked: MaskedPaths::of(run) })
     }
 
     /// Where the changes are.
@@ -97,7 +99,8 @@ impl Changes {
 
     /// How the content of a difference differs, with its counts of lines.
     pub fn diff(&self, difference: &Difference) -> Result<FileDiff> {
-        Ok(reins_history::diff_in(&self.run.history_folder(), difference)?)
+        let compare = |old: &[u8], new: &[u8]| self.masked.compare(difference, old, new);
+        Ok(reins_history::diff_by(&self.run.history_folder(), difference, &compare)?)
     }
 
     /// The prompts and commands that changed something, oldest first, each with its files. A

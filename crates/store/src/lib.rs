@@ -29,6 +29,7 @@ mod command;
 mod details;
 mod error;
 mod filter;
+mod masked;
 mod records;
 mod retention;
 mod run_dir;

@@ -11,7 +11,7 @@ use rustix::fs::{self, AtFlags, OFlags};
 use rustix::io::{Errno, Result};
 
 use crate::call::Reply;
-use crate::change::Pin;
+use crate::change::{Pin, STALE};
 use crate::resolve::Name;
 use crate::{Call, Pinned};
 
@@ -40,6 +40,9 @@ pub trait Masks: Send + Sync {
     /// Called when `real`, the file at `to`, has been given that content.
     fn after_move(&self, moved: &Pinned, to: &Path, real: BorrowedFd<'_>);
 
+    /// Called after a plain rename, before any other change.
+    fn renamed(&self, action: &Action<'_>);
+
     /// What a clone of `source` must hold, if that is a masked file.
     fn content_of_clone(&self, source: BorrowedFd<'_>) -> Option<Vec<u8>>;
 }
@@ -50,8 +53,10 @@ pub trait Masks: Send + Sync {
 pub enum Moved {
     /// The file says the same as before, and is left alone.
     Unchanged,
-    /// The file gets these bytes.
-    Content(Vec<u8>),
+    /// The file gets these bytes, which hold no secrets but its own.
+    Edited(Vec<u8>),
+    /// These bytes hold the moved file's secrets, so they go into a file that is new.
+    Secret(Vec<u8>),
 }
 
 impl Call<'_> {
@@ -85,34 +90,43 @@ pub fn move_by_copy(call: &Call<'_>, from: &Name, to: &Name) -> Result<bool> {
         return Ok(false);
     };
     let Some(outcome) = masks.content_after_move(moved, &to.path, call)? else { return Ok(false) };
-    if let Moved::Content(content) = outcome {
-        let mut real = File::from(open_destination(call, to, moved.metadata().mode())?);
-        call.context.hooks.opened_for_writing(&to.path, real.as_fd(), call);
-        real.write_all(&content)
-            .and_then(|()| real.set_len(content.len() as u64))
-            .map_err(errno)?;
-        masks.after_move(moved, &to.path, real.as_fd());
+    if to.existing.as_ref().is_some_and(|old| !old.metadata().is_file()) {
+        // `mv` then removes what is there, and copies.
+        return Err(Errno::XDEV);
     }
-    let delete = Action::Delete { path: &from.path, is_directory: false };
-    call.change(&delete, &[Pin::Name(from)], || {
-        fs::unlinkat(&from.directory, &from.text, AtFlags::empty())
-    })?;
-    Ok(true)
+    let (real, content) = match (outcome, &to.existing) {
+        (Moved::Unchanged, _) => return delete(call, from).map(|()| true),
+        (Moved::Edited(content), Some(old)) => (call.open_to_change(old, OFlags::WRONLY)?, content),
+        (Moved::Edited(content) | Moved::Secret(content), None) => {
+            (create(call, to, moved)?, content)
+        }
+        (Moved::Secret(_), Some(_)) => {
+            delete(call, to)?;
+            // The call starts again, and finds the name free.
+            return Err(STALE);
+        }
+    };
+    let mut real = File::from(real);
+    call.context.hooks.opened_for_writing(&to.path, real.as_fd(), call);
+    real.write_all(&content).and_then(|()| real.set_len(content.len() as u64)).map_err(errno)?;
+    masks.after_move(moved, &to.path, real.as_fd());
+    drop(real);
+    delete(call, from).map(|()| true)
 }
 
-fn open_destination(call: &Call<'_>, to: &Name, mode: u32) -> Result<OwnedFd> {
-    match &to.existing {
-        Some(old) if old.metadata().is_file() => call.open_to_change(old, OFlags::WRONLY),
-        // `mv` then removes what is there, and copies.
-        Some(_) => Err(Errno::XDEV),
-        None => {
-            let create = Action::Write { path: &to.path, change: Change::Create };
-            let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-            call.create(&create, &[Pin::Name(to)], mode, |mode| {
-                fs::openat(&to.directory, &to.text, flags, mode)
-            })
-        }
-    }
+fn create(call: &Call<'_>, name: &Name, model: &Pinned) -> Result<OwnedFd> {
+    let action = Action::Write { path: &name.path, change: Change::Create };
+    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+    call.create(&action, &[Pin::Name(name)], model.metadata().mode(), |mode| {
+        fs::openat(&name.directory, &name.text, flags, mode)
+    })
+}
+
+fn delete(call: &Call<'_>, name: &Name) -> Result<()> {
+    let action = Action::Delete { path: &name.path, is_directory: false };
+    call.change(&action, &[Pin::Name(name)], || {
+        fs::unlinkat(&name.directory, &name.text, AtFlags::empty())
+    })
 }
 
 /// `FICLONE`. GNU `cp` refuses a source that is not the file that it looked up. So it is given the

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use reins_policy::{Answers, Policy, Verdict};
+use reins_policy::{Answers, Kind, Policy, RuleText, Verdict};
 use reins_review::{Decision, Question, Scope};
 
 const MAX_TOPICS: usize = 10_000;
@@ -28,8 +28,24 @@ impl LastingAnswers {
         if decision.scope == Scope::Once {
             return Ok(());
         }
-        let verdict = if decision.allow { Verdict::Allow } else { Verdict::Deny };
-        let rules = question.rules(decision.widen);
+        let mut rules = question.rules(decision.widen);
+        let verdict = if !decision.allow {
+            Verdict::Deny
+        } else if rules.iter().any(RuleText::is_mask) {
+            Verdict::Ask
+        } else {
+            Verdict::Allow
+        };
+        if verdict == Verdict::Allow
+            && let Some(program) = &question.program
+        {
+            for rule in rules
+                .iter_mut()
+                .filter(|rule| rule.kind == Kind::Read || rule.is_about_credential())
+            {
+                *rule = rule.clone().for_program(program);
+            }
+        }
         if decision.scope == Scope::Always {
             let stored = self.file.edit(|answers| {
                 answers.retain(|(_, rule)| !rules.contains(rule));

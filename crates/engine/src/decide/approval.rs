@@ -80,9 +80,18 @@ impl<'a, 'r, R: Request<'r>> Approval<'a, 'r, R> {
             diff: &|| self.request.diff(),
             judge_again: &|| self.request.judge().verdict,
             rules_seen,
+            masking: self.request.masking(),
+            program: self.request.program(&self.judgement),
+            lasts_the_run: self.request.lasts_the_run(),
         };
         let reply = self.decider.asker.ask(inquiry, self.caller)?;
-        self.accept(reply, record)
+        self.accept(reply, record)?;
+        self.request.approved(&self.judgement, self.scope);
+        Ok(())
+    }
+
+    pub fn request(&self) -> &R {
+        &self.request
     }
 
     /// Asks about a further concern, such as that a file cannot be saved first.
@@ -98,6 +107,9 @@ impl<'a, 'r, R: Request<'r>> Approval<'a, 'r, R> {
             diff: &|| None,
             judge_again: &|| Verdict::Ask,
             rules_seen: self.decider.asker.rules_made(),
+            masking: None,
+            program: None,
+            lasts_the_run: false,
         };
         let reply = self.decider.asker.ask(inquiry, self.caller)?;
         self.accept(reply, record)
@@ -107,9 +119,14 @@ impl<'a, 'r, R: Request<'r>> Approval<'a, 'r, R> {
         record.verdict = Some(Verdict::Ask);
         record.answer = Some(reply.answer);
         record.answered_by = Some(reply.by.to_string().into());
+        record.masked = reply.is_masked;
         self.record = Some(record);
         self.scope = reply.scope;
-        if reply.answer == Answer::Approved { Ok(()) } else { Err(self.refuse(Some(&reply))) }
+        if reply.answer == Answer::Approved || reply.is_masked {
+            Ok(())
+        } else {
+            Err(self.refuse(Some(&reply)))
+        }
     }
 
     pub(super) fn refuse(&mut self, reply: Option<&Reply>) -> Refused {

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use reins_audit::{Answer, Record, Store, text};
-use reins_policy::{Answers, Cause, Policy, Verdict};
+use reins_policy::{Answers, Cause, Masking, Policy, Verdict};
 use reins_review::{
     Decision, MAX_OPEN_QUESTIONS, Outcome, Question, QuestionQueue, Scope, Ticket, control,
 };
@@ -63,6 +63,10 @@ pub struct Inquiry<'a> {
     pub judge_again: &'a dyn Fn() -> Verdict,
     /// [`Asker::rules_made`] from before the request was judged.
     pub rules_seen: u64,
+    pub masking: Option<Masking>,
+    /// See [`Request::program`](super::Request::program).
+    pub program: Option<String>,
+    pub lasts_the_run: bool,
 }
 
 /// What came of it.
@@ -72,6 +76,8 @@ pub struct Reply {
     pub scope: Scope,
     /// What the person wants the agent to do instead.
     pub message: Option<String>,
+    /// Whether the caller gets the masked copy.
+    pub is_masked: bool,
 }
 
 pub enum AnsweredBy {
@@ -134,6 +140,17 @@ impl Asker {
         self.queue.rules_changed("an edit of the policy");
     }
 
+    /// Stores a yes that was given to another question, which covered these causes too.
+    pub(super) fn remember_yes(
+        &self,
+        causes: Vec<Cause>,
+        program: Option<String>,
+        scope: Scope,
+    ) -> Result<(), String> {
+        let question = Question { causes, program, ..Question::default() };
+        self.answers.remember(&question, &Decision { allow: true, scope, ..Decision::default() })
+    }
+
     /// Fails only if the caller stops waiting.
     pub(super) fn ask(&self, inquiry: Inquiry<'_>, caller: &dyn Caller) -> Result<Reply, Refused> {
         if let Some(reply) = self.reply_without_asking(&inquiry, caller) {
@@ -166,7 +183,8 @@ impl Asker {
             let reply = Reply::new(Answer::Approved, AnsweredBy::EarlierAnswer);
             return Some(Reply { scope: Scope::Run, ..reply });
         }
-        let nobody = Reply::new(Answer::Unattended, AnsweredBy::Nobody);
+        let is_masked = inquiry.masking == Some(Masking::Suggested);
+        let nobody = Reply { is_masked, ..Reply::new(Answer::Unattended, AnsweredBy::Nobody) };
         match self.on_ask {
             Some(OnAsk::Allow) => Some(Reply::new(Answer::Approved, AnsweredBy::Flag("allow"))),
             Some(OnAsk::Deny) => Some(Reply::new(Answer::Unattended, AnsweredBy::Flag("deny"))),
@@ -202,6 +220,9 @@ impl Asker {
             chain,
             diff: (inquiry.diff)(),
             causes: inquiry.causes.to_vec(),
+            can_mask: inquiry.masking.is_some(),
+            program: inquiry.program.clone(),
+            lasts_the_run: inquiry.lasts_the_run,
             ..Question::default()
         }
     }
@@ -219,6 +240,8 @@ impl Asker {
                 Some(Outcome::Decided(decision)) => {
                     let message = ticket.response().and_then(|response| response.message);
                     return Ok(Reply {
+                        is_masked: decision.allow
+                            && ticket.response().is_some_and(|response| response.masked),
                         answer: if decision.allow { Answer::Approved } else { Answer::Denied },
                         by: AnsweredBy::Person(decision.from),
                         scope: decision.scope,
@@ -258,7 +281,7 @@ fn answer_for(verdict: Verdict) -> Option<Answer> {
 
 impl Reply {
     fn new(answer: Answer, by: AnsweredBy) -> Self {
-        Self { answer, by, scope: Scope::Once, message: None }
+        Self { answer, by, scope: Scope::Once, message: None, is_masked: false }
     }
 
     /// The end of a sentence that says why a request was refused.

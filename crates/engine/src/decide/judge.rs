@@ -10,6 +10,8 @@ use reins_policy::{
 use reins_review::control;
 use reins_supervisor::MountPlan;
 
+use crate::ssh::ApprovedLogins;
+
 /// Judges actions for a run, and for `reins check`.
 #[derive(Clone)]
 pub struct Judge {
@@ -18,12 +20,13 @@ pub struct Judge {
     mounts: Arc<MountPlan>,
     /// The name of the run's agent socket.
     agent_socket: Option<String>,
+    logins: Arc<ApprovedLogins>,
 }
 
 impl Judge {
     /// `store` is the user's state folder.
     pub fn new(policy: Arc<Policy>, store: Store) -> Self {
-        Self { policy, store, mounts: Arc::default(), agent_socket: None }
+        Self { policy, store, mounts: Arc::default(), agent_socket: None, logins: Arc::default() }
     }
 
     /// For a run that has mounts of its own.
@@ -41,6 +44,10 @@ impl Judge {
         &self.policy
     }
 
+    pub(crate) fn logins(&self) -> &ApprovedLogins {
+        &self.logins
+    }
+
     /// Judges an action. This changes nothing.
     pub fn judge(&self, action: &Action<'_>, evidence: &dyn Evidence) -> Judgement {
         if let Action::Connect { to, peer: Peer::Outside } = *action
@@ -49,6 +56,7 @@ impl Judge {
             return self.policy.judge(&Action::Connect { to, peer }, evidence);
         }
         let mut judgement = self.policy.judge(action, evidence);
+        ApprovedLogins::mention(&self.policy, action, &mut judgement, evidence);
         if self.mounts.is_isolated && self.would_discard_approved_change(action, judgement.verdict)
         {
             let text = "--isolate would discard it; only a folder that exists at the start, \

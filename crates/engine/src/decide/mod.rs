@@ -13,6 +13,7 @@ mod answers;
 mod approval;
 mod asker;
 mod caller;
+mod credential;
 mod judge;
 mod request;
 #[cfg(test)]
@@ -28,6 +29,7 @@ use reins_sys::LogError;
 pub use self::approval::{Approval, Refused};
 pub use self::asker::{Asker, AskerSetup};
 pub use self::caller::{Background, Caller, Processes};
+pub use self::credential::CredentialRequest;
 pub use self::judge::Judge;
 pub use self::request::{ActionRequest, Concern, Fate, GuardRequest, Request, record_of};
 use crate::report::Reporter;

@@ -4,7 +4,8 @@ use std::borrow::Cow;
 use std::path::Path;
 
 use reins_audit::{Record, text};
-use reins_policy::{Action, Evidence, Judgement, Verdict};
+use reins_policy::{Action, Evidence, Judgement, Kind, Masking, Verdict};
+use reins_review::Scope;
 use reins_supervisor::Tree;
 
 use super::{Judge, fixed_judgement};
@@ -29,6 +30,24 @@ pub trait Request<'a> {
     fn topic(&self, _judgement: &Judgement) -> Option<String> {
         None
     }
+
+    /// Whether a masked copy can be the answer.
+    fn masking(&self) -> Option<Masking> {
+        None
+    }
+
+    /// If it is about a secret, the only program that a lasting yes covers.
+    fn program(&self, _judgement: &Judgement) -> Option<String> {
+        None
+    }
+
+    /// Whether even an answer for once holds until the run ends.
+    fn lasts_the_run(&self) -> bool {
+        false
+    }
+
+    /// Hears that it was asked about and approved.
+    fn approved(&self, _judgement: &Judgement, _scope: Scope) {}
 
     /// Hears what came of it.
     fn observe(&self, _judgement: &Judgement, _fate: Fate) {}
@@ -136,6 +155,19 @@ impl<'a> Request<'a> for ActionRequest<'a> {
         let old = self.showable_content(to)?;
         let new = self.showable_content(from)?;
         Some(describe::diff(self.judge.policy(), &old, &new))
+    }
+
+    fn program(&self, judgement: &Judgement) -> Option<String> {
+        let policy = self.judge.policy();
+        let reads = judgement.causes.iter().any(|cause| cause.exact.kind == Kind::Read);
+        let is_secret = |path| policy.is_secret_file(path, self.evidence);
+        let is_about_secret =
+            reads && self.action.source().or(self.action.path()).is_some_and(is_secret);
+        if is_about_secret { policy.program_name(self.evidence) } else { None }
+    }
+
+    fn approved(&self, judgement: &Judgement, scope: Scope) {
+        self.judge.logins().note(self.actor.pid(), self.action, judgement, scope);
     }
 
     fn observe(&self, judgement: &Judgement, fate: Fate) {

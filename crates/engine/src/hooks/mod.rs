@@ -16,8 +16,9 @@ use std::sync::Arc;
 use reins_audit::{Record, RecordKind};
 use reins_policy::{Action, Endpoint, Peer, Reason, Verdict};
 use reins_supervisor::{
-    Affected, Call, Exposure, Hooks, Meter, Permit, Preview, Redirect, Refusal, Route,
+    Affected, Call, Exposure, Hooks, Masks, Meter, Permit, Preview, Redirect, Refusal, Route,
 };
+use reins_sys::LogError;
 use rustix::io::Result;
 
 pub use self::actions::Actions;
@@ -26,13 +27,18 @@ pub use self::saving::Saver;
 pub use self::sockets::Sockets;
 pub use self::writes::Writes;
 use crate::decide::{Decider, record_of};
+use crate::masks::MaskedFiles;
 use crate::report::Reporter;
+use crate::ssh::SshAgent;
 use crate::watchers::Versions;
 
 /// Passes each of the supervisor's hooks to the part that handles it.
 pub struct Enforcer {
     pub actions: Actions,
     pub sockets: Sockets,
+    /// `None` where reads are not trapped, so that nothing can be masked.
+    pub masks: Option<Arc<MaskedFiles>>,
+    pub ssh: Arc<SshAgent>,
     pub writes: Arc<Writes>,
     pub versions: Arc<Versions>,
     pub decider: Arc<Decider>,
@@ -51,7 +57,20 @@ impl Hooks for Enforcer {
         affected: Affected<'a>,
         call: &'a Call<'a>,
     ) -> Result<Box<dyn Permit + 'a>> {
+        if let Some(masks) = &self.masks {
+            masks.before(action, call);
+            if let (Action::Read { .. }, Some(file)) = (action, affected.changed()) {
+                self.actions.content.wait_for_answers(action, call)?;
+                if let Some(permit) = masks.permit_read(action, file, call)? {
+                    return Ok(Box::new(permit));
+                }
+            }
+        }
         Ok(Box::new(self.actions.permit(action, affected, call)?))
+    }
+
+    fn masks(&self) -> Option<&dyn Masks> {
+        Some(&**self.masks.as_ref()?)
     }
 
     fn opened_for_writing(&self, path: &Path, file: BorrowedFd<'_>, call: &Call<'_>) {
@@ -82,6 +101,10 @@ impl Hooks for Enforcer {
         redirect: &dyn Redirect,
         call: &Call<'_>,
     ) -> Result<Route> {
+        if self.ssh.is_at(to) {
+            let accepted = self.ssh.accept(redirect, call).log_error("connect to the ssh agent");
+            return accepted.map(|()| Route::Redirected).ok_or(rustix::io::Errno::CONNREFUSED);
+        }
         match self.sockets.redirect(&self.actions, to, peer, redirect, call) {
             Some(outcome) => outcome.map(|()| Route::Redirected),
             None => Ok(Route::Direct),

@@ -1,14 +1,17 @@
 //! Decides for the resolver and the proxy, which act when no system call is waiting.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use reins_audit::{Record, text};
-use reins_net::{Authorizer, Lookup, Message, Origin, Ruling};
+use reins_net::{Authorizer, CredentialUse, Destination, Lookup, Message, Origin, Ruling};
 use reins_policy::{Action, Endpoint, Evidence, Judgement, Peer, Reason, Verdict};
 use reins_supervisor::{Tree, evidence};
 
-use crate::decide::{ActionRequest, Background, Decider, Fate, Judge, Request, record_of};
+use crate::decide::{ActionRequest, Background, CredentialRequest, Decider, Fate, Judge, Request, record_of};
+use crate::describe;
 use crate::report::Reporter;
+use crate::ssh::SshAgent;
 use crate::watchers::Shutdown;
 
 const MAX_TARGET_BYTES: usize = 4096;
@@ -17,6 +20,7 @@ pub struct NetworkAuthorizer {
     pub judge: Judge,
     pub decider: Arc<Decider>,
     pub reporter: Arc<Reporter>,
+    pub ssh: Arc<SshAgent>,
     pub tree: Arc<Tree>,
     pub shutdown: Arc<Shutdown>,
 }
@@ -119,9 +123,47 @@ impl Authorizer for NetworkAuthorizer {
         self.judge.policy().is_download_only(&to)
     }
 
+    fn use_credential(
+        &self,
+        origin: &Origin,
+        to: Endpoint<'_>,
+        credential: &CredentialUse,
+    ) -> Result<(), String> {
+        let policy = self.judge.policy();
+        let file = describe::path(policy, &credential.file);
+        let name = if credential.name.is_empty() { "password" } else { &credential.name };
+        let target = policy.redact(&to.to_string()).into_owned();
+        let request = CredentialRequest {
+            policy,
+            origin,
+            evidence: &self.evidence(origin),
+            to,
+            target: target.clone(),
+            id: credential_id(name, &credential.file),
+            deed: format!("sends the `{name}` of {file}"),
+            file: &credential.file,
+            earlier: None,
+            lasts_the_run: true,
+        };
+        let caller = Background(&self.shutdown);
+        request.decide(&self.decider, &caller).map_err(|refused| refused.to_string())?;
+        self.reporter.summary().add_host(&target);
+        Ok(())
+    }
+
+    fn saw_ssh_host(&self, origin: &Origin, to: &Destination, host_key: &str) {
+        self.ssh.saw_host(origin, to, host_key);
+    }
+
     fn trouble(&self, line: String) {
         self.reporter.warn_at_end(self.judge.policy().redact(&line).into_owned());
     }
+}
+
+/// What rules call a secret of a masked file. The run chooses some names, so none may be a pattern.
+fn credential_id(name: &str, file: &Path) -> String {
+    let is_plain = |next: char| next.is_alphanumeric() || "/._-:@".contains(next);
+    format!("{}:{name}", text::of_path(file)).replace(|next| !is_plain(next), "-")
 }
 
 /// An HTTP request or a database statement.

@@ -84,11 +84,12 @@ impl Attempt<'_> {
             let port = self.redirect.connect_to(ticket.address())?;
             ticket.redeem(port)
         };
-        // The proxy asks later where a request rule may yet allow the connection. It does so for a
-        // browser too, which makes all its connections on one thread and would stall as a whole.
+        // The proxy asks later where a request rule may yet allow the connection, or where one
+        // question can also cover a credential. It does so for a browser too, which makes all its
+        // connections on one thread and would stall as a whole.
         let action = Action::Connect { to: to.endpoint(), peer: Peer::Outside };
         let is_browser = browsers::is_browser(self.call.program_path());
-        if (is_browser || self.network.judges_requests_to(to))
+        if (is_browser || self.network.judges_requests_to(to) || self.network.has_credential_for(to))
             && self.actions.judge.judge(&action, self.call).verdict == Verdict::Ask
         {
             if is_browser

@@ -25,6 +25,7 @@ pub use self::limits::Limits;
 pub use self::secret_files::find_in_workspace;
 pub use self::stage::stage;
 use crate::error::Attempt;
+use crate::ssh::SshSocket;
 use crate::{Config, Error, Reads};
 
 pub type Environment = Vec<(OsString, OsString)>;
@@ -41,6 +42,10 @@ pub struct LaunchEnv {
     /// The trees that Landlock lets the run read, under `--reads kernel`.
     pub readable: Option<Vec<PathBuf>>,
     pub mounts: Option<MountPlan>,
+    /// Under `--isolate`, only if a file in view is to be masked.
+    pub traps_reads: bool,
+    /// Where the run finds reins's ssh agent, if it is given that.
+    pub ssh_socket: Option<SshSocket>,
     /// To be kept until the run ends.
     pub temporary_files: Vec<RemoveOnDrop>,
     /// Likewise.
@@ -73,6 +78,11 @@ impl LaunchEnv {
             Vec::from([&certificates, &spare_temp, &hooks].map(|path| RemoveOnDrop(path.clone())));
         let command = &config.policy.command;
         let command = agent::equip(&policy.profile, command, &hooks, &mut environment, warnings);
+        let ssh_socket =
+            SshSocket::offer(policy, places, &mut environment).unwrap_or_else(|error| {
+                warnings.push(format!("the run gets no ssh agent: {error}"));
+                None
+            });
         let network = network::prepare(config, policy, &certificates, &mut environment, warnings)?;
         inherited::withhold_descriptors(policy, warnings).attempt("check inherited descriptors")?;
 
@@ -88,13 +98,17 @@ impl LaunchEnv {
         let mut prepared_folders = Vec::new();
         let mut mounts = None;
         let mut readable = None;
+        let mut traps_reads = config.reads != Reads::Kernel;
         if config.isolate || config.reads == Reads::Kernel {
             landlock_reads::prepare_agent_state(policy, places, &mut environment, warnings);
         }
         if config.isolate {
             let mut own_files = vec![certificates, hooks];
             own_files.extend(std::env::current_exe());
-            mounts = Some(mounts::isolated(policy, places, &own_files, warnings));
+            own_files.extend(ssh_socket.iter().map(|socket| socket.path.clone()));
+            let mut plan = mounts::isolated(policy, places, &own_files, warnings);
+            traps_reads = mounts::uncover_masked(policy, &mut plan);
+            mounts = Some(plan);
         } else if config.reads == Reads::Kernel {
             prepared_folders = landlock_reads::prepare_tool_folders(places);
             let trees =
@@ -110,6 +124,8 @@ impl LaunchEnv {
             network,
             readable,
             mounts,
+            traps_reads,
+            ssh_socket,
             temporary_files,
             prepared_folders,
         })

@@ -118,6 +118,10 @@ fn guarded_files(policy: &Policy, mounts: &MountPlan, warnings: &mut Vec<String>
         .filter(|path| !mounts.is_hidden(path) && secret_files::is_readable(path))
         .filter(|path| is_guarded(path))
         .collect();
+    // The user's settings may hold tokens too.
+    let git_settings = policy.settings.workspace.iter().map(|folder| folder.join(".git/config"));
+    let settings = mounts.kept.iter().map(|(path, _)| path.clone()).chain(git_settings);
+    guarded.extend(settings.filter(|path| path.is_file() && is_guarded(path)));
     guarded.extend(secret_files::find_in_workspace(policy, is_guarded, warnings));
 
     let unenforced = policy.read_rules_beyond_places();
@@ -128,6 +132,14 @@ fn guarded_files(policy: &Policy, mounts: &MountPlan, warnings: &mut Vec<String>
         ));
     }
     guarded
+}
+
+/// Leaves the files that have a masked copy in view, and returns whether there are any. Reads must
+/// then be trapped: a copy that is mounted could not be edited, nor kept from git.
+pub fn uncover_masked(policy: &Policy, mounts: &mut MountPlan) -> bool {
+    let before = mounts.covered.len();
+    mounts.covered.retain(|path| crate::masks::masking_of(policy, path).is_none());
+    mounts.covered.len() < before
 }
 
 fn is_under(path: &Path, folders: &[PathBuf]) -> bool {

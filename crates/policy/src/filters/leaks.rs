@@ -37,6 +37,10 @@ fn carries(case: &Case<'_>, values: &Watchlist) -> bool {
 }
 
 pub(super) fn secret_scan(case: &Case<'_>, findings: &mut Findings) {
+    // `leak` then has more to say.
+    if carries(case, &case.policy.state.read().secrets_read) {
+        return;
+    }
     if let Some(kind) =
         outgoing(case).and_then(|text| case.policy.secrets.first_in_any_encoding(&text))
     {

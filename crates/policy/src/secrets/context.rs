@@ -101,7 +101,9 @@ fn secret_in(text: &str, run: Range<usize>) -> Option<Range<usize>> {
     let is_secret = if is_path {
         is_named_by_path(prefix)
     } else {
-        is_named(text, run.start, shape) || has_token_prefix(prefix, value, shape)
+        is_named(text, run.start, shape)
+            || is_login_argument(text, &run)
+            || has_token_prefix(prefix, value, shape)
     };
     let padding = after.bytes().take(2).take_while(|&byte| byte == b'=').count();
     is_secret.then(|| if is_path { start } else { run.start }..start + value.len() + padding)
@@ -146,7 +148,9 @@ fn shape_of(value: &str) -> Option<Shape> {
         return None;
     }
     let longest_part = value.split(['_', '-', '.', '/']).map(str::len).max().unwrap_or(0);
-    let mixes_digits = digit_changes >= 3 && digit_changes * 8 >= bytes.len().min(64);
+    let digits = bytes.iter().filter(|byte| byte.is_ascii_digit()).count();
+    let mixes_digits = digit_changes >= 3 && digit_changes * 8 >= bytes.len().min(64)
+        || digits >= 5 && longest_part >= 24;
     let mixes_cases = case_changes * 4 >= bytes.len() && in_words * 5 < bytes.len() * 2;
     let is_grouped = digit_changes * 4 >= bytes.len();
     ((mixes_digits || mixes_cases) && longest_part >= 10 || is_grouped).then_some(Shape::Mixed)
@@ -204,21 +208,42 @@ fn is_named(text: &str, start: usize, shape: Shape) -> bool {
         plain.into_iter().any(|word| is(Word::Vendor, word) || glued(word))
     };
     let has = |class| near.iter().any(|word| is(class, word));
+    let is_assigned = before.trim_end().ends_with(['=', ':', '"', '\'']);
+    // As in `ACME_KEY`. A `key` by itself is as often that of a map.
+    let name = before.trim_end_matches([' ', '=', ':', '"', '\'']);
+    let is_compound =
+        ["_key", "-key", "_KEY", "-KEY", "Key"].iter().any(|ending| name.ends_with(ending));
     match near {
         [] => false,
         // An id says which key, and is not the key.
         [id, ..] if id == "id" => {
             (has(Word::Sure) || has(Word::Weak) || has(Word::Kind)) && has_vendor()
         }
-        _ if has(Word::Sure) => true,
+        _ if has(Word::Sure) || is_compound => true,
         [last, ..] if is(Word::Vendor, last) => {
             shape == Shape::Mixed || !before.contains(['@', '#', '/'])
         }
         [last, kind, ..] if is(Word::Weak, last) && is(Word::Kind, kind) => true,
         [kind, key, ..] if key == "key" && is(Word::Kind, kind) => true,
         _ if has(Word::Weak) && has_vendor() => true,
-        [last, ..] => is(Word::Weak, last) && shape == Shape::Mixed,
+        [last, ..] if is(Word::Weak, last) => shape == Shape::Mixed,
+        // The telling word may be further back on the line.
+        _ => {
+            let is_telling = |word: &String| is(Word::Sure, word) || is(Word::Vendor, word);
+            let is_told =
+                words.iter().any(is_telling) && !words.iter().any(|word| is(Word::Never, word));
+            is_assigned && is_told && (shape == Shape::Mixed || !before.contains(['@', '#', '/']))
+        }
     }
+}
+
+/// As in `curl -u me:VALUE` and `curl -u VALUE:`.
+fn is_login_argument(text: &str, run: &Range<usize>) -> bool {
+    let before =
+        &text[text.ceil_char_boundary(run.start.saturating_sub(VENDOR_DISTANCE))..run.start];
+    let flag = before.rsplit(' ').nth(1);
+    matches!(flag, Some("-u" | "--user"))
+        && (before.ends_with(':') || text[run.end..].starts_with(':'))
 }
 
 /// As in `https://host/api/token/VALUE`, or a webhook.

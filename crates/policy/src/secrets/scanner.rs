@@ -290,6 +290,8 @@ mod tests {
             "https://api.shodan.test/host?key=<h32>",
             "zendesk = <a40>",
             "acme_live_<h32>",
+            "ACME_KEY=<h32>",
+            "curl -u me:<a20> https://a.test",
             "acm_<a40>",
             "https://chat.test/hooks/<a26>",
         ] {

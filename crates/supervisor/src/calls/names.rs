@@ -168,11 +168,18 @@ pub fn rename(call: &Call<'_>, from: &Lookup<'_>, to: &Lookup<'_>, flags: u32) -
     }
     let action = Action::Rename { from: &from.path, to: &to.path, is_directory, exchange };
     let is_staged = |end: &Name| call.context.hooks.is_staged(&end.path);
-    done(call.change(&action, &[Pin::Name(&from), Pin::Name(&to)], || match perform() {
-        Err(Errno::XDEV) if moves_directory && is_staged(&from) && is_staged(&to) => {
-            copy_up::folder(from.directory.as_fd(), &from.text).and_then(|()| perform())
+    done(call.change(&action, &[Pin::Name(&from), Pin::Name(&to)], || {
+        match perform() {
+            Err(Errno::XDEV) if moves_directory && is_staged(&from) && is_staged(&to) => {
+                copy_up::folder(from.directory.as_fd(), &from.text)?;
+                perform()?;
+            }
+            outcome => outcome?,
         }
-        outcome => outcome,
+        if let Some(masks) = call.context.hooks.masks() {
+            masks.renamed(&action);
+        }
+        Ok(())
     }))
 }
 

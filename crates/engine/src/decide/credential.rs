@@ -1,0 +1,74 @@
+//! A request to use a secret that stays outside the run.
+
+use std::path::Path;
+
+use reins_audit::Record;
+use reins_net::Origin;
+use reins_policy::{Endpoint, Evidence, Judgement, Policy, Reason, Verdict};
+use reins_review::Scope;
+use reins_sys::LogError;
+
+use super::{Caller, Decider, Refused, Request, record_of};
+
+pub struct CredentialRequest<'a> {
+    pub policy: &'a Policy,
+    pub origin: &'a Origin,
+    pub evidence: &'a dyn Evidence,
+    pub to: Endpoint<'a>,
+    /// What the record and the question name as its target.
+    pub target: String,
+    /// What rules call the credential.
+    pub id: String,
+    /// What the program does with it, as in "sends `TOKEN` from .env".
+    pub deed: String,
+    /// Where the secret is kept.
+    pub file: &'a Path,
+    /// The scope of a yes to an earlier question that covered this one.
+    pub earlier: Option<Scope>,
+    /// A client sends its token with every request, and must not be asked about each.
+    pub lasts_the_run: bool,
+}
+
+impl CredentialRequest<'_> {
+    pub fn decide(self, decider: &Decider, caller: &dyn Caller) -> Result<(), Refused> {
+        if let Some(scope) = self.earlier {
+            let judgement = self.by_policy();
+            let program = self.program(&judgement);
+            let remembered = decider.asker.remember_yes(judgement.causes, program, scope);
+            remembered.log_error("remember a login");
+        }
+        decider.permit(self, caller).map(drop)
+    }
+
+    fn by_policy(&self) -> Judgement {
+        let program = self.policy.program_name(self.evidence).unwrap_or_else(|| "a program".into());
+        let why = format!("{program} {}, which stays outside the run", self.deed);
+        self.policy.judge_credential(self.to, &self.id, self.file, why, self.evidence)
+    }
+}
+
+impl<'a> Request<'a> for CredentialRequest<'a> {
+    fn judge(&self) -> Judgement {
+        let mut judgement = self.by_policy();
+        if self.earlier.is_some() && judgement.verdict == Verdict::Ask {
+            judgement.verdict = Verdict::Allow;
+            let text = "the answer about the connection covers it".into();
+            judgement.reasons.push(Reason { source: "answer".into(), score: 0.0, text });
+        }
+        judgement
+    }
+
+    fn describe(&self) -> Record<'a> {
+        record_of(self.origin, "credential", self.target.clone())
+    }
+
+    fn lasts_the_run(&self) -> bool {
+        self.lasts_the_run
+    }
+
+    fn program(&self, _: &Judgement) -> Option<String> {
+        // A program that has ended goes by its file.
+        let file = || self.origin.program.to_string_lossy().into_owned();
+        Some(self.policy.program_name(self.evidence).unwrap_or_else(file))
+    }
+}

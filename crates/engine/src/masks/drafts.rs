@@ -1,0 +1,167 @@
+//! What the run writes to a masked file goes to a draft, which is saved once it is closed.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::Path;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use reins_audit::Record;
+use reins_supervisor::Call;
+use reins_sys::LogError;
+use reins_sys::file::{fd_path, has_writers};
+use rustix::fs::{Mode, OFlags};
+use rustix::io::Errno;
+
+use super::{MaskedFile, MaskedFiles, content_of, errno, memory_file};
+use crate::describe;
+
+/// `close` is not trapped, so drafts are looked at this often.
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
+
+pub(super) struct Draft {
+    /// Open for reading only, or it would count as a writer itself.
+    pub file: File,
+    pub real: File,
+    /// What the draft held at first. If it still does, the real file is left alone.
+    pub initial: Vec<u8>,
+}
+
+impl MaskedFiles {
+    pub(super) fn draft_of(&self, path: &Path, real: File, flags: OFlags) -> io::Result<OwnedFd> {
+        let mut files = self.files.lock();
+        let inode = real.metadata()?.ino();
+        let is_of_this_file =
+            |draft: &&Draft| draft.real.metadata().is_ok_and(|old| old.ino() == inode);
+        let open = files.get(path).and_then(|file| file.draft.as_ref()).filter(is_of_this_file);
+        if let Some(draft) = open {
+            return reopen(&draft.file, flags);
+        }
+        let (mask, initial) = match self.prepare(&files, path, &content_of(&real)?) {
+            Ok(copy) => (copy.mask, copy.content),
+            // A file that has no copy can still be replaced whole.
+            Err(_) if flags.contains(OFlags::TRUNC) && files.contains_key(path) => {
+                (files[path].mask.clone(), b"\0".to_vec())
+            }
+            Err(error) => return Err(io::Error::other(error)),
+        };
+        let file = memory_file(&initial, &real)?;
+        // A file may be created read-only, and written all the same.
+        rustix::fs::fchmod(&file, Mode::from_raw_mode(real.metadata()?.mode() & 0o777 | 0o600))?;
+        let writer = reopen(&file, flags)?;
+        self.activate(&mut files, path, mask).draft = Some(Draft { file, real, initial });
+        self.watch_drafts();
+        Ok(writer)
+    }
+
+    /// To be called with the files locked.
+    pub(super) fn watch_drafts(&self) {
+        if self.has_drafts.swap(true, Ordering::SeqCst) {
+            return;
+        }
+        let this = self.this.clone();
+        let watch = move || {
+            std::thread::sleep(POLL_INTERVAL);
+            while this.upgrade().is_some_and(|masks| masks.poll_drafts()) {
+                std::thread::sleep(POLL_INTERVAL);
+            }
+        };
+        std::thread::Builder::new()
+            .name("drafts".into())
+            .spawn(watch)
+            .log_error("watch the drafts");
+    }
+
+    /// Returns whether any draft is still open.
+    fn poll_drafts(&self) -> bool {
+        self.save_closed_drafts(None);
+        let files = self.files.lock();
+        let has_drafts = files.values().any(|file| file.draft.is_some());
+        self.has_drafts.store(has_drafts, Ordering::SeqCst);
+        has_drafts
+    }
+
+    pub(super) fn save_closed_drafts(&self, call: Option<&Call<'_>>) {
+        for (path, file) in self.files.lock().iter_mut() {
+            let is_closed = |draft: &mut Draft| has_writers(draft.file.as_fd()) == Ok(false);
+            if let Some(draft) = file.draft.take_if(is_closed) {
+                self.save_or_report(path, file, &draft, call);
+            }
+        }
+    }
+
+    /// Saves what is left, once the run's processes are gone.
+    pub fn finish(&self) {
+        for (path, file) in self.files.lock().iter_mut() {
+            if let Some(draft) = file.draft.take() {
+                self.save_or_report(path, file, &draft, None);
+            }
+        }
+    }
+
+    fn save_or_report(
+        &self,
+        path: &Path,
+        file: &mut MaskedFile,
+        draft: &Draft,
+        call: Option<&Call<'_>>,
+    ) {
+        let Err(error) = self.save(file, draft) else { return };
+        let line = self.note_failure(path, &error);
+        if !call
+            .is_some_and(|call| call.tell(&format!("reins: {}", reins_audit::text::shown(&line))))
+        {
+            self.reporter.warn(line);
+        }
+    }
+
+    fn save(&self, file: &mut MaskedFile, draft: &Draft) -> io::Result<()> {
+        let edited = content_of(&draft.file)?;
+        if edited == draft.initial {
+            return Ok(());
+        }
+        let restored = self.restore(&mut file.mask, &edited)?;
+        // In place, so that its links, owner and attributes stay.
+        draft.real.write_all_at(&restored, 0)?;
+        draft.real.set_len(restored.len() as u64)
+    }
+
+    pub(super) fn restore(
+        &self,
+        mask: &mut reins_secrets::Mask,
+        edited: &[u8],
+    ) -> io::Result<Vec<u8>> {
+        if edited.len() > reins_secrets::MAX_FILE_BYTES {
+            return Err(io::Error::other(reins_secrets::Error::TooLarge));
+        }
+        mask.restore(edited, &|text| self.policy().secret_spans(text)).map_err(io::Error::other)
+    }
+
+    /// Records an edit that was not saved, and returns the line that says so.
+    fn note_failure(&self, path: &Path, error: &io::Error) -> String {
+        let path = describe::path(self.policy(), path);
+        let error = self.policy().redact(&error.to_string()).into_owned();
+        let line = format!("the edit of the masked file {path} was not saved: {error}");
+        self.decider.note(&mut Record {
+            error: Some(error),
+            masked: true,
+            ..Record::note("failed", path)
+        });
+        line
+    }
+
+    /// Says why a call on a masked file fails, and returns its errno.
+    pub(super) fn failed(&self, path: &Path, error: &io::Error, call: &Call<'_>) -> Errno {
+        let line = self.note_failure(path, error);
+        self.reporter.tell_once(call, &line, &line);
+        self.reporter.warn_at_end(line);
+        errno(error)
+    }
+}
+
+fn reopen(file: &File, flags: OFlags) -> io::Result<OwnedFd> {
+    let kept = OFlags::ACCMODE | OFlags::APPEND | OFlags::TRUNC | OFlags::NONBLOCK;
+    Ok(rustix::fs::open(fd_path(file), flags & kept | OFlags::CLOEXEC, Mode::empty())?)
+}

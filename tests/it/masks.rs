@@ -1,0 +1,228 @@
+//! Masked copies: reading them, editing through them, and answers about secrets.
+
+use serde_json::json;
+
+use crate::world::{SECRET, World, python};
+
+const MASK: &[&str] = &["--mask", "read:.env"];
+
+fn dotenv() -> String {
+    format!("PORT=3000\nAPI_TOKEN={SECRET}\n")
+}
+
+fn world_with_dotenv() -> World {
+    let world = World::new();
+    world.put(".env", dotenv());
+    world
+}
+
+/// Answers the next question, and returns it.
+fn answer(world: &World, command: &[&str]) -> serde_json::Value {
+    let question = world.await_question();
+    let arguments = [command, &[question["id"].as_str().unwrap()]].concat();
+    let result = world.reins(&arguments);
+    assert_eq!(result.status, 0, "{}", result.stderr);
+    question
+}
+
+#[test]
+fn a_masked_read_is_recorded_and_keeps_size_and_mode() {
+    let world = world_with_dotenv();
+    world.unsupervised("chmod 600 .env");
+    let shown = world.assert_no_questions_with("cat .env; stat -Lc %a /dev/stdin <.env", MASK);
+    assert!(
+        shown.starts_with("PORT=3000\nAPI_TOKEN=XXXX") && shown.trim_end().ends_with("\n600"),
+        "{shown}"
+    );
+    assert_eq!(shown.trim_end().len(), dotenv().len() + 3);
+    assert_eq!(world.records(json!({"action": "read", "masked": true}))[0]["verdict"], "allow");
+}
+
+#[test]
+fn with_nobody_to_ask_dotenv_is_masked_and_a_line_says_so() {
+    let world = world_with_dotenv();
+    let result = world.supervised("cat .env", &[]);
+    assert!(result.stdout.starts_with("PORT=3000\nAPI_TOKEN=XXXX"), "{}", result.stdout);
+    assert!(
+        result.stderr.contains("masked copy") && result.stderr.contains("--allow read:.env"),
+        "{}",
+        result.stderr
+    );
+    for flags in [["--on-ask", "deny"], ["--ask", "read:.env"], ["--deny", "read:.env"]] {
+        assert_eq!(world.supervised("cat .env", &flags).stdout, "", "{flags:?}");
+    }
+}
+
+#[test]
+fn settings_that_hold_a_token_are_masked_unasked() {
+    let world = World::new();
+    for (file, text) in [
+        ("~/.bashrc", format!("export SHOP_TOKEN={SECRET}")),
+        ("~/.npmrc", format!("//r.test/:_authToken={SECRET}")),
+        ("~/.netrc", format!("machine a.test login me password {SECRET}")),
+        ("~/.config/shop/config.toml", format!("api_key = \"{SECRET}\"")),
+        (
+            "~/.docker/config.json",
+            format!("{{\"auths\": {{\"r.test\": {{\"identitytoken\": \"{SECRET}\"}}}}}}"),
+        ),
+    ] {
+        world.put(file, &text);
+        let shown = world.assert_no_questions(&format!("cat {file}"));
+        assert!(shown.trim_end().len() == text.len() && !shown.contains(SECRET), "{shown}");
+    }
+}
+
+#[test]
+fn a_token_in_a_remote_is_masked_and_survives_git_config() {
+    let world = World::new();
+    world.unsupervised(&format!("git remote add origin https://me:{SECRET}@g.test/a"));
+    let shown = world.assert_no_questions(
+        "git config user.name Me; git commit -q --allow-empty -m a; git remote -v",
+    );
+    assert!(shown.contains("https://me:XXXX"), "{shown}");
+    assert!(
+        world.read(".git/config").contains(SECRET)
+            && world.read(".git/config").contains("name = Me")
+    );
+}
+
+#[test]
+fn every_way_to_edit_keeps_the_secret_and_can_be_undone() {
+    let edited = dotenv().replace("3000", "40");
+    let in_place = python(
+        "f = open('.env', 'r+'); t = f.read(); f.seek(0); f.write(t.replace('3000', '40')); f.truncate()",
+    );
+    let renamed_early = python(
+        "import os; t = open('.env').read(); f = open('t', 'w'); f.write(t.replace('3000', '40')); os.replace('t', '.env'); f.close()",
+    );
+    for (script, wanted) in [
+        ("echo A=1 >>.env", dotenv() + "A=1\n"),
+        ("sed -i s/3000/40/ .env", edited.clone()),
+        ("sed -i.bak s/3000/40/ .env; cat .env.bak; rm .env.bak", edited.clone()),
+        ("t=$(cat .env); : >.env; echo \"${t/3000/40}\" >>.env", edited.clone()),
+        ("cp .env saved; echo A=1 >.env; mv saved .env", dotenv()),
+        ("cp -p .env saved; rm .env; cp saved .env; rm saved", dotenv()),
+        ("mv .env .env~; sed s/3000/40/ .env~ >.env; rm .env~", edited.clone()),
+        ("mv .env .env.bak; echo A=1 >.env; mv .env.bak .env", dotenv()),
+        (&in_place, edited.clone()),
+        (&renamed_early, edited.clone()),
+    ] {
+        let world = world_with_dotenv();
+        let shown = world
+            .assert_no_questions_with(&format!("{script}; cat .env"), &["--mask", "read:.env*"]);
+        assert_eq!(world.read(".env"), wanted, "{script}");
+        assert!(shown.contains("API_TOKEN=XXXX") && !shown.contains(SECRET), "{script}: {shown}");
+        assert!(!world.reins(&["log", "--json"]).stdout.contains(SECRET), "{script}");
+        assert!(!world.reins(&["diff"]).stdout.contains(SECRET), "{script}");
+        world.reins(&["undo", "--yes"]);
+        assert_eq!(world.read(".env"), dotenv(), "{script}");
+    }
+}
+
+#[test]
+fn a_backup_from_one_run_is_restored_in_the_next() {
+    let world = world_with_dotenv();
+    world.assert_no_questions_with("cp .env saved; echo A=1 >>.env", MASK);
+    assert!(!world.read("saved").contains(SECRET));
+    world.supervised("rm .env; cat saved >.env", &[]);
+    assert_eq!(world.read(".env"), dotenv());
+}
+
+#[test]
+fn an_edit_that_would_lose_a_secret_is_refused() {
+    for script in [
+        "sed -i s/API_TOKEN/PUBLIC/ .env",
+        "t=$(cat .env); echo \"${t/API_TOKEN/PUBLIC}\" >.env",
+        "sed -i 's/API_TOKEN=/# it was /' .env",
+        "t=$(head -c 28 .env); exec 3>.env; printf %s \"$t\" >&3; kill -9 $$",
+        "truncate -s 28 .env",
+    ] {
+        let world = world_with_dotenv();
+        let result = world.supervised(script, MASK);
+        assert_eq!(world.read(".env"), dotenv(), "{script}");
+        assert!(result.stderr.contains("was not saved"), "{script}: {}", result.stderr);
+    }
+}
+
+#[test]
+fn real_values_never_reach_a_file_that_the_run_can_read() {
+    for script in [
+        "cat .env >t; exec 3<t; mv t .env; cat <&3",
+        "cat .env >saved; rm .env; : >t; ln t .env; cat saved >.env; cat t",
+        "cat .env >saved; : >.env; exec 3<.env; cat saved >.env; sleep 0.1; cat <&3",
+        ": >.env.b; exec 3<.env.b; mv .env .env.b; cat <&3; cat .env.b",
+        "mv .env plain; cat plain",
+        "cat .env >other.env; cat other.env",
+        "exec 3>>.env; cat /proc/self/fd/3",
+        "mv ~/.ssh/id_ed25519 .env; cat .env",
+    ] {
+        let result = world_with_dotenv().supervised(script, MASK);
+        assert!(!result.stdout.contains(SECRET), "{script}");
+    }
+}
+
+#[test]
+fn a_killed_supervisor_leaves_the_real_file() {
+    let world = world_with_dotenv();
+    let mut run =
+        world.start("t=$(cat .env); exec 3>.env; echo \"$t\" >&3; touch ready; sleep 30", MASK);
+    world.await_file("ready");
+    run.0.kill().unwrap();
+    run.finish();
+    assert_eq!(world.read(".env"), dotenv());
+}
+
+#[test]
+fn git_is_given_no_placeholder_to_commit() {
+    let world = world_with_dotenv();
+    let result = world.supervised("git add -f .env; git ls-files .env", MASK);
+    assert_eq!(result.stdout, "");
+    assert!(result.stderr.contains("git would commit its placeholders"), "{}", result.stderr);
+}
+
+#[test]
+fn a_file_with_no_copy_asks_and_says_why() {
+    for (content, why) in [
+        (dotenv() + &"A=1\n".repeat(300_000), "too large to mask"),
+        (format!("A=1\n{SECRET}\n"), "line 2 is not valid dotenv"),
+    ] {
+        let world = World::new();
+        world.put(".env", content);
+        let result = world.supervised("cat .env", MASK);
+        assert!(result.stdout.is_empty() && result.stderr.contains(why), "{}", result.stderr);
+        assert_eq!(world.records(json!({"action": "read"}))[0]["verdict"], "ask");
+    }
+}
+
+#[test]
+fn the_masked_copy_is_an_answer_that_can_last() {
+    let world = world_with_dotenv();
+    let run = world.start("cat .env; grep API .env", &["--on-ask", "wait"]);
+    assert_eq!(answer(&world, &["approve", "--masked", "--for", "always"])["can_mask"], true);
+    assert_eq!(run.finish().stdout.matches("API_TOKEN=XXXX").count(), 2);
+    assert!(world.reins(&["answers"]).stdout.contains("mask  read:.env"));
+    assert!(world.assert_no_questions("head .env").contains("API_TOKEN=XXXX"));
+}
+
+#[test]
+fn a_lasting_yes_covers_only_the_program_that_asked() {
+    let world = world_with_dotenv();
+    let run = world.start("head .env", &["--on-ask", "wait"]);
+    assert_eq!(answer(&world, &["approve", "--for", "always"])["program"], "head");
+    assert_eq!(run.finish().stdout, dotenv());
+    assert!(world.reins(&["answers"]).stdout.contains("read:.env  (only head)"));
+    assert!(world.assert_no_questions("head .env").contains(SECRET));
+    let others = "cat .env; (exec -a head cat .env); cp /bin/cat head; ./head .env; echo 'echo $(<.env)' >head; bash head";
+    assert!(!world.supervised(others, &[]).stdout.contains(SECRET));
+}
+
+#[test]
+fn an_answer_of_the_first_format_covers_every_program_and_is_marked() {
+    let world = world_with_dotenv();
+    let run = world.start("cat .env", &["--on-ask", "wait"]);
+    answer(&world, &["approve", "--for", "always"]);
+    run.finish();
+    world.unsupervised("printf 'version: 1\\nrules:\\n  - allow: {read: \".env\"}\\n' >~/.config/reins/answers/*.yaml");
+    assert!(world.reins(&["answers"]).stdout.contains("read:.env  (every program)"));
+    assert!(world.assert_no_questions("tail .env").contains(SECRET));
+}
