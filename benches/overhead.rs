@@ -15,7 +15,7 @@ use reins_supervisor::evidence::Files;
 use support::world::{self, World};
 
 type Part = (&'static str, fn(&World));
-const PARTS: [Part; 9] = [
+const PARTS: [Part; 10] = [
     ("work", work),
     ("build", build),
     ("calls", calls),
@@ -25,6 +25,7 @@ const PARTS: [Part; 9] = [
     ("scoring", scoring),
     ("answer", answer),
     ("network", network),
+    ("databases", databases),
 ];
 const WATCH: &str = "reins exec -q --";
 const STAGE: &str = "reins exec -q --stage --";
@@ -332,4 +333,25 @@ fn network(world: &World) {
         world.start(&format!("python3 traffic.py hold {port}"), &["--allow", "connect:127.0.0.1"]);
     world.await_file("holding");
     report("supervisor with 1,000 connections", memory(world), "MB");
+}
+
+/// A simple query's round trip, from each database's usual Python client.
+fn databases(world: &World) {
+    world.put("queries.py", include_str!("queries.py"));
+    let mut servers = world.spawn(&["/usr/bin/python3", "queries.py", "serve"]);
+    let ready = BufReader::new(servers.0.stdout.as_mut().unwrap()).lines().take(3);
+    let ready: Vec<_> = ready.map(Result::unwrap).collect();
+    println!("{:<28}{:>11}{:>11}{:>11}", "µs", "direct", "judged", "ratio");
+    for kind_and_port in ready {
+        let measure = |wrapper| {
+            number(world, &format!("{wrapper} /usr/bin/python3 queries.py {kind_and_port}"))
+        };
+        let supervised = "reins exec -q --allow connect:127.0.0.1 --";
+        let rounds: Vec<_> = (0..5).map(|_| [measure(""), measure(supervised)]).collect();
+        let middle = |side: usize| percentile(rounds.iter().map(|pair| pair[side]).collect(), 0.5);
+        let kind = kind_and_port.split(' ').next().unwrap();
+        row(kind, [middle(0), middle(1), middle(1) / middle(0)]);
+    }
+    drop(servers.0.stdin.take());
+    assert_eq!(servers.finish().status, 0);
 }
