@@ -114,6 +114,31 @@ impl<'a> Command<'a> {
         self.invocations().any(|(name, _)| NETWORK.contains(&name))
             || !is_shell(self.name()) && has_url()
     }
+
+    /// Whether some argument names a host, and each that may do so names this machine.
+    pub fn names_only_this_machine(&self) -> bool {
+        let hosts: Vec<_> = self.arguments.iter().filter_map(|word| host_in(word)).collect();
+        let is_loopback = |host: &&str| {
+            let address = host.trim_matches(['[', ']']).parse::<std::net::IpAddr>();
+            *host == "localhost" || address.is_ok_and(|address| address.is_loopback())
+        };
+        !hosts.is_empty() && hosts.iter().all(is_loopback)
+    }
+}
+
+/// The host of a URL, with or without its scheme. A file's name may pass for one.
+fn host_in(word: &str) -> Option<&str> {
+    let after_scheme = word.split_once("://").map(|(_, rest)| rest);
+    let authority = after_scheme.unwrap_or(word).split(['/', '?', '#']).next()?;
+    let place = authority.rsplit('@').next()?;
+    let host = match place.rsplit_once(':') {
+        Some((host, port)) if port.parse::<u16>().is_ok() => host,
+        _ => place,
+    };
+    let is_name = host.contains('.')
+        && host.chars().all(|next| next.is_alphanumeric() || ".-".contains(next));
+    (after_scheme.is_some() || is_name || host == "localhost" || host.starts_with("[:"))
+        .then_some(host)
 }
 
 /// Where the command that a wrapper runs begins.

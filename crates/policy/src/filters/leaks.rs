@@ -41,6 +41,10 @@ pub(super) fn secret_scan(case: &Case<'_>, findings: &mut Findings) {
     if carries(case, &case.policy.state.read().secrets_read) {
         return;
     }
+    // Trying a server under development takes its own tokens.
+    if matches!(case.access, Access::Exec(command) if command.names_only_this_machine()) {
+        return;
+    }
     if let Some(kind) =
         outgoing(case).and_then(|text| case.policy.secrets.first_in_any_encoding(&text))
     {

@@ -8,12 +8,13 @@ use foldhash::HashMap;
 use super::assignments::is_placeholder;
 use crate::table;
 
-const CONTEXT: &str = include_str!("../../data/secret-context.txt");
+pub const CONTEXT: &str = include_str!("../../data/secret-context.txt");
 const MIN_LENGTH: usize = 16;
 /// A longer run is data, such as an image.
 const MAX_LENGTH: usize = 2048;
 /// With no word to go by, only a prefix and this many characters make a token.
 const MIN_PREFIXED_LENGTH: usize = 32;
+const MAX_PREFIX_LENGTH: usize = 16;
 /// How far back the value's name, and a vendor's, may start.
 const NAME_DISTANCE: usize = 64;
 const VENDOR_DISTANCE: usize = 160;
@@ -26,6 +27,8 @@ enum Word {
     Weak,
     Kind,
     Never,
+    Thing,
+    Sample,
     Filler,
     Vendor,
 }
@@ -36,6 +39,8 @@ static WORDS: LazyLock<HashMap<Word, foldhash::HashSet<&str>>> = LazyLock::new(|
         (Word::Weak, "weak"),
         (Word::Kind, "kind"),
         (Word::Never, "never"),
+        (Word::Thing, "thing"),
+        (Word::Sample, "sample"),
         (Word::Filler, "filler"),
         (Word::Vendor, "vendor"),
     ];
@@ -153,7 +158,19 @@ fn shape_of(value: &str) -> Option<Shape> {
         || digits >= 5 && longest_part >= 24;
     let mixes_cases = case_changes * 4 >= bytes.len() && in_words * 5 < bytes.len() * 2;
     let is_grouped = digit_changes * 4 >= bytes.len();
-    ((mixes_digits || mixes_cases) && longest_part >= 10 || is_grouped).then_some(Shape::Mixed)
+    let is_random = mixes_digits || mixes_cases || is_random_letters(value);
+    (is_random && longest_part >= 10 || is_grouped).then_some(Shape::Mixed)
+}
+
+/// Words have more vowels, and use fewer letters.
+fn is_random_letters(value: &str) -> bool {
+    let lower = value.to_ascii_lowercase();
+    let is_one_case = value == lower || value == value.to_ascii_uppercase();
+    let longest_without_vowel = lower.split(['a', 'e', 'i', 'o', 'u']).map(str::len).max();
+    is_one_case
+        && value.bytes().all(|byte| byte.is_ascii_alphanumeric())
+        && longest_without_vowel >= Some(6)
+        && lower.matches(['j', 'k', 'q', 'v', 'w', 'x', 'y', 'z']).count() * 6 >= value.len()
 }
 
 /// Whether it is mostly capitalised words and numbers, as `Ed25519PublicKey` is.
@@ -197,9 +214,6 @@ fn is_named(text: &str, start: usize, shape: Shape) -> bool {
         }
     }
     let near = &words[..words.len().min(MAX_WORDS_BETWEEN + 1)];
-    if near.iter().any(|word| is(Word::Never, word)) {
-        return false;
-    }
     let has_vendor = || {
         let text = window(VENDOR_DISTANCE).to_ascii_lowercase();
         let plain = text.split(|next: char| !next.is_ascii_alphanumeric());
@@ -207,6 +221,9 @@ fn is_named(text: &str, start: usize, shape: Shape) -> bool {
             |word: &str| (4..=word.len().min(16)).any(|length| is(Word::Vendor, &word[..length]));
         plain.into_iter().any(|word| is(Word::Vendor, word) || glued(word))
     };
+    if names_no_credential(near, has_vendor) {
+        return false;
+    }
     let has = |class| near.iter().any(|word| is(class, word));
     let is_assigned = before.trim_end().ends_with(['=', ':', '"', '\'']);
     // As in `ACME_KEY`. A `key` by itself is as often that of a map.
@@ -231,9 +248,35 @@ fn is_named(text: &str, start: usize, shape: Shape) -> bool {
         _ => {
             let is_telling = |word: &String| is(Word::Sure, word) || is(Word::Vendor, word);
             let is_told =
-                words.iter().any(is_telling) && !words.iter().any(|word| is(Word::Never, word));
+                words.iter().any(is_telling) && !words.iter().any(|word| speaks_against(word));
             is_assigned && is_told && (shape == Shape::Mixed || !before.contains(['@', '#', '/']))
         }
+    }
+}
+
+fn speaks_against(word: &str) -> bool {
+    is(Word::Never, word) || is(Word::Thing, word) || is(Word::Sample, word)
+}
+
+/// Tells `token_hash` and `page_token` from `NODE_AUTH_TOKEN` and `AZURE_STORAGE_KEY`. `near` has the
+/// last word first.
+fn names_no_credential(near: &[String], has_vendor: impl Fn() -> bool) -> bool {
+    let is_telling = |word: &String| is(Word::Sure, word) || is(Word::Weak, word);
+    let at = near.iter().position(is_telling).unwrap_or(near.len());
+    let (after, rest) = near.split_at(at);
+    if after.iter().any(|word| speaks_against(word)) {
+        return true;
+    }
+    // Before a domain's ending, `example` is a host and says nothing of the value.
+    let is_sample = rest.iter().any(|word| is(Word::Sample, word))
+        && !rest.iter().any(|word| matches!(word.as_str(), "com" | "org" | "net"));
+    match rest {
+        _ if is_sample => true,
+        [noun, qualifier, ..] if noun == "token" || is(Word::Weak, noun) => {
+            let is_public = rest.iter().any(|word| word.starts_with("pub"));
+            is_public || is(Word::Never, qualifier) || is(Word::Thing, qualifier) && !has_vendor()
+        }
+        _ => false,
     }
 }
 
@@ -258,7 +301,7 @@ fn is_named_by_path(prefix: &str) -> bool {
 /// As in `acme_sk_VALUE`. Most services now mark their tokens like this.
 fn has_token_prefix(prefix: &str, value: &str, shape: Shape) -> bool {
     let words = words_backwards(prefix);
-    if words.is_empty() || words.len() > 4 || words.iter().any(|word| is(Word::Never, word)) {
+    if words.is_empty() || words.len() > 4 || words.iter().any(|word| speaks_against(word)) {
         return false;
     }
     let is_telling = |word: &String| {
@@ -266,13 +309,14 @@ fn has_token_prefix(prefix: &str, value: &str, shape: Shape) -> bool {
             || matches!(word.as_str(), "sk" | "pat" | "key" | "api" | "live" | "tok")
     };
     let is_base62 = shape == Shape::Mixed
-        && value.bytes().all(|byte| byte.is_ascii_alphanumeric())
+        && value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
         && value.bytes().any(|byte| byte.is_ascii_uppercase())
-        && value.bytes().any(|byte| byte.is_ascii_digit());
-    let is_short = prefix.len() <= 12
-        && prefix.len() >= 3
-        && prefix.ends_with('_')
-        && !prefix.starts_with('_');
+        && value.bytes().any(|byte| byte.is_ascii_lowercase())
+        && value.bytes().any(|byte| byte.is_ascii_digit())
+        && value.matches(['_', '-']).count() * 12 <= value.len();
+    let is_short = (3..=MAX_PREFIX_LENGTH).contains(&prefix.len())
+        && prefix.ends_with(['_', '-'])
+        && !prefix.starts_with(['_', '-']);
     words.iter().any(is_telling) && value.len() >= 24 && words[words.len() - 1] != "pk"
         || is_short && is_base62 && value.len() >= MIN_PREFIXED_LENGTH
 }

@@ -164,6 +164,7 @@ impl Loaded {
                 allowlists.push(self.allowlist(list).map_err(in_rule)?);
             }
             self.rules.push(SecretRule {
+                is_password: false,
                 source: go_regex::translate(regex).map_err(in_rule)?.into(),
                 keywords: rule
                     .keywords

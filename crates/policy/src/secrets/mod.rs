@@ -5,6 +5,7 @@ mod assignments;
 mod context;
 mod gitleaks;
 mod go_regex;
+mod passwords;
 mod scanner;
 mod watchlist;
 

@@ -12,7 +12,7 @@ use regex::bytes::{Regex, RegexBuilder};
 
 use super::allowlist::Allowlist;
 use super::assignments::{is_placeholder, secret_assignments};
-use super::context;
+use super::{context, passwords};
 use crate::table;
 
 const SECRETS: &str = include_str!("../../data/secret-formats.txt");
@@ -32,6 +32,8 @@ pub struct SecretRule {
     pub group: Option<usize>,
     /// The fewest bits a character that the secret must have.
     pub entropy: f64,
+    /// Whether the secret must also look like a generated password.
+    pub is_password: bool,
     pub allowlists: Vec<Arc<Allowlist>>,
     pub regex: OnceLock<Option<Regex>>,
 }
@@ -53,7 +55,9 @@ impl SecretRule {
             let mut allowlists = self.allowlists.iter();
             let is_excepted =
                 allowlists.any(|list| list.covers(text.as_bytes(), whole.clone(), secret.range()));
-            let is_real = !is_placeholder(&String::from_utf8_lossy(secret.as_bytes()))
+            let value = String::from_utf8_lossy(secret.as_bytes());
+            let is_real = !is_placeholder(&value)
+                && (!self.is_password || passwords::looks_generated(&value))
                 && entropy(secret.as_bytes()) >= self.entropy;
             if is_real && !is_excepted { Some(secret.range()) } else { None }
         })
@@ -72,16 +76,17 @@ fn entropy(bytes: &[u8]) -> f64 {
     shares.map(|share| -share * share.log2()).sum()
 }
 
-/// A row is a regex, or `near SHAPE` for a token that only its setting's name gives away.
+/// The data file describes the forms of a row.
 fn built_in_rules() -> impl Iterator<Item = SecretRule> {
     table::rows(SECRETS).map(|row| {
+        let password = row.cell(2).strip_prefix("password ");
         let source = match row.cell(2).strip_prefix("near ") {
             Some(shape) => format!(
                 r#"(?i:{})[\w.-]{{0,24}}["']?\s?[:= ]\s?["']?({shape})(?:$|[^\w/+-])"#,
                 row.cell(1)
             )
             .into(),
-            None => row.cell(2).into(),
+            None => password.unwrap_or(row.cell(2)).into(),
         };
         let keywords = row.words(1).map(Cow::from).collect();
         SecretRule {
@@ -90,6 +95,7 @@ fn built_in_rules() -> impl Iterator<Item = SecretRule> {
             source,
             group: None,
             entropy: 0.0,
+            is_password: password.is_some(),
             allowlists: Vec::new(),
             regex: OnceLock::new(),
         }
@@ -294,6 +300,12 @@ mod tests {
             "curl -u me:<a20> https://a.test",
             "acm_<a40>",
             "https://chat.test/hooks/<a26>",
+            "NODE_AUTH_TOKEN=<h8>-<h4>-<h4>-<h4>-<h12>",
+            "AZURE_STORAGE_KEY=<a44>",
+            "LINE_CHANNEL_SECRET=<h32>",
+            "https://api.example.com?token=<h32>",
+            "app_password: <l24>",
+            "acme-<a20>_<a24>",
         ] {
             assert!(scanner.first(&example(template)).is_some(), "{template}");
         }
@@ -302,6 +314,10 @@ mod tests {
             "cache_key = <a32>",
             "token_hash: <h64>",
             "public_key = <a44>",
+            "partition_key = <h32>",
+            "fake_api_key = <a32>",
+            "{\"password\": \"Test123!@#\"}",
+            "password = base64.b64decode(a1)",
             "nextPageToken=<a40>",
             "API_KEY=your-api-key-goes-here-0123",
             "token = parseAuthorizationHeaderValue2",
