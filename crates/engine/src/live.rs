@@ -172,7 +172,8 @@ impl LiveRun {
                 environment,
             )
         });
-        let enforcer = Enforcer { masks, ssh, actions, sockets, writes, versions, decider, reporter };
+        let enforcer =
+            Enforcer { masks, ssh, actions, sockets, writes, versions, decider, reporter };
         let enforcer = Arc::new(enforcer);
         Ok(Self { enforcer, queue, checkpoints, run: run.clone(), log, watchers })
     }

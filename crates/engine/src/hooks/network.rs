@@ -8,7 +8,9 @@ use reins_net::{Authorizer, CredentialUse, Destination, Lookup, Message, Origin,
 use reins_policy::{Action, Endpoint, Evidence, Judgement, Peer, Reason, Verdict};
 use reins_supervisor::{Tree, evidence};
 
-use crate::decide::{ActionRequest, Background, CredentialRequest, Decider, Fate, Judge, Request, record_of};
+use crate::decide::{
+    ActionRequest, Background, CredentialRequest, Decider, Fate, Judge, Request, record_of,
+};
 use crate::describe;
 use crate::report::Reporter;
 use crate::ssh::SshAgent;

@@ -89,7 +89,9 @@ impl Attempt<'_> {
         // connections on one thread and would stall as a whole.
         let action = Action::Connect { to: to.endpoint(), peer: Peer::Outside };
         let is_browser = browsers::is_browser(self.call.program_path());
-        if (is_browser || self.network.judges_requests_to(to) || self.network.has_credential_for(to))
+        if (is_browser
+            || self.network.judges_requests_to(to)
+            || self.network.has_credential_for(to))
             && self.actions.judge.judge(&action, self.call).verdict == Verdict::Ask
         {
             if is_browser
