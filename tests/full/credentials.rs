@@ -68,9 +68,10 @@ fn npm_installs_from_a_private_registry() {
     let host = "npm.example.test:8443";
     world.put(
         "~/.npmrc",
-        format!("registry=https://{host}/\n//{host}/:_authToken={SECRET}\nupdate-notifier=false\n"),
+        format!("registry=https://{host}/\n//{host}/:_authToken={SECRET}\ncafile=~/net/ca.crt\nupdate-notifier=false\n"),
     );
-    let script = "echo {} >package.json; asked approve <<'END'\nnpm install -s --no-audit dep; ls node_modules; cat ~/.npmrc >&2\nEND";
+    let script = "unset SSL_CERT_FILE CURL_CA_BUNDLE GIT_SSL_CAINFO NODE_EXTRA_CA_CERTS
+        echo {} >package.json; asked approve <<'END'\nnpm install -s --no-audit dep; ls node_modules; cat ~/.npmrc >&2\nEND";
     assert_eq!(with_servers(&world, script), "dep\n");
     assert_one_question(&world, &["_authToken", ".npmrc", host]);
 }

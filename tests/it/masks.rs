@@ -183,7 +183,7 @@ fn git_is_given_no_placeholder_to_commit() {
 #[test]
 fn a_file_with_no_copy_asks_and_says_why() {
     for (content, why) in [
-        (dotenv() + &"A=1\n".repeat(300_000), "too large to mask"),
+        (dotenv() + &"#".repeat(1 << 20), "too large to mask"),
         (format!("A=1\n{SECRET}\n"), "line 2 is not valid dotenv"),
     ] {
         let world = World::new();

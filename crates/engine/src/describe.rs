@@ -33,3 +33,12 @@ pub fn counted(count: usize, noun: &str) -> String {
     let plural = if count == 1 { "" } else { "s" };
     format!("{count} {noun}{plural}")
 }
+
+/// A secret of a masked file, as in "the `TOKEN` in .env".
+pub fn credential(policy: &Policy, credential: &reins_net::CredentialUse) -> String {
+    let file = path(policy, &credential.file);
+    match credential.name.as_str() {
+        "" => format!("the password in {file}"),
+        name => format!("the `{}` in {file}", policy.redact(name)),
+    }
+}

@@ -32,6 +32,7 @@ mod hooks;
 mod launch;
 mod live;
 mod locations;
+mod logins;
 mod masks;
 mod notice;
 mod programs;

@@ -3,7 +3,6 @@
 //! When ssh connects to a host that needs a question, that question also covers the login. The
 //! proxy sees the key that the host shows, and the agent then signs only for that key.
 
-use std::collections::HashMap;
 use std::io;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
@@ -13,10 +12,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use reins_audit::{Record, text};
 use reins_net::{Destination, Origin};
-use reins_policy::{
-    Action, Endpoint, Evidence, Judgement, Peer, Places, Policy, Reason, Verdict, resolve_existing,
-};
-use reins_review::Scope;
+use reins_policy::{Action, Endpoint, Evidence, Peer, Places, Policy, Verdict, resolve_existing};
 use reins_ssh::{KeyFile, Keyring, Purpose, SignRequest, Signer};
 use reins_supervisor::evidence::{Files, Process};
 use reins_supervisor::{Call, Redirect, Tree};
@@ -32,7 +28,6 @@ use crate::watchers::Shutdown;
 const SOCKET_VARIABLE: &str = "SSH_AUTH_SOCK";
 /// Stands for the host in rules about signatures that go to no known host.
 const NO_HOST: Endpoint<'static> = Endpoint::Abstract(b"reins-ssh-agent");
-const LOGIN_SOURCE: &str = "ssh-login";
 const MAX_REMEMBERED: usize = 1000;
 
 /// Where the run finds the agent. Nothing accepts there: each connection is redirected, which also
@@ -72,42 +67,6 @@ impl SshSocket {
 
 fn users_agent() -> Option<PathBuf> {
     std::env::var_os(SOCKET_VARIABLE).filter(|path| !path.is_empty()).map(PathBuf::from)
-}
-
-/// The logins that were approved together with their connections, by process and host.
-#[derive(Default)]
-pub struct ApprovedLogins(Mutex<HashMap<(i32, String), Scope>>);
-
-impl ApprovedLogins {
-    /// Widens a question about ssh's connection to cover the login.
-    pub fn mention(
-        policy: &Policy,
-        action: &Action<'_>,
-        judgement: &mut Judgement,
-        evidence: &dyn Evidence,
-    ) {
-        if judgement.verdict == Verdict::Ask
-            && matches!(action, Action::Connect { to: Endpoint::Inet { .. }, .. })
-            && policy.is_installed_program("ssh", evidence)
-        {
-            let text =
-                "a yes also lets ssh log in there with your key, which stays outside the run"
-                    .into();
-            let reason = Reason { source: LOGIN_SOURCE.into(), score: 0.0, text };
-            judgement.reasons.insert(judgement.reasons.len().min(1), reason);
-        }
-    }
-
-    /// Notes a yes, if its question mentioned the login.
-    pub fn note(&self, pid: i32, action: &Action<'_>, judgement: &Judgement, scope: Scope) {
-        let mut logins = self.0.lock();
-        if let Action::Connect { to, .. } = action
-            && judgement.reasons.iter().any(|reason| reason.source == LOGIN_SOURCE)
-            && logins.len() < MAX_REMEMBERED
-        {
-            logins.insert((pid, to.to_string()), scope);
-        }
-    }
 }
 
 pub struct SshAgent {
@@ -255,7 +214,7 @@ impl SshAgent {
             id,
             deed: format!("{deed} with the ssh key {key_name}"),
             file: Path::new(key_name),
-            earlier: self.judge.logins().0.lock().remove(&(origin.pid, to.to_string())),
+            earlier: self.judge.logins().take(origin.pid, to),
             lasts_the_run: false,
         };
         request.decide(&self.decider, &caller).is_ok()

@@ -106,6 +106,11 @@ impl Network {
             && !self.authorizer.is_tunnelled(to.endpoint())
     }
 
+    /// The secrets of masked files that may be sent to this host, once approved.
+    pub fn credentials_for(&self, to: &Destination) -> Vec<crate::CredentialUse> {
+        self.broker.masked_for(to.endpoint())
+    }
+
     /// The real address for datagrams to an allowed name.
     pub fn address_for_datagrams(
         &self,

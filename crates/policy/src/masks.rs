@@ -119,6 +119,17 @@ impl Policy {
         !is_gits_own && !only_reads
     }
 
+    /// The stores that git's usual credential helpers read.
+    #[doc(hidden)]
+    pub fn git_token_stores(&self) -> Vec<&Path> {
+        let helpers = table::list(MASKS, "git-helper");
+        let stores = self.layout.stores.under(Path::new("/"));
+        stores
+            .filter(|(_, mark)| mark.owners.split(' ').any(|owner| helpers.contains(&owner)))
+            .map(|(path, _)| path)
+            .collect()
+    }
+
     /// From now on `path` counts as secret whatever it holds, since real values may be put back.
     #[doc(hidden)]
     pub fn keep_masked(&self, path: &Path) {

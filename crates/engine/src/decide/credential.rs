@@ -31,7 +31,10 @@ pub struct CredentialRequest<'a> {
 
 impl CredentialRequest<'_> {
     pub fn decide(self, decider: &Decider, caller: &dyn Caller) -> Result<(), Refused> {
-        if let Some(scope) = self.earlier {
+        if let Some(mut scope) = self.earlier {
+            if self.lasts_the_run && scope == Scope::Once {
+                scope = Scope::Run;
+            }
             let judgement = self.by_policy();
             let program = self.program(&judgement);
             let remembered = decider.asker.remember_yes(judgement.causes, program, scope);

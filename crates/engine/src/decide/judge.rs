@@ -10,7 +10,7 @@ use reins_policy::{
 use reins_review::control;
 use reins_supervisor::MountPlan;
 
-use crate::ssh::ApprovedLogins;
+use crate::logins::Logins;
 
 /// Judges actions for a run, and for `reins check`.
 #[derive(Clone)]
@@ -20,7 +20,7 @@ pub struct Judge {
     mounts: Arc<MountPlan>,
     /// The name of the run's agent socket.
     agent_socket: Option<String>,
-    logins: Arc<ApprovedLogins>,
+    logins: Arc<Logins>,
 }
 
 impl Judge {
@@ -44,7 +44,7 @@ impl Judge {
         &self.policy
     }
 
-    pub(crate) fn logins(&self) -> &ApprovedLogins {
+    pub(crate) fn logins(&self) -> &Logins {
         &self.logins
     }
 
@@ -56,7 +56,7 @@ impl Judge {
             return self.policy.judge(&Action::Connect { to, peer }, evidence);
         }
         let mut judgement = self.policy.judge(action, evidence);
-        ApprovedLogins::mention(&self.policy, action, &mut judgement, evidence);
+        self.logins.mention(&self.policy, action, &mut judgement, evidence);
         if self.mounts.is_isolated && self.would_discard_approved_change(action, judgement.verdict)
         {
             let text = "--isolate would discard it; only a folder that exists at the start, \

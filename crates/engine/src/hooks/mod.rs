@@ -105,6 +105,9 @@ impl Hooks for Enforcer {
             let accepted = self.ssh.accept(redirect, call).log_error("connect to the ssh agent");
             return accepted.map(|()| Route::Redirected).ok_or(rustix::io::Errno::CONNREFUSED);
         }
+        if let Some(masks) = &self.masks {
+            masks.before_connect(to, call);
+        }
         match self.sockets.redirect(&self.actions, to, peer, redirect, call) {
             Some(outcome) => outcome.map(|()| Route::Redirected),
             None => Ok(Route::Direct),

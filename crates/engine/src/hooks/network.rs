@@ -1,6 +1,5 @@
 //! Decides for the resolver and the proxy, which act when no system call is waiting.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use reins_audit::{Record, text};
@@ -132,8 +131,7 @@ impl Authorizer for NetworkAuthorizer {
         credential: &CredentialUse,
     ) -> Result<(), String> {
         let policy = self.judge.policy();
-        let file = describe::path(policy, &credential.file);
-        let name = if credential.name.is_empty() { "password" } else { &credential.name };
+        let token = describe::credential(policy, credential);
         let target = policy.redact(&to.to_string()).into_owned();
         let request = CredentialRequest {
             policy,
@@ -141,10 +139,10 @@ impl Authorizer for NetworkAuthorizer {
             evidence: &self.evidence(origin),
             to,
             target: target.clone(),
-            id: credential_id(name, &credential.file),
-            deed: format!("sends the `{name}` of {file}"),
+            id: credential_id(credential),
+            deed: format!("sends {token}"),
             file: &credential.file,
-            earlier: None,
+            earlier: self.judge.logins().take_for_token(origin.pid, to, &token),
             lasts_the_run: true,
         };
         let caller = Background(&self.shutdown);
@@ -163,7 +161,7 @@ impl Authorizer for NetworkAuthorizer {
 }
 
 /// What rules call a secret of a masked file. The run chooses some names, so none may be a pattern.
-fn credential_id(name: &str, file: &Path) -> String {
+fn credential_id(CredentialUse { name, file, .. }: &CredentialUse) -> String {
     let is_plain = |next: char| next.is_alphanumeric() || "/._-:@".contains(next);
     format!("{}:{name}", text::of_path(file)).replace(|next| !is_plain(next), "-")
 }

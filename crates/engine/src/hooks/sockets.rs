@@ -13,6 +13,7 @@ use reins_supervisor::{Affected, Call, Permit, Redirect};
 use rustix::io::{Errno, Result};
 
 use super::Actions;
+use crate::describe;
 
 pub struct Sockets {
     pub network: Arc<Network>,
@@ -84,6 +85,10 @@ impl Attempt<'_> {
             let port = self.redirect.connect_to(ticket.address())?;
             ticket.redeem(port)
         };
+        let judge = &self.actions.judge;
+        let tokens = self.network.credentials_for(to);
+        let tokens = tokens.iter().map(|token| describe::credential(judge.policy(), token));
+        judge.logins().offer(to.endpoint(), tokens.collect());
         // The proxy asks later where a request rule may yet allow the connection, or where one
         // question can also cover a credential. It does so for a browser too, which makes all its
         // connections on one thread and would stall as a whole.

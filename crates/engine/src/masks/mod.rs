@@ -17,7 +17,7 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use reins_net::Network;
-use reins_policy::{Action, Evidence, Masking, Policy, Verdict};
+use reins_policy::{Action, Endpoint, Evidence, Masking, Policy, Verdict};
 use reins_secrets::{MAX_FILE_BYTES, Mask};
 use reins_store::RunDir;
 use reins_supervisor::evidence::Files;
@@ -30,6 +30,7 @@ use rustix::io::Errno;
 use self::drafts::Draft;
 use crate::decide::{Decider, Judge};
 use crate::launch::Environment;
+use crate::logins::is_git_transport;
 use crate::report::Reporter;
 use crate::ssh::SshAgent;
 
@@ -151,6 +152,16 @@ impl MaskedFiles {
                 true
             }
             _ => false,
+        }
+    }
+
+    /// git runs its credential helper only after a 401, on a connection that must already be
+    /// decrypted. So its stores are masked before it connects.
+    pub fn before_connect(&self, to: Endpoint<'_>, call: &Call<'_>) {
+        if matches!(to, Endpoint::Inet { .. }) && is_git_transport(self.policy(), call) {
+            for store in self.policy().git_token_stores() {
+                self.activate_if_secret(store, call);
+            }
         }
     }
 

@@ -98,6 +98,13 @@ impl Broker {
         self.masked.read().iter().any(|credential| credential.hosts.cover(&to))
     }
 
+    /// The secrets of masked files that need approval to go to this host.
+    pub fn masked_for(&self, to: Endpoint<'_>) -> Vec<CredentialUse> {
+        let masked = self.masked.read();
+        let for_host = masked.iter().filter(|credential| credential.hosts.cover(&to));
+        for_host.filter_map(|credential| credential.approval.clone()).collect()
+    }
+
     pub fn aws_key(&self, to: Endpoint<'_>) -> Option<AwsKey> {
         let real = |variable| {
             let is_wanted =

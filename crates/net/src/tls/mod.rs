@@ -2,6 +2,7 @@
 
 mod authority;
 mod handshake;
+mod tool_roots;
 mod trust_files;
 mod verify;
 

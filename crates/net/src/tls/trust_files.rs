@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use rustls::pki_types::CertificateDer;
 use rustls_native_certs::{load_certs_from_paths, load_native_certs};
 
+use super::tool_roots;
 use crate::setup::Environment;
 
 /// The variables that name all that a program should trust.
@@ -22,9 +23,10 @@ const ALL_ROOTS_VARIABLES: [&str; 10] = [
     "CODEX_CA_CERTIFICATE",
     "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
 ];
+const NPM_VARIABLE: &str = "npm_config_cafile";
 /// These override the ones above, so they matter only if the user has set them.
 const OVERRIDING_VARIABLES: [&str; 6] = [
-    "npm_config_cafile",
+    NPM_VARIABLE,
     "NPM_CONFIG_CAFILE",
     "YARN_HTTPS_CA_FILE_PATH",
     "NIX_SSL_CERT_FILE",
@@ -58,8 +60,11 @@ impl TrustFiles {
 
     /// The variables that point to them.
     pub fn variables(&self) -> Environment {
-        let overriding =
-            OVERRIDING_VARIABLES.iter().filter(|name| std::env::var_os(name).is_some());
+        let is_needed = |name: &str| {
+            std::env::var_os(name).is_some()
+                || name == NPM_VARIABLE && tool_roots::npm_has_its_own()
+        };
+        let overriding = OVERRIDING_VARIABLES.iter().filter(|name| is_needed(name));
         let names = ALL_ROOTS_VARIABLES.iter().chain(overriding);
         let mut variables: Environment =
             names.map(|name| (name.into(), self.all_roots.path.clone().into())).collect();
@@ -102,6 +107,9 @@ pub fn users_roots() -> Vec<CertificateDer<'static>> {
     let variables =
         ALL_ROOTS_VARIABLES[1..].iter().chain(&OVERRIDING_VARIABLES).chain([&EXTRA_ROOTS_VARIABLE]);
     roots.extend(variables.flat_map(|variable| named_by(variable)));
+    for file in tool_roots::all() {
+        roots.extend(load_certs_from_paths(Some(&file), None).certs);
+    }
     roots.sort_by(|a, b| a[..].cmp(&b[..]));
     roots.dedup();
     roots

@@ -1,0 +1,85 @@
+//! One question for a connection and the login that follows it.
+//!
+//! ssh and git connect first, and turn to their credential only when the server asks. So the
+//! question about the connection names the credential too, and a yes covers both.
+
+use std::collections::HashMap;
+
+use parking_lot::Mutex;
+use reins_policy::{Action, Endpoint, Evidence, Judgement, Policy, Reason, Verdict};
+use reins_review::Scope;
+
+const SOURCE: &str = "login";
+const MAX_REMEMBERED: usize = 1000;
+/// What git runs to reach a remote over HTTP.
+const GIT_TRANSPORTS: [&str; 2] = ["git-remote-http", "git-remote-https"];
+
+#[derive(Default)]
+pub struct Logins {
+    /// For each host, the stored tokens that git could send there, each as a phrase.
+    tokens: Mutex<HashMap<String, Vec<String>>>,
+    /// The logins that were approved together with their connections, by process and host.
+    approved: Mutex<HashMap<(i32, String), Scope>>,
+}
+
+pub fn is_git_transport(policy: &Policy, evidence: &dyn Evidence) -> bool {
+    GIT_TRANSPORTS.iter().any(|name| policy.is_installed_program(name, evidence))
+}
+
+impl Logins {
+    /// Notes the tokens that a question about git's connection to this host is to name.
+    pub fn offer(&self, to: Endpoint<'_>, tokens: Vec<String>) {
+        let mut offered = self.tokens.lock();
+        if !tokens.is_empty() && offered.len() < MAX_REMEMBERED {
+            offered.entry(to.to_string()).or_insert(tokens);
+        }
+    }
+
+    /// Widens a question about a connection to cover the login.
+    pub fn mention(
+        &self,
+        policy: &Policy,
+        action: &Action<'_>,
+        judgement: &mut Judgement,
+        evidence: &dyn Evidence,
+    ) {
+        let Action::Connect { to: to @ Endpoint::Inet { .. }, .. } = action else { return };
+        if judgement.verdict != Verdict::Ask {
+            return;
+        }
+        let login = if policy.is_installed_program("ssh", evidence) {
+            "ssh log in there with your key".into()
+        } else if is_git_transport(policy, evidence)
+            && let Some(tokens) = self.tokens.lock().get(&to.to_string())
+        {
+            format!("git log in there with {}", tokens.join(" or "))
+        } else {
+            return;
+        };
+        let text = format!("a yes also lets {login}, which stays outside the run");
+        let reason = Reason { source: SOURCE.into(), score: 0.0, text };
+        judgement.reasons.insert(judgement.reasons.len().min(1), reason);
+    }
+
+    /// Notes a yes, if its question mentioned the login.
+    pub fn note(&self, pid: i32, action: &Action<'_>, judgement: &Judgement, scope: Scope) {
+        let mut approved = self.approved.lock();
+        if let Action::Connect { to, .. } = action
+            && judgement.reasons.iter().any(|reason| reason.source == SOURCE)
+            && approved.len() < MAX_REMEMBERED
+        {
+            approved.insert((pid, to.to_string()), scope);
+        }
+    }
+
+    /// The scope of the yes that covers this process's login. It is used up.
+    pub fn take(&self, pid: i32, to: Endpoint<'_>) -> Option<Scope> {
+        self.approved.lock().remove(&(pid, to.to_string()))
+    }
+
+    /// The same, if the question named this token.
+    pub fn take_for_token(&self, pid: i32, to: Endpoint<'_>, token: &String) -> Option<Scope> {
+        let was_named = self.tokens.lock().get(&to.to_string())?.contains(token);
+        if was_named { self.take(pid, to) } else { None }
+    }
+}
