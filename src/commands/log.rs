@@ -133,6 +133,7 @@ impl Timeline<'_> {
         };
         let details = [
             record.change.as_ref().map(|change| change.to_string()),
+            record.masked.then(|| "masked".to_owned()),
             record.bytes.map(|bytes| Size(bytes).to_string()),
             record.sha256.as_ref().map(|hash| format!("sha256:{hash:.12}")),
             record.throttled_ms.map(|delay| format!("delayed {delay} ms")),
