@@ -6,6 +6,7 @@ mod apply;
 mod canary;
 mod check;
 mod check_message;
+mod dashboard;
 mod detach;
 mod diff;
 mod doctor;
@@ -87,8 +88,8 @@ enum Command {
     Deny(questions::Deny),
     /// Answer the questions of all runs, and watch them work, on one screen
     Review,
-    /// Serve the same and more as a local web page, and print its address
-    Dashboard(questions::Dashboard),
+    /// Follow, answer and review runs in a browser; prints the address to open
+    Dashboard(dashboard::Dashboard),
     /// List or remove the answers given with `always`
     Answers(answers::Answers),
     /// Explain the verdict on an action, without doing it

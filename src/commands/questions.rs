@@ -2,7 +2,7 @@
 
 use std::io::{IsTerminal, Write};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
 use reins_review::{Question, Response, Scope, control};
 
@@ -126,20 +126,4 @@ impl Deny {
 pub fn review() -> Result<()> {
     ensure!(std::io::stdout().is_terminal(), "review needs a terminal; see `reins pending`");
     Ok(reins_review::review(&store()?)?)
-}
-
-#[derive(Args)]
-pub struct Dashboard {
-    /// The port on 127.0.0.1 [default: any free one]
-    #[arg(long, value_name = "N")]
-    port: Option<u16>,
-}
-
-impl Dashboard {
-    pub fn run(self) -> Result<()> {
-        let dashboard = reins_review::Dashboard::bind(store()?, self.port.unwrap_or(0))
-            .context("cannot start the dashboard")?;
-        writeln!(std::io::stdout(), "{}", dashboard.url())?;
-        match dashboard.serve()? {}
-    }
 }

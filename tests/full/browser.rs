@@ -65,27 +65,100 @@ impl Browser {
         self.call("Runtime.evaluate", params)["result"]["value"].take()
     }
 
-    pub fn expect(&mut self, text: &str) {
-        until(text, || {
-            self.evaluate("document.body.innerText").as_str()?.contains(text).then_some(())
-        });
+    pub fn resize(&mut self, width: u32, height: u32) {
+        let size =
+            json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
+        self.call("Emulation.setDeviceMetricsOverride", size);
     }
 
-    /// Focuses the control with this text and presses Enter.
-    pub fn press(&mut self, text: &str) {
-        let focus = format!(
+    /// The visible text of the elements that match a CSS selector.
+    pub fn text_of(&mut self, selector: &str) -> String {
+        let texts = format!("{}.map(element => element.innerText).join('\\n')", visible(selector));
+        self.evaluate(&texts).as_str().unwrap_or_default().to_owned()
+    }
+
+    pub fn expect(&mut self, text: &str) {
+        self.expect_in("body", text);
+    }
+
+    pub fn expect_in(&mut self, selector: &str, text: &str) {
+        until(text, || self.text_of(selector).contains(text).then_some(()));
+    }
+
+    pub fn expect_count(&mut self, selector: &str, count: usize) {
+        self.expect_true(&format!("{}.length === {count}", visible(selector)));
+    }
+
+    pub fn expect_true(&mut self, expression: &str) {
+        until(expression, || (self.evaluate(expression) == true).then_some(()));
+    }
+
+    /// Focuses the first control that has this text, once it can be used.
+    pub fn focus(&mut self, within: &str, text: &str) {
+        let controls = visible(&format!("{within} :is(a, button, summary, label)"));
+        self.expect_true(&format!(
             "{{
-                const controls = [...document.querySelectorAll('button, summary')];
-                const control = controls.find(control => control.innerText.includes({}));
-                control?.focus();
-                control === document.activeElement;
+                const control = {controls}.find(control => control.innerText.includes({}));
+                const target = control?.control ?? control;
+                target?.focus();
+                target === document.activeElement && !target.ariaDisabled && !target.ariaBusy;
             }}",
             json!(text)
-        );
-        until(text, || (self.evaluate(&focus) == true).then_some(()));
-        self.call(
-            "Input.dispatchKeyEvent",
-            json!({"type": "keyDown", "key": "Enter", "windowsVirtualKeyCode": 13, "text": "\r"}),
-        );
+        ));
+    }
+
+    /// Uses the first control that has this text, by the keyboard.
+    pub fn press(&mut self, within: &str, text: &str) {
+        self.focus(within, text);
+        let is_checkbox = self.evaluate("document.activeElement.type") == "checkbox";
+        self.key(if is_checkbox { ' ' } else { '\r' });
+    }
+
+    /// Uses it by the mouse, with so many clicks.
+    pub fn click(&mut self, within: &str, text: &str, clicks: u32) {
+        self.focus(within, text);
+        let place = self.evaluate("document.activeElement.getBoundingClientRect().toJSON()");
+        let inside = |edge: &str| place[edge].as_f64().unwrap() + 8.0;
+        for count in 1..=clicks {
+            for kind in ["mousePressed", "mouseReleased"] {
+                let mut event = json!({"type": kind, "button": "left", "clickCount": count});
+                event["x"] = inside("left").into();
+                event["y"] = inside("top").into();
+                self.call("Input.dispatchMouseEvent", event);
+            }
+        }
+    }
+
+    pub fn key(&mut self, character: char) {
+        let name = if character == '\r' { "Enter".into() } else { character.to_string() };
+        let code = character.to_ascii_uppercase() as u32;
+        let mut event = json!({"key": name, "windowsVirtualKeyCode": code, "text": character});
+        for kind in ["keyDown", "keyUp"] {
+            event["type"] = kind.into();
+            self.call("Input.dispatchKeyEvent", event.clone());
+        }
+    }
+
+    /// Replaces the text of a field.
+    pub fn fill(&mut self, selector: &str, text: &str) {
+        let field = format!("{}[0]", visible(selector));
+        self.expect_true(&format!("{field}.focus(), {field}.select(), true"));
+        self.call("Input.insertText", json!({"text": text}));
+    }
+}
+
+/// A script for the array of the visible elements that match a CSS selector.
+pub fn visible(selector: &str) -> String {
+    format!(
+        "[...document.querySelectorAll({})].filter(element => element.checkVisibility())",
+        json!(selector)
+    )
+}
+
+impl Drop for Browser {
+    fn drop(&mut self) {
+        if std::thread::panicking() && self.process.0.try_wait().is_ok_and(|end| end.is_none()) {
+            eprintln!("The page says:\n{:.6000}", self.text_of("body"));
+        }
     }
 }

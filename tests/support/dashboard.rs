@@ -4,12 +4,21 @@ use std::io::{BufRead, BufReader};
 
 use super::world::{Running, World};
 
-/// Starts the dashboard. Returns the server, its address and its token.
-pub fn serve(world: &World) -> (Running, String, String) {
-    let mut server = world.spawn(&["reins", "dashboard"]);
+pub struct Server {
+    pub process: Running,
+    /// Its host and port.
+    pub address: String,
+    pub token: String,
+}
+
+/// Starts the dashboard, and reads the first line that it prints.
+pub fn serve(world: &World, flags: &[&str]) -> Server {
+    let mut process = world.spawn(&[&["reins", "dashboard"], flags].concat());
     let mut url = String::new();
-    BufReader::new(server.0.stdout.as_mut().unwrap()).read_line(&mut url).unwrap();
+    // Unbuffered, so that the later lines stay in the pipe.
+    let mut output = BufReader::with_capacity(1, process.0.stdout.as_mut().unwrap());
+    output.read_line(&mut url).unwrap();
     let (address, token) =
         url.trim().strip_prefix("http://").unwrap().split_once("/?token=").unwrap();
-    (server, address.to_owned(), token.to_owned())
+    Server { process, address: address.to_owned(), token: token.to_owned() }
 }

@@ -11,6 +11,7 @@ pub struct Reader {
     lines: BufReader<File>,
     line: Vec<u8>,
     offset: u64,
+    skips_damage: bool,
 }
 
 impl Reader {
@@ -21,7 +22,14 @@ impl Reader {
             lines: BufReader::with_capacity(1 << 16, File::open(&path).map_err(about(&path))?),
             line: Vec::new(),
             offset: 0,
+            skips_damage: false,
         })
+    }
+
+    /// Passes over the lines that are no records, where it would otherwise fail.
+    #[doc(hidden)]
+    pub fn skipping_damage(self) -> Self {
+        Self { skips_damage: true, ..self }
     }
 
     /// Where the next record starts.
@@ -59,7 +67,10 @@ impl Reader {
             while self.offset < end
                 && let Some((record, _)) = self.next_record()?
             {
-                records.push(record);
+                // Passing over a damaged line may have led beyond the end.
+                if self.offset <= end {
+                    records.push(record);
+                }
             }
             if !records.is_empty() || size >= end {
                 return Ok((start, records));
@@ -81,13 +92,18 @@ impl Reader {
 
     /// The next record, and its line.
     pub fn next_record(&mut self) -> io::Result<Option<(Record<'static>, &[u8])>> {
-        let offset = self.offset;
-        let Some(line) = self.next_line()? else { return Ok(None) };
-        let damaged = |cause| {
-            io::Error::other(format!(
-                "the log is damaged at byte {offset} ({cause}); see `reins verify`"
-            ))
-        };
-        Ok(Some((serde_json::from_slice(line).map_err(damaged)?, line)))
+        loop {
+            let offset = self.offset;
+            let Some(line) = self.next_line()? else { return Ok(None) };
+            match serde_json::from_slice(line) {
+                Ok(record) => return Ok(Some((record, &self.line))),
+                Err(_) if self.skips_damage => {}
+                Err(cause) => {
+                    return Err(io::Error::other(format!(
+                        "the log is damaged at byte {offset} ({cause}); see `reins verify`"
+                    )));
+                }
+            }
+        }
     }
 }

@@ -9,7 +9,7 @@ use std::time::SystemTime;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::chain::Seal;
+use crate::chain::{LOG_FILE, SEAL_FILE, Seal};
 use crate::{FORMAT, about, random_hex, text};
 
 const INFO_FILE: &str = "run.json";
@@ -91,6 +91,12 @@ impl Run {
         folder.join(INFO_FILE)
     }
 
+    /// Its log and the log's seal.
+    #[doc(hidden)]
+    pub fn log_files(&self) -> [PathBuf; 2] {
+        [self.folder.join(LOG_FILE), self.folder.join(SEAL_FILE)]
+    }
+
     fn read(folder: PathBuf) -> Option<Self> {
         Self::open(&folder).ok()
     }
@@ -150,6 +156,12 @@ impl Store {
         self.keys().join(crate::keys::PUBLIC_FILE)
     }
 
+    /// Holds the folder of each run.
+    #[doc(hidden)]
+    pub fn runs_folder(&self) -> PathBuf {
+        self.root.join("runs")
+    }
+
     /// Makes a run's folder. The run is live while the file that comes with it is open.
     pub fn create_run(
         &self,
@@ -168,7 +180,7 @@ impl Store {
             profile: profile.to_owned(),
             pid: std::process::id(),
         };
-        let folder = self.root.join("runs").join(&info.id);
+        let folder = self.runs_folder().join(&info.id);
         fs::DirBuilder::new()
             .recursive(true)
             .mode(0o700)
@@ -181,11 +193,7 @@ impl Store {
     }
 
     fn folders(&self) -> impl Iterator<Item = PathBuf> + use<> {
-        fs::read_dir(self.root.join("runs"))
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path())
+        fs::read_dir(self.runs_folder()).into_iter().flatten().flatten().map(|entry| entry.path())
     }
 
     /// Oldest first.

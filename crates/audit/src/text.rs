@@ -48,7 +48,13 @@ pub fn shown_lines(text: &[u8]) -> Cow<'_, str> {
 
 /// A path as a record holds it: unchanged, unless it is not UTF-8.
 pub fn of_path(path: &Path) -> Cow<'_, str> {
-    escape_bytes(path.as_os_str().as_encoded_bytes(), |_| false)
+    of_bytes(path.as_os_str().as_encoded_bytes())
+}
+
+/// Like [`of_path`], for any bytes.
+#[doc(hidden)]
+pub fn of_bytes(bytes: &[u8]) -> Cow<'_, str> {
+    escape_bytes(bytes, |_| false)
 }
 
 /// The reverse of [`of_path`], which only ever escapes bytes from 0x80 up.

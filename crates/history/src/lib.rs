@@ -59,7 +59,11 @@ pub use compat::{Change, Moment, RestorePoint, Undone};
 pub use diff::{FileDiff, diff_by, diff_in, pair_renames, unified};
 pub use difference::{Difference, Outcome};
 pub use history::{History, Location, UndoRequest};
+#[doc(hidden)]
+pub use journal::FILE as JOURNAL_FILE;
 pub use journal::{Damage, JournalSeal};
+#[doc(hidden)]
+pub use recorder::is_rebuildable_folder;
 pub use recorder::{Hold, Mutation, Opening, Prepared, Recorder, Subject};
 pub use repository::is_inside_git_folder;
 pub use restore::Report;

@@ -1,82 +1,138 @@
-// The cards of open questions.
+// The panel of open questions, which stays in view, and the keys that answer them.
 
-import { api, button, make, part, patch } from "./page.js";
+import { Card, SETTLING_MS } from "./card.js";
+import { KeyedList, byId } from "./dom.js";
+import { counted } from "./format.js";
+import { Loader, get } from "./server.js";
 
-/**
- * @typedef {{kind: string, pattern: string}} Rule
- * @typedef {object} Question
- * @property {string} id
- * @property {string} action
- * @property {string} target
- * @property {string | null} from
- * @property {{text: string}[]} reasons
- * @property {string[]} chain
- * @property {string | null} diff
- * @property {{exact: Rule, wider: Rule | null}[]} causes
- * @property {string} expires
- */
+/** @import {Group} from "./card.js" */
 
-/** A card that has just appeared or moved cannot be hit by a click meant for another. */
-const SETTLING_MS = 500;
-const MOST_CARDS = 20;
+const TICK_MS = 100;
+const MAX_EXPIRED = 5;
+/** A question that goes this close to its end has expired. */
+const EXPIRY_SLACK_MS = 500;
 
-/** @type {[string, string, object][]} */
-const ANSWERS = [
-  ["primary", "Allow once", { allow: true }],
-  ["", "For this run", { allow: true, scope: "run" }],
-  ["", "Always", { allow: true, scope: "always" }],
-  ["danger", "Deny", {}],
-  ["danger", "End the run", { kill: true }],
-];
+const panel = byId("questions");
+const toggle = byId("questions-toggle");
+/** @type {KeyedList<Group, Card>} */
+const cards = new KeyedList(byId("cards"), idOf, (group) => new Card(group, () => dismiss(idOf(group))));
 
-/** @type {Map<string, HTMLElement>} */
-const cards = new Map();
+/** @type {Group[]} */
+let open = [];
+/** @type {Group[]} */
+let expired = [];
+/** The card that the keys answer. A newcomer never takes its place. @type {Card | undefined} */
+let current;
+let clockOffset = 0;
+let isConnected = true;
+let lastKeyAt = -Infinity;
+let ticker = 0;
 
-/**
- * @param {Question} question
- * @returns {HTMLElement}
- */
-function card(question) {
-  const widen = make("input", "");
-  widen.type = "checkbox";
-  const wider = question.causes.find((cause) => cause.wider)?.wider;
-  const answers = ANSWERS.map(([className, label, decision]) =>
-    button(className, label, () => api("answer", { id: question.id, decision: { ...decision, widen: widen.checked } })),
-  );
-  const target = question.from ? `${question.from} → ${question.target}` : question.target;
-  return make(
-    "article",
-    "question",
-    make("h2", "", make("span", "badge ask", question.action), make("code", "", target), make("span", "clock faint")),
-    ...question.reasons.map((reason) => make("p", "", reason.text)),
-    make("ol", "chain faint", ...question.chain.slice(-4).map((command) => make("li", "", make("code", "", command)))),
-    question.diff && patch(question.diff),
-    make("fieldset", "answers", ...answers, wider && make("label", "", widen, "for all of", make("code", "", wider.pattern))),
-  );
+/** @param {Group} group */
+function idOf(group) {
+  return group.questions[0].id;
 }
 
-/** @param {Question[][]} groups */
-export function showQuestions(groups) {
-  const shownGroups = groups.slice(0, MOST_CARDS);
-  const before = [...cards.keys()].join();
-  for (const [id, element] of cards) {
-    if (!shownGroups.some(([question]) => question.id === id)) {
-      element.remove();
-      cards.delete(id);
-    }
-  }
-  for (const [question, ...alike] of shownGroups) {
-    const element = cards.get(question.id) ?? part("questions").appendChild(card(question));
-    cards.set(question.id, element);
-    const left = Math.max(0, Math.ceil((Date.parse(question.expires) - Date.now()) / 1000));
-    const more = alike.length ? `${alike.length} more like it · ` : "";
-    element.querySelector(".clock")?.replaceChildren(`${more}${Math.floor(left / 60)}:${String(left % 60).padStart(2, "0")} left`);
-  }
-  if ([...cards.keys()].join() !== before) {
-    for (const answers of part("questions").querySelectorAll("fieldset")) {
-      answers.disabled = true;
-      setTimeout(() => (answers.disabled = false), SETTLING_MS);
-    }
-  }
-  document.title = groups.length ? `(${groups.length}) reins` : "reins";
+/** @param {string} id */
+function dismiss(id) {
+  expired = expired.filter((group) => idOf(group) !== id);
+  draw();
 }
+
+/** @param {{now: string, groups: Group[]}} reply */
+function receive({ now, groups }) {
+  clockOffset = Date.parse(now) - Date.now();
+  const stillOpen = new Set(groups.flatMap((group) => group.questions.map((question) => question.id)));
+  for (const group of open) {
+    const [question] = group.questions;
+    const hasRunOut = Date.parse(question.expires) - EXPIRY_SLACK_MS < Date.parse(now);
+    if (hasRunOut && !stillOpen.has(question.id) && !cards.rows.get(question.id)?.isAnswered) {
+      expired = [{ ...group, questions: [question] }, ...expired].slice(0, MAX_EXPIRED);
+    }
+  }
+  if (groups.some((group) => !cards.rows.has(idOf(group)))) toggle.ariaExpanded = "true";
+  open = groups;
+  draw();
+}
+
+function draw() {
+  const hadFocus = cards.element.contains(document.activeElement);
+  const positionOf = (/** @type {Card} */ card) => Math.round(card.controls.getBoundingClientRect().top);
+  const positions = new Map([...cards.rows.values()].map((card) => [card, positionOf(card)]));
+  cards.update([...open, ...expired]);
+
+  const count = open.reduce((sum, group) => sum + group.questions.length, 0);
+  panel.hidden = cards.rows.size === 0;
+  toggle.textContent = count ? `${counted(count, "question")} waiting` : counted(expired.length, "expired question");
+  document.title = count ? `(${count}) reins` : "reins";
+  for (const [card, position] of positions) {
+    if (positionOf(card) !== position) card.settle();
+  }
+
+  if (!open.some((group) => cards.rows.get(idOf(group)) === current)) {
+    const next = open.find((group) => !group.is_suspended);
+    makeCurrent(next && cards.rows.get(idOf(next)));
+    current?.settle();
+    current?.element.scrollIntoView({ block: "nearest" });
+  }
+  if (hadFocus && !cards.element.contains(document.activeElement)) current?.element.focus();
+  clearInterval(ticker);
+  if (cards.rows.size) ticker = setInterval(tick, TICK_MS);
+  tick();
+}
+
+function tick() {
+  const now = Date.now() + clockOffset;
+  for (const card of cards.rows.values()) {
+    card.tick(expired.includes(card.group) ? Infinity : now, isConnected);
+  }
+}
+
+/** @param {Card | undefined} card */
+function makeCurrent(card) {
+  current?.element.classList.remove("current");
+  current = card;
+  current?.element.classList.add("current");
+}
+
+/**
+ * As at the terminal's prompt, a key counts only after a moment with no typing.
+ * @param {KeyboardEvent} event
+ */
+function onKey(event) {
+  const followsTyping = event.timeStamp - lastKeyAt < SETTLING_MS;
+  if (event.key.length === 1) lastKeyAt = event.timeStamp;
+  const isForAField = event.target instanceof Element && event.target.matches("input:not([type=checkbox]), select");
+  const hasModifier = event.ctrlKey || event.metaKey || event.altKey;
+  const isInView = cards.element.checkVisibility() && !document.querySelector("dialog[open]");
+  if (followsTyping || event.repeat || isForAField || hasModifier || !isInView || current?.state !== "open") return;
+  const control = current.keys.get(event.key);
+  if (!control) return;
+  event.preventDefault();
+  // A card that has been scrolled out of sight is shown before it is answered.
+  const [card, frame] = [current.element, cards.element].map((element) => element.getBoundingClientRect());
+  if (card.bottom <= frame.top || card.top >= frame.bottom) current.element.scrollIntoView({ block: "nearest" });
+  else control.click();
+}
+
+const loader = new Loader(() => get("questions"), receive);
+
+export function loadQuestions() {
+  loader.soon();
+}
+
+/** @param {boolean} value */
+export function setConnected(value) {
+  isConnected = value;
+  tick();
+}
+
+addEventListener("keydown", onKey);
+cards.element.addEventListener("focusin", () => {
+  makeCurrent([...cards.rows.values()].find((card) => card.element.contains(document.activeElement)) ?? current);
+});
+toggle.addEventListener("click", () => {
+  toggle.ariaExpanded = `${toggle.ariaExpanded !== "true"}`;
+  for (const card of cards.rows.values()) card.settle();
+  tick();
+});

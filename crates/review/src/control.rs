@@ -103,8 +103,13 @@ fn handle(mut stream: &UnixStream, queue: &QuestionQueue) -> io::Result<()> {
 
 /// The open questions of these runs. One that has ended or is suspended has none.
 pub fn questions(runs: &[Run]) -> Vec<Question> {
-    let replies = runs.iter().map(|run| send(run, &Request::Questions));
+    let replies = runs.iter().map(questions_of);
     replies.filter_map(|reply| reply.log_error("list a run's questions")).flatten().collect()
+}
+
+/// Fails for a run that has ended or is suspended.
+pub(crate) fn questions_of(run: &Run) -> io::Result<Vec<Question>> {
+    send(run, &Request::Questions)
 }
 
 /// Answers a question of any live run.

@@ -32,7 +32,9 @@ mod response;
 mod tui;
 
 pub use compat::{Desk, MOST_OPEN};
-pub use dashboard::Dashboard;
+#[doc(hidden)]
+pub use dashboard::StageCheck;
+pub use dashboard::{Dashboard, PublicHost};
 pub use prompt::{Drawing, Prompt};
 pub use question::Question;
 pub use queue::{MAX_OPEN_QUESTIONS, Outcome, QuestionQueue, Ticket};

@@ -22,6 +22,8 @@ pub struct Question {
     pub target: String,
     /// The old path of a rename or a link.
     pub from: Option<String>,
+    /// A sentence on what it would do to the file, such as to append to it or to empty it.
+    pub effect: Option<String>,
     /// The filters' total risk score.
     pub score: f64,
     /// Why it is asked, with the most important reason first.
@@ -62,7 +64,7 @@ impl Question {
         sorted(self.causes.iter().map(|cause| cause.wider.as_ref().unwrap_or(&cause.exact)))
     }
 
-    /// What a person should know before they answer about a secret.
+    /// What a person should know before they answer.
     pub fn advice(&self) -> Option<String> {
         let mask = self
             .can_mask
@@ -70,7 +72,8 @@ impl Question {
         let scope =
             self.program.as_ref().map(|program| format!("A lasting yes covers only {program}."));
         let duration = self.lasts_the_run.then_some("Any answer lasts until the run ends.");
-        let sentences: Vec<_> = [mask, duration, scope.as_deref()].into_iter().flatten().collect();
+        let sentences = [self.effect.as_deref(), mask, duration, scope.as_deref()];
+        let sentences = Vec::from_iter(sentences.into_iter().flatten());
         (!sentences.is_empty()).then(|| sentences.join(" "))
     }
 
@@ -133,6 +136,7 @@ impl Question {
         self.action == other.action
             && self.target == other.target
             && self.from == other.from
+            && self.effect == other.effect
             && self.diff == other.diff
             && self.causes == other.causes
             && self.program == other.program

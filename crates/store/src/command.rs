@@ -9,6 +9,12 @@ pub fn command_text(command_line: &str) -> String {
     evaluated(&script).unwrap_or(script)
 }
 
+/// What an agent's shell wrapper evaluates, if the command line is one.
+#[doc(hidden)]
+pub fn without_agent_wrapper(command_line: &str) -> Option<String> {
+    evaluated(&shell_script(command_line)?)
+}
+
 fn shell_script(command_line: &str) -> Option<String> {
     let mut words = shlex::Shlex::new(command_line);
     let program = words.next()?;

@@ -24,6 +24,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod build_output;
 mod changes;
 mod command;
 mod details;
@@ -34,10 +35,13 @@ mod records;
 mod retention;
 mod run_dir;
 mod runs;
+mod stamp;
 mod story;
 
 pub use changes::{ApplyRequest, Changes, ChangesKind, Listing, Verification};
 pub use command::command_text;
+#[doc(hidden)]
+pub use command::without_agent_wrapper;
 pub use error::{Error, Result};
 pub use filter::RecordFilter;
 #[doc(hidden)]
@@ -49,4 +53,6 @@ pub use reins_history::{
 pub use retention::{Collected, Collection, Retention};
 pub use run_dir::RunDir;
 pub use runs::{NewRun, Runs};
+#[doc(hidden)]
+pub use stamp::Stamp;
 pub use story::{PromptSource, StoryCommand, StoryFile, StoryRefusal, Turn};

@@ -64,10 +64,17 @@ pub struct Turn {
     pub files: Vec<StoryFile>,
     /// How many files there were, listed or not.
     pub file_count: usize,
+    /// Whether it changed a repository's commits, refs or index. Only a prompt's turn can tell.
+    pub changes_git: bool,
     /// Whether all that it changed has been undone.
     pub is_undone: bool,
     /// The hosts that it reached.
     pub hosts: BTreeSet<String>,
+    /// The hosts that it was allowed to reach, but to which every connection failed.
+    pub unreachable_hosts: BTreeSet<String>,
+    /// For each host, how many of the connections to it are not known to have failed.
+    #[serde(skip)]
+    connections: HashMap<String, usize>,
     /// What was refused, each thing once.
     pub refusals: Vec<StoryRefusal>,
 }
@@ -94,6 +101,8 @@ pub struct StoryFile {
     pub added: Option<usize>,
     /// The lines removed, where they can be counted.
     pub removed: Option<usize>,
+    /// Whether it is in a folder of build output. Such files are listed last.
+    pub is_build_output: bool,
 }
 
 /// Something that was stopped.
@@ -115,11 +124,20 @@ pub struct StoryRefusal {
 impl RunDir {
     /// The run's turns, oldest first. What came before the first prompt is a turn of its own.
     pub fn story(&self) -> Result<Vec<Turn>> {
+        self.read_story(Reader::open(self)?)
+    }
+
+    /// As much of the story as can be read, from a log that may be damaged.
+    #[doc(hidden)]
+    pub fn readable_story(&self) -> Result<Vec<Turn>> {
+        self.read_story(Reader::open(self)?.skipping_damage())
+    }
+
+    fn read_story(&self, mut reader: Reader) -> Result<Vec<Turn>> {
         let changes = self.changes()?;
         let mut turns = Vec::new();
         // A stage keeps no history, so only the log tells which turn last touched a file.
         let mut last_touched = HashMap::new();
-        let mut reader = Reader::open(self)?;
         while let Some((record, _)) = reader.next_record()? {
             add_record(&mut turns, &record);
             if changes.kind() == ChangesKind::Staged && is_change(&record) {
@@ -154,10 +172,11 @@ impl Files<'_> {
             } else if is_under_prompt {
                 continue;
             }
-            for difference in &checkpoint.files {
+            for difference in self.source_first(&checkpoint.files) {
                 self.add(checkpoint.seq, difference);
             }
             if let Some(turn) = self.turn_at(checkpoint.seq) {
+                turn.changes_git |= checkpoint.changes_git;
                 turn.is_undone = checkpoint.is_undone;
             }
         }
@@ -166,11 +185,17 @@ impl Files<'_> {
 
     fn add_by_record(&mut self, last_touched: &HashMap<String, u64>) -> Result<()> {
         let listing = self.changes.listing(Moment::Start, &[], |file| !file.is_gits_own())?;
-        for difference in &listing.differences {
+        for difference in self.source_first(&listing.differences) {
             let seq = last_touched.get(&*text::of_path(&difference.path));
             self.add(seq.copied().unwrap_or(u64::MAX), difference);
         }
         Ok(())
+    }
+
+    fn source_first<'d>(&self, differences: &'d [Difference]) -> Vec<&'d Difference> {
+        let mut sorted = Vec::from_iter(differences);
+        sorted.sort_by_cached_key(|difference| self.run.is_build_output(difference));
+        sorted
     }
 
     fn add(&mut self, seq: u64, difference: &Difference) {
@@ -192,6 +217,7 @@ impl Files<'_> {
             },
             added: diff.as_ref().map(|diff| diff.added),
             removed: diff.as_ref().map(|diff| diff.removed),
+            is_build_output: run.is_build_output(difference),
         });
     }
 
@@ -231,8 +257,11 @@ impl Turn {
             command_count: 0,
             files: Vec::new(),
             file_count: 0,
+            changes_git: false,
             is_undone: false,
             hosts: BTreeSet::new(),
+            unreachable_hosts: BTreeSet::new(),
+            connections: HashMap::new(),
             refusals: Vec::new(),
         }
     }
@@ -248,11 +277,26 @@ impl Turn {
             if self.commands.len() < MAX_LISTED {
                 self.commands.push(StoryCommand { seq: record.seq, command: command.to_owned() });
             }
-        } else if record.kind() == RecordKind::Connect
-            && !record.target.starts_with("unix:")
-            && self.hosts.len() < MAX_LISTED
-        {
-            self.hosts.insert(record.target.to_string());
+        } else if record.kind() == RecordKind::Connect && !record.target.starts_with("unix:") {
+            self.add_connection(&record.target);
+        } else if record.kind() == RecordKind::Failed {
+            self.add_failure(&record.target);
+        }
+    }
+
+    fn add_connection(&mut self, host: &str) {
+        if self.connections.len() < MAX_LISTED || self.connections.contains_key(host) {
+            *self.connections.entry(host.to_owned()).or_default() += 1;
+            self.unreachable_hosts.remove(host);
+            self.hosts.insert(host.to_owned());
+        }
+    }
+
+    fn add_failure(&mut self, target: &str) {
+        let Some(count) = self.connections.get_mut(target) else { return };
+        *count = count.saturating_sub(1);
+        if *count == 0 {
+            self.unreachable_hosts.extend(self.hosts.take(target));
         }
     }
 

@@ -17,6 +17,7 @@ use rustix::termios::{LocalModes, tcgetattr};
 use crate::caller::{Caller, SignalWatch};
 use crate::change::{Epoch, STALE};
 use crate::context::Context;
+use crate::intent::Intent;
 use crate::resolve::Lookup;
 use crate::{Affected, Pinned, Preview, RESTART, Refusal};
 
@@ -88,6 +89,7 @@ pub struct Call<'a> {
     /// Whether the verdict was based on files that the run could change before the effect.
     pub(crate) rests_on_files: Cell<bool>,
     pub(crate) has_waited: Cell<bool>,
+    pub(crate) intent: Cell<Option<Intent>>,
     held: &'a dyn HeldCaller,
     signals: RefCell<SignalWatch>,
 }
@@ -123,6 +125,7 @@ impl<'a> Call<'a> {
             args,
             epoch: context.changes.epoch(),
             rests_on_files: Cell::new(false),
+            intent: Cell::new(None),
             has_waited: Cell::new(false),
             held,
             signals: RefCell::default(),
@@ -132,6 +135,12 @@ impl<'a> Call<'a> {
     /// The caller's process.
     pub fn pid(&self) -> i32 {
         self.caller.pid(self.context)
+    }
+
+    /// A sentence on what the call would do to its file, where its action does not say.
+    #[doc(hidden)]
+    pub fn effect(&self) -> Option<String> {
+        self.intent.get().map(|intent| intent.to_string())
     }
 
     /// The file that the caller runs, for records.

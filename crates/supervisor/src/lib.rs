@@ -39,6 +39,7 @@ mod filter;
 mod hooks;
 mod host;
 mod identity;
+mod intent;
 mod launch;
 mod masks;
 mod mount_table;

@@ -156,7 +156,8 @@ impl Asker {
         if let Some(reply) = self.reply_without_asking(&inquiry, caller) {
             return Ok(reply);
         }
-        let Some(ticket) = self.queue.ask(self.question(&inquiry), inquiry.rules_seen) else {
+        let question = Question { effect: caller.effect(), ..self.question(&inquiry) };
+        let Some(ticket) = self.queue.ask(question, inquiry.rules_seen) else {
             return Ok(Reply::new(Answer::Unattended, AnsweredBy::FullQueue));
         };
         if ticket.is_first
@@ -205,6 +206,7 @@ impl Asker {
         let mut chain = Vec::new();
         for argv in self.processes.ancestry(record.pid) {
             let command = describe::command(&self.policy, &argv);
+            let command = reins_store::without_agent_wrapper(&command).unwrap_or(command);
             chain.push(text::shortened(&command, MAX_CHAIN_COMMAND_BYTES).into_owned());
         }
         chain.dedup();

@@ -20,6 +20,11 @@ pub trait Caller {
     fn tell(&self, _line: &str) -> bool {
         false
     }
+
+    /// A sentence on what the caller would do, where its action does not say.
+    fn effect(&self) -> Option<String> {
+        None
+    }
 }
 
 impl Caller for Call<'_> {
@@ -29,6 +34,10 @@ impl Caller for Call<'_> {
 
     fn tell(&self, line: &str) -> bool {
         Call::tell(self, line)
+    }
+
+    fn effect(&self) -> Option<String> {
+        Call::effect(self)
     }
 }
 

@@ -15,6 +15,7 @@ use crate::CheckpointKind;
 use crate::state::{Bytes, State, Time};
 
 pub const VERSION: u32 = 2;
+/// The journal, in the folder of a history.
 pub const FILE: &str = "journal.jsonl";
 /// The `seq` of a step that an undo or an apply makes. Those have no record in the log.
 pub const BY_REINS: u64 = 0;

@@ -22,6 +22,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 pub use live::Hold;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
+pub use rebuildable::is_rebuildable_folder;
 pub use saving::Authorship;
 pub use versions::Opening;
 

@@ -22,6 +22,11 @@ static NAMES: LazyLock<Vec<&str>> = LazyLock::new(|| {
     lines.filter(|line| !line.is_empty() && !line.starts_with('#')).collect()
 });
 
+/// Whether a folder of this name holds build output.
+pub fn is_rebuildable_folder(name: &OsStr) -> bool {
+    NAMES.iter().any(|listed| name == *listed)
+}
+
 pub struct Rebuildable {
     workspace: Option<PathBuf>,
     started: SystemTime,
@@ -44,9 +49,8 @@ impl Rebuildable {
         if inner.iter().any(|name| name == ".git") {
             return false;
         }
-        let is_listed = |name: &OsStr| NAMES.iter().any(|listed| name == *listed);
         let mut folders = path.ancestors().skip(1).take(inner.iter().count());
-        inner.iter().any(is_listed) || folders.any(|folder| self.is_tagged(folder))
+        inner.iter().any(is_rebuildable_folder) || folders.any(|folder| self.is_tagged(folder))
     }
 
     fn is_tagged(&self, folder: &Path) -> bool {

@@ -1,61 +1,66 @@
-//! `reins dashboard`: the web server, and who may use it.
+//! `reins dashboard`: a web page from which to follow, answer and review runs.
+//!
+//! [`access`] decides who is served, and [`routes`] lists what the page can ask for. The page keeps
+//! one request open, which [`updates`] completes when something that it shows has changed.
 
-mod api;
+mod access;
+mod assets;
+mod board;
+mod files;
+mod headline;
+mod host;
 mod overview;
+mod patch;
+mod processes;
+mod released;
+mod reply;
+mod request;
+mod restore;
+mod routes;
+mod timeline;
+mod updates;
 
-use std::collections::HashMap;
 use std::convert::Infallible;
+use std::fs::File;
 use std::io;
 use std::net::{Ipv4Addr, TcpListener};
+use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
-use http_body_util::{BodyExt, Full, Limited};
-use hyper::body::{Bytes, Incoming};
-use hyper::header::{self, HeaderValue};
-use hyper::http::request::Parts;
-use hyper::{Method, Request, Response, StatusCode};
+use http_body_util::{BodyExt, Limited};
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Request, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use reins_audit::{Store, random_hex};
-use sha2::{Digest, Sha256};
+use reins_audit::Store;
+use reins_store::{Changes, Difference, RunDir};
+use reins_sys::LogError;
 
+use self::access::Access;
+pub use self::host::PublicHost;
+use self::reply::{Failure, Reply};
+use self::request::Query;
+use self::routes::Api;
 use crate::control;
 
-const LONGEST_BODY: usize = 1 << 20;
-const TEXT: &str = "text/plain; charset=utf-8";
-const ASSETS: [(&str, &str, &str); 5] = [
-    ("/style.css", "text/css", include_str!("../../dashboard/style.css")),
-    ("/app.js", "text/javascript", include_str!("../../dashboard/app.js")),
-    ("/page.js", "text/javascript", include_str!("../../dashboard/page.js")),
-    ("/questions.js", "text/javascript", include_str!("../../dashboard/questions.js")),
-    ("/views.js", "text/javascript", include_str!("../../dashboard/views.js")),
-];
-const HEADERS: [(&str, &str); 5] = [
-    (
-        "content-security-policy",
-        "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; base-uri 'none'; \
-         form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'",
-    ),
-    ("x-content-type-options", "nosniff"),
-    ("referrer-policy", "no-referrer"),
-    ("cross-origin-resource-policy", "same-origin"),
-    ("cache-control", "no-store"),
-];
+const MAX_BODY_BYTES: usize = 1 << 20;
+/// `accept` fails at once for as long as the process has no descriptor to spare.
+const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
+
+/// Finds the files of a stage that a person should look at before they are applied, and says why.
+#[doc(hidden)]
+pub type StageCheck = fn(&RunDir, &Changes, &[Difference]) -> io::Result<Vec<(PathBuf, String)>>;
 
 /// A dashboard that has its port and is ready to serve.
 pub struct Dashboard {
     listener: TcpListener,
-    site: Arc<Site>,
-    _locks: [std::fs::File; 2],
+    access: Access,
+    api: Api,
+    _attendance: File,
+    _port_claim: File,
 }
-
-struct Site {
-    port: u16,
-    /// Lives only in memory and in the printed URL. A cookie would go to every port of this host.
-    token: String,
-    api: api::Api,
-}
-
-type Reply = (StatusCode, &'static str, Bytes);
 
 impl Dashboard {
     /// Binds to loopback. Port 0 picks a free one.
@@ -63,106 +68,93 @@ impl Dashboard {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
         listener.set_nonblocking(true)?;
         let port = listener.local_addr()?.port();
-        let _locks = [control::attend(&store)?, control::claim_port(&store, port)?];
         Ok(Self {
             listener,
-            _locks,
-            site: Arc::new(Site { port, token: random_hex::<24>()?, api: api::Api::new(store) }),
+            access: Access::new(port)?,
+            _attendance: control::attend(&store)?,
+            _port_claim: control::claim_port(&store, port)?,
+            api: Api::new(store),
         })
     }
 
     /// The address to open, token included.
     pub fn url(&self) -> String {
-        format!("http://127.0.0.1:{}/?token={}", self.site.port, self.site.token)
+        self.access.local_url()
+    }
+
+    /// Also answers to `host`, behind a tunnel or a reverse proxy. Returns the address there.
+    pub fn add_host(&mut self, host: PublicHost) -> String {
+        self.access.add_host(host)
+    }
+
+    /// Has the preview of an apply show what `check` finds.
+    #[doc(hidden)]
+    pub fn check_stages_with(&mut self, check: StageCheck) {
+        self.api.stage_check = check;
     }
 
     /// Serves until the process ends.
     pub fn serve(self) -> io::Result<Infallible> {
-        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-            let listener = tokio::net::TcpListener::from_std(self.listener)?;
-            loop {
-                let (Ok((stream, _)), site) = (listener.accept().await, self.site.clone()) else {
-                    continue;
-                };
-                let service =
-                    hyper::service::service_fn(move |request| respond(site.clone(), request));
-                tokio::spawn(
-                    hyper::server::conn::http1::Builder::new()
-                        .timer(TokioTimer::new())
-                        .serve_connection(TokioIo::new(stream), service),
-                );
-            }
-        })
+        let site = Arc::new(Site { access: self.access, api: Arc::new(self.api) });
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        runtime.block_on(accept_forever(self.listener, site))
     }
 }
 
-async fn respond(
-    site: Arc<Site>,
-    request: Request<Incoming>,
-) -> Result<Response<Full<Bytes>>, Box<dyn std::error::Error + Send + Sync>> {
-    let (head, body) = request.into_parts();
-    let body = Limited::new(body, LONGEST_BODY).collect().await?.to_bytes();
-    let (status, kind, body) =
-        tokio::task::spawn_blocking(move || site.route(&head, &body)).await?;
-    let response = HEADERS
-        .into_iter()
-        .fold(Response::builder(), |response, (name, value)| response.header(name, value));
-    Ok(response.status(status).header(header::CONTENT_TYPE, kind).body(Full::new(body))?)
+async fn accept_forever(listener: TcpListener, site: Arc<Site>) -> io::Result<Infallible> {
+    let listener = tokio::net::TcpListener::from_std(listener)?;
+    loop {
+        let Some((stream, _)) = listener.accept().await.log_error("accept a browser") else {
+            tokio::time::sleep(ACCEPT_RETRY_DELAY).await;
+            continue;
+        };
+        let site = site.clone();
+        let service = service_fn(move |request| {
+            let site = site.clone();
+            async move { site.respond(request).await.into_response() }
+        });
+        let mut server = http1::Builder::new();
+        server.timer(TokioTimer::new());
+        tokio::spawn(server.serve_connection(TokioIo::new(stream), service));
+    }
+}
+
+struct Site {
+    access: Access,
+    api: Arc<Api>,
 }
 
 impl Site {
-    /// Another name for this address is a site that has had its DNS pointed here.
-    fn is_own(&self, value: &HeaderValue, scheme: &str) -> bool {
-        ["127.0.0.1", "localhost"]
-            .iter()
-            .any(|host| *value == format!("{scheme}{host}:{}", self.port))
+    async fn respond(&self, request: Request<Incoming>) -> Reply {
+        let is_for_a_program = request.uri().path().starts_with("/api/");
+        match self.try_respond(request).await {
+            Ok(reply) => reply,
+            Err(failure) if is_for_a_program => failure.as_json(),
+            Err(failure) => failure.as_text(),
+        }
     }
 
-    fn route(&self, head: &Parts, body: &[u8]) -> Reply {
-        let refuse = |status, text: &'static str| (status, TEXT, text.into());
-        let is_foreign = !head.headers.get(header::HOST).is_some_and(|host| self.is_own(host, ""))
-            || head
-                .headers
-                .get(header::ORIGIN)
-                .is_some_and(|origin| !self.is_own(origin, "http://"));
-        if is_foreign {
-            return refuse(
-                StatusCode::FORBIDDEN,
-                "The dashboard answers only to its own address.\n",
-            );
+    async fn try_respond(&self, request: Request<Incoming>) -> Result<Reply, Failure> {
+        let (head, body) = request.into_parts();
+        let path = head.uri.path().to_owned();
+        self.access.check_address(&head)?;
+        if let Some(asset) = assets::find(&path) {
+            return Ok(asset);
         }
-        let path = head.uri.path();
-        if let Some((_, kind, content)) = ASSETS.iter().find(|(name, ..)| *name == path) {
-            return (StatusCode::OK, kind, (*content).into());
-        }
-        let query: HashMap<_, _> =
-            form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes())
-                .into_owned()
-                .collect();
-        let in_header = head
-            .headers
-            .get(header::AUTHORIZATION)
-            .and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
-        let offered = in_header
-            .or(query.get("token").filter(|_| head.method == Method::GET).map(String::as_bytes));
-        // Comparing hashes gives nothing away through timing.
-        if offered.map(Sha256::digest) != Some(Sha256::digest(&self.token)) {
-            return refuse(
-                StatusCode::UNAUTHORIZED,
-                "The token is missing or wrong. Open the address that `reins dashboard` printed.\n",
-            );
-        }
+        let query = Query::parse(head.uri.query().unwrap_or_default());
+        self.access.check_token(&head, &query)?;
         if path == "/" {
-            return (
-                StatusCode::OK,
-                "text/html; charset=utf-8",
-                include_str!("../../dashboard/index.html").into(),
-            );
+            return Ok(assets::page());
         }
-        match self.api.call(&head.method, path, &query, body) {
-            Ok(Some(value)) => (StatusCode::OK, "application/json", value.to_string().into()),
-            Ok(None) => refuse(StatusCode::NOT_FOUND, "There is no such page.\n"),
-            Err(error) => (StatusCode::CONFLICT, TEXT, error.to_string().into()),
+
+        routes::check_method(&head.method, &path)?;
+        let body = Limited::new(body, MAX_BODY_BYTES).collect().await;
+        let body = body.map_err(|error| Failure::new(StatusCode::PAYLOAD_TOO_LARGE, error))?;
+        let body = body.to_bytes();
+        let api = self.api.clone();
+        if path == "/api/updates" {
+            return Reply::json(&updates::wait(api, request::parse_body(&body)?).await?);
         }
+        tokio::task::spawn_blocking(move || api.call(&path, &query, &body)).await?
     }
 }

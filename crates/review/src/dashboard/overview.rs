@@ -1,97 +1,225 @@
-//! A run's totals, built up a slice of its log at a time, in bounded memory.
+//! A run's totals, hosts and processes, built up a slice of its log at a time, in bounded memory.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::io;
-use std::time::Instant;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use reins_audit::{Reader, Record, Run, text};
+use parking_lot::Mutex;
+use reins_audit::{Reader, Record, RecordKind};
 use reins_policy::Verdict;
+use reins_store::{RunDir, Stamp};
 use serde::Serialize;
 
-use super::api::BUDGET;
+use super::processes::Processes;
+use super::reply::Result;
+use super::request::{Page, Query};
 
-const MOST_BARS: usize = 90;
-const MOST_LISTED: usize = 2000;
+/// How long one request may spend reading a log.
+pub const READ_BUDGET: Duration = Duration::from_millis(150);
+const MAX_CACHED: usize = 8;
+const MAX_BARS: u64 = 90;
+const MIN_BAR_MILLISECONDS: u64 = 125;
+const MAX_HOSTS: usize = 10_000;
+const HOSTS_PER_PAGE: usize = 100;
 
-/// How many were allowed, approved and refused.
-type Counts = [u64; 3];
+/// The overviews of the runs that were asked about last, the latest first.
+#[derive(Default)]
+pub struct Overviews(Mutex<VecDeque<(String, Arc<Mutex<Overview>>)>>);
+
+impl Overviews {
+    /// Reads more of the run's log, and calls `view` with what is known then.
+    pub fn with<T>(&self, run: &RunDir, view: impl FnOnce(&Overview) -> Result<T>) -> Result<T> {
+        let overview = self.find(run.id());
+        let mut overview = overview.lock();
+        overview.catch_up(run)?;
+        view(&overview)
+    }
+
+    fn find(&self, id: &str) -> Arc<Mutex<Overview>> {
+        let mut cached = self.0.lock();
+        let position = cached.iter().position(|(known, _)| known == id);
+        let (_, overview) = position.and_then(|index| cached.remove(index)).unwrap_or_default();
+        cached.push_front((id.to_owned(), overview.clone()));
+        cached.truncate(MAX_CACHED);
+        overview
+    }
+}
+
+#[derive(Default)]
+pub struct Overview {
+    pub totals: Totals,
+    pub hosts: BTreeMap<String, Host>,
+    pub processes: Processes,
+    /// The last line that was read, and where it ends.
+    last_line: Vec<u8>,
+    offset: u64,
+    /// The log's stamp, if it was read to its end after the run's.
+    final_stamp: Option<Stamp>,
+}
 
 #[derive(Default, Serialize)]
-pub struct Overview {
-    #[serde(skip)]
-    offset: u64,
-    is_complete: bool,
+pub struct Totals {
+    /// Whether the log has been read to its end.
+    pub is_complete: bool,
+    /// Changes when the log turns out to have been altered, so that what was read of it is void.
+    pub generation: u64,
     records: u64,
+    /// How many lines are no records.
+    unreadable: u64,
     totals: Counts,
     started: Option<Timestamp>,
     /// Doubles whenever the run outgrows the chart.
     bar_milliseconds: u64,
     bars: Vec<Counts>,
-    hosts: BTreeMap<String, Counts>,
-    processes: Vec<Process>,
+}
+
+/// How many actions were allowed, approved and refused. It is sent as an array of the three.
+#[derive(Clone, Copy, Default, Serialize)]
+#[serde(into = "[u64; 3]")]
+pub struct Counts {
+    allowed: u64,
+    approved: u64,
+    refused: u64,
+}
+
+#[derive(Default)]
+pub struct Host {
+    pub counts: Counts,
+    /// How many of the connections that were let through then failed, and why the last did.
+    failed: u64,
+    error: Option<String>,
 }
 
 #[derive(Serialize)]
-struct Process {
-    pid: i32,
-    parent: Option<i32>,
-    command: String,
-    is_refused: bool,
+pub struct HostRow<'a> {
+    host: &'a str,
+    reached: u64,
+    failed: u64,
+    refused: u64,
+    error: Option<&'a str>,
 }
 
 impl Overview {
-    pub fn catch_up(&mut self, run: &Run) -> io::Result<()> {
-        let (mut reader, started) = (Reader::open(run)?, Instant::now());
-        reader.seek(self.offset)?;
-        self.is_complete = loop {
-            let Some((record, _)) = reader.next_record()? else { break true };
-            self.add(&record);
-            self.offset = reader.offset();
-            if started.elapsed() > BUDGET {
-                break false;
+    pub fn hosts(&self, query: &Query) -> Result<Page<HostRow<'_>>> {
+        let matches = query.search();
+        let hosts = self.hosts.iter().filter(|(name, _)| matches(name));
+        Ok(Page::of(hosts.collect(), HOSTS_PER_PAGE, query)?.map(|(name, host)| HostRow {
+            host: name,
+            reached: (host.counts.allowed + host.counts.approved).saturating_sub(host.failed),
+            failed: host.failed,
+            refused: host.counts.refused,
+            error: host.error.as_deref(),
+        }))
+    }
+
+    fn catch_up(&mut self, run: &RunDir) -> io::Result<()> {
+        let started = Instant::now();
+        let has_ended = !run.is_live();
+        let stamp = run.log_stamp();
+        let mut reader = Reader::open(run)?;
+        reader.seek(self.offset - self.last_line.len() as u64)?;
+        let has_same_last_line =
+            self.last_line.is_empty() || reader.next_line()? == Some(&self.last_line);
+        if !has_same_last_line || self.final_stamp.is_some_and(|old| old != stamp) {
+            let generation = self.totals.generation + 1;
+            *self = Self::default();
+            self.totals.generation = generation;
+            reader.seek(0)?;
+        }
+
+        self.totals.is_complete = false;
+        while started.elapsed() < READ_BUDGET {
+            let Some(line) = reader.next_line()? else {
+                self.totals.is_complete = true;
+                self.final_stamp = has_ended.then_some(stamp);
+                break;
+            };
+            match serde_json::from_slice(line) {
+                Ok(record) => self.add(&record),
+                Err(_) => self.totals.unreadable += 1,
             }
-        };
+            line.clone_into(&mut self.last_line);
+            self.offset = reader.offset();
+        }
         Ok(())
     }
 
     fn add(&mut self, record: &Record<'_>) {
-        self.records += 1;
-        let since_start =
-            record.time.duration_since(*self.started.get_or_insert(record.time)).as_millis().max(0)
-                as u64;
-        let (kind, count) = match record.verdict {
-            None => return,
-            Some(_) if record.is_refusal() => (2, record.count.unwrap_or(1)),
-            Some(verdict) => (usize::from(verdict == Verdict::Ask), 1),
-        };
-        self.bar_milliseconds = self.bar_milliseconds.max(125);
-        while since_start / self.bar_milliseconds >= MOST_BARS as u64 {
-            self.bars = self
-                .bars
-                .chunks(2)
-                .map(|pair| [0, 1, 2].map(|kind| pair.iter().map(|bar| bar[kind]).sum()))
-                .collect();
-            self.bar_milliseconds *= 2;
-        }
-        let bar = (since_start / self.bar_milliseconds) as usize;
-        self.bars.resize(self.bars.len().max(bar + 1), [0; 3]);
-        self.bars[bar][kind] += count;
-        self.totals[kind] += count;
-        match &*record.action {
-            "connect" if self.hosts.len() < MOST_LISTED => {
-                self.hosts.entry(record.target.to_string()).or_default()[kind] += count
+        self.totals.add(record);
+        match record.kind() {
+            RecordKind::Exec => self.processes.add(record),
+            RecordKind::Connect if self.has_room_for(&record.target) => {
+                let host = self.hosts.entry(record.target.to_string()).or_default();
+                host.counts.add(Counts::of(record));
             }
-            "exec" if self.processes.len() < MOST_LISTED => {
-                let command = text::shortened(&record.target, 200).into_owned();
-                self.processes.push(Process {
-                    pid: record.pid,
-                    parent: record.parent,
-                    command,
-                    is_refused: record.is_refusal(),
-                });
+            RecordKind::Failed => {
+                if let Some(host) = self.hosts.get_mut(&*record.target) {
+                    host.failed += 1;
+                    host.error.clone_from(&record.error);
+                }
             }
             _ => {}
         }
+    }
+
+    fn has_room_for(&self, host: &str) -> bool {
+        self.hosts.len() < MAX_HOSTS || self.hosts.contains_key(host)
+    }
+}
+
+impl Totals {
+    fn add(&mut self, record: &Record<'_>) {
+        self.records += 1;
+        let started = *self.started.get_or_insert(record.time);
+        if record.verdict.is_none() {
+            return;
+        }
+        let milliseconds = record.time.duration_since(started).as_millis().max(0) as u64;
+        self.bar_milliseconds = self.bar_milliseconds.max(MIN_BAR_MILLISECONDS);
+        while milliseconds / self.bar_milliseconds >= MAX_BARS {
+            self.bars = self.bars.chunks(2).map(Counts::sum).collect();
+            self.bar_milliseconds *= 2;
+        }
+        let bar = (milliseconds / self.bar_milliseconds) as usize;
+        if bar >= self.bars.len() {
+            self.bars.resize(bar + 1, Counts::default());
+        }
+        self.bars[bar].add(Counts::of(record));
+        self.totals.add(Counts::of(record));
+    }
+}
+
+impl Counts {
+    fn of(record: &Record<'_>) -> Self {
+        let mut counts = Self::default();
+        match record.verdict {
+            _ if record.is_refusal() => counts.refused = record.count.unwrap_or(1),
+            Some(Verdict::Ask) => counts.approved = 1,
+            Some(_) => counts.allowed = 1,
+            None => {}
+        }
+        counts
+    }
+
+    fn sum(parts: &[Self]) -> Self {
+        let mut sum = Self::default();
+        for part in parts {
+            sum.add(*part);
+        }
+        sum
+    }
+
+    fn add(&mut self, other: Self) {
+        self.allowed += other.allowed;
+        self.approved += other.approved;
+        self.refused = self.refused.saturating_add(other.refused);
+    }
+}
+
+impl From<Counts> for [u64; 3] {
+    fn from(counts: Counts) -> Self {
+        [counts.allowed, counts.approved, counts.refused]
     }
 }

@@ -90,7 +90,7 @@ impl Entry {
                 (EntryKind::Prompt, record.target.to_string())
             }
             RecordKind::Exec => (EntryKind::Command, format!("$ {}", record.command()?)),
-            RecordKind::Connect => (EntryKind::Host, format!("reached {target}")),
+            RecordKind::Connect => (EntryKind::Host, format!("connect {target}")),
             RecordKind::Write | RecordKind::Rename | RecordKind::Delete
                 if record.verdict.is_some() && !is_gits_own =>
             {

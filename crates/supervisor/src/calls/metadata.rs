@@ -11,6 +11,7 @@ use rustix::path::DecInt;
 
 use crate::call::Reply;
 use crate::change::Pin;
+use crate::intent::Intent;
 
 use crate::{Call, Pinned};
 
@@ -57,6 +58,7 @@ pub fn chmod(call: &Call<'_>, found: &Pinned, mode: u32) -> Result<Reply> {
         return Err(Errno::OPNOTSUPP);
     }
     check_owner(call, found)?;
+    call.intent.set(Some(Intent::SetMode { old: found.metadata().mode(), new: mode }));
     let mode = Mode::from_raw_mode(mode & 0o7777);
     apply(call, found, Change::Access, || {
         fs::chmodat(

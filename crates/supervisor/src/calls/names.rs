@@ -13,6 +13,7 @@ use rustix::path::DecInt;
 use super::copy_up;
 use crate::call::Reply;
 use crate::change::Pin;
+use crate::intent::Intent;
 use crate::resolve::{Lookup, Name, Symlink};
 use crate::{Call, Pinned};
 
@@ -249,6 +250,7 @@ pub fn truncate(call: &Call<'_>) -> Result<Reply> {
     if let Some(masks) = call.masks_of(&found.path) {
         return done(fs::ftruncate(call.open_draft(masks, &found, OFlags::WRONLY)?, length));
     }
+    call.intent.set(Some(Intent::Truncate { length }));
     let file = call.open_to_change(&found, OFlags::WRONLY)?;
     call.as_caller(|| fs::ftruncate(file, length))?;
     call.context.hooks.opened_for_writing(&found.path, found.file.as_fd(), call);

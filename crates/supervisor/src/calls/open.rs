@@ -12,6 +12,7 @@ use super::special::{self, Treatment};
 use crate::call::{Created, Handover, Reply};
 use crate::caller::PAGE;
 use crate::change::{Pin, STALE};
+use crate::intent::Intent;
 use crate::resolve::{End, Lookup, Name, Symlink, is_protected_by_sticky_bit};
 use crate::{Call, Pinned, Preview};
 
@@ -284,6 +285,7 @@ impl Open<'_> {
             return call
                 .judge_and_perform(&Action::Write { path, change: Change::Content }, reopen);
         }
+        call.intent.set(Some(Intent::of_open(self.flags)));
         let file = call.open_to_change(found, self.flags)?;
         self.announce(path, &file);
         Ok(file)

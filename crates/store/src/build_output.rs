@@ -1,0 +1,23 @@
+//! Tells build output from source, so that a list of changes can start with what people wrote.
+
+use std::path::Path;
+
+use crate::{Difference, RunDir};
+
+const FOLDERS: &str = include_str!("../data/build-output.txt");
+
+impl RunDir {
+    /// Whether a changed file is in a folder of the workspace that usually holds build output.
+    #[doc(hidden)]
+    pub fn is_build_output(&self, difference: &Difference) -> bool {
+        let is_output = |path: &Path| {
+            let folder = path.strip_prefix(self.base()).ok().and_then(Path::parent);
+            folder.into_iter().flatten().any(|name| {
+                reins_history::is_rebuildable_folder(name)
+                    || FOLDERS.lines().any(|line| name == line)
+            })
+        };
+        // Source that was moved among the output has gone from the source.
+        is_output(&difference.path) && difference.renamed_from().is_none_or(is_output)
+    }
+}
