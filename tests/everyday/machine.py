@@ -56,7 +56,7 @@ SET_UP = f"""
 
 @dataclass
 class Task:
-    reins: str
+    reins: str  # In /var/tmp, so that each machine can have a hard link to it.
     tools: str
     before: str
     run: str
@@ -81,7 +81,7 @@ def run_on_fresh_machine(task: Task) -> Outcome:
     with tempfile.TemporaryDirectory(prefix="reins-job-", dir="/var/tmp") as disk:
         os.mkdir(f"{disk}/home")
         os.mkdir(f"{disk}/home/bin")
-        shutil.copy(task.reins, f"{disk}/home/bin/reins")
+        os.link(task.reins, f"{disk}/home/bin/reins")
         inside = subprocess.run(
             [*unshare, sys.executable, "-B", os.path.abspath(__file__)],
             input=json.dumps(asdict(task)),

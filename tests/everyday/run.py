@@ -11,7 +11,9 @@ import enum
 import fnmatch
 import json
 import shlex
+import shutil
 import sys
+import tempfile
 import tomllib
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -98,7 +100,8 @@ def main() -> int:
     jobs = [job for job in load_jobs() if is_selected(job, options)]
     if not jobs:
         parser.error("no job matches")
-    with ThreadPoolExecutor(options.parallel) as pool:
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder, ThreadPoolExecutor(options.parallel) as pool:
+        options.reins = shutil.copy(options.reins, folder)
         grades = Counter(pool.map(lambda job: grade_job(job, options), jobs))
     print(f"{len(jobs)} jobs:", ", ".join(f"{grades[grade]} {grade.value}" for grade in Grade))
     return 0 if grades[Grade.CLEAN] == len(jobs) else 1
