@@ -43,6 +43,7 @@ fn tools_keep_locks_and_new_state() {
         mkdir -p tool/versions/.tmp/bin; echo x >tool/versions/.tmp/bin/run.sh; mv tool/versions/{.tmp,1.0}
         touch ~/project/probe; mkdir pnpm; ln ~/project/probe pnpm/_tmp_1; rm -r pnpm
         mkdir -p ~/.local/state/app ~/.config/app; echo x >~/.local/state/app/log; touch ~/.config/app/a.lock
+        chmod $(stat -c %a tool) tool
         mkdir -p ~/.app/logs; echo x >~/.app/logs/today",
     );
 }
@@ -58,6 +59,7 @@ fn existing_state_and_what_is_loaded_later_ask() {
     for script in [
         "echo x >app/data.db",
         "rm app/data.db",
+        "chmod 777 app",
         "touch app/new; mv app/new app/data.db",
         "mkdir applications; touch applications/a.desktop",
         "mkdir -p nvim/site/pack/a/start; touch nvim/site/pack/a/start/x",

@@ -169,8 +169,15 @@ fn refs_go_back_unless_they_hold_someone_elses_work() {
             name: "a later commit",
             steps: &["run: COMMIT", "MINE"],
             left: Some(".git/refs/heads/main"),
-            look: "git log --format=%s; git status --porcelain",
+            look: "git log --format=%s; git status --porcelain; git for-each-ref refs/reins",
             expected: "mine\nagent\ninit\n D new\n M src/main.txt\n",
+        },
+        Case {
+            name: "a commit after the run dropped one",
+            steps: &["git commit -q --allow-empty -m dropped", "run: git reset -q HEAD~", "MINE"],
+            left: Some(".git/refs/heads/main"),
+            look: "git log --format=%s; git for-each-ref --format='%(subject)' refs/reins/kept",
+            expected: "mine\ninit\ndropped\n",
         },
         Case {
             name: "a commit before the run's",

@@ -46,6 +46,10 @@ impl Sockets {
         match (self.network.route(to, peer, pinned), to) {
             (Route::Resolver(transport), _) => Some(attempt.to_resolver(transport)),
             (Route::Datagrams { address, name }, _) => Some(attempt.datagrams(address, &name)),
+            // Nobody listens at that port of this machine, so there is nothing to ask about.
+            (Route::Proxy(destination), _) if peer.is_none() && attempt.would_ask(&destination) => {
+                Some(Err(Errno::CONNREFUSED))
+            }
             (Route::Proxy(destination), _) => Some(attempt.proxy(&destination)),
             (Route::UnixProxy, Endpoint::Unix(path)) => Some(attempt.proxy_unix(path, pinned?)),
             _ => None,
@@ -79,6 +83,11 @@ impl Attempt<'_> {
         })
     }
 
+    fn would_ask(&self, to: &Destination) -> bool {
+        let action = Action::Connect { to: to.endpoint(), peer: Peer::Outside };
+        self.actions.judge.judge(&action, self.call).verdict == Verdict::Ask
+    }
+
     fn proxy(&self, to: &Destination) -> Result<()> {
         let connect = |admission| {
             let ticket = self.network.open(self.origin(), to.clone(), admission)?;
@@ -92,12 +101,11 @@ impl Attempt<'_> {
         // The proxy asks later where a request rule may yet allow the connection, or where one
         // question can also cover a credential. It does so for a browser too, which makes all its
         // connections on one thread and would stall as a whole.
-        let action = Action::Connect { to: to.endpoint(), peer: Peer::Outside };
         let is_browser = browsers::is_browser(self.call.program_path());
         if (is_browser
             || self.network.judges_requests_to(to)
             || self.network.has_credential_for(to))
-            && self.actions.judge.judge(&action, self.call).verdict == Verdict::Ask
+            && self.would_ask(to)
         {
             if is_browser
                 && let Destination::Inet { name: Some(name), .. } = to

@@ -10,6 +10,18 @@ use crate::compare::Story;
 use crate::difference::Difference;
 use crate::state::{self, State};
 
+/// How the messages of moves that drop no commit begin.
+const ADDING: [&str; 8] = [
+    "commit:",
+    "commit (merge):",
+    "commit (cherry-pick):",
+    "cherry-pick:",
+    "revert:",
+    "am:",
+    "merge ",
+    "pull:",
+];
+
 /// `OLD NEW WHO WHEN\tMESSAGE`.
 #[derive(Clone)]
 struct Line {
@@ -19,6 +31,11 @@ struct Line {
 }
 
 impl Line {
+    fn drops_no_commit(&self) -> bool {
+        let message = self.rest.splitn(2, |&byte| byte == b'\t').nth(1).unwrap_or_default();
+        self.old == self.new || ADDING.iter().any(|start| message.starts_with(start.as_bytes()))
+    }
+
     /// Git rewrites `old` when an earlier entry is dropped.
     fn is_same_entry(&self, other: &Self) -> bool {
         self.new == other.new && self.rest == other.rest
@@ -36,6 +53,19 @@ impl Repository<'_, '_> {
             }
         }
         Ok(true)
+    }
+
+    /// Whether a branch's log shows that `old` is an ancestor of `new`.
+    pub(super) fn only_gained_commits(
+        &mut self,
+        branch: &Path,
+        old: &[u8],
+        new: &[u8],
+    ) -> io::Result<bool> {
+        let log = self.comparison.look(&self.common_dir.join("logs").join(branch))?;
+        let lines = self.lines(log.now.as_ref())?;
+        let up_to_new = lines.iter().rev().skip_while(|line| line.new != new);
+        Ok(up_to_new.take_while(|line| line.drops_no_commit()).any(|line| line.old == old))
     }
 
     /// Brings a ref's log in line with the value that undo gives the ref.

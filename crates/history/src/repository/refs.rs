@@ -16,6 +16,8 @@ use crate::difference::{Difference, is_damage};
 use crate::state::State;
 
 pub const STASH: &str = "refs/stash";
+/// Holds commits that the run took off a branch that cannot go back.
+const KEPT: &str = "refs/reins/kept";
 
 /// An object's name in hex, or `ref: NAME`. `None` where the ref does not exist.
 pub type Value = Option<Vec<u8>>;
@@ -54,6 +56,8 @@ pub struct Ref {
     pub target: Value,
     /// Why `target` still has some of the run's work.
     obstacle: Option<&'static str>,
+    /// Each value of someone else's that the run moved it from, and the value that they then built on.
+    pub displaced: Vec<(Vec<u8>, Vec<u8>)>,
 }
 
 const BUILT_ON: &str = "someone else has moved it since the run did, and their work stays on it";
@@ -97,6 +101,9 @@ impl Repository<'_, '_> {
             refs.push(stash);
         }
         self.write_refs(&refs, &packed)?;
+        for branch in refs.iter().filter(|reference| reference.name.starts_with("refs/heads")) {
+            self.keep_displaced(branch, &packed)?;
+        }
         // Git recognises its directory by `refs`, even an empty one.
         let is_lost_folder = |story: &&Story| {
             story.now.is_none()
@@ -147,6 +154,7 @@ impl Repository<'_, '_> {
                 listed.filter(|name| packed.then.get(*name) != packed.now.get(*name)).cloned(),
             );
         }
+        names.retain(|name| !name.starts_with(KEPT));
         names
     }
 
@@ -234,6 +242,38 @@ impl Repository<'_, '_> {
         Ok(())
     }
 
+    /// If the run amended, reset or rebased a branch that someone then built on, the commits that
+    /// it dropped cannot go back there. They get a ref of their own.
+    fn keep_displaced(&mut self, branch: &Ref, packed: &Packed) -> io::Result<()> {
+        for (old, built_on) in &branch.displaced {
+            let Some(digits) = old.get(..12).filter(|_| old.iter().all(u8::is_ascii_hexdigit))
+            else {
+                continue;
+            };
+            if branch.target.as_ref() == Some(old)
+                || !self.objects.contains_hex(old)
+                || self.only_gained_commits(&branch.name, old, built_on)?
+            {
+                continue;
+            }
+            let name = Path::new(KEPT).join(&*String::from_utf8_lossy(digits));
+            let file = self.comparison.look(&self.common_dir.join(&name))?;
+            let is_planned = self.draft.staying.contains(&file.path);
+            if file.now.is_some() || packed.now.contains_key(&name) || is_planned {
+                continue;
+            }
+            self.write(&file, Some([old, &b"\n"[..]].concat()));
+            let why = format!("the commits that the run took off it are at {}", name.display());
+            let mut differences = self.draft.differences.iter_mut();
+            if let Some(left) = differences.find(|left| left.path == branch.file.path) {
+                for text in left.obstacle.iter_mut().chain(&mut left.remark) {
+                    *text = format!("{text}; {why}");
+                }
+            }
+        }
+        Ok(())
+    }
+
     fn write_refs(&mut self, refs: &[Ref], packed: &Packed) -> io::Result<()> {
         let mut unpacked = BTreeSet::new();
         for reference in refs {
@@ -304,9 +344,11 @@ impl Repository<'_, '_> {
 
         let mut target = then.clone();
         let mut obstacle = None;
+        let mut displaced = Vec::new();
         for (_, before, after) in self.moves_by_others(name, &file, packed, &then, &now)? {
             if before != target {
                 obstacle = Some(BUILT_ON);
+                displaced.extend(target.zip(before));
             }
             target = after;
         }
@@ -316,7 +358,7 @@ impl Repository<'_, '_> {
         } else if target == then || target.is_none() {
             obstacle = None;
         }
-        Ok(Ref { name: name.to_owned(), file, then, now, target, obstacle })
+        Ok(Ref { name: name.to_owned(), file, then, now, target, obstacle, displaced })
     }
 
     /// Each time that someone else changed a ref's value: its position, and the two values.

@@ -12,8 +12,7 @@ use rustix::path::DecInt;
 use crate::call::Reply;
 use crate::change::Pin;
 use crate::intent::Intent;
-
-use crate::{Call, Pinned};
+use crate::{Call, Pinned, Preview};
 
 const MAX_NAME_LENGTH: usize = 256;
 const MAX_VALUE_LENGTH: u64 = 65_536;
@@ -58,6 +57,14 @@ pub fn chmod(call: &Call<'_>, found: &Pinned, mode: u32) -> Result<Reply> {
         return Err(Errno::OPNOTSUPP);
     }
     check_owner(call, found)?;
+    // Tools make sure of their own folders' modes at each start, which is no cause for a question.
+    let action = Action::Write { path: &found.path, change: Change::Access };
+    if found.metadata().is_dir()
+        && found.metadata().mode() & 0o7777 == mode & 0o7777
+        && call.preview(&action) == Preview::Stopped
+    {
+        return Ok(Reply::Value(0));
+    }
     call.intent.set(Some(Intent::SetMode { old: found.metadata().mode(), new: mode }));
     let mode = Mode::from_raw_mode(mode & 0o7777);
     apply(call, found, Change::Access, || {
