@@ -114,6 +114,7 @@ class Machine:
             "PATH": ":".join(path),
             "XDG_RUNTIME_DIR": str(RUNTIME),
             "NODE_PATH": f"{tools}/node_modules",
+            "PYTHON": f"{tools}/python/bin/python",
             "REGISTRY": registry.URL,
             "REINS_BACKEND": os.environ.get("REINS_BACKEND", "auto"),
         }
