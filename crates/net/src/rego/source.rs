@@ -16,6 +16,8 @@ pub fn with_header(text: &str, spare_package: &str, defaults: &mut Defaults) -> 
     let mut package = spare_package.to_owned();
     let mut imports = "import future.keywords import input.request";
     let mut body = String::new();
+    // Taken as one line, a file with bare carriage returns would be all comment.
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
     for line in text.trim_start_matches('\u{feff}').lines() {
         let code = line.split('#').next().unwrap_or_default();
         let words: Vec<_> = code.split_whitespace().collect();

@@ -40,6 +40,7 @@ fn each_way_to_refuse_a_post_refuses_only_that() {
         "deny contains \"no\" if request.method == \"POST\"",
         "deny := \"no\" if request.method == \"POST\"",
         "\u{feff}# a\r\npackage a # b\r\nimport rego.v1\r\ndeny if {\r\n request.method == \"POST\"\r\n}",
+        "# a\rdeny if {\r request.method == \"POST\"\r}\r",
         "import future.keywords.if\nrequest := input.request\ndeny if request.method == \"POST\"",
         "deny if count(request.body) > 5\ndeny if request.method == \"POST\"",
         "deny if base64.decode(\"UE9TVA==\") == request.method",
