@@ -50,10 +50,22 @@ function title({ action, from, target }) {
   return [badge(action === "delete" ? "deny" : "ask", action), " ", code(from ? `${from} → ${target}` : target)];
 }
 
+/**
+ * @param {string} kind
+ * @param {string} pattern
+ */
+function describeRule(kind, pattern) {
+  const [, file] = (kind === "write" && /^(.*)#change:\w+$/s.exec(pattern)) || [];
+  if (file) return ["this one change to ", code(file)];
+  // The card names the program by itself.
+  const withoutProgram = kind === "read" || kind === "connect" ? pattern.replace(/#program:[^#]*$/, "") : pattern;
+  return [`${RULE_WORDS[kind] ?? kind} `, code(withoutProgram)];
+}
+
 /** @param {Rule[]} rules */
 function describeRules(rules) {
   const distinct = [...new Map(rules.map((rule) => [`${rule.kind} ${rule.pattern}`, rule])).values()];
-  return distinct.flatMap(({ kind, pattern }, index) => [index > 0 && ", and ", `${RULE_WORDS[kind] ?? kind} `, code(pattern)]);
+  return distinct.flatMap(({ kind, pattern }, index) => [index > 0 && ", and ", ...describeRule(kind, pattern)]);
 }
 
 export class Card {
