@@ -2,7 +2,7 @@
 
 import { addressOf } from "./address.js";
 import { confirmEnd } from "./dialogs.js";
-import { badge, button, checkbox, code, fill, link, make, redraw } from "./dom.js";
+import { badge, button, checkbox, code, fill, link, make, redraw, shortened } from "./dom.js";
 import { counted, lastName, messageOf } from "./format.js";
 import { plainPatch } from "./patch.js";
 import { ServerError, post } from "./server.js";
@@ -106,7 +106,7 @@ export class Card {
       make("ul", "reasons", ...question.reasons.map((reason) => make("li", "", reason.text))),
       question.can_mask && make("p", "faint", "A masked copy has a placeholder for each secret, and is usually enough."),
       question.lasts_the_run && make("p", "effect", "Any answer lasts until the run ends."),
-      Object.assign(make("ol", "chain", ...commands), { tabIndex: 0 }),
+      shortened(make("ol", "chain", ...commands)),
       question.diff && plainPatch(question.diff),
       this.alike,
       this.status,

@@ -60,6 +60,15 @@ export function byId(id) {
   return /** @type {HTMLElement} */ (document.getElementById(id));
 }
 
+/**
+ * Keeps its lines to the width that there is, until it is tapped or tabbed to.
+ * @param {HTMLElement} element
+ */
+export function shortened(element) {
+  element.classList.add("shortened");
+  return Object.assign(element, { tabIndex: 0, onfocus: () => element.classList.remove("shortened") });
+}
+
 /** @param {string} text */
 export function code(text) {
   return make("code", "", text);

@@ -131,6 +131,10 @@ addEventListener("keydown", onKey);
 cards.element.addEventListener("focusin", () => {
   makeCurrent([...cards.rows.values()].find((card) => card.element.contains(document.activeElement)) ?? current);
 });
+// On a narrow screen, the panel would cover the run that a card's link leads to.
+cards.element.addEventListener("click", ({ target }) => {
+  if (target instanceof Element && target.closest("a")) toggle.ariaExpanded = "false";
+});
 toggle.addEventListener("click", () => {
   toggle.ariaExpanded = `${toggle.ariaExpanded !== "true"}`;
   for (const card of cards.rows.values()) card.settle();

@@ -98,7 +98,7 @@ export function undo(run, { subject, keys = [], prompt, laterPrompts = 0 }) {
       if (laterPrompts === 0) return [];
       const choice = checkbox(preview, "Only the files that this prompt changed");
       onlyItsFiles = choice.input;
-      return [make("p", "", `Files go back to how they were before it, which also undoes the work of ${counted(laterPrompts, "later prompt")} on them.`), choice.element];
+      return [make("p", "", `This also undoes what ${counted(laterPrompts, "later prompt")} did to the files below.`), choice.element];
     },
     reversal: () => button("", "Redo…", () => redo(run)),
   });

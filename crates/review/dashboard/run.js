@@ -2,7 +2,7 @@
 
 import { addressOf } from "./address.js";
 import { confirmEnd } from "./dialogs.js";
-import { badge, button, code, fill, link, make, redraw } from "./dom.js";
+import { badge, button, code, fill, link, make, redraw, shortened } from "./dom.js";
 import { counted, lastName, moment } from "./format.js";
 import { applyStage, discardStage, redo, undo } from "./restore.js";
 import { stateBadges } from "./runs.js";
@@ -118,7 +118,7 @@ export class RunPage {
     redraw(this.heading, { ...run, activity: null }, () => [
       make("h2", "", make("span", "", run.name ?? lastName(run.folder)), ...stateBadges(run), this.logBadge),
       make("div", "actions", ...actionsOf(run)),
-      Object.assign(make("p", "command", code(run.command)), { tabIndex: 0 }),
+      shortened(make("p", "", code(run.command))),
       make("p", "faint", `${run.folder} · ${moment(run.started)} · ${run.id}`),
     ]);
   }

@@ -98,7 +98,7 @@ function drawTurn(run, turn) {
     ),
     section("Refused", refusals, refusals.length, records({ verdict: "refused" })),
     section("Changed", files, turn.file_count, diffs("", isRestOutput ? "output" : ""), isRestOutput ? "in build output…" : undefined),
-    section("Ran", commands, commands.length + turn.command_count - turn.commands.length, records({ action: "exec" })),
+    section("Commands", commands, commands.length + turn.command_count - turn.commands.length, records({ action: "exec" })),
     section("Hosts", hosts, hosts.length, addressOf(run.id, "hosts")),
   ];
 }
