@@ -3,10 +3,14 @@
 mod commands;
 mod diagnostics;
 mod output;
+mod parts;
 
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
+    if let Some(status) = parts::play(&Vec::from_iter(std::env::args_os())) {
+        return status;
+    }
     diagnostics::start();
     match commands::run() {
         Ok(status) => status,

@@ -5,7 +5,9 @@ use std::io::Write;
 use anyhow::{Result, anyhow};
 use clap::Args;
 use reins_engine::Limits;
+use reins_policy::Places;
 use reins_supervisor::{BackendKind, Host, NAMESPACE_ADVICE, Protection};
+use reins_vm::{Acceleration, Home, Survey};
 use serde_json::json;
 
 use crate::output::{Colour, Painter, When, stdout};
@@ -41,6 +43,60 @@ struct Report {
     machine: String,
     backend: Result<BackendKind, String>,
     has_user_namespaces: bool,
+    vm: VmReport,
+}
+
+/// What `--vm` would use.
+struct VmReport {
+    survey: Survey,
+    kvm_obstacle: Option<&'static str>,
+    is_prepared: bool,
+}
+
+impl VmReport {
+    fn probe() -> Self {
+        let home = Places::find().ok().map(|places| Home::new(&places.state));
+        let choice = home.as_ref().and_then(|home| home.choice().ok());
+        let survey = Survey::take(&choice.unwrap_or_default());
+        let is_prepared = home
+            .zip(survey.kernel.as_ref())
+            .is_some_and(|(home, kernel)| home.is_prepared_for(kernel));
+        Self { survey, kvm_obstacle: Acceleration::obstacle(), is_prepared }
+    }
+
+    fn parts(&self) -> [Option<String>; 3] {
+        let kernel = self.survey.kernel.as_ref().map(|kernel| &kernel.image);
+        [self.survey.qemu.as_ref(), self.survey.virtiofsd.as_ref(), kernel]
+            .map(|path| path.map(|path| path.display().to_string()))
+    }
+
+    fn to_json(&self) -> serde_json::Value {
+        let [qemu, virtiofsd, kernel] = self.parts();
+        json!({
+            "qemu": qemu,
+            "virtiofsd": virtiofsd,
+            "kernel": kernel,
+            "kvm": self.kvm_obstacle.is_none(),
+            "prepared": self.is_prepared,
+            "remedy": self.survey.remedy(),
+        })
+    }
+
+    fn print(&self, out: &mut impl Write) -> Result<()> {
+        let [qemu, virtiofsd, kernel] = self.parts().map(|part| part.unwrap_or("none".into()));
+        let speed = self.kvm_obstacle.map_or("KVM".into(), |why| format!("emulated, since {why}"));
+        let initramfs = if self.is_prepared { "built" } else { "to be built at the first run" };
+        writeln!(out, "\nFor --vm")?;
+        writeln!(out, "QEMU             {qemu}")?;
+        writeln!(out, "virtiofsd        {virtiofsd}")?;
+        writeln!(out, "Guest kernel     {kernel}")?;
+        writeln!(out, "Initramfs        {initramfs}")?;
+        writeln!(out, "Speed            {speed}")?;
+        if let Some(remedy) = self.survey.remedy() {
+            writeln!(out, "     to fix it: {remedy}")?;
+        }
+        Ok(())
+    }
 }
 
 impl Report {
@@ -52,6 +108,7 @@ impl Report {
             machine: system.machine().to_string_lossy().into_owned(),
             backend: host.choose(None),
             has_user_namespaces: Host::has_user_namespaces(),
+            vm: VmReport::probe(),
             host,
         }
     }
@@ -107,6 +164,7 @@ impl Report {
             "yama": self.host.yama,
             "user_namespaces": self.has_user_namespaces,
             "protections": protections,
+            "vm": self.vm.to_json(),
         })
     }
 
@@ -136,6 +194,6 @@ impl Report {
                 writeln!(out, "     to fix it: {remedy}")?;
             }
         }
-        Ok(())
+        self.vm.print(out)
     }
 }

@@ -43,6 +43,9 @@ pub struct Exec {
     /// Show the run a read-only system and a home with only its tools in it
     #[arg(long)]
     isolate: bool,
+    /// Run in a guest kernel, with your own tools and a sudo that needs no password
+    #[arg(long)]
+    vm: bool,
     /// Keep changes to the workspace aside, for `reins apply`
     #[arg(long)]
     stage: bool,
@@ -152,6 +155,7 @@ impl Exec {
             Reads::Kernel => reins_engine::Reads::Kernel,
         };
         config.isolate = self.isolate;
+        config.vm = self.vm;
         config.stage = self.stage || self.resume.is_some();
         config.resume = self.resume;
         config.limits.processes = self.max_processes;

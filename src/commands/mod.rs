@@ -19,9 +19,11 @@ mod log;
 mod options;
 mod questions;
 mod runs;
+mod shell;
 mod show;
 mod staged;
 mod undo;
+mod vm;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -76,6 +78,8 @@ enum Command {
     Discard(apply::Discard),
     /// Join a detached run's terminal; Ctrl-] leaves it again
     Attach(WhichRun),
+    /// Open a shell inside a live run, under the same verdicts
+    Shell(shell::Shell),
     /// Wait for a run to end, and exit as it did
     Wait(WhichRun),
     /// End a run
@@ -104,6 +108,9 @@ enum Command {
     Canary(canary::Plant),
     /// Remove old saved contents
     Gc(gc::Gc),
+    /// Prepare what --vm needs, or drop a workspace's guest disk
+    #[command(subcommand)]
+    Vm(vm::Vm),
     /// Say which protections hold on this machine
     Doctor(doctor::Doctor),
     /// What an agent's hooks run
@@ -134,6 +141,8 @@ impl Cli {
             Command::Apply(command) => done(command.run()),
             Command::Discard(command) => done(command.run()),
             Command::Attach(which) => done(detach::attach(&which)),
+            Command::Shell(command) => command.run(),
+            Command::Vm(command) => done(command.run()),
             Command::Wait(which) => detach::wait(&which),
             Command::Stop(which) => done(detach::stop(&which)),
             Command::Doctor(command) => done(command.run()),

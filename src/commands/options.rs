@@ -97,6 +97,20 @@ impl WhichRun {
         self.run.as_ref().map(|wanted| format!(" --run {wanted}")).unwrap_or_default()
     }
 
+    /// The run that was named, or else the latest of this workspace that has not ended.
+    pub fn find_live(&self) -> Result<RunDir> {
+        let mut run = self.find()?;
+        if self.run.is_none()
+            && !run.is_live()
+            && let Some(other) = runs()?.overlapping(&run).into_iter().rfind(|run| run.is_live())
+        {
+            say(format!("that run has ended, so using {}", other.title()));
+            run = other;
+        }
+        ensure!(run.is_live(), "run {} has ended", run.title());
+        Ok(run)
+    }
+
     /// Says which run it chose, where another could have been meant.
     pub fn find(&self) -> Result<RunDir> {
         let runs = runs()?;

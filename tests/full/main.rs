@@ -30,3 +30,4 @@ mod requests;
 mod stage;
 mod terminal;
 mod tmux;
+mod vm;

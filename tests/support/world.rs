@@ -285,13 +285,18 @@ fn collect(stream: Option<impl std::io::Read + Send + 'static>) -> std::thread::
 }
 
 /// Polls until `probe` gives something.
-pub fn until<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+pub fn until<T>(what: &str, probe: impl FnMut() -> Option<T>) -> T {
+    within(TIMEOUT, what, probe)
+}
+
+/// The same, for what takes unusually long.
+pub fn within<T>(timeout: Duration, what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
     let began = Instant::now();
     loop {
         if let Some(value) = probe() {
             return value;
         }
-        assert!(began.elapsed() < TIMEOUT, "timed out waiting for {what}");
+        assert!(began.elapsed() < timeout, "timed out waiting for {what}");
         std::thread::sleep((began.elapsed() / 10).clamp(Duration::from_millis(1), TIMEOUT / 1000));
     }
 }

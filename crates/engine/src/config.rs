@@ -26,6 +26,8 @@ pub struct Config {
     pub reads: Reads,
     /// Whether the run gets a read-only system and an empty home.
     pub isolate: bool,
+    /// Whether the command runs in a guest kernel.
+    pub vm: bool,
     /// Whether changes to the workspace are kept aside.
     pub stage: bool,
     /// The run whose stage this one takes over.
@@ -49,6 +51,7 @@ impl Default for Config {
             backend: None,
             reads: Reads::Watch,
             isolate: false,
+            vm: false,
             stage: false,
             resume: None,
             limits: Limits::default(),

@@ -1,6 +1,7 @@
 //! Builds the parts of a live run, gives each the handles that it needs, and winds them down.
 
 use std::io;
+use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -21,8 +22,8 @@ use crate::masks::MaskedFiles;
 use crate::report::{Destination, Reporter, RunName};
 use crate::ssh::{AgentSetup, SshAgent};
 use crate::watchers::{
-    Commits, ContentGuard, Deadline, DiskGuard, Housekeeping, RecentWrites, SecretReads, Versions,
-    Watchers,
+    Commits, ContentGuard, Deadline, DiskGuard, GuestCommands, Housekeeping, RecentWrites,
+    SecretReads, Versions, Watchers,
 };
 use crate::{Config, NoticeSink, Reads, launch};
 
@@ -43,6 +44,8 @@ pub struct Parts<'a> {
     /// The run's variables, if its reads are trapped so that files can be masked.
     pub masks: Option<launch::Environment>,
     pub ssh_socket: Option<std::path::PathBuf>,
+    /// Where a guest reports its commands.
+    pub guest_reports: Option<UnixStream>,
 }
 
 pub struct LiveRun {
@@ -136,6 +139,16 @@ impl LiveRun {
         start_guards(&mut watchers, &actions, &policy, places, &tree)?;
         if config.reads == Reads::Kernel && !config.isolate {
             watch_secret_reads(&mut watchers, &actions, warnings)?;
+        }
+        if let Some(reports) = parts.guest_reports {
+            watchers.start(Arc::new(GuestCommands {
+                reports,
+                judge: judge.clone(),
+                decider: decider.clone(),
+                reporter: reporter.clone(),
+                commands: Commands::new(tree.clone(), policy.clone()),
+                checkpoints: checkpoints.clone(),
+            }))?;
         }
         if let Some(time) = config.limits.time {
             let deadline = Deadline { time, tree: tree.clone(), reporter: reporter.clone() };

@@ -8,11 +8,12 @@ use reins_audit::{Destination, Exporter, Log, Run, WriteLog};
 use reins_policy::{Places, Policy, join_words};
 use reins_review::control;
 use reins_store::{NewRun, Runs};
-use reins_supervisor::{Ending, Launcher, StagedFolder};
+use reins_supervisor::{Ending, Launcher, Shells, StagedFolder};
 use rustix::io::Errno;
 
 use crate::error::Attempt;
 use crate::hooks::Writes;
+use crate::launch::guest::{self, GuestSetup};
 use crate::launch::{self, LaunchEnv, RemoveOnDrop};
 use crate::live::{LiveRun, Parts};
 use crate::terminal::TerminalPrompt;
@@ -31,7 +32,9 @@ const EXPORT_TIMEOUT: Duration = Duration::from_secs(2);
 /// children.
 pub fn supervise(config: &Config, sink: NoticeSink) -> Result<u8, Error> {
     let places = Places::find()?;
-    let policy = Arc::new(config.policy.load(&places)?);
+    let mut policy = config.policy.load(&places)?;
+    let config = &choose_mode(config, &mut policy)?;
+    let policy = Arc::new(policy);
     let log_file = open_log_file(&policy)?;
     let destinations = export_destinations(&policy)?;
     let mut warnings = policy.notices.clone();
@@ -57,6 +60,7 @@ pub fn supervise(config: &Config, sink: NoticeSink) -> Result<u8, Error> {
 
     launch::set_variable(&mut env.environment, RUN_VARIABLE.into(), run.id().into());
     let monitors_lifeline = lifeline.try_clone().attempt("make the run's folder")?;
+    let shells = control::listen_for_shells(&run).attempt("open the socket for shells")?;
     let mut launcher = Launcher::new(env.host, env.backend, env.command, monitors_lifeline);
     launcher.mounts = env.mounts.clone();
     let masks = env.traps_reads.then(|| env.environment.clone());
@@ -64,9 +68,25 @@ pub fn supervise(config: &Config, sink: NoticeSink) -> Result<u8, Error> {
     launcher.environment = env.environment;
     launcher.readable = env.readable;
     launcher.traps_writes = Writes::are_trapped(&policy.settings);
+    let mut limits = config.limits;
+    let mut guest = None;
+    if config.vm {
+        let command = launcher.command;
+        let setup =
+            GuestSetup { config, policy: &policy, places: &places, run: &run, command, shells };
+        launcher.command = guest.insert(guest::prepare(setup, &mut warnings)?).command.clone();
+        // The guest keeps these itself.
+        limits.processes = None;
+        limits.memory = None;
+    } else {
+        let reins = std::env::current_exe().attempt("find the reins program")?;
+        let server = vec![reins.into(), reins_session::SERVER_FLAG.into()];
+        launcher.shells = Some(Shells::new(shells, server));
+    }
     // The command now waits at its first `execve`, and threads may be started.
     let started = launcher.start()?;
-    let limits = config.limits.apply(&run.info.id, started.tree.command, &mut warnings);
+    let guest_reports = guest.map(|guest| guest.reports);
+    let limits = limits.apply(&run.info.id, started.tree.command, &mut warnings);
     let _cgroup = limits.attempt("set the caps")?;
 
     let parts = Parts {
@@ -84,6 +104,7 @@ pub fn supervise(config: &Config, sink: NoticeSink) -> Result<u8, Error> {
         network: env.network,
         log_file,
         committer,
+        guest_reports,
     };
     let live = LiveRun::start(parts, &mut warnings).attempt("start the watchers")?;
     let control =
@@ -123,6 +144,18 @@ pub fn supervise(config: &Config, sink: NoticeSink) -> Result<u8, Error> {
     drop(env.prepared_folders);
     runs.collect_if_due(new_run.retention);
     Ok(status)
+}
+
+/// The flags, with the modes that the policy turns on. The policy learns of `--vm` in turn.
+fn choose_mode(flags: &Config, policy: &mut Policy) -> Result<Config, Error> {
+    let mut config = flags.clone();
+    config.isolate |= policy.settings.isolate;
+    config.vm |= policy.settings.vm;
+    policy.settings.vm = config.vm;
+    if config.vm {
+        guest::check_flags(&config)?;
+    }
+    Ok(config)
 }
 
 fn open_log_file(policy: &Policy) -> Result<Option<WriteLog>, Error> {

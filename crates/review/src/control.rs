@@ -179,6 +179,20 @@ pub fn is_suspended(run: &Run) -> bool {
     status.is_ok_and(|status| status.lines().any(|line| line.starts_with("State:\tT")))
 }
 
+/// Binds the socket on which a run takes `reins shell`.
+#[doc(hidden)]
+pub fn listen_for_shells(run: &RunDir) -> io::Result<UnixListener> {
+    let socket = run.shell_socket();
+    DirBuilder::new().mode(0o700).create(socket.parent().unwrap_or(&socket))?;
+    with_address(&socket, UnixListener::bind)
+}
+
+/// Connects to that socket.
+#[doc(hidden)]
+pub fn connect_shell(run: &RunDir) -> io::Result<UnixStream> {
+    with_address(&run.shell_socket(), UnixStream::connect)
+}
+
 /// Calls `act` with a short path to `socket`. `sun_path` holds only 108 bytes.
 pub(crate) fn with_address<T>(
     socket: &Path,

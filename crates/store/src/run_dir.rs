@@ -156,6 +156,11 @@ impl RunDir {
         self.folder.join("terminal").join(CONTROL_SOCKET)
     }
 
+    /// The socket for `reins shell`, in a folder of its own for the same reason.
+    pub fn shell_socket(&self) -> PathBuf {
+        self.folder.join("shell").join(CONTROL_SOCKET)
+    }
+
     /// The text of a detached run's screen when it ended.
     pub fn last_screen(&self) -> PathBuf {
         self.folder.join("last-screen.txt")

@@ -3,9 +3,11 @@
 use std::cell::{Cell, RefCell};
 use std::ffi::OsString;
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::MetadataExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::rc::Rc;
+use std::sync::atomic::Ordering;
 
 use reins_policy::{Action, Intrusion};
 use reins_sys::LogError;
@@ -169,10 +171,21 @@ impl<'a> Call<'a> {
     /// Whether a process that the caller names is in the run.
     pub(crate) fn is_in_run(&self, pid: i32) -> bool {
         const MONITOR: i32 = 1;
+        if self.context.has_shells.load(Ordering::SeqCst) && self.is_another_reins(pid) {
+            return false;
+        }
         if self.context.traps.isolated {
             return pid != MONITOR;
         }
         pid == self.caller.tid || pid == self.pid() || self.context.tree.contains(pid)
+    }
+
+    /// A shell begins as a copy of the monitor, which is not confined and holds reins's secrets.
+    fn is_another_reins(&self, pid: i32) -> bool {
+        let identity = |path: &Path| path.metadata().map(|file| (file.dev(), file.ino())).ok();
+        let program = identity(&self.as_seen(format!("/proc/{pid}/exe").as_ref()));
+        program == identity("/proc/self/exe".as_ref())
+            && !self.own_ids().is_ok_and(|(process, thread)| pid == process || pid == thread)
     }
 
     /// To be called every so often during a long wait. Fails when the caller has died, or must

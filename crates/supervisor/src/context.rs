@@ -36,6 +36,8 @@ pub struct Context {
     pub identities_may_differ: AtomicBool,
     /// Set for good once some process may have another root directory.
     pub roots_may_differ: AtomicBool,
+    /// Set for good before the first shell joins the run.
+    pub has_shells: AtomicBool,
     pub deep_files: DeepFiles,
     pub terminals: Terminals,
     pub listeners: Listeners,
@@ -72,6 +74,7 @@ impl Context {
             execs: AtomicU64::new(0),
             identities_may_differ: AtomicBool::new(false),
             roots_may_differ: AtomicBool::new(false),
+            has_shells: AtomicBool::new(false),
             deep_files: DeepFiles::default(),
             terminals,
             listeners: Listeners::default(),

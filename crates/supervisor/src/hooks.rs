@@ -35,6 +35,11 @@ pub trait Hooks: Send + Sync {
         false
     }
 
+    /// Whether the run opens files for a guest, which must not reach the run's own processes.
+    fn serves_guest(&self) -> bool {
+        false
+    }
+
     /// Whether a trapped write to this file is to be throttled and hashed.
     fn is_metered(&self, path: &Path) -> bool;
 

@@ -59,7 +59,8 @@ pub use hooks::{
 };
 pub use host::{Host, Protection};
 pub use launch::{
-    Ending, Error, Launcher, MountAccess, MountPlan, NAMESPACE_ADVICE, StagedFolder, Started,
+    Ending, Error, Launcher, MountAccess, MountPlan, NAMESPACE_ADVICE, Shells, StagedFolder,
+    Started,
 };
 pub use masks::{Masks, Moved};
 pub use resolve::Pinned;

@@ -1,7 +1,9 @@
 //! Starting, ending and inspecting processes.
 
-use std::ffi::{CStr, CString};
+use std::ffi::{CStr, CString, OsStr, c_void};
 use std::os::fd::BorrowedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 
 use rustix::io::{Errno, Result};
 use rustix::process::Pid;
@@ -92,4 +94,23 @@ pub fn inherited_descriptors() -> std::io::Result<Vec<BorrowedFd<'static>>> {
     let inherited = numbers.filter(|&number| unsafe { libc::fcntl(number, libc::F_GETFD) } == 0);
     // SAFETY: no Rust value owns an inherited descriptor, so nothing ever closes it.
     Ok(inherited.map(|number| unsafe { BorrowedFd::borrow_raw(number) }).collect())
+}
+
+/// The shared libraries of this process, with their loader. A static program has none.
+pub fn loaded_libraries() -> Vec<PathBuf> {
+    extern "C" fn collect(info: *mut libc::dl_phdr_info, _: usize, list: *mut c_void) -> i32 {
+        // SAFETY: the loader passes a valid entry, and `list` is the vector below.
+        let (name, list) = unsafe { ((*info).dlpi_name, &mut *list.cast::<Vec<PathBuf>>()) };
+        if !name.is_null() {
+            // SAFETY: a name is a C string that outlives this call.
+            list.push(OsStr::from_bytes(unsafe { CStr::from_ptr(name) }.to_bytes()).into());
+        }
+        0
+    }
+    let mut libraries = Vec::<PathBuf>::new();
+    // SAFETY: only `collect` uses the pointer, and only during this call.
+    unsafe { libc::dl_iterate_phdr(Some(collect), (&raw mut libraries).cast()) };
+    // The program itself and the vDSO have no path.
+    libraries.retain(|library| library.is_absolute());
+    libraries
 }

@@ -48,6 +48,12 @@ pub fn install_with_listener(program: &[Instruction]) -> Result<OwnedFd> {
     unsafe { new_descriptor(set_filter(program, LISTENING)) }
 }
 
+/// The same for kernels before 5.19, where a signal can interrupt a call that has been received.
+pub fn install_with_interruptible_listener(program: &[Instruction]) -> Result<OwnedFd> {
+    // SAFETY: with NEW_LISTENER the call returns a new descriptor.
+    unsafe { new_descriptor(set_filter(program, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER)) }
+}
+
 /// Whether [`install_with_listener`] is known here. It may still find the listener taken.
 pub fn probe_listening() -> Result<()> {
     // SAFETY: the kernel checks the flags, then fails to read the null program.

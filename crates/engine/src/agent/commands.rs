@@ -45,10 +45,27 @@ impl Commands {
         program: &Path,
         argv: &[OsString],
     ) -> Option<String> {
+        // The host's processes only keep a guest going.
+        if self.policy.settings.vm {
+            return None;
+        }
+        let lineage = || self.tree.lineage(exec.pid).unwrap_or_default();
+        self.started_among(self.tree.command, &lineage, exec, program, argv)
+    }
+
+    /// The same among any processes, given the first of them and the caller's lineage.
+    pub fn started_among(
+        &self,
+        first: i32,
+        lineage: &dyn Fn() -> Vec<ProcessId>,
+        exec: &Record<'_>,
+        program: &Path,
+        argv: &[OsString],
+    ) -> Option<String> {
         let runs_shell = program.file_name().is_some_and(|name| is_shell(&name.to_string_lossy()));
         let is_agent = self.policy.profile.is_agent();
         let mut state = self.state.lock();
-        if exec.pid == self.tree.command {
+        if exec.pid == first {
             state.sessions.clear();
             if runs_shell {
                 state.sessions.push_front(exec.pid);
@@ -56,9 +73,9 @@ impl Commands {
             return if is_agent { None } else { Some(exec.target.to_string()) };
         }
         let is_direct = exec.parent.is_some_and(|parent| {
-            state.sessions.contains(&parent) || (!is_agent && parent == self.tree.command)
+            state.sessions.contains(&parent) || (!is_agent && parent == first)
         });
-        if !is_agent && state.sessions.contains(&self.tree.command) {
+        if !is_agent && state.sessions.contains(&first) {
             // A shell may become its script's last program, which is no new command.
             if !is_direct || state.children.contains(&exec.pid) {
                 return None;
@@ -70,7 +87,7 @@ impl Commands {
             return None;
         }
 
-        let lineage = self.tree.lineage(exec.pid).unwrap_or_default();
+        let lineage = lineage();
         if lineage.iter().any(|process| state.scripts.contains(process)) {
             return None;
         }

@@ -31,7 +31,7 @@ pub use self::asker::{Asker, AskerSetup};
 pub use self::caller::{Background, Caller, Processes};
 pub use self::credential::CredentialRequest;
 pub use self::judge::Judge;
-pub use self::request::{ActionRequest, Concern, Fate, GuardRequest, Request, record_of};
+pub use self::request::{ActionRequest, Actor, Concern, Fate, GuardRequest, Request, record_of};
 use crate::report::Reporter;
 
 pub struct Decider {

@@ -81,6 +81,10 @@ impl Hooks for Enforcer {
         self.actions.locations.is_staged(path)
     }
 
+    fn serves_guest(&self) -> bool {
+        self.actions.judge.policy().settings.vm
+    }
+
     fn is_metered(&self, path: &Path) -> bool {
         self.writes.is_metered(path)
     }

@@ -99,10 +99,11 @@ impl Attempt<'_> {
         let tokens = tokens.iter().map(|token| describe::credential(judge.policy(), token));
         judge.logins().offer(to.endpoint(), tokens.collect());
         // The proxy asks later where a request rule may yet allow the connection, or where one
-        // question can also cover a credential. It does so for a browser too, which makes all its
-        // connections on one thread and would stall as a whole.
+        // question can also cover a credential. It does so for a browser and a guest too, which
+        // make all their connections on one thread and would stall as a whole.
         let is_browser = browsers::is_browser(self.call.program_path());
         if (is_browser
+            || judge.policy().settings.vm
             || self.network.judges_requests_to(to)
             || self.network.has_credential_for(to))
             && self.would_ask(to)

@@ -2,6 +2,7 @@
 
 mod agent;
 mod detach;
+pub mod guest;
 mod inherited;
 mod installations;
 mod landlock_reads;

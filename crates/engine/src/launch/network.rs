@@ -26,7 +26,8 @@ pub fn prepare(
     environment: &mut Environment,
     warnings: &mut Vec<String>,
 ) -> Result<Setup, Error> {
-    let sees_reads = !config.isolate && config.reads != Reads::Kernel;
+    // A guest looks a name up before it opens it, and finds nothing unless the file is there.
+    let sees_reads = !config.isolate && !config.vm && config.reads != Reads::Kernel;
     let when = if sees_reads { WriteCertificates::OnFirstRead } else { WriteCertificates::Now };
     let setup = Setup::in_folder(policy, environment, folder, when)
         .map_err(|error| Error::Setting(error.to_string()))?;

@@ -5,6 +5,7 @@ mod commits;
 mod content;
 mod deadline;
 mod disk;
+mod guest;
 mod housekeeping;
 mod secrets;
 
@@ -24,6 +25,7 @@ pub use self::commits::Commits;
 pub use self::content::{ContentGuard, GuardedChange};
 pub use self::deadline::Deadline;
 pub use self::disk::{DiskGuard, RecentWrites};
+pub use self::guest::GuestCommands;
 pub use self::housekeeping::Housekeeping;
 pub use self::secrets::SecretReads;
 pub use self::versions::{Versions, reopen_to_read};

@@ -34,7 +34,12 @@ pub fn delegating_programs() -> Vec<&'static str> {
 }
 
 pub(super) fn patterns(case: &Case<'_>, findings: &mut Findings) {
-    report(case, &[("delegate", ASK), ("risky", ASK)], findings);
+    // A guest's containers, services and sessions are inside the run.
+    if case.policy.settings.vm {
+        report(case, &[("risky", ASK)], findings);
+    } else {
+        report(case, &[("delegate", ASK), ("risky", ASK)], findings);
+    }
 }
 
 pub(super) fn destructive(case: &Case<'_>, findings: &mut Findings) {

@@ -51,6 +51,10 @@ pub struct Settings {
     pub credential_sources: Vec<(String, CredentialSource)>,
     /// Whether downloads from the user's package registries pass without a question.
     pub registries: bool,
+    /// As `--isolate`.
+    pub isolate: bool,
+    /// As `--vm`. Commands are then those of a guest.
+    pub vm: bool,
     pub(crate) throttle_exempt: Vec<PathPattern>,
     pub(crate) tunnel: Vec<Hosts>,
     pub(crate) thresholds: Thresholds,
@@ -86,6 +90,8 @@ impl Default for Settings {
             credentials: Vec::new(),
             credential_sources: Vec::new(),
             registries: true,
+            isolate: false,
+            vm: false,
             throttle_exempt: Vec::new(),
             tunnel: Vec::new(),
             thresholds: Thresholds { ask: 3.0, deny: 8.0 },
@@ -173,6 +179,8 @@ pub struct Keys {
     secret_rules: Option<Vec<PathBuf>>,
     request_rules: Option<Vec<PathBuf>>,
     registries: Option<bool>,
+    isolate: Option<bool>,
+    vm: Option<bool>,
     throttle_exempt: Option<Vec<String>>,
     tunnel: Option<Hosts>,
     credentials: Option<Vec<CredentialKeys>>,
@@ -339,6 +347,8 @@ impl Layer {
         set(&mut settings.keep_saved_days, keys.keep_saved_days);
         set(&mut settings.notify_command, keys.notify_command.map(Some));
         set(&mut settings.registries, keys.registries);
+        set(&mut settings.isolate, keys.isolate);
+        set(&mut settings.vm, keys.vm);
         let thresholds = keys.thresholds.unwrap_or_default();
         set(&mut settings.thresholds.ask, thresholds.ask);
         set(&mut settings.thresholds.deny, thresholds.deny);

@@ -17,6 +17,9 @@ use rustix::io::{Errno, Result};
 
 use crate::call::Reply;
 
+/// The signal that lets a process go on after [`Backend::adopt`].
+pub const ADOPTED: i32 = libc::SIGUSR1;
+
 /// A way to catch calls.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BackendKind {
@@ -52,6 +55,12 @@ pub trait Backend: Send + Sync {
 
     /// Ends a call.
     fn answer(&self, call: &Notification, reply: Result<Reply>, load: Load);
+
+    /// Takes on a process that has joined the run with a filter of its own, and then sends it
+    /// [`ADOPTED`]. Returns false if each filter needs a backend of its own.
+    fn adopt(&self, _pid: i32) -> bool {
+        false
+    }
 
     /// Called when the load changes.
     fn set_load(&self, _load: Load) {}

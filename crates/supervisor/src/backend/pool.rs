@@ -121,11 +121,19 @@ impl HeldCaller for WorkerCall<'_> {
 
 impl Pool {
     pub fn start(context: Arc<Context>, table: Arc<Table>) -> std::io::Result<Arc<Self>> {
+        Self::start_on(context.backend.clone(), context, table)
+    }
+
+    pub fn start_on(
+        backend: Arc<dyn Backend>,
+        context: Arc<Context>,
+        table: Arc<Table>,
+    ) -> std::io::Result<Arc<Self>> {
         reins_sys::signal::enable_waking();
 
         let cpus = rustix::thread::sched_getaffinity(None).map_or(1, |cpus| cpus.count() as usize);
         let pool = Arc::new(Self {
-            backend: context.backend.clone(),
+            backend,
             context,
             table,
             cpus,

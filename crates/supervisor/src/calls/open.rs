@@ -24,8 +24,12 @@ pub const CHANGING: u32 = (libc::O_ACCMODE | libc::O_CREAT | libc::O_TRUNC) as u
 const KNOWN: u32 = 0o3777_7703;
 
 pub fn open(call: &Call<'_>, lookup: &Lookup<'_>, flags: u32, mode: u32) -> Result<Reply> {
-    Open { call, flags: OFlags::from_bits_retain(flags & KNOWN), mode, may_continue: true }
-        .run(lookup)
+    let mut flags = OFlags::from_bits_retain(flags & KNOWN);
+    // A guest's overlay asks for this on root's files too, and the older virtiofsd passes that on.
+    if flags.contains(OFlags::NOATIME) && call.context.hooks.serves_guest() {
+        flags.remove(OFlags::NOATIME);
+    }
+    Open { call, flags, mode, may_continue: true }.run(lookup)
 }
 
 pub fn openat2(call: &Call<'_>) -> Result<Reply> {

@@ -30,6 +30,12 @@ pub fn set_priority(call: &Call<'_>, names_a_process: bool) -> Result<Reply> {
 pub fn kill(call: &Call<'_>) -> Result<Reply> {
     let target = call.int(0);
     let number = call.int(1);
+    // Landlock would keep a shell and the rest of the run from signalling each other.
+    let is_performed =
+        call.context.has_shells.load(Ordering::SeqCst) && !call.context.traps.isolated;
+    if target > 0 && is_performed && target != call.pid() && call.is_in_run(target) {
+        return call.as_caller(|| signal::send(target, number)).map(|()| Reply::Value(0));
+    }
     if target > 0 {
         return check_target(call, target, Intrusion::Signal);
     }

@@ -59,7 +59,11 @@ pub fn treatment(call: &Call<'_>, found: &Pinned, writes: bool) -> Result<Treatm
                 .open(call.context, "ns/user", OFlags::RDONLY)
                 .map(Treatment::Within);
         }
-        if !writes && PUBLIC_ENTRIES.contains(&entry) || call.is_in_run(owner) {
+        let is_public = !writes && PUBLIC_ENTRIES.contains(&entry);
+        if !is_public && call.context.hooks.serves_guest() {
+            return Err(Errno::ACCESS);
+        }
+        if is_public || call.is_in_run(owner) {
             return Ok(Treatment::Free);
         }
         found.check(call, if writes { Access::WRITE_OK } else { Access::READ_OK })?;

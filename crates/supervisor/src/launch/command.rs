@@ -1,19 +1,20 @@
 //! The command's process, from `fork` to `exec`.
 
 use std::convert::Infallible;
-use std::ffi::{CString, NulError};
+use std::ffi::{CString, NulError, OsString};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 
 use landlock::RulesetCreated;
 use reins_sys::seccomp::{self, Instruction};
-use reins_sys::signal;
+use reins_sys::signal::{self, Mask, SignalFd};
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 use rustix::process::{Resource, setrlimit};
 
 use super::report::{Report, Step};
 use super::{Inheritance, Launcher};
-use crate::backend::Channel;
+use crate::backend::{ADOPTED, Channel};
 
 pub struct Command<'a> {
     /// Only under ptrace.
@@ -23,6 +24,8 @@ pub struct Command<'a> {
     filter: Vec<Instruction>,
     ruleset: Option<RulesetCreated>,
     inheritance: Inheritance,
+    /// Whether other processes of the run exist already.
+    is_joining: bool,
 }
 
 impl<'a> Command<'a> {
@@ -45,7 +48,14 @@ impl<'a> Command<'a> {
             filter,
             ruleset,
             inheritance,
+            is_joining: false,
         })
+    }
+
+    /// The same confinement and environment, for a program that joins the live run.
+    pub fn into_shell(self, words: &[OsString]) -> Result<Self, NulError> {
+        let argv = words.iter().map(|word| CString::new(word.as_bytes()));
+        Ok(Self { argv: argv.collect::<Result<_, _>>()?, is_joining: true, ..self })
     }
 
     /// Confines this process and runs the program in it. Returns only on failure.
@@ -72,8 +82,11 @@ impl<'a> Command<'a> {
         setrlimit(Resource::Nofile, self.inheritance.descriptor_limit).ok();
         Report::Filtered { listener: listener.as_ref().map_or(-1, AsRawFd::as_raw_fd) }
             .send(channel);
-        if let Some(fd_channel) = self.fd_channel {
-            fd_channel.await_tracer();
+        match self.fd_channel {
+            // Reading the channel could take a descriptor that is meant for another process.
+            Some(_) if self.is_joining => await_adoption(),
+            Some(fd_channel) => fd_channel.await_tracer(),
+            None => {}
         }
         self.inheritance.blocked.restore();
         // This call is trapped, so the listener stays open until the supervisor has taken it.
@@ -82,5 +95,13 @@ impl<'a> Command<'a> {
         // An empty name fails before any call, so make one that waits for the supervisor.
         rustix::fs::mkdir("", rustix::fs::Mode::empty()).ok();
         Err((Step::Exec, errno))
+    }
+}
+
+/// If this fails, so does every trapped call, which is safe.
+fn await_adoption() {
+    let Ok(signals) = SignalFd::new(&Mask::of(&[ADOPTED])) else { return };
+    while signals.take().is_none() {
+        poll(&mut [PollFd::new(&signals, PollFlags::IN)], None).ok();
     }
 }

@@ -12,6 +12,7 @@ mod monitor;
 mod mounts;
 mod report;
 mod serve;
+mod shells;
 pub mod user_namespace;
 
 use std::ffi::OsString;
@@ -30,6 +31,7 @@ use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::process::{self, PidfdFlags, PidfdGetfdFlags, Resource, Rlimit};
 use rustix::thread::CapabilitySet;
+pub use shells::Shells;
 use user_namespace::IdMap;
 pub use user_namespace::NAMESPACE_ADVICE;
 
@@ -89,6 +91,8 @@ pub struct Launcher {
     pub traps_writes: bool,
     /// Whether to trap reads even though it is isolated, as masking a file needs.
     pub traps_isolated_reads: bool,
+    /// What may join the run later.
+    pub shells: Option<Shells>,
     /// Stays open until the last process of the run is gone, and then has a byte appended.
     pub lifeline: File,
 }
@@ -137,6 +141,7 @@ impl Launcher {
             readable: None,
             traps_isolated_reads: false,
             traps_writes: false,
+            shells: None,
             lifeline,
         }
     }

@@ -11,9 +11,9 @@ use rustix::process::{self, Pid, WaitOptions, getpid, setpgid};
 use rustix::stdio;
 use rustix::thread::CapabilitySet;
 
-use super::Launcher;
 use super::command::Command;
 use super::report::{self, Report, Step};
+use super::{Launcher, Shells};
 use crate::terminal::Terminal;
 use crate::tree::descendants;
 
@@ -48,7 +48,10 @@ pub fn run(
     {
         return fail(Step::Terminal, errno);
     }
+    // Each child takes this from its own copy of the memory.
+    let mut template = Some(command);
     let start_command = || {
+        let Some(command) = template.take() else { return FAILED };
         if !shares_terminal {
             setpgid(None, None).log_error("start a process group");
         }
@@ -67,7 +70,10 @@ pub fn run(
         setpgid(None, None).log_error("leave the supervisor's group");
     }
 
-    let status = watch(command, &signals, channel);
+    let mut start_shell = |shells: &Shells| {
+        shells.start_one(&mut template, channel).log_error("start a shell");
+    };
+    let status = watch(command, &signals, channel, launcher.shells.as_ref(), &mut start_shell);
     if status.is_none()
         && let Some(restore) = restore_terminal.take()
     {
@@ -124,7 +130,13 @@ impl Pty {
 }
 
 /// The command's wait status, or `None` if the supervisor dies first.
-fn watch(command: Pid, signals: &SignalFd, channel: &OwnedFd) -> Option<i32> {
+fn watch(
+    command: Pid,
+    signals: &SignalFd,
+    channel: &OwnedFd,
+    shells: Option<&Shells>,
+    start_shell: &mut dyn FnMut(&Shells),
+) -> Option<i32> {
     loop {
         while let Ok(Some((pid, status))) =
             process::wait(WaitOptions::NOHANG | WaitOptions::UNTRACED)
@@ -135,9 +147,16 @@ fn watch(command: Pid, signals: &SignalFd, channel: &OwnedFd) -> Option<i32> {
                 None => return Some(status.as_raw()),
             }
         }
-        let mut ready = [PollFd::new(signals, PollFlags::IN), PollFd::new(channel, PollFlags::IN)];
+        let mut ready =
+            vec![PollFd::new(signals, PollFlags::IN), PollFd::new(channel, PollFlags::IN)];
+        ready.extend(shells.map(|shells| PollFd::new(&shells.listener, PollFlags::IN)));
         if poll(&mut ready, None).is_ok() && !ready[1].revents().is_empty() {
             return None;
+        }
+        if let Some(shells) = shells
+            && !ready[2].revents().is_empty()
+        {
+            start_shell(shells);
         }
         signals.take();
     }

@@ -54,6 +54,8 @@ pub enum Report {
     Stopped {
         signal: i32,
     },
+    /// The monitor will start a shell once this is acknowledged.
+    ShellWanted,
     /// The command has ended with this wait status, and so has every other process.
     Ended {
         status: i32,
@@ -68,6 +70,7 @@ impl Report {
             Self::Failed(step, errno) => ([1, *step as i32, errno.raw_os_error()], ""),
             Self::Stopped { signal } => ([2, *signal, 0], ""),
             Self::Ended { status } => ([3, *status, 0], ""),
+            Self::ShellWanted => ([5, 0, 0], ""),
             Self::MountsFailed(cause) => ([4, 0, 0], cause.as_str()),
         };
         let message = [words.map(i32::to_ne_bytes).as_flattened(), text.as_bytes()].concat();
@@ -97,13 +100,14 @@ impl Report {
             }
             [2, signal, _] => Self::Stopped { signal },
             [3, status, _] => Self::Ended { status },
+            [5, ..] => Self::ShellWanted,
             _ => Self::MountsFailed(String::from_utf8_lossy(text).into_owned()),
         };
         Some((report, sender.pid.as_raw_nonzero().get()))
     }
 }
 
-/// Tells the monitor that the supervisor has outlived the command.
+/// Tells the monitor that the supervisor is ready for a shell, or has outlived the command.
 pub fn acknowledge(channel: &OwnedFd) {
     net::send(channel, &[0], SendFlags::NOSIGNAL).log_error("reach the monitor");
 }

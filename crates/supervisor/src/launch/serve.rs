@@ -2,6 +2,7 @@
 
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use reins_sys::LogError;
 use reins_sys::signal::{self, Mask, Received, SignalFd};
@@ -9,7 +10,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, Signal, WaitOptions, waitpid};
 
 use super::report::{self, Report, Step};
-use super::{BLOCKED, Doing, Ending, Error, Started, monitor};
+use super::{BLOCKED, Doing, Ending, Error, Started, monitor, shells};
 use crate::backend::Pool;
 use crate::context::Context;
 use crate::terminal::Relay;
@@ -41,7 +42,8 @@ impl Started {
         )
         .doing("read /proc")?;
         let mut relay = self.terminal.map(|terminal| Relay::new(terminal, overlay));
-        let pool = Pool::start(context.clone(), self.table).doing("start a thread")?;
+        let pool = Pool::start(context.clone(), self.table.clone()).doing("start a thread")?;
+        let mut pools = vec![pool];
         let mut never_ran = None;
         let ending = loop {
             let has_report = wait_for_input(&self.channel, &signals, relay.as_ref());
@@ -54,7 +56,7 @@ impl Started {
             if !has_report {
                 continue;
             }
-            let Some((report, _)) = Report::receive(&self.channel) else {
+            let Some((report, sender)) = Report::receive(&self.channel) else {
                 // The monitor was killed, and its orphans have come to this process.
                 monitor::end_descendants();
                 break Ending::Killed(libc::SIGKILL);
@@ -66,7 +68,7 @@ impl Started {
                     if let Some(relay) = &mut relay
                         && !is_own_stop
                     {
-                        suspend_supervisor(&self.tree, relay, &pool);
+                        suspend_supervisor(&self.tree, relay, &pools);
                     }
                 }
                 Report::Failed(Step::Exec, errno) => never_ran = Some(Ending::NeverRan(errno)),
@@ -76,7 +78,19 @@ impl Started {
                 Report::Ended { status } => {
                     break never_ran.unwrap_or(Ending::Exited(libc::WEXITSTATUS(status)));
                 }
-                Report::Filtered { .. } | Report::MountsFailed(_) | Report::Failed(..) => {}
+                Report::ShellWanted => {
+                    context.has_shells.store(true, Ordering::SeqCst);
+                    report::acknowledge(&self.channel);
+                }
+                Report::Filtered { listener } => {
+                    match shells::serve(&context, &self.table, sender, listener) {
+                        Ok(pool) => pools.extend(pool),
+                        Err(_) => {
+                            signal::send(sender, libc::SIGKILL).log_error("end a shell");
+                        }
+                    }
+                }
+                Report::MountsFailed(_) | Report::Failed(..) => {}
             }
         };
         context.changes.close();
@@ -136,13 +150,13 @@ fn forward_signal(received: Received, tree: &Tree, relay: Option<&mut Relay<'_>>
 }
 
 /// Stops the supervisor along with the command, so that the shell has the terminal until `fg`.
-fn suspend_supervisor(tree: &Tree, relay: &mut Relay<'_>, pool: &Pool) {
+fn suspend_supervisor(tree: &Tree, relay: &mut Relay<'_>, pools: &[Arc<Pool>]) {
     if Stat::of(tree.command).is_none_or(|stat| !stat.is_stopped) {
         return;
     }
     relay.withdraw();
     {
-        let _no_handovers = pool.handovers.write();
+        let _no_handovers = Vec::from_iter(pools.iter().map(|pool| pool.handovers.write()));
         // With a pty, the rest of this process group, such as a script that started reins, has not
         // seen the key.
         let stopped = if relay.has_pty() { 0 } else { std::process::id() as i32 };

@@ -32,6 +32,8 @@ pub struct Ptrace {
     /// The id of each waiting thread's call. Its low half is the thread's own id.
     waiting: Mutex<HashMap<i32, u64>>,
     requests: Mutex<VecDeque<(u64, Request)>>,
+    /// The processes that have joined the run, and wait to be traced.
+    newcomers: Mutex<Vec<i32>>,
     wake_tracer: OwnedFd,
 }
 
@@ -51,6 +53,7 @@ impl Ptrace {
             arrival: Condvar::new(),
             waiting: Mutex::default(),
             requests: Mutex::default(),
+            newcomers: Mutex::default(),
             wake_tracer: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?,
         });
         let (started, start) = mpsc::channel();
@@ -81,6 +84,12 @@ impl Backend for Ptrace {
 
     fn answer(&self, call: &Notification, reply: Result<Reply>, _: Load) {
         self.request(call.id, Request::Answer(reply));
+    }
+
+    fn adopt(&self, pid: i32) -> bool {
+        self.newcomers.lock().push(pid);
+        rustix::io::write(&self.wake_tracer, &1u64.to_ne_bytes()).log_error("wake the tracer");
+        true
     }
 
     fn copy_fd(&self, tid: i32, number: i32) -> Result<OwnedFd> {

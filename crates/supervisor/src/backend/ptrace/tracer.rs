@@ -12,7 +12,7 @@ use rustix::io::{Errno, Result};
 
 use super::injector::SyscallInjector;
 use super::{Channel, Ptrace, Request};
-use crate::backend::Backend;
+use crate::backend::{ADOPTED, Backend};
 use crate::call::Reply;
 use crate::table::{Disposition, Table};
 
@@ -61,6 +61,12 @@ impl Tracer {
             // Handling fails only when the thread has died, and its death is another stop.
             if let Some((tid, stop)) = stop {
                 self.handle_stop(tid, stop).log_error("handle a stop");
+            }
+            if let Some(pid) = self.shared.newcomers.lock().pop() {
+                let seized = ptrace::seize(pid).and_then(|()| ptrace::interrupt(pid));
+                let signal = if seized.is_ok() { ADOPTED } else { libc::SIGKILL };
+                reins_sys::signal::send(pid, signal).log_error("let a shell go on");
+                continue;
             }
             let request = self.shared.requests.lock().pop_front();
             match request {
