@@ -52,12 +52,17 @@ impl Watcher for GuestCommands {
             first: OnceLock::new(),
             waiting: Mutex::default(),
         };
-        // The socket closes when the run's last process has gone.
-        if let Err(error) = self.serve(&guest)
-            && error.kind() == io::ErrorKind::InvalidData
-        {
-            self.reporter.warn(format!("the guest can start no more commands, since {error}"));
-        }
+        std::thread::scope(|scope| {
+            in_background(scope, || {
+                if let Err(error) = self.serve(&guest)
+                    && error.kind() == io::ErrorKind::InvalidData
+                {
+                    self.reporter.warn(format!("the guest can start no more commands: {error}"));
+                }
+            });
+            while shutdown.sleep(Duration::MAX) {}
+            self.reports.shutdown(std::net::Shutdown::Both).log_error("close the guest's reports");
+        });
     }
 }
 
