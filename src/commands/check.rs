@@ -92,7 +92,7 @@ impl Check {
             Subject::Action(kind) => {
                 let typed = TypedAction::parse(kind, &self.target, &places)
                     .map_err(|cause| anyhow!(cause))?;
-                (typed.target(), judge.judge(&typed.action(), &evidence))
+                (typed.target(), judge.judge_with_masks(&typed.action(), &evidence))
             }
             Subject::Request => {
                 check_message::request(&judge, &evidence, &self.target, &self.request)?

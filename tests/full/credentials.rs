@@ -109,6 +109,19 @@ fn git_pushes_over_https_with_its_credential_store() {
 }
 
 #[test]
+fn git_pushes_over_https_with_gh_as_its_helper() {
+    require("gh");
+    let world = World::new();
+    let login = format!("git.example.test:8443:\n    user: dev\n    oauth_token: {SECRET}\n");
+    world.put("~/.config/gh/hosts.yml", login);
+    let script = "git config --global credential.helper '!gh auth git-credential'
+        asked approve <<<'git push -q https://git.example.test:8443/repo.git HEAD:new 2>&1'
+        git -C ~/net/repo.git branch --list new";
+    assert_eq!(with_servers(&world, script), "  new\n");
+    assert_one_question(&world, &["git log in", "oauth_token", "git.example.test:8443"]);
+}
+
+#[test]
 fn kubectl_logs_in_with_a_token_or_a_certificate() {
     require("kubectl");
     let certificate = "client-certificate-data: $(base64 -w0 ~/net/client.crt), client-key-data: $(base64 -w0 ~/net/client.key)";
@@ -180,6 +193,17 @@ fn masks_work_in_every_mode() {
         }
         assert_eq!(world.read(".env"), real.replace("3000", "40") + "A=1\n", "{mode}");
     }
+}
+
+#[test]
+fn vim_saves_a_masked_file_unasked() {
+    require("vim");
+    let world = World::new();
+    world.put(".env", format!("PORT=3000\nAPI_TOKEN={SECRET}\n"));
+    let script =
+        "vim -Nes -u NONE -i NONE -c 'set backupskip= writebackup' -c %s/3000/40/ -c wq .env";
+    world.assert_no_questions_with(script, &["--mask", "read:.env*"]);
+    assert_eq!(world.read(".env"), format!("PORT=40\nAPI_TOKEN={SECRET}\n"));
 }
 
 #[test]

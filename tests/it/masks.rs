@@ -183,7 +183,7 @@ fn git_is_given_no_placeholder_to_commit() {
 #[test]
 fn a_file_with_no_copy_asks_and_says_why() {
     for (content, why) in [
-        (dotenv() + &"#".repeat(1 << 20), "too large to mask"),
+        (dotenv() + &"A=1\n".repeat(300_000), "too large to mask"),
         (format!("A=1\n{SECRET}\n"), "line 2 is not valid dotenv"),
     ] {
         let world = World::new();
@@ -225,4 +225,25 @@ fn an_answer_of_the_first_format_covers_every_program_and_is_marked() {
     world.unsupervised("printf 'version: 1\\nrules:\\n  - allow: {read: \".env\"}\\n' >~/.config/reins/answers/*.yaml");
     assert!(world.reins(&["answers"]).stdout.contains("read:.env  (every program)"));
     assert!(world.assert_no_questions("tail .env").contains(SECRET));
+}
+
+#[test]
+fn check_allows_a_read_that_would_be_masked_unasked() {
+    let world = world_with_dotenv();
+    world.put("~/.profile", format!("export SHOP_TOKEN={SECRET}"));
+    let masked = world.reins(&["check", "read", "../.profile"]);
+    assert_eq!(masked.status, 0);
+    assert!(masked.stdout.contains("a copy without its secrets"), "{}", masked.stdout);
+    assert_eq!(world.reins(&["check", "read", ".env"]).status, 3);
+}
+
+#[test]
+fn a_store_is_guarded_wherever_its_variable_points() {
+    for folder in ["~/moved", "../moved"] {
+        let mut world = World::new();
+        world.put("~/moved/config.json", format!("{{\"token\": \"{SECRET}\"}}"));
+        world.env.push(("DOCKER_CONFIG".into(), folder.into()));
+        let shown = world.assert_no_questions("cat ~/moved/config.json");
+        assert!(shown.contains("XXXX"), "{folder}: {shown}");
+    }
 }

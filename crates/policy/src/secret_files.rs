@@ -39,7 +39,13 @@ impl Policy {
         let Some(mark) = self.layout.secret_by_name(path) else {
             return self.token_in_settings(path, evidence);
         };
-        let Some(content) = evidence.content(path, MAX_CONFIG_BYTES) else { return Some(mark) };
+        // Each line of a dotenv file is scanned, which would take too long beyond what can be masked.
+        let limit = if mark.class == Class::Dotenv {
+            reins_secrets::MAX_FILE_BYTES
+        } else {
+            MAX_CONFIG_BYTES
+        };
+        let Some(content) = evidence.content(path, limit) else { return Some(mark) };
         if self.is_own_secret(path, &content) || self.is_harmless(path, mark, &content, evidence) {
             None
         } else {

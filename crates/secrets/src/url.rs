@@ -59,9 +59,11 @@ fn login_length(url: &str) -> Option<usize> {
 
 /// `HOST` or `HOST:PORT`, if that is all that `text` is.
 pub fn as_host(text: &str) -> Option<String> {
-    let (name, port) = text.split_once(':').unwrap_or((text, "0"));
+    // git's credential store escapes the colon.
+    let text = text.to_ascii_lowercase().replace("%3a", ":");
+    let (name, port) = text.split_once(':').unwrap_or((&text, "0"));
     let is_name = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-".contains(&byte));
-    (is_name && !name.is_empty() && port.parse::<u16>().is_ok()).then(|| text.to_ascii_lowercase())
+    (is_name && !name.is_empty() && port.parse::<u16>().is_ok()).then_some(text)
 }
 
 /// The host of the first URL in `text`.

@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use reins_audit::Store;
 use reins_policy::{
-    Action, Endpoint, Evidence, Judgement, Kind, Peer, Policy, Reason, Verdict, Zone,
+    Action, Endpoint, Evidence, Judgement, Kind, Masking, Peer, Policy, Reason, Verdict, Zone,
 };
 use reins_review::control;
 use reins_supervisor::MountPlan;
 
 use crate::logins::Logins;
+use crate::masks;
 
 /// Judges actions for a run, and for `reins check`.
 #[derive(Clone)]
@@ -66,6 +67,18 @@ impl Judge {
                 .insert(0, Reason { source: "isolate".into(), score: 0.0, text: text.into() });
             judgement.verdict = Verdict::Deny;
             judgement.recorded = true;
+        }
+        judgement
+    }
+
+    /// Like [`Judge::judge`], but a read that would get a masked copy unasked is allowed.
+    pub fn judge_with_masks(&self, action: &Action<'_>, evidence: &dyn Evidence) -> Judgement {
+        let mut judgement = self.judge(action, evidence);
+        if let Action::Read { path } = action
+            && judgement.verdict != Verdict::Allow
+            && masks::masking_of(&self.policy, path, evidence) == Some(Masking::Applied)
+        {
+            masks::allow_as_copy(&mut judgement);
         }
         judgement
     }

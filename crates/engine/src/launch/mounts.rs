@@ -138,7 +138,7 @@ fn guarded_files(policy: &Policy, mounts: &MountPlan, warnings: &mut Vec<String>
 /// then be trapped: a copy that is mounted could not be edited, nor kept from git.
 pub fn uncover_masked(policy: &Policy, mounts: &mut MountPlan) -> bool {
     let before = mounts.covered.len();
-    mounts.covered.retain(|path| crate::masks::masking_of(policy, path).is_none());
+    mounts.covered.retain(|path| crate::masks::masking_of(policy, path, &Files).is_none());
     mounts.covered.len() < before
 }
 

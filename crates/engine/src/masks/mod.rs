@@ -17,10 +17,9 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use reins_net::Network;
-use reins_policy::{Action, Endpoint, Evidence, Masking, Policy, Verdict};
+use reins_policy::{Action, Endpoint, Evidence, Judgement, Masking, Policy, Reason, Verdict};
 use reins_secrets::{MAX_FILE_BYTES, Mask};
 use reins_store::RunDir;
-use reins_supervisor::evidence::Files;
 use reins_supervisor::{Call, Masks, Moved, Pinned};
 use reins_sys::LogError;
 use reins_sys::file::fd_path;
@@ -242,11 +241,20 @@ fn errno(error: &io::Error) -> Errno {
     Errno::from_io_error(error).unwrap_or(Errno::PERM)
 }
 
-/// How the file as it is now would be masked for any program, if it has a masked copy.
-pub fn masking_of(policy: &Policy, path: &Path) -> Option<Masking> {
-    let masking = policy.masking(path, &Files)?;
-    let content = Files.content(path, MAX_FILE_BYTES)?;
+/// How the file as it is now would be masked for a caller, if it has a masked copy.
+pub fn masking_of(policy: &Policy, path: &Path, evidence: &dyn Evidence) -> Option<Masking> {
+    let masking = policy.masking(path, evidence)?;
+    let content = evidence.content(path, MAX_FILE_BYTES)?;
     let copy =
         Mask::new(path, policy.meant(path)).hide(&content, &|text| policy.secret_spans(text));
     copy.is_ok().then_some(masking)
+}
+
+/// Turns the judgement of the real content into that of its copy.
+pub fn allow_as_copy(judgement: &mut Judgement) {
+    judgement.verdict = Verdict::Allow;
+    judgement.score = 0.0;
+    judgement.causes.clear();
+    let text = "the run gets a copy without its secrets".into();
+    judgement.reasons.push(Reason { source: "mask".into(), score: 0.0, text });
 }

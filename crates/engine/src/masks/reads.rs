@@ -8,14 +8,14 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use reins_audit::{Answer, Record};
-use reins_policy::{Action, Judgement, Masking, Reason, Verdict};
+use reins_policy::{Action, Judgement, Masking, Verdict};
 use reins_secrets::{Finder, Meant};
 use reins_supervisor::{Call, Permit, Pinned};
 use reins_sys::file::fd_path;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Result;
 
-use super::{MaskedFiles, content_of, errno, memory_file};
+use super::{MaskedFiles, allow_as_copy, content_of, errno, memory_file};
 use crate::decide::{ActionRequest, Approval, Fate, Request};
 
 /// They check that what they opened is what they looked up. See [`reins_supervisor::Masks`].
@@ -53,11 +53,7 @@ impl<'a> Request<'a> for ReadRequest<'a> {
             (masking, Ok(_)) => masking,
         });
         if self.masking.get() == Some(Masking::Applied) {
-            judgement.verdict = Verdict::Allow;
-            judgement.score = 0.0;
-            judgement.causes.clear();
-            let text = "the run gets a copy without its secrets".into();
-            judgement.reasons.push(Reason { source: "mask".into(), score: 0.0, text });
+            allow_as_copy(&mut judgement);
         }
         judgement
     }

@@ -1,4 +1,4 @@
-//! OPA's functions for times, URL queries and tokens. The engine has most of them, but only with a
+//! OPA's functions for times, URL queries, hashes, YAML and tokens. The engine has most of them, but only with a
 //! second time zone database and a Unicode library, which would slow every build.
 
 use base64::Engine as _;
@@ -7,12 +7,13 @@ use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Span, Timestamp, ZonedDateTime};
 use regorus::{Engine, Value};
 use serde_json::json;
+use sha2::{Digest, Sha256};
 
 /// `None` is undefined, which is what OPA makes of a wrong argument.
 type Function = fn(&[Value]) -> Option<serde_json::Value>;
 
 /// Each function's name and number of arguments.
-const FUNCTIONS: [(&str, u8, Function); 10] = [
+const FUNCTIONS: [(&str, u8, Function); 13] = [
     ("time.now_ns", 0, |_| nanoseconds(Timestamp::now())),
     ("time.parse_rfc3339_ns", 1, |given| nanoseconds(text(&given[0])?.parse().ok()?)),
     ("time.parse_duration_ns", 1, parse_duration),
@@ -22,6 +23,9 @@ const FUNCTIONS: [(&str, u8, Function); 10] = [
     ("time.weekday", 1, |given| Some(json!(zoned(&given[0])?.strftime("%A").to_string()))),
     ("urlquery.encode", 1, encode_query),
     ("urlquery.decode", 1, decode_query),
+    ("urlquery.decode_object", 1, decode_query_object),
+    ("crypto.sha256", 1, |given| Some(hex::encode(Sha256::digest(text(&given[0])?)).into())),
+    ("yaml.unmarshal", 1, |given| serde_saphyr::from_str(text(&given[0])?).ok()),
     ("io.jwt.decode", 1, decode_token),
 ];
 
@@ -96,6 +100,15 @@ fn encode_query(given: &[Value]) -> Option<serde_json::Value> {
 fn decode_query(given: &[Value]) -> Option<serde_json::Value> {
     let spaced = text(&given[0])?.replace('+', " ");
     Some(percent_encoding::percent_decode_str(&spaced).decode_utf8_lossy().into())
+}
+
+/// Each name has the list of its values.
+fn decode_query_object(given: &[Value]) -> Option<serde_json::Value> {
+    let mut fields = std::collections::BTreeMap::<_, Vec<_>>::new();
+    for (name, value) in form_urlencoded::parse(text(&given[0])?.as_bytes()) {
+        fields.entry(name).or_default().push(value);
+    }
+    Some(json!(fields))
 }
 
 /// `[HEADER, CLAIMS, SIGNATURE]`, with no check of the signature.

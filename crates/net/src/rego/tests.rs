@@ -112,6 +112,9 @@ fn the_added_functions_give_opas_results() {
         "urlquery.encode(\"a b/~*\") == \"a+b%2F~%2A\"",
         "urlquery.decode(\"a+b%2F\") == \"a b/\"",
         "io.jwt.decode(\"e30.eyJhIjoxfQ.AQ\") == [{}, {\"a\": 1}, \"01\"]",
+        "urlquery.decode_object(\"a=1&a=2\") == {\"a\": [\"1\", \"2\"]}",
+        "startswith(crypto.sha256(\"abc\"), \"ba7816bf\")",
+        "yaml.unmarshal(\"a: [1]\") == {\"a\": [1]}",
         "not time.clock(\"noon\")",
     ] {
         let text = format!("ask if {{ {condition} }}");

@@ -54,10 +54,13 @@ impl Places {
             moved: Vec::new(),
         };
         for row in table::rows(PLACES).take_while(|row| row.class() == "moved") {
-            if let Some(folder) = places.variable(row.cell(2)).map(PathBuf::from)
-                && folder.is_absolute()
-            {
+            let Some(folder) = places.variable(row.cell(2)).map(PathBuf::from) else { continue };
+            if folder.is_absolute() {
                 places.moved.push((row.cell(1), folder));
+            } else if !row.cell(2).starts_with("XDG_") {
+                // The XDG specification alone has a relative path ignored.
+                let expanded = places.paths_in(row.cell(2), "").into_iter().next();
+                places.moved.extend(expanded.map(|folder| (row.cell(1), folder)));
             }
         }
         places.state = places.effective(STATE_FOLDER);

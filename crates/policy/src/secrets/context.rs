@@ -14,6 +14,7 @@ const MIN_LENGTH: usize = 16;
 const MAX_LENGTH: usize = 2048;
 /// With no word to go by, only a prefix and this many characters make a token.
 const MIN_PREFIXED_LENGTH: usize = 32;
+const MIN_ONE_CASE_LENGTH: usize = 40;
 const MAX_PREFIX_LENGTH: usize = 16;
 /// How far back the value's name, and a vendor's, may start.
 const NAME_DISTANCE: usize = 64;
@@ -306,17 +307,18 @@ fn has_token_prefix(prefix: &str, value: &str, shape: Shape) -> bool {
     }
     let is_telling = |word: &String| {
         is(Word::Sure, word)
-            || matches!(word.as_str(), "sk" | "pat" | "key" | "api" | "live" | "tok")
+            || matches!(word.as_str(), "sk" | "pat" | "key" | "api" | "live" | "prod" | "tok")
     };
     let is_base62 = shape == Shape::Mixed
         && value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
-        && value.bytes().any(|byte| byte.is_ascii_uppercase())
+        && (value.bytes().any(|byte| byte.is_ascii_uppercase())
+            || value.len() >= MIN_ONE_CASE_LENGTH)
         && value.bytes().any(|byte| byte.is_ascii_lowercase())
         && value.bytes().any(|byte| byte.is_ascii_digit())
         && value.matches(['_', '-']).count() * 12 <= value.len();
     let is_short = (3..=MAX_PREFIX_LENGTH).contains(&prefix.len())
         && prefix.ends_with(['_', '-'])
         && !prefix.starts_with(['_', '-']);
-    words.iter().any(is_telling) && value.len() >= 24 && words[words.len() - 1] != "pk"
+    words.iter().any(is_telling) && value.len() >= 20 && words[words.len() - 1] != "pk"
         || is_short && is_base62 && value.len() >= MIN_PREFIXED_LENGTH
 }

@@ -160,7 +160,26 @@ pub fn set_attribute(call: &Call<'_>, found: &Pinned) -> Result<Reply> {
     }
     let value = call.caller.read(call.args[2], length as usize)?;
     let flags = XattrFlags::from_bits_retain(call.bits(4));
+    // vim and `cp -p` end by setting this. It gives nobody access, so it does not count as a read.
+    let repeats_mode =
+        name == b"system.posix_acl_access" && value == acl_of(found.metadata().mode());
+    let change = if repeats_mode { Change::Attributes } else { change };
     apply(call, found, change, || fs::setxattr(fd_path(&found.file), &name[..], &value, flags))
+}
+
+/// The access control list that says no more than a mode, as the kernel encodes it.
+fn acl_of(mode: u32) -> Vec<u8> {
+    const VERSION: u32 = 2;
+    const OWNER: u16 = 0x01;
+    const GROUP: u16 = 0x04;
+    const OTHERS: u16 = 0x20;
+    let mut acl = VERSION.to_le_bytes().to_vec();
+    for (tag, shift) in [(OWNER, 6), (GROUP, 3), (OTHERS, 0)] {
+        acl.extend(tag.to_le_bytes());
+        acl.extend(((mode >> shift & 7) as u16).to_le_bytes());
+        acl.extend(u32::MAX.to_le_bytes());
+    }
+    acl
 }
 
 pub fn remove_attribute(call: &Call<'_>, found: &Pinned) -> Result<Reply> {
