@@ -202,7 +202,7 @@ fn vim_saves_a_masked_file_unasked() {
     world.put(".env", format!("PORT=3000\nAPI_TOKEN={SECRET}\n"));
     let script =
         "vim -Nes -u NONE -i NONE -c 'set backupskip= writebackup' -c %s/3000/40/ -c wq .env";
-    world.assert_no_questions_with(script, &["--mask", "read:.env*"]);
+    world.assert_no_questions_with(script, &["--mask", "read:.env"]);
     assert_eq!(world.read(".env"), format!("PORT=40\nAPI_TOKEN={SECRET}\n"));
 }
 

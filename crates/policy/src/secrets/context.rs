@@ -96,7 +96,7 @@ fn secret_in(text: &str, run: Range<usize>) -> Option<Range<usize>> {
     let is_code = after.starts_with(['(', '!'])
         || after.starts_with("::")
         || text[..run.start].ends_with("::");
-    if is_placeholder(whole) || is_code || is_file_name(value) {
+    if is_placeholder(whole) || is_code || is_file_name(value) || is_in_id(text, run.start) {
         return None;
     }
     let start = run.start + prefix.len();
@@ -185,6 +185,13 @@ fn is_identifier(value: &str) -> bool {
         .sum();
     let letters = value.bytes().filter(u8::is_ascii_alphabetic).count();
     in_words * 3 >= letters * 2
+}
+
+/// Whether `start` lies within an AWS resource name, or a hash in a Python package's `RECORD`.
+fn is_in_id(text: &str, start: usize) -> bool {
+    let before = &text[text.ceil_char_boundary(start.saturating_sub(VENDOR_DISTANCE))..start];
+    let word = before.rsplit([' ', '\n', '"', '\'', ',', '&']).next().unwrap_or(before);
+    word.contains("arn:aws") || word == "sha256="
 }
 
 fn is_file_name(value: &str) -> bool {

@@ -315,6 +315,8 @@ mod tests {
             "token_hash: <h64>",
             "public_key = <a44>",
             "partition_key = <h32>",
+            "arn:aws:cloud9:us-east-2:1:environment:<h32>",
+            "a/b.py,sha256=Fl-<a40>,8161",
             "fake_api_key = <a32>",
             "{\"password\": \"Test123!@#\"}",
             "password = base64.b64decode(a1)",
