@@ -94,6 +94,10 @@ impl Scenario<'_> {
         let is_edit = self.random.below(3) == 0;
         let template = self.random.pick(if is_edit { EDITS } else { GIT });
         let (command, word) = self.command(template, "person");
+        // They discard this commit on purpose, even if a ref of the run's still leads to it.
+        if command.starts_with("git reset") {
+            self.words.remove(self.world.unsupervised("git log -1 --format=%s").trim());
+        }
         let script = format!("set +e; ({command}) >/dev/null 2>&1; {EVERYTHING}; true");
         let everything = self.world.unsupervised(&script);
         // With git, a person can discard their own work, or build on its absence.
