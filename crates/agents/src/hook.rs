@@ -11,13 +11,16 @@ use crate::socket::{self, Request};
 const MAX_INPUT_BYTES: u64 = 4 << 20;
 /// What the agents call the event for a prompt. Most others surround a tool call.
 const PROMPT_EVENTS: [&str; 3] = ["UserPromptSubmit", "userPromptSubmitted", "prompt"];
-
-/// The model has ended its turn. A reply makes it go on.
-const STOP_EVENT: &str = "Stop";
+/// Codex runs no hook after a patch that failed. So this one runs beside the patch, and waits for
+/// any refusal.
+pub(crate) const BACKGROUND_EVENT: &str = "PreToolUse";
+const PATCH_TOOL: &str = "apply_patch";
 
 #[derive(Default, Deserialize)]
-struct PromptInput {
+#[serde(default)]
+struct Input {
     prompt: String,
+    tool_name: String,
 }
 
 /// Tells the run of a prompt, and writes out any messages for the model.
@@ -31,14 +34,13 @@ pub fn run_hook(
     input.by_ref().take(MAX_INPUT_BYTES).read_to_end(&mut payload)?;
     io::copy(&mut input, &mut io::sink())?;
 
-    let request = if PROMPT_EVENTS.contains(&event) {
-        // A prompt that cannot be read still deserves its checkpoint.
-        let input: PromptInput = serde_json::from_slice(&payload).unwrap_or_default();
-        Request::Prompt(socket::bounded(&input.prompt))
-    } else if event == STOP_EVENT {
-        Request::UrgentMessages
-    } else {
-        Request::Messages
+    // A prompt that cannot be read still deserves its checkpoint.
+    let input: Input = serde_json::from_slice(&payload).unwrap_or_default();
+    let request = match event {
+        _ if PROMPT_EVENTS.contains(&event) => Request::Prompt(socket::bounded(&input.prompt)),
+        BACKGROUND_EVENT if input.tool_name == PATCH_TOOL => Request::NextMessage,
+        BACKGROUND_EVENT => return Ok(()),
+        _ => Request::Messages,
     };
     let mut messages = socket::send(run, &request)?;
     let payload = String::from_utf8_lossy(&payload);
@@ -56,9 +58,7 @@ fn is_quoted_in(message: &str, json: &str) -> bool {
 
 /// Claude Code and Codex capitalise their events, and want them named again in the reply.
 fn reply(event: &str, context: &str) -> serde_json::Value {
-    if event == STOP_EVENT {
-        json!({"decision": "block", "reason": context})
-    } else if event.starts_with(char::is_uppercase) {
+    if event.starts_with(char::is_uppercase) {
         json!({"hookSpecificOutput": {"hookEventName": event, "additionalContext": context}})
     } else {
         json!({"additionalContext": context})

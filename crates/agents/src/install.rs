@@ -8,23 +8,23 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::Dialect;
+use crate::hook::BACKGROUND_EVENT;
 
 /// How long an agent waits for a hook before it goes on without it.
 const TIMEOUT_SECONDS: u32 = 5;
+/// A hook in the background lasts as long as a question may.
+const BACKGROUND_TIMEOUT_SECONDS: u32 = 3600;
 /// Tells the JavaScript plugins where `reins` is.
 const PROGRAM_VARIABLE: &str = "REINS_PROGRAM";
 const CLAUDE_PLUGINS: &str = "CLAUDE_CODE_PLUGIN_DIRS";
 const OPENCODE_CONFIG: &str = "OPENCODE_CONFIG_CONTENT";
 const CLAUDE_EVENTS: [&str; 3] = ["UserPromptSubmit", "PostToolUse", "PostToolUseFailure"];
 const COPILOT_EVENTS: [&str; 3] = ["userPromptSubmitted", "postToolUse", "postToolUseFailure"];
-/// Each event as it is named in Codex's settings, and in its trust records. No hook follows a
-/// failed patch, so its refusal goes out before the next tool call or at the end of the turn.
-const CODEX_EVENTS: [(&str, &str); 5] = [
-    ("PreModelRequest", "pre_model_request"),
+/// Each event as it is named in Codex's settings, and in its trust records.
+const CODEX_EVENTS: [(&str, &str); 3] = [
     ("UserPromptSubmit", "user_prompt_submit"),
-    ("PreToolUse", "pre_tool_use"),
+    (BACKGROUND_EVENT, "pre_tool_use"),
     ("PostToolUse", "post_tool_use"),
-    ("Stop", "stop"),
 ];
 
 /// What to add to an agent's command for it to load the hooks.
@@ -87,11 +87,17 @@ fn codex(hook: &str) -> Injection {
     let mut settings = Vec::new();
     let mut trusted = Vec::new();
     for (event, key) in CODEX_EVENTS {
-        // A JSON string is a TOML string too.
-        let command = json!(format!("{hook} {event}"));
-        let handler = format!("{{type=\"command\",command={command},timeout={TIMEOUT_SECONDS}}}");
-        settings.push(format!("hooks.{event}=[{{hooks=[{handler}]}}]"));
-        let hash = codex_hash(key, &command);
+        let is_async = event == BACKGROUND_EVENT;
+        let timeout = if is_async { BACKGROUND_TIMEOUT_SECONDS } else { TIMEOUT_SECONDS };
+        let command = format!("{hook} {event}");
+        let handler =
+            json!({"async": is_async, "command": command, "timeout": timeout, "type": "command"});
+        // These JSON values are TOML values too.
+        let fields = handler.as_object().into_iter().flatten();
+        let fields =
+            Vec::from_iter(fields.map(|(name, value)| format!("{name}={value}"))).join(",");
+        settings.push(format!("hooks.{event}=[{{hooks=[{{{fields}}}]}}]"));
+        let hash = codex_hash(key, &handler);
         trusted
             .push(format!(r#""/<session-flags>/config.toml:{key}:0:0"={{trusted_hash="{hash}"}}"#));
     }
@@ -101,9 +107,7 @@ fn codex(hook: &str) -> Injection {
 }
 
 /// The hash of the hook as compact JSON, with its keys in order and its defaults filled in.
-fn codex_hash(event_key: &str, command: &Value) -> String {
-    let handler =
-        json!({"async": false, "command": command, "timeout": TIMEOUT_SECONDS, "type": "command"});
+fn codex_hash(event_key: &str, handler: &Value) -> String {
     let identity = json!({"event_name": event_key, "hooks": [handler]});
     format!("sha256:{}", hex::encode(Sha256::digest(identity.to_string())))
 }
@@ -159,8 +163,9 @@ mod tests {
 
     #[test]
     fn the_trust_hash_is_the_one_that_codex_reports() {
+        let handler = json!({"async": false, "command": "x y", "timeout": 5, "type": "command"});
         assert_eq!(
-            codex_hash("user_prompt_submit", &json!("x y")),
+            codex_hash("user_prompt_submit", &handler),
             "sha256:a1f525dc2582597f2e35aa051dd8dc78ac381b5082a47996df2cadb9a8276f16"
         );
     }

@@ -25,8 +25,8 @@ pub enum Request {
     Prompt(String),
     /// Takes the messages that wait for the model.
     Messages,
-    /// Takes them only if one holds a person's own words.
-    UrgentMessages,
+    /// Waits for a message. The reply is empty if another hook asks first.
+    NextMessage,
     /// Makes a checkpoint with this label.
     Checkpoint(String),
     /// Asks a person whether to undo.
@@ -82,8 +82,8 @@ pub fn serve(client: &UnixStream, handle: impl FnOnce(Request) -> Reply) -> io::
 pub fn send(run: &str, request: &Request) -> io::Result<Vec<String>> {
     let stream = UnixStream::connect_addr(&SocketAddr::from_abstract_name(name(run))?)
         .map_err(|error| io::Error::other(format!("cannot reach run {run}: {error}")))?;
-    // An undo waits for a person.
-    if !matches!(request, Request::Undo { .. }) {
+    // These two may wait for a person.
+    if !matches!(request, Request::Undo { .. } | Request::NextMessage) {
         stream.set_read_timeout(Some(TIMEOUT))?;
     }
     write_line(&stream, request)?;

@@ -16,10 +16,13 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use reins_agents::Request;
 use reins_agents::socket::{self, Reply};
 use reins_sys::LogError;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
 
 pub use self::checkpoints::Checkpoints;
 pub use self::commands::Commands;
 pub use self::undo::UndoRequests;
+use crate::decide::{Background, Caller};
 use crate::report::Reporter;
 use crate::watchers::{Shutdown, Watcher, in_background};
 
@@ -62,10 +65,10 @@ impl AgentSocket {
         if rustix::net::sockopt::socket_peercred(client)?.uid != rustix::process::geteuid() {
             return Err(io::ErrorKind::PermissionDenied.into());
         }
-        socket::serve(client, |request| self.handle(request, client, shutdown))
+        socket::serve(client, |request| self.handle(request, &Client { socket: client, shutdown }))
     }
 
-    fn handle(&self, request: Request, client: &UnixStream, shutdown: &Shutdown) -> Reply {
+    fn handle(&self, request: Request, client: &Client<'_>) -> Reply {
         match request {
             Request::Prompt(text) => {
                 self.checkpoints.at_prompt(&text);
@@ -73,15 +76,14 @@ impl AgentSocket {
                 Ok(self.messages())
             }
             Request::Messages => Ok(self.messages()),
-            Request::UrgentMessages if self.reporter.messages().is_urgent() => Ok(self.messages()),
-            Request::UrgentMessages => Ok(Vec::new()),
+            Request::NextMessage => {
+                Ok(self.reporter.messages().wait(|| client.keep_waiting().is_ok()))
+            }
             Request::Checkpoint(label) => {
                 self.checkpoints.by_hand(&label)?;
                 Ok(Vec::new())
             }
-            Request::Undo { extent, paths } => {
-                self.undo_requests.ask(extent, paths, client, shutdown)
-            }
+            Request::Undo { extent, paths } => self.undo_requests.ask(extent, paths, client),
             _ => Err("this reins does not know that request".into()),
         }
     }
@@ -90,5 +92,21 @@ impl AgentSocket {
         let mut messages = self.reporter.messages().take();
         messages.extend(self.undo_requests.message_for_model());
         messages
+    }
+}
+
+/// Waits for as long as the program that asked is still there.
+struct Client<'a> {
+    socket: &'a UnixStream,
+    shutdown: &'a Shutdown,
+}
+
+impl Caller for Client<'_> {
+    fn keep_waiting(&self) -> rustix::io::Result<()> {
+        let mut polled = [PollFd::new(self.socket, PollFlags::RDHUP)];
+        if poll(&mut polled, Some(&Timespec::default()))? > 0 {
+            return Err(Errno::PIPE);
+        }
+        Background(self.shutdown).keep_waiting()
     }
 }

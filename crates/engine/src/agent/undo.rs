@@ -1,7 +1,6 @@
 //! `reins undo` from inside the run, and telling the model what any undo took back.
 
 use std::ffi::OsString;
-use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -10,12 +9,9 @@ use reins_audit::{Record, text};
 use reins_history::Recorder;
 use reins_policy::Policy;
 use reins_store::{Moment, RunDir, UndoRequest};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::Errno;
 
-use crate::decide::{Background, Caller, Concern, Decider, GuardRequest};
+use crate::decide::{Caller, Concern, Decider, GuardRequest};
 use crate::describe::{self, counted};
-use crate::watchers::Shutdown;
 
 const MAX_NAMED_FOR_PERSON: usize = 6;
 const MAX_NAMED_FOR_MODEL: usize = 40;
@@ -33,8 +29,7 @@ impl UndoRequests {
         &self,
         extent: UndoExtent,
         paths: Vec<OsString>,
-        client: &UnixStream,
-        shutdown: &Shutdown,
+        client: &dyn Caller,
     ) -> Reply {
         let (moment, target) = match extent {
             UndoExtent::Run => (Moment::Start, "the whole run".to_owned()),
@@ -63,9 +58,8 @@ impl UndoRequests {
             record: Record::note("undo", target),
             diff: None,
         };
-        let caller = Client { socket: client, shutdown };
         self.decider
-            .permit(question, &caller)
+            .permit(question, client)
             .map_err(|why| format!("nothing was undone: {why}"))?;
 
         let undone = changes.undo(&request).map_err(|error| error.to_string())?;
@@ -105,21 +99,5 @@ impl UndoRequests {
     fn name(&self, path: &Path) -> String {
         let relative = path.strip_prefix(self.run.base()).unwrap_or(path);
         text::shown(&*describe::path(&self.policy, relative)).into_owned()
-    }
-}
-
-/// Waits for as long as the `reins undo` that asked is still there.
-struct Client<'a> {
-    socket: &'a UnixStream,
-    shutdown: &'a Shutdown,
-}
-
-impl Caller for Client<'_> {
-    fn keep_waiting(&self) -> rustix::io::Result<()> {
-        let mut polled = [PollFd::new(self.socket, PollFlags::RDHUP)];
-        if poll(&mut polled, Some(&Timespec::default()))? > 0 {
-            return Err(Errno::PIPE);
-        }
-        Background(self.shutdown).keep_waiting()
     }
 }

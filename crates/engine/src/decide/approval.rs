@@ -139,8 +139,7 @@ impl<'a, 'r, R: Request<'r>> Approval<'a, 'r, R> {
         self.decider.note(&mut record);
         self.request.observe(&self.judgement, Fate::Refused);
         let explanation = explain(&record, reply);
-        let refusal =
-            Refusal { record: &record, explanation: &explanation, has_message: message.is_some() };
+        let refusal = Refusal { record: &record, explanation: &explanation };
         self.decider.reporter.refused(&refusal, self.caller);
         if record.is_housekeeping() {
             Refused::Declined(explanation)

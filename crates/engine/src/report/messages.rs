@@ -1,18 +1,28 @@
 //! What the agent's hooks have yet to pass on to its model.
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
 
 /// Only the latest messages wait.
 const MAX_MESSAGES: usize = 12;
+/// How often a waiting hook is checked for having left.
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// How long a refused call is held while a waiting hook hands the reason to the agent.
+const DELIVERY_TIME: Duration = Duration::from_millis(300);
 
 #[derive(Default)]
 pub struct Messages {
-    waiting: Mutex<VecDeque<Message>>,
-    /// Whether a person has said what they want, which should not wait for the next prompt.
-    is_urgent: AtomicBool,
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    queue: VecDeque<Message>,
+    /// How many times hooks have asked. Each request ends the wait of the one before.
+    requests: u64,
 }
 
 struct Message {
@@ -22,39 +32,56 @@ struct Message {
 
 impl Messages {
     pub fn add(&self, line: String) {
-        self.push(Message { line, outlasts_turn: true });
+        self.state.lock().push(Message { line, outlasts_turn: true });
+        if self.changed.notify_all() > 0 {
+            std::thread::sleep(DELIVERY_TIME);
+        }
     }
 
     /// Adds a line that matters only if one of the model's tool calls caused it.
     pub fn add_for_this_turn(&self, line: String) {
-        self.push(Message { line, outlasts_turn: false });
+        self.state.lock().push(Message { line, outlasts_turn: false });
     }
 
     pub fn begin_turn(&self) {
-        self.waiting.lock().retain(|message| message.outlasts_turn);
-    }
-
-    pub fn mark_urgent(&self) {
-        self.is_urgent.store(true, Ordering::Relaxed);
-    }
-
-    pub fn is_urgent(&self) -> bool {
-        self.is_urgent.load(Ordering::Relaxed)
+        self.state.lock().queue.retain(|message| message.outlasts_turn);
     }
 
     pub fn take(&self) -> Vec<String> {
-        self.is_urgent.store(false, Ordering::Relaxed);
-        self.waiting.lock().drain(..).map(|message| message.line).collect()
+        let mut state = self.state.lock();
+        state.requests += 1;
+        self.changed.notify_all();
+        state.drain()
     }
 
-    fn push(&self, message: Message) {
-        let mut messages = self.waiting.lock();
-        if messages.iter().any(|waiting| waiting.line == message.line) {
+    /// Waits for a message. Gives up when another hook asks, or when `is_wanted` turns false.
+    pub fn wait(&self, is_wanted: impl Fn() -> bool) -> Vec<String> {
+        let mut state = self.state.lock();
+        state.requests += 1;
+        self.changed.notify_all();
+        let request = state.requests;
+        while state.requests == request && is_wanted() {
+            if state.queue.iter().any(|message| message.outlasts_turn) {
+                return state.drain();
+            }
+            self.changed.wait_for(&mut state, POLL_INTERVAL);
+        }
+        Vec::new()
+    }
+}
+
+impl State {
+    fn push(&mut self, message: Message) {
+        if self.queue.iter().any(|waiting| waiting.line == message.line) {
             return;
         }
-        if messages.len() == MAX_MESSAGES {
-            messages.pop_front();
+        if self.queue.len() == MAX_MESSAGES {
+            self.queue.pop_front();
         }
-        messages.push_back(message);
+        self.queue.push_back(message);
+    }
+
+    fn drain(&mut self) -> Vec<String> {
+        self.queue.drain(..).map(|message| message.line).collect()
     }
 }

@@ -32,8 +32,6 @@ pub struct Reporter {
 pub struct Refusal<'a> {
     pub record: &'a Record<'a>,
     pub explanation: &'a str,
-    /// Whether the explanation ends with a person's own words.
-    pub has_message: bool,
 }
 
 impl Reporter {
@@ -103,9 +101,6 @@ impl Reporter {
         let target = if is_about_a_process { "" } else { &record.target };
         let subject = format!("{} {target}", record.action);
         self.tell_once(caller, &format!("{subject} {}", refusal.explanation), &line);
-        if refusal.has_message {
-            self.messages.mark_urgent();
-        }
         self.summary().add_refusal(&subject, record);
     }
 

@@ -18,5 +18,6 @@ declined:
   - connect:pi.dev
   # It downloads fd and ripgrep where they are missing.
   - connect:github.com
+  - connect:api.github.com
 declined_at_start: ["exec:tmux *"]
 background_shell: /bin/sh

@@ -15,4 +15,4 @@ declined:
   - exec:tmux *
   - connect:*.rum.aliyuncs.com
 background_shell: /bin/sh
-background_scripts: ["git rev-parse *", "git log -1 --pretty=%P *"]
+background_scripts: ["git rev-parse *", "git log -1 --pretty=%P *", "git diff --find-renames --*"]
