@@ -3,6 +3,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod everyday;
 #[path = "../tests/support/mod.rs"]
 mod support;
 
@@ -15,10 +16,13 @@ use reins_supervisor::evidence::Files;
 use support::world::{self, World};
 
 type Part = (&'static str, fn(&World));
-const PARTS: [Part; 10] = [
+const PARTS: &[Part] = &[
+    ("everyday", everyday::everyday),
     ("work", work),
     ("build", build),
     ("calls", calls),
+    ("syscalls", system_calls),
+    ("hook", hook),
     ("load", load),
     ("log", log),
     ("undo", undo),
@@ -44,7 +48,7 @@ const WRAPPERS: [(&str, &str); 6] = [
 
 fn main() {
     let chosen: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    for (name, part) in PARTS {
+    for &(name, part) in PARTS {
         if !chosen.is_empty() && !chosen.iter().any(|word| word == name) {
             continue;
         }
@@ -187,6 +191,39 @@ fn calls(world: &World) {
     let _run = world.start("./probe open; mkdir done; read go", &[]);
     world.await_file("done");
     report("supervisor, resident", memory(world), "MB");
+}
+
+/// How many system calls the supervisor makes for each of the caller's actions.
+fn system_calls(world: &World) {
+    const COUNT: usize = 1000;
+    let total = |action: &str, count: usize| {
+        // strace lets go of a process at its `execve`, which leaves the supervisor's threads.
+        let script = format!(
+            "rm -rf made; strace -f -b execve -c -U calls -o ~/counts {WATCH} ./probe {action} {count}
+            awk '/total/ {{print $1}}' ~/counts"
+        );
+        number(world, &script)
+    };
+    for (action, name) in [
+        ("read", "open and close"),
+        ("unpack", "create, write, chmod, utimens and close"),
+        ("spawn", "exec of `true`, with its libraries"),
+    ] {
+        let each = (total(action, COUNT) - total(action, 0)) / COUNT as f64;
+        report(name, each, "system calls");
+    }
+}
+
+fn hook(world: &World) {
+    let time = |command: &str| {
+        let repeated = format!("for n in {{1..100}}; do echo {{}} | {command}; done");
+        median(5, || seconds(world, &format!("{WATCH} bash -c '{repeated}'"))) * 10.0
+    };
+    report(
+        "added to a tool call by a hook",
+        time("sh -c \"reins hook PostToolUse\"") - time(":"),
+        "ms",
+    );
 }
 
 fn load(world: &World) {

@@ -1,10 +1,12 @@
 // Loops of single system calls, for the benchmark.
 
 #include <fcntl.h>
+#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -56,8 +58,41 @@ static int make_files(long count) {
     return 0;
 }
 
+static int read_one(long number) {
+    (void)number;
+    return close(open("/usr/include/stdio.h", O_RDONLY));
+}
+
+// What an archiver does for each file.
+static int unpack_one(long number) {
+    char name[64];
+    if (number == 0 && mkdir("made", 0700)) return 1;
+    snprintf(name, sizeof name, "made/%ld", number);
+    int file = open(name, O_WRONLY | O_CREAT | O_EXCL, 0600);
+    return write(file, "text\n", 5) != 5 || fchmod(file, 0644) || futimens(file, NULL) || close(file);
+}
+
+static int spawn_one(long number) {
+    (void)number;
+    char *const words[] = {"/usr/bin/true", NULL};
+    pid_t child;
+    return posix_spawn(&child, words[0], NULL, NULL, words, words + 1) || waitpid(child, NULL, 0) < 0;
+}
+
+static int repeat(int (*action)(long), long count) {
+    for (long number = 0; number < count; number++)
+        if (action(number)) return 1;
+    return 0;
+}
+
 int main(int count, char **words) {
-    if (count == 3) return make_files(strtol(words[2], NULL, 10));
+    if (count == 3) {
+        long times = strtol(words[2], NULL, 10);
+        if (!strcmp(words[1], "read")) return repeat(read_one, times);
+        if (!strcmp(words[1], "unpack")) return repeat(unpack_one, times);
+        if (!strcmp(words[1], "spawn")) return repeat(spawn_one, times);
+        return make_files(times);
+    }
     if (count != 2) return 2;
     if (!strcmp(words[1], "records")) return make_records();
     return !strcmp(words[1], "open") ? time_calls(1, 95) : time_calls(0, 50);
