@@ -194,6 +194,9 @@ impl Report {
                 writeln!(out, "     to fix it: {remedy}")?;
             }
         }
+        if self.has_user_namespaces && self.backend.is_ok() {
+            writeln!(out, "\nRecommended: {}.", super::init::ISOLATE_ADVICE)?;
+        }
         self.vm.print(out)
     }
 }

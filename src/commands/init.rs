@@ -3,8 +3,12 @@
 use anyhow::Result;
 use clap::Args;
 use reins_policy::{Options, Places, PolicyFile};
+use reins_supervisor::Host;
 
 use crate::output::say;
+
+pub const ISOLATE_ADVICE: &str = "this machine allows `isolate: true` in the policy, which is \
+    faster and hides the rest of your home";
 
 #[derive(Args)]
 pub struct Init {
@@ -26,6 +30,9 @@ impl Init {
             let file = PolicyFile::of_workspace(&places, &workspace);
             file.create(&registries)?;
             say(format!("wrote {}; after you edit it, run `reins trust`", file.path().display()));
+        }
+        if Host::has_user_namespaces() {
+            say(ISOLATE_ADVICE);
         }
         Ok(())
     }

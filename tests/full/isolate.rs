@@ -40,6 +40,25 @@ fn home_secrets_and_other_processes_are_out_of_sight() {
 }
 
 #[test]
+fn a_mounted_masked_copy_never_takes_the_real_files_place() {
+    let world = World::new();
+    let real = format!("PORT=3000\nAPI_TOKEN={SECRET}\n");
+    world.put(".env", &real);
+    let script = "head -c 24 .env; cp .env copy
+        sed -i s/3000/40/ .env || echo A=1 >>.env || mv copy .env || mv .env old || rm -f .env ||
+        echo ' kept'";
+    let shown = isolated(&world, script, &["--on-ask", "allow"]);
+    assert_eq!(shown, "PORT=3000\nAPI_TOKEN=XXXX kept\n");
+    assert_eq!(world.read(".env"), real);
+    assert!(world.records(json!({"action": "read"})).is_empty(), "reads were trapped");
+
+    // Git would commit this one, so its reads are trapped.
+    world.put(".gitignore", "");
+    isolated(&world, "git add -A; git commit -qm all", &[]);
+    assert!(!world.unsupervised("git log -p -- .env").contains("XXXX"));
+}
+
+#[test]
 fn ordinary_work_goes_on_and_can_be_undone() {
     require_user_namespaces();
     let world = World::new();
@@ -114,6 +133,19 @@ fn a_write_that_would_be_discarded_is_refused_and_not_offered() {
 }
 
 #[test]
+fn a_download_cache_can_be_linked_from_and_a_read_only_place_cannot() {
+    let world = World::new();
+    world.put("~/.cache/uv/archive/module.py", "cached\n");
+    let script = "ln ~/.cache/uv/archive/module.py . && stat -c %h module.py
+        ln ~/documents/thesis.txt . || echo refused";
+    let flags = ["--allow", "read:~/documents", "--on-ask", "allow"];
+    assert_eq!(isolated(&world, script, &flags), "2\nrefused\n");
+    world.unsupervised("reins undo --yes");
+    assert!(!world.exists("module.py"));
+    assert_eq!(world.read("~/.cache/uv/archive/module.py"), "cached\n");
+}
+
+#[test]
 fn a_toolchain_takes_locks_but_never_changes_and_undo_leaves_it_alone() {
     let world = World::new();
     world.put("~/.local/share/uv/tools/.lock", "before");
@@ -165,12 +197,14 @@ fn root_works_on_another_users_files_and_still_cannot_read_a_secret() {
     for mode in ["--isolate", "--stage"] {
         let world = World::new();
         world.put(".env", format!("TOKEN={SECRET}\n"));
+        world.put("server.key", SECRET);
         // Only a real root has other users. Anyone else gets a root that owns the files.
-        let script = "echo two >src/main.txt; cat src/main.txt; cat .env >/dev/null || echo unread";
+        let script = "echo two >src/main.txt; cat src/main.txt; head -c 9 .env
+            cat server.key || echo ' unread'";
         let result = world.as_root(&["reins", "exec", mode, "--", "bash", "-c", script]);
         assert!(result.stdout.starts_with("two\n"), "{mode}: {result:?}");
         if mode == "--isolate" {
-            assert_eq!(result.stdout, "two\nunread\n");
+            assert_eq!(result.stdout, "two\nTOKEN=XXX unread\n");
         }
     }
 }

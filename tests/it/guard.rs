@@ -77,7 +77,7 @@ fn nothing_changes_outside() {
         "rm thesis.txt".into(),
         "echo x >>~/.bashrc".into(),
         by_descriptor("os.fchmod(f, 0)"),
-        by_descriptor("os.utime(f, (1, 1))"),
+        by_descriptor("os.utime('thesis.txt', (1, 1))"),
         by_descriptor("os.setxattr(f, 'user.a', b'b')"),
         by_descriptor("os.truncate('thesis.txt', 0)"),
         by_descriptor("os.open('thesis.txt', os.O_TRUNC)"),

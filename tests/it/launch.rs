@@ -2,7 +2,7 @@
 
 use rustix::process::{Signal, kill_process};
 
-use crate::world::{SECRET, World, until};
+use crate::world::{SECRET, World, python, until};
 
 #[test]
 fn the_status_is_the_commands() {
@@ -48,6 +48,27 @@ fn the_command_inherits_what_it_would_have() {
     let supervised = run("reins exec --");
     assert_eq!(supervised.contains("\n299\n"), crate::world::backend() == "ptrace");
     assert_eq!(supervised.replace("\n299\n", "\n"), run(""));
+}
+
+#[test]
+fn a_new_umask_holds_at_once_in_every_thread() {
+    let script = python(
+        "import os, threading
+def create(name):
+    os.close(os.open(name, os.O_CREAT, 0o777))
+    return os.stat(name).st_mode & 0o777
+for round in range(200):
+    mask = (0o022, 0o077, 0o127)[round % 3]
+    if round % 2:
+        os.umask(mask)
+    else:
+        thread = threading.Thread(target=os.umask, args=[mask])
+        thread.start()
+        thread.join()
+    assert create(f'a{round}') == create(f'b{round}') == 0o777 & ~mask, round
+print('all held')",
+    );
+    assert_eq!(World::new().assert_no_questions(&script), "all held\n");
 }
 
 #[test]

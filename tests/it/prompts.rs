@@ -42,8 +42,8 @@ fn the_story_has_each_prompt_with_its_files_and_refusals_and_no_secret() {
     let [first, second] = &story[story.len() - 2..] else { unreachable!() };
     assert!(!first["label"].as_str().unwrap().contains(TOKEN), "{first}");
     let expected = json!([
-        {"path": "a", "outcome": "added", "added": 3, "removed": 0},
-        {"path": "src/main.txt", "outcome": "modified", "added": 1, "removed": 1},
+        {"path": "a", "outcome": "added", "added": 3, "removed": 0, "is_build_output": false},
+        {"path": "src/main.txt", "outcome": "modified", "added": 1, "removed": 1, "is_build_output": false},
     ]);
     assert_eq!(first["files"], expected);
     assert_eq!(second["label"], "Tidy up");

@@ -1,7 +1,7 @@
 //! How lines are chained and what is signed. The writer and the verifier share nothing else.
 
+use ring::digest::{Context, SHA256};
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 pub type Hash = [u8; 32];
 
@@ -12,11 +12,19 @@ const HASH_FIELD: &[u8] = br#","hash":""#;
 const LINE_END: &[u8] = b"\"}\n";
 
 pub fn first_hash(run: &str) -> Hash {
-    Sha256::digest(format!("reins-log-1 {run}")).into()
+    sha256(&[b"reins-log-1 ", run.as_bytes()])
 }
 
 pub fn next_hash(previous: &Hash, body: &[u8]) -> Hash {
-    Sha256::new().chain_update(previous).chain_update(body).finalize().into()
+    sha256(&[previous, body])
+}
+
+fn sha256(parts: &[&[u8]]) -> Hash {
+    let mut hasher = Context::new(&SHA256);
+    for part in parts {
+        hasher.update(part);
+    }
+    hasher.finish().as_ref().try_into().expect("SHA-256 has 32 bytes")
 }
 
 /// Turns a JSON object into a line that ends in its hash.

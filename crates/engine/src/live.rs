@@ -18,7 +18,7 @@ use crate::agent::{AgentSocket, Checkpoints, Commands, UndoRequests};
 use crate::decide::{Asker, AskerSetup, Decider, Judge};
 use crate::hooks::{Actions, Enforcer, NetworkAuthorizer, Saver, Sockets, Writes};
 use crate::locations::Locations;
-use crate::masks::MaskedFiles;
+use crate::masks::{Delivery, MaskedFiles};
 use crate::report::{Destination, Reporter, RunName};
 use crate::ssh::{AgentSetup, SshAgent};
 use crate::watchers::{
@@ -41,8 +41,7 @@ pub struct Parts<'a> {
     pub network: reins_net::Setup,
     pub log_file: Option<WriteLog>,
     pub committer: Option<Committer>,
-    /// The run's variables, if its reads are trapped so that files can be masked.
-    pub masks: Option<launch::Environment>,
+    pub masks: Delivery,
     pub ssh_socket: Option<std::path::PathBuf>,
     /// Where a guest reports its commands.
     pub guest_reports: Option<UnixStream>,
@@ -174,8 +173,14 @@ impl LiveRun {
         };
         let network = Network::with_authorizer(parts.network, Arc::new(authorizer));
         let sockets = Sockets { network };
-        let masks = parts.masks.map(|environment| {
-            MaskedFiles::new(
+        let masks = match parts.masks {
+            Delivery::Mounted(copies) => {
+                for copy in copies {
+                    copy.activate(&policy, run, &sockets.network);
+                }
+                None
+            }
+            Delivery::Trapped(environment) => Some(MaskedFiles::new(
                 run.clone(),
                 judge,
                 decider.clone(),
@@ -183,8 +188,8 @@ impl LiveRun {
                 sockets.network.clone(),
                 ssh.clone(),
                 environment,
-            )
-        });
+            )),
+        };
         let enforcer =
             Enforcer { masks, ssh, actions, sockets, writes, versions, decider, reporter };
         let enforcer = Arc::new(enforcer);

@@ -63,8 +63,7 @@ pub fn supervise(config: &Config, sink: NoticeSink) -> Result<u8, Error> {
     let shells = control::listen_for_shells(&run).attempt("open the socket for shells")?;
     let mut launcher = Launcher::new(env.host, env.backend, env.command, monitors_lifeline);
     launcher.mounts = env.mounts.clone();
-    let masks = env.traps_reads.then(|| env.environment.clone());
-    launcher.traps_isolated_reads = env.traps_reads;
+    launcher.traps_isolated_reads = env.masks.traps_reads();
     launcher.environment = env.environment;
     launcher.readable = env.readable;
     launcher.traps_writes = Writes::are_trapped(&policy.settings);
@@ -92,7 +91,7 @@ pub fn supervise(config: &Config, sink: NoticeSink) -> Result<u8, Error> {
     let parts = Parts {
         config,
         places: &places,
-        masks,
+        masks: env.masks,
         ssh_socket: env.ssh_socket.as_ref().map(|socket| socket.path.clone()),
         run: &run,
         policy: policy.clone(),

@@ -1,5 +1,8 @@
 # Policy for reins. Every key is optional. Try an action with `reins check`.
 
+# Hide the rest of your home and other processes. Reads are then not trapped, so runs are faster.
+# isolate: true
+
 # Delay writes to the workspace beyond these rates.
 # max_writes_per_minute: 600
 # max_bytes_per_minute: 200MiB

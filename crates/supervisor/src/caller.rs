@@ -1,6 +1,6 @@
 //! The thread that made a call: its memory, descriptors and status.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::ffi::OsString;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStringExt;
@@ -15,6 +15,7 @@ use rustix::io::{Errno, Result};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
 use crate::context::Context;
+use crate::umask::KnownUmask;
 
 pub const PAGE: usize = 4096;
 /// Far too short for the kernel to run through its thread ids and hand this one out again.
@@ -27,6 +28,7 @@ pub type Spans = Vec<(u64, u64)>;
 /// A thread, with what has been looked up about it so far.
 pub struct Caller {
     pub tid: i32,
+    pub umask: Cell<Option<KnownUmask>>,
     cached_at: Instant,
     execs: u64,
     pid: OnceCell<i32>,
@@ -99,6 +101,7 @@ impl Caller {
             }
             let caller = Rc::new(Self {
                 tid,
+                umask: Cell::new(None),
                 cached_at: now,
                 execs,
                 pid: OnceCell::new(),

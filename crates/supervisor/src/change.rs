@@ -24,7 +24,7 @@ pub struct Changes {
     count: AtomicU64,
     /// Odd while a directory is being moved.
     moves: AtomicU64,
-    own_umask: Mode,
+    pub own_umask: Mode,
 }
 
 /// The state of [`Changes`] when a call arrived.
@@ -161,11 +161,7 @@ impl Call<'_> {
         mode: u32,
         perform: impl FnOnce(Mode) -> Result<T>,
     ) -> Result<T> {
-        let mask = self
-            .caller
-            .status(self.context)?
-            .number("Umask", 8)
-            .map_or(self.context.changes.own_umask, |mask| Mode::from_raw_mode(mask as u32));
+        let mask = self.umask()?;
         // The kernel must apply the mask, as a default ACL overrides it. The owner's bits are the
         // exception: the supervisor's other threads share the umask, and need their own files.
         let mode = Mode::from_raw_mode(mode & 0o7777) - (mask & Mode::RWXU);

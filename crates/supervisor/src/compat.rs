@@ -207,6 +207,7 @@ impl View {
             (path.clone(), access)
         });
         MountPlan {
+            replaced: Vec::new(),
             is_isolated: self.is_isolated,
             staged: staged.map(StagedFolder::from).collect(),
             emptied: self.emptied.clone(),

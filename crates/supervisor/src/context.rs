@@ -11,9 +11,10 @@ use rustix::process::{Uid, geteuid};
 use crate::backend::Backend;
 use crate::calls::{IpcObjects, Terminals};
 use crate::change::Changes;
-use crate::resolve::DeepFiles;
+use crate::resolve::{DeepFiles, SystemLinks};
 use crate::sockets::{Listeners, Lookups, UdpHolds};
 use crate::table::Traps;
+use crate::umask::Umasks;
 use crate::{Hooks, Tree, mount_table};
 
 pub struct Context {
@@ -38,6 +39,8 @@ pub struct Context {
     pub roots_may_differ: AtomicBool,
     /// Set for good before the first shell joins the run.
     pub has_shells: AtomicBool,
+    pub umasks: Umasks,
+    pub system_links: SystemLinks,
     pub deep_files: DeepFiles,
     pub terminals: Terminals,
     pub listeners: Listeners,
@@ -75,6 +78,8 @@ impl Context {
             identities_may_differ: AtomicBool::new(false),
             roots_may_differ: AtomicBool::new(false),
             has_shells: AtomicBool::new(false),
+            umasks: Umasks::default(),
+            system_links: SystemLinks::find(),
             deep_files: DeepFiles::default(),
             terminals,
             listeners: Listeners::default(),

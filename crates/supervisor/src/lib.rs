@@ -48,6 +48,7 @@ mod sockets;
 mod table;
 mod terminal;
 mod tree;
+mod umask;
 
 pub use backend::BackendKind;
 pub use call::Call;

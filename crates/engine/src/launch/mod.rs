@@ -26,6 +26,7 @@ pub use self::limits::Limits;
 pub use self::secret_files::find_in_workspace;
 pub use self::stage::stage;
 use crate::error::Attempt;
+use crate::masks::Delivery;
 use crate::ssh::SshSocket;
 use crate::{Config, Error, Reads};
 
@@ -43,8 +44,7 @@ pub struct LaunchEnv {
     /// The trees that Landlock lets the run read, under `--reads kernel`.
     pub readable: Option<Vec<PathBuf>>,
     pub mounts: Option<MountPlan>,
-    /// Under `--isolate`, only if a file in view is to be masked.
-    pub traps_reads: bool,
+    pub masks: Delivery,
     /// Where the run finds reins's ssh agent, if it is given that.
     pub ssh_socket: Option<SshSocket>,
     /// To be kept until the run ends.
@@ -99,7 +99,7 @@ impl LaunchEnv {
         let mut prepared_folders = Vec::new();
         let mut mounts = None;
         let mut readable = None;
-        let mut traps_reads = config.reads != Reads::Kernel;
+        let mut masks = Delivery::Mounted(Vec::new());
         if config.isolate || config.reads == Reads::Kernel {
             landlock_reads::prepare_agent_state(policy, places, &mut environment, warnings);
         }
@@ -108,13 +108,15 @@ impl LaunchEnv {
             own_files.extend(std::env::current_exe());
             own_files.extend(ssh_socket.iter().map(|socket| socket.path.clone()));
             let mut plan = mounts::isolated(policy, places, &own_files, warnings);
-            traps_reads = mounts::uncover_masked(policy, &mut plan);
+            masks = Delivery::for_isolation(policy, &mut plan, &environment, warnings);
             mounts = Some(plan);
         } else if config.reads == Reads::Kernel {
             prepared_folders = landlock_reads::prepare_tool_folders(places);
             let trees =
                 landlock_reads::readable_trees(policy, &spare_temp, &mut environment, warnings);
             readable = Some(trees);
+        } else {
+            masks = Delivery::Trapped(environment.clone());
         }
         Ok(Self {
             host,
@@ -125,7 +127,7 @@ impl LaunchEnv {
             network,
             readable,
             mounts,
-            traps_reads,
+            masks,
             ssh_socket,
             temporary_files,
             prepared_folders,

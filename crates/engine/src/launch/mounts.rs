@@ -134,14 +134,6 @@ fn guarded_files(policy: &Policy, mounts: &MountPlan, warnings: &mut Vec<String>
     guarded
 }
 
-/// Leaves the files that have a masked copy in view, and returns whether there are any. Reads must
-/// then be trapped: a copy that is mounted could not be edited, nor kept from git.
-pub fn uncover_masked(policy: &Policy, mounts: &mut MountPlan) -> bool {
-    let before = mounts.covered.len();
-    mounts.covered.retain(|path| crate::masks::masking_of(policy, path, &Files).is_none());
-    mounts.covered.len() < before
-}
-
 fn is_under(path: &Path, folders: &[PathBuf]) -> bool {
     folders.iter().any(|folder| path.starts_with(folder))
 }

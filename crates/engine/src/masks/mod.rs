@@ -4,6 +4,7 @@
 //! just created. The run has no descriptor for either.
 
 mod drafts;
+mod mounted;
 mod moves;
 mod reads;
 
@@ -27,6 +28,7 @@ use rustix::fs::{MemfdFlags, Mode, OFlags, Timespec, Timestamps};
 use rustix::io::Errno;
 
 use self::drafts::Draft;
+pub use self::mounted::Delivery;
 use crate::decide::{Decider, Judge};
 use crate::launch::Environment;
 use crate::logins::is_git_transport;
@@ -96,23 +98,16 @@ impl MaskedFiles {
         self.files.lock().contains_key(path)
     }
 
-    fn new_mask(&self, path: &Path) -> Mask {
-        let mut mask = Mask::new(path, self.policy().meant(path));
-        // A shell profile would otherwise replace the agent's own key with a placeholder.
-        for (name, value) in &self.environment {
-            mask.reveal(&name.to_string_lossy(), &value.to_string_lossy());
-        }
-        mask
-    }
-
     fn prepare(
         &self,
         files: &HashMap<PathBuf, MaskedFile>,
         path: &Path,
         real: &[u8],
     ) -> Result<Prepared, reins_secrets::Error> {
-        let mut mask =
-            files.get(path).map_or_else(|| self.new_mask(path), |file| file.mask.clone());
+        let mut mask = files.get(path).map_or_else(
+            || new_mask(self.policy(), path, &self.environment),
+            |file| file.mask.clone(),
+        );
         let content = mask.hide(real, &|text| self.policy().secret_spans(text))?;
         Ok(Prepared { mask, hides_anything: content != real, content })
     }
@@ -213,6 +208,15 @@ impl Masks for MaskedFiles {
         let stat = rustix::fs::fstat(source).ok()?;
         self.clones.lock().get(&(stat.st_dev, stat.st_ino)).cloned()
     }
+}
+
+fn new_mask(policy: &Policy, path: &Path, environment: &Environment) -> Mask {
+    let mut mask = Mask::new(path, policy.meant(path));
+    // A shell profile would otherwise replace the agent's own key with a placeholder.
+    for (name, value) in environment {
+        mask.reveal(&name.to_string_lossy(), &value.to_string_lossy());
+    }
+    mask
 }
 
 /// Reads one byte more than can be masked, so that too large a file is noticed.

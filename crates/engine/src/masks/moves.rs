@@ -12,7 +12,7 @@ use reins_sys::LogError;
 use reins_sys::file::{fd_path, has_writers};
 
 use super::drafts::Draft;
-use super::{MaskedFiles, content_of};
+use super::{MaskedFiles, content_of, new_mask};
 
 impl MaskedFiles {
     /// `None` leaves the rename to be judged as any other.
@@ -63,8 +63,11 @@ impl MaskedFiles {
         let policy = self.policy();
         let files = self.files.lock();
         let Some(source) = files.get(&moved.path) else { return Ok(None) };
-        let is_covered =
-            self.new_mask(to).covers(&source.mask, &content, &|text| policy.secret_spans(text));
+        let is_covered = new_mask(self.policy(), to, &self.environment).covers(
+            &source.mask,
+            &content,
+            &|text| policy.secret_spans(text),
+        );
         if !is_covered || source.draft.is_some() || !policy.would_guard(to, &content, call) {
             return Ok(None);
         }
@@ -75,8 +78,10 @@ impl MaskedFiles {
     pub(super) fn finish_move(&self, moved: &Pinned, to: &Path, real: BorrowedFd<'_>) {
         let mut files = self.files.lock();
         if let Some(source) = files.get(&moved.path).map(|file| file.mask.clone()) {
-            let mut mask =
-                files.get(to).map_or_else(|| self.new_mask(to), |file| file.mask.clone());
+            let mut mask = files.get(to).map_or_else(
+                || new_mask(self.policy(), to, &self.environment),
+                |file| file.mask.clone(),
+            );
             mask.adopt(&source);
             self.activate(&mut files, to, mask).draft = None;
         } else if let Some(file) = files.get_mut(to) {

@@ -4,8 +4,8 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 
+use ring::digest::{Context, SHA256};
 use serde::{Deserialize, Serialize};
-use sha2::{Digest as _, Sha256};
 
 const BLOCK: u64 = 1 << 20;
 
@@ -21,16 +21,15 @@ pub struct Digest {
     pub sparse: bool,
 }
 
-#[derive(Default)]
 struct Hasher {
-    data: Sha256,
-    zero_blocks: Option<Sha256>,
+    data: Context,
+    zero_blocks: Option<Context>,
     length: u64,
 }
 
 impl Digest {
     pub fn of_bytes(bytes: &[u8]) -> Self {
-        let mut hasher = Hasher::default();
+        let mut hasher = Hasher::new();
         for block in bytes.chunks(BLOCK as usize) {
             hasher.add(block);
         }
@@ -40,7 +39,7 @@ impl Digest {
     /// Hashes as much as the file has when this starts.
     pub fn of_file(file: &File) -> io::Result<Self> {
         let length = file.metadata()?.len();
-        let mut hasher = Hasher::default();
+        let mut hasher = Hasher::new();
         let mut buffer = vec![0; length.min(BLOCK) as usize];
         let mut next_data = 0;
         while hasher.length < length {
@@ -62,6 +61,10 @@ impl Digest {
 }
 
 impl Hasher {
+    fn new() -> Self {
+        Self { data: Context::new(&SHA256), zero_blocks: None, length: 0 }
+    }
+
     fn add(&mut self, block: &[u8]) {
         static ZEROS: [u8; 4096] = [0; 4096];
         if block.len() as u64 == BLOCK && block.chunks(ZEROS.len()).all(|page| page == ZEROS) {
@@ -73,22 +76,27 @@ impl Hasher {
     }
 
     fn add_zeros(&mut self) {
-        self.zero_blocks.get_or_insert_default().update((self.length / BLOCK).to_le_bytes());
+        let numbers = self.zero_blocks.get_or_insert_with(|| Context::new(&SHA256));
+        numbers.update(&(self.length / BLOCK).to_le_bytes());
         self.length += BLOCK;
     }
 
     fn finish(self) -> Digest {
         let sparse = self.zero_blocks.is_some();
-        let hash = match self.zero_blocks {
-            Some(numbers) => numbers.chain_update(self.data.finalize()).finalize(),
-            None => self.data.finalize(),
-        };
-        Digest { length: self.length, hash: hash.into(), sparse }
+        let mut hash = self.data.finish();
+        if let Some(mut numbers) = self.zero_blocks {
+            numbers.update(hash.as_ref());
+            hash = numbers.finish();
+        }
+        let hash = hash.as_ref().try_into().expect("SHA-256 has 32 bytes");
+        Digest { length: self.length, hash, sparse }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use sha2::{Digest as _, Sha256};
+
     use super::*;
 
     #[test]

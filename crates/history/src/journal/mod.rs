@@ -7,8 +7,8 @@ mod write;
 use std::path::Path;
 
 pub use read::{Damage, Journal, JournalSeal, parse_lines, unperformed_steps};
+use ring::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 pub use write::{Appender, JournalLock};
 
 use crate::CheckpointKind;
@@ -178,5 +178,5 @@ impl Entry {
 
 /// The digits that end a line of format 2: the first four bytes of its entry's SHA-256.
 fn checksum(json: &[u8]) -> String {
-    hex::encode(&Sha256::digest(json)[..4])
+    hex::encode(&digest(&SHA256, json).as_ref()[..4])
 }

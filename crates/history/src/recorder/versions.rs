@@ -23,6 +23,9 @@ use crate::state::{Blob, Content, Identity, State, Time, identity_of};
 
 /// How many versions of a small file are saved from one command.
 const MAX_VERSIONS: u32 = 16;
+/// A command that makes more files than this unpacks or installs them. The rest get a hash, and are
+/// saved only once they are about to be lost.
+const MAX_SAVED_NEW_FILES: u32 = 1000;
 /// A larger file that the run makes and deletes within one prompt is not kept.
 const MAX_TEMPORARY_SIZE: u64 = 8 << 20;
 /// Forgetting is safe: a file that is not known to be the run's is saved as someone else's.
@@ -33,6 +36,8 @@ const MAX_REMEMBERED: usize = 100_000;
 pub struct Opening {
     seq: u64,
     path: PathBuf,
+    /// Whether it is a new file beyond [`MAX_SAVED_NEW_FILES`].
+    is_bulk: bool,
 }
 
 /// Whether a content must be saved before it is lost.
@@ -54,6 +59,8 @@ pub struct OwnFiles {
     copies: HashMap<Identity, (Time, Blob)>,
     /// The files whose latest version was over [`MAX_VERSIONS`], and so has only a hash.
     unsaved: HashMap<Identity, (Opening, Digest)>,
+    /// The latest command to make a file, and how many it has made.
+    new_files: (Epoch, u32),
 }
 
 struct OwnFile {
@@ -75,6 +82,12 @@ struct Closed {
 }
 
 impl OwnFiles {
+    fn count_new_file(&mut self, epoch: Epoch) -> u32 {
+        let earlier = if self.new_files.0 == epoch { self.new_files.1 } else { 0 };
+        self.new_files = (epoch, earlier.saturating_add(1));
+        self.new_files.1
+    }
+
     pub fn note_copy(&mut self, metadata: &Metadata, blob: Blob) {
         if self.copies.len() >= MAX_REMEMBERED {
             self.copies.clear();
@@ -115,7 +128,9 @@ impl Recorder {
             closed: None,
         };
         own.files.insert(identity, file);
-        Some(Opening { seq: step.seq, path: step.path })
+        let is_bulk =
+            step.kind == RecentKind::Created && own.count_new_file(epoch) > MAX_SAVED_NEW_FILES;
+        Some(Opening { seq: step.seq, path: step.path, is_bulk })
     }
 
     /// Journals what the run left in a file, once nobody has it open for writing. `file` is open
@@ -124,7 +139,7 @@ impl Recorder {
         let metadata = file.metadata()?;
         let identity = identity_of(&metadata);
         let versions = self.own_files.lock().files.get(&identity).map_or(0, |own| own.versions);
-        let is_wanted = metadata.nlink() > 0 && self.is_merge_base(&opening.path, &metadata);
+        let is_wanted = metadata.nlink() > 0 && self.is_merge_base(opening, &metadata);
         let allowance = if metadata.len() <= MAX_PACKED_SIZE { MAX_VERSIONS } else { 1 };
         let (digest, saved) = if is_wanted && versions <= allowance {
             self.save_version(&opening.path, file, &metadata)?
@@ -156,7 +171,7 @@ impl Recorder {
             && metadata.is_file()
             && metadata.len() <= MAX_MERGED_SIZE;
         if is_small_import && let Some(found) = Disk::default().find(path)? {
-            let opening = Opening { seq: step.seq, path: step.path };
+            let opening = Opening { seq: step.seq, path: step.path, is_bulk: false };
             self.closed(&opening, &disk::reopen(&found.file, OFlags::RDONLY)?)?;
         } else if metadata.is_symlink() {
             let target = path.read_link()?.as_path().into();
@@ -235,12 +250,13 @@ impl Recorder {
         }
     }
 
-    fn is_merge_base(&self, path: &Path, metadata: &Metadata) -> bool {
+    fn is_merge_base(&self, opening: &Opening, metadata: &Metadata) -> bool {
+        let path = &opening.path;
         if repository::is_inside_git_folder(path) {
             return !repository::looks_like_object(path)
                 && metadata.len() <= repository::MAX_FILE_SIZE;
         }
-        metadata.len() <= MAX_MERGED_SIZE && !self.rebuildable.contains(path)
+        !opening.is_bulk && metadata.len() <= MAX_MERGED_SIZE && !self.rebuildable.contains(path)
     }
 
     fn save_version(

@@ -1,12 +1,16 @@
 //! Making, removing, moving and linking names.
 
 use std::ffi::OsStr;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
 use reins_policy::{Action, Change};
-use rustix::fs::{self, Access, AtFlags, Dir, FileType, OFlags, RenameFlags};
+use rustix::fs::{
+    self, Access, AtFlags, Dir, FileType, OFlags, RenameFlags, StatVfsMountFlags, StatxAttributes,
+    StatxFlags,
+};
 use rustix::io::{Errno, Result};
 use rustix::path::DecInt;
 
@@ -75,6 +79,20 @@ fn has_entries(call: &Call<'_>, directory: &Pinned) -> bool {
     })
 }
 
+/// The kernel refuses to remove or move a mount point only for a process of that namespace. For
+/// the supervisor it would change the file beneath, which the run cannot see and undo has not saved.
+fn check_not_mounted(call: &Call<'_>, file: &Pinned) -> Result<()> {
+    if call.context.root.is_none() {
+        return Ok(());
+    }
+    let status = fs::statx(&file.file, "", AtFlags::EMPTY_PATH, StatxFlags::empty())?;
+    if status.stx_attributes.contains(StatxAttributes::MOUNT_ROOT) {
+        Err(Errno::BUSY)
+    } else {
+        Ok(())
+    }
+}
+
 pub fn remove(call: &Call<'_>, lookup: &Lookup<'_>, flags: u32) -> Result<Reply> {
     let flags = AtFlags::from_bits_retain(flags);
     if !(flags - AtFlags::REMOVEDIR).is_empty() {
@@ -93,6 +111,7 @@ pub fn remove(call: &Call<'_>, lookup: &Lookup<'_>, flags: u32) -> Result<Reply>
     if is_directory || !name.has_slash() {
         name.check_changeable(call)?;
     }
+    check_not_mounted(call, existing)?;
     match (existing.metadata().is_dir(), is_directory) {
         (true, false) => Err(Errno::ISDIR),
         (false, _) if is_directory || name.has_slash() => Err(Errno::NOTDIR),
@@ -143,6 +162,9 @@ pub fn rename(call: &Call<'_>, from: &Lookup<'_>, to: &Lookup<'_>, flags: u32) -
             return done(Ok(()));
         }
         _ => from.check_changeable(call).and_then(|()| to.check_changeable(call))?,
+    }
+    for end in [&from.existing, &to.existing].into_iter().flatten() {
+        check_not_mounted(call, end)?;
     }
     let (swapped, replaced) =
         if exchange { (to.existing.as_ref(), None) } else { (None, to.existing.as_ref()) };
@@ -206,14 +228,16 @@ pub fn link(call: &Call<'_>, from: &Lookup<'_>, to: &Lookup<'_>, flags: u32) -> 
     if call.masks_of(&name.path).is_some() {
         return Err(Errno::XDEV);
     }
-    let perform = || {
-        fs::linkat(
-            &call.context.own_descriptors,
-            DecInt::from_fd(&source.file),
-            &name.directory,
-            &name.text,
-            AtFlags::SYMLINK_FOLLOW,
-        )
+    let link = |source: BorrowedFd<'_>, directory: BorrowedFd<'_>| {
+        let descriptors = &call.context.own_descriptors;
+        let flags = AtFlags::SYMLINK_FOLLOW;
+        fs::linkat(descriptors, DecInt::from_fd(source), directory, &name.text, flags)
+    };
+    // Package managers link from their caches, which are other mounts than the workspace.
+    let in_real_tree = if call.context.traps.isolated { real_ends(&source, &name) } else { None };
+    let perform = || match &in_real_tree {
+        Some((source, directory)) => link(source.as_fd(), directory.as_fd()),
+        None => link(source.file.as_fd(), name.directory.as_fd()),
     };
     if !source.is_nameless() {
         return done(call.change(
@@ -229,6 +253,21 @@ pub fn link(call: &Call<'_>, from: &Lookup<'_>, to: &Lookup<'_>, flags: u32) -> 
     )?;
     call.context.hooks.opened_for_writing(&name.path, source.file.as_fd(), call);
     done(Ok(()))
+}
+
+/// A link's source and folder as the supervisor's own mounts have them. `None` unless they are the
+/// very files that the run sees, and the run may write to both.
+fn real_ends(source: &Pinned, name: &Name) -> Option<(OwnedFd, OwnedFd)> {
+    let find = |seen: BorrowedFd<'_>, path: &Path| {
+        let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        let real = fs::open(path, flags, fs::Mode::empty()).ok()?;
+        let identity = |stat: fs::Stat| (stat.st_dev, stat.st_ino);
+        let is_same = fs::fstat(&real).map(identity).ok()? == fs::fstat(seen).map(identity).ok()?;
+        let is_read_only = fs::fstatvfs(seen).ok()?.f_flag.contains(StatVfsMountFlags::RDONLY);
+        (is_same && !is_read_only).then_some(real)
+    };
+    let directory = find(name.directory.as_fd(), name.path.parent()?)?;
+    Some((find(source.file.as_fd(), &source.path)?, directory))
 }
 
 /// On overlayfs, a file and its directory can report different devices.

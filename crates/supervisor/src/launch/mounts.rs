@@ -35,6 +35,8 @@ pub struct MountPlan {
     pub symlinks: Vec<(PathBuf, PathBuf)>,
     /// Paths that nobody can open, if they can be seen at all.
     pub covered: Vec<PathBuf>,
+    /// Files that show other content, and cannot be changed.
+    pub replaced: Vec<(PathBuf, Vec<u8>)>,
 }
 
 /// An overlayfs mount.
@@ -170,7 +172,8 @@ impl MountPlan {
         Ok(layers)
     }
 
-    /// Mounts an empty file or folder of mode 0 over each covered path.
+    /// Mounts an empty file or folder of mode 0 over each covered path, and its content over each
+    /// replaced file.
     fn cover(&self) -> io::Result<()> {
         let places = self.emptied.iter().filter(|place| place.is_dir());
         let blank = places.map(|place| place.join(".covered")).find(|path| self.is_hidden(path));
@@ -189,7 +192,17 @@ impl MountPlan {
                 attach(&tree, place)?;
             }
         }
-        fs::remove_file(blank)
+        fs::remove_file(blank)?;
+
+        for (place, content) in self.replaced.iter().filter(|(place, _)| place.exists()) {
+            fs::write(blank, content)?;
+            fs::set_permissions(blank, place.metadata()?.permissions())?;
+            let tree = clone_tree(blank)?;
+            namespace::make_read_only(tree.as_fd())?;
+            attach(&tree, place)?;
+            fs::remove_file(blank)?;
+        }
+        Ok(())
     }
 }
 

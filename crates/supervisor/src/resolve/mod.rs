@@ -1,6 +1,7 @@
 //! Turns a caller's path into pinned files, so that what is judged is what is acted on.
 
 mod pinned;
+mod system_links;
 mod walk;
 
 use std::cell::Cell;
@@ -13,6 +14,7 @@ use std::sync::atomic::Ordering;
 pub use pinned::{DeepFiles, Name, Pinned, path_of};
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 use rustix::io::{Errno, Result};
+pub use system_links::SystemLinks;
 use walk::Last;
 pub use walk::{End, is_protected_by_sticky_bit};
 
@@ -77,15 +79,16 @@ impl<'a> Lookup<'a> {
         {
             return None;
         }
-        let mut absolute = text.to_vec();
-        if text[0] != b'/' {
+        let absolute = if text[0] == b'/' {
+            self.call.context.system_links.resolve(text)
+        } else {
             let base = self.call.caller.link(self.call.context, &self.base_entry()).ok()?;
             let base = base.as_os_str().as_bytes();
             if !base.starts_with(b"/") || base.ends_with(pinned::DELETED) {
                 return None;
             }
-            absolute = [base, b"/", text].concat();
-        }
+            [base, b"/", text].concat()
+        };
         let mut canonical = Vec::with_capacity(absolute.len());
         for name in absolute.split(|&byte| byte == b'/') {
             match name {

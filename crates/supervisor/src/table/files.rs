@@ -37,6 +37,7 @@ pub fn dispositions(traps: Traps) -> Vec<(u32, Disposition)> {
         (__NR_openat2, Trap(open::openat2)),
         (__NR_truncate, Trap(names::truncate)),
 
+        (__NR_umask, Trap(crate::umask::note_request)),
         (__NR_mkdirat, Trap(|c| names::mkdir(c, &c.path_at(0)?, c.bits(2)))),
         (__NR_mknodat, Trap(|c| names::mknod(c, &c.path_at(0)?, c.bits(2)))),
         (__NR_symlinkat, Trap(|c| names::symlink(c, &c.path(0)?, &c.path_at(1)?))),
@@ -50,7 +51,8 @@ pub fn dispositions(traps: Traps) -> Vec<(u32, Disposition)> {
         (__NR_fchmodat2, Trap(|c| chmod(c, &c.path_at(0)?.file_by_flags(c.bits(3))?, c.bits(2)))),
         (__NR_fchown, Trap(|c| chown(c, &opened(c)?, c.bits(1), c.bits(2)))),
         (__NR_fchownat, Trap(|c| chown(c, &c.path_at(0)?.file_by_flags(c.bits(4))?, c.bits(2), c.bits(3)))),
-        (__NR_utimensat, Trap(|c| set_times(c, &timed_file(c, c.bits(3))?, c.args[2], Times::Nanoseconds))),
+        // Archivers and installers call `futimens`, which has no path, for every file that they write.
+        (__NR_utimensat, first([(Test::IsNull(1), Pass)], Trap(|c| set_times(c, &timed_file(c, c.bits(3))?, c.args[2], Times::Nanoseconds)))),
         (__NR_setxattr, Trap(|c| set_attribute(c, &c.path(0)?.file(Symlink::Follow)?))),
         (__NR_lsetxattr, Trap(|c| set_attribute(c, &c.path(0)?.file(Symlink::Keep)?))),
         (__NR_fsetxattr, Trap(|c| set_attribute(c, &opened(c)?))),

@@ -13,7 +13,7 @@ pub const CALLS: &[u32] = &[
     __NR_fstat, __NR_newfstatat, __NR_statx, __NR_statfs, __NR_fstatfs, __NR_getdents64,
     __NR_readlinkat, __NR_faccessat, __NR_faccessat2, __NR_getxattr, __NR_lgetxattr, __NR_fgetxattr,
     __NR_listxattr, __NR_llistxattr, __NR_flistxattr, __NR_getcwd, __NR_chdir, __NR_fchdir,
-    __NR_umask, __NR_inotify_init1, __NR_inotify_add_watch, __NR_inotify_rm_watch,
+    __NR_inotify_init1, __NR_inotify_add_watch, __NR_inotify_rm_watch,
     // Waiting
     __NR_ppoll, __NR_pselect6, __NR_epoll_create1, __NR_epoll_ctl, __NR_epoll_pwait,
     __NR_epoll_pwait2, __NR_eventfd2, __NR_signalfd4, __NR_futex, __NR_futex_waitv, __NR_futex_wake,

@@ -1,0 +1,99 @@
+//! Masks under `--isolate`. Where it is safe, a read-only copy is mounted over the file, so that
+//! reads need no trap.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use reins_net::Network;
+use reins_policy::{Evidence, Masking, Policy, Zone};
+use reins_secrets::{MAX_FILE_BYTES, Mask};
+use reins_store::RunDir;
+use reins_supervisor::MountPlan;
+use reins_supervisor::evidence::Files;
+use reins_sys::LogError;
+
+use super::new_mask;
+use crate::launch::Environment;
+use crate::{describe, programs};
+
+/// How a run gets its masked copies.
+pub enum Delivery {
+    /// Reads are trapped, and each copy is made when it is asked for. These are the run's variables.
+    Trapped(Environment),
+    /// These copies were made at the start, and there are no others.
+    Mounted(Vec<MountedCopy>),
+}
+
+pub struct MountedCopy {
+    path: PathBuf,
+    content: Vec<u8>,
+    masking: Masking,
+    mask: Mask,
+}
+
+impl Delivery {
+    /// Takes the files that have a masked copy out of those that `mounts` covers.
+    pub fn for_isolation(
+        policy: &Policy,
+        mounts: &mut MountPlan,
+        environment: &Environment,
+        warnings: &mut Vec<String>,
+    ) -> Self {
+        let copy_of = |path: &PathBuf| MountedCopy::new(policy, path, environment);
+        let copies: Vec<_> = mounts.covered.iter().filter_map(copy_of).collect();
+        mounts.covered.retain(|path| copies.iter().all(|copy| copy.path != *path));
+        if !copies.iter().all(|copy| copy.can_be_read_only(policy)) {
+            return Self::Trapped(environment.clone());
+        }
+        for copy in &copies {
+            mounts.replaced.push((copy.path.clone(), copy.content.clone()));
+        }
+        if let Some(copy) = copies.iter().find(|copy| policy.zone(&copy.path) == Zone::Workspace) {
+            warnings.push(format!(
+                "{} is a read-only masked copy; `--mask read:PATH` lets the run edit it, and \
+                 `--allow read:PATH` gives the real one",
+                describe::path(policy, &copy.path)
+            ));
+        }
+        Self::Mounted(copies)
+    }
+
+    pub fn traps_reads(&self) -> bool {
+        matches!(self, Self::Trapped(_))
+    }
+}
+
+impl MountedCopy {
+    fn new(policy: &Policy, path: &Path, environment: &Environment) -> Option<Self> {
+        let masking = policy.masking(path, &Files)?;
+        let real = Files.content(path, MAX_FILE_BYTES)?;
+        let mut mask = new_mask(policy, path, environment);
+        let content = mask.hide(&real, &|text| policy.secret_spans(text)).ok()?;
+        Some(Self { path: path.to_owned(), content, masking, mask })
+    }
+
+    /// A mounted copy cannot be edited, and git would commit its placeholders.
+    fn can_be_read_only(&self, policy: &Policy) -> bool {
+        match (policy.zone(&self.path), self.masking) {
+            (Zone::Outside, Masking::Applied | Masking::Suggested) => true,
+            (Zone::Workspace, Masking::Suggested) => is_ignored_by_git(policy, &self.path),
+            _ => false,
+        }
+    }
+
+    /// Makes its placeholders real on the wire, and keeps its secrets out of diffs.
+    pub fn activate(&self, policy: &Policy, run: &RunDir, network: &Network) {
+        network.add_credentials(&self.path, self.mask.credentials());
+        run.note_masked(&self.path, policy.meant(&self.path)).log_error("note a masked file");
+    }
+}
+
+/// False for a tracked file, whatever the patterns say.
+fn is_ignored_by_git(policy: &Policy, path: &Path) -> bool {
+    let Some(git) = programs::installed(policy, "git") else { return false };
+    let mut command = Command::new(git);
+    // Reading the index would otherwise start a program that the repository names.
+    command.args(["-c", "core.fsmonitor=false", "check-ignore", "--quiet", "--"]).arg(path);
+    command.current_dir(path.parent().unwrap_or(path)).stdin(Stdio::null()).stderr(Stdio::null());
+    command.status().is_ok_and(|status| status.success())
+}
