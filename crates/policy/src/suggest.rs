@@ -33,11 +33,20 @@ impl Policy {
 
     fn path_patterns(&self, path: &Path) -> Patterns {
         let exact = self.anchors.pattern_for(path);
-        let folder = path.parent().unwrap_or(path);
+        let folder = self.bare_repository_of(path).or(path.parent()).unwrap_or(path);
         if self.anchors.home.starts_with(folder) || folder == self.anchors.base {
             return Patterns { exact, wider: None };
         }
         Patterns { exact, wider: Some(self.anchors.pattern_for(folder) + "/**") }
+    }
+
+    /// One push changes several of a bare repository's folders, and should take one answer.
+    fn bare_repository_of<'p>(&self, path: &'p Path) -> Option<&'p Path> {
+        let is_named_so = |folder: &&Path| folder.extension().is_some_and(|end| end == "git");
+        let repository = path.ancestors().skip(1).find(is_named_so)?;
+        let inner = path.strip_prefix(repository).ok()?;
+        let is_gits_data = inner.starts_with("objects") || inner.starts_with("refs");
+        (is_gits_data && !self.anchors.base.starts_with(repository)).then_some(repository)
     }
 
     fn command_patterns(&self, command: &Command<'_>) -> Patterns {
