@@ -206,3 +206,12 @@ fn a_question_names_its_run_and_folder_and_a_run_without_a_terminal_says_that_it
     assert!(stderr.contains("waiting for an answer"), "{stderr}");
     assert!(!stderr.contains("--allow"), "{stderr}");
 }
+
+#[test]
+fn the_end_of_a_background_command_is_no_prompt() {
+    let world = World::new();
+    let notice = prompt("<task-notification> <status>completed</status>");
+    world.assert_no_questions(&format!("{}; touch a; {notice}; touch b", prompt("Add both")));
+    assert_eq!(world.reins(&["undo", "--prompt", "--yes"]).status, 0);
+    assert_eq!(world.unsupervised("git status --short"), "");
+}

@@ -15,6 +15,9 @@ const PROMPT_EVENTS: [&str; 3] = ["UserPromptSubmit", "userPromptSubmitted", "pr
 /// any refusal.
 pub(crate) const BACKGROUND_EVENT: &str = "PreToolUse";
 const PATCH_TOOL: &str = "apply_patch";
+/// Claude Code reports the end of a background command as a prompt that starts so. What follows
+/// still belongs to the person's last prompt.
+const TASK_NOTICE: &str = "<task-notification>";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -37,6 +40,7 @@ pub fn run_hook(
     // A prompt that cannot be read still deserves its checkpoint.
     let input: Input = serde_json::from_slice(&payload).unwrap_or_default();
     let request = match event {
+        _ if input.prompt.starts_with(TASK_NOTICE) => Request::Messages,
         _ if PROMPT_EVENTS.contains(&event) => Request::Prompt(socket::bounded(&input.prompt)),
         BACKGROUND_EVENT if input.tool_name == PATCH_TOOL => Request::NextMessage,
         BACKGROUND_EVENT => return Ok(()),
