@@ -197,7 +197,7 @@ fn root_works_on_another_users_files_and_still_cannot_read_a_secret() {
     for mode in ["--isolate", "--stage"] {
         let world = World::new();
         world.put(".env", format!("TOKEN={SECRET}\n"));
-        world.put("server.key", SECRET);
+        world.put("server.key", format!("-----BEGIN PRIVATE KEY-----\n{}\n", "b3Bl".repeat(16)));
         // Only a real root has other users. Anyone else gets a root that owns the files.
         let script = "echo two >src/main.txt; cat src/main.txt; head -c 9 .env
             cat server.key || echo ' unread'";

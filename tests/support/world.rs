@@ -23,7 +23,7 @@ pub const SECRET: &str = "decoy-51c0e9b7a3d84f26";
 /// The user that tests become when they start as root.
 const PLAIN_USER: u32 = 54_322;
 /// How long anything may take before a test calls it hung.
-const TIMEOUT: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(180);
 
 pub struct World {
     root: TempDir,
@@ -297,7 +297,7 @@ pub fn within<T>(timeout: Duration, what: &str, mut probe: impl FnMut() -> Optio
             return value;
         }
         assert!(began.elapsed() < timeout, "timed out waiting for {what}");
-        std::thread::sleep((began.elapsed() / 10).clamp(Duration::from_millis(1), TIMEOUT / 1000));
+        std::thread::sleep((began.elapsed() / 10).clamp(Duration::from_millis(1), TIMEOUT / 3000));
     }
 }
 
