@@ -117,7 +117,7 @@ fn review_shows_activity_and_answers() {
     tmux.expect("Nothing needs you");
     let run = world.start("touch seen; echo >~/new", &[]);
     tmux.expect("it is outside the workspace");
-    tmux.expect("project/seen");
+    tmux.expect("write seen");
     until("the answer", || {
         tmux.keys(&["y"]);
         world.exists("~/new").then_some(())
