@@ -178,6 +178,7 @@ proptest! {
         let text = String::from_utf8_lossy(&bytes);
         let source = source::with_header(&text, "spare", &mut source::Defaults::default());
         let lines = source::with_semicolons(&source).matches('\n').count();
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
         prop_assert_eq!(lines, text.lines().count());
     }
 }

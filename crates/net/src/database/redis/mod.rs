@@ -248,7 +248,7 @@ impl Requests<'_> {
 
     async fn probe(&mut self, key: &[u8], probe: Probe) -> io::Result<()> {
         self.watch_next(probe);
-        self.send(&[b"PTTL", key]).await
+        self.send(&[&b"PTTL"[..], key]).await
     }
 
     /// Returns whether every probe was answered in time.
