@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a failure here is a test's")]
 
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use reins_policy::{Endpoint, Verdict};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
@@ -13,6 +14,9 @@ use crate::proxy_settings::ProxySettings;
 use crate::sniff::{self, Protocol};
 use crate::tls::{Tls, TrustFiles};
 use crate::{Admission, Authorizer, Destination, Lookup, Message, Network, Origin, Ruling, Setup};
+
+const MYSQL_HEADER: usize = 4;
+const TIMEOUT: Duration = Duration::from_secs(20);
 
 static NETWORK: LazyLock<Arc<Network>> = LazyLock::new(|| {
     let path = std::env::temp_dir().join(format!("reins-fuzz-{}", std::process::id()));
@@ -56,12 +60,18 @@ pub fn exchange(requests: &[u8], replies: &[u8], chunk: usize) -> Exchange {
         let mut received = Vec::new();
         if sniff::by_server(replies) != Some(Protocol::Mysql) {
             received.extend(server.read_u8().await);
+        } else if replies.len() < MYSQL_HEADER + usize::from(replies[0]) {
+            // Half a greeting comes only from a server that has died.
+            server.write_all(replies).await.ok();
+            drop(server);
+            return received;
         }
         serve(server, replies, received).await
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
-    let ((), at_client, at_server) =
-        runtime.block_on(async { tokio::join!(proxy, client_side, server_side) });
+    let all_sides = async { tokio::join!(proxy, client_side, server_side) };
+    let ended = runtime.block_on(async { tokio::time::timeout(TIMEOUT, all_sides).await });
+    let ((), at_client, at_server) = ended.expect("the connection hung");
     Exchange { at_server, at_client }
 }
 
