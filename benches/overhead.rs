@@ -375,7 +375,9 @@ fn network(world: &World) {
 /// A simple query's round trip, from each database's usual Python client.
 fn databases(world: &World) {
     world.put("queries.py", include_str!("queries.py"));
-    let mut servers = world.spawn(&["/usr/bin/python3", "queries.py", "serve"]);
+    // PostgreSQL needs a user with a name, so the servers see themselves as `nobody`.
+    let serve = ["unshare", "--map-user=65534", "/usr/bin/python3", "queries.py", "serve"];
+    let mut servers = world.spawn(&serve);
     let ready = BufReader::new(servers.0.stdout.as_mut().unwrap()).lines().take(3);
     let ready: Vec<_> = ready.map(Result::unwrap).collect();
     println!("{:<28}{:>11}{:>11}{:>11}", "µs", "direct", "judged", "ratio");

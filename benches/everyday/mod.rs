@@ -4,7 +4,7 @@ use std::process::Command;
 
 use crate::{World, columns, ratios, row};
 
-const ROUNDS: usize = 5;
+const DEFAULT_ROUNDS: usize = 5;
 
 pub fn everyday(world: &World) {
     let packages = concat!(env!("CARGO_TARGET_TMPDIR"), "/packages");
@@ -14,6 +14,7 @@ pub fn everyday(world: &World) {
     assert!(fetching.status().unwrap().success());
     world.unsupervised(include_str!("prepare.sh"));
 
+    let rounds = std::env::var("ROUNDS").map_or(DEFAULT_ROUNDS, |text| text.parse().unwrap());
     let wrappers = columns(world);
     let mut table = Vec::new();
     for line in include_str!("jobs.txt").lines().filter(|line| !line.starts_with('#')) {
@@ -23,7 +24,7 @@ pub fn everyday(world: &World) {
         let first = format!("{first}; sync -f .");
         // This round fills the caches.
         ratios(world, 1, &first, &[], job);
-        let ratios = ratios(world, ROUNDS, &first, &wrappers, job);
+        let ratios = ratios(world, rounds, &first, &wrappers, job);
         row(name, ratios.iter().copied());
         table.push(ratios);
     }
