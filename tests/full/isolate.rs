@@ -258,3 +258,18 @@ fn a_staged_worktree_may_have_the_committed_hooks_and_no_others() {
     world.supervised("mkdir -p data/tree; echo ./payload >data/tree/.envrc", &["--stage"]);
     assert_eq!(world.records(json!({"verdict": "ask"})).len(), 1);
 }
+
+#[test]
+fn the_run_trusts_the_systems_roots_and_the_users_but_gets_no_private_key() {
+    crate::tools::require("openssl");
+    let world = World::new();
+    world.unsupervised(
+        "openssl req -x509 -newkey ed25519 -nodes -subj /CN=company -keyout ~/key -out ~/ca
+        cat ~/key ~/ca >~/both.pem; echo cafile=~/both.pem >~/.npmrc",
+    );
+    let roots = world.supervised("cat $SSL_CERT_FILE", &["--isolate"]).stdout;
+    let system = std::fs::read_to_string("/etc/ssl/certs/ca-certificates.crt").unwrap();
+    assert!(roots.contains(&system) && roots.contains(&world.read("~/ca")));
+    let count = |text: &str| text.matches("-----BEGIN").count();
+    assert_eq!(count(&roots), count(&system) + 2);
+}

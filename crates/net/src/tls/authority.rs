@@ -41,7 +41,7 @@ impl Authority {
             let mut parameters = parameters(Vec::new(), "reins, for one run")?;
             parameters.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
             parameters.key_usages.extend([KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign]);
-            CertifiedIssuer::self_signed(parameters, KeyPair::generate()?)
+            CertifiedIssuer::self_signed(parameters, new_key()?)
         });
         issuer.as_ref().map_err(|error| io::Error::other(error.to_string()))
     }
@@ -68,13 +68,18 @@ impl Authority {
         let mut parameters = parameters(vec![bare_host(host).to_owned()], &common_name)?;
         parameters.is_ca = IsCa::ExplicitNoCa;
         parameters.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         let certificate = match signer {
             Signer::Authority => parameters.signed_by(&key, self.issuer()?)?,
             Signer::Itself => parameters.self_signed(&key)?,
         };
         Ok(CertifiedKey::from_der(vec![certificate.into()], key.into(), &provider())?)
     }
+}
+
+/// P-256 is many times faster than rcgen's default, P-384, and a run may wait for it to start.
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
 }
 
 fn parameters(names: Vec<String>, common_name: &str) -> Result<CertificateParams, rcgen::Error> {

@@ -54,7 +54,7 @@ impl Tls {
 
     /// Does nothing after the first call.
     pub fn write_trust_files(&self) -> io::Result<()> {
-        let write = || self.files.write(&self.roots().certificates, &self.authority_pem()?);
+        let write = || self.files.write(&self.authority_pem()?);
         let written = self.written.get_or_init(|| write().map_err(|error| error.to_string()));
         written.clone().map_err(io::Error::other)
     }

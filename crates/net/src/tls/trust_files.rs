@@ -1,5 +1,6 @@
 //! The files through which the run's programs come to trust the run's CA.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -10,6 +11,8 @@ use rustls_native_certs::{load_certs_from_paths, load_native_certs};
 use super::tool_roots;
 use crate::setup::Environment;
 
+/// The variables that put other roots in the place of the system's.
+const CHOOSING_VARIABLES: [&str; 2] = ["SSL_CERT_FILE", "SSL_CERT_DIR"];
 /// The variables that name all that a program should trust.
 const ALL_ROOTS_VARIABLES: [&str; 10] = [
     "SSL_CERT_FILE",
@@ -78,10 +81,11 @@ impl TrustFiles {
         all.any(|own| own.path.as_os_str() == path.as_os_str())
     }
 
-    pub fn write(&self, roots: &[CertificateDer<'_>], authority_pem: &str) -> io::Result<()> {
-        self.all_roots.write(roots, authority_pem)?;
+    pub fn write(&self, authority_pem: &str) -> io::Result<()> {
+        self.all_roots.write(users_roots_as_pem(), authority_pem)?;
         if let Some(file) = &self.extra_roots {
-            file.write(&named_by(EXTRA_ROOTS_VARIABLE), authority_pem)?;
+            let named = std::env::var_os(EXTRA_ROOTS_VARIABLE).map(PathBuf::from);
+            file.write(to_pem(&certificates_in(named)).into(), authority_pem)?;
         }
         Ok(())
     }
@@ -92,30 +96,54 @@ impl TrustFile {
         Ok(Self { file: File::create_new(path)?, path: path.to_owned() })
     }
 
-    fn write(&self, roots: &[CertificateDer<'_>], authority_pem: &str) -> io::Result<()> {
-        let blocks: Vec<_> =
-            roots.iter().map(|root| pem::Pem::new("CERTIFICATE", root.to_vec())).collect();
-        let config = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
-        let text = pem::encode_many_config(&blocks, config) + authority_pem;
-        (&self.file).write_all(text.as_bytes())
+    fn write(&self, roots_pem: Vec<u8>, authority_pem: &str) -> io::Result<()> {
+        (&self.file).write_all(&[&roots_pem, authority_pem.as_bytes()].concat())
     }
 }
 
 /// The system's roots or those of `SSL_CERT_FILE`, and any that the user names for one program.
 pub fn users_roots() -> Vec<CertificateDer<'static>> {
     let mut roots = load_native_certs().certs;
-    let variables =
-        ALL_ROOTS_VARIABLES[1..].iter().chain(&OVERRIDING_VARIABLES).chain([&EXTRA_ROOTS_VARIABLE]);
-    roots.extend(variables.flat_map(|variable| named_by(variable)));
-    for file in tool_roots::all() {
-        roots.extend(load_certs_from_paths(Some(&file), None).certs);
-    }
+    roots.extend(certificates_in(files_for_single_programs()));
     roots.sort_by(|a, b| a[..].cmp(&b[..]));
     roots.dedup();
     roots
 }
 
-fn named_by(variable: &str) -> Vec<CertificateDer<'static>> {
-    let Some(file) = std::env::var_os(variable) else { return Vec::new() };
-    load_certs_from_paths(Some(file.as_ref()), None).certs
+/// Parsing the system's bundle takes longer than the rest of a run's start, so it is copied. The
+/// user's own files are always parsed, since they may hold private keys too.
+fn users_roots_as_pem() -> Vec<u8> {
+    let Some((bundle, mut text)) = system_bundle() else { return to_pem(&users_roots()).into() };
+    let mut others = files_for_single_programs();
+    others.remove(&bundle);
+    text.push(b'\n');
+    text.extend(to_pem(&certificates_in(others)).bytes());
+    text
+}
+
+/// The path and content of the system's bundle, unless the user has chosen other roots.
+fn system_bundle() -> Option<(PathBuf, Vec<u8>)> {
+    if CHOOSING_VARIABLES.iter().any(|name| std::env::var_os(name).is_some()) {
+        return None;
+    }
+    let path = openssl_probe::probe().cert_file?;
+    let text = std::fs::read(&path).ok()?;
+    Some((path, text))
+}
+
+fn files_for_single_programs() -> BTreeSet<PathBuf> {
+    let variables =
+        ALL_ROOTS_VARIABLES[1..].iter().chain(&OVERRIDING_VARIABLES).chain([&EXTRA_ROOTS_VARIABLE]);
+    let named = variables.filter_map(std::env::var_os).map(PathBuf::from);
+    named.chain(tool_roots::all()).collect()
+}
+
+fn certificates_in(files: impl IntoIterator<Item = PathBuf>) -> Vec<CertificateDer<'static>> {
+    files.into_iter().flat_map(|file| load_certs_from_paths(Some(&file), None).certs).collect()
+}
+
+fn to_pem(certificates: &[CertificateDer<'_>]) -> String {
+    let blocks = certificates.iter().map(|der| pem::Pem::new("CERTIFICATE", der.to_vec()));
+    let config = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
+    pem::encode_many_config(&Vec::from_iter(blocks), config)
 }
