@@ -1,6 +1,6 @@
 //! How lines are chained and what is signed. The writer and the verifier share nothing else.
 
-use ring::digest::{Context, SHA256};
+use reins_sys::Sha256;
 use serde::{Deserialize, Serialize};
 
 pub type Hash = [u8; 32];
@@ -20,11 +20,11 @@ pub fn next_hash(previous: &Hash, body: &[u8]) -> Hash {
 }
 
 fn sha256(parts: &[&[u8]]) -> Hash {
-    let mut hasher = Context::new(&SHA256);
+    let mut hasher = Sha256::default();
     for part in parts {
         hasher.update(part);
     }
-    hasher.finish().as_ref().try_into().expect("SHA-256 has 32 bytes")
+    hasher.finish()
 }
 
 /// Turns a JSON object into a line that ends in its hash.

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use reins_policy::{Entry, Evidence, ProcessId};
-use ring::digest::{Context, SHA256};
+use reins_sys::Sha256;
 
 use crate::Call;
 
@@ -55,7 +55,7 @@ pub fn sha256(path: &Path) -> Option<[u8; 32]> {
 /// Hashes an open file from its start.
 pub fn hash(file: &File) -> std::io::Result<crate::Written> {
     use std::os::unix::fs::FileExt;
-    let mut hasher = Context::new(&SHA256);
+    let mut hasher = Sha256::default();
     let mut bytes = 0;
     let mut buffer = [0; 32 << 10];
     loop {
@@ -63,8 +63,7 @@ pub fn hash(file: &File) -> std::io::Result<crate::Written> {
         hasher.update(&buffer[..count]);
         bytes += count as u64;
         if count < buffer.len() {
-            let sha256 = hasher.finish().as_ref().try_into().expect("SHA-256 has 32 bytes");
-            return Ok(crate::Written { sha256, bytes });
+            return Ok(crate::Written { sha256: hasher.finish(), bytes });
         }
     }
 }

@@ -22,6 +22,7 @@ pub mod namespace;
 pub mod process;
 pub mod ptrace;
 pub mod seccomp;
+mod sha256;
 pub mod signal;
 pub mod socket;
 
@@ -31,6 +32,8 @@ use rustix::io::{Errno, Result};
 
 #[doc(hidden)]
 pub use log_error::LogError;
+#[doc(hidden)]
+pub use sha256::Sha256;
 
 /// Turns the C convention of -1 and `errno` into a `Result`.
 fn checked(returned: impl TryInto<i64>) -> Result<i64> {

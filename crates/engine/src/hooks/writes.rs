@@ -7,9 +7,8 @@ use std::sync::Arc;
 use reins_audit::{Disposition, Record, WriteLog};
 use reins_policy::{Action, Policy, Settings, Verdict, Zone};
 use reins_supervisor::{Affected, Call, Meter, Pinned, Written, evidence};
-use reins_sys::LogError;
+use reins_sys::{LogError, Sha256};
 use rustix::io::Result;
-use sha2::{Digest, Sha256};
 
 use super::throttle::{Delay, Throttle};
 use crate::decide::{Decider, Refused, record_of};
@@ -174,7 +173,7 @@ fn hash(file: &Pinned) -> Option<Written> {
 }
 
 fn nothing() -> Written {
-    Written { sha256: Sha256::digest([]).into(), bytes: 0 }
+    Written { sha256: Sha256::of(&[]), bytes: 0 }
 }
 
 fn disposition(delay: Delay) -> Disposition {

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 
-use ring::digest::{Context, SHA256};
+use reins_sys::Sha256;
 use serde::{Deserialize, Serialize};
 
 const BLOCK: u64 = 1 << 20;
@@ -22,8 +22,8 @@ pub struct Digest {
 }
 
 struct Hasher {
-    data: Context,
-    zero_blocks: Option<Context>,
+    data: Sha256,
+    zero_blocks: Option<Sha256>,
     length: u64,
 }
 
@@ -62,7 +62,7 @@ impl Digest {
 
 impl Hasher {
     fn new() -> Self {
-        Self { data: Context::new(&SHA256), zero_blocks: None, length: 0 }
+        Self { data: Sha256::default(), zero_blocks: None, length: 0 }
     }
 
     fn add(&mut self, block: &[u8]) {
@@ -76,7 +76,7 @@ impl Hasher {
     }
 
     fn add_zeros(&mut self) {
-        let numbers = self.zero_blocks.get_or_insert_with(|| Context::new(&SHA256));
+        let numbers = self.zero_blocks.get_or_insert_default();
         numbers.update(&(self.length / BLOCK).to_le_bytes());
         self.length += BLOCK;
     }
@@ -85,10 +85,9 @@ impl Hasher {
         let sparse = self.zero_blocks.is_some();
         let mut hash = self.data.finish();
         if let Some(mut numbers) = self.zero_blocks {
-            numbers.update(hash.as_ref());
+            numbers.update(&hash);
             hash = numbers.finish();
         }
-        let hash = hash.as_ref().try_into().expect("SHA-256 has 32 bytes");
         Digest { length: self.length, hash, sparse }
     }
 }

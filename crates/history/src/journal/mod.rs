@@ -7,7 +7,7 @@ mod write;
 use std::path::Path;
 
 pub use read::{Damage, Journal, JournalSeal, parse_lines, unperformed_steps};
-use ring::digest::{SHA256, digest};
+use reins_sys::Sha256;
 use serde::{Deserialize, Serialize};
 pub use write::{Appender, JournalLock};
 
@@ -178,5 +178,5 @@ impl Entry {
 
 /// The digits that end a line of format 2: the first four bytes of its entry's SHA-256.
 fn checksum(json: &[u8]) -> String {
-    hex::encode(&digest(&SHA256, json).as_ref()[..4])
+    hex::encode(&Sha256::of(json)[..4])
 }

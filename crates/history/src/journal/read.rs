@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use ring::digest::{SHA256, digest};
+use reins_sys::Sha256;
 
 use super::select::Selection;
 use super::{BY_REINS, Entry, FILE, Step, VERSION, checksum};
@@ -30,7 +30,7 @@ impl JournalSeal {
     }
 
     pub(crate) fn of(bytes: &[u8]) -> Self {
-        Self::new(bytes.len() as u64, hex::encode(digest(&SHA256, bytes)))
+        Self::new(bytes.len() as u64, hex::encode(Sha256::of(bytes)))
     }
 }
 

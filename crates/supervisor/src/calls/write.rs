@@ -4,10 +4,10 @@
 use std::io::IoSlice;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
+use reins_sys::Sha256;
 use reins_sys::file::Setting;
 use rustix::fs::{self, AtFlags, FallocateFlags, FileType, OFlags, SeekFrom};
 use rustix::io::{self, Errno, ReadWriteFlags, Result};
-use sha2::{Digest, Sha256};
 
 use crate::call::Reply;
 use crate::caller::{PAGE, Spans};
@@ -85,16 +85,16 @@ impl Transfer<'_> {
         let mut storage = vec![0; size + PAGE];
         let skip = storage.as_ptr().align_offset(PAGE);
         let buffer = &mut storage[skip..skip + size];
-        let mut hasher = Sha256::new();
+        let mut hasher = Sha256::default();
         let mut total = 0;
 
         let mut filled = fill(buffer)?;
         self.call.check_waiting()?;
         let is_whole = filled < size || length == size as u64;
-        meter.begin(is_whole.then(|| Written {
-            sha256: Sha256::digest(&buffer[..filled]).into(),
-            bytes: filled as u64,
-        }))?;
+        meter.begin(
+            is_whole
+                .then(|| Written { sha256: Sha256::of(&buffer[..filled]), bytes: filled as u64 }),
+        )?;
         let outcome = loop {
             let at = if self.offset == AT_POSITION { AT_POSITION } else { self.offset + total };
             let count = match self.call.as_caller(|| {
@@ -112,7 +112,7 @@ impl Transfer<'_> {
                 break Ok(total);
             }
         };
-        meter.end(Written { sha256: hasher.finalize().into(), bytes: total });
+        meter.end(Written { sha256: hasher.finish(), bytes: total });
         outcome
     }
 }
@@ -249,7 +249,7 @@ fn meter_whole(
         outcome
             .ok()
             .and_then(|()| written())
-            .unwrap_or_else(|| Written { sha256: Sha256::digest([]).into(), bytes: 0 }),
+            .unwrap_or_else(|| Written { sha256: Sha256::of(&[]), bytes: 0 }),
     );
     outcome.map(|()| Reply::Value(0))
 }
@@ -295,7 +295,7 @@ pub fn clone_range(call: &Call<'_>, [source, from, length, to]: [u64; 4]) -> Res
     let perform =
         || reins_sys::file::set(target.file.as_fd(), &Setting::CloneRange(range)).map(drop);
     meter_whole(call, &target, length, perform, || {
-        let mut hasher = Sha256::new();
+        let mut hasher = Sha256::default();
         let mut bytes = 0;
         let mut buffer = vec![0; CHUNK];
         while let count @ 1.. =
@@ -305,7 +305,7 @@ pub fn clone_range(call: &Call<'_>, [source, from, length, to]: [u64; 4]) -> Res
             hasher.update(&buffer[..count]);
             bytes += count as u64;
         }
-        Some(Written { sha256: hasher.finalize().into(), bytes })
+        Some(Written { sha256: hasher.finish(), bytes })
     })
 }
 
