@@ -175,3 +175,17 @@ fn a_broken_rule_stops_the_start() {
     let result = world.reins(&["exec", &world.policy("request_rules: [net.rego]"), "--", "true"]);
     assert!(result.status == 125 && result.stderr.contains("net.rego:"), "{result:?}");
 }
+
+#[test]
+fn a_host_that_fails_after_connect_has_returned_does_not_count_as_reached() {
+    let world = World::new();
+    world.put("~/net.rego", "allow if request.method == \"GET\"");
+    let output = world.online(&format!(
+        "run {} 2>&1 <<'END'\ncurl -so /dev/null api.example.test:81; curl -s api.example.test\nEND",
+        world.policy("request_rules: [net.rego]")
+    ));
+    assert_eq!(output, "hello\nreins: reached api.example.test:80\n");
+    let turn = &world.rows(&["show"])[0];
+    assert_eq!(turn["hosts"], json!(["api.example.test:80"]));
+    assert_eq!(turn["unreachable_hosts"], json!(["api.example.test:81"]));
+}

@@ -220,7 +220,8 @@ impl LiveRun {
         }
         let destination =
             if actions.locations.has_stage() { Destination::Stage } else { Destination::Workspace };
-        let summary = reporter.summary();
+        let mut summary = reporter.summary();
+        summary.remove_hosts(|host| sockets.network.is_unreachable(host));
         let name = RunName {
             name: self.run.name().unwrap_or(self.run.id()),
             is_ambiguous: summary.has_advice() && !runs.overlapping(&self.run).is_empty(),

@@ -146,6 +146,9 @@ pub trait Authorizer: Send + Sync {
     /// Hears the fingerprint of the key that an ssh server has shown, before the client does.
     fn saw_ssh_host(&self, _origin: &Origin, _to: &crate::Destination, _host_key: &str) {}
 
+    /// Hears that the server was not reached, after the caller was told that it is connected.
+    fn record_failure(&self, _origin: &Origin, _to: Endpoint<'_>, _error: &std::io::Error) {}
+
     /// Tells the user why a connection failed.
     fn trouble(&self, line: String);
 }

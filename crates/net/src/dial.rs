@@ -1,6 +1,6 @@
 //! Reaches the real server, directly or through the user's own proxy.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
@@ -60,11 +60,13 @@ pub struct Dialer {
     proxies: ProxySettings,
     /// The servers that have been reached, and how.
     reached: Mutex<HashMap<String, Via>>,
+    /// The servers that a connection has failed to reach.
+    failed: Mutex<HashSet<String>>,
 }
 
 impl Dialer {
     pub fn new(proxies: ProxySettings) -> Self {
-        Self { proxies, reached: Mutex::default() }
+        Self { proxies, reached: Mutex::default(), failed: Mutex::default() }
     }
 
     pub fn has_reached(&self, to: &Destination) -> bool {
@@ -103,6 +105,13 @@ impl Dialer {
         is_known.then(|| self.via(to, usual))
     }
 
+    pub fn note_failed(&self, to: &Destination) {
+        let mut failed = self.failed.lock();
+        if failed.len() < MAX_REMEMBERED {
+            failed.insert(to.endpoint().to_string());
+        }
+    }
+
     fn note_reached(&self, to: &Destination, via: &Via) {
         let mut reached = self.reached.lock();
         if reached.len() < MAX_REMEMBERED {
@@ -129,6 +138,12 @@ pub fn is_surprising(name: &str, address: IpAddr) -> bool {
 }
 
 impl Network {
+    /// Whether every connection to `HOST:PORT` has failed, though some caller was told otherwise.
+    pub fn is_unreachable(&self, endpoint: &str) -> bool {
+        let has_failed = self.dialer.failed.lock().contains(endpoint);
+        has_failed && !self.dialer.reached.lock().contains_key(endpoint)
+    }
+
     /// Resolves an allowed name if `given` only stands for it, and judges any surprising address.
     pub(crate) fn real_addresses(
         &self,
@@ -176,6 +191,7 @@ impl Connection {
                 Err(error) => return Err(self.proxy_failed(error)),
             },
         };
+        self.has_outcome.store(true, Relaxed);
         self.network.dialer.note_reached(&self.to, via);
         Ok(server)
     }

@@ -172,9 +172,11 @@ async fn serve_tcp(
     client: oneshot::Receiver<TcpStream>,
 ) -> io::Result<()> {
     if let Err(error) = connection.open_early().await {
+        let copy = io::Error::new(error.kind(), error.to_string());
         report.send(error).log_error("fail a `connect` that has returned");
         // If the caller was told that it is connected, it gets a reset.
         if let Ok(client) = client.await {
+            connection.record_failure(&copy);
             sockopt::set_socket_linger(client, Some(Duration::ZERO))?;
         }
         return Ok(());

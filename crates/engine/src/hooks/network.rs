@@ -155,6 +155,12 @@ impl Authorizer for NetworkAuthorizer {
         self.ssh.saw_host(origin, to, host_key);
     }
 
+    fn record_failure(&self, origin: &Origin, to: Endpoint<'_>, error: &std::io::Error) {
+        let target = self.judge.policy().redact(&to.to_string()).into_owned();
+        let error = Some(error.to_string());
+        self.decider.note(&mut Record { error, ..record_of(origin, "failed", target) });
+    }
+
     fn trouble(&self, line: String) {
         self.reporter.warn_at_end(self.judge.policy().redact(&line).into_owned());
     }

@@ -82,6 +82,10 @@ impl Summary {
         }
     }
 
+    pub fn remove_hosts(&mut self, is_removed: impl Fn(&str) -> bool) {
+        self.hosts.retain(|host| !is_removed(host));
+    }
+
     pub fn set_commits(&mut self, count: usize, reference: &str) {
         self.commits = Some(format!("made {} on {reference}", counted(count, "commit")));
     }

@@ -6,7 +6,7 @@ mod identify;
 use std::collections::HashSet;
 use std::io;
 use std::net::IpAddr;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -26,6 +26,8 @@ pub struct Connection {
     pub to: Destination,
     /// Known once the server has been reached directly.
     pub is_on_this_machine: AtomicBool,
+    /// Whether the server has been reached, or a failure to reach it has been recorded.
+    pub has_outcome: AtomicBool,
     /// The client certificate that the client has shown it holds.
     pub identity: OnceLock<Identity>,
     /// The hosts and ports that have been allowed on this connection.
@@ -60,6 +62,7 @@ impl Connection {
             origin,
             to,
             is_on_this_machine: AtomicBool::new(false),
+            has_outcome: AtomicBool::new(false),
             identity: OnceLock::new(),
             admitted: Mutex::new(admitted),
             recorded: Mutex::default(),
@@ -170,7 +173,15 @@ impl Connection {
         let early = self.early.lock().take();
         match early {
             Some((server, early_via)) if early_via == via => Ok(server),
-            _ => self.dial(&via).await,
+            _ => self.dial(&via).await.inspect_err(|error| self.record_failure(error)),
+        }
+    }
+
+    /// Corrects the connection's record, once, unless the server was reached before on it.
+    pub fn record_failure(&self, error: &io::Error) {
+        if !self.has_outcome.swap(true, Relaxed) {
+            self.network.dialer.note_failed(&self.to);
+            self.network.authorizer.record_failure(&self.origin, self.to.endpoint(), error);
         }
     }
 
