@@ -215,3 +215,34 @@ fn the_end_of_a_background_command_is_no_prompt() {
     assert_eq!(world.reins(&["undo", "--prompt", "--yes"]).status, 0);
     assert_eq!(world.unsupervised("git status --short"), "");
 }
+
+#[test]
+fn a_prompt_is_undone_once_all_its_files_are_and_lists_source_first() {
+    let world = World::new();
+    let first = "mkdir __pycache__; echo a >__pycache__/a.pyc; sed -i s/one/two/ src/main.txt";
+    world.supervised(&[&prompt("First"), first, &prompt("Second"), "echo b >b"].join("\n"), &[]);
+    let list = world.reins(&["undo", "--list"]).stdout;
+    assert!(list.contains("(src/main.txt, __pycache__/a.pyc)"), "{list}");
+
+    let undone_after = |undo: &[&str]| {
+        assert_eq!(world.reins(undo).status, 0);
+        let mut story = world.rows(&["show"]);
+        story.retain(|turn| turn["is_undone"] == true);
+        Vec::from_iter(story.iter().map(|turn| turn["label"].clone()))
+    };
+    assert!(undone_after(&["undo", "src"]).is_empty());
+    assert_eq!(undone_after(&["undo", "__pycache__"]), ["First"]);
+    assert!(undone_after(&["undo", "--redo"]).is_empty());
+}
+
+#[test]
+fn a_question_shows_the_models_command_without_the_agents_wrapper() {
+    let world = world_with_agents();
+    let command = r#"bash -c "true && eval \"touch ~/outside\"; true"; true"#;
+    let script = format!("bash -c 'source /dev/null && eval '\\''{command}'\\'' </dev/null'; true");
+    install_agent(&world, "claude", &script);
+    let _run = world.spawn(&["reins", "exec", "--on-ask", "wait", "--", "claude"]);
+    let chain = world.await_question()["chain"].clone();
+    assert_eq!(chain[1], command, "{chain}");
+    assert!(chain[2].as_str().unwrap().contains("true && eval"), "{chain}");
+}

@@ -7,12 +7,29 @@ use std::path::Path;
 use reins_audit::text;
 use reins_policy::{Policy, join_words};
 
+use crate::agent::script_of;
+
 const MAX_COMMAND_BYTES: usize = 16 << 10;
 const MAX_DIFF_BYTES: usize = 8 << 10;
 
 pub fn command(policy: &Policy, argv: &[OsString]) -> String {
     let line = join_words(argv.iter().map(|word| word.to_string_lossy()));
     text::shortened(&policy.redact(&line), MAX_COMMAND_BYTES).into_owned()
+}
+
+/// The command lines of a process and those above it, from the top. The first that is the agent's
+/// shell around a command is shown as that command.
+pub fn ancestry(policy: &Policy, ancestry: &[Vec<OsString>]) -> Vec<String> {
+    let mut lines = Vec::from_iter(ancestry.iter().map(|argv| command(policy, argv)));
+    for (line, argv) in lines.iter_mut().zip(ancestry) {
+        if let Some(script) = script_of(argv)
+            && let Some(wrapped) = policy.profile.wrapped_command(&script.to_string_lossy())
+        {
+            *line = policy.redact(&wrapped).into_owned();
+            break;
+        }
+    }
+    lines
 }
 
 pub fn path<'a>(policy: &Policy, path: &'a Path) -> Cow<'a, str> {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::ops::Range;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
@@ -48,6 +49,7 @@ impl History {
         let authors = Authors::new(self.entries.iter().enumerate());
         let mut walk = Walk { authors, past: Past::new(), contents: Contents::new(self.folder()) };
         let undone = timeline::undone_ranges(&self.entries, Partial::IsDone);
+        let undone_by_path = timeline::undone_ranges_by_path(&self.entries);
         let mut spans = timeline::spans(&self.entries);
         let mut checkpoints = Vec::new();
         let mut of_prompt = Endings::new();
@@ -74,7 +76,15 @@ impl History {
                 Entry::Change { step, .. } => repository::is_inside_git_folder(step.path()),
                 _ => false,
             };
-            let is_undone = |at: &usize| undone.iter().any(|range| range.contains(at));
+            let files = walk.differences(endings)?;
+            let changes_git = steps.iter().any(is_in_git);
+            let covers_steps = |ranges: &Vec<Range<usize>>| {
+                steps.iter().all(|at| ranges.iter().any(|range| range.contains(at)))
+            };
+            let is_restored =
+                |file: &Difference| undone_by_path.get(&*file.path).is_some_and(covers_steps);
+            let is_undone_by_path =
+                !changes_git && !files.is_empty() && files.iter().all(is_restored);
             let Span { seq, kind, label, time, .. } = span;
             checkpoints.push(Checkpoint {
                 seq,
@@ -83,10 +93,10 @@ impl History {
                 time: time.map(|(seconds, nanoseconds)| {
                     SystemTime::UNIX_EPOCH + Duration::new(seconds as u64, nanoseconds as u32)
                 }),
-                files: walk.differences(endings)?,
-                changes_git: steps.iter().any(is_in_git),
+                files,
+                changes_git,
                 steps: steps.len(),
-                is_undone: !steps.is_empty() && steps.iter().all(is_undone),
+                is_undone: !steps.is_empty() && (covers_steps(&undone) || is_undone_by_path),
             });
         }
         checkpoints.reverse();

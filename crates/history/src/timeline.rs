@@ -1,5 +1,6 @@
 //! The journal's checkpoints and sessions: which undos stand, and where the next one goes.
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::path::Path;
 
@@ -168,6 +169,21 @@ pub fn undone_ranges(entries: &[Entry], partial: Partial) -> Vec<Range<usize>> {
     let mut undos = standing_undos(entries, partial);
     undos.retain(|undo| !undo.session.has_paths && partial.is_done(undo.ending));
     undos.iter().map(|undo| undo.session.back_to..undo.entries.start).collect()
+}
+
+/// For each name that standing undos of some paths have changed, the positions that they took back.
+pub fn undone_ranges_by_path(entries: &[Entry]) -> HashMap<&Path, Vec<Range<usize>>> {
+    let mut ranges: HashMap<_, Vec<_>> = HashMap::new();
+    let undos = standing_undos(entries, Partial::IsDone);
+    for undo in undos.iter().filter(|undo| undo.session.has_paths) {
+        for entry in &entries[undo.entries.clone()] {
+            let Entry::Change { seq: BY_REINS, step } = entry else { continue };
+            for path in step.changed_paths() {
+                ranges.entry(path).or_default().push(undo.session.back_to..undo.entries.start);
+            }
+        }
+    }
+    ranges
 }
 
 /// The positions of the run's steps in a span, but for those that looking at a repository makes.

@@ -7,6 +7,11 @@ use crate::{Difference, RunDir};
 const FOLDERS: &str = include_str!("../data/build-output.txt");
 
 impl RunDir {
+    /// Moves build output to the end, and otherwise keeps the order.
+    pub(crate) fn sort_source_first(&self, differences: &mut [Difference]) {
+        differences.sort_by_cached_key(|difference| self.is_build_output(difference));
+    }
+
     /// Whether a changed file is in a folder of the workspace that usually holds build output.
     #[doc(hidden)]
     pub fn is_build_output(&self, difference: &Difference) -> bool {

@@ -9,12 +9,6 @@ pub fn command_text(command_line: &str) -> String {
     evaluated(&script).unwrap_or(script)
 }
 
-/// What an agent's shell wrapper evaluates, if the command line is one.
-#[doc(hidden)]
-pub fn without_agent_wrapper(command_line: &str) -> Option<String> {
-    evaluated(&shell_script(command_line)?)
-}
-
 fn shell_script(command_line: &str) -> Option<String> {
     let mut words = shlex::Shlex::new(command_line);
     let program = words.next()?;
@@ -32,6 +26,7 @@ fn shell_script(command_line: &str) -> Option<String> {
     None
 }
 
+/// Only format 1 stored this wrapper. Later runs remove it by their agent's profile.
 fn evaluated(script: &str) -> Option<String> {
     let (_, rest) = script.split_once("&& eval ")?;
     // The wrapper ends by reporting the directory that the command left the shell in.

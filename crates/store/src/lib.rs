@@ -40,8 +40,6 @@ mod story;
 
 pub use changes::{ApplyRequest, Changes, ChangesKind, Listing, Verification};
 pub use command::command_text;
-#[doc(hidden)]
-pub use command::without_agent_wrapper;
 pub use error::{Error, Result};
 pub use filter::RecordFilter;
 #[doc(hidden)]

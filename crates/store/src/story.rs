@@ -172,7 +172,7 @@ impl Files<'_> {
             } else if is_under_prompt {
                 continue;
             }
-            for difference in self.source_first(&checkpoint.files) {
+            for difference in &checkpoint.files {
                 self.add(checkpoint.seq, difference);
             }
             if let Some(turn) = self.turn_at(checkpoint.seq) {
@@ -184,18 +184,13 @@ impl Files<'_> {
     }
 
     fn add_by_record(&mut self, last_touched: &HashMap<String, u64>) -> Result<()> {
-        let listing = self.changes.listing(Moment::Start, &[], |file| !file.is_gits_own())?;
-        for difference in self.source_first(&listing.differences) {
+        let mut listing = self.changes.listing(Moment::Start, &[], |file| !file.is_gits_own())?;
+        self.run.sort_source_first(&mut listing.differences);
+        for difference in &listing.differences {
             let seq = last_touched.get(&*text::of_path(&difference.path));
             self.add(seq.copied().unwrap_or(u64::MAX), difference);
         }
         Ok(())
-    }
-
-    fn source_first<'d>(&self, differences: &'d [Difference]) -> Vec<&'d Difference> {
-        let mut sorted = Vec::from_iter(differences);
-        sorted.sort_by_cached_key(|difference| self.run.is_build_output(difference));
-        sorted
     }
 
     fn add(&mut self, seq: u64, difference: &Difference) {

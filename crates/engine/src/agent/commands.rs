@@ -121,7 +121,7 @@ fn remember<T>(latest: &mut VecDeque<T>, item: T) {
 }
 
 /// The script of `sh -c SCRIPT`, which may have other options before and after the `c`.
-fn script_of(argv: &[OsString]) -> Option<&OsString> {
+pub fn script_of(argv: &[OsString]) -> Option<&OsString> {
     let arguments = argv.get(1..)?;
     let option_count = arguments.iter().take_while(|word| is_option(word)).count();
     let has_c = |word: &OsString| {

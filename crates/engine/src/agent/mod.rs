@@ -20,7 +20,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
 pub use self::checkpoints::Checkpoints;
-pub use self::commands::Commands;
+pub use self::commands::{Commands, script_of};
 pub use self::undo::UndoRequests;
 use crate::decide::{Background, Caller};
 use crate::report::Reporter;

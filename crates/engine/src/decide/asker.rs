@@ -204,9 +204,7 @@ impl Asker {
     fn question(&self, inquiry: &Inquiry<'_>) -> Question {
         let record = inquiry.record;
         let mut chain = Vec::new();
-        for argv in self.processes.ancestry(record.pid) {
-            let command = describe::command(&self.policy, &argv);
-            let command = reins_store::without_agent_wrapper(&command).unwrap_or(command);
+        for command in describe::ancestry(&self.policy, &self.processes.ancestry(record.pid)) {
             chain.push(text::shortened(&command, MAX_CHAIN_COMMAND_BYTES).into_owned());
         }
         chain.dedup();

@@ -23,8 +23,14 @@ impl Profile {
         {
             return None;
         }
-        let command = self.shell_wrappers.iter().find_map(|wrapper| wrapper.unwrap(script));
-        Some(command.as_deref().unwrap_or(script).trim().to_owned())
+        Some(self.wrapped_command(script).unwrap_or_else(|| script.trim().to_owned()))
+    }
+
+    /// The command in a script, if that is one of the agent's wrappers.
+    #[doc(hidden)]
+    pub fn wrapped_command(&self, script: &str) -> Option<String> {
+        let command = self.shell_wrappers.iter().find_map(|wrapper| wrapper.unwrap(script))?;
+        Some(command.trim().to_owned())
     }
 }
 
