@@ -33,7 +33,8 @@ impl Policy {
         let basics = table::list(VARIABLES, "minimal");
         let mut withheld = Vec::new();
         variables.retain(|(name, value)| {
-            let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
+            let name = name.to_string_lossy();
+            let value = value.to_string_lossy();
             // The broker gives a placeholder in its place.
             if self.settings.credentials.iter().any(|(variable, _)| *variable == name) {
                 return false;

@@ -1,13 +1,11 @@
 //! What each path is: its zone, and what is special about it.
 
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
 use crate::git::Repository;
+use crate::names::{Guard, mark_by_name};
 use crate::path_map::PathMap;
-use crate::pattern::wildcard;
-use crate::table::{self, Row};
+use crate::table::Row;
 
 /// How freely a path may be changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,8 +18,8 @@ pub enum Zone {
     Outside,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 /// The first cell of a row in places.txt or names.txt, where each is described.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Class {
     Ordinary,
     Credential,
@@ -111,60 +109,6 @@ pub struct Layout {
     pub stores: PathMap<Mark>,
     /// Places that are guarded against change.
     pub startup: PathMap<Mark>,
-}
-
-struct Names {
-    vendored: Vec<&'static str>,
-    /// Each ending with its last name first.
-    endings: Vec<(Vec<&'static str>, Mark)>,
-    /// The first and last byte of each ending's last name. Most names fail on these, and they are
-    /// tried for every open.
-    edges: Vec<[u8; 2]>,
-}
-
-static NAMES: LazyLock<Names> = LazyLock::new(|| {
-    let file = include_str!("../data/names.txt");
-    let rows = table::rows(file).filter(|row| row.class() != "vendored");
-    let endings = rows.flat_map(|row| {
-        let mark = Mark::from_row(row);
-        row.words(1).map(move |ending| (ending.rsplit('/').collect::<Vec<_>>(), mark))
-    });
-    let endings: Vec<_> = endings.collect();
-    let edges = endings.iter().map(|(ending, _)| edges_of(ending[0].as_bytes())).collect();
-    Names { vendored: table::list(file, "vendored"), endings, edges }
-});
-
-fn edges_of(name: &[u8]) -> [u8; 2] {
-    [name.first(), name.last()].map(|byte| byte.copied().unwrap_or(b'/'))
-}
-
-/// Which access a mark guards against.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Guard {
-    Read,
-    Write,
-}
-
-fn mark_by_name(path: &Path, guard: Guard) -> Option<Mark> {
-    let names = || path.as_os_str().as_bytes().rsplit(|&byte| byte == b'/');
-    let [first, last] = edges_of(names().next()?);
-    let agree = |wanted, actual| (wanted == b'*') | (wanted == actual);
-    for ((ending, mark), edges) in NAMES.endings.iter().zip(&NAMES.edges) {
-        if !(agree(edges[0], first) & agree(edges[1], last)) {
-            continue;
-        }
-        let applies =
-            mark.class == Class::Ordinary || mark.guards_reading() == (guard == Guard::Read);
-        // The empty name makes an ending that is longer than the path fail.
-        let mut pairs = ending.iter().zip(names().chain([&b""[..]]));
-        if !applies || !pairs.all(|(pattern, name)| wildcard(pattern, name)) {
-            continue;
-        }
-        let is_vendored =
-            names().any(|name| NAMES.vendored.iter().any(|folder| folder.as_bytes() == name));
-        return if mark.class == Class::Ordinary || is_vendored { None } else { Some(*mark) };
-    }
-    None
 }
 
 impl Layout {

@@ -50,6 +50,7 @@ mod layout;
 mod learn;
 mod load;
 mod masks;
+mod names;
 mod own_servers;
 mod path_map;
 mod pattern;

@@ -7,7 +7,8 @@ use reins_policy::Policy;
 
 /// Bounds the time that the start can take.
 const MAX_NAMES: usize = 4000;
-const SKIPPED_FOLDERS: [&str; 5] = [".git", "node_modules", "target", ".venv", "__pycache__"];
+const SKIPPED_FOLDERS: [&str; 6] =
+    [".git", "node_modules", "site-packages", "target", ".venv", "__pycache__"];
 
 /// The regular files that `is_secret` picks, nearest the top first.
 pub fn find_in_workspace(

@@ -20,14 +20,15 @@ pub fn build(places: &Places, workspace: Option<&Path>, agent_state: &[PathBuf])
         if matches!(row.class(), "moved" | "toolchain" | "download") {
             continue;
         }
+        let role = Role::of(row);
         for spelled in row.words(1).flat_map(|text| places.spellings(&text.replace("%20", " "))) {
-            add_place(&mut layout, row, &spelled, agent_state);
+            add_place(&mut layout, role, &spelled, agent_state);
             // A history linked to /dev/null must not make that a secret.
             if let Some(resolved) = resolver.resolve(&spelled).moved_to
                 && !resolved.starts_with("/dev")
                 && !places.home.starts_with(&resolved)
             {
-                add_place(&mut layout, row, &resolved, agent_state);
+                add_place(&mut layout, role, &resolved, agent_state);
             }
         }
     }
@@ -46,17 +47,40 @@ pub fn build(places: &Places, workspace: Option<&Path>, agent_state: &[PathBuf])
     layout
 }
 
-fn add_place(layout: &mut Layout, row: Row, path: &Path, agent_state: &[PathBuf]) {
-    match row.class() {
-        "scratch" | "device" => layout.zones.insert_pattern(path, Zone::Scratch),
-        "state" => {
-            let depth = row.cell(2).parse().unwrap_or(0);
+/// What a row of places.txt says about each of its places.
+#[derive(Clone, Copy)]
+enum Role {
+    Scratch,
+    State { depth: usize },
+    Loaded,
+    Commands,
+    Config,
+    Marked(Mark),
+}
+
+impl Role {
+    fn of(row: Row) -> Self {
+        match row.class() {
+            "scratch" | "device" => Self::Scratch,
+            "state" => Self::State { depth: row.cell(2).parse().unwrap_or(0) },
+            "loaded" => Self::Loaded,
+            "commands" => Self::Commands,
+            "config" => Self::Config,
+            _ => Self::Marked(Mark::from_row(row)),
+        }
+    }
+}
+
+fn add_place(layout: &mut Layout, role: Role, path: &Path, agent_state: &[PathBuf]) {
+    match role {
+        Role::Scratch => layout.zones.insert_pattern(path, Zone::Scratch),
+        Role::State { depth } => {
             layout.state_folders.insert(path, StateFolder { length: path.iter().count(), depth });
         }
-        "loaded" => layout.loaded.insert_pattern(path, ()),
-        "commands" => layout.command_folders.push(path.to_owned()),
-        "config" => layout.config_folders.push(path.to_owned()),
-        _ => add_mark(layout, Mark::from_row(row), path, agent_state),
+        Role::Loaded => layout.loaded.insert_pattern(path, ()),
+        Role::Commands => layout.command_folders.push(path.to_owned()),
+        Role::Config => layout.config_folders.push(path.to_owned()),
+        Role::Marked(mark) => add_mark(layout, mark, path, agent_state),
     }
 }
 

@@ -91,12 +91,16 @@ fn secret_in(text: &str, run: Range<usize>) -> Option<Range<usize>> {
     let whole = text[run.clone()].trim_end_matches('.');
     let prefix = &whole[..prefix_length(whole)];
     let value = &whole[prefix.len()..];
+    // Every path in the log comes here, so the cheapest test is first.
+    if is_file_name(value) {
+        return None;
+    }
     let shape = shape_of(value)?;
     let after = &text[run.end..];
     let is_code = after.starts_with(['(', '!'])
         || after.starts_with("::")
         || text[..run.start].ends_with("::");
-    if is_placeholder(whole) || is_code || is_file_name(value) || is_in_id(text, run.start) {
+    if is_placeholder(whole) || is_code || is_in_id(text, run.start) {
         return None;
     }
     let start = run.start + prefix.len();
