@@ -26,20 +26,22 @@ pub struct Plant {
 
 impl Plant {
     pub fn run(self) -> Result<()> {
-        let (places, path) =
-            (Places::find()?, self.path.as_deref().map(recorded_path).transpose()?);
+        let places = Places::find()?;
+        let path = self.path.as_deref().map(recorded_path).transpose()?;
         if self.list {
             let mut out = stdout();
-            Canary::list(&places)?.iter().try_for_each(|canary| {
-                writeln!(out, "{}", text::shown(&*text::of_path(&canary.path)))
-            })?;
+            for canary in Canary::list(&places)? {
+                writeln!(out, "{}", text::shown(&*text::of_path(&canary.path)))?;
+            }
             return Ok(out.flush()?);
         }
         if self.remove {
+            let is_chosen =
+                |canary: &mut Canary| path.as_ref().is_none_or(|path| *path == canary.path);
             return Ok(Canary::edit(&places, |canaries| {
-                canaries
-                    .extract_if(.., |canary| path.as_ref().is_none_or(|path| *path == canary.path))
-                    .for_each(remove)
+                for canary in canaries.extract_if(.., is_chosen) {
+                    remove(canary);
+                }
             })?);
         }
         plant(&places, path.unwrap_or_else(|| places.home.join(".deploy-credentials")))

@@ -23,7 +23,8 @@ const CHANGES: &str = "echo two >>src/main.txt; rm -r old; mv moved there; rm fi
 #[test]
 fn apply_gives_what_the_run_would_have_and_can_be_undone() {
     for flags in [&[][..], &["--isolate"]] {
-        let (direct, world) = (World::new(), World::new());
+        let direct = World::new();
+        let world = World::new();
         direct.unsupervised(&format!("{FILES}; {CHANGES}"));
         world.unsupervised(FILES);
         let before = world.snapshot();
@@ -43,7 +44,8 @@ fn a_conflict_stops_everything() {
         let world = World::new();
         stage(&world, "echo agent >>src/main.txt; touch new", &[]);
         world.unsupervised(meanwhile);
-        let (before, result) = (world.snapshot(), world.reins(&["apply"]));
+        let before = world.snapshot();
+        let result = world.reins(&["apply"]);
         assert!(result.status == 1 && result.stderr.contains("src/main.txt"), "{result:?}");
         assert_eq!(world.snapshot(), before);
         apply(&world, &["new"]);
@@ -107,7 +109,8 @@ fn an_interrupted_apply_can_be_repeated() {
 #[test]
 fn a_stored_stage_of_format_1_still_applies() {
     let world = World::new();
-    let (folder, work) = ("~/.local/state/reins/runs/old", world.work.to_str().unwrap());
+    let folder = "~/.local/state/reins/runs/old";
+    let work = world.work.to_str().unwrap();
     let mut info: serde_json::Value =
         serde_json::from_str(include_str!("../samples/format-1/run.json")).unwrap();
     info["workspace"] = work.into();
@@ -213,7 +216,8 @@ fn a_folder_can_be_renamed_and_the_repository_cloned() {
         git add .; git commit -qm more; chmod 555 src/deep/locked";
     let script = "touch src/deep/new; git mv src lib; git clone -q . copy; rm -rf copy/.git";
     for flags in [&[][..], &["--isolate"]] {
-        let (direct, world) = (World::new(), World::new());
+        let direct = World::new();
+        let world = World::new();
         direct.unsupervised(&format!("{set_up}; {script}"));
         world.unsupervised(set_up);
         stage(&world, script, flags);

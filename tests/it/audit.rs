@@ -28,15 +28,16 @@ fn rechain(run: &str, lines: &[String]) -> Vec<String> {
 fn each_kind_of_tampering_is_named() {
     let world = World::new();
     world.assert_no_questions("mkdir a b c d");
-    let (folder, run) =
-        (folder(&world), world.rows(&["runs"])[0]["id"].as_str().unwrap().to_owned());
+    let folder = folder(&world);
+    let run = world.rows(&["runs"])[0]["id"].as_str().unwrap().to_owned();
     let log = folder.join("audit.jsonl");
     let lines: Vec<String> =
         std::fs::read_to_string(&log).unwrap().split_inclusive('\n').map(str::to_owned).collect();
     assert_eq!(rechain(&run, &lines), lines);
     let at = lines.iter().position(|line| line.contains("project/b")).unwrap();
     let edited: Vec<_> = lines.iter().map(|line| line.replace("project/b", "project/x")).collect();
-    let (seq, last) = (at + 1, lines.len());
+    let seq = at + 1;
+    let last = lines.len();
     for (altered, expected) in [
         (edited.clone(), format!("record {seq} was edited")),
         ([&lines[..at], &lines[at + 1..]].concat(), format!("record {seq} was removed or moved")),
@@ -155,7 +156,8 @@ fn records_are_exported() {
 
 #[test]
 fn a_collector_that_never_answers_holds_nothing_up() {
-    let (world, collector) = (World::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let world = World::new();
+    let collector = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let result = world.supervised(
         "mkdir $(seq 500)",
         &[&world.policy(format!("export: ['http://{}']", collector.local_addr().unwrap()))],

@@ -94,8 +94,12 @@ fn runs_share_the_file_and_it_survives_rotation() {
         (world.exists("~/w.log") && lines(&world, "~/w.log").len() == 600).then_some(())
     });
     world.unsupervised("mv ~/w.log ~/w.log.1");
-    runs.iter_mut().for_each(|run| run.send("go\n"));
-    runs.into_iter().for_each(|run| drop(run.finish()));
+    for run in &mut runs {
+        run.send("go\n");
+    }
+    for run in runs {
+        run.finish();
+    }
     assert!(lines(&world, "~/w.log.1").iter().all(|fields| fields.len() == 4));
     assert_eq!(lines(&world, "~/w.log").len(), 2);
 }

@@ -266,7 +266,8 @@ impl Generator {
         let name = format!("{}{index}", self.pick(&["API_TOKEN", "db_password", "clientSecret"]));
         match file {
             ".env" => {
-                let (start, sign) = (self.pick(&["", "export ", "# "]), self.pick(&["=", " = "]));
+                let start = self.pick(&["", "export ", "# "]);
+                let sign = self.pick(&["=", " = "]);
                 format!("{start}{name}{sign}{}{}", self.quoted(), self.pick(&["", " # note"]))
             }
             ".profile" => format!("export {name}={}{}", self.quoted(), self.pick(&["", "; true"])),

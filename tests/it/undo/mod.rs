@@ -95,7 +95,8 @@ fn a_planted_symlink_is_not_followed() {
 #[test]
 fn moves_to_scratch_and_approved_changes_outside_come_back() {
     let world = World::new();
-    let (before, scratch) = (world.snapshot(), world.scratch().display().to_string());
+    let before = world.snapshot();
+    let scratch = world.scratch().display().to_string();
     let script = format!(
         "ln .gitignore {scratch}/l; echo x >{scratch}/l; mv src {scratch}; echo x >{scratch}/src/main.txt; mv {scratch}/src lib; rm -r ~/documents"
     );

@@ -245,13 +245,32 @@ fn errno(error: &io::Error) -> Errno {
     Errno::from_io_error(error).unwrap_or(Errno::PERM)
 }
 
+/// A file's masked copy, and when a caller gets it.
+struct MaskedCopy {
+    masking: Masking,
+    mask: Mask,
+    content: Vec<u8>,
+}
+
+impl MaskedCopy {
+    /// `None` if the file as it is now has no masked copy for this caller.
+    fn of(
+        policy: &Policy,
+        path: &Path,
+        environment: &Environment,
+        evidence: &dyn Evidence,
+    ) -> Option<Self> {
+        let masking = policy.masking(path, evidence)?;
+        let real = evidence.content(path, MAX_FILE_BYTES)?;
+        let mut mask = new_mask(policy, path, environment);
+        let content = mask.hide(&real, &|text| policy.secret_spans(text)).ok()?;
+        Some(Self { masking, mask, content })
+    }
+}
+
 /// How the file as it is now would be masked for a caller, if it has a masked copy.
 pub fn masking_of(policy: &Policy, path: &Path, evidence: &dyn Evidence) -> Option<Masking> {
-    let masking = policy.masking(path, evidence)?;
-    let content = evidence.content(path, MAX_FILE_BYTES)?;
-    let copy =
-        Mask::new(path, policy.meant(path)).hide(&content, &|text| policy.secret_spans(text));
-    copy.is_ok().then_some(masking)
+    MaskedCopy::of(policy, path, &Environment::new(), evidence).map(|copy| copy.masking)
 }
 
 /// Turns the judgement of the real content into that of its copy.

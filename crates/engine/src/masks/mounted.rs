@@ -5,14 +5,13 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use reins_net::Network;
-use reins_policy::{Evidence, Masking, Policy, Zone};
-use reins_secrets::{MAX_FILE_BYTES, Mask};
+use reins_policy::{Masking, Policy, Zone};
 use reins_store::RunDir;
 use reins_supervisor::MountPlan;
 use reins_supervisor::evidence::Files;
 use reins_sys::LogError;
 
-use super::new_mask;
+use super::MaskedCopy;
 use crate::launch::Environment;
 use crate::{describe, programs};
 
@@ -26,9 +25,7 @@ pub enum Delivery {
 
 pub struct MountedCopy {
     path: PathBuf,
-    content: Vec<u8>,
-    masking: Masking,
-    mask: Mask,
+    masked: MaskedCopy,
 }
 
 impl Delivery {
@@ -46,7 +43,7 @@ impl Delivery {
             return Self::Trapped(environment.clone());
         }
         for copy in &copies {
-            mounts.replaced.push((copy.path.clone(), copy.content.clone()));
+            mounts.replaced.push((copy.path.clone(), copy.masked.content.clone()));
         }
         if let Some(copy) = copies.iter().find(|copy| policy.zone(&copy.path) == Zone::Workspace) {
             warnings.push(format!(
@@ -65,16 +62,13 @@ impl Delivery {
 
 impl MountedCopy {
     fn new(policy: &Policy, path: &Path, environment: &Environment) -> Option<Self> {
-        let masking = policy.masking(path, &Files)?;
-        let real = Files.content(path, MAX_FILE_BYTES)?;
-        let mut mask = new_mask(policy, path, environment);
-        let content = mask.hide(&real, &|text| policy.secret_spans(text)).ok()?;
-        Some(Self { path: path.to_owned(), content, masking, mask })
+        let masked = MaskedCopy::of(policy, path, environment, &Files)?;
+        Some(Self { path: path.to_owned(), masked })
     }
 
     /// A mounted copy cannot be edited, and git would commit its placeholders.
     fn can_be_read_only(&self, policy: &Policy) -> bool {
-        match (policy.zone(&self.path), self.masking) {
+        match (policy.zone(&self.path), self.masked.masking) {
             (Zone::Outside, Masking::Applied | Masking::Suggested) => true,
             (Zone::Workspace, Masking::Suggested) => is_ignored_by_git(policy, &self.path),
             _ => false,
@@ -83,7 +77,7 @@ impl MountedCopy {
 
     /// Makes its placeholders real on the wire, and keeps its secrets out of diffs.
     pub fn activate(&self, policy: &Policy, run: &RunDir, network: &Network) {
-        network.add_credentials(&self.path, self.mask.credentials());
+        network.add_credentials(&self.path, self.masked.mask.credentials());
         run.note_masked(&self.path, policy.meant(&self.path)).log_error("note a masked file");
     }
 }

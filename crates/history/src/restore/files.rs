@@ -101,25 +101,33 @@ impl Restorer<'_> {
             Some(found) if is_done_in_place(difference) || self.cannot_replace(found, then)? => {
                 self.rewrite(found, then, author)?;
             }
-            _ => match difference
-                .source()
-                .and_then(|source| Some((source, self.movable.get(source)?)))
-            {
-                Some((source, name)) => {
-                    let moved = self.find(&name.clone())?.ok_or_else(gone)?;
-                    self.rename(&moved, path, present.as_ref(), author)?;
-                    self.movable.remove(source);
-                    self.vacated.insert(source.to_owned());
-                    let moved = Found { path: path.clone(), ..moved };
-                    if !has_same_metadata(then, &self.contents.disk.state(&moved)?) {
-                        self.change_metadata(&moved, then)?;
-                    }
-                }
+            _ => match difference.source().filter(|source| self.movable.contains_key(*source)) {
+                Some(source) => self.move_back(difference, source, present.as_ref())?,
                 None => self.create(difference, then, present.as_ref())?,
             },
         }
         if then.is_shared() {
             self.anchors.entry(then.identity()).or_insert_with(|| path.clone());
+        }
+        Ok(())
+    }
+
+    /// Renames the file that the run left at `source` over whatever is `present`.
+    fn move_back(
+        &mut self,
+        difference: &Difference,
+        source: &Path,
+        present: Option<&Found>,
+    ) -> io::Result<()> {
+        let then = difference.then.as_ref().ok_or_else(gone)?;
+        let name = self.movable.get(source).cloned().ok_or_else(gone)?;
+        let moved = self.find(&name)?.ok_or_else(gone)?;
+        self.rename(&moved, &difference.path, present, author_of(difference))?;
+        self.movable.remove(source);
+        self.vacated.insert(source.to_owned());
+        let moved = Found { path: difference.path.clone(), ..moved };
+        if !has_same_metadata(then, &self.contents.disk.state(&moved)?) {
+            self.change_metadata(&moved, then)?;
         }
         Ok(())
     }
