@@ -20,7 +20,8 @@ use crate::umask::KnownUmask;
 pub const PAGE: usize = 4096;
 /// Far too short for the kernel to run through its thread ids and hand this one out again.
 const CACHE_LIFETIME: Duration = Duration::from_millis(50);
-const MAX_CACHED: usize = 4;
+/// Node.js makes its calls from five threads in turn.
+const MAX_CACHED: usize = 8;
 
 /// The addresses and lengths of buffers in a caller's memory, as in an array of `iovec`.
 pub type Spans = Vec<(u64, u64)>;

@@ -1,7 +1,7 @@
 //! Appends to a journal. A live run and an undo may both have it open.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, Seek, SeekFrom, Write};
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::Arc;
@@ -92,7 +92,8 @@ impl Appender {
 
     /// The latest lines, if another process has written some of them. The caller has the lock.
     pub fn lines_of_others(&mut self) -> io::Result<Option<Vec<u8>>> {
-        if self.file.metadata()?.len() == self.expected_length {
+        // This runs for every change, and seeking is the cheapest way to the length.
+        if (&*self.file).seek(SeekFrom::End(0))? == self.expected_length {
             self.checked_length = self.expected_length;
             return Ok(None);
         }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use rustls::pki_types::CertificateDer;
@@ -11,8 +12,6 @@ use rustls_native_certs::{load_certs_from_paths, load_native_certs};
 use super::tool_roots;
 use crate::setup::Environment;
 
-/// The variables that put other roots in the place of the system's.
-const CHOOSING_VARIABLES: [&str; 2] = ["SSL_CERT_FILE", "SSL_CERT_DIR"];
 /// The variables that name all that a program should trust.
 const ALL_ROOTS_VARIABLES: [&str; 10] = [
     "SSL_CERT_FILE",
@@ -123,10 +122,12 @@ fn users_roots_as_pem() -> Vec<u8> {
 
 /// The path and content of the system's bundle, unless the user has chosen other roots.
 fn system_bundle() -> Option<(PathBuf, Vec<u8>)> {
-    if CHOOSING_VARIABLES.iter().any(|name| std::env::var_os(name).is_some()) {
+    let path = openssl_probe::probe().cert_file?;
+    let is_public = path.starts_with("/etc") && path.metadata().ok()?.mode() & 0o004 != 0;
+    let folder = std::env::var_os("SSL_CERT_DIR").map(PathBuf::from);
+    if !is_public || folder.is_some_and(|folder| path.parent() != Some(&folder)) {
         return None;
     }
-    let path = openssl_probe::probe().cert_file?;
     let text = std::fs::read(&path).ok()?;
     Some((path, text))
 }
