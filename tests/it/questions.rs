@@ -64,11 +64,11 @@ fn a_widened_answer_settles_a_flood() {
 }
 
 #[test]
-fn one_widened_answer_covers_a_push_to_a_bare_repository() {
+fn one_answer_covers_a_push_to_a_bare_repository() {
     let world = World::new();
     world.unsupervised("git init -q --bare -b main ~/origin.git");
     let run = world.start("git push -q ~/origin.git main", WAIT);
-    answer(&world, "approve", &["--widen", "--for", "run"]);
+    answer(&world, "approve", &["--for", "run"]);
     assert_eq!(run.finish().status, 0);
     assert_eq!(world.unsupervised("git -C ~/origin.git log --format=%s"), "init\n");
 }

@@ -17,9 +17,8 @@ impl Policy {
     /// The rule that covers just this access, and one that covers its folder, family or domain.
     pub(crate) fn rules_for(&self, access: &Access<'_>) -> Option<Cause> {
         let patterns = match access {
-            Access::Read(path) | Access::Write(path, _) | Access::MoveUnlisted(path) => {
-                self.path_patterns(path)
-            }
+            Access::Write(path, _) => self.write_patterns(path),
+            Access::Read(path) | Access::MoveUnlisted(path) => self.path_patterns(path),
             Access::Exec(command) => self.command_patterns(command),
             Access::Connect(to, _) | Access::Listen(to) => self.endpoint_patterns(to),
             Access::Intrude(_) | Access::Send { .. } => return None,
@@ -33,14 +32,21 @@ impl Policy {
 
     fn path_patterns(&self, path: &Path) -> Patterns {
         let exact = self.anchors.pattern_for(path);
-        let folder = self.bare_repository_of(path).or(path.parent()).unwrap_or(path);
+        let folder = path.parent().unwrap_or(path);
         if self.anchors.home.starts_with(folder) || folder == self.anchors.base {
             return Patterns { exact, wider: None };
         }
         Patterns { exact, wider: Some(self.anchors.pattern_for(folder) + "/**") }
     }
 
-    /// One push changes several of a bare repository's folders, and should take one answer.
+    /// A push to a bare repository changes many files with random names, and should take one answer.
+    fn write_patterns(&self, path: &Path) -> Patterns {
+        match self.bare_repository_of(path) {
+            Some(top) => Patterns { exact: self.anchors.pattern_for(top) + "/**", wider: None },
+            None => self.path_patterns(path),
+        }
+    }
+
     fn bare_repository_of<'p>(&self, path: &'p Path) -> Option<&'p Path> {
         let is_named_so = |folder: &&Path| folder.extension().is_some_and(|end| end == "git");
         let repository = path.ancestors().skip(1).find(is_named_so)?;
