@@ -67,6 +67,9 @@ impl Rules {
         for (index, path) in files.iter().enumerate() {
             let text = std::fs::read_to_string(path)
                 .map_err(|cause| io::Error::other(format!("{}: {cause}", path.display())))?;
+            if let Some((line, cause)) = source::invisible_mistake(&text) {
+                return Err(io::Error::other(format!("{}:{line}: {cause}", path.display())));
+            }
             let text = source::with_header(&text, &format!("reins_file_{index}"), &mut defaults);
             packages.push(add_file(&mut engine, path, text)?);
         }

@@ -11,6 +11,22 @@ const LEADING: [&str; 6] = ["not", "some", "every", "default", "import", "packag
 /// The `default` lines seen so far, each with its package. Files of one package may repeat one.
 pub type Defaults = HashSet<(String, String)>;
 
+/// The line of a character that cannot be seen and that breaks the rules, and what it is.
+pub fn invisible_mistake(text: &str) -> Option<(usize, &'static str)> {
+    let mut line = 1;
+    for token in tokens(text) {
+        // The parser would take it for the end of the file, and drop the later rules unnoticed.
+        if token.contains('\0') {
+            return Some((line, "this line has a NUL character; remove it"));
+        }
+        if token == "\u{a0}" {
+            return Some((line, "this line has a no-break space; type a plain one"));
+        }
+        line += token.matches('\n').count();
+    }
+    None
+}
+
 /// Gives a file a package if it has none, and imports the keywords and `request`.
 pub fn with_header(text: &str, spare_package: &str, defaults: &mut Defaults) -> String {
     let mut package = spare_package.to_owned();

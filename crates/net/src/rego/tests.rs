@@ -182,3 +182,14 @@ proptest! {
         prop_assert_eq!(lines, text.lines().count());
     }
 }
+
+#[test]
+fn an_invisible_character_is_named_with_its_line() {
+    for (text, expected) in [
+        ("allow if true\n# a\0\ndeny if true", "net.rego:2: this line has a NUL"),
+        ("# a\u{a0}b\n\ndeny\u{a0}if true", "net.rego:3: this line has a no-break space"),
+    ] {
+        let error = load(&[text]).err().unwrap().to_string();
+        assert!(error.contains(expected), "{error}");
+    }
+}

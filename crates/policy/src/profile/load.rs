@@ -88,7 +88,7 @@ impl Profile {
         profile.check_declined(places).map_err(|cause| Error::in_file(file, cause))?;
         if let Some(base) = &profile.extends {
             let unknown = || Error::in_file(file, format!("there is no built-in profile `{base}`"));
-            let base = Self::built_in(base)?.ok_or_else(unknown)?;
+            let base = Self::built_in(&base.to_ascii_lowercase())?.ok_or_else(unknown)?;
             profile.inherit(base);
         }
         // The name lasts as long as the process, as those of the built-in profiles do.
