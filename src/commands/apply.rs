@@ -8,7 +8,8 @@ use reins_store::{ApplyRequest, Error};
 
 use super::options::{WhichRun, chosen_paths};
 use super::staged::StageReview;
-use crate::output::{counted, relative, say};
+use super::undo::extent;
+use crate::output::{relative, say};
 
 #[derive(Args)]
 pub struct Apply {
@@ -57,10 +58,7 @@ impl Apply {
             say(format!("could not apply {}: {why}", name(path)));
         }
         let flag = self.which.flag();
-        say(format!(
-            "applied {}; `reins undo{flag}` takes that back",
-            counted(applied.restored.len(), "change")
-        ));
+        say(format!("applied {}; `reins undo{flag}` takes that back", extent(&applied.restored)));
         ensure!(
             applied.left.is_empty(),
             "the rest stays staged; `reins apply{flag}` tries it again"

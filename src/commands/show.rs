@@ -11,7 +11,7 @@ use reins_audit::{Answer, RunState};
 use reins_store::{PromptSource, RunDir, StoryFile, StoryRefusal, Turn};
 
 use super::options::WhichRun;
-use crate::output::{Colour, Painter, When, relative, stdout};
+use crate::output::{Colour, Painter, When, counted, relative, stdout};
 
 /// How many commands, files and refusals a prompt shows, so that several prompts fit on a screen.
 const MAX_COMMANDS: usize = 4;
@@ -133,7 +133,11 @@ impl Printer<'_> {
 
     /// As many files on each line as fit.
     fn file_lines(&self, turn: &Turn) -> Vec<String> {
-        let listed = self.listed(&turn.files, MAX_FILES);
+        // Build output is listed last, so whatever a turn does not list after it is output too.
+        let is_named = |file: &StoryFile| self.shows_all || !file.is_build_output;
+        let (named, output) = turn.files.split_at(turn.files.partition_point(is_named));
+        let named_count = if output.is_empty() { turn.file_count } else { named.len() };
+        let listed = self.listed(named, MAX_FILES);
         let mut lines: Vec<String> = Vec::new();
         let mut used = 0;
         for file in listed {
@@ -156,7 +160,12 @@ impl Printer<'_> {
                 }
             }
         }
-        lines.extend(self.more(turn.file_count - listed.len(), "files"));
+        lines.extend(self.more(named_count - listed.len(), "files"));
+        if let Some(first) = output.first() {
+            let files = counted(turn.file_count - named_count, "file");
+            let line = format!("{files} of build output, such as {}", first.path);
+            lines.push(self.painter.paint(Colour::Dim, self.fitted(&line)));
+        }
         lines
     }
 

@@ -175,7 +175,7 @@ impl Undo {
 }
 
 /// Git's own files are many and mean little to a person, so they are counted apart.
-fn extent(differences: &[Difference]) -> String {
+pub fn extent(differences: &[Difference]) -> String {
     let in_git = differences.iter().filter(|difference| difference.is_gits_own()).count();
     match (differences.len() - in_git, in_git) {
         (others, 0) => counted(others, "change"),

@@ -76,6 +76,7 @@ fn a_prompt_is_undone_while_claude_runs_and_the_model_is_told() {
     let commands = story.iter().flat_map(|turn| turn["commands"].as_array().unwrap());
     let commands: Vec<_> = commands.map(|entry| &entry["command"]).collect();
     assert_eq!(commands, ["git add . && git commit -qm 'the first'", "rm a src/main.txt"]);
+    assert!(story.iter().all(|turn| turn["hosts"] == json!([])), "{story:?}");
     assert_eq!(world.read("~/.claude/own-hook"), "ran\nran\nran\n");
     assert_eq!(world.read("~/.claude/settings.json"), settings);
     assert_eq!(conversation.claude.finish().status, 0);

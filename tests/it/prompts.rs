@@ -145,6 +145,8 @@ fn a_file_in_the_configuration_folder_adds_an_agent() {
         "# Mine\r\nunprompted: [--go]\r\nstate: [~/.robot]\r\nenvironment: {MODE: calm}\r\n";
     world.put("~/.config/reins/profiles/robot.yaml", format!("\u{feff}{profile}"));
     assert_eq!(world.reins(&["robot", "work"]).stdout, "--go work calm\nsaved\n");
+    world.put("~/.config/reins/profiles/robot.yaml", "extends: Gemini\nprogram: robot");
+    assert!(world.reins(&["robot"]).stdout.starts_with("--yolo"));
 
     let mistakes = [
         ("stat: [~/.robot]", "state"),
@@ -245,4 +247,19 @@ fn a_question_shows_the_models_command_without_the_agents_wrapper() {
     let chain = world.await_question()["chain"].clone();
     assert_eq!(chain[1], command, "{chain}");
     assert!(chain[2].as_str().unwrap().contains("true && eval"), "{chain}");
+}
+
+#[test]
+fn the_story_names_new_files_where_they_ended_up_and_only_counts_build_output() {
+    let world = World::new();
+    let script = "mkdir -p t/sub; echo a >t/sub/a; echo b >t/b; mv t/sub t/in; mv t u; mv u docs
+        echo c >>docs/b; mkdir temporary; touch temporary/{1,2}; mv temporary .pytest_cache";
+    world.supervised(&format!("{}\n{script}", prompt("Write")), &[]);
+    let story = world.rows(&["show"]);
+    let files = story.last().unwrap()["files"].as_array().unwrap();
+    let paths = Vec::from_iter(files.iter().map(|file| file["path"].as_str().unwrap()));
+    let output = [".pytest_cache", ".pytest_cache/1", ".pytest_cache/2"];
+    assert_eq!(paths, [&["docs", "docs/b", "docs/in", "docs/in/a"], &output[..]].concat());
+    let text = world.reins(&["show"]).stdout;
+    assert!(text.contains("docs/b +2") && text.contains("3 files of build output"), "{text}");
 }

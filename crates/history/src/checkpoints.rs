@@ -1,9 +1,9 @@
 //! What each prompt and each command changed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use crate::authors::{Authors, Expected};
@@ -40,8 +40,29 @@ pub struct Checkpoint {
     pub is_undone: bool,
 }
 
-/// For each name that a span changed: its state at the span's end, and whether it was moved.
-type Endings<'a> = BTreeMap<&'a Path, (Option<State>, bool)>;
+/// What a span left, gathered from its end backwards.
+#[derive(Default)]
+struct Endings<'a> {
+    names: BTreeMap<&'a Path, Ending>,
+    /// The name that each moved file or folder has at the span's end.
+    moves: HashMap<&'a Path, PathBuf>,
+}
+
+/// A name that a span changed.
+struct Ending {
+    /// After the last step on that name.
+    state: Option<State>,
+    is_move: bool,
+    /// Where the span went on to take it, by moving a folder above it.
+    carried_to: Option<PathBuf>,
+}
+
+impl Endings<'_> {
+    fn destination_of(&self, path: &Path) -> Option<PathBuf> {
+        let moved = path.ancestors().skip(1).find(|folder| self.moves.contains_key(folder))?;
+        Some(self.moves[moved].join(path.strip_prefix(moved).ok()?))
+    }
+}
 
 impl History {
     /// The checkpoints that a change follows, oldest first.
@@ -52,8 +73,8 @@ impl History {
         let undone_by_path = timeline::undone_ranges_by_path(&self.entries);
         let mut spans = timeline::spans(&self.entries);
         let mut checkpoints = Vec::new();
-        let mut of_prompt = Endings::new();
-        let mut of_command = Endings::new();
+        let mut of_prompt = Endings::default();
+        let mut of_command = Endings::default();
 
         for (position, entry) in self.entries.iter().enumerate().rev() {
             if let Entry::Change { seq, step } = entry {
@@ -118,9 +139,16 @@ impl Walk<'_> {
         paths.retain(|path| !repository::is_inside_git_folder(path));
         for endings in spans {
             for path in &paths {
-                if !endings.contains_key(path) {
-                    endings.insert(path, (self.left_by_run(path)?, is_move));
+                if !endings.names.contains_key(path) {
+                    let state = self.left_by_run(path)?;
+                    let carried_to = endings.destination_of(path);
+                    endings.names.insert(path, Ending { state, is_move, carried_to });
                 }
+            }
+            if let Step::Rename { from, to, exchange: false, .. } = step {
+                let to = to.path();
+                let moved_again = endings.moves.remove(to).or_else(|| endings.destination_of(to));
+                endings.moves.insert(from.path(), moved_again.unwrap_or_else(|| to.to_owned()));
             }
         }
         Ok(())
@@ -128,15 +156,24 @@ impl Walk<'_> {
 
     fn differences(&mut self, endings: Endings<'_>) -> io::Result<Vec<Difference>> {
         let mut differences = Vec::new();
-        for (path, (after, is_move)) in endings {
-            let before = self.state(path)?;
+        for (&name, ending) in &endings.names {
+            let Ending { state, is_move, carried_to } = ending;
+            let before = self.state(name)?;
+            // Tools fill a folder under a temporary name, which would mean nothing to a person.
+            let path = match carried_to {
+                Some(path) if before.is_none() && endings.names.contains_key(&**path) => continue,
+                Some(path) if before.is_none() => path,
+                _ => name,
+            };
+            let after = state.clone();
             let difference = Difference::between(path, before, after, &mut self.contents)?;
             differences.extend(difference.filter(|difference| {
                 let modes = [&difference.then, &difference.now].map(|s| s.as_ref().map(|s| s.mode));
                 let is_visible = difference.outcome != Outcome::Touched || modes[0] != modes[1];
-                is_visible && (is_move || !difference.is_directory())
+                is_visible && (*is_move || !difference.is_directory())
             }));
         }
+        differences.sort_by(|a, b| a.path.cmp(&b.path));
         Ok(differences)
     }
 

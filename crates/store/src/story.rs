@@ -68,7 +68,7 @@ pub struct Turn {
     pub changes_git: bool,
     /// Whether all that it changed has been undone.
     pub is_undone: bool,
-    /// The hosts that it reached.
+    /// The hosts that it reached, apart from the agent's model host.
     pub hosts: BTreeSet<String>,
     /// The hosts that it was allowed to reach, but to which every connection failed.
     pub unreachable_hosts: BTreeSet<String>,
@@ -229,6 +229,13 @@ fn is_change(record: &Record<'_>) -> bool {
     changes_a_file && record.verdict.is_some() && !record.is_refusal()
 }
 
+/// Every prompt reaches the model, so that is not worth telling.
+fn is_to_model_host(record: &Record<'_>) -> bool {
+    record.kind() == RecordKind::Connect
+        && record.verdict == Some(reins_policy::Verdict::Allow)
+        && record.reasons.iter().any(|reason| reason.source == "profile")
+}
+
 fn add_record(turns: &mut Vec<Turn>, record: &Record<'_>) {
     match (record.kind(), turns.last_mut()) {
         (RecordKind::Prompt, Some(turn)) if turn.is_labelled_by(record) => {
@@ -262,7 +269,7 @@ impl Turn {
     }
 
     fn add(&mut self, record: &Record<'_>) {
-        if record.is_housekeeping() {
+        if record.is_housekeeping() || is_to_model_host(record) {
             return;
         }
         if record.is_refusal() {

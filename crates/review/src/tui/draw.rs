@@ -85,7 +85,8 @@ impl Review<'_> {
         let rows = usize::from(area.height.saturating_sub(2));
         let zone = TimeZone::system();
         let latest = entries.iter().skip(entries.len().saturating_sub(rows));
-        let lines: Vec<_> = latest.map(|entry| activity_row(entry, &zone)).collect();
+        let name_width = latest.clone().map(|entry| entry.run.chars().count()).max().unwrap_or(0);
+        let lines: Vec<_> = latest.map(|entry| activity_row(entry, name_width, &zone)).collect();
         let title = format!("Activity · {} live", self.activity.live_runs());
         frame.render_widget(Paragraph::new(lines).block(pane(&title)), area);
     }
@@ -119,7 +120,7 @@ fn question_row(group: &[Question], width: u16) -> Line<'static> {
     Line::from_iter([id.dim(), more.yellow(), title])
 }
 
-fn activity_row(entry: &Entry, zone: &TimeZone) -> Line<'static> {
+fn activity_row(entry: &Entry, name_width: usize, zone: &TimeZone) -> Line<'static> {
     let time = entry.time.to_zoned_datetime(zone.clone()).strftime("%T");
     let indent = if entry.kind == EntryKind::Prompt { "" } else { "  " };
     let text = escaped(&entry.text.replace('\n', "; "));
@@ -130,7 +131,7 @@ fn activity_row(entry: &Entry, zone: &TimeZone) -> Line<'static> {
         EntryKind::Host => text.dim(),
         EntryKind::Refusal => text.red(),
     };
-    Line::from_iter([escaped(&format!("{time} {} {indent}", entry.run)).dim(), text])
+    Line::from_iter([escaped(&format!("{time} {:<name_width$} {indent}", entry.run)).dim(), text])
 }
 
 fn escaped(text: &str) -> Span<'static> {
