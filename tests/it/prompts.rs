@@ -240,13 +240,13 @@ fn a_prompt_is_undone_once_all_its_files_are_and_lists_source_first() {
 #[test]
 fn a_question_shows_the_models_command_without_the_agents_wrapper() {
     let world = world_with_agents();
-    let command = r#"bash -c "true && eval \"touch ~/outside\"; true"; true"#;
+    let command = r#"(bash -c "true && eval \"touch ~/outside\"; true"; true); true"#;
     let script = format!("bash -c 'source /dev/null && eval '\\''{command}'\\'' </dev/null'; true");
     install_agent(&world, "claude", &script);
     let _run = world.spawn(&["reins", "exec", "--on-ask", "wait", "--", "claude"]);
     let chain = world.await_question()["chain"].clone();
     assert_eq!(chain[1], command, "{chain}");
-    assert!(chain[2].as_str().unwrap().contains("true && eval"), "{chain}");
+    assert!(chain[2].as_str().unwrap().starts_with("bash -c 'true && eval"), "{chain}");
 }
 
 #[test]

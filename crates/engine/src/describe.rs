@@ -19,9 +19,11 @@ pub fn command(policy: &Policy, argv: &[OsString]) -> String {
 
 /// The command lines of a process and those above it, from the top. The first that is the agent's
 /// shell around a command is shown as that command.
-pub fn ancestry(policy: &Policy, ancestry: &[Vec<OsString>]) -> Vec<String> {
+pub fn ancestry(policy: &Policy, mut ancestry: Vec<Vec<OsString>>) -> Vec<String> {
+    // A forked shell has the arguments of its parent.
+    ancestry.dedup();
     let mut lines = Vec::from_iter(ancestry.iter().map(|argv| command(policy, argv)));
-    for (line, argv) in lines.iter_mut().zip(ancestry) {
+    for (line, argv) in lines.iter_mut().zip(&ancestry) {
         if let Some(script) = script_of(argv)
             && let Some(wrapped) = policy.profile.wrapped_command(&script.to_string_lossy())
         {

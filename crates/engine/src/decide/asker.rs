@@ -204,7 +204,7 @@ impl Asker {
     fn question(&self, inquiry: &Inquiry<'_>) -> Question {
         let record = inquiry.record;
         let mut chain = Vec::new();
-        for command in describe::ancestry(&self.policy, &self.processes.ancestry(record.pid)) {
+        for command in describe::ancestry(&self.policy, self.processes.ancestry(record.pid)) {
             chain.push(text::shortened(&command, MAX_CHAIN_COMMAND_BYTES).into_owned());
         }
         chain.dedup();
