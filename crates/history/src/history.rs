@@ -20,8 +20,8 @@ use crate::past::{Force, Past};
 use crate::plan::Plan;
 use crate::restore::{self, Report, Restorer};
 use crate::state::{self, Content, END_OF_TIME, State, Time, time_of};
-use crate::timeline::{self, CheckpointKind, Partial, Target};
-use crate::{Recorder, repository};
+use crate::timeline::{self, Partial, Target};
+use crate::{Recorder, repository, target};
 
 /// With no record of when a run ended, its last effect is taken to be this many seconds after its
 /// last line.
@@ -347,50 +347,7 @@ impl History {
     /// The positions that a request may go back to, the likeliest first.
     fn positions(&self, request: &UndoRequest) -> io::Result<Vec<usize>> {
         let partial = if request.force { Partial::IsUnfinished } else { Partial::IsDone };
-        let entries = &self.entries;
-        match request.moment {
-            Target::Start => Ok(vec![0]),
-            Target::After(record) => {
-                // With no later change, the moment is the run's end, before any undo.
-                let is_later =
-                    |entry: &Entry| matches!(entry, Entry::Change { seq, .. } if *seq > record);
-                let last = entries.iter().rposition(
-                    |entry| matches!(entry, Entry::Change { seq, .. } if *seq != BY_REINS),
-                );
-                let is_undo = |entry: &Entry| match entry {
-                    Entry::Session(session) => session.kind != SessionKind::Apply,
-                    other => matches!(other, Entry::Undo),
-                };
-                let first_undo =
-                    (last.unwrap_or(0)..entries.len()).find(|at| is_undo(&entries[*at]));
-                Ok(vec![entries.iter().position(is_later).or(first_undo).unwrap_or(entries.len())])
-            }
-            Target::BeforeLastUndo => {
-                if !entries.iter().any(|entry| matches!(entry, Entry::Undo | Entry::Session(_))) {
-                    return Err(io::Error::other("this run has not been undone"));
-                }
-                let undos = timeline::standing_undos(entries, partial);
-                let latest = undos.iter().rfind(|undo| undo.has_steps);
-                Ok(latest.map(|undo| undo.entries.start).into_iter().collect())
-            }
-            Target::BeforeLastCommand | Target::BeforeLastPrompt => {
-                let wants_commands = request.moment == Target::BeforeLastCommand;
-                let mut spans = timeline::spans(entries);
-                spans.retain(|span| (span.kind == CheckpointKind::Command) == wants_commands);
-                if spans.is_empty() && wants_commands {
-                    return Ok(vec![0]);
-                }
-                if spans.is_empty() && !entries.is_empty() {
-                    return Err(io::Error::other(
-                        "no change of this run follows a prompt; see `reins undo --list`",
-                    ));
-                }
-                let undone = timeline::undone_ranges(entries, partial);
-                let stands = |at: usize| !undone.iter().any(|range| range.contains(&at));
-                spans.retain(|span| timeline::significant_steps(entries, span).any(stands));
-                Ok(spans.iter().rev().map(|span| span.entries.start).collect())
-            }
-        }
+        target::positions(&self.entries, request.moment, partial)
     }
 
     /// A change through one hard link shows in the others, whose names only a search can find.

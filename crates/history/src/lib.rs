@@ -49,6 +49,7 @@ mod repository;
 mod restore;
 mod stage;
 mod state;
+mod target;
 #[cfg(test)]
 mod testing;
 mod timeline;
