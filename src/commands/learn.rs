@@ -70,18 +70,15 @@ fn proposals_of(run: &Run) -> Result<Vec<Proposal>> {
         if record.masked {
             continue;
         }
-        for rule in &record.rules {
-            let program = record.program.rsplit('/').next().unwrap_or_default();
-            let rule =
-                &if is_about_secret && (rule.kind == Kind::Read || rule.is_about_credential()) {
-                    rule.clone().for_program(program)
-                } else {
-                    rule.clone()
-                };
+        let program = record.program.rsplit('/').next().unwrap_or_default();
+        for mut rule in record.rules.iter().cloned() {
+            if is_about_secret && (rule.kind == Kind::Read || rule.is_about_credential()) {
+                rule = rule.for_program(program);
+            }
             if record.verdict == Some(Verdict::Deny) || record.answer == Some(Answer::Denied) {
-                proposals.add_denied(rule, why);
+                proposals.add_denied(&rule, why);
             } else {
-                proposals.add_needed(rule, why);
+                proposals.add_needed(&rule, why);
             }
         }
     }

@@ -131,42 +131,35 @@ impl Timeline<'_> {
             (RecordKind::Exec | RecordKind::Start, _) => record.target.to_string(),
             _ => short(&record.target),
         };
-        let details = [
-            record.change.as_ref().map(|change| change.to_string()),
-            record.masked.then(|| "masked".to_owned()),
-            record.bytes.map(|bytes| Size(bytes).to_string()),
-            record.sha256.as_ref().map(|hash| format!("sha256:{hash:.12}")),
-            record.throttled_ms.map(|delay| format!("delayed {delay} ms")),
-            record.would_throttle.map(|_| "over the limit".to_owned()),
-            record.reasons.first().map(|reason| reason.text.clone()),
-            record.answer.map(|answer| {
-                format!(
-                    "{} ({})",
-                    answer.as_str(),
-                    record.answered_by.as_deref().unwrap_or_default()
-                )
-            }),
-            record.count.map(|count| format!("{count} more times")),
-            record.error.clone(),
-            record.status.map(|status| format!("exit {status}")),
-        ];
+        let time = record.time.to_zoned_datetime(self.zone.clone()).strftime("%T");
         let program = record.program.rsplit('/').next().unwrap_or_default();
         let line = format!(
             "{} {} {} {} {}  {}",
-            paint(
-                Colour::Dim,
-                &format!(
-                    "{:>5} {}",
-                    record.seq,
-                    record.time.to_zoned_datetime(self.zone.clone()).strftime("%T")
-                )
-            ),
+            paint(Colour::Dim, &format!("{:>5} {time}", record.seq)),
             paint(colour, &format!("{:<5}", record.verdict.map_or("", Verdict::as_str))),
             paint(Colour::Dim, &format!("{program:<10.10}")),
             paint(Colour::Bold, &format!("{:<7}", record.action)),
             paint(Colour::Plain, &target),
-            paint(Colour::Dim, &details.into_iter().flatten().collect::<Vec<_>>().join(", ")),
+            paint(Colour::Dim, &details_of(record)),
         );
         line.trim_end().to_owned()
     }
+}
+
+fn details_of(record: &Record<'_>) -> String {
+    let answered_by = record.answered_by.as_deref().unwrap_or_default();
+    let details = [
+        record.change.as_ref().map(|change| change.to_string()),
+        record.masked.then(|| "masked".to_owned()),
+        record.bytes.map(|bytes| Size(bytes).to_string()),
+        record.sha256.as_ref().map(|hash| format!("sha256:{hash:.12}")),
+        record.throttled_ms.map(|delay| format!("delayed {delay} ms")),
+        record.would_throttle.map(|_| "over the limit".to_owned()),
+        record.reasons.first().map(|reason| reason.text.clone()),
+        record.answer.map(|answer| format!("{} ({answered_by})", answer.as_str())),
+        record.count.map(|count| format!("{count} more times")),
+        record.error.clone(),
+        record.status.map(|status| format!("exit {status}")),
+    ];
+    Vec::from_iter(details.into_iter().flatten()).join(", ")
 }

@@ -83,7 +83,11 @@ pub fn sudo(arguments: &[OsString]) -> io::Result<u8> {
         println!("(ALL : ALL) NOPASSWD: ALL");
         return Ok(0);
     }
-    let Some(mut command) = sudo.command() else { return Ok(0) };
+    // As with `sudo -v`, there may be nothing to run.
+    if sudo.command.is_empty() && !sudo.login && !sudo.shell {
+        return Ok(0);
+    }
+    let mut command = sudo.become_user();
     let failure = match command.as_mut() {
         Ok(command) if sudo.background => match command.spawn() {
             Ok(_) => return Ok(0),
@@ -108,19 +112,16 @@ fn failure_to_run(command: &Command, error: &io::Error) -> String {
 }
 
 impl Sudo {
-    /// Becomes the user, and returns what to run. `None` if there is nothing, as for `sudo -v`.
-    fn command(&self) -> Option<io::Result<Command>> {
-        let has_work = !self.command.is_empty() || self.login || self.shell;
-        has_work.then(|| {
-            let account = Account::find(&self.user)?;
-            let command = self.command_for(&account);
-            let gid = match &self.group {
-                Some(group) => number_in(&row_of("/etc/group", group, "group")?, 2)?,
-                None => account.gid,
-            };
-            account.assume(gid)?;
-            Ok(command)
-        })
+    /// Returns what to run as that user.
+    fn become_user(&self) -> io::Result<Command> {
+        let account = Account::find(&self.user)?;
+        let command = self.command_for(&account);
+        let gid = match &self.group {
+            Some(group) => number_in(&row_of("/etc/group", group, "group")?, 2)?,
+            None => account.gid,
+        };
+        account.assume(gid)?;
+        Ok(command)
     }
 
     fn command_for(&self, account: &Account) -> Command {
