@@ -2,7 +2,7 @@
 
 use std::io::{stdin, stdout};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::Args;
 use reins_agents::{RUN_VARIABLE, Request, socket};
 use reins_sys::LogError;
@@ -27,11 +27,7 @@ impl Checkpoint {
     pub fn run(self) -> Result<()> {
         let id = match enclosing_run() {
             Some(id) => id,
-            None => {
-                let run = self.which.find()?;
-                ensure!(run.is_live(), "run {} has ended", run.title());
-                run.id().to_owned()
-            }
+            None => self.which.find_live()?.id().to_owned(),
         };
         socket::send(&id, &Request::Checkpoint(socket::bounded(&self.label.join(" "))))?;
         say(format!("made a checkpoint in run {id}; `reins undo --prompt` goes back to it"));

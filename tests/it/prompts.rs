@@ -263,3 +263,14 @@ fn the_story_names_new_files_where_they_ended_up_and_only_counts_build_output() 
     let text = world.reins(&["show"]).stdout;
     assert!(text.contains("docs/b +2") && text.contains("3 files of build output"), "{text}");
 }
+
+#[test]
+fn a_checkpoint_goes_to_the_live_run_though_a_later_one_has_ended() {
+    let world = World::new();
+    let _run = world.start("touch a; read", &[]);
+    world.await_file("a");
+    world.supervised("true", &[]);
+    let live = world.rows(&["runs"])[0]["id"].as_str().unwrap().to_owned();
+    let said = world.reins(&["checkpoint"]).stderr;
+    assert!(said.contains(&format!("made a checkpoint in run {live}")), "{said}");
+}
