@@ -68,6 +68,8 @@ fn one_answer_covers_a_push_to_a_bare_repository() {
     let world = World::new();
     world.unsupervised("git init -q --bare -b main ~/origin.git");
     let run = world.start("git push -q ~/origin.git main", WAIT);
+    world.await_question();
+    assert!(world.reins(&["pending"]).stdout.contains("covers all of write:~/origin.git/**"));
     answer(&world, "approve", &["--for", "run"]);
     assert_eq!(run.finish().status, 0);
     assert_eq!(world.unsupervised("git -C ~/origin.git log --format=%s"), "init\n");

@@ -95,9 +95,7 @@ impl Panel<'_> {
 
     fn footer(&self, width: usize) -> Vec<String> {
         let mut footer = Lines::new(width);
-        let rules = self.question.exact_rules();
-        let covers_a_folder = rules.iter().any(|rule| rule.pattern.ends_with("/**"));
-        if self.is_widened || covers_a_folder || self.alike > 0 {
+        if self.is_widened || self.alike > 0 {
             footer.add(KEY, &self.coverage(), 2);
         }
         if let Some(error) = self.error {
