@@ -31,6 +31,9 @@ pub trait HeldCaller {
     /// Says that this call will take long, so that another worker serves the others meanwhile.
     fn release_worker(&self);
 
+    /// Says that this call or the next may well block, so that it is noticed soon if one does.
+    fn expect_blocking(&self) {}
+
     /// From now on, a signal for the caller interrupts the system call made on its behalf.
     fn allow_interruption(&self);
 
@@ -220,8 +223,18 @@ impl<'a> Call<'a> {
         if self.held.is_waiting() { Ok(()) } else { Err(Errno::SRCH) }
     }
 
+    pub(crate) fn expect_blocking(&self) {
+        self.held.expect_blocking();
+    }
+
     /// Makes a system call that may block for long, as the caller, and as interruptible as its own.
     pub(crate) fn may_block<T>(&self, perform: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.expect_blocking();
+        self.seldom_blocks(perform)
+    }
+
+    /// Like [`Call::may_block`], and cheaper. If it does block, other callers wait longer.
+    pub(crate) fn seldom_blocks<T>(&self, perform: impl FnOnce() -> Result<T>) -> Result<T> {
         self.held.allow_interruption();
         let outcome = self.as_caller(perform);
         self.held.forbid_interruption();

@@ -5,9 +5,8 @@
 //! its place.
 
 use std::sync::Arc;
-use std::sync::atomic::{
-    AtomicBool, AtomicI32, AtomicU64, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst,
-};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
+use std::time::Instant;
 
 use parking_lot::{Condvar, Mutex, RwLock};
 use reins_sys::seccomp::Notification;
@@ -75,11 +74,17 @@ impl LoadDetector {
 #[derive(Default)]
 pub struct Worker {
     pub thread: AtomicI32,
-    /// The id of the call that it is handling, or 0.
-    pub call: AtomicU64,
+    /// The id of the call that it is handling, and when it began to.
+    pub call: Mutex<Option<(u64, Instant)>>,
     pub caller: AtomicI32,
     is_blocked: AtomicBool,
     pub interruption: Mutex<Interruption>,
+}
+
+impl Worker {
+    pub fn is_serving(&self, id: u64) -> bool {
+        self.call.lock().is_some_and(|(current, _)| current == id)
+    }
 }
 
 /// Whether the watchdog may interrupt a worker's system call.
@@ -103,7 +108,11 @@ impl HeldCaller for WorkerCall<'_> {
     }
 
     fn release_worker(&self) {
-        self.pool.replace(self.worker);
+        self.pool.replace(self.worker, self.id);
+    }
+
+    fn expect_blocking(&self) {
+        self.pool.watchdog.alert();
     }
 
     fn allow_interruption(&self) {
@@ -178,10 +187,14 @@ impl Pool {
         }
     }
 
-    /// Stops counting a blocked worker as active.
-    pub(super) fn replace(self: &Arc<Self>, worker: &Worker) {
-        if !worker.is_blocked.swap(true, SeqCst) {
+    /// Stops counting a worker as active until it has finished this call.
+    pub(super) fn replace(self: &Arc<Self>, worker: &Worker, id: u64) {
+        // The lock keeps the call from ending meanwhile.
+        let call = worker.call.lock();
+        let is_serving = call.is_some_and(|(current, _)| current == id);
+        if is_serving && !worker.is_blocked.swap(true, SeqCst) {
             self.active.fetch_sub(1, SeqCst);
+            drop(call);
             self.fill();
         }
     }
@@ -224,8 +237,8 @@ impl Pool {
     fn serve(self: &Arc<Self>, worker: &Worker, notification: &Notification) {
         let Notification { id, tid, number, args } = *notification;
         worker.caller.store(tid, Relaxed);
-        worker.call.store(id, SeqCst);
-        self.watchdog.wake();
+        *worker.call.lock() = Some((id, Instant::now()));
+        self.watchdog.note_call();
         self.adapt_to_load(tid);
         let reply = match self.table.decide(number, &args) {
             Disposition::Trap(handler) => call::handle(
@@ -244,7 +257,7 @@ impl Pool {
         let load = if self.wanted.load(Relaxed) == 1 { Load::Serial } else { Load::Parallel };
         self.backend.answer(notification, reply, load);
         drop(handing_over);
-        worker.call.store(0, SeqCst);
+        *worker.call.lock() = None;
     }
 
     fn adapt_to_load(self: &Arc<Self>, tid: i32) {

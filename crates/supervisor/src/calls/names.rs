@@ -50,6 +50,9 @@ pub fn mknod(call: &Call<'_>, lookup: &Lookup<'_>, mode: u32) -> Result<Reply> {
         libc::S_IFCHR | libc::S_IFBLK | libc::S_IFDIR => return Err(Errno::PERM),
         _ => return Err(Errno::INVAL),
     };
+    if kind == FileType::Fifo {
+        call.expect_blocking();
+    }
     let name = free_name(call, lookup)?;
     let action = Action::Write { path: &name.path, change: Change::Create };
     done(call.create(&action, &[Pin::Name(&name)], mode, |mode| {

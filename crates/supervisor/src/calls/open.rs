@@ -118,7 +118,7 @@ impl Open<'_> {
             return Ok(None);
         }
         self.call
-            .may_block(|| lookup.open_plain(&absolute, self.flags | OFlags::NOCTTY).transpose())
+            .seldom_blocks(|| lookup.open_plain(&absolute, self.flags | OFlags::NOCTTY).transpose())
     }
 
     /// An `O_PATH` descriptor cannot be handed over, but one that reads does all that it would.
@@ -228,9 +228,12 @@ impl Open<'_> {
             _ if kind.is_socket() => return Err(Errno::NXIO),
             _ => {}
         }
+        if kind.is_fifo() {
+            call.expect_blocking();
+        }
         let reopen = |found: &Pinned| found.reopen(call.context, self.flags);
         let file = match special::treatment(call, found, self.writes())? {
-            Treatment::Free => call.may_block(|| reopen(found))?,
+            Treatment::Free => call.seldom_blocks(|| reopen(found))?,
             // Landlock lets the caller write nowhere else, so a swapped path gains nothing.
             Treatment::PerOpener
                 if self.may_continue
@@ -241,7 +244,7 @@ impl Open<'_> {
             }
             Treatment::PerOpener => {
                 let terminal = super::terminals::controlling_terminal(call, found)?;
-                call.may_block(|| reopen(terminal.as_ref().unwrap_or(found)))?
+                call.seldom_blocks(|| reopen(terminal.as_ref().unwrap_or(found)))?
             }
             Treatment::Within(namespace) => call.as_caller(|| {
                 let flags = self.flags - OFlags::NOFOLLOW - OFlags::CREATE;
@@ -279,7 +282,7 @@ impl Open<'_> {
         if let Some(masks) = masks {
             return call.open_draft(masks, found, self.flags);
         }
-        let reopen = || call.may_block(|| found.reopen(call.context, self.flags));
+        let reopen = || call.seldom_blocks(|| found.reopen(call.context, self.flags));
         if !self.writes() {
             let file = reopen()?;
             call.context.deep_files.note(&file, path);
