@@ -210,16 +210,17 @@ fn root_works_on_another_users_files_and_still_cannot_read_a_secret() {
 }
 
 #[test]
-fn a_search_that_gives_up_says_so() {
+fn a_secret_is_guarded_however_large_the_workspace() {
     require_user_namespaces();
     let world = World::new();
-    world.unsupervised("mkdir many; cd many; seq 4100 | xargs touch");
-    assert!(
-        world
-            .supervised("true", &["--isolate"])
-            .stderr
-            .contains("stopped looking for secret files")
-    );
+    world.put("deep/er/.env", format!("TOKEN={SECRET}\n"));
+    for (names, traps_reads) in [(5000, false), (100_000, true)] {
+        world.unsupervised(&format!("mkdir -p many; cd many; seq {names} | xargs touch"));
+        let result = world.supervised("cat deep/er/.env", &["--isolate"]);
+        assert!(result.stdout.starts_with("TOKEN=XXXX"), "{result:?}");
+        assert_eq!(result.stderr.contains("reads are trapped"), traps_reads, "{result:?}");
+        assert_eq!(!world.records(json!({"action": "read"})).is_empty(), traps_reads);
+    }
 }
 
 #[test]

@@ -262,12 +262,20 @@ fn watch_secret_reads(
     actions: &Actions,
     warnings: &mut Vec<String>,
 ) -> io::Result<()> {
+    const MAX_NAMES: usize = 4000;
     let policy = actions.judge.policy();
     let is_secret = |path: &Path| policy.is_secret_file(path, &Files);
-    let files = launch::find_in_workspace(policy, is_secret, warnings);
-    if files.is_empty() {
+    let search = launch::find_in_workspace(policy, MAX_NAMES, is_secret);
+    if let Some(folder) = search.stopped_at {
+        warnings.push(format!(
+            "stopped looking for secret files at {}, after {MAX_NAMES} names; \
+             any others can be read unnoticed",
+            folder.display()
+        ));
+    }
+    if search.files.is_empty() {
         return Ok(());
     }
-    let reads = SecretReads::new(files, actions.judge.clone(), actions.decider.clone())?;
+    let reads = SecretReads::new(search.files, actions.judge.clone(), actions.decider.clone())?;
     watchers.start(Arc::new(reads))
 }

@@ -107,8 +107,8 @@ impl LaunchEnv {
             let mut own_files = vec![certificates, hooks];
             own_files.extend(std::env::current_exe());
             own_files.extend(ssh_socket.iter().map(|socket| socket.path.clone()));
-            let mut plan = mounts::isolated(policy, places, &own_files, warnings);
-            masks = Delivery::for_isolation(policy, &mut plan, &environment, warnings);
+            let mut plan = mounts::isolated(policy, places, &own_files);
+            masks = mounts::guard_secrets(policy, &mut plan, &environment, warnings);
             mounts = Some(plan);
         } else if config.reads == Reads::Kernel {
             prepared_folders = landlock_reads::prepare_tool_folders(places);

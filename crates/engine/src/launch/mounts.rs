@@ -6,17 +6,15 @@ use reins_policy::{Action, Kind, Places, Policy, Verdict, Zone};
 use reins_supervisor::evidence::Files;
 use reins_supervisor::{MountAccess, MountPlan};
 
-use super::{installations, secret_files};
+use super::{Environment, installations, secret_files};
+use crate::masks::Delivery;
 
 const PRIVATE_FOLDERS: [&str; 4] = ["/tmp", "/var/tmp", "/run", "/dev/shm"];
+/// Searching this many takes about a tenth of a second.
+const MAX_SEARCHED_NAMES: usize = 100_000;
 
 /// `own_files` are what reins gives the run, such as the certificates to trust.
-pub fn isolated(
-    policy: &Policy,
-    places: &Places,
-    own_files: &[PathBuf],
-    warnings: &mut Vec<String>,
-) -> MountPlan {
+pub fn isolated(policy: &Policy, places: &Places, own_files: &[PathBuf]) -> MountPlan {
     let mut emptied = Vec::from(PRIVATE_FOLDERS.map(PathBuf::from));
     emptied.push(places.home.clone());
     emptied.push(std::env::temp_dir());
@@ -42,7 +40,6 @@ pub fn isolated(
         mounts.kept.extend(paths.into_iter().map(|path| (path, access)));
     }
     mounts.symlinks = symlinks_to_workspace(policy, places, &mounts);
-    mounts.covered = guarded_files(policy, &mounts, warnings);
     mounts
 }
 
@@ -109,29 +106,51 @@ fn symlinks_to_workspace(
     symlinks
 }
 
-/// What stays in view, but may not be read without a question.
-fn guarded_files(policy: &Policy, mounts: &MountPlan, warnings: &mut Vec<String>) -> Vec<PathBuf> {
-    let is_guarded =
-        |path: &Path| policy.judge(&Action::Read { path }, &Files).verdict != Verdict::Allow;
-    let stores = policy.read_guarded_places().into_iter().flat_map(secret_files::expand);
-    let mut guarded: Vec<_> = stores
-        .filter(|path| !mounts.is_hidden(path) && secret_files::is_readable(path))
-        .filter(|path| is_guarded(path))
-        .collect();
-    // The user's settings may hold tokens too.
-    let git_settings = policy.settings.workspace.iter().map(|folder| folder.join(".git/config"));
-    let settings = mounts.kept.iter().map(|(path, _)| path.clone()).chain(git_settings);
-    guarded.extend(settings.filter(|path| path.is_file() && is_guarded(path)));
-    guarded.extend(secret_files::find_in_workspace(policy, is_guarded, warnings));
+/// Keeps the run from what stays in view but may not be read without a question. Where mounts
+/// cannot do that, reads are trapped.
+pub fn guard_secrets(
+    policy: &Policy,
+    mounts: &mut MountPlan,
+    environment: &Environment,
+    warnings: &mut Vec<String>,
+) -> Delivery {
+    let search = secret_files::find_in_workspace(policy, MAX_SEARCHED_NAMES, |path| {
+        is_guarded(policy, path)
+    });
+    mounts.covered = guarded_places(policy, mounts);
+    if search.stopped_at.is_some() {
+        warnings.push(format!(
+            "the workspace has over {MAX_SEARCHED_NAMES} names, too many to search for secret \
+             files, so reads are trapped as they are without --isolate"
+        ));
+        return Delivery::trapped(policy, mounts, environment);
+    }
+    mounts.covered.extend(search.files);
 
+    let delivery = Delivery::for_isolation(policy, mounts, environment, warnings);
     let unenforced = policy.read_rules_beyond_places();
-    if !unenforced.is_empty() {
+    if !unenforced.is_empty() && !delivery.traps_reads() {
         warnings.push(format!(
             "--isolate applies these rules only to the files that are in the workspace now: {}",
             unenforced.join("; ")
         ));
     }
-    guarded
+    delivery
+}
+
+/// The credential stores and settings files in view that may not be read without a question.
+fn guarded_places(policy: &Policy, mounts: &MountPlan) -> Vec<PathBuf> {
+    let stores = policy.read_guarded_places().into_iter().flat_map(secret_files::expand);
+    let stores = stores.filter(|path| !mounts.is_hidden(path) && secret_files::is_readable(path));
+    // The user's settings may hold tokens too.
+    let git_settings = policy.settings.workspace.iter().map(|folder| folder.join(".git/config"));
+    let settings = mounts.kept.iter().map(|(path, _)| path.clone()).chain(git_settings);
+    let settings = settings.filter(|path| path.is_file());
+    stores.chain(settings).filter(|path| is_guarded(policy, path)).collect()
+}
+
+fn is_guarded(policy: &Policy, path: &Path) -> bool {
+    policy.judge(&Action::Read { path }, &Files).verdict != Verdict::Allow
 }
 
 fn is_under(path: &Path, folders: &[PathBuf]) -> bool {

@@ -5,42 +5,45 @@ use std::path::{Path, PathBuf};
 
 use reins_policy::Policy;
 
-/// Bounds the time that the start can take.
-const MAX_NAMES: usize = 4000;
 const SKIPPED_FOLDERS: [&str; 6] =
     [".git", "node_modules", "site-packages", "target", ".venv", "__pycache__"];
 
-/// The regular files that `is_secret` picks, nearest the top first.
+/// What a search of the workspace found.
+#[derive(Default)]
+pub struct Search {
+    /// Nearest the top first.
+    pub files: Vec<PathBuf>,
+    /// The folder in which it ran out of names, if it did.
+    pub stopped_at: Option<PathBuf>,
+}
+
+/// Finds the regular files that `is_secret` picks. `max_names` bounds the time that this takes.
 pub fn find_in_workspace(
     policy: &Policy,
+    max_names: usize,
     is_secret: impl Fn(&Path) -> bool,
-    warnings: &mut Vec<String>,
-) -> Vec<PathBuf> {
+) -> Search {
     let mut folders = VecDeque::from_iter(policy.settings.workspace.clone());
-    let mut secrets = Vec::new();
+    let mut search = Search::default();
     let mut names_seen = 0;
     while let Some(folder) = folders.pop_front() {
         let Ok(entries) = folder.read_dir() else { continue };
         for entry in entries.flatten() {
             names_seen += 1;
-            if names_seen > MAX_NAMES {
-                warnings.push(format!(
-                    "stopped looking for secret files at {}, after {MAX_NAMES} names; \
-                     any others can be read unnoticed",
-                    folder.display()
-                ));
-                return secrets;
+            if names_seen > max_names {
+                search.stopped_at = Some(folder);
+                return search;
             }
             let Ok(kind) = entry.file_type() else { continue };
             let path = entry.path();
-            if kind.is_dir() && !SKIPPED_FOLDERS.iter().any(|name| entry.file_name() == *name) {
+            if kind.is_dir() && !SKIPPED_FOLDERS.iter().any(|name| path.ends_with(name)) {
                 folders.push_back(path);
             } else if kind.is_file() && is_secret(&path) {
-                secrets.push(path);
+                search.files.push(path);
             }
         }
     }
-    secrets
+    search
 }
 
 /// The paths that a guarded place stands for. Its last name may be a wildcard, which the policy

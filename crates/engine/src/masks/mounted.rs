@@ -29,16 +29,14 @@ pub struct MountedCopy {
 }
 
 impl Delivery {
-    /// Takes the files that have a masked copy out of those that `mounts` covers.
+    /// Mounts a copy over each covered file that has one, or else traps reads.
     pub fn for_isolation(
         policy: &Policy,
         mounts: &mut MountPlan,
         environment: &Environment,
         warnings: &mut Vec<String>,
     ) -> Self {
-        let copy_of = |path: &PathBuf| MountedCopy::new(policy, path, environment);
-        let copies: Vec<_> = mounts.covered.iter().filter_map(copy_of).collect();
-        mounts.covered.retain(|path| copies.iter().all(|copy| copy.path != *path));
+        let copies = uncover_maskable(policy, mounts, environment);
         if !copies.iter().all(|copy| copy.can_be_read_only(policy)) {
             return Self::Trapped(environment.clone());
         }
@@ -55,9 +53,27 @@ impl Delivery {
         Self::Mounted(copies)
     }
 
+    /// For an isolated run whose reads must be trapped in any case.
+    pub fn trapped(policy: &Policy, mounts: &mut MountPlan, environment: &Environment) -> Self {
+        uncover_maskable(policy, mounts, environment);
+        Self::Trapped(environment.clone())
+    }
+
     pub fn traps_reads(&self) -> bool {
         matches!(self, Self::Trapped(_))
     }
+}
+
+/// Takes the files that have a masked copy out of those that `mounts` covers.
+fn uncover_maskable(
+    policy: &Policy,
+    mounts: &mut MountPlan,
+    environment: &Environment,
+) -> Vec<MountedCopy> {
+    let copy_of = |path: &PathBuf| MountedCopy::new(policy, path, environment);
+    let copies: Vec<_> = mounts.covered.iter().filter_map(copy_of).collect();
+    mounts.covered.retain(|path| copies.iter().all(|copy| copy.path != *path));
+    copies
 }
 
 impl MountedCopy {

@@ -29,6 +29,8 @@ use crate::hooks::Writes;
 use crate::locations::Locations;
 
 const MIN_POLL_INTERVAL: Duration = Duration::from_millis(15);
+/// While files keep coming, they are hashed in larger batches: each wake-up slows the run.
+const BATCH_INTERVAL: Duration = Duration::from_millis(50);
 const MAX_POLL_INTERVAL: Duration = Duration::from_secs(1);
 const MAX_PENDING: usize = 2000;
 /// A larger file's versions may merge, or appending to it in a loop would take quadratic time.
@@ -199,8 +201,10 @@ impl Watcher for Versions {
     fn run(&self, shutdown: &Shutdown) {
         while shutdown.wait_for(self.has_work.as_fd()) {
             rustix::io::read(&self.has_work, &mut [0; 8]).log_error("reset the hasher's eventfd");
-            while !self.pending.lock().is_empty() && shutdown.sleep(MIN_POLL_INTERVAL) {
+            let mut interval = MIN_POLL_INTERVAL;
+            while !self.pending.lock().is_empty() && shutdown.sleep(interval) {
                 self.hash_closed(IfUnknown::Wait);
+                interval = BATCH_INTERVAL;
             }
         }
         // The run's processes are gone, and so are their descriptors.

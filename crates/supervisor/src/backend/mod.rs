@@ -54,7 +54,7 @@ pub trait Backend: Send + Sync {
     fn is_waiting(&self, id: u64) -> bool;
 
     /// Ends a call.
-    fn answer(&self, call: &Notification, reply: Result<Reply>, load: Load);
+    fn answer(&self, call: &Notification, reply: Result<Reply>);
 
     /// Takes on a process that has joined the run with a filter of its own, and then sends it
     /// [`ADOPTED`]. Returns false if each filter needs a backend of its own.

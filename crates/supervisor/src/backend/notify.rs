@@ -38,12 +38,11 @@ impl Notify {
     }
 
     /// Installs a descriptor in the caller with `SECCOMP_IOCTL_NOTIF_ADDFD`, and ends its call.
-    fn hand_over(&self, call: &Notification, handover: Handover, load: Load) -> Result<()> {
+    fn hand_over(&self, call: &Notification, handover: Handover) -> Result<()> {
         let Handover { file, close_on_exec, must_close_first, created } = handover;
         let costs = if must_close_first { &self.closing_costs } else { &self.plain_costs };
         let began = Instant::now();
-        let shares_cpu = self.can_share_cpu && load == Load::Serial;
-        let tries_pinning = shares_cpu && costs.lock().favour_pinning();
+        let tries_pinning = self.can_share_cpu && costs.lock().favour_pinning();
         let pin = if tries_pinning { CpuPin::new(call.tid) } else { None };
 
         // One ioctl can do both, unless something must happen before the caller runs on.
@@ -52,7 +51,7 @@ impl Notify {
         let installed = if answers_too { install() } else { retry_on_intr(install) };
         drop(file);
         drop(pin);
-        if shares_cpu {
+        if self.can_share_cpu {
             // A caller that has its answer does not wait for the worker to wake again.
             let cost = if answers_too { began.elapsed() / 2 } else { began.elapsed() };
             costs.lock().note(tries_pinning, cost);
@@ -81,11 +80,11 @@ impl Backend for Notify {
         self.listener.is_waiting(id)
     }
 
-    fn answer(&self, call: &Notification, reply: Result<Reply>, load: Load) {
+    fn answer(&self, call: &Notification, reply: Result<Reply>) {
         let answered = match reply {
             Ok(Reply::Continue) => self.listener.resume(call.id),
             Ok(Reply::Value(value)) => self.listener.answer(call.id, Ok(value)),
-            Ok(Reply::Descriptor(handover)) => self.hand_over(call, handover, load),
+            Ok(Reply::Descriptor(handover)) => self.hand_over(call, handover),
             Ok(Reply::Inject(_)) => self.listener.answer(call.id, Err(Errno::NOSYS)),
             Err(errno) => self.listener.answer(call.id, Err(errno)),
         };

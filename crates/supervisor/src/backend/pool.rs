@@ -254,8 +254,7 @@ impl Pool {
             Ok(Reply::Descriptor(_)) => Some(self.handovers.read()),
             _ => None,
         };
-        let load = if self.wanted.load(Relaxed) == 1 { Load::Serial } else { Load::Parallel };
-        self.backend.answer(notification, reply, load);
+        self.backend.answer(notification, reply);
         drop(handing_over);
         *worker.call.lock() = None;
     }

@@ -15,7 +15,7 @@ use reins_sys::seccomp::Notification;
 use rustix::event::{EventfdFlags, eventfd};
 use rustix::io::{Errno, Result};
 
-use super::{Backend, Load};
+use super::Backend;
 use crate::call::Reply;
 use crate::table::Table;
 use reins_sys::LogError;
@@ -82,7 +82,7 @@ impl Backend for Ptrace {
         self.waiting.lock().get(&(id as i32)) == Some(&id)
     }
 
-    fn answer(&self, call: &Notification, reply: Result<Reply>, _: Load) {
+    fn answer(&self, call: &Notification, reply: Result<Reply>) {
         self.request(call.id, Request::Answer(reply));
     }
 
