@@ -25,12 +25,17 @@ print(os.read(master, 2).decode())",
 
 #[test]
 fn a_blocked_open_stalls_nobody_and_can_be_interrupted() {
-    let script = "mkfifo first second
-        for reader in $(seq 20); do cat first & done
+    let script = "for reader in $(seq 20); do cat first & done
         timeout 0.3 cat second || echo $?
         cat src/main.txt
         kill $(jobs -p)";
-    assert_eq!(World::new().assert_no_questions(script), "124\none\n");
+    let made_inside = format!("mkfifo first second; {script}");
+    assert_eq!(World::new().assert_no_questions(&made_inside), "124\none\n");
+
+    // Nothing warns the supervisor of these.
+    let world = World::new();
+    world.unsupervised("mkfifo first second");
+    assert_eq!(world.assert_no_questions(script), "124\none\n");
 }
 
 #[test]
