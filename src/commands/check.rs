@@ -70,15 +70,23 @@ impl std::str::FromStr for Subject {
 }
 
 impl Check {
+    /// What is wrong with the arguments, beyond what their parser can tell.
+    fn misuse(&self) -> Option<&'static str> {
+        match self.kind {
+            Subject::Request => None,
+            _ if self.request.are_given() => {
+                Some("--header and --body are only for request; put `--` before a command")
+            }
+            Subject::Action(kind) if kind != Kind::Exec && self.target.len() > 1 => {
+                Some("only exec, request and sql take more than one word")
+            }
+            _ => None,
+        }
+    }
+
     pub fn run(self) -> Result<ExitCode> {
-        if matches!(self.kind, Subject::Action(kind) if kind != Kind::Exec) && self.target.len() > 1
-        {
-            super::Cli::command()
-                .error(
-                    clap::error::ErrorKind::TooManyValues,
-                    "only exec, request and sql take more than one word",
-                )
-                .exit();
+        if let Some(mistake) = self.misuse() {
+            super::Cli::command().error(clap::error::ErrorKind::ArgumentConflict, mistake).exit();
         }
         let places = Places::find()?;
         let policy = Arc::new(self.policy.options(Vec::new()).load(&places)?);

@@ -23,6 +23,12 @@ pub struct RequestArgs {
     body: Option<String>,
 }
 
+impl RequestArgs {
+    pub fn are_given(&self) -> bool {
+        !self.header.is_empty() || self.body.is_some()
+    }
+}
+
 /// Returns the target, and the judgement of `METHOD URL`.
 pub fn request(
     judge: &Judge,

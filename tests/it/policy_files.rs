@@ -97,6 +97,15 @@ fn a_projects_file_counts_only_while_trusted() {
 }
 
 #[test]
+fn check_never_takes_a_commands_flag_for_its_own() {
+    let world = World::new();
+    let unmarked = world.reins(&["check", "exec", "git", "branch", "-d", "main"]);
+    assert!(unmarked.status == 2 && unmarked.stderr.contains("put `--`"), "{unmarked:?}");
+    let marked = world.reins(&["check", "exec", "--", "git", "branch", "-d", "main"]);
+    assert!(marked.stdout.contains("git branch -d main"), "{marked:?}");
+}
+
+#[test]
 fn learn_proposes_a_policy_that_works() {
     let world = World::new();
     let script =
