@@ -181,7 +181,8 @@ fn kubectl_is_judged_with_the_clusters_own_ca() {
     let world = World::new();
     let rego = "deny if request.verb == \"delete\"\ndeny if { request.subresource == \"exec\"; request.verb == \"create\" }";
     let script = format!(
-        "{CLUSTER}; run {} --allow connect:127.0.0.1:6443 --allow 'exec:kubectl *' <<'END'
+        "{CLUSTER}; run {} --allow connect:127.0.0.1:6443 --allow 'connect:127.0.0.1:6443#with:*' \
+            --allow 'exec:kubectl *' <<'END'
         kubectl get pods -o name
         kubectl delete pod web 2>&1 | grep -o net.rego:1; kubectl exec web -- true 2>&1 | grep -o net.rego:2
         curl -so /dev/null -w '%{{http_code}}\\n' https://127.0.0.1:6443/api/v1/pods

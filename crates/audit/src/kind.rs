@@ -34,11 +34,13 @@ pub enum RecordKind {
     History,
     /// The user's policy was edited during the run.
     Policy,
+    /// A masked secret or an ssh key was used for a host.
+    Credential,
     /// Any other action, such as a system call that is always refused.
     Other,
 }
 
-const NAMES: [(RecordKind, &str); 21] = [
+const NAMES: [(RecordKind, &str); 22] = [
     (RecordKind::Start, "start"),
     (RecordKind::End, "end"),
     (RecordKind::Checkpoint, "checkpoint"),
@@ -60,6 +62,7 @@ const NAMES: [(RecordKind, &str); 21] = [
     (RecordKind::SetId, "set-id"),
     (RecordKind::History, "history"),
     (RecordKind::Policy, "policy"),
+    (RecordKind::Credential, "credential"),
 ];
 
 impl RecordKind {

@@ -119,6 +119,7 @@ fn phrase(record: &Record<'_>) -> String {
     let target = shortened(&record.target, MAX_TARGET_BYTES);
     match old_path(record) {
         Some(from) => format!("{} {from} to {target}", record.action),
+        None if record.kind() == RecordKind::Credential => format!("use a credential for {target}"),
         None => format!("{} {target}", record.action),
     }
 }
