@@ -8,7 +8,7 @@ use reins_store::{ApplyRequest, Error};
 
 use super::options::{WhichRun, chosen_paths};
 use super::staged::StageReview;
-use super::undo::extent;
+use super::undo::{extent, say_unmatched};
 use crate::output::{relative, say};
 
 #[derive(Args)]
@@ -58,7 +58,13 @@ impl Apply {
             say(format!("could not apply {}: {why}", name(path)));
         }
         let flag = self.which.flag();
-        say(format!("applied {}; `reins undo{flag}` takes that back", extent(&applied.restored)));
+        say_unmatched(&self.paths, &applied, run.base())?;
+        if applied.restored.is_empty() {
+            say("nothing was applied");
+        } else {
+            let extent = extent(&applied.restored);
+            say(format!("applied {extent}; `reins undo{flag}` takes that back"));
+        }
         ensure!(
             applied.left.is_empty(),
             "the rest stays staged; `reins apply{flag}` tries it again"

@@ -113,9 +113,9 @@ impl Printer<'_> {
     }
 
     fn patches(&self, out: &mut dyn Write, differences: &[Difference]) -> Result<()> {
-        for difference in differences {
-            let Some(diff) = self.diff(difference)? else { continue };
-            for line in self.header(difference, &diff) {
+        for difference in differences.iter().flat_map(Difference::split_by_kind) {
+            let Some(diff) = self.diff(&difference)? else { continue };
+            for line in self.header(&difference, &diff) {
                 writeln!(out, "{}", self.painter.paint(Colour::Bold, line))?;
             }
             for line in diff.hunks.split_inclusive(|&byte| byte == b'\n') {

@@ -68,6 +68,7 @@ impl Verify {
             None => PublicKey::read(&store()?.public_key())?,
         };
         if let Some(folder) = &self.from {
+            ensure!(folder.is_dir(), "{} is not a folder", folder.display());
             return print_intact(&verify_log(folder, &key)?, "");
         }
         let run = self.which.find()?;

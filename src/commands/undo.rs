@@ -67,6 +67,9 @@ impl Undo {
         if self.list {
             return list(&changes.checkpoints()?, run.base());
         }
+        if let Some((seq, last)) = self.to.zip(run.last_seq()) {
+            ensure!(seq <= last, "run {} has no record {seq}; its last is {last}", run.title());
+        }
         let request = self.request()?;
         if self.dry_run {
             return preview(&changes.preview_undo(&request)?, run.base(), Detail::Everything);
@@ -149,6 +152,7 @@ impl Undo {
             ));
         }
 
+        say_unmatched(&self.paths, undone, run.base())?;
         let has_news = !undone.left.is_empty() || !undone.damage.is_empty();
         let changed = format!("{} of run {}", extent(&undone.restored), run.title());
         if undone.restored.is_empty() && !has_news {
@@ -172,6 +176,19 @@ impl Undo {
         ensure!(undone.damage.is_empty(), "some changes may not have been undone");
         Ok(())
     }
+}
+
+/// Names the chosen paths at which nothing was done, since they may be mistyped.
+pub fn say_unmatched(paths: &[PathBuf], report: &Undone, base: &Path) -> Result<()> {
+    let restored = report.restored.iter().map(|difference| &difference.path);
+    let reported = Vec::from_iter(restored.chain(report.left.iter().map(|(path, _)| path)));
+    for path in paths {
+        let spellings = chosen_paths(std::slice::from_ref(path))?;
+        if !reported.iter().any(|name| spellings.iter().any(|path| name.starts_with(path))) {
+            say(format!("found no change at {}", relative(&spellings[0], base)));
+        }
+    }
+    Ok(())
 }
 
 /// Git's own files are many and mean little to a person, so they are counted apart.

@@ -240,3 +240,52 @@ fn what_the_kernel_forbids_is_explained() {
     let result = world.supervised("echo more >>twin", &["--stage"]);
     assert!(result.stderr.contains("does not reach its other hard links"), "{result:?}");
 }
+
+#[test]
+fn a_folders_mode_is_applied_only_if_the_run_set_it() {
+    let world = World::new();
+    world.unsupervised("mkdir other");
+    stage(&world, "echo new >src/new; chmod 750 other", &[]);
+    world.unsupervised("chmod 700 src; touch other/mine");
+    apply(&world, &[]);
+    assert_eq!(world.unsupervised("stat -c %a src other; cat src/new"), "700\n750\nnew\n");
+}
+
+#[test]
+fn a_file_that_someone_removed_is_a_conflict_however_the_run_saved_it() {
+    for script in ["sed -i s/one/two/ src/main.txt", "rm src/main.txt; echo two >src/main.txt"] {
+        let world = World::new();
+        stage(&world, &format!("{script}; echo a >src/new; sed -i s/a/b/ src/new"), &[]);
+        world.unsupervised("sleep 0.02; git mv src/main.txt moved");
+        let result = world.reins(&["apply"]);
+        assert!(result.stderr.contains("src/main.txt has changed"), "{script}: {result:?}");
+        assert!(!result.stderr.contains("src/new") && !world.exists("src/main.txt"), "{result:?}");
+    }
+}
+
+#[test]
+fn applying_the_old_name_of_a_move_moves_the_file() {
+    let world = World::new();
+    stage(&world, "mv src/main.txt moved; touch other", &[]);
+    apply(&world, &["src/main.txt"]);
+    assert_eq!(world.unsupervised("git status --porcelain"), " D src/main.txt\n?? moved\n");
+}
+
+#[test]
+fn a_staged_commit_outlasts_gc_and_is_named_if_its_branch_has_moved() {
+    let commit = "echo two >>src/main.txt; git commit -qam staged";
+    let world = World::new();
+    stage(&world, commit, &[]);
+    world.unsupervised("sleep 0.02; git gc -q");
+    apply(&world, &[]);
+    let look = "git fsck; git status --porcelain; git log -1 --format=%s; git reflog main | wc -l";
+    assert_eq!(world.unsupervised(look), "staged\n2\n");
+
+    stage(&world, commit, &[]);
+    world.unsupervised("sleep 0.02; git commit -q --allow-empty -m mine; git gc -q");
+    assert_eq!(world.reins(&["apply"]).status, 1);
+    let forced = world.reins(&["apply", "--force"]).stderr;
+    let merge = forced.split('`').find(|part| part.starts_with("git merge")).unwrap();
+    world.unsupervised(&format!("git checkout -q .; {merge}"));
+    assert_eq!(world.unsupervised("git log --format=%s | grep -c 'mine\\|staged'"), "3\n");
+}

@@ -101,7 +101,8 @@ fn the_disk_lasts_until_it_is_reset_and_a_panic_is_explained() {
     let world = World::new();
     let in_guest = |script| finish(world.start(script, &["--vm"]));
     assert_eq!(in_guest("sudo touch /usr/local/kept /tmp/dropped").status, 0);
-    let crashed = in_guest("ls /usr/local/kept /tmp/dropped; sudo tee /proc/sysrq-trigger <<<c");
+    let crashed =
+        in_guest("ls /usr/local/kept /tmp/dropped; sudo tee /proc/sysrq-trigger <<<c >&2");
     assert_eq!((crashed.status, &*crashed.stdout), (125, "/usr/local/kept\n"), "{crashed:?}");
     assert!(crashed.stderr.contains("Kernel panic"), "{crashed:?}");
     assert!(world.reins(&["vm", "reset"]).stderr.contains("dropped"));

@@ -10,6 +10,8 @@ use crate::RecordKind;
 
 /// The `change` of an `exec` that starts a command.
 const COMMAND: &str = "command";
+/// The `change` of a `rename` whose new name was in use.
+const REPLACE: &str = "replace";
 
 /// What came of a question.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -132,6 +134,16 @@ impl<'a> Record<'a> {
         if command != self.target {
             self.script = Some(command);
         }
+    }
+
+    /// Whether it is a rename whose new name was in use.
+    pub fn replaces_target(&self) -> bool {
+        self.change.as_deref() == Some(REPLACE)
+    }
+
+    /// Marks a rename as one whose new name is in use.
+    pub fn set_replaces_target(&mut self) {
+        self.change = Some(REPLACE.into());
     }
 
     pub(crate) fn to_owned_record(&self) -> Record<'static> {

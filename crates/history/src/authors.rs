@@ -90,14 +90,17 @@ impl Version<'_> {
 }
 
 impl<'a> Authors<'a> {
-    pub fn new(entries: impl Iterator<Item = (usize, &'a Entry)>) -> Self {
+    pub fn new(entries: impl Iterator<Item = (usize, &'a Entry)> + Clone) -> Self {
         let mut authors = Self::default();
+        let replaced = replaced_versions(entries.clone().map(|(_, entry)| entry));
         let mut by_record = HashMap::new();
         for (position, entry) in entries {
             match entry {
                 Entry::Change { seq, step } => {
                     if let Some(version) = authors.play(position, step) {
                         authors.versions[version].is_by_reins = *seq == BY_REINS;
+                        authors.versions[version].state =
+                            authors.versions[version].state.or(replaced.get(seq).copied());
                         by_record.insert(*seq, version);
                     } else {
                         by_record.remove(&BY_REINS);
@@ -283,6 +286,16 @@ impl<'a> Authors<'a> {
         }
         name
     }
+}
+
+/// By record, the versions that someone else had replaced or removed by the time they were hashed.
+/// Their lines may come after the step that found the replacement.
+fn replaced_versions<'a>(entries: impl Iterator<Item = &'a Entry>) -> HashMap<u64, &'a State> {
+    let replaced = |entry: &'a Entry| match entry {
+        Entry::Written { of, state } if state.links == 0 && *of != BY_REINS => Some((*of, state)),
+        _ => None,
+    };
+    entries.filter_map(replaced).collect()
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -106,6 +106,20 @@ impl Difference {
         states.peek().is_some() && states.all(State::is_directory)
     }
 
+    /// Itself or, where a file became a symlink or the reverse, a removal and an addition. That is
+    /// how a patch says it.
+    #[doc(hidden)]
+    pub fn split_by_kind(&self) -> Vec<Self> {
+        match (&self.then, &self.now) {
+            (Some(then), Some(now)) if then.kind() != now.kind() => {
+                let removal = Self { outcome: Outcome::Removed, now: None, ..self.clone() };
+                let addition = Self { outcome: Outcome::Added, then: None, ..self.clone() };
+                [removal, addition].into_iter().filter(|half| !half.is_directory()).collect()
+            }
+            _ => vec![self.clone()],
+        }
+    }
+
     /// Whether it is in a `.git` folder.
     pub fn is_gits_own(&self) -> bool {
         repository::is_inside_git_folder(&self.path)

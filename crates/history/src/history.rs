@@ -15,6 +15,7 @@ use crate::difference::Difference;
 use crate::journal::{
     self, BY_REINS, Damage, Entry, Journal, JournalLock, JournalSeal, Session, SessionKind,
 };
+use crate::limits::Limits;
 use crate::merge::Purpose;
 use crate::past::{Force, Past};
 use crate::plan::Plan;
@@ -329,16 +330,20 @@ impl History {
         });
         let authors = Authors::new(entries.clone());
 
-        let mut forced = timeline::standing_undos(&self.entries, Partial::IsDone);
-        forced.retain(|undo| undo.session.is_forced);
+        let undos = timeline::standing_undos(&self.entries, Partial::IsDone);
+        let forced = Vec::from_iter(undos.iter().filter(|undo| undo.session.is_forced));
+        let mut limits = Limits::new(&self.entries, &undos, position, request.moment);
+        let earliest = limits.earliest;
         let mut past = Past::new();
-        for (at, entry) in entries.rev().take_while(|(at, _)| *at >= position) {
+        for (at, entry) in entries.rev().take_while(|(at, _)| *at >= earliest) {
+            limits.reach(at, &past);
             if let Entry::Change { step, .. } = entry {
                 let is_forced = forced.iter().any(|undo| undo.entries.contains(&at));
                 let force = if is_forced { Force::Forced } else { Force::Unforced };
                 past.rewind(at, step, authors.edits.get(&at), force);
             }
         }
+        limits.apply(&mut past);
         self.find_other_names(&mut past, contents);
         let comparison = Comparison::new(self, &authors, &past, contents);
         Plan::new(comparison, &request.paths, purpose, &self.doubtful)

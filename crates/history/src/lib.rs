@@ -41,6 +41,7 @@ mod difference;
 mod disk;
 mod history;
 mod journal;
+mod limits;
 mod merge;
 mod past;
 mod plan;
@@ -48,6 +49,7 @@ mod recorder;
 mod repository;
 mod restore;
 mod stage;
+mod stage_notes;
 mod state;
 mod target;
 #[cfg(test)]
@@ -69,6 +71,8 @@ pub use recorder::{Hold, Mutation, Opening, Prepared, Recorder, Subject};
 pub use repository::is_inside_git_folder;
 pub use restore::Report;
 pub use stage::Stage;
+#[doc(hidden)]
+pub use stage_notes::StageNotes;
 #[doc(hidden)]
 pub use state::Bytes;
 pub use timeline::{CheckpointKind, Target};

@@ -50,6 +50,16 @@ impl Node {
         }
     }
 
+    pub fn without_children(&self) -> Self {
+        Self {
+            live: self.live.clone(),
+            saved: self.saved.clone(),
+            successor: self.successor.clone(),
+            children: BTreeMap::new(),
+            log: self.log.clone(),
+        }
+    }
+
     fn unlisted(parent: Option<&Path>, name: &OsStr) -> Self {
         Self { live: parent.map(|parent| parent.join(name)), ..Self::default() }
     }
@@ -160,6 +170,12 @@ impl Past {
             };
         }
         node
+    }
+
+    /// Replaces what is known of one name. The names beneath it stay as they are.
+    pub fn set(&mut self, path: &Path, node: Node) {
+        let place = self.root.at(path);
+        *place = Node { children: std::mem::take(&mut place.children), ..node };
     }
 
     /// The state of a node's file at that moment, given the state of `node.live` now.

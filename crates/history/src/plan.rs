@@ -57,6 +57,8 @@ impl Plan {
         }
         draft.differences.sort_by(|a, b| a.path.cmp(&b.path));
 
+        let paths =
+            &if purpose == Purpose::Diff { paths.to_vec() } else { draft.with_old_names(paths) };
         let mut anchors = comparison.anchors;
         let unrestored: HashSet<_> = if anchors.is_empty() {
             HashSet::new()
@@ -85,6 +87,21 @@ fn is_chosen(difference: &Difference, paths: &[PathBuf]) -> bool {
 }
 
 impl Draft {
+    /// Adds the free names from which files were moved to these paths. Undoing half a move would
+    /// only remove a file.
+    fn with_old_names(&self, paths: &[PathBuf]) -> Vec<PathBuf> {
+        let mut whole = paths.to_vec();
+        for difference in self.differences.iter().filter(|d| d.outcome == Outcome::Removed) {
+            let is_moved_there = |new: &PathBuf| is_within(new, paths);
+            if difference.moved_to.as_ref().is_some_and(is_moved_there)
+                && !is_within(&difference.path, &whole)
+            {
+                whole.push(difference.path.clone());
+            }
+        }
+        whole
+    }
+
     fn block_doubtful(&mut self, doubtful: &HashSet<PathBuf>) {
         if doubtful.is_empty() {
             return;

@@ -16,12 +16,10 @@ use crate::difference::{Difference, Outcome, is_within, leads_to};
 use crate::disk::{Disk, about};
 use crate::journal::{Entry, SessionKind};
 use crate::state::{Bytes, State, Time};
-use crate::{History, repository};
+use crate::{History, StageNotes, repository};
 
 const VERSION: u32 = 1;
 const FILE: &str = "stage.json";
-/// The arrivals of the earlier runs of a resumed stage.
-const ARRIVALS_FILE: &str = "arrivals.json";
 const OWN_ATTRIBUTES: &[u8] = b"user.overlay.";
 
 #[derive(Serialize, Deserialize)]
@@ -36,8 +34,7 @@ pub struct Stage {
     roots: Vec<PathBuf>,
     /// A real file that changed after this was changed by someone else.
     began: Time,
-    /// The names that the run gave to files by a rename or a link.
-    arrivals: HashSet<PathBuf>,
+    notes: StageNotes,
 }
 
 /// Whether the names in a real folder show through the staged one.
@@ -87,13 +84,11 @@ impl Stage {
             let message = format!("stage format {} needs a newer reins", manifest.version);
             return Err(io::Error::other(message));
         }
-        let file = folder.join(ARRIVALS_FILE);
-        let arrivals: Vec<Bytes> = if file.exists() { read_json(&file)? } else { Vec::new() };
         Ok(Some(Self {
             folder: folder.to_owned(),
             roots: manifest.roots.into_iter().map(Into::into).collect(),
             began: (metadata.mtime(), metadata.mtime_nsec()),
-            arrivals: arrivals.into_iter().map(Into::into).collect(),
+            notes: StageNotes::read(folder)?,
         }))
     }
 
@@ -104,13 +99,18 @@ impl Stage {
         Ok(())
     }
 
-    /// Names the targets of the run's renames and links. Overlayfs marks a moved file just as it
-    /// does a changed one, so without these a move looks as if someone had deleted the real file.
+    /// Names the targets of the run's renames and links.
     pub fn add_arrivals(&mut self, paths: impl IntoIterator<Item = PathBuf>) {
-        self.arrivals.extend(paths);
+        self.notes.arrivals.extend(paths);
     }
 
-    /// Stores its arrivals and roots, for when another run goes on with it.
+    /// Adds what the latest run's log tells.
+    #[doc(hidden)]
+    pub fn add_notes(&mut self, notes: StageNotes) {
+        self.notes.add(notes);
+    }
+
+    /// Stores its notes and roots, for when another run goes on with it.
     pub fn save(&self) -> io::Result<()> {
         let manifest = self.folder.join(FILE);
         let began = manifest.metadata()?.modified()?;
@@ -119,9 +119,7 @@ impl Stage {
         std::fs::write(&fresh, serde_json::to_vec(&Manifest { version: VERSION, roots })?)?;
         std::fs::File::open(&fresh)?.set_modified(began)?;
         std::fs::rename(fresh, manifest)?;
-
-        let paths: Vec<Bytes> = self.arrivals.iter().map(|path| path.as_path().into()).collect();
-        std::fs::write(self.folder.join(ARRIVALS_FILE), serde_json::to_vec(&paths)?)
+        self.notes.clone().write(&self.folder)
     }
 
     /// Follows a workspace that has been renamed.
@@ -132,7 +130,7 @@ impl Stage {
             PathBuf::from(bytes)
         };
         self.roots = self.roots.iter().map(relocated).collect();
-        self.arrivals = self.arrivals.iter().map(relocated).collect();
+        self.notes.rename_each(relocated);
     }
 
     /// For each staged folder: itself, where its changes go, and a folder for overlayfs's own use.
@@ -232,7 +230,7 @@ fn is_by_apply(history: &History, position: usize) -> bool {
     session == Some(SessionKind::Apply)
 }
 
-fn read_json<T: serde::de::DeserializeOwned>(path: &Path) -> io::Result<T> {
+pub fn read_json<T: serde::de::DeserializeOwned>(path: &Path) -> io::Result<T> {
     serde_json::from_slice(&std::fs::read(path).map_err(about(path))?).map_err(|cause| {
         io::Error::new(
             io::ErrorKind::InvalidData,
@@ -284,6 +282,7 @@ impl Walk<'_> {
             (Some(real), Some(staged)) if !self.contents.are_same(real, staged)? => {
                 Some(Outcome::Modified)
             }
+            (Some(real), Some(_)) if self.is_only_a_parent(path, real) => None,
             (Some(real), Some(staged)) => {
                 let is_alike = real.mode == staged.mode && real.attributes == staged.attributes;
                 if is_alike { None } else { Some(Outcome::Touched) }
@@ -294,6 +293,16 @@ impl Walk<'_> {
                 .push(Difference { is_conflict, ..Difference::new(path, outcome, real, staged) });
         }
         if has_children { self.compare_children(path, upper, lower) } else { Ok(()) }
+    }
+
+    /// Whether a folder is staged only to hold what is in it, so that any difference in its mode is
+    /// someone else's change.
+    fn is_only_a_parent(&self, path: &Path, real: &State) -> bool {
+        let notes = &self.stage.notes;
+        real.is_directory()
+            && real.changed > self.stage.began
+            && !notes.is_new(path)
+            && !notes.retouched.contains(path)
     }
 
     fn is_conflict(&self, path: &Path, real: Option<&State>, staged: Option<&State>) -> bool {
@@ -310,9 +319,12 @@ impl Walk<'_> {
             (None, Some(staged)) => {
                 let was_copied_up =
                     staged.is_file() && attribute(staged, b"user.overlay.origin").is_some();
-                let has_arrived = path.ancestors().any(|name| self.stage.arrivals.contains(name));
-                let was_deleted =
-                    was_copied_up && !has_arrived && path.parent().is_none_or(is_newer);
+                let notes = &self.stage.notes;
+                let was_replaced = staged.is_file()
+                    && notes.originals.contains(path)
+                    && !repository::is_inside_git_folder(path);
+                let was_real = was_replaced || was_copied_up && !notes.has_arrived(path);
+                let was_deleted = was_real && path.parent().is_none_or(is_newer);
                 let packed_refs =
                     repository::git_dir_of_ref(path).map(|dir| dir.join("packed-refs"));
                 let was_repacked = packed_refs.is_some_and(|file| file.exists() && is_newer(&file))

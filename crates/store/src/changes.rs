@@ -1,6 +1,6 @@
 //! What a run changed, wherever that is kept.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use reins_history::{
     CheckpointKind, Difference, FileDiff, History, Location, Outcome, Stage, UndoRequest,
@@ -146,7 +146,7 @@ impl Changes {
     /// What [`Changes::apply`] would do. Unless it is forced, any conflict is an error.
     pub fn plan_apply(&self, request: &ApplyRequest) -> Result<Vec<Difference>> {
         let stage = self.stage.as_ref().ok_or_else(|| Error::NoStage(self.run.title()))?;
-        let mut plan = stage.plan(&request.paths, &self.history(&[])?)?;
+        let mut plan = stage.plan(&self.with_new_names(&request.paths)?, &self.history(&[])?)?;
         if request.force {
             Stage::force(&mut plan);
             return Ok(plan);
@@ -176,6 +176,21 @@ impl Changes {
     pub fn verify(&self) -> Result<Verification> {
         let (contents, damage) = self.history(&[])?.verify();
         Ok(Verification { contents, damage })
+    }
+
+    /// Adds the names that files at these paths were moved to. Half a move would only remove a file.
+    fn with_new_names(&self, paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+        let mut whole = paths.to_vec();
+        if paths.is_empty() {
+            return Ok(whole);
+        }
+        let is_chosen = |name: &Path| paths.iter().any(|path| name.starts_with(path));
+        for difference in self.listing(Moment::Start, &[], |_| true)?.differences {
+            if difference.renamed_from().is_some_and(is_chosen) && !is_chosen(&difference.path) {
+                whole.push(difference.path);
+            }
+        }
+        Ok(whole)
     }
 
     fn read_differences(&self, moment: Moment, paths: &[PathBuf]) -> Result<Listing> {

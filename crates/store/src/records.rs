@@ -1,11 +1,11 @@
 //! What a run's log says about its changes.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 use std::io;
 use std::path::PathBuf;
 
 use reins_audit::{Reader, Record, RecordKind, Run};
-use reins_history::{Damage, JournalSeal};
+use reins_history::{Damage, JournalSeal, StageNotes};
 
 use crate::details::recorded_path;
 
@@ -40,6 +40,12 @@ pub fn journal_seal(run: &Run) -> io::Result<Option<JournalSeal>> {
     Ok(None)
 }
 
+/// The number of the latest record that can be read.
+pub fn last_seq(run: &Run) -> io::Result<Option<u64>> {
+    let (_, records) = Reader::open(run)?.skipping_damage().block_before(u64::MAX)?;
+    Ok(records.last().map(|record| record.seq))
+}
+
 /// The paths of the changes that the damaged parts of a journal were about.
 pub fn changed_in(run: &Run, damage: &[Damage]) -> io::Result<Vec<PathBuf>> {
     let mut reader = Reader::open(run)?;
@@ -66,18 +72,42 @@ pub fn changed_in(run: &Run, damage: &[Damage]) -> io::Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-/// The names that the run gave to files by a rename or a link.
-pub fn arrivals(run: &Run) -> io::Result<Vec<PathBuf>> {
+/// What a staged run did to which names.
+pub fn stage_notes(run: &Run) -> io::Result<StageNotes> {
     let mut reader = Reader::open(run)?;
-    let mut arrivals = HashMap::new();
+    let mut failed = HashSet::new();
     while let Some((record, _)) = reader.next_record()? {
-        match (record.kind(), record.of) {
-            (RecordKind::Rename | RecordKind::Link, _) if !record.is_refusal() => {
-                arrivals.insert(record.seq, recorded_path(&record.target));
-            }
-            (RecordKind::Failed, Some(seq)) => drop(arrivals.remove(&seq)),
-            _ => {}
+        if record.kind() == RecordKind::Failed {
+            failed.extend(record.of);
         }
     }
-    Ok(arrivals.into_values().collect())
+    let mut reader = Reader::open(run)?;
+    let mut notes = StageNotes::default();
+    while let Some((record, _)) = reader.next_record()? {
+        if !record.is_refusal() && !failed.contains(&record.seq) {
+            add_note(&mut notes, &record);
+        }
+    }
+    Ok(notes)
+}
+
+fn add_note(notes: &mut StageNotes, record: &Record<'_>) {
+    let target = recorded_path(&record.target);
+    let mut removed = Vec::new();
+    if record.kind() == RecordKind::Rename {
+        removed.extend(record.from.as_deref().map(recorded_path));
+    }
+    if record.kind() == RecordKind::Delete || record.replaces_target() {
+        removed.push(target.clone());
+    }
+    removed.retain(|path| !notes.is_new(path));
+    notes.originals.extend(removed);
+
+    let set = match (record.kind(), record.change.as_deref()) {
+        (RecordKind::Rename | RecordKind::Link, _) => &mut notes.arrivals,
+        (RecordKind::Write, Some("create" | "mkdir" | "symlink")) => &mut notes.made,
+        (RecordKind::Write, Some("access" | "attributes")) => &mut notes.retouched,
+        _ => return,
+    };
+    set.insert(target);
 }

@@ -93,11 +93,16 @@ impl RunDir {
             .with_workspace(self.workspace())
     }
 
+    /// The number of its latest record, unless its log is damaged.
+    pub fn last_seq(&self) -> Option<u64> {
+        records::last_seq(self).log_error("read a run's log").flatten()
+    }
+
     /// Its stage, if it has one that is neither applied nor discarded.
     pub fn stage(&self) -> Result<Option<Stage>> {
         let Some(mut stage) = Stage::open(&self.stage_folder())? else { return Ok(None) };
-        stage.add_arrivals(
-            records::arrivals(self).log_error("read a run's moves").unwrap_or_default(),
+        stage.add_notes(
+            records::stage_notes(self).log_error("read a run's log").unwrap_or_default(),
         );
         if let (Some(from), Some(to)) = (self.original_workspace(), self.workspace()) {
             stage.relocate(from, to);

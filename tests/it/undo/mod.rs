@@ -227,3 +227,83 @@ fn the_diff_of_one_path_is_its_part_of_the_whole() {
         assert_eq!(part.matches("diff --git").count(), 1, "{path}: {part}");
     }
 }
+
+#[test]
+fn what_was_undone_stays_undone() {
+    for target in ["--prompt", "--last", "--to $(reins undo --list | awk '/two/ {print $2}')"] {
+        let world = World::new();
+        world.assert_no_questions(
+            "sh -c 'echo bad >>src/main.txt; echo new >new'
+            reins checkpoint two; sh -c 'echo b >b; echo worse >>src/main.txt'",
+        );
+        world.unsupervised(&format!("reins undo src/main.txt new; reins undo {target}"));
+        assert_eq!(world.unsupervised("git status --porcelain"), "", "{target}");
+    }
+
+    let world = World::new();
+    let mut agent = sharing::Agent::start(&world);
+    agent.does("echo bad >>src/main.txt");
+    world.unsupervised("reins checkpoint two");
+    agent.does("echo b >b");
+    world.unsupervised("reins undo; mkdir -p data");
+    agent.does("echo c >c");
+    agent.finish();
+    world.unsupervised("reins undo --prompt");
+    assert_eq!(world.unsupervised("git status --porcelain"), "");
+}
+
+#[test]
+fn undoing_the_new_name_of_a_move_moves_it_back() {
+    for (script, chosen) in [
+        ("mv src/main.txt moved", "moved"),
+        ("mv src/main.txt moved; echo more >>moved", "moved"),
+        ("mv src lib", "lib"),
+    ] {
+        let world = World::new();
+        world.assert_no_questions(&format!("{script}; touch other"));
+        world.unsupervised(&format!("reins undo {chosen}"));
+        assert_eq!(world.unsupervised("git status --porcelain"), "?? other\n", "{script}");
+    }
+}
+
+#[test]
+fn a_save_just_after_the_runs_write_is_kept() {
+    let world = World::new();
+    world.unsupervised("seq 20 >f");
+    let mut run = world.start("read go; echo agent >>f; read end", &[]);
+    // It is started early, so that its rename comes before the run's version is hashed.
+    let save = "import os
+os.mkdir('ready')
+while not open('f').read().endswith('agent\\n'):
+    pass
+open('new', 'w').write('mine' + open('f').read())
+os.rename('new', 'f')";
+    let saver = world.spawn(&["python3", "-c", save]);
+    world.await_file("ready");
+    run.send("go\n");
+    assert_eq!(saver.finish().status, 0);
+    run.send("end\n");
+    assert_eq!(run.finish().status, 0);
+    world.unsupervised("reins undo");
+    assert_eq!(world.unsupervised("sed -n '1p;$p' f"), "mine1\n20\n");
+}
+
+#[test]
+fn a_mistyped_argument_is_named() {
+    let world = World::new();
+    world.assert_no_questions("touch made");
+    let beyond = world.reins(&["undo", "--to", "99999"]);
+    assert!(beyond.status == 1 && beyond.stderr.contains("has no record 99999"), "{beyond:?}");
+    let missing = world.reins(&["verify", "--from", "nowhere"]);
+    assert!(missing.stderr.contains("nowhere is not a folder"), "{missing:?}");
+    let typo = world.reins(&["undo", "made", "maed"]);
+    assert!(typo.stderr.contains("no change at maed") && !world.exists("made"), "{typo:?}");
+}
+
+#[test]
+fn a_file_that_became_a_symlink_gives_a_patch_that_git_takes() {
+    let world = World::new();
+    world.assert_no_questions("ln -sf elsewhere src/main.txt");
+    world.unsupervised("reins diff >~/patch; reins undo; git apply ~/patch");
+    assert_eq!(world.unsupervised("readlink src/main.txt"), "elsewhere\n");
+}

@@ -107,6 +107,9 @@ impl Actions {
         let mut metered = None;
         let mut saved = None;
         if let Some(record) = &mut approval.record {
+            if matches!(action, Action::Rename { .. }) && affected.replaced().is_some() {
+                record.set_replaces_target();
+            }
             metered = self.writes.meter_rename(action, affected, call, record)?;
             saved = self.saver.prepare(action, affected);
         }

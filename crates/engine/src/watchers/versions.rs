@@ -29,8 +29,9 @@ use crate::hooks::Writes;
 use crate::locations::Locations;
 
 const MIN_POLL_INTERVAL: Duration = Duration::from_millis(15);
-/// While files keep coming, they are hashed in larger batches: each wake-up slows the run.
+/// An install's files are hashed in larger batches, since each wake-up slows the run.
 const BATCH_INTERVAL: Duration = Duration::from_millis(50);
+const MIN_BATCH: usize = 32;
 const MAX_POLL_INTERVAL: Duration = Duration::from_secs(1);
 const MAX_PENDING: usize = 2000;
 /// A larger file's versions may merge, or appending to it in a loop would take quadratic time.
@@ -203,8 +204,9 @@ impl Watcher for Versions {
             rustix::io::read(&self.has_work, &mut [0; 8]).log_error("reset the hasher's eventfd");
             let mut interval = MIN_POLL_INTERVAL;
             while !self.pending.lock().is_empty() && shutdown.sleep(interval) {
+                let is_install = self.pending.lock().len() >= MIN_BATCH;
+                interval = if is_install { BATCH_INTERVAL } else { MIN_POLL_INTERVAL };
                 self.hash_closed(IfUnknown::Wait);
-                interval = BATCH_INTERVAL;
             }
         }
         // The run's processes are gone, and so are their descriptors.

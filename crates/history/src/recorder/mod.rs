@@ -259,6 +259,11 @@ impl Recorder {
     }
 
     fn remember_steps(&self, seq: u64, steps: &[Step]) {
+        for step in steps {
+            if let Step::Delete { was, .. } = step {
+                self.own_files.lock().note_deleted(was.identity());
+            }
+        }
         let Some(step) = steps.last() else { return };
         let kind = match step {
             Step::Create { imported: true, .. } => RecentKind::Imported,

@@ -73,6 +73,8 @@ struct OwnFile {
     versions: u32,
     /// `None` while it may still be open.
     closed: Option<Closed>,
+    /// Whether the run has removed a name of it.
+    is_deleted: bool,
 }
 
 struct Closed {
@@ -86,6 +88,12 @@ impl OwnFiles {
         let earlier = if self.new_files.0 == epoch { self.new_files.1 } else { 0 };
         self.new_files = (epoch, earlier.saturating_add(1));
         self.new_files.1
+    }
+
+    pub fn note_deleted(&mut self, identity: Identity) {
+        if let Some(file) = self.files.get_mut(&identity) {
+            file.is_deleted = true;
+        }
     }
 
     pub fn note_copy(&mut self, metadata: &Metadata, blob: Blob) {
@@ -126,6 +134,7 @@ impl Recorder {
                 _ => 1,
             },
             closed: None,
+            is_deleted: false,
         };
         own.files.insert(identity, file);
         let is_bulk =
@@ -138,8 +147,11 @@ impl Recorder {
     pub fn closed(&self, opening: &Opening, file: &File) -> io::Result<Option<([u8; 32], u64)>> {
         let metadata = file.metadata()?;
         let identity = identity_of(&metadata);
-        let versions = self.own_files.lock().files.get(&identity).map_or(0, |own| own.versions);
-        let is_wanted = metadata.nlink() > 0 && self.is_merge_base(opening, &metadata);
+        let known = self.own_files.lock().files.get(&identity).map(|f| (f.versions, f.is_deleted));
+        let (versions, is_deleted) = known.unwrap_or((0, true));
+        // If someone else has replaced the file already, only this version tells their edit.
+        let is_temporary = metadata.nlink() == 0 && is_deleted;
+        let is_wanted = !is_temporary && self.is_merge_base(opening, &metadata);
         let allowance = if metadata.len() <= MAX_PACKED_SIZE { MAX_VERSIONS } else { 1 };
         let (digest, saved) = if is_wanted && versions <= allowance {
             self.save_version(&opening.path, file, &metadata)?
@@ -155,7 +167,7 @@ impl Recorder {
             }
         }
         drop(own);
-        if metadata.nlink() > 0 {
+        if !is_temporary {
             let content = saved.map_or(Content::Hashed(digest), Content::Saved);
             self.write_version(opening.seq, &metadata, content)?;
         }

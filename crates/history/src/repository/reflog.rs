@@ -153,6 +153,15 @@ impl Repository<'_, '_> {
     }
 }
 
+/// `log` with the entries that `other` has after its last one, and the value in that last one.
+/// `None` if `other` lacks it.
+pub fn continued(log: &[u8], other: &[u8]) -> Option<(Vec<u8>, Vec<u8>)> {
+    let last = parse(log).pop()?;
+    let others = parse(other);
+    let shared = others.iter().rposition(|line| line.is_same_entry(&last))?;
+    Some(([log, &format(&others[shared + 1..])].concat(), last.new))
+}
+
 fn parse(text: &[u8]) -> Vec<Line> {
     let parse_line = |line: &[u8]| {
         let mut fields = line.splitn(3, |&byte| byte == b' ').map(<[u8]>::to_vec);

@@ -428,7 +428,7 @@ impl Packed {
     }
 }
 
-fn parse_packed(text: &[u8]) -> Table {
+pub fn parse_packed(text: &[u8]) -> Table {
     text.split(|&byte| byte == b'\n').filter_map(parse_packed_line).collect()
 }
 

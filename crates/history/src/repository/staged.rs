@@ -7,9 +7,13 @@ use std::path::{Path, PathBuf};
 use super::index::{self, Index};
 use super::layout::Part;
 use super::objects::name_length;
+use super::{MAX_FILE_SIZE, reflog, refs};
 use crate::contents::Contents;
 use crate::difference::{Difference, Outcome};
-use crate::state::State;
+use crate::state::{Content, State};
+
+/// A SHA-256 in hex, and a line end.
+const MAX_REF_SIZE: u64 = 65;
 
 /// The git directory that a path of the real tree is in.
 fn git_dir_of(path: &Path) -> Option<&Path> {
@@ -33,6 +37,7 @@ pub fn reconcile(
     index_at_start: &dyn Fn(&Path) -> Option<Vec<u8>>,
     contents: &mut Contents,
 ) -> io::Result<()> {
+    excuse_repacking(differences, contents)?;
     let removed = differences.iter().filter(|difference| difference.outcome == Outcome::Removed);
     let removed: HashSet<PathBuf> = removed.map(|difference| difference.path.clone()).collect();
     let has_git_work = differences.iter().any(|d| d.is_gits_own() && !d.path.ends_with("index"));
@@ -60,6 +65,35 @@ pub fn reconcile(
     }
     *differences = kept;
     Ok(())
+}
+
+/// `git gc` rewrites every log and packs every ref, but moves none. A ref has not moved if the last
+/// entry of its log is in the staged log too, and names its value.
+fn excuse_repacking(differences: &mut [Difference], contents: &mut Contents) -> io::Result<()> {
+    let mut unmoved = HashSet::new();
+    for log in differences.iter_mut().filter(|difference| difference.is_conflict) {
+        let Some((git_dir, Part::Logs)) = part_of(&log.path) else { continue };
+        let (Some(real), Some(staged)) = (&log.then, &log.now) else { continue };
+        let mut read = |state| contents.read(state, MAX_FILE_SIZE).map(Option::unwrap_or_default);
+        let Some((text, value)) = reflog::continued(&read(real)?, &read(staged)?) else { continue };
+        let name = log.path.strip_prefix(git_dir.join("logs")).unwrap_or(&log.path);
+        if packed_value(git_dir, name) == Some(value) {
+            unmoved.insert(git_dir.join(name));
+        }
+        log.now = Some(State::of_bytes(text, Some(real)));
+        log.is_conflict = false;
+    }
+    for reference in differences.iter_mut().filter(|d| d.outcome == Outcome::Added) {
+        reference.is_conflict &= !unmoved.contains(&reference.path);
+    }
+    Ok(())
+}
+
+/// A ref's value in the real tree's `packed-refs`.
+fn packed_value(git_dir: &Path, name: &Path) -> Option<Vec<u8>> {
+    let packed = git_dir.join("packed-refs");
+    let text = if packed.is_file() { std::fs::read(packed).ok()? } else { return None };
+    refs::parse_packed(&text).remove(name)
 }
 
 /// `None` if it cannot be merged, and `Some(None)` if the stage changed no entry.
@@ -93,6 +127,7 @@ pub fn spare_moved_refs(differences: &mut Vec<Difference>) {
     if spared.is_empty() {
         return;
     }
+    let branches = Vec::from_iter(differences.iter().filter_map(unmoved_branch));
     differences.retain(|difference| {
         let part = part_of(&difference.path).filter(|(git_dir, _)| spared.contains(*git_dir));
         let is_new_ref =
@@ -110,14 +145,26 @@ pub fn spare_moved_refs(differences: &mut Vec<Difference>) {
             "someone else has moved its refs since the stage began, so they and the index stay";
         differences.push(Difference::conflict(&git_dir.join("HEAD"), why));
     }
+    differences.extend(branches);
+}
+
+/// Says where the stage's commits are, for a branch that both it and someone else have moved.
+fn unmoved_branch(difference: &Difference) -> Option<Difference> {
+    let (git_dir, _) = part_of(&difference.path).filter(|_| difference.is_conflict)?;
+    let staged = difference.now.as_ref().filter(|staged| staged.is_file())?;
+    let Content::Live(file) = &staged.content else { return None };
+    if !difference.path.starts_with(git_dir.join("refs/heads")) || staged.size > Some(MAX_REF_SIZE)
+    {
+        return None;
+    }
+    let commit = std::fs::read_to_string(file).ok()?;
+    let why = format!("`git merge {}` brings in the stage's commits", commit.trim());
+    let is_commit = commit.trim().bytes().all(|byte| byte.is_ascii_hexdigit());
+    is_commit.then(|| Difference::conflict(&difference.path, why))
 }
 
 /// Whether a new ref file would hide a value in `packed-refs`.
 pub fn shadows_packed_ref(path: &Path) -> bool {
     let Some(git_dir) = git_dir_of(path) else { return false };
-    let name = path.strip_prefix(git_dir).unwrap_or(path).as_os_str().as_encoded_bytes();
-    let packed = git_dir.join("packed-refs");
-    let text =
-        if packed.is_file() { std::fs::read(packed).unwrap_or_default() } else { Vec::new() };
-    memchr::memmem::find(&text, &[b" ", name, b"\n"].concat()).is_some()
+    packed_value(git_dir, path.strip_prefix(git_dir).unwrap_or(path)).is_some()
 }
