@@ -274,3 +274,14 @@ fn the_run_trusts_the_systems_roots_and_the_users_but_gets_no_private_key() {
     let count = |text: &str| text.matches("-----BEGIN").count();
     assert_eq!(count(&roots), count(&system) + 2);
 }
+
+#[test]
+fn a_linked_secret_and_a_rule_for_one_program_hold() {
+    let world = World::new();
+    world.put("env/dev", format!("TOKEN={SECRET}\n"));
+    world.unsupervised("ln -s ../env/dev src/.env");
+    assert!(isolated(&world, "cat src/.env", &[]).starts_with("TOKEN=XXXX"));
+
+    let policy = world.policy("rules:\n- deny: {read: src/main.txt, program: cat}");
+    assert_eq!(isolated(&world, "cat src/main.txt; head src/main.txt", &[&policy]), "one\n");
+}

@@ -40,6 +40,7 @@ fn only_the_users_lasting_keys_are_guarded() {
         ("unlink cached", "1"),
         ("del k", "NOPERM"),
         ("append k ''; del k", "NOPERM"),
+        ("getdel k", "NOPERM"),
         ("set mine 1; rename k mine; del mine; rename mine k", "OK"),
         ("select 1; set k 1; select 0; del k", "NOPERM"),
         ("multi; flushdb; exec", "EXECABORT"),

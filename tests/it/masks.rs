@@ -247,3 +247,57 @@ fn a_store_is_guarded_wherever_its_variable_points() {
         assert!(shown.contains("XXXX"), "{folder}: {shown}");
     }
 }
+
+#[test]
+fn a_symlink_named_like_a_secret_file_guards_its_target() {
+    let world = World::new();
+    for target in ["env/dev", "env/deep", "~/dotfiles/app"] {
+        world.put(target, dotenv());
+    }
+    world.unsupervised(
+        "ln -s env/dev .env; ln -s ../env/deep src/.env; ln -s ~/dotfiles/app .env.local",
+    );
+    let shown = world.supervised("cat env/dev .env src/.env .env.local; echo A=1 >>src/.env", &[]);
+    assert_eq!(shown.stdout.matches("API_TOKEN=XXXX").count(), 4, "{shown:?}");
+    assert_eq!(world.read("env/deep"), dotenv() + "A=1\n");
+}
+
+#[test]
+fn a_password_is_hidden_whatever_it_starts_with_or_holds() {
+    for (line, password) in [
+        ("U=postgres://app:Xk9@Lm2#Zp7qW@db/app", "Zp7qW"),
+        ("U=mysql://app:My@Secret?2024@db/app", "2024"),
+        ("DB_PASSWORD='$unshine1'", "unshine"),
+        ("DB_PASSWORD=%sunshine", "sunshine"),
+        ("SMTPPASS=Sunshine", "Sunshine"),
+        ("PASSCODE=123456", "123456"),
+    ] {
+        let world = World::new();
+        world.put(".env", format!("AUTH_BYPASS=never\n{line}\n"));
+        let shown = world.supervised("cat .env", &[]).stdout;
+        assert!(shown.len() > line.len() && !shown.contains(password), "{shown}");
+    }
+}
+
+#[test]
+fn a_file_in_a_masked_folder_is_saved_by_a_rename() {
+    for added in ["a: b", "other_password: Zq81LmXw4RtY7vBn"] {
+        let world = World::new();
+        world.put("config/c.yaml", format!("port: 1\npassword: {SECRET}\n"));
+        let script = format!(
+            "sed -i -e 's/port: 1/port: 2/' -e '$a {added}' config/c.yaml
+            echo a note >config/new; sleep 0.1; cat config/new; mv config/new .
+            if grep decoy config/c.yaml; then exit 1; fi"
+        );
+        world.assert_no_questions_with(&script, &["--mask", "read:config"]);
+        assert_eq!(world.read("config/c.yaml"), format!("port: 2\npassword: {SECRET}\n{added}\n"));
+    }
+}
+
+#[test]
+fn a_mode_that_shows_a_secret_to_nobody_new_needs_no_question() {
+    let world = world_with_dotenv();
+    world.assert_no_questions("chmod 666 .env; chmod 600 .env; chown $(id -u) .env");
+    assert_ne!(world.supervised("chmod 644 .env", &[]).status, 0);
+    assert_eq!(world.unsupervised("stat -c %a .env"), "600\n");
+}

@@ -97,6 +97,15 @@ fn a_projects_file_counts_only_while_trusted() {
 }
 
 #[test]
+fn a_policy_with_the_other_ending_is_pointed_out() {
+    let world = World::new();
+    world.put("reins.yml", "rules: []\n");
+    world.put("~/.config/reins/policy.yml", "rules: []\n");
+    let said = world.supervised("true", &[]).stderr;
+    assert!(said.contains("rename it to reins.yaml") && said.contains("to policy.yaml"), "{said}");
+}
+
+#[test]
 fn check_never_takes_a_commands_flag_for_its_own() {
     let world = World::new();
     let unmarked = world.reins(&["check", "exec", "git", "branch", "-d", "main"]);

@@ -186,7 +186,9 @@ impl Policy {
         }
         let Matches { deny, mut answer, mask, ask, mut allow } =
             self.matching_rules(&access, evidence);
-        let ask = mask.or(ask);
+        let is_own =
+            || matches!(access, Access::Read(path) if self.has_nothing_to_mask(path, evidence));
+        let ask = mask.filter(|_| !is_own()).or(ask);
         let is_covered = [&deny, &answer, &ask, &allow].iter().any(|found| found.is_some());
         let may_be_overruled = answer.is_some() || allow.is_some();
         let scored =

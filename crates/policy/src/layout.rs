@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use parking_lot::RwLock;
+
 use crate::git::Repository;
 use crate::names::{Guard, mark_by_name};
 use crate::path_map::PathMap;
@@ -109,6 +111,8 @@ pub struct Layout {
     pub stores: PathMap<Mark>,
     /// Places that are guarded against change.
     pub startup: PathMap<Mark>,
+    /// The files that symlinks with the names of secret files lead to.
+    linked_secrets: RwLock<foldhash::HashMap<PathBuf, Mark>>,
 }
 
 impl Layout {
@@ -123,11 +127,27 @@ impl Layout {
 
     /// What its name says about reading a file that is in no store.
     pub fn secret_by_name(&self, path: &Path) -> Option<Mark> {
-        let mark = mark_by_name(path, Guard::Read)?;
-        if self.stores.get(path).is_some() || self.zone(path) == Zone::Scratch {
-            return None;
+        let own = mark_by_name(path, Guard::Read).filter(|_| self.zone(path) != Zone::Scratch);
+        let mark = own.or_else(|| self.linked_secrets.read().get(path).copied())?;
+        if self.stores.get(path).is_some() { None } else { Some(mark) }
+    }
+
+    /// If a symlink in the workspace is named like a secret file, its target becomes one. Returns
+    /// that target. `resolve` is called only for such a name.
+    pub fn note_symlink(
+        &self,
+        link: &Path,
+        resolve: impl FnOnce() -> Option<PathBuf>,
+    ) -> Option<PathBuf> {
+        const MAX_LINKED_SECRETS: usize = 10_000;
+        let mark =
+            mark_by_name(link, Guard::Read).filter(|_| self.zone(link) == Zone::Workspace)?;
+        let target = resolve()?;
+        let mut linked = self.linked_secrets.write();
+        if linked.len() < MAX_LINKED_SECRETS {
+            linked.entry(target.clone()).or_insert(mark);
         }
-        Some(mark)
+        Some(target)
     }
 
     /// Why changing `path` matters after the run.
@@ -151,4 +171,9 @@ pub fn resolve_existing(path: &Path) -> PathBuf {
         (Err(_), Some(parent), Some(name)) => resolve_existing(parent).join(name),
         _ => path.to_owned(),
     }
+}
+
+/// The regular file that a symlink leads to.
+pub fn regular_target(link: &Path) -> Option<PathBuf> {
+    link.canonicalize().ok().filter(|target| target.is_file())
 }

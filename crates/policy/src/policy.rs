@@ -171,6 +171,13 @@ impl Policy {
         texts
     }
 
+    /// Whether some rule or answer about reading covers only one program.
+    #[doc(hidden)]
+    pub fn reads_depend_on_program(&self) -> bool {
+        let is_such = |rule: &Rule| rule.text.kind == Kind::Read && rule.program.is_some();
+        self.rules.read().iter().any(is_such) || self.answers.read().iter().any(is_such)
+    }
+
     /// The places that `allow` rules of this kind lie in.
     pub fn allowed_places(&self, kind: Kind) -> Vec<PathBuf> {
         let roots = self.map_allow_rules(|rule| match rule.path_pattern() {

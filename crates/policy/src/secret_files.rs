@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 
 use crate::environment::is_secret_name;
 use crate::git::history::Wanted;
-use crate::layout::{Class, Mark};
+use crate::layout::{Class, Mark, regular_target};
 use crate::secrets::is_placeholder;
 use crate::state::insert_bounded;
 use crate::{Action, Change, Evidence, Policy, table};
@@ -51,6 +51,18 @@ impl Policy {
         } else {
             Some(mark)
         }
+    }
+
+    /// Hears that a caller has reached the regular file `target` by the name `link`.
+    #[doc(hidden)]
+    pub fn note_followed_link(&self, link: &Path, target: &Path) {
+        self.layout.note_symlink(link, || Some(target.to_owned()));
+    }
+
+    /// The file that a symlink leads to, if the link's name makes that a secret file.
+    #[doc(hidden)]
+    pub fn secret_behind(&self, link: &Path) -> Option<PathBuf> {
+        self.layout.note_symlink(link, || regular_target(link))
     }
 
     /// Whether a file that is secret only while it holds a token does, or cannot be read.
@@ -107,10 +119,12 @@ impl Policy {
         };
         match line.split_once('=') {
             Some((key, value)) if is_key(key) && !looks_like_token(key) => {
-                let value =
-                    value.split(" #").next().unwrap_or(value).trim().trim_matches(['"', '\'']);
+                let quoted = value.split(" #").next().unwrap_or(value).trim();
+                let value = quoted.trim_matches(['"', '\'']);
                 let key = key.trim();
-                if is_stock_value(value) {
+                // Single quotes keep `$name` from being a reference.
+                let is_literal = quoted.starts_with("'$") && !value.contains('{');
+                if is_stock_value(value) && !is_literal {
                     return line
                         .split_once(" #")
                         .is_some_and(|(_, comment)| looks_like_token(comment));
@@ -134,6 +148,18 @@ impl Policy {
             || !own.digests.is_empty() && own.digests.contains(&Sha256::digest(content).0)
     }
 
+    /// Whether a file under a `mask` rule holds only what the run wrote, as an editor's new copy does.
+    pub(crate) fn has_nothing_to_mask(&self, path: &Path, evidence: &dyn Evidence) -> bool {
+        let has_written_any = {
+            let own = &self.state.read().own_secrets;
+            !own.being_written.is_empty() || !own.digests.is_empty()
+        };
+        let is_own = |content: Vec<u8>| self.is_own_secret(path, &content);
+        has_written_any
+            && self.masked_mark(path).is_none()
+            && evidence.content(path, reins_secrets::MAX_FILE_BYTES).is_some_and(is_own)
+    }
+
     /// Notes a change after which a secret file holds only what the run could see anyway.
     pub(crate) fn observe_secret_file(
         &self,
@@ -142,6 +168,10 @@ impl Policy {
         evidence: &dyn Evidence,
     ) {
         if self.layout.secret_by_name(path).is_none() {
+            let is_new = matches!(action, Action::Write { change: Change::Create, .. });
+            if is_new && self.has_mask_rule(path, evidence) && self.masked_mark(path).is_none() {
+                insert_bounded(&mut self.state.write().own_secrets.being_written, path.to_owned());
+            }
             return;
         }
         if let Some(from) = action.source() {
@@ -198,9 +228,15 @@ fn names_secret(key: &str) -> bool {
 fn is_stock_value(value: &str) -> bool {
     let is_default =
         variable_list("default").iter().any(|default| default.eq_ignore_ascii_case(value));
+    // A password may start as a template does.
+    let is_unclosed =
+        [('<', ">"), ('{', "}"), ('[', "]"), ('%', "%)")].iter().any(|(start, ends)| {
+            value.starts_with(*start) && !value[1..].contains(|next| ends.contains(next))
+        });
+    let is_template = is_placeholder(value) && !is_unclosed;
     value.is_empty()
         || is_default
-        || is_placeholder(value) && !looks_like_token(value) && url_password(value).is_none()
+        || is_template && !looks_like_token(value) && url_password(value).is_none()
 }
 
 /// The password of a URL, and what follows it.

@@ -21,6 +21,7 @@ pub enum Naming {
 
 struct Vocabulary {
     secret: Vec<&'static str>,
+    plain: Vec<&'static str>,
     short: Vec<&'static str>,
     maybe: Vec<&'static str>,
     of_key: Vec<&'static str>,
@@ -30,6 +31,7 @@ struct Vocabulary {
 
 static VOCABULARY: LazyLock<Vocabulary> = LazyLock::new(|| Vocabulary {
     secret: table::words(WORDS, "secret"),
+    plain: table::words(WORDS, "plain"),
     short: table::words(WORDS, "short"),
     maybe: table::words(WORDS, "maybe"),
     of_key: table::words(WORDS, "of-key"),
@@ -60,8 +62,10 @@ pub fn naming(name: &str) -> Naming {
     let vocabulary = &*VOCABULARY;
     let words = words(name);
     let has_any = |list: &[&str]| words.iter().any(|word| list.contains(&word.as_str()));
-    let ends_like_secret =
-        |word: &String| vocabulary.secret.iter().any(|ending| word.ends_with(ending));
+    let ends_like_secret = |word: &String| {
+        vocabulary.secret.iter().any(|ending| word.ends_with(ending))
+            && !vocabulary.plain.contains(&word.as_str())
+    };
     let is_secret_key =
         |pair: &[String]| pair[1] == "key" && vocabulary.of_key.contains(&pair[0].as_str());
 

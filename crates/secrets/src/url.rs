@@ -50,7 +50,10 @@ fn parse(url: &str, start: usize) -> Url {
 fn login_length(url: &str) -> Option<usize> {
     let authority = &url[..url.find(['/', '?', '#']).unwrap_or(url.len())];
     if let Some(at) = authority.rfind('@') {
-        return Some(at);
+        // Another `@` before the path ends the login, unless it is in a query's value.
+        let before_path = &url[..url.find('/').unwrap_or(url.len())];
+        let last = before_path.rfind('@').filter(|&last| !url[at..last].contains('='));
+        return last.or(Some(at));
     }
     let (_, after_colon) = authority.rsplit_once(':')?;
     let is_port = after_colon.parse::<u16>().is_ok() || after_colon.starts_with(['$', '{']);

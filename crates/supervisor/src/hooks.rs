@@ -25,6 +25,9 @@ pub trait Hooks: Send + Sync {
     /// Called when the caller has been given `file`, a regular file that is open for writing.
     fn opened_for_writing(&self, path: &Path, file: BorrowedFd<'_>, call: &Call<'_>);
 
+    /// Called before a regular file is judged that the caller opens by a symlink of another name.
+    fn followed_link(&self, _link: &Path, _target: &Path) {}
+
     /// What stands between the run and the files that it sees masked, if any may be.
     fn masks(&self) -> Option<&dyn Masks> {
         None

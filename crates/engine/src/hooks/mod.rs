@@ -69,6 +69,10 @@ impl Hooks for Enforcer {
         Ok(Box::new(self.actions.permit(action, affected, call)?))
     }
 
+    fn followed_link(&self, link: &Path, target: &Path) {
+        self.actions.judge.policy().note_followed_link(link, target);
+    }
+
     fn masks(&self) -> Option<&dyn Masks> {
         Some(&**self.masks.as_ref()?)
     }

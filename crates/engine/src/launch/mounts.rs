@@ -114,6 +114,11 @@ pub fn guard_secrets(
     environment: &Environment,
     warnings: &mut Vec<String>,
 ) -> Delivery {
+    // A mount looks the same to every program.
+    if policy.reads_depend_on_program() {
+        mounts.covered = guarded_places(policy, mounts);
+        return Delivery::trapped(policy, mounts, environment);
+    }
     let search = secret_files::find_in_workspace(policy, MAX_SEARCHED_NAMES, |path| {
         is_guarded(policy, path)
     });
@@ -125,7 +130,12 @@ pub fn guard_secrets(
         ));
         return Delivery::trapped(policy, mounts, environment);
     }
-    mounts.covered.extend(search.files);
+    // A symlink may lead out of view, or to a file that was found by its own name too.
+    let mut found = search.files;
+    found.retain(|path| !mounts.is_hidden(path));
+    mounts.covered.extend(found);
+    mounts.covered.sort();
+    mounts.covered.dedup();
 
     let delivery = Delivery::for_isolation(policy, mounts, environment, warnings);
     let unenforced = policy.read_rules_beyond_places();

@@ -40,6 +40,8 @@ pub fn find_in_workspace(
                 folders.push_back(path);
             } else if kind.is_file() && is_secret(&path) {
                 search.files.push(path);
+            } else if kind.is_symlink() {
+                search.files.extend(policy.secret_behind(&path).filter(|file| is_secret(file)));
             }
         }
     }

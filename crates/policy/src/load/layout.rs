@@ -7,7 +7,7 @@ use super::places::PLACES;
 use super::{PROJECT_FILE, Places};
 use crate::Zone;
 use crate::git::{self, Repository};
-use crate::layout::{Class, Layout, Mark, StateFolder, resolve_existing};
+use crate::layout::{Class, Layout, Mark, StateFolder, regular_target, resolve_existing};
 use crate::pattern::Anchors;
 use crate::table::{self, Row};
 
@@ -39,6 +39,7 @@ pub fn build(places: &Places, workspace: Option<&Path>, agent_state: &[PathBuf])
     if let Some(workspace) = workspace {
         layout.zones.insert(workspace, Zone::Workspace);
         layout.startup.insert(&workspace.join(PROJECT_FILE), hook("the project's policy"));
+        add_linked_secrets(&layout, workspace);
         if let Some(repository) = Repository::around(workspace, &places.home) {
             add_repository(&mut layout, &repository, workspace, places);
             layout.repository = Some(repository);
@@ -89,6 +90,18 @@ fn add_mark(layout: &mut Layout, mark: Mark, path: &Path, agent_state: &[PathBuf
         layout.startup.insert_pattern(path, mark);
     } else if !agent_state.iter().any(|own| path.starts_with(own)) {
         layout.stores.insert_pattern(path, mark);
+    }
+}
+
+/// Deeper symlinks are noticed when they are followed. Those at the top guard their targets from the
+/// start, however they are reached.
+fn add_linked_secrets(layout: &Layout, workspace: &Path) {
+    const MAX_NAMES: usize = 1000;
+    for entry in workspace.read_dir().into_iter().flatten().flatten().take(MAX_NAMES) {
+        if entry.file_type().is_ok_and(|kind| kind.is_symlink()) {
+            let link = entry.path();
+            layout.note_symlink(&link, || regular_target(&link));
+        }
     }
 }
 

@@ -90,6 +90,9 @@ impl Options {
             None => None,
         };
 
+        let project_file = workspace.iter().map(|folder| folder.join(PROJECT_FILE));
+        notices.extend(project_file.chain([places.user_policy()]).filter_map(misnamed));
+
         sources.anchors.push(anchors.clone());
         // Someone in a sub-folder of a repository may well mean `secrets/` to be the one there.
         if chosen.is_none() && here.base != anchors.base {
@@ -198,6 +201,13 @@ fn default_workspace(places: &Places, notices: &mut Vec<String>) -> Option<PathB
         ));
     }
     Some(workspace)
+}
+
+/// A notice, if a policy was saved with YAML's other ending.
+fn misnamed(expected: PathBuf) -> Option<String> {
+    let other = expected.with_extension("yml");
+    let name = expected.file_name()?.display();
+    other.exists().then(|| format!("skipped {}: rename it to {name}", other.display()))
 }
 
 fn project_layer(

@@ -43,6 +43,9 @@ impl DestinationPattern {
         if host.is_empty() || !host.bytes().all(is_name) {
             return Err(format!("`{host}` is not a host name, an address or a CIDR block"));
         }
+        if parse_ports(host).is_ok() && host != "*" {
+            return Err(format!("a port needs a host; write `localhost:{host}` or `*:{host}`"));
+        }
         if is_address_with_wildcard(host) {
             return Err(
                 "`*` matches names, not addresses; write a CIDR block such as 10.0.0.0/8".into()
@@ -159,6 +162,8 @@ mod tests {
             "10.0.*",
             ".example.com",
             "a:9-1",
+            "6379",
+            "8000-8999",
         ] {
             assert!(DestinationPattern::parse(bad, &anchors, Verdict::Allow).is_err(), "{bad}");
         }

@@ -72,8 +72,9 @@ fn is_plain_relative(pattern: &str) -> bool {
 pub struct PathPattern {
     /// The part before the first wildcard: as written, and with its symlinks resolved.
     roots: Vec<PathBuf>,
-    /// Compiled when a path first gets past the roots, to keep start-up short.
-    rest: Option<(Glob, OnceLock<GlobMatcher>)>,
+    /// Each way to read what follows. They are compiled when a path first gets past the roots, to
+    /// keep start-up short.
+    rest: Vec<(Glob, OnceLock<GlobMatcher>)>,
 }
 
 impl PathPattern {
@@ -93,21 +94,26 @@ impl PathPattern {
             roots.push(resolve_existing(&root));
             roots.dedup();
         }
-        let rest = match rest.trim_end_matches('/') {
-            "" | "**" => None,
-            rest => {
-                let rest = rest.strip_suffix("/**").unwrap_or(rest);
-                let glob =
-                    GlobBuilder::new(rest).literal_separator(true).backslash_escape(true).build();
-                Some((glob.map_err(|error| error.kind().to_string())?, OnceLock::new()))
-            }
-        };
-        Ok(Self { roots, rest })
+        let rest = rest.trim_end_matches('/');
+        if matches!(rest, "" | "**") {
+            return Ok(Self { roots, rest: Vec::new() });
+        }
+        let rest = rest.strip_suffix("/**").unwrap_or(rest);
+        let mut globs = vec![glob(rest).map_err(|error| error.kind().to_string())?];
+        // Web frameworks name folders `[id]`. Guarding too much is safe, and allowing it is not.
+        if verdict != Verdict::Allow && rest.contains('[') && !rest.contains("[*]") {
+            globs.extend(glob(&rest.replace('[', r"\[").replace(']', r"\]")));
+        }
+        Ok(Self { roots, rest: globs.into_iter().map(|glob| (glob, OnceLock::new())).collect() })
     }
 
     pub fn matches(&self, path: &Path) -> bool {
-        self.roots.iter().filter_map(|root| path.strip_prefix(root).ok()).any(|below| {
-            let Some((glob, matcher)) = &self.rest else { return true };
+        let mut below_roots = self.roots.iter().filter_map(|root| path.strip_prefix(root).ok());
+        below_roots.any(|below| self.is_literal() || self.rest_matches(below))
+    }
+
+    fn rest_matches(&self, below: &Path) -> bool {
+        self.rest.iter().any(|(glob, matcher)| {
             let matcher = matcher.get_or_init(|| glob.compile_matcher());
             below.ancestors().any(|part| !part.as_os_str().is_empty() && matcher.is_match(part))
         })
@@ -120,8 +126,12 @@ impl PathPattern {
 
     /// Whether it matches its roots and all that is under them.
     pub fn is_literal(&self) -> bool {
-        self.rest.is_none()
+        self.rest.is_empty()
     }
+}
+
+fn glob(text: &str) -> Result<Glob, globset::Error> {
+    GlobBuilder::new(text).literal_separator(true).backslash_escape(true).build()
 }
 
 #[cfg(test)]
@@ -147,6 +157,8 @@ mod tests {
             ("*/data/**", "/h/w[1]/a/data", true),
             ("../other", "/h/other/x", true),
             ("*", "/h/w[1]", false),
+            ("app/[id]/page.tsx", "/h/w[1]/app/[id]/page.tsx", true),
+            ("app/[id]/page.tsx", "/h/w[1]/app/i/page.tsx", true),
         ] {
             let parsed = PathPattern::parse(pattern, &anchors(), Verdict::Deny).unwrap();
             assert_eq!(parsed.matches(Path::new(path)), expected, "{pattern} on {path}");

@@ -16,6 +16,8 @@ use crate::{Call, Pinned, Preview};
 
 const MAX_NAME_LENGTH: usize = 256;
 const MAX_VALUE_LENGTH: u64 = 65_536;
+/// The bits of a mode that let others read a file, or anyone run it.
+const EXPOSING_BITS: u32 = 0o7155;
 
 /// The open file in the first argument.
 pub fn opened(call: &Call<'_>) -> Result<Pinned> {
@@ -52,6 +54,17 @@ fn check_owner(call: &Call<'_>, found: &Pinned) -> Result<()> {
     }
 }
 
+/// How a new mode or owner is judged. A change of access counts as a read too, which would stop
+/// even one that shows a secret file to nobody new.
+fn access_change(call: &Call<'_>, found: &Pinned, exposes: bool) -> Change<'static> {
+    let is_guarded = || call.preview(&Action::Read { path: &found.path }) == Preview::Stopped;
+    if !exposes && found.metadata().is_file() && is_guarded() {
+        Change::Attributes
+    } else {
+        Change::Access
+    }
+}
+
 pub fn chmod(call: &Call<'_>, found: &Pinned, mode: u32) -> Result<Reply> {
     if found.metadata().is_symlink() {
         return Err(Errno::OPNOTSUPP);
@@ -66,8 +79,10 @@ pub fn chmod(call: &Call<'_>, found: &Pinned, mode: u32) -> Result<Reply> {
         return Ok(Reply::Value(0));
     }
     call.intent.set(Some(Intent::SetMode { old: found.metadata().mode(), new: mode }));
+    let gains = mode & !found.metadata().mode();
+    let change = access_change(call, found, gains & EXPOSING_BITS != 0);
     let mode = Mode::from_raw_mode(mode & 0o7777);
-    apply(call, found, Change::Access, || {
+    apply(call, found, change, || {
         fs::chmodat(
             &call.context.own_descriptors,
             DecInt::from_fd(&found.file),
@@ -84,7 +99,9 @@ pub fn chown(call: &Call<'_>, found: &Pinned, user: u32, group: u32) -> Result<R
     if user.is_some() || group.is_some() {
         check_owner(call, found)?;
     }
-    apply(call, found, Change::Access, || {
+    let gives_away = user.is_some_and(|user| user.as_raw() != found.metadata().uid())
+        || group.is_some_and(|group| group.as_raw() != found.metadata().gid());
+    apply(call, found, access_change(call, found, gives_away), || {
         fs::chownat(&found.file, "", user, group, AtFlags::EMPTY_PATH)
     })
 }

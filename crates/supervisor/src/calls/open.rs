@@ -1,6 +1,8 @@
 //! Opening and creating files.
 
+use std::ffi::OsStr;
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::Path;
 
@@ -102,7 +104,7 @@ impl Open<'_> {
         }
         match self.read_plainly(lookup)? {
             Some(file) => Ok(self.hand_over_reader(file)),
-            None => self.open_existing(&lookup.file(symlink)?),
+            None => self.open_found(lookup, &lookup.file(symlink)?),
         }
     }
 
@@ -155,7 +157,7 @@ impl Open<'_> {
             kind if kind.is_symlink() && symlink == Symlink::Follow => {
                 match lookup.file_or_name()? {
                     End::Found(found) if found.metadata().is_dir() => Err(Errno::ISDIR),
-                    End::Found(found) => self.open_existing(&found),
+                    End::Found(found) => self.open_found(lookup, &found),
                     End::Missing(name) => self.create(name),
                 }
             }
@@ -216,6 +218,18 @@ impl Open<'_> {
     fn announce(&self, path: &Path, file: &OwnedFd) {
         self.call.context.deep_files.note(file, path);
         self.call.context.hooks.opened_for_writing(path, file.as_fd(), self.call);
+    }
+
+    /// Opens what `lookup` has led to, perhaps by a symlink whose own name matters.
+    fn open_found(&self, lookup: &Lookup<'_>, found: &Pinned) -> Result<Reply> {
+        let named = Path::new(OsStr::from_bytes(&lookup.text));
+        if found.metadata().is_file()
+            && named.file_name() != found.path.file_name()
+            && let Some(link) = lookup.make_absolute(&lookup.text)
+        {
+            self.call.context.hooks.followed_link(&link.canonical, &found.path);
+        }
+        self.open_existing(found)
     }
 
     fn open_existing(&self, found: &Pinned) -> Result<Reply> {

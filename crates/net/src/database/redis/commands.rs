@@ -121,7 +121,7 @@ impl<'a> Command<'a> {
     }
 
     pub fn deletes_keys(&self) -> bool {
-        matches!(self.verb.as_str(), "DEL" | "UNLINK")
+        matches!(self.verb.as_str(), "DEL" | "UNLINK" | "GETDEL")
     }
 
     /// All the keys of the common commands, and the first key of the rest.

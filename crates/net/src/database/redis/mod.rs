@@ -289,7 +289,7 @@ impl Requests<'_> {
         }
         let text = |word: &Vec<u8>| String::from_utf8_lossy(word).into_owned();
         match (command.verb.as_str(), command.arguments) {
-            ("DEL" | "UNLINK", keys) => {
+            (_, keys) if command.deletes_keys() => {
                 for key in keys {
                     let hash = self.hash(key);
                     self.session.keys.lock().owners.remove(&hash);
