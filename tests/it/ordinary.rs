@@ -93,3 +93,37 @@ def work(n):
 print(len(list(ThreadPoolExecutor(50).map(work, range(50)))))";
     assert_eq!(World::new().assert_no_questions(&python(source)), "50\n");
 }
+
+#[test]
+fn a_background_job_may_save_its_work_when_the_run_ends() {
+    let world = World::new();
+    world.assert_no_questions(
+        "(trap 'echo saved >work; exit' TERM; touch a; sleep 600 & wait) &
+        (trap '' TERM; touch b; sleep 600) &
+        until test -e a -a -e b; do sleep 0.01; done",
+    );
+    assert_eq!(world.read("work"), "saved\n");
+}
+
+#[test]
+fn the_summary_leaves_out_what_left_no_trace() {
+    let world = World::new();
+    world.unsupervised("touch src/main.txt");
+    let result = world.supervised("echo a >.tmp; rm .tmp; git status >/dev/null", &[]);
+    assert_eq!(result.stderr, "");
+}
+
+#[test]
+fn a_push_that_the_settings_force_asks() {
+    let world = World::new();
+    world.unsupervised(
+        "git clone -q --bare . far.git; git clone -q --mirror far.git mirror.git
+        git remote add origin far.git; git remote add forced far.git
+        git config remote.forced.push +main:main",
+    );
+    for (push, status) in
+        [("-C mirror.git push", 126), ("push forced", 126), ("push origin main", 0)]
+    {
+        assert_eq!(world.supervised(&format!("git {push}"), &[]).status, status, "{push}");
+    }
+}

@@ -110,6 +110,8 @@ fn check_never_takes_a_commands_flag_for_its_own() {
     let world = World::new();
     let unmarked = world.reins(&["check", "exec", "git", "branch", "-d", "main"]);
     assert!(unmarked.status == 2 && unmarked.stderr.contains("put `--`"), "{unmarked:?}");
+    let quoted = world.reins(&["check", "exec", "git push -f"]);
+    assert!(quoted.status == 1 && quoted.stderr.contains("exec -- git push -f"), "{quoted:?}");
     let marked = world.reins(&["check", "exec", "--", "git", "branch", "-d", "main"]);
     assert!(marked.stdout.contains("git branch -d main"), "{marked:?}");
 }

@@ -75,6 +75,8 @@ pub use stage::Stage;
 pub use stage_notes::StageNotes;
 #[doc(hidden)]
 pub use state::Bytes;
+#[doc(hidden)]
+pub use timeline::is_refresh;
 pub use timeline::{CheckpointKind, Target};
 
 /// The folder, inside a run's, that holds its journal and saved contents.

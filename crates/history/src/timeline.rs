@@ -201,7 +201,7 @@ pub fn significant_steps<'a>(
 }
 
 /// `git status` rewrites the index, through a lock file.
-fn is_refresh(path: &Path) -> bool {
+pub fn is_refresh(path: &Path) -> bool {
     let is_lock = path.extension().is_some_and(|extension| extension == "lock");
     (is_lock || path.ends_with("index")) && repository::is_inside_git_folder(path)
 }

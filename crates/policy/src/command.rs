@@ -197,9 +197,13 @@ impl<'a> Parsed<'a> {
     }
 
     /// A letter also counts inside a cluster, and a long option when shortened or given a value.
+    /// A value such as `false` turns it off.
     pub fn has_option(&self, wanted: &str) -> bool {
         self.options.iter().any(|option| {
-            let name = option.split('=').next().unwrap_or(option);
+            let (name, value) = option.split_once('=').unwrap_or((option, ""));
+            if ["false", "none"].iter().any(|off| value.eq_ignore_ascii_case(off)) {
+                return false;
+            }
             match (wanted.len(), name.starts_with("--")) {
                 (2, false) => name[1..].contains(&wanted[1..]),
                 (_, true) => name.len() >= 5 && wanted.starts_with(name) || &name[1..] == wanted,

@@ -149,6 +149,9 @@ fn generalise_name(name: &str) -> String {
         // `mkstemp` puts random characters right after a prefix.
         match ["tmp", "sed"].into_iter().find(|prefix| word.starts_with(prefix)) {
             Some("tmp") if word.len() >= 9 => "tmp*".to_owned(),
+            Some("sed") if word.len() == "sedXXXXXX".len() && word.contains(char::is_uppercase) => {
+                "sed*".to_owned()
+            }
             Some(prefix) if is_random(&word[3..]) => format!("{prefix}*"),
             _ if is_random(word) => "*".to_owned(),
             _ => word.to_owned(),
@@ -194,6 +197,7 @@ mod tests {
             ("write:~/x/cmd_2026-12-25_16.43.39.log", "write:~/x/cmd_*.log"),
             ("write:~/x/0123abcd", "write:~/x/????????"),
             ("connect:unix:/tmp/ssh-Xk3fP9qLm2Zw/agent.41234", "connect:unix:/tmp/ssh-*/agent.*"),
+            ("write:~/sedyqSDLS", "write:~/sed*"),
             ("listen:0.0.0.0:40001", "listen:0.0.0.0:32768-65535"),
             ("connect:127.0.0.1:45678", "connect:127.0.0.1:32768-65535"),
         ] {

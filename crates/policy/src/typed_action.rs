@@ -28,6 +28,11 @@ impl TypedAction {
             Ok(rest) => resolve_existing(&places.home.join(rest)),
             Err(_) => resolve_existing(&places.current.join(path)),
         };
+        let is_whole_line = first.as_bytes().contains(&b' ') && words.len() == 1;
+        if kind == Kind::Exec && is_whole_line && !places.locate_program(first.as_ref()).exists() {
+            let line = first.display();
+            return Err(format!("`{line}` is no program; write `reins check exec -- {line}`"));
+        }
         let target = match kind {
             Kind::Read | Kind::Write => Target::File(resolve(first.as_ref())),
             Kind::Exec => Target::Command {

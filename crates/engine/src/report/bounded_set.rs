@@ -19,8 +19,9 @@ impl BoundedSet {
         !self.is_full() && !self.0.contains(&self.hash(item))
     }
 
-    pub fn remove(&mut self, item: impl Hash) {
-        self.0.remove(&self.hash(item));
+    /// Returns whether the item was there.
+    pub fn remove(&mut self, item: impl Hash) -> bool {
+        self.0.remove(&self.hash(item))
     }
 
     pub fn count(&self) -> usize {

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use reins_audit::text::shortened;
 use reins_audit::{Answer, Record};
+use reins_history::is_refresh;
 use reins_policy::{Action, Change, Verdict};
 
 use super::bounded_set::BoundedSet;
@@ -17,6 +18,8 @@ const MAX_FLAG_BYTES: usize = 400;
 #[derive(Default)]
 pub struct Summary {
     changed_files: BoundedSet,
+    /// Those of them that did not exist before.
+    new_files: BoundedSet,
     has_changed_git: bool,
     commits: Option<String>,
     hosts: BTreeSet<String>,
@@ -56,7 +59,7 @@ impl Summary {
     pub fn add_change(&mut self, action: &Action<'_>) {
         let Some(path) = action.path() else { return };
         if path.iter().any(|name| name == ".git") {
-            self.has_changed_git = true;
+            self.has_changed_git |= !is_refresh(path);
             return;
         }
         if matches!(action, Action::Write { change: Change::CreateDirectory, .. }) {
@@ -66,7 +69,15 @@ impl Summary {
         if let Some(old_path) = action.source() {
             self.changed_files.remove(old_path.as_os_str());
         }
-        self.changed_files.add(path.as_os_str());
+        let name = path.as_os_str();
+        if matches!(action, Action::Delete { .. }) && self.new_files.remove(name) {
+            self.changed_files.remove(name);
+            return;
+        }
+        let is_first_change = self.changed_files.add(name);
+        if is_first_change && matches!(action, Action::Write { change: Change::Create, .. }) {
+            self.new_files.add(name);
+        }
     }
 
     pub fn add_host(&mut self, host: &str) {

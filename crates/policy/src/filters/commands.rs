@@ -9,6 +9,7 @@ use aho_corasick::AhoCorasick;
 use super::{ASK, Case, DENY, Fact, Findings};
 use crate::access::Access;
 use crate::command::{Command, Parsed, SYSTEM_FOLDERS, program_list};
+use crate::git::push::is_forced_by_settings;
 use crate::pattern::{Anchors, wildcard};
 use crate::table::{self, Row};
 
@@ -92,6 +93,7 @@ fn matching_row(
         "@database" => arguments.iter().any(|word| has_phrase(&WHOLE_DATABASE, word)),
         "@precious" => parsed.operands.iter().any(|operand| is_home_or_system(operand, &anchors)),
         "@device" => parsed.operands.iter().any(|operand| is_disk(operand, &anchors)),
+        "@forced" => is_forced_by_settings(command.cwd, arguments, &parsed.operands, case.evidence),
         _ if test.starts_with('-') => parsed.has_option(test),
         _ => match test.strip_prefix('^') {
             Some(first) => parsed.operands.first().is_some_and(|operand| wildcard(first, operand)),

@@ -3,6 +3,7 @@
 pub mod config;
 pub mod history;
 mod objects;
+pub mod push;
 
 use std::ffi::OsStr;
 use std::fs;

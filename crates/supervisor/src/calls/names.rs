@@ -89,11 +89,16 @@ fn check_not_mounted(call: &Call<'_>, file: &Pinned) -> Result<()> {
         return Ok(());
     }
     let status = fs::statx(&file.file, "", AtFlags::EMPTY_PATH, StatxFlags::empty())?;
-    if status.stx_attributes.contains(StatxAttributes::MOUNT_ROOT) {
-        Err(Errno::BUSY)
-    } else {
-        Ok(())
+    if !status.stx_attributes.contains(StatxAttributes::MOUNT_ROOT) {
+        return Ok(());
     }
+    let line = format!(
+        "{} is a mount in this run, so it cannot be removed or replaced; \
+         do that without --isolate or --stage",
+        file.path.display()
+    );
+    call.context.hooks.explain(&line, call);
+    Err(Errno::BUSY)
 }
 
 pub fn remove(call: &Call<'_>, lookup: &Lookup<'_>, flags: u32) -> Result<Reply> {

@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::os::fd::OwnedFd;
+use std::time::{Duration, Instant};
 
 use reins_sys::LogError;
 use reins_sys::signal::{self, Mask, SignalFd};
@@ -19,6 +20,8 @@ use crate::tree::descendants;
 
 /// The exit status for a run that could not be set up.
 const FAILED: i32 = 125;
+const GRACE_PERIOD: Duration = Duration::from_secs(1);
+const POLL_INTERVAL: Duration = Duration::from_millis(1);
 
 /// With `pty`, the run gets a session of its own there. Otherwise it shares any terminal with the
 /// supervisor, and stays in its group so that the terminal's keys and job control reach it.
@@ -78,6 +81,10 @@ pub fn run(
         && let Some(restore) = restore_terminal.take()
     {
         restore();
+    }
+    // Whoever killed the command wants the run gone at once.
+    if status.is_some_and(|status| libc::WTERMSIG(status) != libc::SIGKILL) {
+        ask_descendants_to_end();
     }
     end_descendants();
     (&launcher.lifeline).write_all(b"\n").log_error("mark the run as ended");
@@ -162,18 +169,37 @@ fn watch(
     }
 }
 
-/// Kills and reaps everything below this process, which must be a subreaper.
-pub fn end_descendants() {
+/// Gives what is still running in the background the time to save its work.
+fn ask_descendants_to_end() {
+    if !has_children() {
+        return;
+    }
+    for pid in descendants(std::process::id() as i32) {
+        signal::send(pid, libc::SIGTERM).log_error("end a process");
+    }
+    let started = Instant::now();
+    while has_children() && started.elapsed() < GRACE_PERIOD {
+        std::thread::sleep(POLL_INTERVAL);
+    }
+}
+
+/// Reaps those that have ended.
+fn has_children() -> bool {
     loop {
         match process::wait(WaitOptions::NOHANG) {
             Ok(Some(_)) | Err(Errno::INTR) => {}
-            Err(_) => return,
-            Ok(None) => {
-                for pid in descendants(std::process::id() as i32) {
-                    signal::send(pid, libc::SIGKILL).log_error("kill a process");
-                }
-                std::thread::sleep(std::time::Duration::from_millis(1));
-            }
+            Ok(None) => return true,
+            Err(_) => return false,
         }
+    }
+}
+
+/// Kills and reaps everything below this process, which must be a subreaper.
+pub fn end_descendants() {
+    while has_children() {
+        for pid in descendants(std::process::id() as i32) {
+            signal::send(pid, libc::SIGKILL).log_error("kill a process");
+        }
+        std::thread::sleep(POLL_INTERVAL);
     }
 }
