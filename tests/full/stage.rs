@@ -266,7 +266,7 @@ fn a_file_that_someone_removed_is_a_conflict_however_the_run_saved_it() {
 #[test]
 fn applying_the_old_name_of_a_move_moves_the_file() {
     let world = World::new();
-    stage(&world, "mv src/main.txt moved; touch other", &[]);
+    stage(&world, "mv src/main.txt moved; echo more >>moved; touch other", &[]);
     apply(&world, &["src/main.txt"]);
     assert_eq!(world.unsupervised("git status --porcelain"), " D src/main.txt\n?? moved\n");
 }
@@ -288,4 +288,17 @@ fn a_staged_commit_outlasts_gc_and_is_named_if_its_branch_has_moved() {
     let merge = forced.split('`').find(|part| part.starts_with("git merge")).unwrap();
     world.unsupervised(&format!("git checkout -q .; {merge}"));
     assert_eq!(world.unsupervised("git log --format=%s | grep -c 'mine\\|staged'"), "3\n");
+}
+
+#[test]
+fn a_reset_is_a_conflict_though_no_log_tells_of_it() {
+    let world = World::new();
+    world.unsupervised("git commit -q --allow-empty -m second");
+    stage(&world, "git commit -q --allow-empty -m staged", &[]);
+    world.unsupervised(
+        "sleep 0.02; git reset -q --hard HEAD~
+        git reflog expire --expire-unreachable=now --all; git gc -q --prune=now",
+    );
+    assert_eq!(world.reins(&["apply"]).status, 1);
+    assert_eq!(world.unsupervised("git fsck; git log --format=%s"), "init\n");
 }

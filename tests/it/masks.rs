@@ -295,6 +295,39 @@ fn a_file_in_a_masked_folder_is_saved_by_a_rename() {
 }
 
 #[test]
+fn an_edited_copy_under_the_same_mask_rule_restores_the_secret() {
+    let world = World::new();
+    world.put("config/a.yaml", format!("token: {SECRET}\n"));
+    let script = "cd config; cp a.yaml b.yaml; echo y: 1 >>b.yaml; cat b.yaml; mv b.yaml a.yaml";
+    world.assert_no_questions_with(script, &["--mask", "read:config"]);
+    assert_eq!(world.read("config/a.yaml"), format!("token: {SECRET}\ny: 1\n"));
+}
+
+#[test]
+fn a_copy_from_an_earlier_run_never_puts_its_placeholder_in_a_secrets_place() {
+    let world = World::new();
+    let real = format!("token: {SECRET}\n");
+    world.put("config/a.yaml", &real);
+    let mask = ["--mask", "read:config"];
+    world.assert_no_questions_with("cp config/a.yaml config/b.yaml", &mask);
+    world.unsupervised("echo password: Zq81LmXw4RtY7vBn >>config/b.yaml");
+    assert_ne!(world.supervised("mv config/b.yaml config/a.yaml", &mask).status, 0);
+    assert_eq!(world.read("config/a.yaml"), real);
+}
+
+#[test]
+fn a_file_that_takes_the_name_of_the_runs_own_is_masked() {
+    let world = World::new();
+    let script = "mkdir config; exec 3>config/b.yaml; mkdir ready; read go; cat config/b.yaml";
+    let mut run = world.start(script, &["--mask", "read:config"]);
+    world.await_file("ready");
+    world.unsupervised(&format!("echo token: {SECRET} >new; mv new config/b.yaml"));
+    run.send("go\n");
+    let shown = run.finish().stdout;
+    assert!(shown.starts_with("token: XXXX"), "{shown}");
+}
+
+#[test]
 fn a_mode_that_shows_a_secret_to_nobody_new_needs_no_question() {
     let world = world_with_dotenv();
     world.assert_no_questions("chmod 666 .env; chmod 600 .env; chown $(id -u) .env");

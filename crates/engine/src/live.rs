@@ -182,9 +182,7 @@ impl LiveRun {
             }
             Delivery::Trapped(environment) => Some(MaskedFiles::new(
                 run.clone(),
-                judge,
-                decider.clone(),
-                reporter.clone(),
+                &actions,
                 sockets.network.clone(),
                 ssh.clone(),
                 environment,

@@ -70,6 +70,7 @@ impl Plan {
 
         if purpose == Purpose::Undo {
             draft.block_doubtful(doubtful);
+            draft.block_half_moves(paths);
         }
         draft.differences.retain(|difference| is_chosen(difference, paths));
         if purpose != Purpose::Diff {
@@ -100,6 +101,17 @@ impl Draft {
             }
         }
         whole
+    }
+
+    /// A moved file stays if its old name is in use and was not chosen.
+    fn block_half_moves(&mut self, paths: &[PathBuf]) {
+        let unchosen = self.differences.iter().filter(|difference| !is_chosen(difference, paths));
+        let held: HashSet<_> = unchosen.filter_map(|old| old.moved_to.clone()).collect();
+        for difference in &mut self.differences {
+            if held.contains(&difference.path) && difference.obstacle.is_none() {
+                difference.block("its old name is in use; name that too, or --force removes it");
+            }
+        }
     }
 
     fn block_doubtful(&mut self, doubtful: &HashSet<PathBuf>) {

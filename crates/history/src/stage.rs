@@ -62,6 +62,9 @@ impl Stage {
                 std::fs::copy(index, folder.join(format!("index-{number}")))
                     .log_error("copy git's index");
             }
+            if let Ok(branches) = repository::staged::branches(&git_dir_in(root)) {
+                std::fs::write(folder.join(format!("branches-{number}")), branches)?;
+            }
         }
         // Without them overlayfs still mounts, but cannot remove a folder.
         if rustix::fs::getxattr(folder, "user.probe", &mut [0; 1]) == Err(Errno::OPNOTSUPP) {
@@ -196,8 +199,17 @@ impl Stage {
             let number = self.roots.iter().position(|root| root.join(".git") == git_dir)?;
             std::fs::read(self.folder.join(format!("index-{number}"))).ok()
         };
+        let is_unmoved = |git_dir: &Path| self.has_same_branches(git_dir) == Some(true);
+        repository::staged::excuse_repacking(&mut differences, &is_unmoved, &mut contents)?;
         repository::staged::reconcile(&mut differences, &index_at_start, &mut contents)?;
         Ok(differences)
+    }
+
+    /// Whether a repository's branches are as they were when the stage began, if that is known.
+    fn has_same_branches(&self, git_dir: &Path) -> Option<bool> {
+        let number = self.roots.iter().position(|root| git_dir_in(root) == git_dir)?;
+        let at_start = std::fs::read(self.folder.join(format!("branches-{number}"))).ok()?;
+        Some(repository::staged::branches(git_dir).ok()? == at_start)
     }
 
     /// Makes a plan with conflicts fit to be forced. Other people's files are overwritten, after
@@ -220,6 +232,11 @@ impl Stage {
         std::fs::remove_file(folder.join(FILE)).log_error("remove a stage's manifest");
         std::fs::remove_dir_all(folder)
     }
+}
+
+/// A root is a working tree, or the git directory that a linked one shares.
+fn git_dir_in(root: &Path) -> PathBuf {
+    if root.join(".git").is_dir() { root.join(".git") } else { root.to_owned() }
 }
 
 fn is_by_apply(history: &History, position: usize) -> bool {

@@ -150,14 +150,30 @@ impl Policy {
 
     /// Whether a file under a `mask` rule holds only what the run wrote, as an editor's new copy does.
     pub(crate) fn has_nothing_to_mask(&self, path: &Path, evidence: &dyn Evidence) -> bool {
-        let has_written_any = {
-            let own = &self.state.read().own_secrets;
-            !own.being_written.is_empty() || !own.digests.is_empty()
+        if self.masked_mark(path).is_some() {
+            return false;
+        }
+        // Someone may have put another file under that name since.
+        if self.is_being_written(path) && evidence.outputs().iter().any(|output| output == path) {
+            return true;
+        }
+        let has_written_any = !self.state.read().own_secrets.digests.is_empty();
+        let is_own = |content: Vec<u8>| {
+            self.state.read().own_secrets.digests.contains(&Sha256::digest(content).0)
         };
-        let is_own = |content: Vec<u8>| self.is_own_secret(path, &content);
-        has_written_any
-            && self.masked_mark(path).is_none()
-            && evidence.content(path, reins_secrets::MAX_FILE_BYTES).is_some_and(is_own)
+        has_written_any && evidence.content(path, reins_secrets::MAX_FILE_BYTES).is_some_and(is_own)
+    }
+
+    /// Notes an open after which a file under a `mask` rule will hold only what the run wrote.
+    fn observe_masked_file(&self, action: &Action<'_>, path: &Path, evidence: &dyn Evidence) {
+        let opens =
+            matches!(action, Action::Write { change: Change::Create | Change::Content, .. });
+        if !opens || !self.has_mask_rule(path, evidence) || self.masked_mark(path).is_some() {
+            return;
+        }
+        if evidence.size(path) == Some(0) || self.has_nothing_to_mask(path, evidence) {
+            insert_bounded(&mut self.state.write().own_secrets.being_written, path.to_owned());
+        }
     }
 
     /// Notes a change after which a secret file holds only what the run could see anyway.
@@ -168,11 +184,7 @@ impl Policy {
         evidence: &dyn Evidence,
     ) {
         if self.layout.secret_by_name(path).is_none() {
-            let is_new = matches!(action, Action::Write { change: Change::Create, .. });
-            if is_new && self.has_mask_rule(path, evidence) && self.masked_mark(path).is_none() {
-                insert_bounded(&mut self.state.write().own_secrets.being_written, path.to_owned());
-            }
-            return;
+            return self.observe_masked_file(action, path, evidence);
         }
         if let Some(from) = action.source() {
             let is_from_plain_file =

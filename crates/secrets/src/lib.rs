@@ -37,7 +37,7 @@ pub use harmless::looks_random;
 pub use hosts::is_sent_over_http;
 pub use mask::{Credential, Mask};
 pub use names::{is_secret_name, words};
-pub use placeholder::{MARKER, MIN_WIRE_LENGTH};
+pub use placeholder::{MARKER, MIN_WIRE_LENGTH, is_placeholder};
 
 /// The largest file that is masked.
 pub const MAX_FILE_BYTES: usize = 1 << 20;

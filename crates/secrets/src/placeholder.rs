@@ -24,6 +24,7 @@ pub struct Placeholder {
     pub real: String,
 }
 
+/// Whether a word has the form of a placeholder.
 pub fn is_placeholder(text: &str) -> bool {
     text.starts_with(MARKER) && text.bytes().all(|byte| byte.is_ascii_uppercase())
 }

@@ -184,10 +184,16 @@ impl Changes {
         if paths.is_empty() {
             return Ok(whole);
         }
-        let is_chosen = |name: &Path| paths.iter().any(|path| name.starts_with(path));
-        for difference in self.listing(Moment::Start, &[], |_| true)?.differences {
-            if difference.renamed_from().is_some_and(is_chosen) && !is_chosen(&difference.path) {
-                whole.push(difference.path);
+        let mut moves =
+            records::moves(&self.run).log_error("read a run's moves").unwrap_or_default();
+        // The moves of a resumed stage's earlier runs are known only by their contents.
+        for file in self.listing(Moment::Start, &[], |_| true)?.differences {
+            moves.extend(file.renamed_from().map(|from| (from.to_owned(), file.path.clone())));
+        }
+        for (from, to) in moves {
+            let is_chosen = |name: &Path| whole.iter().any(|path| name.starts_with(path));
+            if is_chosen(&from) && !is_chosen(&to) {
+                whole.push(to);
             }
         }
         Ok(whole)

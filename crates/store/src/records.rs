@@ -74,6 +74,24 @@ pub fn changed_in(run: &Run, damage: &[Damage]) -> io::Result<Vec<PathBuf>> {
 
 /// What a staged run did to which names.
 pub fn stage_notes(run: &Run) -> io::Result<StageNotes> {
+    let mut notes = StageNotes::default();
+    each_effective(run, |record| add_note(&mut notes, record))?;
+    Ok(notes)
+}
+
+/// The old and new name of each rename, in order.
+pub fn moves(run: &Run) -> io::Result<Vec<(PathBuf, PathBuf)>> {
+    let mut moves = Vec::new();
+    each_effective(run, |record| {
+        if let (RecordKind::Rename, Some(from)) = (record.kind(), &record.from) {
+            moves.push((recorded_path(from), recorded_path(&record.target)));
+        }
+    })?;
+    Ok(moves)
+}
+
+/// Visits the records but those of what was refused or failed.
+fn each_effective(run: &Run, mut visit: impl FnMut(&Record<'_>)) -> io::Result<()> {
     let mut reader = Reader::open(run)?;
     let mut failed = HashSet::new();
     while let Some((record, _)) = reader.next_record()? {
@@ -81,14 +99,13 @@ pub fn stage_notes(run: &Run) -> io::Result<StageNotes> {
             failed.extend(record.of);
         }
     }
-    let mut reader = Reader::open(run)?;
-    let mut notes = StageNotes::default();
+    reader.seek(0)?;
     while let Some((record, _)) = reader.next_record()? {
         if !record.is_refusal() && !failed.contains(&record.seq) {
-            add_note(&mut notes, &record);
+            visit(&record);
         }
     }
-    Ok(notes)
+    Ok(())
 }
 
 fn add_note(notes: &mut StageNotes, record: &Record<'_>) {

@@ -267,6 +267,25 @@ fn undoing_the_new_name_of_a_move_moves_it_back() {
 }
 
 #[test]
+fn a_moved_file_stays_while_its_old_name_is_in_use() {
+    let world = World::new();
+    world.assert_no_questions("mv src/main.txt moved; echo new >src/main.txt");
+    let result = world.reins(&["undo", "moved"]);
+    assert!(result.status == 1 && result.stderr.contains("old name is in use"), "{result:?}");
+    assert_eq!(world.read("moved"), "one\n");
+}
+
+#[test]
+fn a_move_that_was_undone_does_not_return_under_an_earlier_name() {
+    for moved in ["src", "src/main.txt"] {
+        let world = World::new();
+        world.assert_no_questions(&format!("mv {moved} b; reins checkpoint two; touch x; mv b c"));
+        world.unsupervised("reins undo c; reins undo --prompt");
+        assert_eq!(world.unsupervised("ls; git status --porcelain"), "src\n", "{moved}");
+    }
+}
+
+#[test]
 fn a_save_just_after_the_runs_write_is_kept() {
     let world = World::new();
     world.unsupervised("seq 20 >f");

@@ -30,10 +30,12 @@ use rustix::io::Errno;
 use self::drafts::Draft;
 pub use self::mounted::Delivery;
 use crate::decide::{Decider, Judge};
+use crate::hooks::Actions;
 use crate::launch::Environment;
 use crate::logins::is_git_transport;
 use crate::report::Reporter;
 use crate::ssh::SshAgent;
+use crate::watchers::ContentGuard;
 
 pub struct MaskedFiles {
     this: Weak<Self>,
@@ -41,6 +43,7 @@ pub struct MaskedFiles {
     judge: Judge,
     decider: Arc<Decider>,
     reporter: Arc<Reporter>,
+    content: Arc<ContentGuard>,
     network: Arc<Network>,
     ssh: Arc<SshAgent>,
     /// The variables that the run was given.
@@ -68,9 +71,7 @@ struct Prepared {
 impl MaskedFiles {
     pub fn new(
         run: RunDir,
-        judge: Judge,
-        decider: Arc<Decider>,
-        reporter: Arc<Reporter>,
+        actions: &Actions,
         network: Arc<Network>,
         ssh: Arc<SshAgent>,
         environment: Environment,
@@ -78,9 +79,10 @@ impl MaskedFiles {
         Arc::new_cyclic(|this| Self {
             this: this.clone(),
             run,
-            judge,
-            decider,
-            reporter,
+            judge: actions.judge.clone(),
+            decider: actions.decider.clone(),
+            reporter: actions.reporter.clone(),
+            content: actions.content.clone(),
             network,
             ssh,
             environment,

@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
 
 use reins_policy::{Action, Evidence, Verdict, Zone};
-use reins_secrets::MAX_FILE_BYTES;
+use reins_secrets::{MAX_FILE_BYTES, is_placeholder};
 use reins_supervisor::{Call, Moved, Pinned};
 use reins_sys::LogError;
 use reins_sys::file::{fd_path, has_writers};
@@ -25,11 +25,13 @@ impl MaskedFiles {
         if !moved.metadata().is_file() {
             return Ok(None);
         }
+        let read = Action::Read { path: &moved.path };
+        // This notices a file that the run has just closed, and which so holds no unseen secret.
+        self.content.wait_for_answers(&read, call)?;
         if self.activate_if_secret(&moved.path, call) {
             self.save_closed_drafts(Some(call));
             return self.move_secrets(moved, to, call);
         }
-        let read = Action::Read { path: &moved.path };
         if !self.activate_if_secret(to, call)
             || self.judge.judge(&read, call).verdict != Verdict::Allow
         {
@@ -60,6 +62,10 @@ impl MaskedFiles {
         call: &Call<'_>,
     ) -> io::Result<Option<Moved>> {
         let content = content_of(&moved.file)?;
+        // Its own secrets go as they are, so those of the target could not be put back.
+        if has_placeholder(&content) && self.activate_if_secret(to, call) {
+            return Err(io::Error::other("it would leave a placeholder where a secret was"));
+        }
         let policy = self.policy();
         let files = self.files.lock();
         let Some(source) = files.get(&moved.path) else { return Ok(None) };
@@ -116,6 +122,13 @@ fn draft_if_still_open(moved: &Pinned, real: BorrowedFd<'_>) -> io::Result<Optio
         return Ok(None);
     }
     Ok(Some(Draft { file, real: real.try_clone_to_owned()?.into(), initial: b"\0".to_vec() }))
+}
+
+fn has_placeholder(content: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(content);
+    let mut words = text.split(|next: char| !next.is_ascii_alphanumeric());
+    // A row of X alone is a sample that a person typed.
+    words.any(|word| is_placeholder(word) && word.contains(|letter| letter != 'X'))
 }
 
 fn sorted_lines(content: &[u8]) -> Vec<&[u8]> {

@@ -153,13 +153,12 @@ impl Repository<'_, '_> {
     }
 }
 
-/// `log` with the entries that `other` has after its last one, and the value in that last one.
-/// `None` if `other` lacks it.
-pub fn continued(log: &[u8], other: &[u8]) -> Option<(Vec<u8>, Vec<u8>)> {
+/// `log` with the entries that `other` has after its last one. `None` if `other` lacks that.
+pub fn continued(log: &[u8], other: &[u8]) -> Option<Vec<u8>> {
     let last = parse(log).pop()?;
     let others = parse(other);
     let shared = others.iter().rposition(|line| line.is_same_entry(&last))?;
-    Some(([log, &format(&others[shared + 1..])].concat(), last.new))
+    Some([log, &format(&others[shared + 1..])].concat())
 }
 
 fn parse(text: &[u8]) -> Vec<Line> {

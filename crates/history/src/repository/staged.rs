@@ -10,6 +10,7 @@ use super::objects::name_length;
 use super::{MAX_FILE_SIZE, reflog, refs};
 use crate::contents::Contents;
 use crate::difference::{Difference, Outcome};
+use crate::disk::Disk;
 use crate::state::{Content, State};
 
 /// A SHA-256 in hex, and a line end.
@@ -37,7 +38,6 @@ pub fn reconcile(
     index_at_start: &dyn Fn(&Path) -> Option<Vec<u8>>,
     contents: &mut Contents,
 ) -> io::Result<()> {
-    excuse_repacking(differences, contents)?;
     let removed = differences.iter().filter(|difference| difference.outcome == Outcome::Removed);
     let removed: HashSet<PathBuf> = removed.map(|difference| difference.path.clone()).collect();
     let has_git_work = differences.iter().any(|d| d.is_gits_own() && !d.path.ends_with("index"));
@@ -67,33 +67,60 @@ pub fn reconcile(
     Ok(())
 }
 
-/// `git gc` rewrites every log and packs every ref, but moves none. A ref has not moved if the last
-/// entry of its log is in the staged log too, and names its value.
-fn excuse_repacking(differences: &mut [Difference], contents: &mut Contents) -> io::Result<()> {
-    let mut unmoved = HashSet::new();
-    for log in differences.iter_mut().filter(|difference| difference.is_conflict) {
-        let Some((git_dir, Part::Logs)) = part_of(&log.path) else { continue };
-        let (Some(real), Some(staged)) = (&log.then, &log.now) else { continue };
-        let mut read = |state| contents.read(state, MAX_FILE_SIZE).map(Option::unwrap_or_default);
-        let Some((text, value)) = reflog::continued(&read(real)?, &read(staged)?) else { continue };
-        let name = log.path.strip_prefix(git_dir.join("logs")).unwrap_or(&log.path);
-        if packed_value(git_dir, name) == Some(value) {
-            unmoved.insert(git_dir.join(name));
+/// `git gc` rewrites every log and packs every ref, but moves none. `is_unmoved` says whether a git
+/// directory's [`branches`] are as they were when the stage began.
+pub fn excuse_repacking(
+    differences: &mut [Difference],
+    is_unmoved: &dyn Fn(&Path) -> bool,
+    contents: &mut Contents,
+) -> io::Result<()> {
+    for difference in differences.iter_mut().filter(|difference| difference.is_conflict) {
+        let Some(git_dir) = git_dir_of(&difference.path) else { continue };
+        let name = difference.path.strip_prefix(git_dir).unwrap_or(&difference.path);
+        let is_log = name == Path::new("logs/HEAD") || name.starts_with("logs/refs/heads");
+        if !(is_log || name.starts_with("refs/heads")) || !is_unmoved(git_dir) {
+            continue;
         }
-        log.now = Some(State::of_bytes(text, Some(real)));
-        log.is_conflict = false;
-    }
-    for reference in differences.iter_mut().filter(|d| d.outcome == Outcome::Added) {
-        reference.is_conflict &= !unmoved.contains(&reference.path);
+        if is_log && let (Some(real), Some(staged)) = (&difference.then, &difference.now) {
+            let mut read =
+                |state| contents.read(state, MAX_FILE_SIZE).map(Option::unwrap_or_default);
+            let Some(text) = reflog::continued(&read(real)?, &read(staged)?) else { continue };
+            difference.now = Some(State::of_bytes(text, Some(real)));
+        }
+        difference.is_conflict = false;
     }
     Ok(())
 }
 
-/// A ref's value in the real tree's `packed-refs`.
-fn packed_value(git_dir: &Path, name: &Path) -> Option<Vec<u8>> {
-    let packed = git_dir.join("packed-refs");
-    let text = if packed.is_file() { std::fs::read(packed).ok()? } else { return None };
-    refs::parse_packed(&text).remove(name)
+/// A git directory's `HEAD` and branches with their values, the same however they are stored.
+pub fn branches(git_dir: &Path) -> io::Result<Vec<u8>> {
+    let packed = read_small(&git_dir.join("packed-refs")).unwrap_or_default();
+    let mut values = refs::parse_packed(&packed);
+    values.retain(|name, _| name.starts_with("refs/heads"));
+    values.insert("HEAD".into(), read_small(&git_dir.join("HEAD"))?);
+    Disk::default().walk(&git_dir.join("refs/heads"), &mut |found| {
+        if found.metadata.is_file() {
+            let name = found.path.strip_prefix(git_dir).unwrap_or(&found.path);
+            values.insert(name.to_owned(), read_small(&found.path)?);
+        }
+        Ok(())
+    })?;
+    let mut text = Vec::new();
+    for (name, value) in values {
+        text.extend(
+            [value.trim_ascii(), b" ", name.as_os_str().as_encoded_bytes(), b"\n"].concat(),
+        );
+    }
+    Ok(text)
+}
+
+/// Opening a FIFO would block, and a sparse file could fill the memory.
+fn read_small(path: &Path) -> io::Result<Vec<u8>> {
+    let metadata = path.metadata()?;
+    if !metadata.is_file() || metadata.len() > MAX_FILE_SIZE {
+        return Err(io::ErrorKind::InvalidData.into());
+    }
+    std::fs::read(path)
 }
 
 /// `None` if it cannot be merged, and `Some(None)` if the stage changed no entry.
@@ -166,5 +193,6 @@ fn unmoved_branch(difference: &Difference) -> Option<Difference> {
 /// Whether a new ref file would hide a value in `packed-refs`.
 pub fn shadows_packed_ref(path: &Path) -> bool {
     let Some(git_dir) = git_dir_of(path) else { return false };
-    packed_value(git_dir, path.strip_prefix(git_dir).unwrap_or(path)).is_some()
+    let packed = read_small(&git_dir.join("packed-refs")).unwrap_or_default();
+    refs::parse_packed(&packed).contains_key(path.strip_prefix(git_dir).unwrap_or(path))
 }
