@@ -10,12 +10,15 @@ use std::sync::LazyLock;
 
 use reins_secrets::{Finder, Meant, is_secret_name, is_sent_over_http, looks_random};
 
+use sha2::{Digest, Sha256};
+
 use crate::access::Access;
 use crate::command::caller_names;
 use crate::layout::{Class, Mark};
 use crate::pattern::wildcard;
 use crate::secret_files::MAX_CONFIG_BYTES;
 use crate::secrets::Scanner;
+use crate::state::insert_bounded;
 use crate::{Evidence, Policy, Verdict, Zone, table};
 
 const MASKS: &str = include_str!("../data/masks.txt");
@@ -157,10 +160,18 @@ impl Policy {
             return None;
         }
         let content = evidence.content(path, MAX_CONFIG_BYTES)?;
+        // Every git command reads its settings several times.
+        let version = (path.to_owned(), Sha256::digest(&content).0);
+        if self.state.read().settings_without_token.contains(&version) {
+            return None;
+        }
         let holds_token = match self.secrets_in(path, &content, Meant::ForSettings) {
             Ok(secrets) => !secrets.is_empty(),
             Err(_) => str::from_utf8(&content).is_ok_and(|text| self.secrets.first(text).is_some()),
         };
+        if !holds_token {
+            insert_bounded(&mut self.state.write().settings_without_token, version);
+        }
         holds_token.then_some(SETTINGS_MARK)
     }
 

@@ -21,6 +21,8 @@ pub struct State {
     pub has_read_a_secret: bool,
     /// The files that the run has been given a masked copy or a draft of.
     pub masked_files: HashSet<PathBuf>,
+    /// Each with the hash of its content. This is only a cache, which judging may add to.
+    pub settings_without_token: HashSet<(PathBuf, [u8; 32])>,
     tainted_processes: HashSet<ProcessId>,
     pub tainted_files: HashSet<PathBuf>,
     pub own_secrets: OwnSecrets,
