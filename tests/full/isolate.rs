@@ -285,3 +285,11 @@ fn a_linked_secret_and_a_rule_for_one_program_hold() {
     let policy = world.policy("rules:\n- deny: {read: src/main.txt, program: cat}");
     assert_eq!(isolated(&world, "cat src/main.txt; head src/main.txt", &[&policy]), "one\n");
 }
+
+#[test]
+fn a_file_that_is_a_mount_says_why_it_cannot_be_replaced() {
+    require_user_namespaces();
+    let flags = ["--isolate", "--allow", "write:~/.gitconfig"];
+    let result = World::new().supervised("git config --global user.name other", &flags);
+    assert!(result.stderr.contains(".gitconfig is a mount in this run"), "{result:?}");
+}
