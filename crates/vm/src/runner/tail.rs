@@ -10,6 +10,7 @@ use reins_session::Client;
 
 const MAX_LINES: usize = 40;
 const MAX_LINE_BYTES: u64 = 4096;
+const PANIC: &str = "Kernel panic - ";
 const TIMEOUT: Duration = Duration::from_secs(5);
 /// How the supervisor begins what it tells a caller, which is always virtiofsd or QEMU.
 const SUPERVISORS_PREFIX: &str = "reins: ";
@@ -30,7 +31,9 @@ impl Tail {
                     _ => lines.push_back(line),
                 }
                 if lines.len() > MAX_LINES {
-                    lines.pop_front();
+                    // A panic's cause comes before its long trace.
+                    let oldest = if lines[0].contains(PANIC) { 1 } else { 0 };
+                    lines.remove(oldest);
                 }
             }
             sender.send(lines)
