@@ -127,8 +127,10 @@ impl Layout {
 
     /// What its name says about reading a file that is in no store.
     pub fn secret_by_name(&self, path: &Path) -> Option<Mark> {
-        let own = mark_by_name(path, Guard::Read).filter(|_| self.zone(path) != Zone::Scratch);
-        let mark = own.or_else(|| self.linked_secrets.read().get(path).copied())?;
+        let mark = match mark_by_name(path, Guard::Read) {
+            Some(own) if self.zone(path) != Zone::Scratch => own,
+            _ => *self.linked_secrets.read().get(path)?,
+        };
         if self.stores.get(path).is_some() { None } else { Some(mark) }
     }
 
@@ -140,8 +142,10 @@ impl Layout {
         resolve: impl FnOnce() -> Option<PathBuf>,
     ) -> Option<PathBuf> {
         const MAX_LINKED_SECRETS: usize = 10_000;
-        let mark =
-            mark_by_name(link, Guard::Read).filter(|_| self.zone(link) == Zone::Workspace)?;
+        let mark = mark_by_name(link, Guard::Read)?;
+        if self.zone(link) != Zone::Workspace {
+            return None;
+        }
         let target = resolve()?;
         let mut linked = self.linked_secrets.write();
         if linked.len() < MAX_LINKED_SECRETS {

@@ -10,7 +10,7 @@ use super::{Environment, installations, secret_files};
 use crate::masks::Delivery;
 
 const PRIVATE_FOLDERS: [&str; 4] = ["/tmp", "/var/tmp", "/run", "/dev/shm"];
-/// Searching this many takes about a tenth of a second.
+/// Searching this many takes about a fifth of a second.
 const MAX_SEARCHED_NAMES: usize = 100_000;
 
 /// `own_files` are what reins gives the run, such as the certificates to trust.
