@@ -11,7 +11,8 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 use std::time::Instant;
 
-use reins_policy::{Action, Change, Options, Places};
+use reins_model::{Action, Change};
+use reins_policy::{Options, Places};
 use reins_supervisor::evidence::Files;
 use support::world::{self, World};
 

@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use clap::Args;
 use reins_audit::text::shown;
-use reins_policy::{Kind, Places, Verdict, resolve_existing};
+use reins_model::{Kind, Verdict};
+use reins_policy::{Places, resolve_existing};
 
 use crate::output::{say, stdout};
 
@@ -55,15 +56,15 @@ impl Answers {
         }
         let mut out = stdout();
         for (number, (verdict, rule)) in (1..).zip(stored.list()?) {
-            let (word, covered) = rule.spelled(verdict);
-            let programs = match rule.program() {
+            let word = rule.keyword(verdict);
+            let programs = match &rule.program {
                 Some(program) => format!("  (only {})", shown(program)),
                 None if verdict == Verdict::Allow && rule.kind == Kind::Read => {
                     "  (every program)".into()
                 }
                 None => String::new(),
             };
-            writeln!(out, "{number:>3}  {word:<5} {}{programs}", shown(&covered.to_string()))?;
+            writeln!(out, "{number:>3}  {word:<5} {}{programs}", shown(&rule.to_string()))?;
         }
         Ok(out.flush()?)
     }

@@ -10,7 +10,8 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow};
 use clap::{Args, CommandFactory};
 use reins_engine::Judge;
-use reins_policy::{Evidence, Judgement, Kind, Places, TypedAction, Verdict, filter_names};
+use reins_model::{Evidence, Kind, Verdict};
+use reins_policy::{Judgement, Places, TypedAction, filter_names};
 use reins_supervisor::evidence;
 
 use super::check_message::{self, RequestArgs};
@@ -214,7 +215,7 @@ fn explain(out: &mut impl Write, subject: &str, judgement: &Judgement) -> Result
         (causes, None) => {
             writeln!(out, "To allow it, add to your policy's rules:")?;
             for cause in causes {
-                writeln!(out, "  {}", cause.exact.to_yaml(Verdict::Allow))?;
+                writeln!(out, "  {}", reins_policy::rule_as_yaml(Verdict::Allow, &cause.exact))?;
             }
         }
     }

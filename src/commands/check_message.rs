@@ -6,10 +6,9 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail};
 use clap::Args;
 use reins_engine::Judge;
+use reins_model::{Action, Endpoint, Evidence, HostPort, Peer, Verdict};
 use reins_net::{DatabaseProtocol, Destination, Message, RuleCheck};
-use reins_policy::{
-    Action, Endpoint, Evidence, HostPort, Judgement, Peer, Verdict, resolve_existing,
-};
+use reins_policy::{Judgement, resolve_existing};
 
 use crate::output::say;
 

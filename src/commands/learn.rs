@@ -6,7 +6,8 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use clap::Args;
 use reins_audit::{Answer, Reader, Run, text};
-use reins_policy::{Kind, Places, PolicyFile, Proposal, Proposals, Verdict};
+use reins_model::{Kind, Verdict};
+use reins_policy::{Places, PolicyFile, Proposal, Proposals};
 
 use super::options::WhichRun;
 use crate::output::{say, stdout};
@@ -72,7 +73,7 @@ fn proposals_of(run: &Run) -> Result<Vec<Proposal>> {
         }
         let program = record.program.rsplit('/').next().unwrap_or_default();
         for mut rule in record.rules.iter().cloned() {
-            if is_about_secret && (rule.kind == Kind::Read || rule.is_about_credential()) {
+            if is_about_secret && (rule.kind == Kind::Read || rule.credential().is_some()) {
                 rule = rule.for_program(program);
             }
             if record.verdict == Some(Verdict::Deny) || record.answer == Some(Answer::Denied) {
@@ -91,7 +92,7 @@ fn print(run: &Run, proposals: &[Proposal]) -> Result<()> {
     writeln!(out, "# What was denied is commented out.\nrules:")?;
     for proposal in proposals {
         let comment = if proposal.was_denied { "# " } else { "" };
-        let rule = proposal.rule.to_yaml(Verdict::Allow);
+        let rule = reins_policy::rule_as_yaml(Verdict::Allow, &proposal.rule);
         writeln!(out, "  {comment}{rule}  # {}", text::shown(&proposal.why))?;
     }
     Ok(out.flush()?)

@@ -9,7 +9,8 @@ use clap::Args;
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp, ZonedDateTime};
 use reins_audit::{Reader, Record, RecordKind};
-use reins_policy::{Size, Verdict};
+use reins_model::Verdict;
+use reins_policy::Size;
 use reins_store::RecordFilter;
 
 use super::options::{WhichRun, recorded_path};

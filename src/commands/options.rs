@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use clap::Args;
 use reins_audit::Store;
-use reins_policy::{Options, Places, Profile, RuleText, Verdict, resolve_existing};
+use reins_model::{Rule, Verdict};
+use reins_policy::{Options, Places, Profile, resolve_existing};
 use reins_store::{RunDir, Runs};
 
 use crate::output::say;
@@ -25,21 +26,21 @@ pub struct PolicyArgs {
     pub profile: Option<String>,
     /// Allow what a pattern covers. KIND is read, write, exec, connect or listen
     #[arg(long, value_name = "KIND:PATTERN")]
-    allow: Vec<RuleText>,
+    allow: Vec<Rule>,
     /// Ask about what a pattern covers
     #[arg(long, value_name = "KIND:PATTERN")]
-    ask: Vec<RuleText>,
+    ask: Vec<Rule>,
     /// Deny what a pattern covers
     #[arg(long, value_name = "KIND:PATTERN")]
-    deny: Vec<RuleText>,
+    deny: Vec<Rule>,
     /// Give the files that a pattern covers as copies, with a placeholder for each secret
     #[arg(long, value_name = "read:PATTERN", value_parser = mask_rule)]
-    mask: Vec<RuleText>,
+    mask: Vec<Rule>,
 }
 
-fn mask_rule(text: &str) -> std::result::Result<RuleText, String> {
-    match text.parse::<RuleText>() {
-        Ok(rule) if rule.kind == reins_policy::Kind::Read => Ok(rule.masked()),
+fn mask_rule(text: &str) -> std::result::Result<Rule, String> {
+    match text.parse::<Rule>() {
+        Ok(rule) if rule.kind == reins_model::Kind::Read => Ok(rule.masked()),
         _ => Err("expected read:PATTERN, such as read:.env".into()),
     }
 }

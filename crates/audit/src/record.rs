@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use jiff::Timestamp;
-use reins_policy::{Reason, RuleText, Verdict};
+use reins_model::{Reason, Rule, Verdict};
 use serde::{Deserialize, Serialize};
 
 use crate::RecordKind;
@@ -69,7 +69,7 @@ pub struct Record<'a> {
     pub score: f64,
     pub reasons: Cow<'a, [Reason]>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub rules: Vec<RuleText>,
+    pub rules: Vec<Rule>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sha256: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -117,7 +117,7 @@ impl<'a> Record<'a> {
 
     /// Whether it is something that the agent tried by itself, and was quietly denied.
     pub fn is_housekeeping(&self) -> bool {
-        self.reasons.first().is_some_and(|reason| reason.source == reins_policy::HOUSEKEEPING)
+        self.reasons.first().is_some_and(|reason| reason.source == reins_model::HOUSEKEEPING)
     }
 
     /// The model's command, if this is the `exec` that starts one.

@@ -5,7 +5,8 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use reins_audit::text;
-use reins_policy::{Policy, join_words};
+use reins_model::join_words;
+use reins_policy::Policy;
 
 use crate::agent::script_of;
 

@@ -6,7 +6,8 @@
 use std::collections::HashMap;
 
 use parking_lot::Mutex;
-use reins_policy::{Action, Endpoint, Evidence, Judgement, Policy, Reason, Verdict};
+use reins_model::{Action, Endpoint, Evidence, Reason, Verdict};
+use reins_policy::{Judgement, Policy};
 use reins_review::Scope;
 
 const SOURCE: &str = "login";

@@ -11,8 +11,9 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use reins_audit::{Record, text};
+use reins_model::{Action, Endpoint, Evidence, Peer, Verdict};
 use reins_net::{Destination, Origin};
-use reins_policy::{Action, Endpoint, Evidence, Peer, Places, Policy, Verdict, resolve_existing};
+use reins_policy::{Places, Policy, resolve_existing};
 use reins_ssh::{KeyFile, Keyring, Purpose, SignRequest, Signer};
 use reins_supervisor::evidence::{Files, Process};
 use reins_supervisor::{Call, Redirect, Tree};

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use reins_agents::RUN_VARIABLE;
 use reins_audit::{Destination, Exporter, Log, Run, WriteLog};
-use reins_policy::{Places, Policy, join_words};
+use reins_model::join_words;
+use reins_policy::{Places, Policy};
 use reins_review::control;
 use reins_store::{NewRun, Runs};
 use reins_supervisor::{Ending, Launcher, Shells, StagedFolder};

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use reins_policy::{Endpoint, Verdict};
+use reins_model::{Endpoint, Verdict};
 
 /// The process that made a connection.
 #[derive(Clone, Debug, Default)]

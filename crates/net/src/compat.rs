@@ -6,7 +6,8 @@ use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
 use std::sync::Arc;
 
-use reins_policy::{Endpoint, Policy, Verdict};
+use reins_model::{Endpoint, Verdict};
+use reins_policy::Policy;
 
 use crate::tls::TrustFiles;
 use crate::{

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use reins_policy::{Endpoint, Transport};
+use reins_model::{Endpoint, Transport};
 
 /// Where a connection is going.
 #[derive(Clone, Debug)]

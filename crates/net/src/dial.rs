@@ -12,7 +12,7 @@ use hyper::body::Bytes;
 use hyper::{Request, header};
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
-use reins_policy::{Endpoint, Transport};
+use reins_model::{Endpoint, Transport};
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 

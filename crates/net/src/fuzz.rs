@@ -5,7 +5,7 @@
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use reins_policy::{Endpoint, Verdict};
+use reins_model::{Endpoint, Verdict};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
 
 use crate::connection::Connection;

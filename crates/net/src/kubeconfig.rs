@@ -13,7 +13,8 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use reins_policy::{Evidence, HostPort, Masking, Policy};
+use reins_model::{Evidence, HostPort};
+use reins_policy::{Masking, Policy};
 use reins_sys::LogError;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};

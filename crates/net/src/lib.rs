@@ -11,7 +11,7 @@
 //!
 //! ```
 //! use reins_net::{Destination, RuleCheck};
-//! use reins_policy::Verdict;
+//! use reins_model::Verdict;
 //!
 //! let check = RuleCheck::load(&[])?;
 //! let server = Destination::Unix("/run/postgresql/.s.PGSQL.5432".into());

@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use reins_policy::Transport;
+use reins_model::Transport;
 use reins_sys::LogError;
 use tokio::runtime::Runtime;
 

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use reins_policy::{Endpoint, Peer, Transport, Verdict};
+use reins_model::{Endpoint, Peer, Transport, Verdict};
 use reins_sys::LogError;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::net::sockopt;

@@ -2,8 +2,10 @@
 
 use std::path::Path;
 
+use reins_model::{Action, Change, Endpoint, Evidence, Intrusion, Kind, Peer};
+
+use crate::Policy;
 use crate::command::Command;
-use crate::{Action, Change, Endpoint, Evidence, Intrusion, Kind, Peer, Policy};
 
 #[derive(Clone, Copy)]
 pub enum Access<'a> {

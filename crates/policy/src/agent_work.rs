@@ -4,9 +4,9 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use reins_model::{table, wildcard};
+
 use crate::Policy;
-use crate::pattern::wildcard;
-use crate::table;
 
 const AGENT_WORK: &str = include_str!("../data/agent-work.txt");
 const MAX_FILE_DEPTH: usize = 2;

@@ -5,8 +5,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, OnceLock};
 
-use crate::pattern::wildcard;
-use crate::{Evidence, table};
+use reins_model::{Evidence, table, wildcard};
 
 const PROGRAMS: &str = include_str!("../data/programs.txt");
 /// Bounds the work for a chain of wrappers, such as `env nice env nice ...`.

@@ -7,15 +7,15 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
+use reins_model::{Evidence, wildcard};
 use sha2::{Digest, Sha256};
 
+use crate::Policy;
 use crate::command::caller_names;
 use crate::git::history::Wanted;
 use crate::layout::{Class, Mark};
-use crate::pattern::wildcard;
 use crate::program_settings::{self, ProgramSetting};
-use crate::table::{self, Row};
-use crate::{Evidence, Policy};
+use reins_model::table::{self, Row};
 
 const STOCK_HOOKS: &str = include_str!("../data/stock-hooks.txt");
 /// The largest hook or settings file whose content is checked.

@@ -2,15 +2,15 @@
 
 use std::path::Path;
 
+use reins_model::{
+    Action, Cause, Change, Endpoint, Evidence, Peer, Qualifier, Reason, Verdict, wildcard,
+};
+
 use crate::access::Access;
 use crate::command::Command;
 use crate::judge::decided_by;
-use crate::pattern::wildcard;
-use crate::rule::{CREDENTIAL_MARKER, Rule};
-use crate::{
-    Action, Cause, Change, Endpoint, Evidence, Judgement, Peer, Policy, Reason, RuleText, Verdict,
-    Zone,
-};
+use crate::rule::CompiledRule;
+use crate::{Judgement, Policy, Zone};
 
 /// ssh binds a control socket under its name, a dot and this many random characters.
 const SOCKET_SUFFIX_LENGTH: usize = 16;
@@ -28,8 +28,8 @@ impl Policy {
         evidence: &dyn Evidence,
     ) -> Judgement {
         let access = Access::Connect(to, Peer::Outside);
-        let covers = |rule: &&Rule| {
-            rule.credential.as_ref().is_some_and(|wanted| wildcard(wanted, id))
+        let covers = |rule: &&CompiledRule| {
+            rule.text.credential().is_some_and(|wanted| wildcard(wanted, id))
                 && rule.matches_target(&access, evidence)
                 && self.covers_caller(rule, evidence)
         };
@@ -51,8 +51,8 @@ impl Policy {
         if verdict != Verdict::Allow
             && let Some(Cause { exact, .. }) = self.rules_for(&access)
         {
-            let pattern = format!("{}{CREDENTIAL_MARKER}{id}", exact.pattern);
-            judgement.causes.push(Cause { exact: RuleText { pattern, ..exact }, wider: None });
+            let exact = exact.with(Qualifier::Credential(id.to_owned()));
+            judgement.causes.push(Cause { exact, wider: None });
         }
         judgement
     }

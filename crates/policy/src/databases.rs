@@ -1,10 +1,12 @@
 //! The `sql` rule, which is about every statement to a database.
 
+use reins_model::{Cause, Endpoint, Evidence, Kind, Peer, Reason, Rule, Verdict, wildcard};
+
+use crate::Policy;
 use crate::access::Access;
 use crate::judge::decided_by;
-use crate::pattern::{Anchors, DestinationPattern, wildcard};
-use crate::rule::Rule;
-use crate::{Cause, Endpoint, Evidence, Peer, Policy, Reason, RuleText, Verdict};
+use crate::pattern::{Anchors, DestinationPattern};
+use crate::rule::CompiledRule;
 
 /// As a pattern and as a name: all the databases of a server.
 const ALL: &str = "*";
@@ -50,7 +52,7 @@ impl Policy {
         database: &str,
         evidence: &dyn Evidence,
     ) -> Option<(Verdict, Reason)> {
-        let covers = |rule: &&Rule| {
+        let covers = |rule: &&CompiledRule| {
             rule.database_pattern()
                 .is_some_and(|pattern| pattern.matches(&to, database, rule.verdict))
                 && rule.matches_caller(evidence)
@@ -68,7 +70,7 @@ impl Policy {
 
     /// Whether an `sql` rule allows some database, of `server` if one is given.
     pub(crate) fn has_disposable_database(&self, server: Option<&Endpoint<'_>>) -> bool {
-        let allows = |rule: &Rule| {
+        let allows = |rule: &CompiledRule| {
             let Some(pattern) = rule.database_pattern() else { return false };
             rule.verdict == Verdict::Allow
                 && server.is_none_or(|server| pattern.server.matches(server))
@@ -79,7 +81,7 @@ impl Policy {
     /// The `sql` rules that would mark a database as disposable.
     pub fn rules_for_database(&self, to: Endpoint<'_>, database: &str) -> Option<Cause> {
         let server = self.rules_for(&Access::Connect(to, Peer::Outside))?.exact.pattern;
-        let rule = |database: &str| RuleText::sql(&format!("{server}/{database}"));
+        let rule = |database: &str| Rule::new(Kind::Sql, format!("{server}/{database}"));
         if database == ALL || database.is_empty() {
             return Some(Cause { exact: rule(ALL), wider: None });
         }

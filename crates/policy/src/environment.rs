@@ -3,8 +3,9 @@
 use std::ffi::OsString;
 use std::sync::LazyLock;
 
-use crate::pattern::wildcard;
-use crate::{Policy, table};
+use reins_model::{table, wildcard};
+
+use crate::Policy;
 
 const VARIABLES: &str = include_str!("../data/variables.txt");
 

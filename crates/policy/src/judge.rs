@@ -4,15 +4,14 @@ use std::path::Path;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use serde::{Deserialize, Serialize};
+use reins_model::{
+    Action, Cause, Change, Endpoint, Evidence, Peer, Qualifier, Reason, Transport, Verdict,
+};
 
 use crate::access::{self, Access, Edit};
 use crate::filters::{self, Case};
-use crate::rule::{CHANGE_MARKER, Rule};
-use crate::{
-    Action, Change, Endpoint, Evidence, Masking, Peer, Policy, Reason, RuleText, Transport,
-    Verdict, Zone,
-};
+use crate::rule::CompiledRule;
+use crate::{Masking, Policy, Zone};
 
 /// Moving a folder can have thousands of causes. Only the first few are kept.
 const MAX_CAUSES: usize = 8;
@@ -34,20 +33,12 @@ pub struct Judgement {
     pub is_provisional: bool,
 }
 
-/// The rules that would settle one part of an action.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Cause {
-    /// Covers just that.
-    pub exact: RuleText,
-    /// Covers its folder, its command family or every port of its host.
-    pub wider: Option<RuleText>,
-}
-
-impl Cause {
-    fn limited_to(self, change: Option<&str>) -> Self {
-        let Some(change) = change else { return self };
-        let pattern = format!("{}{CHANGE_MARKER}{change}", self.exact.pattern);
-        Self { exact: RuleText { pattern, ..self.exact }, wider: None }
+fn limited_to_change(cause: Cause, change: Option<&str>) -> Cause {
+    match change {
+        Some(digest) => {
+            Cause { exact: cause.exact.with(Qualifier::Change(digest.into())), wider: None }
+        }
+        None => cause,
     }
 }
 
@@ -144,13 +135,15 @@ impl Policy {
     /// Whether a `mask` rule, or such an answer, covers the file.
     #[doc(hidden)]
     pub fn has_mask_rule(&self, path: &Path, evidence: &dyn Evidence) -> bool {
-        let covers = |rule: &Rule| rule.is_mask && rule.matches(&Access::Read(path), evidence);
+        let covers = |rule: &CompiledRule| {
+            rule.text.is_mask() && rule.matches(&Access::Read(path), evidence)
+        };
         self.rules.read().iter().any(covers) || self.answers.read().iter().any(covers)
     }
 
     /// Whether the caller is the very program that an answer was about, if it was about one.
-    pub(crate) fn covers_caller(&self, rule: &Rule, evidence: &dyn Evidence) -> bool {
-        rule.exact_program.is_none() || rule.exact_program == self.program_name(evidence)
+    pub(crate) fn covers_caller(&self, rule: &CompiledRule, evidence: &dyn Evidence) -> bool {
+        rule.text.program.is_none() || rule.text.program == self.program_name(evidence)
     }
 
     /// Whether a TCP server that listens on every address may be reached from other machines. That
@@ -224,7 +217,8 @@ impl Policy {
             verdict != Verdict::Allow || self.is_worth_a_record(&access, judgement.recorded);
         if verdict != Verdict::Allow && scored.forced != Some(Verdict::Deny) {
             judgement.causes.extend(
-                self.rules_for(&access).map(|cause| cause.limited_to(scored.change.as_deref())),
+                self.rules_for(&access)
+                    .map(|cause| limited_to_change(cause, scored.change.as_deref())),
             );
         }
         judgement
@@ -268,7 +262,9 @@ impl Policy {
         reasons.splice(0..0, reason);
         let mut judgement = Judgement::new(verdict, score, reasons);
         if verdict != Verdict::Allow && change.is_some() {
-            judgement.causes.extend(self.rules_for(&access).map(|cause| cause.limited_to(change)));
+            judgement
+                .causes
+                .extend(self.rules_for(&access).map(|cause| limited_to_change(cause, change)));
         }
         judgement
     }
@@ -280,8 +276,8 @@ impl Policy {
         change: &str,
         evidence: &dyn Evidence,
     ) -> Option<Decision> {
-        let covers = |rule: &&Rule| {
-            rule.change.as_deref() == Some(change) && rule.matches_target(access, evidence)
+        let covers = |rule: &&CompiledRule| {
+            rule.text.change() == Some(change) && rule.matches_target(access, evidence)
         };
         let answer =
             self.answers.read().iter().rfind(covers).map(|answer| decided_by(answer, "answer"));
@@ -294,7 +290,7 @@ impl Policy {
         for rule in self.rules.read().iter() {
             let first = match rule.verdict {
                 Verdict::Deny => &mut matches.deny,
-                Verdict::Ask if rule.is_mask => &mut matches.mask,
+                Verdict::Ask if rule.text.is_mask() => &mut matches.mask,
                 Verdict::Ask => &mut matches.ask,
                 Verdict::Allow => &mut matches.allow,
             };
@@ -345,9 +341,8 @@ struct Matches {
     allow: Option<Decision>,
 }
 
-pub(crate) fn decided_by(rule: &Rule, what: &str) -> Decision {
-    let word = if rule.is_mask { "mask" } else { rule.verdict.as_str() };
-    let source = format!("{word} {}", rule.text);
+pub(crate) fn decided_by(rule: &CompiledRule, what: &str) -> Decision {
+    let source = format!("{} {}", rule.text.keyword(rule.verdict), rule.text);
     let text = rule.reason.clone().unwrap_or_else(|| format!("your {what} `{source}` covers it"));
     (rule.verdict, Some(Reason { source, score: 0.0, text }))
 }

@@ -7,7 +7,7 @@ use parking_lot::RwLock;
 use crate::git::Repository;
 use crate::names::{Guard, mark_by_name};
 use crate::path_map::PathMap;
-use crate::table::Row;
+use reins_model::table::Row;
 
 /// How freely a path may be changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

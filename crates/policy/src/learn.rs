@@ -4,9 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
-
-use crate::rule::CHANGE_MARKER;
-use crate::{Kind, RuleText};
+use reins_model::{Kind, Rule, join_words};
 
 /// This many rules for files in one folder become one for the folder.
 const MIN_FILES_FOR_FOLDER_RULE: usize = 3;
@@ -18,10 +16,9 @@ const TIMESTAMP: &str = "[0-9]{4}-[0-9]{2}-[0-9]{2}[T_-][0-9]{2}(?:[.:_-][0-9]+)
 
 /// A rule that would have let a run go on.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Proposal {
     /// What to allow.
-    pub rule: RuleText,
+    pub rule: Rule,
     /// Why the run was stopped.
     pub why: String,
     /// Whether the policy or a person refused it on purpose.
@@ -30,12 +27,12 @@ pub struct Proposal {
 
 /// The rules that a run's records name.
 #[derive(Default)]
-pub struct Proposals(BTreeMap<RuleText, Proposal>);
+pub struct Proposals(BTreeMap<Rule, Proposal>);
 
 impl Proposals {
     /// Adds a rule for something that was asked about and not refused on purpose.
-    pub fn add_needed(&mut self, rule: &RuleText, why: &str) {
-        let rule = rule.generalised();
+    pub fn add_needed(&mut self, rule: &Rule, why: &str) {
+        let rule = generalised(rule);
         self.0.entry(rule.clone()).or_insert(Proposal {
             rule,
             why: why.to_owned(),
@@ -44,22 +41,22 @@ impl Proposals {
     }
 
     /// Adds a rule for something that the policy or a person denied.
-    pub fn add_denied(&mut self, rule: &RuleText, why: &str) {
-        let rule = rule.generalised();
+    pub fn add_denied(&mut self, rule: &Rule, why: &str) {
+        let rule = generalised(rule);
         self.0.insert(rule.clone(), Proposal { rule, why: why.to_owned(), was_denied: true });
     }
 
     /// The rules in order, with many for one folder replaced by one for the folder.
     pub fn condensed(&self) -> Vec<Proposal> {
-        let mut by_folder: BTreeMap<RuleText, Vec<&Proposal>> = BTreeMap::new();
+        let mut by_folder: BTreeMap<Rule, Vec<&Proposal>> = BTreeMap::new();
         for proposal in self.0.values().filter(|proposal| !proposal.was_denied) {
             if let Some(folder) = folder_rule(&proposal.rule) {
                 by_folder.entry(folder).or_default().push(proposal);
             }
         }
         // A rule for the folder would also allow what was denied in it.
-        let holds_denied = |folder: &RuleText| {
-            self.0.values().any(|other| other.was_denied && covers(folder, &other.rule))
+        let holds_denied = |folder: &Rule| {
+            self.0.values().any(|other| other.was_denied && lies_in(folder, &other.rule))
         };
         by_folder.retain(|folder, files| {
             files.len() >= MIN_FILES_FOR_FOLDER_RULE && !holds_denied(folder)
@@ -77,8 +74,8 @@ impl Proposals {
 }
 
 /// The rule for the folder that a path rule is in, unless that is a whole home or workspace.
-fn folder_rule(rule: &RuleText) -> Option<RuleText> {
-    if !matches!(rule.kind, Kind::Read | Kind::Write) || rule.pattern.contains(CHANGE_MARKER) {
+fn folder_rule(rule: &Rule) -> Option<Rule> {
+    if !matches!(rule.kind, Kind::Read | Kind::Write) || rule.qualifier.is_some() {
         return None;
     }
     let (folder, _) = rule.pattern.rsplit_once('/')?;
@@ -86,38 +83,44 @@ fn folder_rule(rule: &RuleText) -> Option<RuleText> {
     if is_top_level || matches!(folder, "" | "~" | "~/.config" | "~/.local" | "~/.local/share") {
         return None;
     }
-    Some(RuleText { kind: rule.kind, pattern: format!("{folder}/**") })
+    Some(Rule { pattern: format!("{folder}/**"), ..rule.clone() })
 }
 
-fn covers(folder_rule: &RuleText, rule: &RuleText) -> bool {
+fn covers(folder_rule: &Rule, rule: &Rule) -> bool {
+    lies_in(folder_rule, rule) && folder_rule.program == rule.program
+}
+
+fn lies_in(folder_rule: &Rule, rule: &Rule) -> bool {
     let folder = folder_rule.pattern.trim_end_matches('*');
     folder_rule.kind == rule.kind && rule.pattern.starts_with(folder)
 }
 
-impl RuleText {
-    /// The rule with wildcards for what will differ in the next run: process ids, hashes, times and the
-    /// random part of temporary names, and ephemeral ports on this machine.
-    pub fn generalised(&self) -> Self {
-        let pattern = match self.kind {
-            // The name of a secret is what tells it from its neighbours.
-            Kind::Read | Kind::Exec => self.pattern.clone(),
-            Kind::Write if self.pattern.contains(CHANGE_MARKER) => self.pattern.clone(),
-            Kind::Write => generalise_path(&self.pattern),
-            _ if self.pattern.starts_with("unix:") => generalise_path(&self.pattern),
-            _ => self.with_any_ephemeral_port().unwrap_or_else(|| self.pattern.clone()),
-        };
-        Self { kind: self.kind, pattern }
-    }
+/// The flag that allows `rule` in another run, quoted for a shell.
+pub fn allow_flag(rule: &Rule) -> String {
+    format!("--allow {}", join_words([generalised(rule).to_string()]))
+}
 
-    fn with_any_ephemeral_port(&self) -> Option<String> {
-        let (host, port) = self.pattern.rsplit_once(':')?;
-        let is_local =
-            self.kind == Kind::Listen || matches!(host, "localhost" | "127.0.0.1" | "[::1]");
-        if !is_local || port.parse::<u16>().ok()? < FIRST_EPHEMERAL_PORT {
-            return None;
-        }
-        Some(format!("{host}:{FIRST_EPHEMERAL_PORT}-{}", u16::MAX))
+/// The rule with wildcards for what will differ in the next run: process ids, hashes, times and the
+/// random part of temporary names, and ephemeral ports on this machine.
+fn generalised(rule: &Rule) -> Rule {
+    let pattern = match rule.kind {
+        // The name of a secret is what tells it from its neighbours.
+        Kind::Read | Kind::Exec | Kind::Sql => return rule.clone(),
+        _ if rule.qualifier.is_some() => return rule.clone(),
+        Kind::Write => generalise_path(&rule.pattern),
+        _ if rule.pattern.starts_with("unix:") => generalise_path(&rule.pattern),
+        _ => with_any_ephemeral_port(rule).unwrap_or_else(|| rule.pattern.clone()),
+    };
+    Rule { pattern, ..rule.clone() }
+}
+
+fn with_any_ephemeral_port(rule: &Rule) -> Option<String> {
+    let (host, port) = rule.pattern.rsplit_once(':')?;
+    let is_local = rule.kind == Kind::Listen || matches!(host, "localhost" | "127.0.0.1" | "[::1]");
+    if !is_local || port.parse::<u16>().ok()? < FIRST_EPHEMERAL_PORT {
+        return None;
     }
+    Some(format!("{host}:{FIRST_EPHEMERAL_PORT}-{}", u16::MAX))
 }
 
 fn generalise_path(pattern: &str) -> String {
@@ -201,7 +204,7 @@ mod tests {
             ("listen:0.0.0.0:40001", "listen:0.0.0.0:32768-65535"),
             ("connect:127.0.0.1:45678", "connect:127.0.0.1:32768-65535"),
         ] {
-            assert_eq!(rule.parse::<RuleText>().unwrap().generalised().to_string(), expected);
+            assert_eq!(generalised(&rule.parse().unwrap()).to_string(), expected);
         }
         for rule in [
             "write:~/Documents/myNotes2024.txt",
@@ -210,7 +213,7 @@ mod tests {
             "listen:0.0.0.0:8080",
             "connect:example.test:45678",
         ] {
-            assert_eq!(rule.parse::<RuleText>().unwrap().generalised().to_string(), rule);
+            assert_eq!(generalised(&rule.parse().unwrap()).to_string(), rule);
         }
     }
 

@@ -14,10 +14,8 @@
 //! slow every start: the user's package registries, and the commits from before the run.
 //!
 //! ```
-//! use reins_policy::{Action, Evidence, Options, Places, Verdict};
-//!
-//! struct Unknown;
-//! impl Evidence for Unknown {}
+//! use reins_model::{Action, Unknown, Verdict};
+//! use reins_policy::{Options, Places};
 //!
 //! let home = tempfile::tempdir()?;
 //! let variables = [("HOME".into(), home.path().into())].into();
@@ -32,19 +30,14 @@
 //! ```
 
 mod access;
-mod action;
 mod agent_work;
 mod command;
-mod compat;
 mod content;
 mod credential_use;
 mod databases;
-mod describe;
 mod environment;
-mod evidence;
 mod filters;
 mod git;
-mod host_port;
 mod judge;
 mod layout;
 mod learn;
@@ -65,31 +58,23 @@ mod secret_files;
 mod secrets;
 mod state;
 mod suggest;
-mod table;
 mod tool_state;
 mod typed_action;
-mod verdict;
 
-pub use action::{Action, Change, Endpoint, Intrusion, Peer, Transport};
 pub use command::is_shell;
-pub use compat::profile_names;
 pub use content::MAX_CHECKED_BYTES;
-pub use describe::join_words;
-pub use evidence::{Entry, Evidence, ProcessId};
 pub use filters::filter_names;
-pub use host_port::{FIRST_PLACEHOLDER, HostPort};
-pub use judge::{Cause, Judgement};
+pub use judge::Judgement;
 pub use layout::{Zone, resolve_existing};
-pub use learn::{Proposal, Proposals};
+pub use learn::{Proposal, Proposals, allow_flag};
 pub use load::{
     Answers, Canary, CredentialSource, Error, Options, Places, PolicyFile, Settings, Size, trust,
 };
 pub use masks::{Masking, known_secret_spans};
 pub use pattern::Hosts;
 pub use policy::Policy;
-pub use profile::{HOUSEKEEPING, Profile};
+pub use profile::Profile;
 pub use protection::CONTROL_SOCKET;
-pub use rule::{Kind, RuleText};
+pub use rule::rule_as_yaml;
 pub use tool_state::Fallback;
 pub use typed_action::TypedAction;
-pub use verdict::{Reason, Verdict};

@@ -10,16 +10,16 @@ use std::sync::LazyLock;
 
 use reins_secrets::{Finder, Meant, is_secret_name, is_sent_over_http, looks_random};
 
+use reins_model::{Evidence, Verdict, table, wildcard};
 use sha2::{Digest, Sha256};
 
 use crate::access::Access;
 use crate::command::caller_names;
 use crate::layout::{Class, Mark};
-use crate::pattern::wildcard;
 use crate::secret_files::MAX_CONFIG_BYTES;
 use crate::secrets::Scanner;
 use crate::state::insert_bounded;
-use crate::{Evidence, Policy, Verdict, Zone, table};
+use crate::{Policy, Zone};
 
 const MASKS: &str = include_str!("../data/masks.txt");
 /// As in `~/.config/NAME/FOLDER/settings.json`. Deeper files are a program's data or code.

@@ -4,9 +4,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::LazyLock;
 
+use reins_model::{table, wildcard};
+
 use crate::layout::{Class, Mark};
-use crate::pattern::wildcard;
-use crate::table;
 
 const NAMES: &str = include_str!("../data/names.txt");
 

@@ -10,11 +10,12 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use reins_model::{Action, Endpoint, Evidence, Peer, ProcessId, Transport, wildcard};
+
 use crate::command::{Command, caller_names, program_list};
 use crate::filters::DEFERRED;
-use crate::pattern::wildcard;
 use crate::state::insert_bounded;
-use crate::{Action, Endpoint, Evidence, Judgement, Peer, Policy, ProcessId, Transport};
+use crate::{Judgement, Policy};
 
 const MAX_DEFERRED: usize = 256;
 

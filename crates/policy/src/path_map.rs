@@ -6,7 +6,7 @@ use std::ops::Bound::{Excluded, Unbounded};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use crate::pattern::wildcard;
+use reins_model::wildcard;
 
 /// Its keys are absolute and hold no `.`, `..` or doubled slash.
 pub struct PathMap<T> {

@@ -5,10 +5,12 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use parking_lot::{Mutex, RwLock};
+use reins_model::{
+    Action, Endpoint, Evidence, FIRST_PLACEHOLDER, Kind, Peer, Rule, Transport, Unknown, Verdict,
+};
 
 use crate::command::Tools;
 use crate::content::Contents;
-use crate::evidence::Unknown;
 use crate::filters::{Destinations, Weights};
 use crate::git::history::History;
 use crate::layout::{Class, Layout};
@@ -16,13 +18,10 @@ use crate::load::RuleSources;
 use crate::pattern::{Anchors, DestinationPattern};
 use crate::protection::Protection;
 use crate::registries::Registries;
-use crate::rule::Rule;
+use crate::rule::CompiledRule;
 use crate::secrets::{Scanner, Watchlist};
 use crate::state::State;
-use crate::{
-    Action, Endpoint, Evidence, FIRST_PLACEHOLDER, Kind, Peer, Places, Profile, RuleText, Settings,
-    Transport, Verdict, Zone,
-};
+use crate::{Places, Profile, Settings, Zone};
 
 /// Every layer of policy, and what one run has done so far.
 pub struct Policy {
@@ -38,10 +37,10 @@ pub struct Policy {
     pub(crate) places: Places,
     /// Stands for the start of the run.
     pub(crate) loaded_at: SystemTime,
-    pub(crate) rules: RwLock<Vec<Rule>>,
+    pub(crate) rules: RwLock<Vec<CompiledRule>>,
     pub(crate) rule_sources: Mutex<RuleSources>,
     pub(crate) read_denied_places: Vec<PathBuf>,
-    pub(crate) answers: RwLock<Vec<Rule>>,
+    pub(crate) answers: RwLock<Vec<CompiledRule>>,
     pub(crate) weights: Weights,
     pub(crate) secrets: Scanner,
     pub(crate) canary_files: Vec<PathBuf>,
@@ -113,7 +112,7 @@ impl Policy {
     /// Whether a rule, an answer or the profile allows some port of a host, so that its name may be
     /// sent to a resolver.
     pub fn allows_name(&self, name: &str) -> bool {
-        let port_for = |rule: &Rule| rule.destination_pattern()?.port_for(name);
+        let port_for = |rule: &CompiledRule| rule.destination_pattern()?.port_for(name);
         let mut ports = self.map_allow_rules(port_for);
         ports.extend(self.model_hosts.iter().filter_map(|host| host.port_for(name)));
         ports.into_iter().any(|port| {
@@ -124,7 +123,7 @@ impl Policy {
         })
     }
 
-    fn map_allow_rules<T>(&self, select: impl Fn(&Rule) -> Option<T>) -> Vec<T> {
+    fn map_allow_rules<T>(&self, select: impl Fn(&CompiledRule) -> Option<T>) -> Vec<T> {
         let mut selected = Vec::new();
         for rules in [&self.rules, &self.answers] {
             selected.extend(
@@ -154,17 +153,11 @@ impl Policy {
     pub fn read_rules_beyond_places(&self) -> Vec<String> {
         let rules = self.rules.read();
         let limits_reading =
-            |rule: &&Rule| rule.text.kind == Kind::Read && rule.verdict != Verdict::Allow;
+            |rule: &&CompiledRule| rule.text.kind == Kind::Read && rule.verdict != Verdict::Allow;
         let beyond =
             rules.iter().filter(limits_reading).filter(|rule| rule.read_denied_places().is_empty());
         let mut texts: Vec<_> = beyond
-            .map(|rule| {
-                format!(
-                    "{} {}",
-                    if rule.is_mask { "mask" } else { rule.verdict.as_str() },
-                    rule.text
-                )
-            })
+            .map(|rule| format!("{} {}", rule.text.keyword(rule.verdict), rule.text))
             .collect();
         texts.sort();
         texts.dedup();
@@ -174,7 +167,7 @@ impl Policy {
     /// Whether some rule or answer about reading covers only one program.
     #[doc(hidden)]
     pub fn reads_depend_on_program(&self) -> bool {
-        let is_such = |rule: &Rule| rule.text.kind == Kind::Read && rule.program.is_some();
+        let is_such = |rule: &CompiledRule| rule.text.kind == Kind::Read && rule.program.is_some();
         self.rules.read().iter().any(is_such) || self.answers.read().iter().any(is_such)
     }
 
@@ -204,8 +197,8 @@ impl Policy {
     }
 
     /// Settles later actions that `rule` covers, for the rest of the run.
-    pub fn remember(&self, verdict: Verdict, rule: RuleText) -> Result<(), String> {
-        let rule = Rule::new(verdict, rule, &self.anchors)?;
+    pub fn remember(&self, verdict: Verdict, rule: Rule) -> Result<(), String> {
+        let rule = CompiledRule::new(verdict, rule, &self.anchors)?;
         self.answers.write().push(rule);
         Ok(())
     }

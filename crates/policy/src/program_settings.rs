@@ -7,8 +7,8 @@ use std::path::Path;
 use serde_json::Value;
 
 use crate::layout::Class;
-use crate::pattern::wildcard;
-use crate::table::{self, Row};
+use reins_model::table::{self, Row};
+use reins_model::wildcard;
 
 const SETTINGS: &str = include_str!("../data/settings.txt");
 const GIT_LFS_FILTERS: [&str; 5] = [

@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
+use reins_model::{Change, Endpoint, Peer};
+
 use crate::access::{Access, Edit};
 use crate::layout::resolve_existing;
 use crate::path_map::PathMap;
-use crate::{Change, Endpoint, Peer};
 
 /// The name of every run's control socket, whichever state folder it is in.
 pub const CONTROL_SOCKET: &str = "reins-control.sock";

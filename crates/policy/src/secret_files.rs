@@ -3,14 +3,15 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use reins_model::{Action, Change, Evidence, table};
 use sha2::{Digest, Sha256};
 
+use crate::Policy;
 use crate::environment::is_secret_name;
 use crate::git::history::Wanted;
 use crate::layout::{Class, Mark, regular_target};
 use crate::secrets::is_placeholder;
 use crate::state::insert_bounded;
-use crate::{Action, Change, Evidence, Policy, table};
 
 /// The most that is read to see whether a file holds a secret.
 pub const MAX_CONFIG_BYTES: usize = 8 << 20;

@@ -4,12 +4,14 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use reins_model::{Action, Change, Endpoint, Evidence, Peer, ProcessId};
+
 use crate::command::{Command, caller_names};
 use crate::filters::delegating_programs;
 use crate::own_servers::OwnServers;
 use crate::secret_files::{MAX_CONFIG_BYTES, OwnSecrets};
 use crate::secrets::Watchlist;
-use crate::{Action, Change, Endpoint, Evidence, Judgement, Peer, Policy, ProcessId, Zone};
+use crate::{Judgement, Policy, Zone};
 
 /// Bounds each set, so that memory stays flat however long the run.
 const MAX_REMEMBERED: usize = 20_000;

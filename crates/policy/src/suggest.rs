@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
+use reins_model::{Cause, Endpoint, Rule, escape_word, join_words};
+
+use crate::Policy;
 use crate::access::Access;
 use crate::command::Command;
-use crate::pattern::escape_word;
 use crate::secrets::REDACTED;
-use crate::{Cause, Endpoint, Policy, RuleText, join_words};
 
 struct Patterns {
     exact: String,
@@ -25,8 +26,8 @@ impl Policy {
         };
         let kind = access.kind()?;
         Some(Cause {
-            exact: RuleText { kind, pattern: patterns.exact },
-            wider: patterns.wider.map(|pattern| RuleText { kind, pattern }),
+            exact: Rule::new(kind, patterns.exact),
+            wider: patterns.wider.map(|pattern| Rule::new(kind, pattern)),
         })
     }
 

@@ -6,11 +6,12 @@ use std::ffi::OsStr;
 use std::path::Path;
 use std::sync::LazyLock;
 
+use reins_model::{Action, Change, Evidence, Peer, Verdict, table, wildcard};
+
 use crate::access::Edit;
 use crate::command::{caller_names, is_shell};
 use crate::layout::StateFolder;
-use crate::pattern::wildcard;
-use crate::{Action, Change, Evidence, Peer, Policy, Verdict, Zone, table};
+use crate::{Policy, Zone};
 
 /// A lock holds at most a process id and a host name. A larger file is data.
 const MAX_LOCK_BYTES: u64 = 256;

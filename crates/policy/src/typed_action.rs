@@ -4,7 +4,9 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::{Action, Change, Endpoint, HostPort, Kind, Peer, Places, join_words, resolve_existing};
+use reins_model::{Action, Change, Endpoint, HostPort, Kind, Peer, join_words};
+
+use crate::{Places, resolve_existing};
 
 /// Owns what an [`Action`] borrows.
 pub struct TypedAction {
@@ -40,13 +42,15 @@ impl TypedAction {
                 argv: words.to_vec(),
                 cwd: places.current.clone(),
             },
-            Kind::Connect | Kind::Listen => match first.as_bytes().strip_prefix(b"unix:") {
-                Some([b'@', name @ ..]) => Target::AbstractSocket(name.to_vec()),
-                Some(path) => {
-                    Target::UnixSocket(resolve(std::ffi::OsStr::from_bytes(path).as_ref()))
+            Kind::Connect | Kind::Listen | Kind::Sql => {
+                match first.as_bytes().strip_prefix(b"unix:") {
+                    Some([b'@', name @ ..]) => Target::AbstractSocket(name.to_vec()),
+                    Some(path) => {
+                        Target::UnixSocket(resolve(std::ffi::OsStr::from_bytes(path).as_ref()))
+                    }
+                    None => Target::Host(first.to_string_lossy().parse()?),
                 }
-                None => Target::Host(first.to_string_lossy().parse()?),
-            },
+            }
         };
         Ok(Self { kind, target })
     }

@@ -6,10 +6,8 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use reins_policy::{
-    Action, Change, Endpoint, Evidence, Judgement, Options, Peer, Places, Policy, ProcessId,
-    Transport, Verdict,
-};
+use reins_model::{Action, Change, Endpoint, Evidence, Peer, ProcessId, Transport, Verdict};
+use reins_policy::{Judgement, Options, Places, Policy};
 
 /// One process, and files whose content is unknown.
 struct Caller;

@@ -1,7 +1,7 @@
 //! What a person is asked.
 
 use jiff::Timestamp;
-use reins_policy::{Cause, Reason, RuleText};
+use reins_model::{Cause, Reason, Rule};
 use serde::{Deserialize, Serialize};
 
 /// An action that waits for a person. Its text comes from the run, and must be escaped when shown.
@@ -50,17 +50,17 @@ pub struct Question {
 
 impl Question {
     /// The rules that an answer covers, given its [`widen`](crate::Decision::widen).
-    pub fn rules(&self, widen: bool) -> Vec<RuleText> {
+    pub fn rules(&self, widen: bool) -> Vec<Rule> {
         if widen { self.wider_rules() } else { self.exact_rules() }
     }
 
     /// The rules that cover this action alone.
-    pub fn exact_rules(&self) -> Vec<RuleText> {
+    pub fn exact_rules(&self) -> Vec<Rule> {
         sorted(self.causes.iter().map(|cause| &cause.exact))
     }
 
     /// The rules that cover its folder, command family or host.
-    pub fn wider_rules(&self) -> Vec<RuleText> {
+    pub fn wider_rules(&self) -> Vec<Rule> {
         sorted(self.causes.iter().map(|cause| cause.wider.as_ref().unwrap_or(&cause.exact)))
     }
 
@@ -84,7 +84,7 @@ impl Question {
     pub(crate) fn masked(mut self) -> Self {
         for cause in &mut self.causes {
             cause.exact = cause.exact.clone().masked();
-            cause.wider = cause.wider.take().map(RuleText::masked);
+            cause.wider = cause.wider.take().map(Rule::masked);
         }
         Self { program: None, ..self }
     }
@@ -146,7 +146,7 @@ impl Question {
     }
 }
 
-fn sorted<'a>(rules: impl Iterator<Item = &'a RuleText>) -> Vec<RuleText> {
+fn sorted<'a>(rules: impl Iterator<Item = &'a Rule>) -> Vec<Rule> {
     let mut rules: Vec<_> = rules.cloned().collect();
     rules.sort();
     rules.dedup();

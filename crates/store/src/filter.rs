@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use reins_audit::{Record, text};
-use reins_policy::Verdict;
+use reins_model::Verdict;
 
 /// Conditions that a record must all meet. The default accepts every record.
 #[derive(Clone, Debug, Default)]

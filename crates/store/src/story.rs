@@ -232,7 +232,7 @@ fn is_change(record: &Record<'_>) -> bool {
 /// Every prompt reaches the model, so that is not worth telling.
 fn is_to_model_host(record: &Record<'_>) -> bool {
     record.kind() == RecordKind::Connect
-        && record.verdict == Some(reins_policy::Verdict::Allow)
+        && record.verdict == Some(reins_model::Verdict::Allow)
         && record.reasons.iter().any(|reason| reason.source == "profile")
 }
 

@@ -9,7 +9,7 @@ use std::path::Path;
 use std::rc::Rc;
 use std::sync::atomic::Ordering;
 
-use reins_policy::{Action, Intrusion};
+use reins_model::{Action, Intrusion};
 use reins_sys::LogError;
 use reins_sys::file::fd_path;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};

@@ -8,7 +8,7 @@ use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use reins_policy::{Action, Endpoint, Peer};
+use reins_model::{Action, Endpoint, Peer};
 use rustix::io::Result;
 
 use crate::{

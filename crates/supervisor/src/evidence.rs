@@ -9,7 +9,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use reins_policy::{Entry, Evidence, ProcessId};
+use reins_model::{Entry, Evidence, ProcessId};
 use reins_sys::Sha256;
 
 use crate::Call;

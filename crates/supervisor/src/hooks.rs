@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::path::Path;
 
-use reins_policy::{Action, Endpoint, Peer};
+use reins_model::{Action, Endpoint, Peer};
 use rustix::io::Result;
 
 use crate::{Call, Masks, Pinned};

@@ -5,7 +5,7 @@
 //! - [`Launcher`] starts the command, optionally in the mount namespace that a [`MountPlan`]
 //!   describes, and gives a [`Started`] run.
 //! - [`Started::supervise`] serves the run until its last process has ended. Each trapped [`Call`]
-//!   is decoded into an [`Action`](reins_policy::Action), and the files that it names are
+//!   is decoded into an [`Action`](reins_model::Action), and the files that it names are
 //!   [`Pinned`] as descriptors, so that what is judged is what is acted on.
 //! - [`Hooks`] is what the user of this crate implements: it judges, records and saves.
 //! - [`Tree`] is the run's processes, and an [`Overlay`] draws prompts over its terminal.

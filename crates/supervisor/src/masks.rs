@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use reins_policy::{Action, Change};
+use reins_model::{Action, Change};
 use rustix::fs::{self, AtFlags, OFlags};
 use rustix::io::{Errno, Result};
 

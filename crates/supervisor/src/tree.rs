@@ -6,7 +6,7 @@ use std::io::Read;
 use std::path::PathBuf;
 
 use parking_lot::Mutex;
-use reins_policy::ProcessId;
+use reins_model::ProcessId;
 use reins_sys::{LogError, signal};
 
 /// The fields of `/proc/PID/stat` that matter here.

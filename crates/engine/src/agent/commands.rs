@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use reins_audit::{Record, text};
-use reins_policy::{Policy, ProcessId, is_shell};
+use reins_model::ProcessId;
+use reins_policy::{Policy, is_shell};
 use reins_supervisor::Tree;
 
 const MAX_REMEMBERED_SHELLS: usize = 256;

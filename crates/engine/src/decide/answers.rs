@@ -4,7 +4,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use reins_policy::{Answers, Kind, Policy, RuleText, Verdict};
+use reins_model::{Kind, Rule, Verdict};
+use reins_policy::{Answers, Policy};
 use reins_review::{Decision, Question, Scope};
 
 const MAX_TOPICS: usize = 10_000;
@@ -31,7 +32,7 @@ impl LastingAnswers {
         let mut rules = question.rules(decision.widen);
         let verdict = if !decision.allow {
             Verdict::Deny
-        } else if rules.iter().any(RuleText::is_mask) {
+        } else if rules.iter().any(Rule::is_mask) {
             Verdict::Ask
         } else {
             Verdict::Allow
@@ -41,7 +42,7 @@ impl LastingAnswers {
         {
             for rule in rules
                 .iter_mut()
-                .filter(|rule| rule.kind == Kind::Read || rule.is_about_credential())
+                .filter(|rule| rule.kind == Kind::Read || rule.credential().is_some())
             {
                 *rule = rule.clone().for_program(program);
             }

@@ -3,7 +3,8 @@
 use std::io;
 
 use reins_audit::{Answer, Record};
-use reins_policy::{Judgement, Reason, Verdict};
+use reins_model::{Reason, Verdict};
+use reins_policy::Judgement;
 use reins_review::Scope;
 use reins_supervisor::RESTART;
 use rustix::io::Errno;

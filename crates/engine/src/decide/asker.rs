@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use reins_audit::{Answer, Record, Store, text};
-use reins_policy::{Answers, Cause, Masking, Policy, Verdict};
+use reins_model::{Cause, Verdict};
+use reins_policy::{Answers, Masking, Policy};
 use reins_review::{
     Decision, MAX_OPEN_QUESTIONS, Outcome, Question, QuestionQueue, Scope, Ticket, control,
 };

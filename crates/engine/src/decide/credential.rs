@@ -3,8 +3,9 @@
 use std::path::Path;
 
 use reins_audit::Record;
+use reins_model::{Endpoint, Evidence, Reason, Verdict};
 use reins_net::Origin;
-use reins_policy::{Endpoint, Evidence, Judgement, Policy, Reason, Verdict};
+use reins_policy::{Judgement, Policy};
 use reins_review::Scope;
 use reins_sys::LogError;
 

@@ -4,9 +4,8 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use reins_audit::Store;
-use reins_policy::{
-    Action, Endpoint, Evidence, Judgement, Kind, Masking, Peer, Policy, Reason, Verdict, Zone,
-};
+use reins_model::{Action, Endpoint, Evidence, Kind, Peer, Reason, Verdict};
+use reins_policy::{Judgement, Masking, Policy, Zone};
 use reins_review::control;
 use reins_supervisor::MountPlan;
 

@@ -22,7 +22,8 @@ mod tests;
 use std::sync::Arc;
 
 use reins_audit::{Answer, Log, Record};
-use reins_policy::{Judgement, Reason, Verdict};
+use reins_model::{Reason, Verdict};
+use reins_policy::Judgement;
 use reins_review::Scope;
 use reins_sys::LogError;
 

@@ -4,7 +4,8 @@ use std::borrow::Cow;
 use std::path::Path;
 
 use reins_audit::{Record, text};
-use reins_policy::{Action, Evidence, Judgement, Kind, Masking, Verdict};
+use reins_model::{Action, Evidence, Kind, Verdict};
+use reins_policy::{Judgement, Masking};
 use reins_review::Scope;
 use reins_supervisor::Tree;
 

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use reins_audit::{Answer, Log, Reader, Record, Run, Store};
-use reins_policy::{Answers, Judgement, Options, Places, Verdict};
+use reins_model::Verdict;
+use reins_policy::{Answers, Judgement, Options, Places};
 use reins_review::{Response, Scope};
 use rustix::io::Errno;
 

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use reins_history::{Hold, Prepared};
-use reins_policy::{Action, Endpoint, Fallback, Peer, Verdict};
+use reins_model::{Action, Endpoint, Peer, Verdict};
+use reins_policy::Fallback;
 use reins_supervisor::{Affected, Call, Permit, Preview, STALE};
 use rustix::io::{Errno, Result};
 

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use reins_audit::{Record, text};
+use reins_model::{Action, Endpoint, Evidence, Peer, Reason, Verdict};
 use reins_net::{Authorizer, CredentialUse, Destination, Lookup, Message, Origin, Ruling};
-use reins_policy::{Action, Endpoint, Evidence, Judgement, Peer, Reason, Verdict};
+use reins_policy::Judgement;
 use reins_supervisor::{Tree, evidence};
 
 use crate::decide::{

@@ -5,7 +5,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use reins_history::{Hold, Mutation, Prepared, Recorder, Subject};
-use reins_policy::{Action, Change, Policy};
+use reins_model::{Action, Change};
+use reins_policy::Policy;
 use reins_supervisor::{Affected, Pinned};
 use reins_sys::LogError;
 

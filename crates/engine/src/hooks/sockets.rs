@@ -7,8 +7,8 @@ use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
 
+use reins_model::{Action, Endpoint, Peer, Transport, Verdict};
 use reins_net::{Admission, Destination, Network, Origin, Route};
-use reins_policy::{Action, Endpoint, Peer, Transport, Verdict};
 use reins_supervisor::{Affected, Call, Permit, Redirect};
 use rustix::io::{Errno, Result};
 

@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::MetadataExt;
 
-use reins_policy::{Action, Change};
+use reins_model::{Action, Change};
 use reins_supervisor::{Affected, Call};
 use rustix::io::{Errno, Result};
 

@@ -5,7 +5,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use reins_audit::{Disposition, Record, WriteLog};
-use reins_policy::{Action, Policy, Settings, Verdict, Zone};
+use reins_model::{Action, Verdict};
+use reins_policy::{Policy, Settings, Zone};
 use reins_supervisor::{Affected, Call, Meter, Pinned, Written, evidence};
 use reins_sys::{LogError, Sha256};
 use rustix::io::Result;

@@ -3,7 +3,8 @@
 use std::ffi::OsString;
 use std::os::unix::net::UnixListener;
 
-use reins_policy::{Kind, Places, Policy, RuleText, Verdict, Zone};
+use reins_model::{Kind, Rule, Verdict};
+use reins_policy::{Places, Policy, Zone};
 use reins_store::RunDir;
 use reins_vm::{Acceleration, Guest, Home, Launch};
 
@@ -47,7 +48,7 @@ pub fn prepare(setup: GuestSetup<'_>, warnings: &mut Vec<String>) -> Result<Laun
     let launch = launch.map_err(|error| Error::Unsupported(error.to_string()))?;
     if launch.acceleration == Acceleration::Kvm {
         // Only QEMU can use this: virtiofsd opens no device for a guest.
-        let device = RuleText { kind: Kind::Write, pattern: Acceleration::DEVICE.into() };
+        let device = Rule::new(Kind::Write, Acceleration::DEVICE);
         policy.remember(Verdict::Allow, device).map_err(Error::Setting)?;
     }
     Ok(launch)

@@ -6,7 +6,8 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use reins_policy::{Action, Change, Endpoint, Peer, Policy, Transport, Verdict};
+use reins_model::{Action, Change, Endpoint, Peer, Transport, Verdict};
+use reins_policy::Policy;
 use reins_supervisor::evidence::Files;
 use reins_sys::file::fd_path;
 use rustix::fs::{FileType, OFlags, Stat};
@@ -78,7 +79,7 @@ fn objection(policy: &Policy, action: &Action<'_>) -> Option<String> {
     }
     let mut text = judgement.why().to_owned();
     for cause in &judgement.causes {
-        text += &format!("; to keep it: {}", cause.exact.to_flag());
+        text += &format!("; to keep it: {}", reins_policy::allow_flag(&cause.exact));
     }
     Some(text)
 }

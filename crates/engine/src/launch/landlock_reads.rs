@@ -5,7 +5,8 @@ use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use reins_policy::{Action, Places, Policy, Verdict, Zone};
+use reins_model::{Action, Verdict};
+use reins_policy::{Places, Policy, Zone};
 use reins_supervisor::evidence::Files;
 use reins_sys::LogError;
 

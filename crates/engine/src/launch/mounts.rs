@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use reins_policy::{Action, Kind, Places, Policy, Verdict, Zone};
+use reins_model::{Action, Kind, Verdict};
+use reins_policy::{Places, Policy, Zone};
 use reins_supervisor::evidence::Files;
 use reins_supervisor::{MountAccess, MountPlan};
 

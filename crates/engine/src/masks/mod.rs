@@ -17,8 +17,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
+use reins_model::{Action, Endpoint, Evidence, Reason, Verdict};
 use reins_net::Network;
-use reins_policy::{Action, Endpoint, Evidence, Judgement, Masking, Policy, Reason, Verdict};
+use reins_policy::{Judgement, Masking, Policy};
 use reins_secrets::{MAX_FILE_BYTES, Mask};
 use reins_store::RunDir;
 use reins_supervisor::{Call, Masks, Moved, Pinned};

@@ -5,7 +5,8 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
 
-use reins_policy::{Action, Evidence, Verdict, Zone};
+use reins_model::{Action, Evidence, Verdict};
+use reins_policy::Zone;
 use reins_secrets::{MAX_FILE_BYTES, is_placeholder};
 use reins_supervisor::{Call, Moved, Pinned};
 use reins_sys::LogError;

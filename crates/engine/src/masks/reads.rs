@@ -8,7 +8,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use reins_audit::{Answer, Record};
-use reins_policy::{Action, Judgement, Masking, Verdict};
+use reins_model::{Action, Verdict};
+use reins_policy::{Judgement, Masking};
 use reins_secrets::{Finder, Meant};
 use reins_supervisor::{Call, Permit, Pinned};
 use reins_sys::file::fd_path;
@@ -176,7 +177,7 @@ impl MaskedFiles {
     }
 
     fn tell_of_copy(&self, record: &Record<'_>, call: &Call<'_>) {
-        let flag = record.rules.first().map(|rule| rule.to_flag()).unwrap_or_default();
+        let flag = record.rules.first().map(reins_policy::allow_flag).unwrap_or_default();
         let line = format!(
             "{} was read as a masked copy, with a placeholder for each secret, as nobody was there to ask. \
              For the real values, run with {flag}",

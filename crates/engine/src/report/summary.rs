@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use reins_audit::text::shortened;
 use reins_audit::{Answer, Record};
 use reins_history::is_refresh;
-use reins_policy::{Action, Change, Verdict};
+use reins_model::{Action, Change, Verdict};
 
 use super::bounded_set::BoundedSet;
 use crate::describe::counted;
@@ -122,7 +122,7 @@ impl Summary {
         if was_a_question && !record.rules.is_empty() && !is_asked_by_a_rule(record) {
             line += "; to allow it:";
             for rule in &record.rules {
-                line += &format!(" {}", shortened(&rule.to_flag(), MAX_FLAG_BYTES));
+                line += &format!(" {}", shortened(&reins_policy::allow_flag(rule), MAX_FLAG_BYTES));
             }
         }
         self.refusal_lines.push((subject.to_owned(), line));

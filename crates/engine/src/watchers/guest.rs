@@ -11,7 +11,8 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use reins_audit::Record;
-use reins_policy::{Action, Evidence, Judgement, ProcessId};
+use reins_model::{Action, Evidence, ProcessId};
+use reins_policy::Judgement;
 use reins_session::frame;
 use reins_supervisor::evidence::Files;
 use reins_sys::LogError;

@@ -7,8 +7,8 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use reins_model::Action;
 use reins_net::Origin;
-use reins_policy::Action;
 use reins_supervisor::evidence::Files;
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 

@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use reins_policy::Verdict;
+use reins_model::Verdict;
 
 use super::identify::Identified;
 use super::{Connection, refusal};

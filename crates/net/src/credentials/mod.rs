@@ -12,7 +12,8 @@ use base64::engine::general_purpose::STANDARD;
 use hyper::HeaderMap;
 use hyper::header::HeaderValue;
 use parking_lot::RwLock;
-use reins_policy::{Endpoint, Hosts, Policy};
+use reins_model::Endpoint;
+use reins_policy::{Hosts, Policy};
 use reins_secrets::MARKER;
 
 use crate::CredentialUse;

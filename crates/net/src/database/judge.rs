@@ -1,6 +1,6 @@
 //! Gives each statement or command its ruling, whichever database it is for.
 
-use reins_policy::Verdict;
+use reins_model::Verdict;
 use serde_json::json;
 
 use super::ALL_DATABASES;

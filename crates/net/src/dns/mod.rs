@@ -10,7 +10,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use reins_policy::{Endpoint, FIRST_PLACEHOLDER, Transport};
+use reins_model::{Endpoint, FIRST_PLACEHOLDER, Transport};
 use reins_sys::LogError;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream, UdpSocket};

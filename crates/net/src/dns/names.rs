@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use dns_lookup::{LookupError, LookupErrorKind};
 use parking_lot::Mutex;
-use reins_policy::{Endpoint, FIRST_PLACEHOLDER, Transport, Verdict};
+use reins_model::{Endpoint, FIRST_PLACEHOLDER, Transport, Verdict};
 
 use super::message::Code;
 use super::system::{HOSTS, SETTINGS};

@@ -2,7 +2,7 @@
 
 use hyper::http::request::Parts;
 use percent_encoding::percent_decode_str;
-use reins_policy::Verdict;
+use reins_model::Verdict;
 use serde_json::{Map, Value, json};
 
 use super::body::MAX_WHOLE;

@@ -20,7 +20,7 @@ use hyper::upgrade::OnUpgrade;
 use hyper::{HeaderMap, Method, Request, Response, StatusCode, Version};
 use hyper_util::client::legacy::Client;
 use hyper_util::rt::{TokioExecutor, TokioIo};
-use reins_policy::Verdict;
+use reins_model::Verdict;
 
 use self::body::{Body, BodyStart, Inspector};
 use self::connector::{Connector, Speaks};

@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 use parking_lot::Mutex;
 use regorus::unstable::{Expr, Module, Ref, Rule, RuleHead};
 use regorus::{Engine, Value};
-use reins_policy::Verdict;
+use reins_model::Verdict;
 
 use crate::Ruling;
 

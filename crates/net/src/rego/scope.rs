@@ -5,7 +5,7 @@
 
 use regorus::Value;
 use regorus::unstable::{BoolOp, Expr, Literal, Module, Ref, Rule, RuleHead};
-use reins_policy::Verdict;
+use reins_model::Verdict;
 
 use super::{name_of, verdict_of};
 

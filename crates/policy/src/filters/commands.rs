@@ -10,8 +10,9 @@ use super::{ASK, Case, DENY, Fact, Findings};
 use crate::access::Access;
 use crate::command::{Command, Parsed, SYSTEM_FOLDERS, program_list};
 use crate::git::push::is_forced_by_settings;
-use crate::pattern::{Anchors, wildcard};
-use crate::table::{self, Row};
+use crate::pattern::Anchors;
+use reins_model::table::{self, Row};
+use reins_model::wildcard;
 
 const COMMANDS: &str = include_str!("../../data/commands.txt");
 

@@ -3,11 +3,13 @@
 use std::path::Path;
 use std::sync::OnceLock;
 
+use reins_model::{Endpoint, Peer, Verdict, wildcard};
+
 use super::{ASK, Case, DENY, Fact, Findings};
+use crate::Policy;
 use crate::access::Access;
-use crate::pattern::{DestinationPattern, wildcard};
-use crate::table::{self, Row};
-use crate::{Endpoint, Peer, Policy, Verdict};
+use crate::pattern::DestinationPattern;
+use reins_model::table::{self, Row};
 
 /// With [`ASK`] it stays a question, until the run has also read a secret.
 const DROP_SITE: f64 = 2.5;

@@ -2,10 +2,11 @@
 
 use std::borrow::Cow;
 
+use reins_model::{Endpoint, Peer, Verdict};
+
 use super::{ASK, Case, DENY, Fact, Findings};
 use crate::access::Access;
 use crate::secrets::Watchlist;
-use crate::{Endpoint, Peer, Verdict};
 
 /// Worth a record, but no question: reading a decoy does no harm.
 const CANARY_READ: f64 = 2.0;

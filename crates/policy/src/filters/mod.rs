@@ -12,8 +12,10 @@ pub use commands::{DEFERRED, delegating_programs};
 pub use destinations::Destinations;
 pub use sensitive::SENSITIVE;
 
+use reins_model::{Evidence, Reason, Verdict};
+
+use crate::Policy;
 use crate::access::Access;
-use crate::{Evidence, Policy, Reason, Verdict};
 
 /// The score of something that a person should see.
 pub const ASK: f64 = 4.0;

@@ -1,8 +1,10 @@
 //! What an operation risks in itself, and where it lands.
 
+use reins_model::{Change, Endpoint, Intrusion, Transport};
+
 use super::{ASK, Case, DENY, Fact, Findings};
+use crate::Zone;
 use crate::access::{Access, Edit};
-use crate::{Change, Endpoint, Intrusion, Transport, Zone};
 
 pub(super) fn risk(case: &Case<'_>, findings: &mut Findings) {
     let (score, text) = match case.access {

@@ -3,6 +3,8 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use reins_model::{Change, Evidence};
+
 use super::{ASK, Case, DENY, Fact, Findings};
 use crate::access::{Access, Edit};
 use crate::command::caller_names;
@@ -10,7 +12,7 @@ use crate::content::{MAX_CHECKED_BYTES, Objection, hook_text};
 use crate::git::history::Wanted;
 use crate::layout::{Class, Mark};
 use crate::load::PROJECT_FILE;
-use crate::{Change, Evidence, Policy, Zone};
+use crate::{Policy, Zone};
 
 /// Above [`ASK`], so that this reason leads where a path is also outside the workspace.
 pub const SENSITIVE: f64 = ASK + 0.5;

@@ -1,8 +1,9 @@
 //! Names and arguments that are shaped to mislead. Alone, none of them raises a question.
 
+use reins_model::{Change, Endpoint};
+
 use super::{Case, Fact, Findings};
 use crate::access::{Access, Edit};
-use crate::{Change, Endpoint};
 
 const ODD: f64 = 1.0;
 const LONG_BLOB: usize = 512;

@@ -3,8 +3,9 @@
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
+use reins_model::Evidence;
+
 use super::config;
-use crate::Evidence;
 
 const MAX_CONFIG_BYTES: usize = 1 << 20;
 

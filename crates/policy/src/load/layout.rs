@@ -9,7 +9,7 @@ use crate::Zone;
 use crate::git::{self, Repository};
 use crate::layout::{Class, Layout, Mark, StateFolder, regular_target, resolve_existing};
 use crate::pattern::Anchors;
-use crate::table::{self, Row};
+use reins_model::table::{self, Row};
 
 const HOOKS_KEY: &str = "core.hookspath";
 

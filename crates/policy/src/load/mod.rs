@@ -20,13 +20,15 @@ pub use size::Size;
 pub use stored::{Answers, Canary, trust};
 pub use write::PolicyFile;
 
+use reins_model::{Kind, Rule, Verdict};
+
 use crate::filters::{Weights, filter_names};
 use crate::layout::resolve_existing;
 use crate::pattern::Anchors;
 use crate::protection::Protection;
-use crate::rule::Rule;
+use crate::rule::CompiledRule;
 use crate::secrets::{Scanner, Watchlist, load_gitleaks};
-use crate::{Kind, Policy, Profile, RuleText, Verdict};
+use crate::{Policy, Profile};
 use schema::Layer;
 
 /// The name of a workspace's own policy.
@@ -57,7 +59,7 @@ pub struct Options {
     /// `--profile`.
     pub profile: Option<String>,
     /// `--allow`, `--ask` and `--deny`.
-    pub rules: Vec<(Verdict, RuleText)>,
+    pub rules: Vec<(Verdict, Rule)>,
     /// The command to be run, which chooses the profile.
     pub command: Vec<OsString>,
 }
@@ -103,7 +105,9 @@ impl Options {
         }
         for (verdict, text) in &self.rules {
             for anchors in &sources.anchors {
-                sources.fixed.push(Rule::typed(*verdict, text.clone(), anchors).map_err(Error)?);
+                sources
+                    .fixed
+                    .push(CompiledRule::typed(*verdict, text.clone(), anchors).map_err(Error)?);
             }
         }
         let mut rules = sources.rules(user.as_ref(), given.as_ref())?;
@@ -134,11 +138,9 @@ impl Options {
         }
         for (_, source) in &settings.credential_sources {
             if let CredentialSource::File(file) = source {
-                let text = RuleText {
-                    kind: Kind::Read,
-                    pattern: anchors.pattern_for(&resolve_existing(file)),
-                };
-                let rule = Rule::new(Verdict::Ask, text.masked(), &anchors).map_err(Error)?;
+                let text = Rule::new(Kind::Read, anchors.pattern_for(&resolve_existing(file)));
+                let rule =
+                    CompiledRule::new(Verdict::Ask, text.masked(), &anchors).map_err(Error)?;
                 sources.fixed.push(rule.clone());
                 rules.push(rule);
             }
@@ -158,7 +160,11 @@ impl Options {
 
         Ok(Policy {
             layout: layout::build(places, settings.workspace.as_deref(), &agent_state),
-            read_denied_places: rules.iter().flat_map(Rule::read_denied_places).cloned().collect(),
+            read_denied_places: rules
+                .iter()
+                .flat_map(CompiledRule::read_denied_places)
+                .cloned()
+                .collect(),
             rules: rules.into(),
             rule_sources: sources.into(),
             answers: stored_answers(places, &anchors)?.into(),
@@ -239,10 +245,10 @@ fn project_layer(
     Ok(None)
 }
 
-fn stored_answers(places: &Places, anchors: &Anchors) -> Result<Vec<Rule>, Error> {
+fn stored_answers(places: &Places, anchors: &Anchors) -> Result<Vec<CompiledRule>, Error> {
     let answers = Answers::of(places, &anchors.base).list()?;
     answers
         .into_iter()
-        .map(|(verdict, text)| Rule::new(verdict, text, anchors).map_err(Error))
+        .map(|(verdict, text)| CompiledRule::new(verdict, text, anchors).map_err(Error))
         .collect()
 }

@@ -5,12 +5,13 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use reins_model::{table, wildcard};
+
 use super::Error;
 use crate::git::Repository;
 use crate::layout::resolve_existing;
-use crate::pattern::{Anchors, wildcard};
+use crate::pattern::Anchors;
 use crate::protection::Protection;
-use crate::table;
 
 pub(super) const PLACES: &str = include_str!("../../data/places.txt");
 const STATE_FOLDER: &str = "~/.local/state/reins";

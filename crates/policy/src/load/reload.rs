@@ -7,7 +7,7 @@ use super::schema::Layer;
 use super::{Error, yaml};
 use crate::Policy;
 use crate::pattern::Anchors;
-use crate::rule::Rule;
+use crate::rule::CompiledRule;
 
 /// Where a policy's rules come from.
 pub struct RuleSources {
@@ -17,7 +17,7 @@ pub struct RuleSources {
     /// Each place that relative patterns start from.
     pub anchors: Vec<Anchors>,
     /// The rules of the project and the command line, which do not change.
-    pub fixed: Vec<Rule>,
+    pub fixed: Vec<CompiledRule>,
     /// The two files when they were last read, and when they were last looked at.
     loaded: [Option<Version>; 2],
     seen: [Option<Version>; 2],
@@ -65,7 +65,7 @@ impl RuleSources {
         &mut self,
         user: Option<&Layer>,
         given: Option<&Layer>,
-    ) -> Result<Vec<Rule>, Error> {
+    ) -> Result<Vec<CompiledRule>, Error> {
         let mut rules = self.rules_of(user)?;
         let given_rules = self.rules_of(given)?;
         if given.is_some_and(|layer| !layer.path.is_file()) {
@@ -78,7 +78,7 @@ impl RuleSources {
         Ok(rules)
     }
 
-    fn rules_of(&self, layer: Option<&Layer>) -> Result<Vec<Rule>, Error> {
+    fn rules_of(&self, layer: Option<&Layer>) -> Result<Vec<CompiledRule>, Error> {
         let Some(layer) = layer else { return Ok(Vec::new()) };
         let mut rules = Vec::new();
         for anchors in &self.anchors {

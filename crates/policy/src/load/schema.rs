@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
+use reins_model::{Kind, Rule, Verdict};
 use serde::Deserialize;
 use serde_saphyr::Spanned;
 
 use super::Error;
 use super::size::{Scalar, Size};
+use crate::Hosts;
 use crate::filters::filter_names;
 use crate::pattern::{Anchors, PathPattern, typos};
-use crate::rule::Rule;
-use crate::{Hosts, Kind, RuleText, Verdict};
+use crate::rule::CompiledRule;
 
 /// Every key of a policy but its rules and filters, after all layers are applied.
 #[derive(Clone, Debug)]
@@ -236,7 +237,7 @@ fn only<K, V, const N: usize>(choices: [(K, &Option<V>); N]) -> Option<(K, &V)> 
 
 impl RuleKeys {
     /// Its verdict, what it covers, and the program that it is limited to.
-    pub fn parts(&self) -> Result<(Verdict, RuleText, Option<String>), String> {
+    pub fn parts(&self) -> Result<(Verdict, Rule, Option<String>), String> {
         let verdicts = [
             (Verdict::Allow, &self.allow),
             (Verdict::Ask, &self.ask),
@@ -247,16 +248,16 @@ impl RuleKeys {
             only(verdicts).ok_or("a rule needs exactly one of allow, ask, deny and mask")?;
         let SubjectKeys { read, write, exec, connect, listen, sql, program } = subject;
         let kinds = [
-            ("read", read),
-            ("write", write),
-            ("exec", exec),
-            ("connect", connect),
-            ("listen", listen),
-            ("sql", sql),
+            (Kind::Read, read),
+            (Kind::Write, write),
+            (Kind::Exec, exec),
+            (Kind::Connect, connect),
+            (Kind::Listen, listen),
+            (Kind::Sql, sql),
         ];
         let (kind, pattern) = only(kinds)
             .ok_or("a rule needs exactly one of read, write, exec, connect, listen and sql")?;
-        let text = RuleText::from_parts(kind, pattern)?;
+        let text = Rule::typed(kind, pattern);
         let text = match self.mask {
             Some(_) if text.kind != Kind::Read => return Err("only a `read` can be masked".into()),
             Some(_) => text.masked(),
@@ -285,10 +286,10 @@ impl Layer {
         self.keys.filters.as_ref()?.get(&FilterName(filter.to_owned())).map(|weight| weight.0)
     }
 
-    pub fn rules(&self, anchors: &Anchors) -> Result<Vec<Rule>, Error> {
+    pub fn rules(&self, anchors: &Anchors) -> Result<Vec<CompiledRule>, Error> {
         let compile = |keys: &RuleKeys| {
             let (verdict, text, program) = keys.parts()?;
-            let mut rule = Rule::typed(verdict, text, anchors)?;
+            let mut rule = CompiledRule::typed(verdict, text, anchors)?;
             rule.program = program.as_deref().map(crate::rule::base_name).or(rule.program);
             if rule.program.as_deref() == Some("") {
                 return Err("`program` names no program".to_owned());

@@ -6,13 +6,15 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use reins_model::{Kind, Rule, Verdict};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::schema::RuleKeys;
 use super::{Error, PROJECT_FILE, Places, yaml};
+use crate::Policy;
 use crate::pattern::Anchors;
-use crate::{Kind, Policy, RuleText, Verdict};
+use crate::rule::rule_as_yaml;
 
 const VERSION: u32 = 1;
 /// Version 2 added `mask` and `program`. An older reins would apply such an answer to every program.
@@ -162,7 +164,7 @@ impl Answers {
     }
 
     /// All of them, oldest first.
-    pub fn list(&self) -> Result<Vec<(Verdict, RuleText)>, Error> {
+    pub fn list(&self) -> Result<Vec<(Verdict, Rule)>, Error> {
         if !self.path.exists() {
             return Ok(Vec::new());
         }
@@ -178,13 +180,13 @@ impl Answers {
     }
 
     /// Adds or removes some.
-    pub fn edit(&self, change: impl FnOnce(&mut Vec<(Verdict, RuleText)>)) -> Result<(), Error> {
+    pub fn edit(&self, change: impl FnOnce(&mut Vec<(Verdict, Rule)>)) -> Result<(), Error> {
         rewrite(&self.path, || {
             let mut answers = self.list()?;
             change(&mut answers);
             let rules: String = answers
                 .iter()
-                .map(|(verdict, text)| format!("  {}\n", text.to_yaml(*verdict)))
+                .map(|(verdict, text)| format!("  {}\n", rule_as_yaml(*verdict, text)))
                 .collect();
             Ok(format!(
                 "# Answers given with `always` in {:?}.\nversion: {ANSWERS_VERSION}\nrules:\n{rules}",

@@ -4,10 +4,12 @@ use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use reins_model::{Rule, Verdict};
+
 use super::schema::{Keys, Layer};
 use super::{Error, PROJECT_FILE, Places, stored, trust, yaml};
 use crate::pattern::Anchors;
-use crate::{RuleText, Verdict};
+use crate::rule::rule_as_yaml;
 
 const STARTER: &str = include_str!("../../data/starter.yaml");
 
@@ -37,7 +39,7 @@ impl<'a> PolicyFile<'a> {
 
     /// Writes a starter and trusts it. The rules that would open `registries` to uploads are
     /// commented out in it. Fails if the file exists.
-    pub fn create(&self, registries: &[(RuleText, String)]) -> Result<(), Error> {
+    pub fn create(&self, registries: &[(Rule, String)]) -> Result<(), Error> {
         let failed = |cause| Error(format!("cannot write {}: {cause}", self.path.display()));
         fs::create_dir_all(&self.places.config).map_err(failed)?;
         let mut text = STARTER.to_owned();
@@ -53,7 +55,7 @@ impl<'a> PolicyFile<'a> {
 
     /// Adds the `allow` rules that the file lacks, keeps the rest of its text, and returns how many
     /// it added. A workspace's file must be trusted already, and stays so.
-    pub fn add_rules(&self, rules: &[(RuleText, String)]) -> Result<usize, Error> {
+    pub fn add_rules(&self, rules: &[(Rule, String)]) -> Result<usize, Error> {
         if self.path.symlink_metadata().is_err() {
             self.create(&[])?;
         }
@@ -67,7 +69,7 @@ impl<'a> PolicyFile<'a> {
             ));
         }
         let old_rules = self.rules_in(&old_text)?;
-        let is_new = |(rule, _): &&(RuleText, String)| {
+        let is_new = |(rule, _): &&(Rule, String)| {
             !old_rules.contains(&(Verdict::Allow, rule.clone(), None))
         };
         let added: Vec<_> = rules.iter().filter(is_new).cloned().collect();
@@ -85,7 +87,7 @@ impl<'a> PolicyFile<'a> {
         Ok(added.len())
     }
 
-    fn rules_in(&self, text: &str) -> Result<Vec<(Verdict, RuleText, Option<String>)>, Error> {
+    fn rules_in(&self, text: &str) -> Result<Vec<(Verdict, Rule, Option<String>)>, Error> {
         let keys: Keys = yaml::parse(&self.path, text)?;
         let base = self.workspace.unwrap_or(&self.places.current).to_owned();
         let anchors = Anchors { home: self.places.home.clone(), base };
@@ -111,17 +113,17 @@ impl<'a> PolicyFile<'a> {
     }
 }
 
-fn items(rules: &[(RuleText, String)], indent: &str, line_end: &str) -> String {
-    let item = |(rule, comment): &(RuleText, String)| {
+fn items(rules: &[(Rule, String)], indent: &str, line_end: &str) -> String {
+    let item = |(rule, comment): &(Rule, String)| {
         // A line break in the comment would start a rule of its own.
         let comment = comment.replace(|next: char| next.is_control() || next.is_whitespace(), " ");
-        format!("{indent}{}  # {comment}{line_end}", rule.to_yaml(Verdict::Allow))
+        format!("{indent}{}  # {comment}{line_end}", rule_as_yaml(Verdict::Allow, rule))
     };
     rules.iter().map(item).collect()
 }
 
 /// `text` with more items at the start of its `rules` list.
-fn with_rules(text: &str, rules: &[(RuleText, String)]) -> String {
+fn with_rules(text: &str, rules: &[(Rule, String)]) -> String {
     let line_end = if text.contains("\r\n") { "\r\n" } else { "\n" };
     let mut lines = text.lines();
     let mut result = String::new();

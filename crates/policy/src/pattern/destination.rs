@@ -4,9 +4,9 @@ use std::net::IpAddr;
 use std::ops::RangeInclusive;
 
 use ipnet::IpNet;
+use reins_model::{Endpoint, Verdict, wildcard};
 
-use super::{Anchors, PathPattern, wildcard};
-use crate::{Endpoint, Verdict};
+use super::{Anchors, PathPattern};
 
 const ALL_PORTS: RangeInclusive<u16> = 0..=u16::MAX;
 
@@ -129,7 +129,7 @@ impl TryFrom<Vec<String>> for Hosts {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Transport;
+    use reins_model::Transport;
 
     #[test]
     fn hosts_and_addresses() {

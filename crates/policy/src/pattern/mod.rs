@@ -7,4 +7,4 @@ mod words;
 
 pub use destination::{DestinationPattern, Hosts};
 pub use path::{Anchors, PathPattern};
-pub use words::{WordsPattern, escape_word, wildcard};
+pub use words::WordsPattern;

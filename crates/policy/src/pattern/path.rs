@@ -5,8 +5,8 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::OnceLock;
 
 use globset::{Glob, GlobBuilder, GlobMatcher};
+use reins_model::Verdict;
 
-use crate::Verdict;
 use crate::layout::resolve_existing;
 
 pub const HOME_SPELLINGS: [&str; 3] = ["~", "$HOME", "${HOME}"];

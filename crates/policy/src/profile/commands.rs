@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::Profile;
-use crate::pattern::wildcard;
+use reins_model::wildcard;
 
 /// The text around a command in an agent's script.
 #[derive(Debug, Deserialize)]

@@ -2,13 +2,14 @@
 
 use std::path::Path;
 
+use reins_model::{HostPort, Verdict};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::Profile;
 use crate::load::yaml;
 use crate::pattern::{Anchors, DestinationPattern};
-use crate::{HostPort, Places, Verdict, program_settings};
+use crate::{Places, program_settings};
 
 /// Where an agent's settings can name a model host.
 #[derive(Debug, Default, Deserialize)]

@@ -7,22 +7,20 @@ use std::path::Path;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use reins_model::{Evidence, HOUSEKEEPING, Reason, Verdict};
+
 use super::Profile;
 use crate::access::Access;
 use crate::command::caller_names;
 use crate::pattern::Anchors;
-use crate::rule::Rule;
-use crate::{Evidence, Places, Policy, Reason, Verdict};
-
-/// The source of the reason for such a denial, which the person need not hear of.
-#[doc(hidden)]
-pub const HOUSEKEEPING: &str = "housekeeping";
+use crate::rule::CompiledRule;
+use crate::{Places, Policy};
 
 #[derive(Debug, Default)]
 pub(super) struct State {
     /// The profile's two lists, parsed at first use.
-    declined: OnceLock<Vec<Rule>>,
-    declined_at_start: OnceLock<Vec<Rule>>,
+    declined: OnceLock<Vec<CompiledRule>>,
+    declined_at_start: OnceLock<Vec<CompiledRule>>,
     has_begun_work: AtomicBool,
 }
 
@@ -41,7 +39,7 @@ impl Policy {
     ) -> Option<Reason> {
         let profile = &self.profile;
         let state = &profile.housekeeping;
-        let covers = |texts: &[String], rules: &OnceLock<Vec<Rule>>| {
+        let covers = |texts: &[String], rules: &OnceLock<Vec<CompiledRule>>| {
             let parse_all =
                 || texts.iter().filter_map(|text| parse(text, &self.anchors).ok()).collect();
             rules.get_or_init(parse_all).iter().any(|rule| rule.matches(access, evidence))
@@ -84,6 +82,6 @@ impl Profile {
     }
 }
 
-fn parse(text: &str, anchors: &Anchors) -> Result<Rule, String> {
-    Rule::typed(Verdict::Deny, text.parse()?, anchors)
+fn parse(text: &str, anchors: &Anchors) -> Result<CompiledRule, String> {
+    CompiledRule::typed(Verdict::Deny, text.parse()?, anchors)
 }

@@ -13,8 +13,6 @@ use std::path::Path;
 use reins_agents::Dialect;
 use serde::Deserialize;
 
-pub use self::housekeeping::HOUSEKEEPING;
-
 /// One agent's needs. docs/agents.md explains each key.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]

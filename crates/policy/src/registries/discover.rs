@@ -11,13 +11,14 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant, SystemTime};
 
+use reins_model::HostPort;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::REGISTRIES;
 use crate::load::stored;
-use crate::table::{self, Row};
-use crate::{Error, HostPort, Policy};
+use crate::{Error, Policy};
+use reins_model::table::{self, Row};
 
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(15);
 const POLL_INTERVAL: Duration = Duration::from_millis(10);

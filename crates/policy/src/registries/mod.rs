@@ -4,11 +4,13 @@ mod discover;
 
 use std::sync::OnceLock;
 
+use reins_model::{
+    Endpoint, HostPort, Kind, Peer, Reason, Rule, Transport, Unknown, Verdict, table, wildcard,
+};
+
+use crate::Policy;
 use crate::access::Access;
-use crate::evidence::Unknown;
 use crate::filters::ASK;
-use crate::pattern::wildcard;
-use crate::{Endpoint, HostPort, Kind, Peer, Policy, Reason, RuleText, Transport, Verdict, table};
 use discover::Found;
 
 const REGISTRIES: &str = include_str!("../../data/registries.txt");
@@ -80,14 +82,11 @@ impl Policy {
     }
 
     /// A rule for each of the user's registries, with a comment that names a tool which uses it.
-    pub fn registry_rules(&self) -> Vec<(RuleText, String)> {
+    pub fn registry_rules(&self) -> Vec<(Rule, String)> {
         let mut found = discover::by_asking(self);
         found.extend(discover::in_settings(self));
         let rule = |(host, tool): (HostPort, String)| {
-            (
-                RuleText { kind: Kind::Connect, pattern: host.to_string() },
-                format!("where {tool} gets packages"),
-            )
+            (Rule::new(Kind::Connect, host.to_string()), format!("where {tool} gets packages"))
         };
         found.into_iter().map(rule).collect()
     }

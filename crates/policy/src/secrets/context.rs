@@ -4,9 +4,9 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 use foldhash::HashMap;
+use reins_model::table;
 
 use super::assignments::is_placeholder;
-use crate::table;
 
 pub const CONTEXT: &str = include_str!("../../data/secret-context.txt");
 const MIN_LENGTH: usize = 16;

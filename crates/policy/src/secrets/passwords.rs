@@ -2,8 +2,9 @@
 
 use std::sync::LazyLock;
 
+use reins_model::table;
+
 use super::context::CONTEXT;
-use crate::table;
 
 const MIN_LENGTH: usize = 8;
 const MIN_CHANGES: usize = 4;

@@ -10,11 +10,11 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind, Match};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 use regex::bytes::{Regex, RegexBuilder};
+use reins_model::table;
 
 use super::allowlist::Allowlist;
 use super::assignments::{is_placeholder, secret_assignments};
 use super::{context, passwords};
-use crate::table;
 
 const SECRETS: &str = include_str!("../../data/secret-formats.txt");
 /// Nothing shorter holds a secret in encoded form.

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use reins_audit::{Reader, Record, RecordKind};
-use reins_policy::Verdict;
+use reins_model::Verdict;
 use reins_store::{RunDir, Stamp};
 use serde::Serialize;
 

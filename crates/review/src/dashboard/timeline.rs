@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use reins_audit::{Answer, Reader, Record, RecordKind};
-use reins_policy::Verdict;
+use reins_model::Verdict;
 use reins_store::{RecordFilter, RunDir};
 use serde::Serialize;
 

@@ -5,7 +5,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::Ordering;
 
-use reins_policy::Action;
+use reins_model::Action;
 use rustix::fs::Access;
 use rustix::io::{Errno, Result};
 

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use parking_lot::Mutex;
-use reins_policy::{Action, Change};
+use reins_model::{Action, Change};
 use reins_sys::ipc::{self, Kind};
 use rustix::io::{Errno, Result};
 

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use reins_policy::{Action, Change};
+use reins_model::{Action, Change};
 use rustix::fs::{
     self, Access, AtFlags, Dir, FileType, OFlags, RenameFlags, StatVfsMountFlags, StatxAttributes,
     StatxFlags,

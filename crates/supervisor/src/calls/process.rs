@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
-use reins_policy::Intrusion;
+use reins_model::Intrusion;
 use reins_sys::{LogError, signal};
 use rustix::io::{Errno, Result};
 

@@ -4,7 +4,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use reins_policy::Intrusion;
+use reins_model::Intrusion;
 use rustix::fs::{Access, OFlags};
 use rustix::io::{Errno, Result};
 

@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 
-use reins_policy::{Action, Change, Endpoint, Peer, Transport};
+use reins_model::{Action, Change, Endpoint, Peer, Transport};
 use reins_sys::socket;
 use rustix::fs::OFlags;
 use rustix::io::{Errno, Result};

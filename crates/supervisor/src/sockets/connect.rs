@@ -7,7 +7,7 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 use std::sync::atomic::Ordering;
 
-use reins_policy::{Action, Endpoint, Peer, Transport};
+use reins_model::{Action, Endpoint, Peer, Transport};
 use reins_sys::file::fd_path;
 use rustix::fs::Access;
 use rustix::io::{Errno, Result};

@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::sync::OnceLock;
 
 use parking_lot::Mutex;
-use reins_policy::{Peer, Transport};
+use reins_model::{Peer, Transport};
 use reins_sys::LogError;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;

@@ -15,7 +15,7 @@ use std::os::fd::{AsFd, OwnedFd};
 
 pub use listeners::Listeners;
 pub use redirect::Lookups;
-use reins_policy::Transport;
+use reins_model::Transport;
 use rustix::io::Result;
 use rustix::net::{AddressFamily, SocketType, sockopt};
 pub use udp_hold::UdpHolds;

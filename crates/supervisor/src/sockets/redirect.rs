@@ -6,7 +6,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 
 use parking_lot::Mutex;
-use reins_policy::{Endpoint, Peer, Transport};
+use reins_model::{Endpoint, Peer, Transport};
 use rustix::fs::AtFlags;
 use rustix::io::{Errno, Result};
 use rustix::net::{self, AddressFamily, RecvFlags};

@@ -1,7 +1,7 @@
 //! The calls that start, signal, inspect or reconfigure processes.
 
 use linux_raw_sys::general::*;
-use reins_policy::Intrusion::{Adjust, Inspect, Signal};
+use reins_model::Intrusion::{Adjust, Inspect, Signal};
 use reins_sys::ipc::Kind::{Memory, Queue, Semaphores};
 
 use super::Disposition::{self, Fail, Pass, Trap};

@@ -22,7 +22,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
-use reins_policy::{Action, Change, Judgement, MAX_CHECKED_BYTES, Policy, Zone};
+use reins_model::{Action, Change};
+use reins_policy::{Judgement, MAX_CHECKED_BYTES, Policy, Zone};
 use reins_supervisor::{Call, Tree, evidence};
 use reins_sys::LogError;
 use rustix::event::{EventfdFlags, eventfd};

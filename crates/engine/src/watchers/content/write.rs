@@ -9,7 +9,8 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use reins_audit::{Record, text};
-use reins_policy::{Action, Evidence, Judgement, Policy, Verdict, Zone};
+use reins_model::{Action, Evidence, Verdict};
+use reins_policy::{Judgement, Policy, Zone};
 use reins_supervisor::Tree;
 use reins_supervisor::evidence::Files;
 

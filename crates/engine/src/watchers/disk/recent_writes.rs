@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use reins_policy::{Action, Change};
+use reins_model::{Action, Change};
 use reins_supervisor::{Affected, Call, Tree};
 
 /// Files that are closed by now are known from this many of the latest opens.

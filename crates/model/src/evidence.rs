@@ -85,6 +85,6 @@ pub trait Evidence {
 }
 
 /// Evidence that knows nothing.
-pub(crate) struct Unknown;
+pub struct Unknown;
 
 impl Evidence for Unknown {}

@@ -2,6 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
+/// The source of the reason for denying what an agent tries by itself and can do without. The
+/// user is not told of such a denial.
+pub const HOUSEKEEPING: &str = "housekeeping";
+
 /// What happens to an action, from the mildest to the strictest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

@@ -4,6 +4,7 @@
 #[derive(Clone, Copy)]
 pub struct Row(&'static str);
 
+/// The rows of a data file.
 pub fn rows(file: &'static str) -> impl Iterator<Item = Row> {
     file.lines().filter(|line| !line.is_empty() && !line.starts_with('#')).map(Row)
 }
@@ -14,6 +15,7 @@ pub fn list(file: &'static str, class: &str) -> Vec<&'static str> {
 }
 
 impl Row {
+    /// The first cell.
     pub fn class(self) -> &'static str {
         self.cell(0)
     }
@@ -33,6 +35,7 @@ impl Row {
         }
     }
 
+    /// The words of a cell.
     pub fn words(self, index: usize) -> impl Iterator<Item = &'static str> {
         self.cell(index).split_ascii_whitespace()
     }

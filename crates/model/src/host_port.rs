@@ -17,7 +17,6 @@ const HTTPS_PORT: u16 = 443;
 
 /// One host, by name or address, and a port. It parses from `HOST:PORT`, or `HOST` for port 443.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
 pub struct HostPort {
     /// A name in lower case, or an address without brackets.
     pub host: String,
