@@ -1,7 +1,7 @@
 //! Full disks, on a small real tmpfs.
 
 use crate::tools::require_user_namespaces;
-use crate::world::World;
+use crate::world::{SECRET, World};
 
 /// Runs a script with a tmpfs at `~/small`, in namespaces of its own, and returns all that it says.
 fn with_tmpfs(world: &World, options: &str, script: &str) -> String {
@@ -124,4 +124,17 @@ fn a_second_writer_is_held_while_the_first_question_is_open() {
         reins deny --kill $(reins pending | grep -om1 ^[0-9a-f-]*); wait"
     );
     assert_eq!(with_tmpfs(&world, "size=32m", &script), "has room\n");
+}
+
+#[test]
+fn an_edit_of_a_masked_file_that_finds_no_room_leaves_it_whole() {
+    let world = World::new();
+    let policy = world.policy("min_free_space: 0");
+    let script = format!(
+        "git init -q; echo API_TOKEN={SECRET} >.env; cp .env ~/before; cat /dev/zero >fill
+        reins exec {policy} --mask read:.env -- bash -c 't=$(seq -f A%g=1 5000; cat .env); echo \"$t\" >.env'
+        cmp .env ~/before && echo whole"
+    );
+    let output = with_tmpfs(&world, "size=1m", &script);
+    assert!(output.contains("was not saved") && output.ends_with("whole\n"), "{output}");
 }

@@ -220,3 +220,22 @@ fn git_may_stash_the_projects_policy_but_its_rules_stay() {
     world.unsupervised("rm reins.yaml");
     assert_eq!(verdict(), 0);
 }
+
+#[test]
+fn a_late_yes_keeps_what_the_user_wrote_meanwhile() {
+    for (script, user, wanted) in [
+        ("echo more >>.envrc", "sed -i s/a/mine/ .envrc", "mine\nb\nc\nmore\n"),
+        ("echo more >>.envrc", "echo mine >>.envrc", "a\nb\nc\nmine\nmore\n"),
+        ("echo other >.envrc", "echo mine >.envrc", "mine\n"),
+    ] {
+        let world = World::new();
+        world.put(".envrc", "a\nb\nc\n");
+        let run = world.start(script, &["--on-ask", "wait"]);
+        let question = world.await_question();
+        world.unsupervised(user);
+        world.reins(&["approve", question["id"].as_str().unwrap()]);
+        let result = run.finish();
+        assert_eq!(world.read(".envrc"), wanted, "{script}; {user}");
+        assert_eq!(result.stderr.contains("edited meanwhile"), wanted == "mine\n", "{result:?}");
+    }
+}

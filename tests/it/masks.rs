@@ -334,3 +334,27 @@ fn a_mode_that_shows_a_secret_to_nobody_new_needs_no_question() {
     assert_ne!(world.supervised("chmod 644 .env", &[]).status, 0);
     assert_eq!(world.unsupervised("stat -c %a .env"), "600\n");
 }
+
+#[test]
+fn what_the_user_writes_while_a_draft_is_open_stays() {
+    const ADDED: &str = "NEW_KEY=Jx5Tn8Qw2Er6Yu9Io3Pa7SdG\n";
+    let append = format!("printf '{ADDED}' >>.env");
+    let set_port =
+        |port: &str| format!("t=$(cat .env); exec 3>.env; echo \"${{t/3000/{port}}}\" >&3");
+    let users_port = dotenv().replace("3000", "50");
+    let overwrite = format!("printf '{users_port}' >.env");
+    for (run, user, wanted, is_saved) in [
+        ("exec 3>>.env; echo A=1 >&3", &*append, dotenv() + ADDED + "A=1\n", true),
+        (&set_port("40"), &append, dotenv().replace("3000", "40") + ADDED, true),
+        (&set_port("40"), &overwrite, users_port.clone(), false),
+        (&set_port("40"), "sed -i s/3000/50/ .env", users_port.clone(), false),
+    ] {
+        let world = world_with_dotenv();
+        let running = world.start(&format!("{run}; mkdir ready; read"), MASK);
+        world.await_file("ready");
+        world.unsupervised(user);
+        let result = running.finish();
+        assert_eq!(world.read(".env"), wanted, "{run}; {user}");
+        assert_eq!(result.stderr.contains("was not saved"), !is_saved, "{result:?}");
+    }
+}

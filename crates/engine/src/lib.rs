@@ -34,6 +34,7 @@ mod live;
 mod locations;
 mod logins;
 mod masks;
+mod merge;
 mod notice;
 mod programs;
 mod report;

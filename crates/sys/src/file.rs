@@ -1,7 +1,8 @@
 //! File calls that rustix lacks.
 
+use std::fs::File;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
-
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 use rustix::io::{Errno, Result};
@@ -11,6 +12,19 @@ use crate::{checked, new_descriptor};
 /// The path under `/proc/self/fd` that leads to an open file, whatever its name is now.
 pub fn fd_path(file: &impl AsFd) -> PathBuf {
     format!("/proc/self/fd/{}", file.as_fd().as_raw_fd()).into()
+}
+
+/// Replaces a file's content in place. If there is no room for it, the old content stays whole.
+pub fn overwrite(file: &File, content: &[u8]) -> std::io::Result<()> {
+    let old_length = file.metadata()?.len();
+    let (head, tail) = content.split_at(content.len().min(old_length as usize));
+    // Only the part past the old end needs new room, so that is written first.
+    if let Err(error) = file.write_all_at(tail, old_length) {
+        file.set_len(old_length)?;
+        return Err(error);
+    }
+    file.write_all_at(head, 0)?;
+    file.set_len(content.len() as u64)
 }
 
 /// Whether any process has the file open for writing, or mapped so that it can write.

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -11,12 +11,13 @@ use std::time::Duration;
 use reins_audit::Record;
 use reins_supervisor::Call;
 use reins_sys::LogError;
-use reins_sys::file::{fd_path, has_writers};
+use reins_sys::file::{fd_path, has_writers, overwrite};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
 use super::{MaskedFile, MaskedFiles, content_of, errno, memory_file};
 use crate::describe;
+use crate::merge::{edited_meanwhile, merge};
 
 /// `close` is not trapped, so drafts are looked at this often.
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
@@ -27,6 +28,8 @@ pub(super) struct Draft {
     pub real: File,
     /// What the draft held at first. If it still does, the real file is left alone.
     pub initial: Vec<u8>,
+    /// What the real file held then.
+    pub base: Vec<u8>,
 }
 
 impl MaskedFiles {
@@ -39,7 +42,8 @@ impl MaskedFiles {
         if let Some(draft) = open {
             return reopen(&draft.file, flags);
         }
-        let (mask, initial) = match self.prepare(&files, path, &content_of(&real)?) {
+        let base = content_of(&real)?;
+        let (mask, initial) = match self.prepare(&files, path, &base) {
             Ok(copy) => (copy.mask, copy.content),
             // A file that has no copy can still be replaced whole.
             Err(_) if flags.contains(OFlags::TRUNC) && files.contains_key(path) => {
@@ -51,7 +55,7 @@ impl MaskedFiles {
         // A file may be created read-only, and written all the same.
         rustix::fs::fchmod(&file, Mode::from_raw_mode(real.metadata()?.mode() & 0o777 | 0o600))?;
         let writer = reopen(&file, flags)?;
-        self.activate(&mut files, path, mask).draft = Some(Draft { file, real, initial });
+        self.activate(&mut files, path, mask).draft = Some(Draft { file, real, initial, base });
         self.watch_drafts();
         Ok(writer)
     }
@@ -123,9 +127,13 @@ impl MaskedFiles {
             return Ok(());
         }
         let restored = self.restore(&mut file.mask, &edited)?;
+        let current = content_of(&draft.real)?;
+        let is_cut_short = current.len() > reins_secrets::MAX_FILE_BYTES && current != draft.base;
+        if is_cut_short || draft.real.metadata()?.nlink() == 0 {
+            return Err(edited_meanwhile());
+        }
         // In place, so that its links, owner and attributes stay.
-        draft.real.write_all_at(&restored, 0)?;
-        draft.real.set_len(restored.len() as u64)
+        overwrite(&draft.real, &merge(&draft.base, &restored, &current)?)
     }
 
     pub(super) fn restore(

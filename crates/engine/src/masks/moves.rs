@@ -122,7 +122,8 @@ fn draft_if_still_open(moved: &Pinned, real: BorrowedFd<'_>) -> io::Result<Optio
     if has_writers(file.as_fd()) != Ok(true) {
         return Ok(None);
     }
-    Ok(Some(Draft { file, real: real.try_clone_to_owned()?.into(), initial: b"\0".to_vec() }))
+    let base = content_of(&real)?;
+    Ok(Some(Draft { file, real: real.try_clone_to_owned()?.into(), initial: b"\0".to_vec(), base }))
 }
 
 fn has_placeholder(content: &[u8]) -> bool {

@@ -48,9 +48,12 @@ impl ContentGuard {
     }
 
     fn judge_closed(&self, files: &mut Files, mut write: Write) {
-        let new = Version::of(&write.file);
+        let mut new = Version::of(&write.file);
         self.policy.finish_secret_file(&write.path, new.as_ref().map(|new| &new.content[..]));
         if !write.is_provisional || write.is_superseded() {
+            return;
+        }
+        if !self.rebase(files, &mut write, &mut new) {
             return;
         }
         if (ContentRequest { policy: &self.policy, write: &write, new: new.as_ref() }).is_allowed()
@@ -69,6 +72,25 @@ impl ContentGuard {
         files.taken_back.push(TakenBack { write, new });
     }
 
+    /// Merges in what was written meanwhile. Returns false, and says so, if the change is lost.
+    fn rebase(&self, files: &mut Files, write: &mut Write, new: &mut Option<Version>) -> bool {
+        // What another write of the run has put there is not judged yet, and must not be merged.
+        let is_unchecked = |other: &&mut Write| {
+            write.is_hidden
+                && other.path == write.path
+                && other.is_provisional
+                && !other.is_superseded()
+        };
+        let hidden = files
+            .open
+            .iter_mut()
+            .filter(is_unchecked)
+            .try_for_each(|other| other.hide(&self.policy));
+        let Err(error) = hidden.and_then(|()| write.rebase(new)) else { return true };
+        self.reporter.warn(format!("a change to {} was lost: {error}", write.path.display()));
+        false
+    }
+
     fn accept(&self, write: &Write, new: Option<&Version>) {
         if let Err(error) = write.accept(new, &self.policy) {
             self.reporter.warn(format!("a change to {} was lost: {error}", write.path.display()));
@@ -82,13 +104,15 @@ impl ContentGuard {
     }
 
     /// Makes the change again if a person agrees.
-    fn ask(&self, TakenBack { write, new }: TakenBack, shutdown: &Shutdown) {
+    fn ask(&self, TakenBack { mut write, mut new }: TakenBack, shutdown: &Shutdown) {
         let request = ContentRequest { policy: &self.policy, write: &write, new: new.as_ref() };
         let why = request.judge().why().to_owned();
         let is_approved = self.decider.permit(request, &Background(shutdown)).is_ok();
         let mut files = self.files.lock();
         if is_approved {
-            self.accept(&write, new.as_ref());
+            if self.rebase(&mut files, &mut write, &mut new) {
+                self.accept(&write, new.as_ref());
+            }
         } else {
             let kept = write.kept_as.as_ref().map(|name| {
                 format!("; it is kept as {}", write.path.with_file_name(name).display())

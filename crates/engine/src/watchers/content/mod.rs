@@ -182,7 +182,7 @@ impl ContentGuard {
         let old = match files.open.iter().find(|write| write.path == path && write.is_provisional) {
             Some(unchecked) => unchecked.old.clone(),
             None if slot.is_vacant() => files.removed.get(path).cloned(),
-            None => slot.open().and_then(|file| Version::of(&file)),
+            None => slot.version(),
         };
         if let Some(old) = &old {
             self.policy.accept_content(path, &old.content);

@@ -72,6 +72,10 @@ impl Slot {
         if pinned.metadata().ok()?.is_file() { open_regular(&fd_path(&pinned)) } else { None }
     }
 
+    pub fn version(&self) -> Option<Version> {
+        Version::of(&self.open()?)
+    }
+
     pub fn is_vacant(&self) -> bool {
         self.path().symlink_metadata().is_err()
     }

@@ -17,6 +17,7 @@ use reins_supervisor::evidence::Files;
 use super::slot::{Slot, Version};
 use crate::decide::Request;
 use crate::describe;
+use crate::merge::{edited_meanwhile, merge};
 
 /// Long enough for the caller to have received its descriptor.
 const HANDOVER_TIME: Duration = Duration::from_millis(200);
@@ -81,7 +82,24 @@ impl Write {
 
     pub fn take_back(&mut self, policy: &Policy) -> io::Result<()> {
         self.hide(policy)?;
-        if self.old.is_none() { self.slot.put(None) } else { Ok(()) }
+        let is_stand_in = self.slot.version().is_some_and(|now| now.content.is_empty());
+        if self.old.is_none() && is_stand_in { self.slot.put(None) } else { Ok(()) }
+    }
+
+    /// Adds to `new` what others have written under the name since the write was hidden.
+    pub fn rebase(&mut self, new: &mut Option<Version>) -> io::Result<()> {
+        if !self.is_hidden || self.slot.is_vacant() {
+            return Ok(());
+        }
+        let current = self.slot.version().ok_or_else(edited_meanwhile)?;
+        let base = self.old.as_ref().map_or(&[][..], |old| &old.content);
+        if current.content == base {
+            return Ok(());
+        }
+        let new = new.as_mut().ok_or_else(edited_meanwhile)?;
+        new.content = merge(base, &new.content, &current.content)?;
+        self.old = Some(current);
+        Ok(())
     }
 
     /// Leaves `new`, which was judged, under the name. It is `None` if it was too large to read.
