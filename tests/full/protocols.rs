@@ -157,6 +157,30 @@ END";
     assert_eq!(targets, ["PUT https://npm.example.test/mine", "anything to npm.example.test:443"]);
 }
 
+#[test]
+fn a_connection_is_judged_only_once_either_side_has_spoken() {
+    let world = World::new();
+    world.put("~/.npmrc", "registry=https://npm.example.test/\n");
+    world.put(
+        "spare.py",
+        r#"import socket, ssl, time
+connect = lambda: socket.create_connection(("npm.example.test", 443))
+plain = connect()
+secure = ssl.create_default_context().wrap_socket(connect(), server_hostname="npm.example.test")
+time.sleep(1)
+plain.shutdown(socket.SHUT_WR)
+secure.close()
+print(plain.recv(9))
+listening = socket.create_connection(("mail.example.test", 25))
+listening.shutdown(socket.SHUT_WR)
+print(listening.recv(9))
+"#,
+    );
+    let script = "run --allow connect:mail.example.test:25 <<<'python3 spare.py'";
+    assert_eq!(world.online(script), "b''\nb'220 ready'\n");
+    assert!(world.records(json!({"verdict": "ask"})).is_empty());
+}
+
 /// etcd and the API server, with a CA that only the kubeconfig names, and a client certificate.
 const CLUSTER: &str = r#"PATH=$(dirname "$(command -v kube-apiserver)"):$PATH
     cd ~/net; new='openssl req -x509 -newkey rsa:2048 -nodes'

@@ -1,10 +1,11 @@
 //! Reads a connection's first bytes, from whichever side speaks first.
 
 use std::io;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
 
 use super::Connection;
@@ -24,6 +25,9 @@ pub struct Identified {
 
 impl Connection {
     /// If there is no `server` yet and the client stays silent, judges the connection and uses `open`.
+    ///
+    /// Fails if both sides close without a byte, as a pool's spare connection does. Nothing has
+    /// passed then, so there is nothing to judge.
     pub(super) async fn identify(
         self: &Arc<Self>,
         mut client: Stream,
@@ -32,57 +36,82 @@ impl Connection {
     ) -> io::Result<Identified> {
         let mut request = Vec::new();
         let mut greeting = Vec::new();
+        let mut open = pin!(open);
         if server.is_none() {
-            if let Ok(protocol) = timeout(SILENCE, hear_client(&mut client, &mut request)).await {
-                if request.is_empty() && !self.is_admitted(&self.to) {
-                    return Err(io::ErrorKind::UnexpectedEof.into());
+            match timeout(SILENCE, hear_client(&mut client, &mut request)).await {
+                Ok(Ok(None)) if self.is_admitted(&self.to) => {}
+                Ok(heard) => {
+                    let protocol = heard?.ok_or(io::ErrorKind::UnexpectedEof)?;
+                    return Ok(Identified { protocol, client: rewound(request, client), server });
                 }
-                return Ok(Identified {
-                    protocol: protocol?,
-                    client: rewound(request, client),
-                    server,
-                });
+                Err(_silence) => self.admit(self.to.clone()).await?,
             }
-            self.admit(self.to.clone()).await?;
         }
         let server_speaks = async {
-            let server = match &mut server {
-                Some(server) => server,
-                None => server.insert(open.await?),
-            };
+            let server = connected(&mut server, open.as_mut()).await?;
             hear_server(server, &mut greeting).await
         };
+        // A side that closes without a byte may still be listening, so the other is heard out.
         let protocol = tokio::select! {
             biased;
-            protocol = hear_client(&mut client, &mut request) => protocol?,
-            protocol = server_speaks => protocol?,
+            heard = hear_client(&mut client, &mut request) => match heard? {
+                None => {
+                    let server = connected(&mut server, open).await?;
+                    server.shutdown().await?;
+                    hear_server(server, &mut greeting).await?
+                }
+                protocol => protocol,
+            },
+            heard = server_speaks => match heard? {
+                None => {
+                    client.shutdown().await?;
+                    hear_client(&mut client, &mut request).await?
+                }
+                protocol => protocol,
+            },
         };
+        let protocol = protocol.ok_or(io::ErrorKind::UnexpectedEof)?;
         let server = server.map(|server| rewound(greeting, server));
         Ok(Identified { protocol, client: rewound(request, client), server })
     }
 }
 
-async fn hear_client(client: &mut Stream, read: &mut Vec<u8>) -> io::Result<Protocol> {
+async fn connected<'a>(
+    server: &'a mut Option<Stream>,
+    open: Pin<&mut impl Future<Output = io::Result<Stream>>>,
+) -> io::Result<&'a mut Stream> {
+    match server {
+        Some(server) => Ok(server),
+        None => Ok(server.insert(open.await?)),
+    }
+}
+
+/// `None` if the client closes without a byte.
+async fn hear_client(client: &mut Stream, read: &mut Vec<u8>) -> io::Result<Option<Protocol>> {
     loop {
         if let Some(protocol) = sniff::by_client(read)? {
-            return Ok(protocol);
+            return Ok(Some(protocol));
         }
         read.reserve(READ_SIZE);
         if client.read_buf(read).await? == 0 {
-            return Ok(Protocol::Other);
+            return Ok((!read.is_empty()).then_some(Protocol::Other));
         }
     }
 }
 
-async fn hear_server(server: &mut Stream, read: &mut Vec<u8>) -> io::Result<Protocol> {
+/// `None` if the server closes without a byte.
+async fn hear_server(server: &mut Stream, read: &mut Vec<u8>) -> io::Result<Option<Protocol>> {
     read.reserve(READ_SIZE);
-    let mut count = server.read_buf(read).await?;
-    while count > 0 {
+    if read.is_empty() && server.read_buf(read).await? == 0 {
+        return Ok(None);
+    }
+    loop {
         if let Some(protocol) = sniff::by_server(read) {
-            return Ok(protocol);
+            return Ok(Some(protocol));
         }
         // A greeting of a byte or two may be all that there is.
-        count = timeout(SILENCE, server.read_buf(read)).await.unwrap_or(Ok(0))?;
+        if timeout(SILENCE, server.read_buf(read)).await.unwrap_or(Ok(0))? == 0 {
+            return Ok(Some(Protocol::Other));
+        }
     }
-    Ok(Protocol::Other)
 }
