@@ -1,9 +1,10 @@
 //! File calls that rustix lacks.
 
 use std::fs::File;
+use std::io::{self, Read};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
-use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
 
 use rustix::io::{Errno, Result};
 
@@ -15,7 +16,7 @@ pub fn fd_path(file: &impl AsFd) -> PathBuf {
 }
 
 /// Replaces a file's content in place. If there is no room for it, the old content stays whole.
-pub fn overwrite(file: &File, content: &[u8]) -> std::io::Result<()> {
+pub fn overwrite(file: &File, content: &[u8]) -> io::Result<()> {
     let old_length = file.metadata()?.len();
     let (head, tail) = content.split_at(content.len().min(old_length as usize));
     // Only the part past the old end needs new room, so that is written first.
@@ -25,6 +26,30 @@ pub fn overwrite(file: &File, content: &[u8]) -> std::io::Result<()> {
     }
     file.write_all_at(head, 0)?;
     file.set_len(content.len() as u64)
+}
+
+/// Opens a regular file to read it, without waiting on a FIFO or waking a device.
+pub fn open_regular(path: &Path) -> io::Result<File> {
+    let pinned = File::options().read(true).custom_flags(libc::O_PATH).open(path)?;
+    if !pinned.metadata()?.is_file() {
+        return Err(io::Error::new(io::ErrorKind::InvalidInput, "not a regular file"));
+    }
+    File::open(fd_path(&pinned))
+}
+
+/// The content of a regular file of at most `limit` bytes.
+pub fn read_small(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
+    read_up_to(&open_regular(path)?, limit)
+}
+
+/// The rest of an open file, unless that is over `limit` bytes.
+pub fn read_up_to(file: &File, limit: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    file.take((limit as u64).saturating_add(1)).read_to_end(&mut bytes)?;
+    if bytes.len() > limit {
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, format!("over {limit} bytes")));
+    }
+    Ok(bytes)
 }
 
 /// Whether any process has the file open for writing, or mapped so that it can write.

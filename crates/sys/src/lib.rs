@@ -13,7 +13,6 @@
 //! # Ok::<(), std::io::Error>(())
 //! ```
 
-mod compat;
 pub mod file;
 pub mod ipc;
 mod log_error;
@@ -30,9 +29,7 @@ use std::os::fd::{FromRawFd, OwnedFd};
 
 use rustix::io::{Errno, Result};
 
-#[doc(hidden)]
 pub use log_error::LogError;
-#[doc(hidden)]
 pub use sha256::Sha256;
 
 /// Turns the C convention of -1 and `errno` into a `Result`.

@@ -2,8 +2,6 @@
 
 use rustix::io::Result;
 
-#[doc(hidden)]
-pub use crate::compat::{resume, wait};
 use crate::{LogError, checked};
 
 const CONT: u32 = 7;

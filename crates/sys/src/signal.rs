@@ -5,8 +5,6 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use rustix::io::Result;
 
-#[doc(hidden)]
-pub use crate::compat::Inbox;
 use crate::{LogError, checked, new_descriptor};
 
 /// Ignored by default, and never forwarded, so it is free for waking threads.
