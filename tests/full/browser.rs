@@ -130,7 +130,12 @@ impl Browser {
     }
 
     pub fn key(&mut self, character: char) {
-        let name = if character == '\r' { "Enter".into() } else { character.to_string() };
+        let name = match character {
+            '\r' => "Enter".into(),
+            '\t' => "Tab".into(),
+            '\x1b' => "Escape".into(),
+            _ => character.to_string(),
+        };
         let code = character.to_ascii_uppercase() as u32;
         let mut event = json!({"key": name, "windowsVirtualKeyCode": code, "text": character});
         for kind in ["keyDown", "keyUp"] {

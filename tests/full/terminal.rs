@@ -124,3 +124,52 @@ fn review_shows_activity_and_answers() {
     });
     assert_eq!(run.finish().status, 0);
 }
+
+/// Types each key after a pause that would let it count as an answer.
+fn type_slowly(tmux: &Tmux<'_>, keys: &[&str]) {
+    for key in keys {
+        std::thread::sleep(std::time::Duration::from_millis(700));
+        tmux.keys(&[key]);
+    }
+}
+
+#[test]
+fn the_rest_of_a_denial_answers_no_other_question() {
+    let script = "touch ~/first; touch ~/second";
+    for is_review in [false, true] {
+        let world = World::new();
+        let tmux = Tmux::new(&world);
+        let _run = is_review.then(|| world.start(script, &["--on-ask", "wait"]));
+        let supervised = format!("reins exec -- sh -c '{script}'");
+        tmux.keys(&[if is_review { "reins review" } else { &supervised }, "Enter"]);
+        tmux.expect("it is outside the workspace");
+        type_slowly(&tmux, &["t"]);
+        tmux.expect("Tell the agent");
+        world.reins(&["deny", world.await_question()["id"].as_str().unwrap()]);
+        tmux.expect("question has ended");
+        type_slowly(&tmux, &["a", "y", "Enter", "a"]);
+        tmux.expect("Press Tab");
+        assert_eq!(world.rows(&["pending"]).len(), 1);
+
+        type_slowly(&tmux, &["Tab", "y"]);
+        world.await_file("~/second");
+        assert_eq!(world.reins(&["answers"]).stdout, "");
+    }
+}
+
+#[test]
+fn the_rest_of_a_sentence_for_the_agent_answers_nothing() {
+    let world = World::new();
+    let tmux = Tmux::new(&world);
+    world.put("s", "echo armed; until [ -e go ]; do sleep 0.05; done; touch ~/new; head -1 >got");
+    tmux.keys(&["reins exec -- sh s", "Enter"]);
+    tmux.expect("armed");
+    tmux.keys(&["now "]);
+    tmux.expect("now");
+    world.put("go", "");
+    tmux.expect("Press Tab");
+    type_slowly(&tmux, &["a", "dd", "Tab", "n"]);
+    tmux.keys(&["Enter"]);
+    until("the line", || (world.exists("got") && world.read("got") == "now add\n").then_some(()));
+    assert!(!world.exists("~/new"));
+}

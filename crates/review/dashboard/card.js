@@ -113,7 +113,7 @@ export class Card {
       this.problem,
       this.controls,
     );
-    this.element.tabIndex = -1;
+    this.element.tabIndex = 0;
     this.settle();
   }
 

@@ -21,8 +21,6 @@ const cards = new KeyedList(byId("cards"), idOf, (group) => new Card(group, () =
 let open = [];
 /** @type {Group[]} */
 let expired = [];
-/** The card that the keys answer. A newcomer never takes its place. @type {Card | undefined} */
-let current;
 let clockOffset = 0;
 let isConnected = true;
 let lastKeyAt = -Infinity;
@@ -69,13 +67,8 @@ function draw() {
     if (positionOf(card) !== position) card.settle();
   }
 
-  if (!open.some((group) => cards.rows.get(idOf(group)) === current)) {
-    const next = open.find((group) => !group.is_suspended);
-    makeCurrent(next && cards.rows.get(idOf(next)));
-    current?.settle();
-    current?.element.scrollIntoView({ block: "nearest" });
-  }
-  if (hadFocus && !cards.element.contains(document.activeElement)) current?.element.focus();
+  // The focus never passes to another card by itself: the next key may be the rest of a sentence.
+  if (hadFocus && !cards.element.contains(document.activeElement)) cards.element.focus({ preventScroll: true });
   clearInterval(ticker);
   if (cards.rows.size) ticker = setInterval(tick, TICK_MS);
   tick();
@@ -88,15 +81,8 @@ function tick() {
   }
 }
 
-/** @param {Card | undefined} card */
-function makeCurrent(card) {
-  current?.element.classList.remove("current");
-  current = card;
-  current?.element.classList.add("current");
-}
-
 /**
- * As at the terminal's prompt, a key counts only after a moment with no typing.
+ * A key answers only the card that has the focus, and only after a moment with no typing.
  * @param {KeyboardEvent} event
  */
 function onKey(event) {
@@ -105,6 +91,7 @@ function onKey(event) {
   const isForAField = event.target instanceof Element && event.target.matches("input:not([type=checkbox]), select");
   const hasModifier = event.ctrlKey || event.metaKey || event.altKey;
   const isInView = cards.element.checkVisibility() && !document.querySelector("dialog[open]");
+  const current = [...cards.rows.values()].find((card) => card.element.contains(document.activeElement));
   if (followsTyping || event.repeat || isForAField || hasModifier || !isInView || current?.state !== "open") return;
   const control = current.keys.get(event.key);
   if (!control) return;
@@ -128,9 +115,6 @@ export function setConnected(value) {
 }
 
 addEventListener("keydown", onKey);
-cards.element.addEventListener("focusin", () => {
-  makeCurrent([...cards.rows.values()].find((card) => card.element.contains(document.activeElement)) ?? current);
-});
 // On a narrow screen, the panel would cover the run that a card's link leads to.
 cards.element.addEventListener("click", ({ target }) => {
   if (target instanceof Element && target.closest("a")) toggle.ariaExpanded = "false";

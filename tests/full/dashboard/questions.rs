@@ -13,7 +13,7 @@ const TYPING_PAUSE: Duration = Duration::from_millis(600);
 
 fn answer_with_key(browser: &mut Browser, key: char) {
     std::thread::sleep(TYPING_PAUSE);
-    browser.expect_count(".card.current[data-state=open]", 1);
+    browser.expect_count(".card:focus-within[data-state=open]", 1);
     browser.key(key);
 }
 
@@ -36,6 +36,7 @@ fn cards_say_whose_they_are_and_a_newcomer_takes_neither_the_focus_nor_the_keys(
     assert_eq!(first.finish().status, 0);
 
     browser.expect_count(".card", 1);
+    browser.key('\t');
     answer_with_key(&mut browser, 't');
     browser.fill(".message input", "add a line, keep my year");
     browser.key('\r');
@@ -47,6 +48,30 @@ fn cards_say_whose_they_are_and_a_newcomer_takes_neither_the_focus_nor_the_keys(
     browser.click(".card", "Allow once", 2);
     assert_eq!(third.finish().status, 0);
     assert_eq!(browser.text_of(".notice.deny"), "");
+}
+
+#[test]
+fn the_rest_of_a_denial_answers_no_other_card() {
+    let world = World::new();
+    let (_server, mut browser) = open(&world);
+    let first = world.start("touch ~/first", &[]);
+    let id = world.await_question()["id"].as_str().unwrap().to_owned();
+    browser.press(".card", "Deny, and say why");
+    browser.fill(".message input", "use ");
+    world.reins(&["deny", &id]);
+    first.finish();
+    let second = world.start("touch ~/second", &[]);
+    browser.expect_in(".card[data-state=open]", "second");
+    for key in ['a', 'y', ' ', '\r'] {
+        std::thread::sleep(TYPING_PAUSE);
+        browser.key(key);
+    }
+    assert_eq!(world.rows(&["pending"]).len(), 1);
+
+    browser.key('\t');
+    answer_with_key(&mut browser, 'y');
+    assert_eq!(second.finish().status, 0);
+    assert_eq!(world.reins(&["answers"]).stdout, "");
 }
 
 #[test]
@@ -88,6 +113,7 @@ fn every_question_is_shown_and_ending_the_run_takes_a_second_step() {
     let run = world.start("for n in {1..26}; do touch ~/documents/$n/new & done; wait", &[]);
     browser.expect("26 questions waiting");
     browser.expect_count(".card", 26);
+    browser.focus(".card", "Deny");
     answer_with_key(&mut browser, 'k');
     browser.expect_in("dialog :focus", "Cancel");
     assert_eq!(world.rows(&["pending"]).len(), 26);

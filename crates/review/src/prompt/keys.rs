@@ -15,6 +15,7 @@ const RELEASE_EVENT: u32 = 3;
 pub enum Key {
     Character(char),
     Enter,
+    Tab,
     Escape,
     Backspace,
     /// Ctrl-C.
@@ -75,6 +76,7 @@ fn key_of(token: &str) -> Key {
 fn plain_key(character: char) -> Key {
     match character {
         '\r' | '\n' => Key::Enter,
+        '\t' => Key::Tab,
         '\x1b' => Key::Escape,
         '\x08' | '\x7f' => Key::Backspace,
         '\x03' => Key::Interrupt,

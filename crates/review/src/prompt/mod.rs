@@ -23,6 +23,8 @@ pub const TYPING_PAUSE: Duration = Duration::from_millis(500);
 const SEQUENCE_TIMEOUT: Duration = Duration::from_millis(200);
 /// How long the run has to act on Ctrl-C before the question is denied.
 const INTERRUPT_GRACE: Duration = Duration::from_millis(300);
+/// How long a half-typed message keeps the screen from the run, once no question is open.
+const ABANDONED_MESSAGE_TIMEOUT: Duration = Duration::from_secs(30);
 const REDRAW_INTERVAL: Duration = Duration::from_millis(100);
 const MAX_HELD_INPUT: usize = 1 << 20;
 const MAX_MESSAGE_BYTES: usize = 2000;
@@ -56,8 +58,11 @@ pub struct Prompt {
 
 /// The question on the screen.
 struct Shown {
-    id: String,
+    question: Question,
     last_typed: Instant,
+    /// Whether the person's next letter may be meant for something else. Tab clears it.
+    needs_tab: bool,
+    is_answered: bool,
     is_widened: bool,
     /// The message for the model, while it is being typed.
     message: Option<String>,
@@ -120,7 +125,10 @@ impl Prompt {
 
         self.queue.reset_waker();
         let groups = Question::group(self.queue.open_questions());
-        if groups.is_empty() {
+        let is_writing = self.shown.as_ref().is_some_and(|shown| {
+            shown.message.is_some() && shown.last_typed.elapsed() < ABANDONED_MESSAGE_TIMEOUT
+        });
+        if groups.is_empty() && !is_writing {
             let withdrawal = self.withdraw();
             drawing.draw.extend(withdrawal.draw);
             drawing.pass_on.extend(withdrawal.pass_on);
@@ -160,9 +168,18 @@ impl Prompt {
                 shown.interrupted_at = Some(Instant::now());
             }
             _ if shown.message.is_some() => shown.edit_message(&keys, &self.queue),
+            [Key::Tab] if shown.needs_tab => shown.needs_tab = false,
             [key] if shown.is_ready() && shown.press(key, &self.queue) => {}
             _ => {
                 shown.last_typed = Instant::now();
+                // Whoever is in the middle of a sentence may pause, and go on with an `a`.
+                for key in &keys {
+                    match key {
+                        Key::Character(' ') => shown.needs_tab = true,
+                        Key::Enter => shown.needs_tab = false,
+                        _ => {}
+                    }
+                }
                 let room = MAX_HELD_INPUT.saturating_sub(self.held_input.len());
                 self.held_input.extend(typed.iter().take(room));
             }
@@ -180,6 +197,17 @@ impl Prompt {
         }
     }
 
+    /// Shows `question`, unless a message about the last one is still being typed.
+    fn move_to(&mut self, question: &Question) {
+        let needs_tab = match &self.shown {
+            Some(shown) if shown.question.id == question.id || shown.message.is_some() => return,
+            // The key that was meant for the last question may still be on its way.
+            Some(shown) => !shown.is_answered,
+            None => self.typed_line.is_being_written(),
+        };
+        self.shown = Some(Shown::new(question.clone(), needs_tab));
+    }
+
     fn draw(&mut self, groups: &[Vec<Question>], size: (u16, u16), output: &mut Vec<u8>) {
         if self.shown.is_none() {
             let due_since = self.due_since.get_or_insert_with(Instant::now);
@@ -189,14 +217,17 @@ impl Prompt {
             output.extend(self.screen.take_over());
             output.push(BELL);
         }
-        let question = &groups[0][0];
-        // A new question starts its own pause, so that no key lands on one that nobody has read.
-        self.shown.take_if(|shown| shown.id != question.id);
-        let shown = self.shown.get_or_insert_with(|| Shown::new(&question.id));
+        if let Some(group) = groups.first() {
+            self.move_to(&group[0]);
+        }
+        let Some(shown) = &mut self.shown else { return };
+        let group = groups.iter().find(|group| group[0].id == shown.question.id);
         let panel = panel::Panel {
-            question,
-            alike: groups[0].len() - 1,
-            others: groups.len() - 1,
+            question: &shown.question,
+            has_ended: group.is_none(),
+            alike: group.map_or(0, |group| group.len() - 1),
+            others: groups.len() - usize::from(group.is_some()),
+            needs_tab: shown.needs_tab,
             is_ready: shown.is_ready(),
             is_widened: shown.is_widened,
             message: shown.message.as_deref(),
@@ -211,10 +242,12 @@ impl Prompt {
 }
 
 impl Shown {
-    fn new(id: &str) -> Self {
+    fn new(question: Question, needs_tab: bool) -> Self {
         Self {
-            id: id.to_owned(),
+            question,
             last_typed: Instant::now(),
+            needs_tab,
+            is_answered: false,
             is_widened: false,
             message: None,
             interrupted_at: None,
@@ -225,7 +258,7 @@ impl Shown {
     }
 
     fn is_ready(&self) -> bool {
-        self.last_typed.elapsed() >= TYPING_PAUSE
+        !self.needs_tab && self.last_typed.elapsed() >= TYPING_PAUSE
     }
 
     /// Returns whether the key means something at the prompt.
@@ -235,12 +268,7 @@ impl Shown {
             Key::Character('w') => self.is_widened = !self.is_widened,
             Key::Character('t') => self.message = Some(String::new()),
             Key::Character(key) => {
-                let question = queue
-                    .open_questions()
-                    .into_iter()
-                    .find(|open| open.id == self.id)
-                    .unwrap_or_default();
-                match Response::from_key(key, &question, self.is_widened, ANSWERED_AT) {
+                match Response::from_key(key, &self.question, self.is_widened, ANSWERED_AT) {
                     Some(response) => self.respond(response, queue),
                     None => return false,
                 }
@@ -251,6 +279,7 @@ impl Shown {
     }
 
     fn edit_message(&mut self, keys: &[Key], queue: &Arc<QuestionQueue>) {
+        self.last_typed = Instant::now();
         for key in keys {
             let Some(message) = &mut self.message else { return };
             match key {
@@ -272,13 +301,15 @@ impl Shown {
     fn respond(&mut self, response: Response, queue: &Arc<QuestionQueue>) {
         let response = response.given_at(ANSWERED_AT);
         if response.decision.scope != Scope::Always {
-            self.error = queue.respond(&self.id, &response).err();
+            self.error = queue.respond(&self.question.id, &response).err();
+            self.is_answered = self.error.is_none();
             return;
         }
         // This answer is written to a file under a lock, and the terminal must not wait for that.
         let (sender, receiver) = mpsc::channel();
         let queue = queue.clone();
-        let id = self.id.clone();
+        let id = self.question.id.clone();
+        self.is_answered = true;
         let store = move || sender.send(queue.respond(&id, &response)).log_error("report back");
         match std::thread::Builder::new().name("store-answer".into()).spawn(store) {
             Ok(_) => self.storing = Some(receiver),
@@ -289,6 +320,7 @@ impl Shown {
     fn tick(&mut self, queue: &Arc<QuestionQueue>) {
         if let Some(Ok(result)) = self.storing.as_ref().map(Receiver::try_recv) {
             self.storing = None;
+            self.is_answered = result.is_ok();
             self.error = result.err();
         }
         // A program in raw mode reads Ctrl-C as a key, and its waiting thread gets no signal.

@@ -19,10 +19,13 @@ const MAX_REASONS: usize = 3;
 
 pub struct Panel<'a> {
     pub question: &'a Question,
+    /// Whether it has expired or been answered elsewhere, while a message was being typed.
+    pub has_ended: bool,
     /// How many more questions a widened answer would settle.
     pub alike: usize,
     /// How many other groups of questions wait.
     pub others: usize,
+    pub needs_tab: bool,
     pub is_ready: bool,
     pub is_widened: bool,
     /// The message for the model, while it is being typed.
@@ -101,8 +104,13 @@ impl Panel<'_> {
         if let Some(error) = self.error {
             footer.add(RED, error, 2);
         }
+        if self.has_ended {
+            footer.add(RED, "This question has ended, so the message will not be sent.", 2);
+        }
         if let Some(message) = self.message {
             footer.add(BOLD, &format!("Tell the agent: {message}▏"), 3);
+        } else if self.needs_tab {
+            footer.add(KEY, "Press Tab to answer this. Until then, you type for the agent.", 2);
         }
         footer.lines.extend(self.key_rows(width));
         footer.lines
@@ -116,6 +124,9 @@ impl Panel<'_> {
     }
 
     fn keys(&self) -> Vec<(&'static str, &'static str)> {
+        if self.has_ended {
+            return vec![("Esc", "close")];
+        }
         if self.message.is_some() {
             return vec![("Enter", "deny and send"), ("Esc", "back")];
         }
@@ -137,8 +148,9 @@ impl Panel<'_> {
     }
 
     fn key_rows(&self, width: usize) -> Vec<String> {
-        let key_style = if self.is_ready { KEY } else { DIM };
-        let label_style = if self.is_ready { PLAIN } else { DIM };
+        let is_lit = self.is_ready || self.message.is_some();
+        let key_style = if is_lit { KEY } else { DIM };
+        let label_style = if is_lit { PLAIN } else { DIM };
         let mut rows = Vec::new();
         let mut row = EDGE.to_owned();
         let mut used = 0;

@@ -34,7 +34,9 @@ impl Review<'_> {
         match self.position() {
             Some(position) => self.draw_questions(frame, questions, position),
             None => {
-                let nothing = Paragraph::new("Nothing needs you.".dim()).block(pane("Questions"));
+                let is_writing = self.message().is_some();
+                let text = if is_writing { "That question has ended." } else { "Nothing needs you." };
+                let nothing = Paragraph::new(text.dim()).block(pane("Questions"));
                 frame.render_widget(nothing, questions);
             }
         }
@@ -98,6 +100,9 @@ impl Review<'_> {
                 escaped(&format!(" Tell the agent: {message}▏")).bold(),
                 hint,
             ]);
+        }
+        if self.selection.as_ref().is_some_and(|selection| selection.needs_tab) {
+            return " The last question has ended. Press Tab to answer this one.".cyan().into();
         }
         if let Some(error) = &self.error {
             return escaped(error).red().into();

@@ -44,6 +44,9 @@ struct Selection {
     id: String,
     /// A key must not land on a question that nobody has had time to read.
     since: Instant,
+    /// Whether it took the place of one that the person had not answered. Tab clears it.
+    needs_tab: bool,
+    is_answered: bool,
     is_widened: bool,
     /// The message for the model, while it is being typed.
     message: Option<String>,
@@ -74,8 +77,14 @@ impl Review<'_> {
         self.activity.follow(&runs);
         self.groups = Question::group(control::questions(&runs));
         // The rest of a message must not answer the next question.
-        if self.position().is_none() && self.message().is_none() {
-            self.select(0);
+        if self.position().is_some() || self.message().is_some() {
+            return;
+        }
+        // The key that was meant for the last question may still be on its way.
+        let needs_tab = self.selection.as_ref().is_some_and(|last| !last.is_answered);
+        self.select(0);
+        if let Some(selection) = &mut self.selection {
+            selection.needs_tab = needs_tab;
         }
     }
 
@@ -92,6 +101,8 @@ impl Review<'_> {
         self.selection = self.groups.get(position).map(|group| Selection {
             id: group[0].id.clone(),
             since: Instant::now(),
+            needs_tab: false,
+            is_answered: false,
             is_widened: false,
             message: None,
         });
@@ -113,11 +124,14 @@ impl Review<'_> {
         let Some(position) = self.position() else { return };
         let Some(selection) = &mut self.selection else { return };
         match key {
+            KeyCode::Tab if selection.needs_tab => selection.needs_tab = false,
             KeyCode::Up => self.select(position.saturating_sub(1)),
             KeyCode::Down | KeyCode::Tab => self.select((position + 1) % self.groups.len()),
+            _ if selection.needs_tab => {}
+            _ if selection.since.elapsed() < TYPING_PAUSE => {}
             KeyCode::Char('w') => selection.is_widened = !selection.is_widened,
             KeyCode::Char('t') => selection.message = Some(String::new()),
-            KeyCode::Char(key) if selection.since.elapsed() >= TYPING_PAUSE => {
+            KeyCode::Char(key) => {
                 let question = &self.groups[position][0];
                 if let Some(response) =
                     Response::from_key(key, question, selection.is_widened, ANSWERED_AT)
@@ -146,8 +160,9 @@ impl Review<'_> {
     }
 
     fn respond(&mut self, response: Response) {
-        let Some(selection) = &self.selection else { return };
+        let Some(selection) = &mut self.selection else { return };
         let outcome = control::respond(self.store, &selection.id, response.given_at(ANSWERED_AT));
+        selection.is_answered = outcome.is_ok();
         self.error = outcome.err().map(|error| error.to_string());
     }
 }
