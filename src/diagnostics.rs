@@ -5,7 +5,7 @@ use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 
 use env_logger::{Builder, Target};
-use reins_audit::text::shown;
+use reins_model::text::shown;
 
 use crate::output::say;
 

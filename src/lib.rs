@@ -26,9 +26,7 @@
 
 mod embed;
 
-#[doc(hidden)]
-pub use embed::channel;
-pub use embed::{Answerer, Command, Error, Event, Run, StartFailure};
-pub use reins_audit::{Record, RecordKind};
-pub use reins_review::{Question, Response, Scope};
+pub use embed::{Answerer, Command, Error, Event, Run};
+pub use reins_control::embedding::StartFailure;
+pub use reins_model::{Question, Record, RecordKind, Response, Scope};
 pub use reins_store::{Changes, UndoRequest, Undone};

@@ -3,7 +3,7 @@
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::Path;
 
-use reins_audit::text::{of_path, shown};
+use reins_model::text::{of_path, shown};
 use reins_sys::LogError;
 use rustix::termios::{OutputModes, tcgetattr};
 

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use reins_audit::text::shown_lines;
+use reins_model::text::shown_lines;
 
 const CANNOT_START: u8 = 125;
 

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::Parser;
 use reins_policy::{Places, Profile};
 
 use super::exec::Exec;
@@ -17,10 +17,6 @@ struct AgentCli {
 
 /// The run that these arguments ask for. `None` if they do not name an agent.
 pub fn parse(arguments: &[OsString]) -> Result<Option<Exec>> {
-    let Some(first) = arguments.get(1) else { return Ok(None) };
-    if first == "help" || first.to_str().is_some_and(super::Command::has_subcommand) {
-        return Ok(None);
-    }
     let Ok(AgentCli { mut exec }) = AgentCli::try_parse_from(arguments) else { return Ok(None) };
     let name = exec.command[0].to_string_lossy().into_owned();
     let Some(profile) = Profile::find(&name, &Places::find()?)?.filter(Profile::is_agent) else {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use clap::Args;
-use reins_audit::text::shown;
+use reins_model::text::shown;
 use reins_model::{Kind, Verdict};
 use reins_policy::{Places, resolve_existing};
 

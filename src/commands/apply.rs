@@ -32,6 +32,7 @@ impl Apply {
     pub fn run(self) -> Result<()> {
         let run = self.which.find()?;
         let name = |path: &PathBuf| relative(path, run.base());
+        let _pause = reins_control::pause(&run)?;
         let changes = run.changes()?;
         let mut request = ApplyRequest::default();
         request.paths = chosen_paths(&self.paths)?;

@@ -6,7 +6,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use reins_audit::{random_hex, text};
+use reins_audit::random_hex;
+use reins_model::text;
 use reins_policy::{Canary, Places};
 
 use super::options::recorded_path;

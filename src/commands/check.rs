@@ -8,14 +8,16 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
-use clap::{Args, CommandFactory};
+use clap::Args;
+use clap::error::ErrorKind;
 use reins_engine::Judge;
 use reins_model::{Evidence, Kind, Verdict};
 use reins_policy::{Judgement, Places, TypedAction, filter_names};
+use reins_store::Runs;
 use reins_supervisor::evidence;
 
 use super::check_message::{self, RequestArgs};
-use super::options::{PolicyArgs, store};
+use super::options::PolicyArgs;
 use crate::output::{Colour, Painter, When, say, stdout};
 
 #[derive(Args)]
@@ -87,7 +89,7 @@ impl Check {
 
     pub fn run(self) -> Result<ExitCode> {
         if let Some(mistake) = self.misuse() {
-            super::Cli::command().error(clap::error::ErrorKind::ArgumentConflict, mistake).exit();
+            clap::Error::raw(ErrorKind::ArgumentConflict, format!("{mistake}\n")).exit();
         }
         let places = Places::find()?;
         let policy = Arc::new(self.policy.options(Vec::new()).load(&places)?);
@@ -96,7 +98,7 @@ impl Check {
         }
 
         let evidence = CheckEvidence { places: &places, program: self.program };
-        let judge = Judge::new(policy.clone(), store()?);
+        let judge = Judge::new(policy.clone(), Runs::new(places.state.clone()));
         let (target, judgement) = match self.kind {
             Subject::Action(kind) => {
                 let typed = TypedAction::parse(kind, &self.target, &places)

@@ -7,10 +7,10 @@ use anyhow::{Context, Result};
 use clap::Args;
 use qrcode::render::unicode::Dense1x2;
 use qrcode::{EcLevel, QrCode};
-use reins_review::PublicHost;
 use reins_store::{Changes, Difference, RunDir};
+use reins_ui::PublicHost;
 
-use super::options::store;
+use super::options::runs;
 use super::staged::StageReview;
 use crate::output::stdout;
 
@@ -30,9 +30,9 @@ pub struct Dashboard {
 
 impl Dashboard {
     pub fn run(self) -> Result<()> {
-        let mut dashboard = reins_review::Dashboard::bind(store()?, self.port.unwrap_or(0))
-            .context("cannot start the dashboard")?;
-        dashboard.check_stages_with(doubts_about_stage);
+        let mut dashboard =
+            reins_ui::Dashboard::bind(runs()?, self.port.unwrap_or(0), doubts_about_stage)
+                .context("cannot start the dashboard")?;
         let mut out = stdout();
         writeln!(out, "{}", dashboard.url())?;
         for host in self.host {

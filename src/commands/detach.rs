@@ -4,8 +4,9 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use reins_audit::{RunState, text};
-use reins_review::{control, detached};
+use reins_model::text;
+use reins_store::RunState;
+use reins_ui::detached;
 
 use super::options::WhichRun;
 use crate::output::{say, stdout};
@@ -13,7 +14,7 @@ use crate::output::{say, stdout};
 pub fn attach(which: &WhichRun) -> Result<()> {
     let run = which.find()?;
     let title = run.title();
-    if let Some(screen) = detached::last_screen(&run) {
+    if let Ok(screen) = std::fs::read_to_string(run.last_screen()) {
         say(format!("run {title} has ended; this was its screen"));
         let mut out = stdout();
         out.write_all(text::shown_lines(screen.as_bytes()).as_bytes())?;
@@ -28,10 +29,10 @@ pub fn attach(which: &WhichRun) -> Result<()> {
 
 pub fn wait(which: &WhichRun) -> Result<ExitCode> {
     let run = which.find()?;
-    Ok(ExitCode::from(control::wait(&run)))
+    Ok(ExitCode::from(reins_control::wait(&run)))
 }
 
 pub fn stop(which: &WhichRun) -> Result<()> {
     let run = which.find()?;
-    Ok(control::stop(&run)?)
+    Ok(reins_control::stop(&run)?)
 }

@@ -6,8 +6,8 @@ use std::process::{Child, Command, Stdio};
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use reins_audit::text::shown_lines;
 use reins_history::is_inside_git_folder;
+use reins_model::text::shown_lines;
 use reins_store::{Changes, Difference, FileDiff, Moment, Outcome};
 
 use super::options::{WhichRun, chosen_paths};

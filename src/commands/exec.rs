@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
-use reins::channel::{Report, Sender};
+use reins_control::embedding::{Report, Sender, StartFailure};
 use reins_engine::{Config, Notice, NoticeSink, Prompting};
 use reins_policy::Places;
 
@@ -177,11 +177,29 @@ fn supervise_for_library(mut config: Config, sender: Sender) -> u8 {
     config.on_ask.get_or_insert(reins_engine::OnAsk::Wait);
     let sender = Arc::new(sender);
     let notices = sender.clone();
-    let sink = Arc::new(move |notice| notices.send(&Report::Notice(notice)));
+    let sink = Arc::new(move |notice| {
+        notices.send(&match notice {
+            Notice::Started(id) => Report::Started(id),
+            Notice::Question(question) => Report::Question(question),
+            Notice::Warning(line) | Notice::Advice(line) | Notice::Summary(line) => {
+                Report::Message(line)
+            }
+        });
+    });
     reins_engine::supervise(&config, sink).unwrap_or_else(|error| {
-        sender.send(&Report::Failed((&error).into(), error.to_string()));
+        sender.send(&Report::Failed(failure_of(&error), error.to_string()));
         CANNOT_START
     })
+}
+
+fn failure_of(error: &reins_engine::Error) -> StartFailure {
+    use reins_engine::Error::{LogFile, Policy, Setting, Store, Unsupported};
+    match error {
+        Store(reins_store::Error::Io(_)) => StartFailure::Setup,
+        Policy(_) | Setting(_) | LogFile { .. } | Store(_) => StartFailure::Configuration,
+        Unsupported(_) => StartFailure::Unsupported,
+        _ => StartFailure::Setup,
+    }
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {

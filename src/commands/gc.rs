@@ -33,7 +33,9 @@ impl Gc {
         let mut collection = Collection::default();
         collection.older_than_days = self.older_than;
         collection.includes_logs = self.logs;
-        collection.fallback = (&Options::default().load(&Places::find()?)?.settings).into();
+        let settings = Options::default().load(&Places::find()?)?.settings;
+        collection.fallback.max_saved_size = settings.max_saved_size.0;
+        collection.fallback.keep_saved_days = settings.keep_saved_days;
         let collected = runs()?.collect(&collection)?;
         say(format!("freed {} from {}", Size(collected.bytes), counted(collected.runs, "run")));
         Ok(())

@@ -4,16 +4,11 @@ use std::io::{stdin, stdout};
 
 use anyhow::Result;
 use clap::Args;
-use reins_agents::{RUN_VARIABLE, Request, socket};
+use reins_agents::{Request, socket};
 use reins_sys::LogError;
 
-use super::options::WhichRun;
+use super::options::{WhichRun, enclosing_run};
 use crate::output::say;
-
-/// The id of the run that this process is in, if it is in one.
-pub fn enclosing_run() -> Option<String> {
-    std::env::var(RUN_VARIABLE).ok().filter(|id| !id.is_empty())
-}
 
 #[derive(Args)]
 pub struct Checkpoint {

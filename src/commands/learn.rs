@@ -5,9 +5,9 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 use clap::Args;
-use reins_audit::{Answer, Reader, Run, text};
-use reins_model::{Kind, Verdict};
+use reins_model::{Answer, Kind, Verdict, text};
 use reins_policy::{Places, PolicyFile, Proposal, Proposals};
+use reins_store::RunDir;
 
 use super::options::WhichRun;
 use crate::output::{say, stdout};
@@ -39,7 +39,7 @@ impl Learn {
         Ok(())
     }
 
-    fn add_to_policy(&self, run: &Run, proposals: Vec<Proposal>) -> Result<()> {
+    fn add_to_policy(&self, run: &RunDir, proposals: Vec<Proposal>) -> Result<()> {
         let needed = proposals.into_iter().filter(|proposal| !proposal.was_denied);
         let rules: Vec<_> = needed.map(|proposal| (proposal.rule, proposal.why)).collect();
         if rules.is_empty() {
@@ -59,8 +59,8 @@ impl Learn {
     }
 }
 
-fn proposals_of(run: &Run) -> Result<Vec<Proposal>> {
-    let mut reader = Reader::open(run)?;
+fn proposals_of(run: &RunDir) -> Result<Vec<Proposal>> {
+    let mut reader = run.log()?;
     let mut proposals = Proposals::default();
     while let Some((record, _)) = reader.next_record()? {
         let why = record.reasons.first().map_or("", |reason| &reason.text);
@@ -86,7 +86,7 @@ fn proposals_of(run: &Run) -> Result<Vec<Proposal>> {
     Ok(proposals.condensed())
 }
 
-fn print(run: &Run, proposals: &[Proposal]) -> Result<()> {
+fn print(run: &RunDir, proposals: &[Proposal]) -> Result<()> {
     let mut out = stdout();
     writeln!(out, "# From run {}. Read each rule before you add it to a policy.", run.info.id)?;
     writeln!(out, "# What was denied is commented out.\nrules:")?;

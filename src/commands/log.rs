@@ -8,8 +8,7 @@ use anyhow::Result;
 use clap::Args;
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp, ZonedDateTime};
-use reins_audit::{Reader, Record, RecordKind};
-use reins_model::Verdict;
+use reins_model::{Record, RecordKind, Verdict};
 use reins_policy::Size;
 use reins_store::RecordFilter;
 
@@ -75,7 +74,7 @@ impl Log {
             zone: TimeZone::system(),
             base: run.base(),
         };
-        let mut reader = Reader::open(&run)?;
+        let mut reader = run.log()?;
         loop {
             let may_grow = self.follow && run.is_live();
             while let Some((record, line)) = reader.next_record()? {

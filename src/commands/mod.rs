@@ -39,6 +39,10 @@ const AGENTS: &str = "Agents: claude, codex, opencode, copilot, gemini, aider, p
 /// Does what the process's arguments say.
 pub fn run() -> Result<ExitCode> {
     let arguments = Vec::from_iter(std::env::args_os());
+    let first = arguments.get(1).and_then(|word| word.to_str()).unwrap_or("help");
+    if first == "help" || Command::has_subcommand(first) {
+        return Cli::parse_from(arguments).run();
+    }
     match agent::parse(&arguments) {
         Ok(Some(exec)) => Ok(exec.run()),
         Ok(None) => Cli::parse_from(arguments).run(),

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use reins_audit::Store;
+use reins_agents::RUN_VARIABLE;
 use reins_model::{Rule, Verdict};
 use reins_policy::{Options, Places, Profile, resolve_existing};
 use reins_store::{RunDir, Runs};
@@ -79,13 +79,14 @@ pub struct WhichRun {
     run: Option<String>,
 }
 
-pub fn store() -> Result<Store> {
-    Ok(Store { root: Places::find()?.state })
+/// The id of the run that this process is in, if it is in one.
+pub fn enclosing_run() -> Option<String> {
+    std::env::var(RUN_VARIABLE).ok().filter(|id| !id.is_empty())
 }
 
 pub fn runs() -> Result<Runs> {
     ensure!(
-        super::inside::enclosing_run().is_none(),
+        enclosing_run().is_none(),
         "inside a run, only `reins checkpoint` and `reins undo` work; use another terminal"
     );
     let places = Places::find()?;

@@ -4,9 +4,9 @@ use std::io::{IsTerminal, Write};
 
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
-use reins_review::{Question, Response, Scope, control};
+use reins_model::{Question, Response, Scope};
 
-use super::options::store;
+use super::options::runs;
 use crate::output::{Colour, Painter, When, stdout};
 
 #[derive(Args)]
@@ -18,7 +18,7 @@ pub struct Pending {
 
 impl Pending {
     pub fn run(self) -> Result<()> {
-        let questions = control::questions(&store()?.live_runs());
+        let questions = reins_control::questions(&runs()?.live());
         let mut out = stdout();
         if self.json {
             for question in questions {
@@ -76,13 +76,13 @@ enum ScopeArg {
 
 impl AnswerArgs {
     fn send(self, mut response: Response) -> Result<()> {
-        response.decision.widen = self.widen;
-        response.decision.scope = match self.scope {
+        response.widen = self.widen;
+        response.scope = match self.scope {
             ScopeArg::Once => Scope::Once,
             ScopeArg::Run => Scope::Run,
             ScopeArg::Always => Scope::Always,
         };
-        Ok(control::respond(&store()?, &self.id, response)?)
+        Ok(reins_control::respond(&runs()?, &self.id, response)?)
     }
 }
 
@@ -118,12 +118,12 @@ impl Deny {
     pub fn run(self) -> Result<()> {
         let message = self.message.unwrap_or_default();
         let mut response = Response::deny().with_message(&message).given_at("reins deny");
-        response.decision.kill = self.kill;
+        response.kill = self.kill;
         self.answer.send(response)
     }
 }
 
 pub fn review() -> Result<()> {
     ensure!(std::io::stdout().is_terminal(), "review needs a terminal; see `reins pending`");
-    Ok(reins_review::review(&store()?)?)
+    Ok(reins_ui::review(&runs()?)?)
 }

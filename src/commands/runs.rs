@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow, ensure};
 use clap::Args;
 use jiff::tz::TimeZone;
-use reins_audit::{Intact, PublicKey, RunState, text};
-use reins_store::ChangesKind;
+use reins_audit::{Intact, PublicKey};
+use reins_model::text;
+use reins_store::{ChangesKind, RunState};
 
-use super::options::{WhichRun, runs, store};
+use super::options::{WhichRun, runs};
 use crate::output::{Colour, Painter, When, counted, say, stdout};
 
 #[derive(Args)]
@@ -65,7 +66,7 @@ impl Verify {
     pub fn run(self) -> Result<()> {
         let key = match &self.key {
             Some(file) => PublicKey::read(file)?,
-            None => PublicKey::read(&store()?.public_key())?,
+            None => runs()?.public_key()?,
         };
         if let Some(folder) = &self.from {
             ensure!(folder.is_dir(), "{} is not a folder", folder.display());

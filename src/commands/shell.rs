@@ -6,7 +6,6 @@ use std::process::ExitCode;
 
 use anyhow::{Result, anyhow, ensure};
 use clap::Args;
-use reins_review::control;
 use reins_session::{Client, Signals};
 
 use super::options::WhichRun;
@@ -25,8 +24,11 @@ impl Shell {
     pub fn run(self) -> Result<ExitCode> {
         let run = self.which.find_live()?;
         let title = run.title();
-        ensure!(!control::is_suspended(&run), "run {title} is suspended; resume it with `fg`");
-        let connection = control::connect_shell(&run)
+        ensure!(
+            !reins_control::is_suspended(&run),
+            "run {title} is suspended; resume it with `fg`"
+        );
+        let connection = reins_control::socket::connect(&run.shell_socket())
             .map_err(|error| anyhow!("run {title} takes no shells: {error}"))?;
         if self.command.is_empty() && stdin().is_terminal() {
             say(format!("this shell is inside run {title}, and its questions are asked there"));

@@ -6,9 +6,9 @@ use std::path::Path;
 use anyhow::Result;
 use clap::Args;
 use jiff::tz::TimeZone;
-use reins_audit::text::shortened;
-use reins_audit::{Answer, RunState};
-use reins_store::{PromptSource, RunDir, StoryFile, StoryRefusal, Turn};
+use reins_model::text::shortened;
+use reins_model::{Answer, PromptSource};
+use reins_store::{RunDir, RunState, Turn, TurnFile, TurnRefusal};
 
 use super::options::WhichRun;
 use crate::output::{Colour, Painter, When, counted, relative, stdout};
@@ -38,7 +38,7 @@ pub struct Show {
 impl Show {
     pub fn run(self) -> Result<()> {
         let run = self.which.find()?;
-        let turns = run.story()?;
+        let turns = run.turns(run.log()?)?;
         let mut out = stdout();
         if self.json {
             for turn in turns {
@@ -121,8 +121,8 @@ impl Printer<'_> {
         lines.extend(self.more(unlisted, "commands"));
 
         lines.extend(self.file_lines(turn));
-        if !turn.hosts.is_empty() {
-            let hosts = Vec::from_iter(turn.hosts.iter().map(String::as_str)).join(", ");
+        if !turn.hosts.reached().is_empty() {
+            let hosts = turn.hosts.reached().join(", ");
             lines.push(self.painter.paint(Colour::Dim, self.fitted(&format!("reached {hosts}"))));
         }
         let listed = self.listed(&turn.refusals, MAX_REFUSALS);
@@ -134,7 +134,7 @@ impl Printer<'_> {
     /// As many files on each line as fit.
     fn file_lines(&self, turn: &Turn) -> Vec<String> {
         // Build output is listed last, so whatever a turn does not list after it is output too.
-        let is_named = |file: &StoryFile| self.shows_all || !file.is_build_output;
+        let is_named = |file: &TurnFile| self.shows_all || !file.is_build_output;
         let (named, output) = turn.files.split_at(turn.files.partition_point(is_named));
         let named_count = if output.is_empty() { turn.file_count } else { named.len() };
         let listed = self.listed(named, MAX_FILES);
@@ -169,7 +169,7 @@ impl Printer<'_> {
         lines
     }
 
-    fn refusal_line(&self, refusal: &StoryRefusal) -> String {
+    fn refusal_line(&self, refusal: &TurnRefusal) -> String {
         let target = relative(Path::new(&refusal.target), self.run.base());
         let why = if refusal.answer == Some(Answer::Denied) { "you said no" } else { &refusal.why };
         let line = format!("refused to {} {target}: {why}", refusal.action);
@@ -195,7 +195,7 @@ impl Printer<'_> {
     }
 }
 
-fn line_counts(file: &StoryFile) -> (Colour, String) {
+fn line_counts(file: &TurnFile) -> (Colour, String) {
     match (file.added.unwrap_or(0), file.removed.unwrap_or(0)) {
         (0, 0) => (Colour::Dim, format!("({})", file.outcome)),
         (added, 0) => (Colour::Green, format!("+{added}")),

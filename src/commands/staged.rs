@@ -4,8 +4,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use reins_audit::text;
-use reins_model::{Action, Change, Verdict};
+use reins_model::{Action, Change, Verdict, text};
 use reins_policy::{Options, Places, Policy};
 use reins_store::{Changes, Difference, RunDir};
 use reins_supervisor::evidence::{self, Files};

@@ -10,13 +10,12 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use reins_agents::Request;
 use reins_agents::socket::{self, UndoExtent};
-use reins_audit::text;
+use reins_model::text;
 use reins_store::{
     Checkpoint, CheckpointKind, Difference, Moment, Outcome, RunDir, UndoRequest, Undone,
 };
 
-use super::inside::enclosing_run;
-use super::options::{WhichRun, chosen_paths};
+use super::options::{WhichRun, chosen_paths, enclosing_run};
 use crate::output::{Colour, Painter, When, confirm, counted, relative, say, stdout};
 
 const MAX_PREVIEWED: usize = 40;
@@ -82,6 +81,7 @@ impl Undo {
                 return Ok(());
             }
         }
+        let _pause = reins_control::pause(&run)?;
         self.report(&run, &changes.undo(&request)?)
     }
 

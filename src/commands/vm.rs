@@ -31,7 +31,7 @@ pub enum Vm {
 
 impl Vm {
     pub fn run(self) -> Result<()> {
-        ensure!(super::inside::enclosing_run().is_none(), "`reins vm` does not work inside a run");
+        ensure!(super::options::enclosing_run().is_none(), "`reins vm` does not work inside a run");
         let places = Places::find()?;
         let home = Home::new(&places.state);
         match self {

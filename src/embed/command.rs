@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
-use super::channel::Listener;
-use super::{Error, Run, StartFailure};
+use reins_control::embedding::{Listener, StartFailure};
+
+use super::{Error, Run};
 
 /// A command to run under reins. Its questions wait for [`Run::answer`], or for any other reviewer.
 #[derive(Debug)]

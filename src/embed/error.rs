@@ -3,7 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
+use reins_control::embedding::StartFailure;
 
 /// A failure to start, follow or undo a run.
 #[derive(Debug, thiserror::Error)]
@@ -34,29 +34,4 @@ pub enum Error {
     /// Any other failure to talk to the run.
     #[error(transparent)]
     Io(#[from] io::Error),
-}
-
-/// Why a command was not started.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum StartFailure {
-    /// An option, a rule or a policy file is wrong.
-    Configuration,
-    /// This machine lacks something that the run needs.
-    Unsupported,
-    /// A step of the set-up failed.
-    Setup,
-}
-
-impl From<&reins_engine::Error> for StartFailure {
-    fn from(error: &reins_engine::Error) -> Self {
-        use reins_engine::Error::{LogFile, Policy, Setting, Store, Unsupported};
-        match error {
-            Store(reins_store::Error::Io(_)) => Self::Setup,
-            Policy(_) | Setting(_) | LogFile { .. } | Store(_) => Self::Configuration,
-            Unsupported(_) => Self::Unsupported,
-            _ => Self::Setup,
-        }
-    }
 }

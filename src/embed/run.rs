@@ -4,14 +4,13 @@ use std::process::{Child, ChildStderr, ChildStdin, ChildStdout, ExitStatus};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
-use reins_audit::{Reader, Record};
-use reins_engine::Notice;
-use reins_review::{Question, Response, control};
+use reins_audit::Reader;
+use reins_control::embedding::{Report, StartFailure};
+use reins_model::{Question, Record, Response};
 use reins_store::{Changes, RunDir, Runs, UndoRequest, Undone};
 use reins_sys::LogError;
 
-use super::channel::Report;
-use super::{Error, StartFailure};
+use super::Error;
 
 /// How soon a new record is seen. Questions arrive at once.
 const LOG_POLL_INTERVAL: Duration = Duration::from_millis(20);
@@ -53,7 +52,7 @@ impl Run {
     pub(super) fn follow(mut supervisor: Child, reports: Receiver<Report>) -> Result<Self, Error> {
         let opened = wait_for_start(&reports).and_then(|(runs, id)| {
             let folder = runs.find(&id)?;
-            Ok((Reader::open(&folder)?, folder, runs))
+            Ok((folder.log()?, folder, runs))
         });
         let (log, folder, runs) = opened.inspect_err(|_| kill(&mut supervisor))?;
         Ok(Self {
@@ -111,7 +110,7 @@ impl Run {
 
     /// Asks the command to end, and kills it if it has not done so after a few seconds.
     pub fn stop(&mut self) -> Result<ExitStatus, Error> {
-        control::stop(&self.folder)?;
+        reins_control::stop(&self.folder)?;
         self.wait()
     }
 
@@ -122,6 +121,7 @@ impl Run {
 
     /// Takes back all that the run has changed.
     pub fn undo(&self) -> Result<Undone, Error> {
+        let _pause = reins_control::pause(&self.folder)?;
         Ok(self.changes()?.undo(&UndoRequest::default())?)
     }
 }
@@ -135,13 +135,13 @@ impl Drop for Run {
 impl Answerer {
     /// Answers a question.
     pub fn answer(&self, question: &Question, mut response: Response) -> Result<(), Error> {
-        if response.decision.from.is_empty() {
+        if response.from.is_empty() {
             response = response.given_at("the embedding program");
         }
-        let Err(error) = control::respond(self.runs.store(), &question.id, response) else {
+        let Err(error) = reins_control::respond(&self.runs, &question.id, response) else {
             return Ok(());
         };
-        let open = control::questions(&self.runs.store().live_runs());
+        let open = reins_control::questions(&self.runs.live());
         if open.iter().any(|open| open.id == question.id) {
             Err(error.into())
         } else {
@@ -156,9 +156,9 @@ fn wait_for_start(reports: &Receiver<Report>) -> Result<(Runs, String), Error> {
     for report in reports {
         match (report, &runs) {
             (Report::StateFolder(folder), _) => runs = Some(Runs::new(folder.into())),
-            (Report::Notice(Notice::Started(id)), Some(runs)) => return Ok((runs.clone(), id)),
+            (Report::Started(id), Some(runs)) => return Ok((runs.clone(), id)),
             (Report::Failed(failure, message), _) => return Err(Error::Start { failure, message }),
-            (Report::Notice(_), _) => {}
+            _ => {}
         }
     }
     let message = "reins ended before the command began".into();
@@ -167,9 +167,8 @@ fn wait_for_start(reports: &Receiver<Report>) -> Result<(Runs, String), Error> {
 
 fn event_of(report: Report) -> Option<Event> {
     match report {
-        Report::Notice(Notice::Question(question)) => Some(Event::Question(question)),
-        Report::Notice(Notice::Warning(line) | Notice::Advice(line) | Notice::Summary(line))
-        | Report::Failed(_, line) => Some(Event::Message(line)),
+        Report::Question(question) => Some(Event::Question(question)),
+        Report::Message(line) | Report::Failed(_, line) => Some(Event::Message(line)),
         _ => None,
     }
 }

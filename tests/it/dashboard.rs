@@ -64,7 +64,7 @@ fn only_its_own_names_with_its_token_are_served() {
         (format!("Host: {public}.other.test\r\n{bearer}"), 403),
     ];
     for (headers, status) in cases {
-        assert_eq!(exchange(&server, "GET /api/state", &headers, "").0, status, "{headers}");
+        assert_eq!(exchange(&server, "GET /api/runs", &headers, "").0, status, "{headers}");
     }
     assert_eq!(exchange(&server, "GET /", &format!("Host: {own}"), "").0, 401);
 }
@@ -82,15 +82,15 @@ fn a_run_cannot_connect_to_it() {
 }
 
 #[test]
-fn the_released_routes_keep_their_fields() {
+fn the_routes_keep_their_fields() {
     let world = World::new();
     let server = serve(&world, &[]);
     let running = world.start("echo two >>src/main.txt; touch ~/new", &[]);
     let id = world.await_question()["id"].take();
-    let state = succeed(&server, "state", None);
-    assert_eq!(state["questions"][0][0]["id"], id);
+    assert_eq!(succeed(&server, "questions", None)["groups"][0]["questions"][0]["id"], id);
+    let runs = succeed(&server, "runs", None);
     for (field, value) in world.rows(&["runs"])[0].as_object().unwrap() {
-        assert_eq!(&state["runs"][0][field], value, "{field}");
+        assert_eq!(&runs["items"][0][field], value, "{field}");
     }
     let answer = json!({"id": id, "decision": {"allow": true, "scope": "run", "widen": false}});
     assert_eq!(succeed(&server, "answer", Some(answer)), Value::Null);
@@ -99,24 +99,21 @@ fn the_released_routes_keep_their_fields() {
     let run = latest_run(&world);
     let get = |route: &str| succeed(&server, &format!("{run}/{route}"), None);
     let overview = until("the overview", || {
-        Some(get("overview")).filter(|overview| overview["is_complete"] == true)
+        Some(get("totals")).filter(|overview| overview["is_complete"] == true)
     });
     assert_eq!(overview["records"], world.rows(&["log"]).len());
     assert_eq!(overview["totals"][1], 1);
-    assert_eq!(overview["processes"][0]["is_refused"], false);
-    assert!(overview["hosts"].is_object() && overview["bars"][0].is_array());
+    assert_eq!(get("processes")["items"][0]["is_refused"], false);
+    assert!(get("hosts")["items"].is_array() && overview["bars"][0].is_array());
     let records = get("records?verdict=ask&action=write&text=new&before=");
     assert_eq!(records["records"][0]["answer"], "approved");
     assert_eq!(records["before"], 0);
     assert_eq!(get("verify")["intact"], true);
 
-    let changes = get("changes");
-    let path = world.path("src/main.txt");
-    let key = hex::encode(path.to_str().unwrap());
-    let file = json!({"path": path, "key": key, "outcome": "modified", "conflict": false});
-    assert!(changes["files"].as_array().unwrap().contains(&file), "{changes}");
-    assert_eq!(changes["staged"], false);
-    assert_eq!(get(&format!("diff/{key}"))["hunks"], "@@ -1 +1,2 @@\n one\n+two\n");
+    let key = hex::encode(world.path("src/main.txt").to_str().unwrap());
+    let file = &get("files?search=main")["items"][0];
+    assert_eq!([&file["key"], &file["outcome"]], [&key, "modified"]);
+    assert_eq!(get(&format!("patch/{key}"))["items"][2]["text"], "two");
     let undone = succeed(&server, &format!("{run}/undo"), Some(json!({"keys": [key]})));
     assert_eq!(undone["restored"], 1);
     assert_eq!(undone["left"], json!([]));

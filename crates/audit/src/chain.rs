@@ -1,11 +1,17 @@
 //! How lines are chained and what is signed. The writer and the verifier share nothing else.
 
+use std::path::Path;
+
 use reins_sys::Sha256;
 use serde::{Deserialize, Serialize};
 
 pub type Hash = [u8; 32];
 
+/// The version of the log and its seal.
+pub const FORMAT: u32 = 1;
+/// The log, in a run's folder.
 pub const LOG_FILE: &str = "audit.jsonl";
+/// Its seal, beside it.
 pub const SEAL_FILE: &str = "seal.json";
 
 const HASH_FIELD: &[u8] = br#","hash":""#;
@@ -68,13 +74,18 @@ pub struct Seal {
     pub signature: String,
 }
 
+/// The status with which the run in `folder` ended, if its log was closed.
+pub fn exit_status(folder: &Path) -> Option<i32> {
+    Seal::read(folder)?.status
+}
+
 impl Seal {
     pub fn message(&self) -> String {
         let state = self.status.map_or("live".to_owned(), |status| status.to_string());
         format!("reins-seal-1 {} {} {} {state}", self.run, self.seq, self.hash)
     }
 
-    pub fn read(folder: &std::path::Path) -> Option<Self> {
+    pub fn read(folder: &Path) -> Option<Self> {
         // A live run may be in the middle of rewriting it.
         (0..3)
             .find_map(|_| serde_json::from_slice(&std::fs::read(folder.join(SEAL_FILE)).ok()?).ok())

@@ -7,29 +7,37 @@ use std::path::Path;
 
 use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
 
-use crate::{about, random_hex};
+use crate::with_path;
 
 const SECRET_LABEL: &str = "reins-secret-key-1 ";
 const PUBLIC_LABEL: &str = "reins-public-key-1 ";
 const SECRET_FILE: &str = "audit.key";
-pub const PUBLIC_FILE: &str = "audit.pub";
+/// The file in the folder of keys that checks logs.
+pub const PUBLIC_KEY_FILE: &str = "audit.pub";
+
+/// Random bytes, as lower-case hex.
+pub fn random_hex<const BYTES: usize>() -> io::Result<String> {
+    let mut bytes = [0; BYTES];
+    rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())?;
+    Ok(hex::encode(bytes))
+}
 
 fn read_key(path: &Path, label: &str) -> io::Result<[u8; 32]> {
-    let text = fs::read_to_string(path).map_err(about(path))?;
+    let text = fs::read_to_string(path).map_err(with_path(path))?;
     let bytes = text
         .trim()
         .strip_prefix(label)
         .and_then(|digits| hex::decode(digits).ok()?.try_into().ok());
-    bytes.ok_or_else(|| about(path)(io::Error::other(format!("it is not a {}", label.trim()))))
+    bytes.ok_or_else(|| with_path(path)(io::Error::other(format!("it is not a {}", label.trim()))))
 }
 
 /// Writes a key file that appears whole or not at all. If another run got there first, its stays.
 fn publish(folder: &Path, name: &str, text: &str) -> io::Result<()> {
-    let mut file = tempfile::NamedTempFile::new_in(folder).map_err(about(folder))?;
+    let mut file = tempfile::NamedTempFile::new_in(folder).map_err(with_path(folder))?;
     writeln!(file, "{text}")?;
     let path = folder.join(name);
     match file.persist_noclobber(&path) {
-        Err(failure) if !path.exists() => Err(about(&path)(failure.error)),
+        Err(failure) if !path.exists() => Err(with_path(&path)(failure.error)),
         _ => Ok(()),
     }
 }
@@ -44,14 +52,14 @@ impl SecretKey {
                 .recursive(true)
                 .mode(0o700)
                 .create(folder)
-                .map_err(about(folder))?;
+                .map_err(with_path(folder))?;
             publish(folder, SECRET_FILE, &format!("{SECRET_LABEL}{}", random_hex::<32>()?))?;
         }
         let key = SigningKey::from_bytes(&read_key(&secret, SECRET_LABEL)?);
-        if !folder.join(PUBLIC_FILE).exists() {
+        if !folder.join(PUBLIC_KEY_FILE).exists() {
             publish(
                 folder,
-                PUBLIC_FILE,
+                PUBLIC_KEY_FILE,
                 &format!("{PUBLIC_LABEL}{}", hex::encode(key.verifying_key())),
             )?;
         }
@@ -71,7 +79,7 @@ impl PublicKey {
     pub fn read(path: &Path) -> io::Result<Self> {
         VerifyingKey::from_bytes(&read_key(path, PUBLIC_LABEL)?)
             .map(Self)
-            .map_err(|_| about(path)(io::Error::other("it is not a valid key")))
+            .map_err(|_| with_path(path)(io::Error::other("it is not a valid key")))
     }
 
     pub(crate) fn signed(&self, message: &str, signature: &str) -> bool {

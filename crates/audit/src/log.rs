@@ -5,15 +5,17 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use reins_model::Record;
 use reins_sys::LogError;
 
-use crate::chain::{self, Hash, LOG_FILE, SEAL_FILE, Seal};
+use crate::chain::{self, FORMAT, Hash, LOG_FILE, SEAL_FILE, Seal};
 use crate::keys::SecretKey;
-use crate::{FORMAT, Record, Run, Store, about};
+use crate::with_path;
 
 const RECORDS_PER_CHECKPOINT: u64 = 2048;
 const TIME_PER_CHECKPOINT: Duration = Duration::from_secs(2);
@@ -51,37 +53,32 @@ struct Writer {
 }
 
 impl Log {
-    /// Starts the log with its first record.
-    pub fn create(store: &Store, run: &Run) -> io::Result<Self> {
+    /// Starts the log of the run with this id. The folder `keys` gets a key if it has none.
+    pub fn create(folder: &Path, keys: &Path, run: &str, start: Record<'_>) -> io::Result<Self> {
         let create = |name| {
-            let path = run.folder.join(name);
+            let path = folder.join(name);
             File::options()
                 .write(true)
                 .create_new(true)
                 .mode(0o600)
                 .open(&path)
-                .map_err(about(&path))
+                .map_err(with_path(&path))
         };
         let mut writer = Writer {
-            run: run.info.id.clone(),
-            key: SecretKey::load(&store.keys())?,
+            run: run.to_owned(),
+            key: SecretKey::load(keys)?,
             file: create(LOG_FILE)?,
             seal: create(SEAL_FILE)?,
             length: 0,
             seq: 0,
-            hash: chain::first_hash(&run.info.id),
+            hash: chain::first_hash(run),
             sealed_seq: 0,
             sealed_at: Instant::now(),
             line: Vec::new(),
             repeated: HashMap::new(),
             is_finished: false,
         };
-        let from = run.info.workspace.as_deref().map(Into::into);
-        writer.write(&mut Record {
-            version: Some(FORMAT),
-            from,
-            ..Record::note("start", &run.info.command)
-        })?;
+        writer.write(&mut Record { version: Some(FORMAT), ..start })?;
         writer.seal(None)?;
         Ok(Self(Mutex::new(writer)))
     }
@@ -98,8 +95,8 @@ impl Log {
         writer.write(record)
     }
 
-    /// Signs what is new, if that is due. To be called about once a second.
-    pub fn tend(&self) -> io::Result<()> {
+    /// Signs what is new. To be called about once a second.
+    pub fn sign_if_due(&self) -> io::Result<()> {
         let mut writer = self.0.lock();
         let has_unsigned = writer.seq > writer.sealed_seq || !writer.repeated.is_empty();
         if has_unsigned && writer.sealed_at.elapsed() >= TIME_PER_CHECKPOINT {

@@ -2,9 +2,12 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
+use std::path::Path;
+
+use reins_model::Record;
 
 use crate::chain::LOG_FILE;
-use crate::{Record, Run, about};
+use crate::with_path;
 
 /// A position in a run's log.
 pub struct Reader {
@@ -15,11 +18,11 @@ pub struct Reader {
 }
 
 impl Reader {
-    /// Starts at the first record.
-    pub fn open(run: &Run) -> io::Result<Self> {
-        let path = run.folder.join(LOG_FILE);
+    /// Starts at the first record of the log in `folder`.
+    pub fn open(folder: &Path) -> io::Result<Self> {
+        let path = folder.join(LOG_FILE);
         Ok(Self {
-            lines: BufReader::with_capacity(1 << 16, File::open(&path).map_err(about(&path))?),
+            lines: BufReader::with_capacity(1 << 16, File::open(&path).map_err(with_path(&path))?),
             line: Vec::new(),
             offset: 0,
             skips_damage: false,
@@ -27,7 +30,6 @@ impl Reader {
     }
 
     /// Passes over the lines that are no records, where it would otherwise fail.
-    #[doc(hidden)]
     pub fn skipping_damage(self) -> Self {
         Self { skips_damage: true, ..self }
     }
@@ -92,9 +94,20 @@ impl Reader {
 
     /// The next record, and its line.
     pub fn next_record(&mut self) -> io::Result<Option<(Record<'static>, &[u8])>> {
+        self.next_record_where(&|_| true)
+    }
+
+    /// The same, of the lines that `is_wanted` accepts. The others are not parsed.
+    pub fn next_record_where(
+        &mut self,
+        is_wanted: &dyn Fn(&[u8]) -> bool,
+    ) -> io::Result<Option<(Record<'static>, &[u8])>> {
         loop {
             let offset = self.offset;
             let Some(line) = self.next_line()? else { return Ok(None) };
+            if !is_wanted(line) {
+                continue;
+            }
             match serde_json::from_slice(line) {
                 Ok(record) => return Ok(Some((record, &self.line))),
                 Err(_) if self.skips_damage => {}

@@ -3,8 +3,10 @@
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
-use crate::chain::{self, Hash, LOG_FILE, Seal};
-use crate::{FORMAT, PublicKey, Record};
+use reins_model::Record;
+
+use crate::PublicKey;
+use crate::chain::{self, FORMAT, Hash, LOG_FILE, Seal};
 
 /// No record is this long, and a damaged file must not exhaust memory.
 const MAX_LINE_LENGTH: u64 = 16 << 20;

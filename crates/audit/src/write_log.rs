@@ -6,8 +6,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
-
-use crate::text;
+use reins_model::text;
 
 /// What happened to a write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

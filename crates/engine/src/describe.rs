@@ -4,8 +4,7 @@ use std::borrow::Cow;
 use std::ffi::OsString;
 use std::path::Path;
 
-use reins_audit::text;
-use reins_model::join_words;
+use reins_model::{join_words, text};
 use reins_policy::Policy;
 
 use crate::agent::script_of;

@@ -5,11 +5,11 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::sync::Arc;
 
-use reins_audit::{Log, Store, WriteLog};
+use reins_audit::{Log, WriteLog};
+use reins_control::QuestionQueue;
 use reins_history::Committer;
 use reins_net::Network;
 use reins_policy::{Answers, Places, Policy, Size};
-use reins_review::QuestionQueue;
 use reins_store::{RunDir, Runs};
 use reins_supervisor::evidence::Files;
 use reins_supervisor::{MountPlan, Tree};
@@ -60,13 +60,13 @@ impl LiveRun {
     pub fn start(parts: Parts<'_>, warnings: &mut Vec<String>) -> io::Result<Self> {
         let Parts { config, places, run, policy, tree, .. } = parts;
         let id = run.info.id.clone();
-        let store = Store { root: places.state.clone() };
+        let runs = Runs::new(places.state.clone());
         let log = Arc::new(parts.log);
         let reporter = Arc::new(Reporter::new(parts.sink, tree.clone()));
         let workspace = policy.settings.workspace.as_deref().unwrap_or(&places.current);
         let asker = Asker::new(AskerSetup {
             run,
-            store: store.clone(),
+            runs: runs.clone(),
             policy: policy.clone(),
             answers: Answers::of(places, workspace),
             processes: tree.clone(),
@@ -77,8 +77,7 @@ impl LiveRun {
         })?;
         let queue = asker.queue().clone();
         let decider = Arc::new(Decider::new(log.clone(), asker, reporter.clone()));
-        let judge =
-            Judge::new(policy.clone(), store).for_run(&id).with_mounts(parts.mounts.clone());
+        let judge = Judge::new(policy.clone(), runs).for_run(&id).with_mounts(parts.mounts.clone());
         let locations = Arc::new(Locations::new(policy.clone(), parts.mounts));
 
         let commits = parts.committer.map(|committer| {

@@ -6,9 +6,8 @@
 use std::collections::HashMap;
 
 use parking_lot::Mutex;
-use reins_model::{Action, Endpoint, Evidence, Reason, Verdict};
+use reins_model::{Action, Endpoint, Evidence, Reason, Scope, Verdict};
 use reins_policy::{Judgement, Policy};
-use reins_review::Scope;
 
 const SOURCE: &str = "login";
 const MAX_REMEMBERED: usize = 1000;

@@ -2,13 +2,10 @@
 
 use std::sync::Arc;
 
-use reins_review::Question;
-use serde::{Deserialize, Serialize};
+use reins_model::Question;
 
 /// Something that the user should hear. Its text may come from the run, and must be escaped.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
+#[derive(Clone, Debug)]
 pub enum Notice {
     /// The run with this id has its folder and control socket, and its command is about to begin.
     Started(String),

@@ -10,8 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use reins_audit::{Record, text};
-use reins_model::{Action, Endpoint, Evidence, Peer, Verdict};
+use reins_model::{Action, Endpoint, Evidence, Peer, Record, Verdict, text};
 use reins_net::{Destination, Origin};
 use reins_policy::{Places, Policy, resolve_existing};
 use reins_ssh::{KeyFile, Keyring, Purpose, SignRequest, Signer};

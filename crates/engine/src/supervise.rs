@@ -4,11 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use reins_agents::RUN_VARIABLE;
-use reins_audit::{Destination, Exporter, Log, Run, WriteLog};
+use reins_audit::{Destination, Exporter, WriteLog};
 use reins_model::join_words;
 use reins_policy::{Places, Policy};
-use reins_review::control;
-use reins_store::{NewRun, Runs};
+use reins_store::{NewRun, RunDir, Runs};
 use reins_supervisor::{Ending, Launcher, Shells, StagedFolder};
 use rustix::io::Errno;
 
@@ -46,7 +45,8 @@ pub fn supervise(config: &Config, sink: NoticeSink) -> Result<u8, Error> {
     let mut new_run = NewRun::new(&places.current, &command_line, policy.profile.name);
     new_run.workspace = policy.settings.workspace.as_deref();
     new_run.name = config.name.as_deref();
-    new_run.retention = (&policy.settings).into();
+    new_run.retention.max_saved_size = policy.settings.max_saved_size.0;
+    new_run.retention.keep_saved_days = policy.settings.keep_saved_days;
     let (run, lifeline) = runs.create(&new_run)?;
     let unstarted_run = RemoveOnDrop(run.folder.clone());
     let mut stage = None;
@@ -61,7 +61,8 @@ pub fn supervise(config: &Config, sink: NoticeSink) -> Result<u8, Error> {
 
     launch::set_variable(&mut env.environment, RUN_VARIABLE.into(), run.id().into());
     let monitors_lifeline = lifeline.try_clone().attempt("make the run's folder")?;
-    let shells = control::listen_for_shells(&run).attempt("open the socket for shells")?;
+    let shells =
+        reins_control::socket::listen(&run.shell_socket()).attempt("open the socket for shells")?;
     let mut launcher = Launcher::new(env.host, env.backend, env.command, monitors_lifeline);
     launcher.mounts = env.mounts.clone();
     launcher.traps_isolated_reads = env.masks.traps_reads();
@@ -96,7 +97,7 @@ pub fn supervise(config: &Config, sink: NoticeSink) -> Result<u8, Error> {
         ssh_socket: env.ssh_socket.as_ref().map(|socket| socket.path.clone()),
         run: &run,
         policy: policy.clone(),
-        log: Log::create(runs.store(), &run).attempt("start the run's log")?,
+        log: runs.start_log(&run).attempt("start the run's log")?,
         tree: started.tree.clone(),
         sink: sink.clone(),
         has_prompt: started.has_terminal() && config.prompting == Prompting::Terminal,
@@ -107,8 +108,8 @@ pub fn supervise(config: &Config, sink: NoticeSink) -> Result<u8, Error> {
         guest_reports,
     };
     let live = LiveRun::start(parts, &mut warnings).attempt("start the watchers")?;
-    let control =
-        control::Server::start(&run, live.queue.clone()).attempt("open the control socket")?;
+    let control = reins_control::Server::start(&run, live.queue.clone(), Arc::new(|wait| wait()))
+        .attempt("open the control socket")?;
     let exporters = start_exporters(&run, destinations)?;
     if let Some(stage) = &mut stage {
         stage.move_to(run.stage_folder()).attempt("take over the stage")?;
@@ -172,9 +173,12 @@ fn export_destinations(policy: &Policy) -> Result<Vec<Destination>, Error> {
     policy.settings.export.iter().map(|text| text.parse().map_err(Error::Setting)).collect()
 }
 
-fn start_exporters(run: &Run, destinations: Vec<Destination>) -> Result<Vec<Exporter>, Error> {
-    let start = |destination| Exporter::start(run, destination).attempt("start an export");
-    destinations.into_iter().map(start).collect()
+fn start_exporters(run: &RunDir, destinations: Vec<Destination>) -> Result<Vec<Exporter>, Error> {
+    let start = |destination| Exporter::start(run.log()?, run.id(), destination);
+    destinations
+        .into_iter()
+        .map(|destination| start(destination).attempt("start an export"))
+        .collect()
 }
 
 fn advice(config: &Config, policy: &Policy, withheld: &[String]) -> Vec<String> {

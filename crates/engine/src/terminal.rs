@@ -3,8 +3,9 @@
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
-use reins_review::{Drawing, Prompt, QuestionQueue};
+use reins_control::QuestionQueue;
 use reins_supervisor::{Overlay, Update};
+use reins_ui::{Drawing, Prompt};
 
 use crate::Prompting;
 use crate::agent::Checkpoints;

@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
-use crate::{Difference, RunDir};
+use reins_history::Difference;
+
+use crate::RunDir;
 
 const FOLDERS: &str = include_str!("../data/build-output.txt");
 
@@ -16,7 +18,6 @@ impl RunDir {
     }
 
     /// Whether a changed file is in a folder of the workspace that usually holds build output.
-    #[doc(hidden)]
     pub fn is_build_output(&self, difference: &Difference) -> bool {
         let is_output = |path: &Path| {
             let inner = path.strip_prefix(self.base()).ok();

@@ -59,11 +59,14 @@ pub struct Changes {
     masked: MaskedPaths,
 }
 
-impl Changes {
-    pub(crate) fn open(run: &RunDir) -> Result<Self> {
-        Ok(Self { run: run.clone(), stage: run.stage()?, masked: MaskedPaths::of(run) })
+impl RunDir {
+    /// What it changed.
+    pub fn changes(&self) -> Result<Changes> {
+        Ok(Changes { run: self.clone(), stage: self.stage()?, masked: MaskedPaths::of(self) })
     }
+}
 
+impl Changes {
     /// Where the changes are.
     pub fn kind(&self) -> ChangesKind {
         if self.stage.is_some() {
@@ -185,7 +188,7 @@ impl Changes {
             return Ok(whole);
         }
         let mut moves =
-            records::moves(&self.run).log_error("read a run's moves").unwrap_or_default();
+            records::moves(&self.run.folder).log_error("read a run's moves").unwrap_or_default();
         // The moves of a resumed stage's earlier runs are known only by their contents.
         for file in self.listing(Moment::Start, &[], |_| true)?.differences {
             moves.extend(file.renamed_from().map(|from| (from.to_owned(), file.path.clone())));
@@ -226,11 +229,12 @@ impl Changes {
         location.is_live = run.is_live();
         location.ended = run.ended();
         // A damaged log is no reason to keep anyone from their files.
-        location.seal = records::journal_seal(run).log_error("read the journal's seal").flatten();
+        location.seal =
+            records::journal_seal(&run.folder).log_error("read the journal's seal").flatten();
 
         let mut history = History::read_about(&location, paths)?;
         if !history.damage().is_empty() {
-            let doubtful = records::changed_in(run, history.damage());
+            let doubtful = records::changed_in(&run.folder, history.damage());
             history.distrust(doubtful.unwrap_or_else(|_| vec!["/".into()]));
         }
         Ok(history)

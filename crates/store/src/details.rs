@@ -4,12 +4,13 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use reins_audit::{RunInfo, text};
 use reins_history::Bytes;
+use reins_model::{Retention, text};
 use serde::{Deserialize, Serialize};
 
-use crate::Retention;
+use crate::RunInfo;
 
+pub const FILE: &str = "details.json";
 pub const VERSION: u32 = 1;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -3,8 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
-use reins_audit::{Record, text};
-use reins_model::Verdict;
+use reins_model::{Record, Verdict, text};
 
 /// Conditions that a record must all meet. The default accepts every record.
 #[derive(Clone, Debug, Default)]

@@ -1,11 +1,12 @@
 //! The runs of one user, as they are on disk.
 //!
 //! - [`Runs`] is the state folder. It makes runs, finds them, and removes what they saved once
-//!   their [`Retention`] is over.
+//!   their retention is over.
 //! - [`RunDir`] is one run's folder, and the only type that knows the names in it.
 //! - [`Changes`] shows, undoes and applies what a run changed, whether that is journalled, staged
 //!   or already collected.
-//! - [`Turn`] is one prompt of a run's story, with its commands, files, hosts and refusals.
+//! - [`Story`] is the one fold of a run's log that every view uses. Each [`Turn`] of it is a
+//!   prompt, with its commands, files, hosts and refusals.
 //! - [`RecordFilter`] picks records from a run's log.
 //!
 //! Nothing here prints, and nothing here judges an action.
@@ -30,6 +31,7 @@ mod command;
 mod details;
 mod error;
 mod filter;
+mod info;
 mod masked;
 mod records;
 mod retention;
@@ -42,15 +44,14 @@ pub use changes::{ApplyRequest, Changes, ChangesKind, Listing, Verification};
 pub use command::command_text;
 pub use error::{Error, Result};
 pub use filter::RecordFilter;
-#[doc(hidden)]
+pub use info::{RunInfo, RunState};
 pub use records::seal_record;
 pub use reins_history::{
     Checkpoint, CheckpointKind, Difference, FileDiff, Outcome, Report as Undone, Target as Moment,
     UndoRequest,
 };
-pub use retention::{Collected, Collection, Retention};
+pub use retention::{Collected, Collection};
 pub use run_dir::RunDir;
 pub use runs::{NewRun, Runs};
-#[doc(hidden)]
 pub use stamp::Stamp;
-pub use story::{PromptSource, StoryCommand, StoryFile, StoryRefusal, Turn};
+pub use story::{Event, Host, Hosts, Story, Turn, TurnCommand, TurnFile, TurnRefusal};

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::io::{self, Write};
 use std::path::Path;
 
-use reins_audit::text;
 use reins_history::{Difference, FileDiff, unified};
+use reins_model::text;
 use reins_secrets::{Mask, Meant};
 use serde::{Deserialize, Serialize};
 
@@ -24,7 +24,6 @@ struct Entry {
 
 impl RunDir {
     /// Notes that the run has been given a masked copy or a draft of `path`.
-    #[doc(hidden)]
     pub fn note_masked(&self, path: &Path, meant: Meant) -> io::Result<()> {
         let entry = Entry {
             version: VERSION,

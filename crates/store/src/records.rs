@@ -2,10 +2,11 @@
 
 use std::collections::HashSet;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use reins_audit::{Reader, Record, RecordKind, Run};
+use reins_audit::Reader;
 use reins_history::{Damage, JournalSeal, StageNotes};
+use reins_model::{Record, RecordKind};
 
 use crate::details::recorded_path;
 
@@ -19,9 +20,9 @@ pub fn seal_record(seal: JournalSeal) -> Record<'static> {
 }
 
 /// `None` for a run that is live, was killed, changed nothing or has format 1.
-pub fn journal_seal(run: &Run) -> io::Result<Option<JournalSeal>> {
+pub fn journal_seal(folder: &Path) -> io::Result<Option<JournalSeal>> {
     for bytes in SEAL_WITHIN_BYTES {
-        let mut reader = Reader::open(run)?;
+        let mut reader = Reader::open(folder)?;
         reader.skip_to_last(bytes)?;
         let mut has_repeats = false;
         while let Some((record, _)) = reader.next_record()? {
@@ -41,14 +42,14 @@ pub fn journal_seal(run: &Run) -> io::Result<Option<JournalSeal>> {
 }
 
 /// The number of the latest record that can be read.
-pub fn last_seq(run: &Run) -> io::Result<Option<u64>> {
-    let (_, records) = Reader::open(run)?.skipping_damage().block_before(u64::MAX)?;
+pub fn last_seq(folder: &Path) -> io::Result<Option<u64>> {
+    let (_, records) = Reader::open(folder)?.skipping_damage().block_before(u64::MAX)?;
     Ok(records.last().map(|record| record.seq))
 }
 
 /// The paths of the changes that the damaged parts of a journal were about.
-pub fn changed_in(run: &Run, damage: &[Damage]) -> io::Result<Vec<PathBuf>> {
-    let mut reader = Reader::open(run)?;
+pub fn changed_in(folder: &Path, damage: &[Damage]) -> io::Result<Vec<PathBuf>> {
+    let mut reader = Reader::open(folder)?;
     let mut paths = Vec::new();
     while let Some((record, _)) = reader.next_record()? {
         let is_rename = record.kind() == RecordKind::Rename;
@@ -73,16 +74,16 @@ pub fn changed_in(run: &Run, damage: &[Damage]) -> io::Result<Vec<PathBuf>> {
 }
 
 /// What a staged run did to which names.
-pub fn stage_notes(run: &Run) -> io::Result<StageNotes> {
+pub fn stage_notes(folder: &Path) -> io::Result<StageNotes> {
     let mut notes = StageNotes::default();
-    each_effective(run, |record| add_note(&mut notes, record))?;
+    each_effective(folder, |record| add_note(&mut notes, record))?;
     Ok(notes)
 }
 
 /// The old and new name of each rename, in order.
-pub fn moves(run: &Run) -> io::Result<Vec<(PathBuf, PathBuf)>> {
+pub fn moves(folder: &Path) -> io::Result<Vec<(PathBuf, PathBuf)>> {
     let mut moves = Vec::new();
-    each_effective(run, |record| {
+    each_effective(folder, |record| {
         if let (RecordKind::Rename, Some(from)) = (record.kind(), &record.from) {
             moves.push((recorded_path(from), recorded_path(&record.target)));
         }
@@ -91,8 +92,8 @@ pub fn moves(run: &Run) -> io::Result<Vec<(PathBuf, PathBuf)>> {
 }
 
 /// Visits the records but those of what was refused or failed.
-fn each_effective(run: &Run, mut visit: impl FnMut(&Record<'_>)) -> io::Result<()> {
-    let mut reader = Reader::open(run)?;
+fn each_effective(folder: &Path, mut visit: impl FnMut(&Record<'_>)) -> io::Result<()> {
+    let mut reader = Reader::open(folder)?;
     let mut failed = HashSet::new();
     while let Some((record, _)) = reader.next_record()? {
         if record.kind() == RecordKind::Failed {

@@ -6,9 +6,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use reins_policy::Settings;
+use reins_model::Retention;
 use reins_sys::LogError;
-use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result, RunDir, Runs};
 
@@ -17,31 +16,6 @@ const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 const RUNS_PER_WORKSPACE: u64 = 4;
 /// In the state folder. Its modification time is that of the last automatic collection.
 const STAMP_FILE: &str = "collected";
-
-/// How much of a run's history is kept, and for how long. It is stored with the run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Retention {
-    /// In bytes.
-    pub max_saved_size: u64,
-    /// Counted from the run's end.
-    pub keep_saved_days: u32,
-}
-
-impl From<&Settings> for Retention {
-    fn from(settings: &Settings) -> Self {
-        Self {
-            max_saved_size: settings.max_saved_size.0,
-            keep_saved_days: settings.keep_saved_days,
-        }
-    }
-}
-
-impl Default for Retention {
-    fn default() -> Self {
-        Self::from(&Settings::default())
-    }
-}
 
 /// What [`Runs::collect`] is to remove.
 #[derive(Clone, Copy, Debug, Default)]
@@ -74,7 +48,7 @@ impl Runs {
 
     /// Collects, unless that was done in the last day. `fallback` is as in [`Collection`].
     pub fn collect_if_due(&self, fallback: Retention) {
-        let stamp = self.store().root.join(STAMP_FILE);
+        let stamp = self.root.join(STAMP_FILE);
         let last = stamp.metadata().and_then(|metadata| metadata.modified());
         if last.is_ok_and(|time| time.elapsed().is_ok_and(|age| age < DAY)) {
             return;

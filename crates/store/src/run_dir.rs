@@ -1,47 +1,56 @@
 //! One run's folder.
 
-use std::ops::Deref;
+use std::fs::File;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::SystemTime;
 
-use reins_audit::Run;
+use reins_audit::{Reader, with_path};
 use reins_history::{Recorder, Stage};
+use reins_model::Retention;
 use reins_policy::CONTROL_SOCKET;
 use reins_sys::LogError;
 
-use crate::details::{Details, FolderIdentity};
-use crate::{Changes, Error, Result, Retention, records};
+use crate::details::{self, Details, FolderIdentity};
+use crate::{Error, Result, RunInfo, RunState, records};
 
-/// A past or live run, and the names of its files. It dereferences to the [`Run`] that the log's
-/// readers and writers take.
+pub const INFO_FILE: &str = "run.json";
+/// Locked for as long as any process of the run lives, and written to when the last has gone.
+pub const LIFELINE: &str = "lifeline";
+
+/// A past or live run, and the names of its files.
 #[derive(Clone, Debug)]
 pub struct RunDir {
-    run: Run,
+    /// What it is.
+    pub info: RunInfo,
+    /// Where its files are.
+    pub folder: PathBuf,
     /// Read on first use: most callers want only a file name.
     details: OnceLock<Details>,
     /// Where the workspace is now, if it was found under another name.
     renamed_workspace: Option<PathBuf>,
 }
 
-impl From<Run> for RunDir {
-    fn from(run: Run) -> Self {
-        Self { run, details: OnceLock::new(), renamed_workspace: None }
-    }
-}
-
-impl Deref for RunDir {
-    type Target = Run;
-
-    fn deref(&self) -> &Run {
-        &self.run
-    }
+pub fn is_live(folder: &Path) -> bool {
+    File::open(folder.join(LIFELINE)).is_ok_and(|file| file.try_lock_shared().is_err())
 }
 
 impl RunDir {
+    /// Reads the run in `folder`.
+    pub fn open(folder: &Path) -> Result<Self> {
+        let path = folder.join(INFO_FILE);
+        let json = std::fs::read(&path).map_err(with_path(&path))?;
+        let mut info: RunInfo = serde_json::from_slice(&json)
+            .map_err(|cause| Error::Damaged { path, cause: cause.to_string() })?;
+        info.id = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let folder = folder.to_owned();
+        Ok(Self { info, folder, details: OnceLock::new(), renamed_workspace: None })
+    }
+
     /// Its id.
     pub fn id(&self) -> &str {
-        &self.run.info.id
+        &self.info.id
     }
 
     /// The name that it was given with `--name`.
@@ -72,18 +81,45 @@ impl RunDir {
         self.workspace().unwrap_or(self.directory())
     }
 
+    /// Whether its supervisor or any of its processes is still there.
+    pub fn is_live(&self) -> bool {
+        is_live(&self.folder)
+    }
+
+    /// Whether it is over, and how.
+    pub fn state(&self) -> RunState {
+        // In this order, a run that ends meanwhile does not pass for killed.
+        let is_live = self.is_live();
+        match reins_audit::exit_status(&self.folder) {
+            Some(status) => RunState::Finished(status),
+            None if is_live => RunState::Live,
+            None => RunState::Killed,
+        }
+    }
+
+    /// When its last process went, by the filesystem's clock. Unknown after a crash.
+    pub fn ended(&self) -> Option<SystemTime> {
+        let lifeline = self.folder.join(LIFELINE).metadata().ok()?;
+        if lifeline.len() > 0 { lifeline.modified().ok() } else { None }
+    }
+
     /// The run as `reins runs --json` shows it.
     pub fn to_json(&self) -> serde_json::Value {
-        let mut json = self.run.to_json();
+        let mut json = serde_json::json!(self.info);
+        let state = self.state();
+        json["state"] = state.as_str().into();
+        if let RunState::Finished(status) = state {
+            json["status"] = status.into();
+        }
         if let Some(name) = self.name() {
             json["name"] = name.into();
         }
         json
     }
 
-    /// What it changed.
-    pub fn changes(&self) -> Result<Changes> {
-        Changes::open(self)
+    /// Its log, from the first record.
+    pub fn log(&self) -> io::Result<Reader> {
+        Reader::open(&self.folder)
     }
 
     /// The writer of its history, for the run's own supervisor.
@@ -95,14 +131,14 @@ impl RunDir {
 
     /// The number of its latest record, unless its log is damaged.
     pub fn last_seq(&self) -> Option<u64> {
-        records::last_seq(self).log_error("read a run's log").flatten()
+        records::last_seq(&self.folder).log_error("read a run's log").flatten()
     }
 
     /// Its stage, if it has one that is neither applied nor discarded.
     pub fn stage(&self) -> Result<Option<Stage>> {
         let Some(mut stage) = Stage::open(&self.stage_folder())? else { return Ok(None) };
         stage.add_notes(
-            records::stage_notes(self).log_error("read a run's log").unwrap_or_default(),
+            records::stage_notes(&self.folder).log_error("read a run's log").unwrap_or_default(),
         );
         if let (Some(from), Some(to)) = (self.original_workspace(), self.workspace()) {
             stage.relocate(from, to);
@@ -181,10 +217,6 @@ impl RunDir {
         self.folder.join("history-removed")
     }
 
-    pub(crate) fn details_file(&self) -> PathBuf {
-        self.folder.join("details.json")
-    }
-
     pub(crate) fn original_workspace(&self) -> Option<&Path> {
         self.details().workspace.as_ref().map(|workspace| workspace.path())
     }
@@ -209,7 +241,7 @@ impl RunDir {
 
     fn details(&self) -> &Details {
         self.details.get_or_init(|| {
-            let stored = std::fs::read(self.details_file()).ok();
+            let stored = std::fs::read(self.folder.join(details::FILE)).ok();
             stored
                 .and_then(|json| serde_json::from_slice(&json).log_error("read a run's details"))
                 .unwrap_or_else(|| Details::from_info(&self.info))

@@ -1,13 +1,18 @@
 //! The state folder: making runs and finding them.
 
-use std::fs::File;
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use reins_audit::Store;
+use jiff::Timestamp;
+use reins_audit::{Log, PUBLIC_KEY_FILE, PublicKey, random_hex, with_path};
+use reins_model::{Record, RecordKind, Retention, text};
 
 use crate::details::{self, Details, FolderIdentity};
-use crate::{Error, Result, Retention, RunDir};
+use crate::run_dir::{self, INFO_FILE, LIFELINE};
+use crate::{Error, Result, RunDir, RunInfo, info};
 
 const MAX_NAME_LENGTH: usize = 64;
 
@@ -40,21 +45,16 @@ impl<'a> NewRun<'a> {
 /// All of one user's runs.
 #[derive(Clone, Debug)]
 pub struct Runs {
-    store: Store,
+    /// Usually `$XDG_STATE_HOME/reins`.
+    pub root: PathBuf,
     /// The current directory and those above it. One of them may be a renamed workspace.
     nearby: Vec<(PathBuf, FolderIdentity)>,
 }
 
-impl From<Store> for Runs {
-    fn from(store: Store) -> Self {
-        Self { store, nearby: Vec::new() }
-    }
-}
-
 impl Runs {
-    /// The runs under `root`, which is usually `$XDG_STATE_HOME/reins`.
+    /// The runs under `root`.
     pub fn new(root: PathBuf) -> Self {
-        Store { root }.into()
+        Self { root, nearby: Vec::new() }
     }
 
     /// Recognises `directory`, and the folders above it, as workspaces that have been renamed.
@@ -64,9 +64,14 @@ impl Runs {
         self
     }
 
-    /// The same folder, as the log's readers and writers take it.
-    pub fn store(&self) -> &Store {
-        &self.store
+    /// Holds the folder of each run.
+    pub fn folder(&self) -> PathBuf {
+        self.root.join("runs")
+    }
+
+    /// The key that checks this user's logs.
+    pub fn public_key(&self) -> io::Result<PublicKey> {
+        PublicKey::read(&self.keys_folder().join(PUBLIC_KEY_FILE))
     }
 
     /// Makes a run's folder. The run is live for as long as the returned file is open.
@@ -74,9 +79,16 @@ impl Runs {
         if let Some(name) = new.name {
             self.check_name(name)?;
         }
-        let (run, lifeline) =
-            self.store.create_run(new.workspace, new.directory, new.command, new.profile)?;
-        let run = RunDir::from(run);
+        let info = RunInfo {
+            version: info::VERSION,
+            id: random_hex::<6>()?,
+            started: Timestamp::now(),
+            workspace: new.workspace.map(|path| text::of_path(path).into_owned()),
+            directory: text::of_path(new.directory).into_owned(),
+            command: new.command.to_owned(),
+            profile: new.profile.to_owned(),
+            pid: std::process::id(),
+        };
         let details = Details {
             version: details::VERSION,
             name: new.name.map(str::to_owned),
@@ -85,24 +97,40 @@ impl Runs {
             directory: new.directory.into(),
             retention: Some(new.retention),
         };
-        let json = serde_json::to_vec(&details).map_err(std::io::Error::from)?;
-        std::fs::write(run.details_file(), json)?;
-        Ok((run, lifeline))
+        let folder = self.folder().join(&info.id);
+        let lifeline = make_folder(&folder, &info, &details).map_err(with_path(&folder))?;
+        Ok((RunDir::open(&folder)?, lifeline))
+    }
+
+    /// Starts the log of a run that [`Runs::create`] made.
+    pub fn start_log(&self, run: &RunDir) -> io::Result<Log> {
+        let mut start = Record::note(RecordKind::Start.as_str(), &run.info.command);
+        start.from = run.info.workspace.as_deref().map(Into::into);
+        Log::create(&run.folder, &self.keys_folder(), run.id(), start)
+    }
+
+    /// The folder of each run, in no order.
+    pub fn run_folders(&self) -> impl Iterator<Item = PathBuf> + use<> {
+        fs::read_dir(self.folder()).into_iter().flatten().flatten().map(|entry| entry.path())
     }
 
     /// Every run, oldest first.
     pub fn all(&self) -> Vec<RunDir> {
-        self.store.runs().into_iter().map(|run| self.wrap(run)).collect()
+        self.open_each(self.run_folders())
     }
 
     /// The runs that are still going, oldest first.
     pub fn live(&self) -> Vec<RunDir> {
-        self.store.live_runs().into_iter().map(|run| self.wrap(run)).collect()
+        self.open_each(self.run_folders().filter(|folder| run_dir::is_live(folder)))
     }
 
     /// The run with this id, else the latest with this name, else the one whose id starts so.
     pub fn find(&self, wanted: &str) -> Result<RunDir> {
-        let folders = self.store.folders_starting_with(wanted);
+        let has_prefix = |folder: &PathBuf| {
+            let id = folder.file_name().unwrap_or_default();
+            id.as_encoded_bytes().starts_with(wanted.as_bytes())
+        };
+        let folders = Vec::from_iter(self.run_folders().filter(has_prefix));
         let is_whole_id = folders.iter().any(|folder| folder.ends_with(wanted));
         if !is_whole_id
             && let Some(named) = self.all().into_iter().rfind(|run| run.name() == Some(wanted))
@@ -126,7 +154,7 @@ impl Runs {
             return Ok(run);
         }
         // A run that cannot be read may be the one that is wanted.
-        for folder in self.store.folders_starting_with("") {
+        for folder in self.run_folders() {
             if let Err(damage @ Error::Damaged { .. }) = self.open(&folder) {
                 return Err(damage);
             }
@@ -151,23 +179,22 @@ impl Runs {
         others
     }
 
-    fn open(&self, folder: &Path) -> Result<RunDir> {
-        match reins_audit::Run::open(folder) {
-            Ok(run) => Ok(self.wrap(run)),
-            Err(error) if error.kind() == std::io::ErrorKind::InvalidData => Err(Error::Damaged {
-                path: reins_audit::Run::info_file(folder),
-                cause: error.to_string(),
-            }),
-            Err(error) => Err(error.into()),
-        }
+    fn keys_folder(&self) -> PathBuf {
+        self.root.join("keys")
     }
 
-    fn wrap(&self, run: reins_audit::Run) -> RunDir {
-        let mut run = RunDir::from(run);
+    fn open(&self, folder: &Path) -> Result<RunDir> {
+        let mut run = RunDir::open(folder)?;
         if !self.nearby.is_empty() {
             run.follow_rename(&self.nearby);
         }
-        run
+        Ok(run)
+    }
+
+    fn open_each(&self, folders: impl Iterator<Item = PathBuf>) -> Vec<RunDir> {
+        let mut runs = Vec::from_iter(folders.filter_map(|folder| self.open(&folder).ok()));
+        runs.sort_by_key(|run| run.info.started);
+        runs
     }
 
     fn check_name(&self, name: &str) -> Result<()> {
@@ -181,6 +208,16 @@ impl Runs {
             None => Ok(()),
         }
     }
+}
+
+/// Returns the locked lifeline. `run.json` comes last, since it is what makes the folder a run.
+fn make_folder(folder: &Path, info: &RunInfo, details: &Details) -> io::Result<File> {
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    let lifeline = File::create_new(folder.join(LIFELINE))?;
+    lifeline.lock()?;
+    fs::write(folder.join(details::FILE), serde_json::to_vec(details)?)?;
+    fs::write(folder.join(INFO_FILE), serde_json::to_vec(info)?)?;
+    Ok(lifeline)
 }
 
 #[cfg(test)]
@@ -216,7 +253,7 @@ mod tests {
         let workspace = state.path().join(OsStr::from_bytes(b"caf\xe9"));
         let (run, _) = create(&runs, &workspace, None).unwrap();
         assert_eq!(runs.latest(&workspace).unwrap().workspace(), Some(&*workspace));
-        std::fs::remove_file(run.details_file()).unwrap();
+        std::fs::remove_file(run.folder.join(details::FILE)).unwrap();
         assert_eq!(runs.latest(&workspace).unwrap().workspace(), Some(&*workspace));
     }
 

@@ -4,6 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
+use reins_audit::{LOG_FILE, SEAL_FILE};
 use reins_history::Stage;
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +14,6 @@ use crate::RunDir;
 const STAMP_BITS: u32 = 53;
 
 /// A hash of some files' metadata, which changes when they do.
-#[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stamp(u64);
 
@@ -30,8 +30,11 @@ impl Stamp {
     }
 }
 
-#[doc(hidden)]
 impl RunDir {
+    fn log_files(&self) -> [PathBuf; 2] {
+        [LOG_FILE, SEAL_FILE].map(|name| self.folder.join(name))
+    }
+
     /// Changes with its log and the log's seal.
     pub fn log_stamp(&self) -> Stamp {
         Stamp::of(self.log_files())

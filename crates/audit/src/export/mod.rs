@@ -2,6 +2,7 @@
 //! file at its own pace, so a slow destination neither slows the run nor uses memory.
 
 mod otlp;
+mod sink;
 mod system_log;
 
 use std::io;
@@ -10,12 +11,12 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::time::{Duration, Instant};
 
 use self::otlp::Collector;
+use self::sink::{Delivery, Entry, Sink};
 use self::system_log::{Format, SystemLog};
-use crate::{Reader, Record, Run};
+use crate::Reader;
 
 const MAX_BATCH: usize = 256;
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
-const SEND_TIMEOUT: Duration = Duration::from_secs(10);
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
 /// How long to go on retrying once the run has ended.
@@ -50,26 +51,6 @@ impl std::str::FromStr for Destination {
     }
 }
 
-/// A record, and its line in the log.
-struct Entry {
-    record: Record<'static>,
-    line: String,
-}
-
-/// What came of one attempt to send a batch.
-enum Delivery {
-    /// This many entries were taken from the start of the batch.
-    Sent(usize),
-    /// The batch is done with, though `count` of its entries were refused for good.
-    Rejected { count: usize, why: String },
-    /// Worth another attempt, after the delay that the destination asked for, if it did.
-    Failed { why: String, retry_after: Option<Duration> },
-}
-
-trait Sink: Send {
-    fn send(&self, run: &str, batch: &[Entry]) -> Delivery;
-}
-
 /// A thread that sends one run's records to one destination.
 pub struct Exporter {
     /// Dropped to tell the thread that the run has ended.
@@ -78,8 +59,8 @@ pub struct Exporter {
 }
 
 impl Exporter {
-    /// Starts from the first record.
-    pub fn start(run: &Run, destination: Destination) -> io::Result<Self> {
+    /// Sends what `reader` gives, as the records of the run with this id.
+    pub fn start(reader: Reader, run: &str, destination: Destination) -> io::Result<Self> {
         let sink: Box<dyn Sink> = match destination {
             Destination::Journald(socket) => {
                 Box::new(SystemLog { socket, format: Format::Journald })
@@ -89,13 +70,7 @@ impl Exporter {
         };
         let (running, ending) = channel();
         let (report, outcome) = channel();
-        let follower = Follower {
-            reader: Reader::open(run)?,
-            run: run.info.id.clone(),
-            sink,
-            ending,
-            ended_at: None,
-        };
+        let follower = Follower { reader, run: run.to_owned(), sink, ending, ended_at: None };
         std::thread::Builder::new()
             .name("export".into())
             .spawn(move || report.send(follower.run()))?;

@@ -12,7 +12,7 @@ use ureq::http::{HeaderMap, HeaderName, HeaderValue, Response, Uri};
 use ureq::tls::{Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig};
 use ureq::{Agent, Body};
 
-use super::{Delivery, Entry, SEND_TIMEOUT, Sink};
+use super::sink::{Delivery, Entry, SEND_TIMEOUT, Sink};
 
 /// The only statuses after which the specification lets a client send a batch again.
 const RETRYABLE: [u16; 4] = [429, 502, 503, 504];
@@ -134,7 +134,7 @@ fn delivery(mut response: Response<Body>, count: usize) -> Delivery {
 
 fn with_message(why: String, message: &Value) -> String {
     match message.as_str() {
-        Some(message) => format!("{why}: {}", crate::text::shown(message)),
+        Some(message) => format!("{why}: {}", reins_model::text::shown(message)),
         None => why,
     }
 }

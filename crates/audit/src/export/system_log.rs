@@ -4,8 +4,9 @@ use std::io;
 use std::os::unix::net::UnixDatagram;
 use std::path::PathBuf;
 
-use super::{Delivery, Entry, SEND_TIMEOUT, Sink};
-use crate::text;
+use reins_model::text;
+
+use super::sink::{Delivery, Entry, SEND_TIMEOUT, Sink};
 
 /// Syslog's numbers for the levels of a refusal and of the rest.
 const WARNING: u8 = 4;

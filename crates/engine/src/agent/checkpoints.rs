@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use reins_audit::{Log, Record, RecordKind};
+use reins_audit::Log;
 use reins_history::{CheckpointKind, Recorder};
+use reins_model::{PromptSource, Record, RecordKind};
 use reins_policy::Policy;
-use reins_store::PromptSource;
 use reins_sys::LogError;
 
 const MAX_LABEL_BYTES: usize = 300;

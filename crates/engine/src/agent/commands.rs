@@ -6,8 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use reins_audit::{Record, text};
-use reins_model::ProcessId;
+use reins_model::{ProcessId, Record, text};
 use reins_policy::{Policy, is_shell};
 use reins_supervisor::Tree;
 

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use reins_agents::socket::{Reply, UndoExtent};
-use reins_audit::{Record, text};
 use reins_history::Recorder;
+use reins_model::{Record, text};
 use reins_policy::Policy;
 use reins_store::{Moment, RunDir, UndoRequest};
 

@@ -7,9 +7,9 @@ use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use reins_audit::text::{shortened, shown};
+use reins_model::Question;
+use reins_model::text::{shortened, shown};
 use reins_policy::Policy;
-use reins_review::Question;
 use reins_sys::LogError;
 
 use crate::programs;

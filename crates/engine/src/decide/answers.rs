@@ -4,9 +4,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use reins_model::{Kind, Rule, Verdict};
+use reins_model::{Kind, Question, Response, Rule, Scope, Verdict};
 use reins_policy::{Answers, Policy};
-use reins_review::{Decision, Question, Scope};
 
 const MAX_TOPICS: usize = 10_000;
 
@@ -25,7 +24,7 @@ impl LastingAnswers {
     }
 
     /// Turns an answer into rules, unless it is for once.
-    pub fn remember(&self, question: &Question, decision: &Decision) -> Result<(), String> {
+    pub fn remember(&self, question: &Question, decision: &Response) -> Result<(), String> {
         if decision.scope == Scope::Once {
             return Ok(());
         }

@@ -2,10 +2,8 @@
 
 use std::io;
 
-use reins_audit::{Answer, Record};
-use reins_model::{Reason, Verdict};
+use reins_model::{Answer, Reason, Record, Scope, Verdict};
 use reins_policy::Judgement;
-use reins_review::Scope;
 use reins_supervisor::RESTART;
 use rustix::io::Errno;
 

@@ -5,13 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use reins_audit::{Answer, Record, Store, text};
-use reins_model::{Cause, Verdict};
+use reins_control::{MAX_OPEN_QUESTIONS, Outcome, QuestionQueue, Ticket};
+use reins_model::{Answer, Cause, Question, Record, Response, Scope, Verdict, text};
 use reins_policy::{Answers, Masking, Policy};
-use reins_review::{
-    Decision, MAX_OPEN_QUESTIONS, Outcome, Question, QuestionQueue, Scope, Ticket, control,
-};
-use reins_store::RunDir;
+use reins_store::{RunDir, Runs};
 use reins_supervisor::RESTART;
 
 use super::alerts::Alerts;
@@ -26,7 +23,7 @@ const MAX_CHAIN_COMMAND_BYTES: usize = 400;
 
 pub struct AskerSetup<'a> {
     pub run: &'a RunDir,
-    pub store: Store,
+    pub runs: Runs,
     pub policy: Arc<Policy>,
     /// Where answers given with `always` are kept.
     pub answers: Answers,
@@ -46,7 +43,7 @@ pub struct Asker {
     alerts: Alerts,
     name: Option<String>,
     folder: String,
-    store: Store,
+    runs: Runs,
     policy: Arc<Policy>,
     processes: Arc<dyn Processes>,
     reporter: Arc<Reporter>,
@@ -100,7 +97,7 @@ impl Asker {
             let answers = answers.clone();
             let rules_made = rules_made.clone();
             let processes = setup.processes.clone();
-            move |question: &Question, decision: &Decision| {
+            move |question: &Question, decision: &Response| {
                 answers.remember(question, decision)?;
                 if decision.scope != Scope::Once {
                     rules_made.fetch_add(1, Ordering::SeqCst);
@@ -118,7 +115,7 @@ impl Asker {
             alerts: Alerts::new(setup.policy.clone()),
             name: setup.run.name().map(str::to_owned),
             folder: text::of_path(setup.run.base()).into_owned(),
-            store: setup.store,
+            runs: setup.runs,
             policy: setup.policy,
             processes: setup.processes,
             reporter: setup.reporter,
@@ -149,7 +146,7 @@ impl Asker {
         scope: Scope,
     ) -> Result<(), String> {
         let question = Question { causes, program, ..Question::default() };
-        self.answers.remember(&question, &Decision { allow: true, scope, ..Decision::default() })
+        self.answers.remember(&question, &Response::allow().lasting(scope))
     }
 
     /// Fails only if the caller stops waiting.
@@ -199,7 +196,7 @@ impl Asker {
     fn is_attended(&self) -> bool {
         self.has_prompt
             || self.policy.settings.notify_command.is_some()
-            || control::is_attended(&self.store)
+            || reins_control::has_reviewer(&self.runs)
     }
 
     fn question(&self, inquiry: &Inquiry<'_>) -> Question {
@@ -239,14 +236,14 @@ impl Asker {
         loop {
             match ticket.wait(timeout) {
                 Some(Outcome::Decided(decision)) => {
-                    let message = ticket.response().and_then(|response| response.message);
                     return Ok(Reply {
-                        is_masked: decision.allow
-                            && ticket.response().is_some_and(|response| response.masked),
+                        is_masked: decision.allow && decision.masked,
                         answer: if decision.allow { Answer::Approved } else { Answer::Denied },
                         by: AnsweredBy::Person(decision.from),
                         scope: decision.scope,
-                        message: message.map(|text| self.policy.redact(&text).into_owned()),
+                        message: decision
+                            .message
+                            .map(|text| self.policy.redact(&text).into_owned()),
                     });
                 }
                 Some(Outcome::Expired) => {
@@ -254,7 +251,7 @@ impl Asker {
                 }
                 Some(Outcome::JudgeAgain) => {
                     if let Some(answer) = answer_for((inquiry.judge_again)()) {
-                        ticket.leave_served();
+                        ticket.leave_settled();
                         let person = AnsweredBy::Person(self.queue.last_rule_from());
                         return Ok(Reply::new(answer, person));
                     }
@@ -263,7 +260,7 @@ impl Asker {
             }
             if let Err(errno) = caller.keep_waiting() {
                 if errno == RESTART {
-                    ticket.leave_for_now();
+                    ticket.leave_for_signal();
                 }
                 return Err(Refused::Interrupted(errno));
             }

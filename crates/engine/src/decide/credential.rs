@@ -2,11 +2,9 @@
 
 use std::path::Path;
 
-use reins_audit::Record;
-use reins_model::{Endpoint, Evidence, Reason, Verdict};
+use reins_model::{Endpoint, Evidence, Reason, Record, Scope, Verdict};
 use reins_net::Origin;
 use reins_policy::{Judgement, Policy};
-use reins_review::Scope;
 use reins_sys::LogError;
 
 use super::{Caller, Decider, Refused, Request, record_of};

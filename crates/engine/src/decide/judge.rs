@@ -3,10 +3,9 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use reins_audit::Store;
 use reins_model::{Action, Endpoint, Evidence, Kind, Peer, Reason, Verdict};
 use reins_policy::{Judgement, Masking, Policy, Zone};
-use reins_review::control;
+use reins_store::Runs;
 use reins_supervisor::MountPlan;
 
 use crate::logins::Logins;
@@ -16,7 +15,7 @@ use crate::masks;
 #[derive(Clone)]
 pub struct Judge {
     policy: Arc<Policy>,
-    store: Store,
+    runs: Runs,
     mounts: Arc<MountPlan>,
     /// The name of the run's agent socket.
     agent_socket: Option<String>,
@@ -25,8 +24,8 @@ pub struct Judge {
 
 impl Judge {
     /// `store` is the user's state folder.
-    pub fn new(policy: Arc<Policy>, store: Store) -> Self {
-        Self { policy, store, mounts: Arc::default(), agent_socket: None, logins: Arc::default() }
+    pub fn new(policy: Arc<Policy>, runs: Runs) -> Self {
+        Self { policy, runs, mounts: Arc::default(), agent_socket: None, logins: Arc::default() }
     }
 
     /// For a run that has mounts of its own.
@@ -115,6 +114,6 @@ impl Judge {
 
     fn is_dashboard(&self, address: SocketAddr) -> bool {
         let is_local = address.ip().is_loopback() || address.ip().is_unspecified();
-        is_local && control::is_dashboard_port(&self.store, address.port())
+        is_local && reins_control::is_dashboard_port(&self.runs, address.port())
     }
 }

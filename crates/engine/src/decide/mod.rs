@@ -21,10 +21,9 @@ mod tests;
 
 use std::sync::Arc;
 
-use reins_audit::{Answer, Log, Record};
-use reins_model::{Reason, Verdict};
+use reins_audit::Log;
+use reins_model::{Answer, Reason, Record, Scope, Verdict};
 use reins_policy::Judgement;
-use reins_review::Scope;
 use reins_sys::LogError;
 
 pub use self::approval::{Approval, Refused};
@@ -124,7 +123,7 @@ impl Decider {
         self.record_unanswered(self.asker.queue().close());
     }
 
-    fn record_unanswered(&self, questions: Vec<reins_review::Question>) {
+    fn record_unanswered(&self, questions: Vec<reins_model::Question>) {
         for question in questions {
             self.note(&mut Record {
                 rules: question.exact_rules(),

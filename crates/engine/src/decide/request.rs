@@ -3,10 +3,8 @@
 use std::borrow::Cow;
 use std::path::Path;
 
-use reins_audit::{Record, text};
-use reins_model::{Action, Evidence, Kind, Verdict};
+use reins_model::{Action, Evidence, Kind, Record, Scope, Verdict, text};
 use reins_policy::{Judgement, Masking};
-use reins_review::Scope;
 use reins_supervisor::Tree;
 
 use super::{Judge, fixed_judgement};

@@ -5,10 +5,9 @@ use std::ffi::OsString;
 use std::sync::Arc;
 use std::time::Duration;
 
-use reins_audit::{Answer, Log, Reader, Record, Run, Store};
-use reins_model::Verdict;
+use reins_model::{Answer, Record, Response, Scope, Verdict};
 use reins_policy::{Answers, Judgement, Options, Places};
-use reins_review::{Response, Scope};
+use reins_store::{NewRun, RunDir, Runs};
 use rustix::io::Errno;
 
 use super::*;
@@ -16,7 +15,7 @@ use crate::OnAsk;
 
 struct Fixture {
     decider: Decider,
-    run: Run,
+    run: RunDir,
     _folder: tempfile::TempDir,
 }
 
@@ -41,13 +40,13 @@ impl Fixture {
         places.config = folder.path().join("config");
         places.state = folder.path().join("state");
         places.current = folder.path().to_owned();
-        let store = Store { root: places.state.clone() };
-        let (run, _) = store.create_run(None, folder.path(), "test", "generic").unwrap();
+        let runs = Runs::new(places.state.clone());
+        let (run, _) = runs.create(&NewRun::new(folder.path(), "test", "generic")).unwrap();
         let reporter = Arc::new(Reporter::new(Arc::new(|_| {}), Arc::new(NoProcesses)));
-        let log = Arc::new(Log::create(&store, &run).unwrap());
+        let log = Arc::new(runs.start_log(&run).unwrap());
         let asker = Asker::new(AskerSetup {
-            run: &run.clone().into(),
-            store,
+            run: &run,
+            runs,
             policy: Arc::new(Options::default().load(&places).unwrap()),
             answers: Answers::of(&places, folder.path()),
             processes: Arc::new(NoProcesses),
@@ -65,7 +64,7 @@ impl Fixture {
 
     /// The verdict and answer of each record after the first.
     fn outcomes(&self) -> Vec<(Option<Verdict>, Option<Answer>)> {
-        let mut reader = Reader::open(&self.run).unwrap();
+        let mut reader = self.run.log().unwrap();
         let records = std::iter::from_fn(|| reader.next_record().unwrap().map(|found| found.0));
         records.skip(1).map(|record| (record.verdict, record.answer)).collect()
     }

@@ -214,7 +214,7 @@ impl ActionPermit<'_> {
         }
     }
 
-    fn changed(&self, record: &reins_audit::Record<'_>) {
+    fn changed(&self, record: &reins_model::Record<'_>) {
         let hooks = self.hooks;
         let Some(path) = self.action.path() else { return };
         let is_journalled = self.journal_entries > 0;

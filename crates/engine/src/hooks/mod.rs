@@ -13,8 +13,7 @@ use std::os::fd::BorrowedFd;
 use std::path::Path;
 use std::sync::Arc;
 
-use reins_audit::{Record, RecordKind};
-use reins_model::{Action, Endpoint, Peer, Reason, Verdict};
+use reins_model::{Action, Endpoint, Peer, Reason, Record, RecordKind, Verdict};
 use reins_supervisor::{
     Affected, Call, Exposure, Hooks, Masks, Meter, Permit, Preview, Redirect, Refusal, Route,
 };

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use reins_audit::{Record, text};
-use reins_model::{Action, Endpoint, Evidence, Peer, Reason, Verdict};
+use reins_model::{Action, Endpoint, Evidence, Peer, Reason, Record, Verdict, text};
 use reins_net::{Authorizer, CredentialUse, Destination, Lookup, Message, Origin, Ruling};
 use reins_policy::Judgement;
 use reins_supervisor::{Tree, evidence};

@@ -4,8 +4,8 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use reins_audit::{Disposition, Record, WriteLog};
-use reins_model::{Action, Verdict};
+use reins_audit::{Disposition, WriteLog};
+use reins_model::{Action, Record, Verdict};
 use reins_policy::{Policy, Settings, Zone};
 use reins_supervisor::{Affected, Call, Meter, Pinned, Written, evidence};
 use reins_sys::{LogError, Sha256};

@@ -11,10 +11,10 @@ use std::io::{self, BufRead, BufReader, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 
-use reins_audit::Store;
 use reins_policy::Places;
-use reins_review::detached;
+use reins_store::Runs;
 use reins_sys::LogError;
+use reins_ui::detached;
 use rustix::fs::OFlags;
 use rustix::process::{ioctl_tiocsctty, setsid};
 use rustix::pty::{OpenptFlags, openpt, unlockpt};
@@ -65,9 +65,10 @@ fn serve_terminal(config: &Config, sink: NoticeSink, to_user: &PipeWriter) -> Re
     drop(writer);
 
     let id = Report::receive(reader)?;
-    let store = Store { root: Places::find()?.state };
-    let run = store.find(&id).attempt("find the run")?;
-    let listener = detached::listen(&run).attempt("open the terminal's socket")?;
+    let runs = Runs::new(Places::find()?.state);
+    let run = runs.find(&id)?;
+    let listener = reins_control::socket::listen(&run.terminal_socket())
+        .attempt("open the terminal's socket")?;
     Report::Started(id).send(to_user);
     let leader = leader.ok_or(io::ErrorKind::NotFound).attempt("keep the terminal")?;
     detached::hold(&run, File::from(leader), &listener).attempt("serve the terminal")

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use reins_audit::Record;
+use reins_model::Record;
 use reins_supervisor::Call;
 use reins_sys::LogError;
 use reins_sys::file::{fd_path, has_writers, overwrite};
@@ -115,7 +115,7 @@ impl MaskedFiles {
         let Err(error) = self.save(file, draft) else { return };
         let line = self.note_failure(path, &error);
         if !call
-            .is_some_and(|call| call.tell(&format!("reins: {}", reins_audit::text::shown(&line))))
+            .is_some_and(|call| call.tell(&format!("reins: {}", reins_model::text::shown(&line))))
         {
             self.reporter.warn(line);
         }

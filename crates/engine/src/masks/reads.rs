@@ -7,8 +7,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use reins_audit::{Answer, Record};
-use reins_model::{Action, Verdict};
+use reins_model::{Action, Answer, Record, Verdict};
 use reins_policy::{Judgement, Masking};
 use reins_secrets::{Finder, Meant};
 use reins_supervisor::{Call, Permit, Pinned};

@@ -7,9 +7,8 @@ mod summary;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
-use reins_audit::text::{shortened, shown};
-use reins_audit::{Record, RecordKind};
-use reins_review::Question;
+use reins_model::text::{shortened, shown};
+use reins_model::{Question, Record, RecordKind};
 
 use self::bounded_set::BoundedSet;
 pub use self::messages::Messages;

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use reins_audit::text::shortened;
-use reins_audit::{Answer, Record};
 use reins_history::is_refresh;
-use reins_model::{Action, Change, Verdict};
+use reins_model::text::shortened;
+use reins_model::{Action, Answer, Change, Record, Verdict};
 
 use super::bounded_set::BoundedSet;
 use crate::describe::counted;

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use reins_audit::{Head, Log, Record, text};
+use reins_audit::{Head, Log};
 use reins_history::Committer;
-use reins_model::{Action, Change};
+use reins_model::{Action, Change, Record, text};
 use reins_policy::Policy;
 use reins_supervisor::evidence::{self, Files};
 use reins_sys::LogError;

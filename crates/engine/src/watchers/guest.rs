@@ -10,8 +10,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use reins_audit::Record;
-use reins_model::{Action, Evidence, ProcessId};
+use reins_model::{Action, Evidence, ProcessId, Record};
 use reins_policy::Judgement;
 use reins_session::frame;
 use reins_supervisor::evidence::Files;

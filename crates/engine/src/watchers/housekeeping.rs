@@ -4,7 +4,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use reins_audit::{Log, Record};
+use reins_audit::Log;
+use reins_model::Record;
 use reins_policy::Policy;
 use reins_sys::LogError;
 
@@ -44,7 +45,7 @@ impl Watcher for Housekeeping {
         while shutdown.sleep(INTERVAL) {
             self.decider.record_abandoned_questions();
             self.reload_rules();
-            self.log.tend().log_error("sign the log");
+            self.log.sign_if_due().log_error("sign the log");
         }
     }
 }

@@ -13,8 +13,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use reins_audit::{Record, text};
 use reins_history::{Opening, Recorder};
+use reins_model::{Record, text};
 use reins_policy::Policy;
 use reins_supervisor::{Call, evidence};
 use reins_sys::LogError;

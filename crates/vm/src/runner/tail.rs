@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader, PipeReader, Read};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use reins_audit::text::shown;
+use reins_model::text::shown;
 use reins_session::Client;
 
 const MAX_LINES: usize = 40;

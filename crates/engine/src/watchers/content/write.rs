@@ -8,8 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use reins_audit::{Record, text};
-use reins_model::{Action, Evidence, Verdict};
+use reins_model::{Action, Evidence, Record, Verdict, text};
 use reins_policy::{Judgement, Policy, Zone};
 use reins_supervisor::Tree;
 use reins_supervisor::evidence::Files;

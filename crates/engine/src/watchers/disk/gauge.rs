@@ -4,8 +4,8 @@ use std::fmt;
 use std::path::Path;
 use std::time::Duration;
 
+use reins_model::Scope;
 use reins_policy::Size;
-use reins_review::Scope;
 
 /// The most that a run is assumed to use in a second, which sets how soon to poll again.
 const MAX_RATE: Room = Room { bytes: 4_000_000_000, inodes: 100_000 };

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use reins_audit::{Record, text};
+use reins_model::{Record, text};
 use reins_policy::{Policy, Size, Zone};
 use reins_supervisor::Tree;
 use reins_sys::LogError;

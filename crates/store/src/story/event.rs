@@ -1,0 +1,65 @@
+//! What a record means to a person.
+
+use std::sync::LazyLock;
+
+use aho_corasick::AhoCorasick;
+use reins_model::{PromptSource, Record, RecordKind, Verdict};
+
+/// The line of every event but a change holds one of these. JSON escapes the quotes of any text.
+const MARKERS: [&str; 7] = [
+    r#""action":"start""#,
+    r#""action":"prompt""#,
+    r#""action":"connect""#,
+    r#""action":"failed""#,
+    r#""change":"command""#,
+    r#""verdict":"ask""#,
+    r#""verdict":"deny""#,
+];
+
+/// A record that views tell of. Its `target` says what it is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Event<'a> {
+    /// The run or a prompt began.
+    Prompt(PromptSource),
+    /// One of the model's commands started.
+    Command(&'a str),
+    /// A file was written, removed, renamed or linked.
+    Change,
+    /// A connection was let through.
+    Connection,
+    /// Something was stopped.
+    Refusal,
+}
+
+impl<'a> Event<'a> {
+    /// `None` for the rest, and for what the agent does by itself.
+    pub fn of(record: &'a Record<'_>) -> Option<Self> {
+        use RecordKind::{Connect, Delete, Exec, Link, Prompt, Rename, Start, Write};
+        if record.is_housekeeping() {
+            return None;
+        }
+        if record.is_refusal() {
+            return Some(Self::Refusal);
+        }
+        match record.kind() {
+            Start => Some(Self::Prompt(PromptSource::Start)),
+            Prompt => Some(Self::Prompt(PromptSource::of(record))),
+            Exec => record.command().map(Self::Command),
+            Write | Delete | Rename | Link if record.verdict.is_some() => Some(Self::Change),
+            Connect if !is_to_model_host(record) => Some(Self::Connection),
+            _ => None,
+        }
+    }
+}
+
+/// Whether a line of the log may be an event other than a change. Most are not, and need no parsing.
+pub fn has_marker(line: &[u8]) -> bool {
+    static SEARCH: LazyLock<AhoCorasick> =
+        LazyLock::new(|| AhoCorasick::new(MARKERS).expect("a few short patterns"));
+    SEARCH.is_match(line)
+}
+
+fn is_to_model_host(record: &Record<'_>) -> bool {
+    record.verdict == Some(Verdict::Allow)
+        && record.reasons.iter().any(|reason| reason.source == "profile")
+}

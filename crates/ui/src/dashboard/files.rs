@@ -1,0 +1,182 @@
+//! The files that a run or one of its prompts changed, source first.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use reins_model::text;
+use reins_store::{Changes, Checkpoint, Difference, Moment, Outcome, RunDir};
+use reins_sys::LogError;
+use serde::Serialize;
+
+use super::reply::{Failure, Result};
+use super::request::{Page, PathKey, Query};
+
+const FILES_PER_PAGE: usize = 100;
+/// After this, files are listed without their counts of lines.
+const COUNTING_BUDGET: Duration = Duration::from_secs(2);
+
+/// In the order in which they are listed.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Group {
+    Source,
+    Output,
+    Git,
+}
+
+impl Group {
+    pub fn of(difference: &Difference, run: &RunDir) -> Self {
+        if difference.is_gits_own() {
+            Self::Git
+        } else if run.is_build_output(difference) {
+            Self::Output
+        } else {
+            Self::Source
+        }
+    }
+
+    fn named(name: &str) -> Option<Self> {
+        match name {
+            "source" => Some(Self::Source),
+            "output" => Some(Self::Output),
+            "git" => Some(Self::Git),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub struct Files {
+    #[serde(flatten)]
+    page: Page<File>,
+    /// The group that the page is of.
+    group: Group,
+    /// How many files of each group match the search.
+    groups: BTreeMap<Group, usize>,
+    /// The text of the prompt that the query names.
+    prompt: Option<String>,
+    /// Sentences about changes that may be missing.
+    damage: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct File {
+    key: PathKey,
+    path: String,
+    old_key: Option<PathKey>,
+    old_path: Option<String>,
+    outcome: &'static str,
+    conflict: bool,
+    #[serde(flatten)]
+    statistics: Option<Statistics>,
+}
+
+#[derive(Serialize)]
+struct Statistics {
+    added: usize,
+    removed: usize,
+    /// The size of its diff.
+    bytes: usize,
+    old_mode: Option<u32>,
+    new_mode: Option<u32>,
+    /// Why its lines cannot be compared.
+    obstacle: Option<&'static str>,
+}
+
+/// The changes of the query's `prompt`, or else of the whole run.
+#[derive(Default)]
+pub struct Selection {
+    pub differences: Vec<Difference>,
+    prompt: Option<String>,
+    damage: Vec<String>,
+}
+
+impl Selection {
+    /// If there are `paths`, the differences of other files may be left out.
+    pub fn read(changes: &Changes, query: &Query, paths: &[PathBuf]) -> Result<Self> {
+        if let Some(seq) = query.value("prompt")? {
+            let Checkpoint { files, label, .. } = checkpoint(changes, seq)?;
+            return Ok(Self { differences: files, prompt: Some(label), damage: Vec::new() });
+        }
+        let listing = changes.listing(Moment::Start, paths, |_| true)?;
+        Ok(Self { differences: listing.differences, prompt: None, damage: listing.damage })
+    }
+}
+
+pub fn checkpoint(changes: &Changes, seq: u64) -> Result<Checkpoint> {
+    let found = changes.checkpoints()?.into_iter().find(|checkpoint| checkpoint.seq == seq);
+    found.ok_or_else(|| Failure::not_found(format!("no prompt at record {seq} changed a file")))
+}
+
+pub fn list(run: &RunDir, query: &Query) -> Result<Files> {
+    let changes = run.changes()?;
+    let selection = Selection::read(&changes, query, &[])?;
+    let matches = query.search();
+    let mut by_group: BTreeMap<Group, Vec<&Difference>> = BTreeMap::new();
+    for difference in &selection.differences {
+        let mut names = difference.renamed_from().into_iter().chain([&*difference.path]);
+        if names.any(|path| matches(&name_in(run, path))) {
+            by_group.entry(Group::of(difference, run)).or_default().push(difference);
+        }
+    }
+    let groups = BTreeMap::from_iter(by_group.iter().map(|(group, files)| (*group, files.len())));
+    let wanted = Group::named(query.text("group")).filter(|group| groups.contains_key(group));
+    let group = wanted.or(groups.keys().next().copied()).unwrap_or(Group::Source);
+
+    let started = Instant::now();
+    let page = Page::of(by_group.remove(&group).unwrap_or_default(), FILES_PER_PAGE, query)?;
+    let page = page.map(|difference| {
+        let mut file = File::new(difference, run);
+        if started.elapsed() < COUNTING_BUDGET {
+            file.statistics = Statistics::of(difference, &changes);
+        }
+        file
+    });
+    Ok(Files { page, group, groups, prompt: selection.prompt, damage: selection.damage })
+}
+
+impl File {
+    fn new(difference: &Difference, run: &RunDir) -> Self {
+        let old_path = difference.renamed_from();
+        Self {
+            key: difference.path.as_path().into(),
+            path: name_in(run, &difference.path),
+            old_key: old_path.map(Into::into),
+            old_path: old_path.map(|path| name_in(run, path)),
+            outcome: if old_path.is_some() { "renamed" } else { word_for(difference.outcome) },
+            conflict: difference.is_conflict,
+            statistics: None,
+        }
+    }
+}
+
+impl Statistics {
+    fn of(difference: &Difference, changes: &Changes) -> Option<Self> {
+        let diff = changes.diff(difference).log_error("count a file's changed lines")?;
+        let (old_mode, new_mode) = diff.modes;
+        Some(Self {
+            added: diff.added,
+            removed: diff.removed,
+            bytes: diff.hunks.len(),
+            old_mode,
+            new_mode,
+            obstacle: diff.obstacle,
+        })
+    }
+}
+
+pub fn word_for(outcome: Outcome) -> &'static str {
+    match outcome {
+        Outcome::Added => "added",
+        Outcome::Removed => "removed",
+        Outcome::Modified => "modified",
+        Outcome::Touched => "touched",
+    }
+}
+
+/// A path relative to the run's folder, if it is beneath that.
+pub fn name_in(run: &RunDir, path: &Path) -> String {
+    let inner = path.strip_prefix(run.base()).ok().filter(|_| path != run.base());
+    text::of_path(inner.unwrap_or(path)).into_owned()
+}

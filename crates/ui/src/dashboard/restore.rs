@@ -1,0 +1,233 @@
+//! Undo, redo and apply, each with a preview.
+
+use std::collections::HashMap;
+use std::io;
+use std::path::PathBuf;
+
+use reins_model::text;
+use reins_store::{
+    ApplyRequest, Changes, Difference, Error, Moment, Outcome, RunDir, UndoRequest, Undone,
+};
+use serde::{Deserialize, Serialize};
+
+use super::files::{self, Group, name_in};
+use super::reply::{Failure, Result};
+use super::request::PathKey;
+
+const MAX_STEPS: usize = 500;
+
+/// Finds the files of a stage that a person should look at before they are applied, and says why.
+pub type StageCheck = fn(&RunDir, &Changes, &[Difference]) -> io::Result<Vec<(PathBuf, String)>>;
+
+#[derive(Deserialize)]
+pub struct UndoBody {
+    /// With none, every file.
+    keys: Vec<PathKey>,
+    /// The record of the prompt to go back before. With none, the start of the run.
+    prompt: Option<u64>,
+    /// Whether to leave the files that only later prompts changed.
+    #[serde(default)]
+    only_its_files: bool,
+    #[serde(default)]
+    redo: bool,
+    #[serde(default)]
+    force: bool,
+}
+
+#[derive(Deserialize)]
+pub struct ApplyBody {
+    /// With none, the whole stage.
+    keys: Vec<PathKey>,
+    #[serde(default)]
+    force: bool,
+}
+
+#[derive(Serialize)]
+pub struct Preview {
+    /// Those that need attention, and then source before build output.
+    steps: Vec<Step>,
+    /// How many files are not among the steps.
+    unlisted: usize,
+    /// How many of git's own files change as well.
+    git: usize,
+    /// How many names would change.
+    possible: usize,
+    /// How many would not, because of someone else's work.
+    conflicts: usize,
+}
+
+#[derive(Serialize)]
+struct Step {
+    verb: &'static str,
+    path: String,
+    /// What a person should know about it.
+    note: Option<String>,
+    #[serde(skip)]
+    group: Group,
+}
+
+/// What an undo or an apply did.
+#[derive(Serialize)]
+pub struct Report {
+    restored: usize,
+    /// Each name that stays as it is, with the reason.
+    left: Vec<String>,
+    notes: Vec<String>,
+}
+
+pub fn preview_undo(run: &RunDir, body: UndoBody) -> Result<Preview> {
+    let changes = run.changes()?;
+    let plan = changes.preview_undo(&body.into_request(&changes)?)?;
+    let conflicts = plan.iter().filter(|difference| difference.obstacle().is_some()).count();
+    let steps = plan.iter().filter_map(|difference| {
+        let (verb, note) = match (difference.obstacle(), difference.outcome) {
+            (Some(why), _) => ("leave", Some(why)),
+            _ if difference.is_lost() => ("leave", Some("it was not saved")),
+            _ if difference.is_merged() => ("merge", Some("someone else's edit stays")),
+            (_, Outcome::Added) => ("remove", None),
+            (_, Outcome::Removed) => ("restore", None),
+            (_, Outcome::Modified | Outcome::Touched) => ("revert", None),
+        };
+        Step::new(run, difference, verb, note.map(str::to_owned))
+    });
+    Ok(Preview::new(steps.collect(), plan.len() - conflicts, conflicts))
+}
+
+pub fn undo(run: &RunDir, body: UndoBody) -> Result<Report> {
+    let _pause = reins_control::pause(run)?;
+    let changes = run.changes()?;
+    Ok(changes.undo(&body.into_request(&changes)?)?.into())
+}
+
+pub fn preview_apply(run: &RunDir, body: ApplyBody, check: StageCheck) -> Result<Preview> {
+    let changes = run.changes()?;
+    let mut request = body.into_request(&changes)?;
+    let (plan, conflicts) = match changes.plan_apply(&request) {
+        Err(Error::Conflicts(conflicts)) => {
+            request.force = true;
+            (changes.plan_apply(&request)?, conflicts)
+        }
+        plan => (plan?, Vec::new()),
+    };
+    let mut doubts: HashMap<_, _> = check(run, &changes, &plan)?.into_iter().collect();
+    let unopposed = plan.iter().filter(|difference| !conflicts.contains(&difference.path));
+    let mut steps = Vec::from_iter(unopposed.filter_map(|difference| {
+        let verb = match difference.outcome {
+            Outcome::Added => "add",
+            Outcome::Removed => "remove",
+            Outcome::Modified | Outcome::Touched => "change",
+        };
+        Step::new(run, difference, verb, doubts.remove(&difference.path))
+    }));
+    steps.extend(conflicts.iter().map(|path| Step {
+        verb: "conflict",
+        path: name_in(run, path),
+        note: Some("it has changed since the stage began".into()),
+        group: Group::Source,
+    }));
+    // An apply is all or nothing.
+    let possible = if conflicts.is_empty() { plan.len() } else { 0 };
+    Ok(Preview::new(steps, possible, conflicts.len()))
+}
+
+pub fn apply(run: &RunDir, body: ApplyBody) -> Result<Report> {
+    let _pause = reins_control::pause(run)?;
+    let changes = run.changes()?;
+    let request = body.into_request(&changes)?;
+    let plan = changes.plan_apply(&request)?;
+    Ok(changes.apply(&request, plan)?.into())
+}
+
+impl UndoBody {
+    fn into_request(self, changes: &Changes) -> Result<UndoRequest> {
+        let mut request = UndoRequest::default();
+        request.force = self.force;
+        request.moment = match self.prompt {
+            _ if self.redo => Moment::BeforeLastUndo,
+            Some(seq) => Moment::After(seq),
+            None => Moment::Start,
+        };
+        request.paths = self.keys.into_iter().map(|key| key.0).collect();
+        if let Some(seq) = self.prompt.filter(|_| self.only_its_files) {
+            let changed = files::checkpoint(changes, seq)?.files;
+            if changed.is_empty() {
+                return Err(Failure::not_found("that prompt left no file changed"));
+            }
+            request.paths.extend(changed.iter().flat_map(names_of));
+        }
+        if !self.redo {
+            add_other_names(&mut request.paths, changes, request.moment)?;
+        }
+        Ok(request)
+    }
+}
+
+impl ApplyBody {
+    fn into_request(self, changes: &Changes) -> Result<ApplyRequest> {
+        let mut request = ApplyRequest::default();
+        request.force = self.force;
+        request.paths = self.keys.into_iter().map(|key| key.0).collect();
+        add_other_names(&mut request.paths, changes, Moment::Start)?;
+        Ok(request)
+    }
+}
+
+/// Half of a rename would leave the file under neither name, or under both.
+fn add_other_names(paths: &mut Vec<PathBuf>, changes: &Changes, moment: Moment) -> Result<()> {
+    if paths.is_empty() {
+        return Ok(());
+    }
+    for difference in changes.listing(moment, &[], |_| true)?.differences {
+        if difference.renamed_from().is_some() && paths.contains(&difference.path) {
+            paths.extend(names_of(&difference));
+        }
+    }
+    Ok(())
+}
+
+fn names_of(difference: &Difference) -> impl Iterator<Item = PathBuf> {
+    difference.renamed_from().into_iter().chain([&*difference.path]).map(Into::into)
+}
+
+impl Step {
+    /// `None` for a folder, which goes with its files, unless there is something to say about it.
+    fn new(
+        run: &RunDir,
+        difference: &Difference,
+        verb: &'static str,
+        note: Option<String>,
+    ) -> Option<Self> {
+        if difference.is_directory() && note.is_none() {
+            return None;
+        }
+        let group = Group::of(difference, run);
+        Some(Self { verb, path: name_in(run, &difference.path), note, group })
+    }
+}
+
+impl Preview {
+    fn new(mut steps: Vec<Step>, possible: usize, conflicts: usize) -> Self {
+        let git =
+            steps.extract_if(.., |step| step.group == Group::Git && step.note.is_none()).count();
+        steps.sort_by_key(|step| (step.note.is_none(), step.group));
+        let unlisted = steps.len().saturating_sub(MAX_STEPS);
+        steps.truncate(MAX_STEPS);
+        Self { steps, unlisted, git, possible, conflicts }
+    }
+}
+
+impl From<Undone> for Report {
+    fn from(undone: Undone) -> Self {
+        let left = undone.left.iter().map(|(path, why)| format!("{}: {why}", text::of_path(path)));
+        let mut notes = undone.damage;
+        if !undone.to_rebuild.is_empty() {
+            notes.push("some build output was not saved, for want of room; build it again".into());
+        }
+        for path in &undone.discarded {
+            let path = text::of_path(path);
+            notes.push(format!("there was no room to keep {path}, so a redo will lack it"));
+        }
+        notes.extend(undone.notes);
+        Self { restored: undone.restored.len(), left: left.collect(), notes }
+    }
+}
