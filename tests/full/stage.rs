@@ -302,3 +302,26 @@ fn a_reset_is_a_conflict_though_no_log_tells_of_it() {
     assert_eq!(world.reins(&["apply"]).status, 1);
     assert_eq!(world.unsupervised("git fsck; git log --format=%s"), "init\n");
 }
+
+#[test]
+fn work_that_is_staged_after_an_applys_plan_is_kept() {
+    require_user_namespaces();
+    let world = World::new();
+    let ready = world.scratch().join("ready").display().to_string();
+    let script = format!("echo 1 >first; touch {ready}; read go; echo 2 >second");
+    let mut run = world.start(&script, &["--stage"]);
+    world.await_file(&ready);
+    let id = world.rows(&["runs"])[0]["id"].as_str().unwrap().to_owned();
+
+    // The command cannot be stopped between its plan and its work, so this takes the same steps.
+    let runs = reins_store::Runs::new(world.path("~/.local/state/reins"));
+    let changes = runs.find(&id).unwrap().changes().unwrap();
+    let request = reins_store::ApplyRequest::default();
+    let plan = changes.plan_apply(&request).unwrap();
+    run.send("go\n");
+    run.finish();
+    changes.apply(&request, plan).unwrap();
+
+    assert!(world.exists("first") && !world.exists("second"));
+    world.unsupervised("grep -qx 2 ~/.local/state/reins/runs/*/stage/upper-0/second");
+}

@@ -31,15 +31,19 @@ fn read_key(path: &Path, label: &str) -> io::Result<[u8; 32]> {
     bytes.ok_or_else(|| with_path(path)(io::Error::other(format!("it is not a {}", label.trim()))))
 }
 
-/// Writes a key file that appears whole or not at all. If another run got there first, its stays.
+/// An empty file is what a power cut leaves of one that was never flushed.
+fn is_missing(path: &Path) -> bool {
+    !path.metadata().is_ok_and(|metadata| metadata.len() > 0)
+}
+
+/// Writes a key file that appears whole or not at all, even after a power cut.
 fn publish(folder: &Path, name: &str, text: &str) -> io::Result<()> {
     let mut file = tempfile::NamedTempFile::new_in(folder).map_err(with_path(folder))?;
     writeln!(file, "{text}")?;
+    file.as_file().sync_all()?;
     let path = folder.join(name);
-    match file.persist_noclobber(&path) {
-        Err(failure) if !path.exists() => Err(with_path(&path)(failure.error)),
-        _ => Ok(()),
-    }
+    file.persist(&path).map_err(|failure| with_path(&path)(failure.error))?;
+    fs::File::open(folder)?.sync_all()
 }
 
 pub struct SecretKey(SigningKey);
@@ -47,21 +51,24 @@ pub struct SecretKey(SigningKey);
 impl SecretKey {
     pub fn load(folder: &Path) -> io::Result<Self> {
         let secret = folder.join(SECRET_FILE);
-        if !secret.exists() {
-            fs::DirBuilder::new()
-                .recursive(true)
-                .mode(0o700)
-                .create(folder)
-                .map_err(with_path(folder))?;
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(with_path(folder))?;
+        // Runs that start together must end up with the same key.
+        let lock = fs::File::open(folder).map_err(with_path(folder))?;
+        lock.lock().map_err(with_path(folder))?;
+        if is_missing(&secret) {
             publish(folder, SECRET_FILE, &format!("{SECRET_LABEL}{}", random_hex::<32>()?))?;
         }
         let key = SigningKey::from_bytes(&read_key(&secret, SECRET_LABEL)?);
-        if !folder.join(PUBLIC_KEY_FILE).exists() {
-            publish(
-                folder,
-                PUBLIC_KEY_FILE,
-                &format!("{PUBLIC_LABEL}{}", hex::encode(key.verifying_key())),
-            )?;
+        let public = format!("{PUBLIC_LABEL}{}", hex::encode(key.verifying_key()));
+        let path = folder.join(PUBLIC_KEY_FILE);
+        let stored = fs::read_to_string(&path).unwrap_or_default();
+        if stored.trim() != public {
+            // The logs that a lost key signed can still be checked with `reins verify --key`.
+            if !is_missing(&path) {
+                let kept = folder.join(format!("audit-{}.pub", random_hex::<4>()?));
+                fs::rename(&path, kept).map_err(with_path(&path))?;
+            }
+            publish(folder, PUBLIC_KEY_FILE, &public)?;
         }
         Ok(Self(key))
     }

@@ -218,9 +218,12 @@ impl Stage {
         repository::staged::spare_moved_refs(plan);
     }
 
-    /// Removes it.
-    pub fn discard(self) -> io::Result<()> {
-        Self::discard_in(&self.folder)
+    /// Makes what was applied survive a power cut. Until then the stage has the only safe copy.
+    pub fn flush_real_folders(&self) -> io::Result<()> {
+        for root in &self.roots {
+            rustix::fs::syncfs(std::fs::File::open(root).map_err(about(root))?)?;
+        }
+        Ok(())
     }
 
     /// Removes the stage in `folder`, even a damaged one.

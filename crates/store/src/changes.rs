@@ -57,12 +57,16 @@ pub struct Changes {
     run: RunDir,
     stage: Option<Stage>,
     masked: MaskedPaths,
+    /// Read before any plan is made: a run that ends later may have staged more than the plan has.
+    was_live: bool,
 }
 
 impl RunDir {
     /// What it changed.
     pub fn changes(&self) -> Result<Changes> {
-        Ok(Changes { run: self.clone(), stage: self.stage()?, masked: MaskedPaths::of(self) })
+        let was_live = self.is_live();
+        let masked = MaskedPaths::of(self);
+        Ok(Changes { run: self.clone(), stage: self.stage()?, masked, was_live })
     }
 }
 
@@ -161,9 +165,10 @@ impl Changes {
 
     /// Carries out the plan for a request. The stage goes once all of it is in and its run is over.
     pub fn apply(self, request: &ApplyRequest, plan: Vec<Difference>) -> Result<Undone> {
-        let was_live = self.run.is_live();
+        let stage = self.stage.as_ref().ok_or_else(|| Error::NoStage(self.run.title()))?;
         let applied = self.history(&[])?.bring_in(plan)?;
-        if applied.left.is_empty() && request.paths.is_empty() && !was_live {
+        if applied.left.is_empty() && request.paths.is_empty() && !self.was_live {
+            stage.flush_real_folders()?;
             self.run.discard_stage()?;
         }
         Ok(applied)

@@ -214,3 +214,15 @@ fn hard_links_come_back_with_their_old_content() {
     world.assert_no_questions("rm c d");
     world.unsupervised(&format!("reins undo; reins undo --run {first}; test ! -e c"));
 }
+
+#[test]
+fn key_files_that_a_power_cut_emptied_are_made_again() {
+    let world = World::new();
+    world.assert_no_questions("true");
+    for emptied in ["audit.key", "audit.pub", "audit.*"] {
+        let empty = format!("find ~/.config ~/.local -name '{emptied}' -path '*/keys/*' -print -exec truncate -s0 {{}} +");
+        assert_ne!(world.unsupervised(&empty), "");
+        world.assert_no_questions("touch made");
+        world.unsupervised("reins verify");
+    }
+}
