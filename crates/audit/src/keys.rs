@@ -51,7 +51,11 @@ pub struct SecretKey(SigningKey);
 impl SecretKey {
     pub fn load(folder: &Path) -> io::Result<Self> {
         let secret = folder.join(SECRET_FILE);
-        fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(with_path(folder))?;
+        fs::DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(folder)
+            .map_err(with_path(folder))?;
         // Runs that start together must end up with the same key.
         let lock = fs::File::open(folder).map_err(with_path(folder))?;
         lock.lock().map_err(with_path(folder))?;

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 
 use crate::files::read_regular;
 use crate::objects::{ObjectId, Objects, TreeEntry, id_of};
+use crate::program::Git;
 
 const MAX_COMMITS: usize = 10_000;
 /// Most secret files are in no commit, and a read of one should not wait for a long search.
@@ -50,7 +51,12 @@ impl Commits {
         if self.tips.is_empty() {
             return Ok(false);
         }
-        search(&mut Objects::open(git, &self.common_dir)?, &self.tips, path, wanted)
+        search(
+            &mut Objects::open(&Git(git.to_owned()), &self.common_dir)?,
+            &self.tips,
+            path,
+            wanted,
+        )
     }
 }
 

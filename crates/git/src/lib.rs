@@ -5,9 +5,21 @@
 
 pub mod command_line;
 pub mod commits;
+mod committer;
 pub mod config;
 mod files;
-mod layout;
-mod objects;
+mod hash;
+pub mod index;
+pub mod layout;
+pub mod objects;
+pub mod packs;
+mod part;
+mod program;
+pub mod reflog;
+pub mod refs;
 
-pub use layout::Repository;
+pub use committer::Committer;
+pub use hash::ObjectFormat;
+pub use layout::{DOT_GIT, Repository, is_inside_git_folder, is_refresh};
+pub use part::Part;
+pub use program::{Commit, Git};

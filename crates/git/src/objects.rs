@@ -7,55 +7,49 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 use std::time::Duration;
 
-use ring::digest::{Context, SHA1_FOR_LEGACY_USE_ONLY, SHA256};
+use crate::hash::ObjectFormat;
+use crate::program::Git;
 
 const MAX_OBJECT_BYTES: usize = 32 << 20;
 /// A FIFO among the objects would make git wait for ever.
 const READ_TIMEOUT: Duration = Duration::from_secs(10);
-const SHA1_LENGTH: usize = 20;
 
 /// A SHA-1 or SHA-256, as bytes.
 pub type ObjectId = Vec<u8>;
 
-pub struct Object {
+pub(crate) struct Object {
     pub kind: String,
     pub content: Vec<u8>,
 }
 
-pub struct TreeEntry {
+pub(crate) struct TreeEntry {
     pub id: ObjectId,
     pub is_symlink: bool,
 }
 
 /// The id of an object, by the same hash as `like`.
-pub fn id_of(kind: &str, content: &[u8], like: &ObjectId) -> ObjectId {
-    let algorithm = if like.len() == SHA1_LENGTH { &SHA1_FOR_LEGACY_USE_ONLY } else { &SHA256 };
-    let mut hasher = Context::new(algorithm);
-    hasher.update(format!("{kind} {}\0", content.len()).as_bytes());
-    hasher.update(content);
-    hasher.finish().as_ref().to_vec()
+pub(crate) fn id_of(kind: &str, content: &[u8], like: &ObjectId) -> ObjectId {
+    let header = format!("{kind} {}\0", content.len());
+    ObjectFormat::of_id(like).hash(&[header.as_bytes(), content])
 }
 
+/// Reads the objects of one repository.
 pub struct Objects {
     git: Child,
     stream: BufReader<UnixStream>,
 }
 
 impl Objects {
-    pub fn open(git: &Path, git_dir: &Path) -> io::Result<Self> {
+    /// Starts git, which ends when this is dropped.
+    pub fn open(git: &Git, git_dir: &Path) -> io::Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
         ours.set_read_timeout(Some(READ_TIMEOUT))?;
-        let git = Command::new(git)
-            .args(["--no-replace-objects", "cat-file", "--batch"])
-            .current_dir("/")
-            .env_clear()
-            .env("GIT_DIR", git_dir)
-            // A partial clone would fetch a missing object, from a host that the run can choose.
-            .env("GIT_NO_LAZY_FETCH", "1")
-            .env("GIT_ALLOW_PROTOCOL", "none")
+        let git = git
+            .command_in(git_dir)
+            .args(["cat-file", "--batch"])
             .stdin(OwnedFd::from(theirs.try_clone()?))
             .stdout(OwnedFd::from(theirs))
             .stderr(Stdio::null())
@@ -64,7 +58,7 @@ impl Objects {
     }
 
     /// `None` if the object is missing or forged.
-    pub fn read(&mut self, id: &ObjectId) -> io::Result<Option<Object>> {
+    pub(crate) fn read(&mut self, id: &ObjectId) -> io::Result<Option<Object>> {
         self.stream.get_mut().write_all(format!("{}\n", hex::encode(id)).as_bytes())?;
         let mut header = String::new();
         self.stream.read_line(&mut header)?;
@@ -85,7 +79,32 @@ impl Objects {
         Ok(Some(Object { kind: kind.to_owned(), content }))
     }
 
-    pub fn entry_of_tree(&mut self, tree: &ObjectId, name: &[u8]) -> io::Result<Option<TreeEntry>> {
+    /// The content of a blob.
+    pub fn blob(&mut self, id: &ObjectId) -> io::Result<Option<Vec<u8>>> {
+        Ok(self.read(id)?.map(|object| object.content))
+    }
+
+    /// The content that a commit has at a path.
+    pub fn file_in(&mut self, commit: &ObjectId, path: &Path) -> io::Result<Option<Vec<u8>>> {
+        let text = self.blob(commit)?.unwrap_or_default();
+        let digits = text.strip_prefix(b"tree ").and_then(|rest| rest.get(..2 * commit.len()));
+        let Some(mut id) = digits.and_then(|digits| hex::decode(digits).ok()) else {
+            return Ok(None);
+        };
+        for name in path {
+            let Some(entry) = self.entry_of_tree(&id, name.as_encoded_bytes())? else {
+                return Ok(None);
+            };
+            id = entry.id;
+        }
+        self.blob(&id)
+    }
+
+    pub(crate) fn entry_of_tree(
+        &mut self,
+        tree: &ObjectId,
+        name: &[u8],
+    ) -> io::Result<Option<TreeEntry>> {
         let Some(object) = self.read(tree)? else { return Ok(None) };
         Ok(if object.kind == "tree" { find_entry(&object.content, name, tree.len()) } else { None })
     }

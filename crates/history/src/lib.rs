@@ -8,7 +8,6 @@
 //!   of [`Difference`]s, in which edits are merged and repositories go back ref by ref.
 //! - An undo is itself journalled, which is why it can be interrupted, repeated and undone.
 //! - A [`Stage`] holds the changes of a run that worked on a copy-on-write view.
-//! - A [`Committer`] puts a run's changes on a git ref of its own.
 //!
 //! ```
 //! use reins_history::{History, Location, Mutation, Recorder, Subject, UndoRequest};
@@ -32,7 +31,6 @@
 
 mod authors;
 mod checkpoints;
-mod committer;
 mod compare;
 mod compat;
 mod contents;
@@ -57,7 +55,6 @@ mod testing;
 mod timeline;
 
 pub use checkpoints::Checkpoint;
-pub use committer::Committer;
 pub use compat::{Change, Moment, RestorePoint, Undone};
 pub use diff::{FileDiff, diff_by, diff_in, pair_renames, unified};
 pub use difference::{Difference, Outcome};
@@ -68,15 +65,13 @@ pub use journal::{Damage, JournalSeal};
 #[doc(hidden)]
 pub use recorder::is_rebuildable_folder;
 pub use recorder::{Hold, Mutation, Opening, Prepared, Recorder, Subject};
-pub use repository::is_inside_git_folder;
+pub use reins_git::{Committer, is_inside_git_folder, is_refresh};
 pub use restore::Report;
 pub use stage::Stage;
 #[doc(hidden)]
 pub use stage_notes::StageNotes;
 #[doc(hidden)]
 pub use state::Bytes;
-#[doc(hidden)]
-pub use timeline::is_refresh;
 pub use timeline::{CheckpointKind, Target};
 
 /// The folder, inside a run's, that holds its journal and saved contents.

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::path::Path;
 
+use reins_git::is_refresh;
 use serde::{Deserialize, Serialize};
 
 use crate::journal::{BY_REINS, Ending, Entry, Session, SessionKind, Step};
-use crate::repository;
 use crate::state::Time;
 
 /// What an undo goes back to, or a diff starts from.
@@ -198,12 +198,6 @@ pub fn significant_steps<'a>(
         Entry::Change { step, .. } => !is_refresh(step.path()),
         _ => false,
     })
-}
-
-/// `git status` rewrites the index, through a lock file.
-pub fn is_refresh(path: &Path) -> bool {
-    let is_lock = path.extension().is_some_and(|extension| extension == "lock");
-    (is_lock || path.ends_with("index")) && repository::is_inside_git_folder(path)
 }
 
 #[cfg(test)]

@@ -220,7 +220,9 @@ fn key_files_that_a_power_cut_emptied_are_made_again() {
     let world = World::new();
     world.assert_no_questions("true");
     for emptied in ["audit.key", "audit.pub", "audit.*"] {
-        let empty = format!("find ~/.config ~/.local -name '{emptied}' -path '*/keys/*' -print -exec truncate -s0 {{}} +");
+        let empty = format!(
+            "find ~/.config ~/.local -name '{emptied}' -path '*/keys/*' -print -exec truncate -s0 {{}} +"
+        );
         assert_ne!(world.unsupervised(&empty), "");
         world.assert_no_questions("touch made");
         world.unsupervised("reins verify");

@@ -46,7 +46,7 @@ impl Rebuildable {
             return false;
         };
         // A repository is never build output, though a branch may be called `target`.
-        if inner.iter().any(|name| name == ".git") {
+        if reins_git::is_inside_git_folder(inner) {
             return false;
         }
         let mut folders = path.ancestors().skip(1).take(inner.iter().count());

@@ -5,7 +5,6 @@
 //! settings can name programs.
 
 mod index;
-mod layout;
 mod objects;
 mod reflog;
 mod refs;
@@ -15,12 +14,12 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
-pub use layout::{
+pub use reins_git::layout::{
     common_dir, git_dir_of_object, git_dir_of_ref, is_inside_git_folder, looks_like_object,
-    symbolic_target,
 };
+pub use reins_git::refs::symbolic_target;
+use reins_git::{Part, layout};
 
-use self::layout::Part;
 use self::objects::Objects;
 use crate::compare::{Comparison, Story};
 use crate::difference::{Difference, Outcome, is_damage};

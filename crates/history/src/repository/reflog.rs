@@ -4,43 +4,13 @@
 use std::io;
 use std::path::Path;
 
+use reins_git::reflog::{Line, format, parse};
+
 use super::Repository;
 use super::refs::{Ref, Value};
 use crate::compare::Story;
 use crate::difference::Difference;
 use crate::state::{self, State};
-
-/// How the messages of moves that drop no commit begin.
-const ADDING: [&str; 8] = [
-    "commit:",
-    "commit (merge):",
-    "commit (cherry-pick):",
-    "cherry-pick:",
-    "revert:",
-    "am:",
-    "merge ",
-    "pull:",
-];
-
-/// `OLD NEW WHO WHEN\tMESSAGE`.
-#[derive(Clone)]
-struct Line {
-    old: Vec<u8>,
-    new: Vec<u8>,
-    rest: Vec<u8>,
-}
-
-impl Line {
-    fn drops_no_commit(&self) -> bool {
-        let message = self.rest.splitn(2, |&byte| byte == b'\t').nth(1).unwrap_or_default();
-        self.old == self.new || ADDING.iter().any(|start| message.starts_with(start.as_bytes()))
-    }
-
-    /// Git rewrites `old` when an earlier entry is dropped.
-    fn is_same_entry(&self, other: &Self) -> bool {
-        self.new == other.new && self.rest == other.rest
-    }
-}
 
 impl Repository<'_, '_> {
     /// Whether restoring these logs would name only objects that exist.
@@ -93,12 +63,8 @@ impl Repository<'_, '_> {
             && is_direct(now)
             && is_direct(target)
         {
-            let rest = format!("reins <reins@localhost> {} +0000\treins undo", state::now().0);
-            text.extend(format(&[Line {
-                old: now.clone(),
-                new: target.clone(),
-                rest: rest.into(),
-            }]));
+            let line = Line::by_reins(now.clone(), target.clone(), state::now().0, "reins undo");
+            text.extend(format(&[line]));
             self.write(&log, Some(text));
         }
         Ok(())
@@ -127,7 +93,7 @@ impl Repository<'_, '_> {
         let is_unchanged = entries.len() == present.len()
             && entries.iter().zip(&present).all(|(entry, other)| entry.is_same_entry(other));
 
-        let mut previous = vec![b'0'; 2 * self.objects.name_length];
+        let mut previous = vec![b'0'; 2 * self.objects.format.id_length()];
         for entry in &mut entries {
             entry.old = std::mem::replace(&mut previous, entry.new.clone());
         }
@@ -151,26 +117,4 @@ impl Repository<'_, '_> {
     fn is_sound(&self, line: &Line) -> bool {
         self.objects.contains_hex(&line.old) && self.objects.contains_hex(&line.new)
     }
-}
-
-/// `log` with the entries that `other` has after its last one. `None` if `other` lacks that.
-pub fn continued(log: &[u8], other: &[u8]) -> Option<Vec<u8>> {
-    let last = parse(log).pop()?;
-    let others = parse(other);
-    let shared = others.iter().rposition(|line| line.is_same_entry(&last))?;
-    Some([log, &format(&others[shared + 1..])].concat())
-}
-
-fn parse(text: &[u8]) -> Vec<Line> {
-    let parse_line = |line: &[u8]| {
-        let mut fields = line.splitn(3, |&byte| byte == b' ').map(<[u8]>::to_vec);
-        Some(Line { old: fields.next()?, new: fields.next()?, rest: fields.next()? })
-    };
-    text.split(|&byte| byte == b'\n').filter_map(parse_line).collect()
-}
-
-fn format(lines: &[Line]) -> Vec<u8> {
-    let fields =
-        lines.iter().flat_map(|line| [&line.old[..], b" ", &line.new, b" ", &line.rest, b"\n"]);
-    fields.flatten().copied().collect()
 }

@@ -4,24 +4,23 @@
 //! A ref goes back to its old value, unless someone else has given it one since. Then it goes to
 //! the last value that they gave it, so no commit of theirs ever leaves it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use reins_git::refs::{STASH, Table, is_per_worktree, parse_packed, symbolic_target, without_refs};
+
 use super::Repository;
-use super::layout::{ref_name, symbolic_target};
 use crate::authors::Edit;
 use crate::compare::Story;
 use crate::difference::{Difference, is_damage};
 use crate::state::State;
 
-pub const STASH: &str = "refs/stash";
 /// Holds commits that the run took off a branch that cannot go back.
 const KEPT: &str = "refs/reins/kept";
 
 /// An object's name in hex, or `ref: NAME`. `None` where the ref does not exist.
 pub type Value = Option<Vec<u8>>;
-type Table = BTreeMap<PathBuf, Vec<u8>>;
 
 /// What becomes of the commit that `HEAD` leads to.
 #[derive(Clone, Copy, PartialEq)]
@@ -334,10 +333,7 @@ impl Repository<'_, '_> {
     }
 
     fn read_ref(&mut self, name: &Path, packed: &Packed) -> io::Result<Ref> {
-        let is_private = ["HEAD", "refs/bisect", "refs/worktree", "refs/rewritten"]
-            .iter()
-            .any(|private| name.starts_with(private));
-        let folder = if is_private { self.git_dir } else { self.common_dir };
+        let folder = if is_per_worktree(name) { self.git_dir } else { self.common_dir };
         let file = self.comparison.look(&folder.join(name))?;
         let then = self.loose_value(file.then.as_ref())?.or(packed.then.get(name).cloned());
         let now = self.loose_value(file.now.as_ref())?.or(packed.now.get(name).cloned());
@@ -425,44 +421,5 @@ impl Packed {
             Some((_, before, after)) => (value(before), value(after)),
             None => (value(&self.then), value(&self.then)),
         }
-    }
-}
-
-pub fn parse_packed(text: &[u8]) -> Table {
-    text.split(|&byte| byte == b'\n').filter_map(parse_packed_line).collect()
-}
-
-fn parse_packed_line(line: &[u8]) -> Option<(PathBuf, Vec<u8>)> {
-    let (value, name) = line.split_at(memchr::memchr(b' ', line)?);
-    Some((ref_name(name.trim_ascii())?, value.to_vec()))
-}
-
-fn without_refs(text: &[u8], names: &BTreeSet<PathBuf>) -> Vec<u8> {
-    let mut kept = Vec::with_capacity(text.len());
-    let mut is_dropped = false;
-    for line in text.split_inclusive(|&byte| byte == b'\n') {
-        // A line that starts with `^` belongs to the tag before it.
-        if !line.starts_with(b"^") {
-            is_dropped = parse_packed_line(line).is_some_and(|(name, _)| names.contains(&name));
-        }
-        if !is_dropped {
-            kept.extend_from_slice(line);
-        }
-    }
-    kept
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_packed_tag_goes_with_its_peeled_value() {
-        let text = b"# pack-refs with: peeled\naa refs/heads/main\nbb refs/tags/v1\n^cc\ndd refs/tags/v2\n^ee\n";
-        assert_eq!(parse_packed(text).len(), 3);
-        assert_eq!(
-            without_refs(text, &["refs/tags/v1".into()].into()),
-            b"# pack-refs with: peeled\naa refs/heads/main\ndd refs/tags/v2\n^ee\n"
-        );
     }
 }

@@ -4,31 +4,17 @@ use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::index::{self, Index};
-use super::layout::Part;
-use super::objects::name_length;
-use super::{MAX_FILE_SIZE, reflog, refs};
+use reins_git::index::Index;
+use reins_git::layout::part_of;
+use reins_git::{ObjectFormat, Part, reflog, refs};
+
+use super::{MAX_FILE_SIZE, index};
 use crate::contents::Contents;
 use crate::difference::{Difference, Outcome};
-use crate::disk::Disk;
 use crate::state::{Content, State};
 
 /// A SHA-256 in hex, and a line end.
 const MAX_REF_SIZE: u64 = 65;
-
-/// The git directory that a path of the real tree is in.
-fn git_dir_of(path: &Path) -> Option<&Path> {
-    let is_git_dir = |folder: &&Path| {
-        folder.join("HEAD").is_file()
-            && (folder.join("objects").is_dir() || folder.join("commondir").is_file())
-    };
-    if super::is_inside_git_folder(path) { path.ancestors().skip(1).find(is_git_dir) } else { None }
-}
-
-fn part_of(path: &Path) -> Option<(&Path, Part)> {
-    let git_dir = git_dir_of(path)?;
-    Some((git_dir, Part::of(path.strip_prefix(git_dir).ok()?)))
-}
 
 /// Leaves out what is no real conflict, and what would damage a repository. In these differences
 /// `then` is the real file and `now` the staged one. `index_at_start` gives a git directory's
@@ -75,7 +61,7 @@ pub fn excuse_repacking(
     contents: &mut Contents,
 ) -> io::Result<()> {
     for difference in differences.iter_mut().filter(|difference| difference.is_conflict) {
-        let Some(git_dir) = git_dir_of(&difference.path) else { continue };
+        let Some((git_dir, _)) = part_of(&difference.path) else { continue };
         let name = difference.path.strip_prefix(git_dir).unwrap_or(&difference.path);
         let is_log = name == Path::new("logs/HEAD") || name.starts_with("logs/refs/heads");
         if !(is_log || name.starts_with("refs/heads")) || !is_unmoved(git_dir) {
@@ -94,17 +80,8 @@ pub fn excuse_repacking(
 
 /// A git directory's `HEAD` and branches with their values, the same however they are stored.
 pub fn branches(git_dir: &Path) -> io::Result<Vec<u8>> {
-    let packed = read_small(&git_dir.join("packed-refs")).unwrap_or_default();
-    let mut values = refs::parse_packed(&packed);
-    values.retain(|name, _| name.starts_with("refs/heads"));
-    values.insert("HEAD".into(), read_small(&git_dir.join("HEAD"))?);
-    Disk::default().walk(&git_dir.join("refs/heads"), &mut |found| {
-        if found.metadata.is_file() {
-            let name = found.path.strip_prefix(git_dir).unwrap_or(&found.path);
-            values.insert(name.to_owned(), read_small(&found.path)?);
-        }
-        Ok(())
-    })?;
+    let mut values = refs::read_all(git_dir);
+    values.retain(|name, _| name.starts_with("refs/heads") || name == Path::new("HEAD"));
     let mut text = Vec::new();
     for (name, value) in values {
         text.extend(
@@ -112,15 +89,6 @@ pub fn branches(git_dir: &Path) -> io::Result<Vec<u8>> {
         );
     }
     Ok(text)
-}
-
-/// Opening a FIFO would block, and a sparse file could fill the memory.
-fn read_small(path: &Path) -> io::Result<Vec<u8>> {
-    let metadata = path.metadata()?;
-    if !metadata.is_file() || metadata.len() > MAX_FILE_SIZE {
-        return Err(io::ErrorKind::InvalidData.into());
-    }
-    std::fs::read(path)
 }
 
 /// `None` if it cannot be merged, and `Some(None)` if the stage changed no entry.
@@ -131,15 +99,15 @@ fn merge_index(
     contents: &mut Contents,
 ) -> Option<Option<State>> {
     let config = std::fs::read(super::common_dir(git_dir).join("config")).unwrap_or_default();
-    let length = name_length(&config);
-    let (base, _) = Index::parse(&at_start?, length)?;
-    let (real, _) = index::read(difference.then.as_ref(), length, contents)?;
-    let (mut merged, _) = index::read(difference.now.as_ref(), length, contents)?;
+    let format = ObjectFormat::from_config(&config);
+    let (base, _) = Index::parse(&at_start?, format)?;
+    let (real, _) = index::read(difference.then.as_ref(), format, contents)?;
+    let (mut merged, _) = index::read(difference.now.as_ref(), format, contents)?;
     merged.carry_over(&base, &real);
     if merged == real {
         return Some(None);
     }
-    Some(Some(State::of_bytes(merged.to_bytes(length), difference.then.as_ref())))
+    Some(Some(State::of_bytes(merged.to_bytes(format), difference.then.as_ref())))
 }
 
 /// For a forced apply: where someone has moved a ref that the stage moved too, the repository's
@@ -192,7 +160,6 @@ fn unmoved_branch(difference: &Difference) -> Option<Difference> {
 
 /// Whether a new ref file would hide a value in `packed-refs`.
 pub fn shadows_packed_ref(path: &Path) -> bool {
-    let Some(git_dir) = git_dir_of(path) else { return false };
-    let packed = read_small(&git_dir.join("packed-refs")).unwrap_or_default();
-    refs::parse_packed(&packed).contains_key(path.strip_prefix(git_dir).unwrap_or(path))
+    let Some((git_dir, _)) = part_of(path) else { return false };
+    refs::read_packed(git_dir).contains_key(path.strip_prefix(git_dir).unwrap_or(path))
 }
