@@ -4,7 +4,6 @@ use std::io::Write;
 
 use anyhow::{Result, anyhow};
 use clap::Args;
-use reins_engine::Limits;
 use reins_policy::Places;
 use reins_supervisor::{BackendKind, Host, NAMESPACE_ADVICE, Protection};
 use reins_vm::{Acceleration, Home, Survey};
@@ -143,7 +142,7 @@ impl Report {
         protections.push(Protection {
             name: "cgroup",
             promise: "caps on processes and memory for the whole run",
-            holds: can_run && Limits::has_cgroup(),
+            holds: can_run && reins_engine::has_cgroup(),
             remedy: CGROUP_ADVICE,
         });
         protections

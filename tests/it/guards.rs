@@ -110,3 +110,26 @@ fn the_diagnostic_log_has_the_errors_that_were_ignored() {
     assert_eq!(world.reins(&["pending"]).stderr, "");
     assert!(world.read("~/diagnostics").contains("cannot list a run's questions"));
 }
+
+#[test]
+fn a_guard_that_fails_says_so() {
+    let world = World::new();
+    world.put("locked/.envrc", "true\n");
+    world.unsupervised("chmod 555 locked");
+    let result = world.supervised("echo ./payload >>locked/.envrc", &[]);
+    assert!(result.stderr.contains("cannot take back a change to"), "{result:?}");
+    world.unsupervised("chmod 755 locked");
+
+    let policy = world.policy("notify_command: exit 3");
+    let result = world.supervised("echo x >~/outside", &[&policy, "--ask-timeout=1"]);
+    assert!(result.stderr.contains("cannot run notify_command"), "{result:?}");
+
+    world.put(".env", "API_TOKEN=k3Vd9Qw1zk3Vd9Qw1z\n");
+    let mut run = world.start("mkdir ready; read; cat .env", &[]);
+    world.await_file("ready");
+    world.unsupervised("chmod 500 ~/.local/state/reins/runs/*");
+    run.send("\n");
+    let result = run.finish();
+    world.unsupervised("chmod 700 ~/.local/state/reins/runs/*");
+    assert!(result.stderr.contains("secrets out of diffs"), "{result:?}");
+}

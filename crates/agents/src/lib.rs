@@ -22,6 +22,7 @@
 
 mod hook;
 mod install;
+pub mod shell;
 pub mod socket;
 
 use serde::Deserialize;

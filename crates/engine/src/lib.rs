@@ -1,18 +1,18 @@
-//! A live run: its set-up, the one path from an action to a decision, and the watchers.
+//! A live run: its set-up, the one path from an action to a decision, and the guards.
 //!
 //! [`supervise`] takes a [`Config`], turns the calling process into the run's supervisor, and
 //! returns when the command has ended. It prints nothing: what the user should hear arrives as
 //! [`Notice`]s. A program that has threads of its own should use the `reins` library instead,
 //! which does the same out of process.
 //!
-//! | Module | Job |
+//! Each layer uses only those listed after it.
+//!
+//! | Layer | Job |
 //! |---|---|
-//! | `launch` | What the command finds around it: environment, mounts and limits |
-//! | `hooks` | Turns each trapped call and network request into a request for a decision |
-//! | `watchers` | Threads that look at what no single call shows, such as free space |
-//! | `agent` | Checkpoints at the agent's prompts, and what its hooks ask for |
-//! | `decide` | Judges, asks, remembers, records and refuses, for hooks and watchers alike |
-//! | `report` | What callers and the user are told, during the run and at its end |
+//! | `launch` | Sets up the command's surroundings and the guards, and winds them down |
+//! | `guards` | Turn each trapped call, network request and closed file into a request for a decision |
+//! | `decide` | Judges, asks, remembers, records and refuses |
+//! | `support` | Settings, reports to the user, background threads and the tracker of open files |
 //!
 //! ```no_run
 //! use std::sync::Arc;
@@ -23,31 +23,12 @@
 //! # Ok::<(), reins_engine::Error>(())
 //! ```
 
-mod agent;
-mod config;
 mod decide;
-mod describe;
-mod error;
-mod hooks;
+mod guards;
 mod launch;
-mod live;
-mod locations;
-mod logins;
-mod masks;
-mod merge;
-mod notice;
-mod programs;
-mod report;
-mod ssh;
-mod supervise;
-mod terminal;
-mod watchers;
+mod support;
 
-pub use config::{Config, OnAsk, Prompting, Reads};
 pub use decide::Judge;
-pub use error::Error;
-pub use launch::{Limits, detach};
-pub use notice::{Notice, NoticeSink};
-#[doc(hidden)]
-pub use programs::committer;
-pub use supervise::supervise;
+pub use launch::{detach, has_cgroup, supervise};
+pub use support::programs::committer;
+pub use support::{Config, Error, Limits, Notice, NoticeSink, OnAsk, Prompting, Reads};

@@ -10,20 +10,11 @@ pub fn command_text(command_line: &str) -> String {
 }
 
 fn shell_script(command_line: &str) -> Option<String> {
-    let mut words = shlex::Shlex::new(command_line);
-    let program = words.next()?;
-    if !reins_policy::is_shell(Path::new(&program).file_name()?.to_str()?) {
+    let argv = Vec::from_iter(shlex::Shlex::new(command_line));
+    if !reins_policy::is_shell(Path::new(argv.first()?).file_name()?.to_str()?) {
         return None;
     }
-    let mut has_script = false;
-    for word in words {
-        match word.strip_prefix('-') {
-            Some(letters) => has_script |= !letters.starts_with('-') && letters.contains('c'),
-            None if has_script => return Some(word),
-            None => return None,
-        }
-    }
-    None
+    reins_agents::shell::script_of(&argv).cloned()
 }
 
 /// Only format 1 stored this wrapper. Later runs remove it by their agent's profile.

@@ -12,7 +12,7 @@ use reins_model::text::{shortened, shown};
 use reins_policy::Policy;
 use reins_sys::LogError;
 
-use crate::programs;
+use crate::support::{OrWarn, Reporter, programs};
 
 const MAX_QUEUED: usize = 64;
 /// A flood of questions makes one desktop notification in this time.
@@ -22,29 +22,31 @@ const COMMAND_TIMEOUT: Duration = Duration::from_secs(30);
 /// Its thread starts at the first question, and ends when this is dropped.
 pub struct Alerts {
     policy: Arc<Policy>,
+    reporter: Arc<Reporter>,
     sender: OnceLock<SyncSender<Question>>,
 }
 
 impl Alerts {
-    pub fn new(policy: Arc<Policy>) -> Self {
-        Self { policy, sender: OnceLock::new() }
+    pub fn new(policy: Arc<Policy>, reporter: Arc<Reporter>) -> Self {
+        Self { policy, reporter, sender: OnceLock::new() }
     }
 
     pub fn send(&self, question: Question) {
         let sender = self.sender.get_or_init(|| {
             let (sender, questions) = sync_channel(MAX_QUEUED);
             let policy = self.policy.clone();
+            let reporter = self.reporter.clone();
             std::thread::Builder::new()
                 .name("alerts".into())
-                .spawn(move || deliver(&policy, &questions))
-                .log_error("start the thread for alerts");
+                .spawn(move || deliver(&policy, &reporter, &questions))
+                .or_warn(&self.reporter, "send alerts");
             sender
         });
         sender.try_send(question).log_error("queue an alert");
     }
 }
 
-fn deliver(policy: &Policy, questions: &Receiver<Question>) {
+fn deliver(policy: &Policy, reporter: &Reporter, questions: &Receiver<Question>) {
     let session_bus = std::env::var_os("DBUS_SESSION_BUS_ADDRESS");
     let notify_send = session_bus.and_then(|_| programs::installed(policy, "notify-send"));
     let mut last_on_desktop: Option<Instant> = None;
@@ -57,7 +59,8 @@ fn deliver(policy: &Policy, questions: &Receiver<Question>) {
         }
         if let Some(script) = &policy.settings.notify_command {
             let json = format!("{}\n", serde_json::json!(question));
-            run(Command::new("/bin/sh").args(["-c", script]), json).log_error("run notify_command");
+            run(Command::new("/bin/sh").args(["-c", script]), json)
+                .or_warn(reporter, "run notify_command");
         }
     }
 }
@@ -89,5 +92,6 @@ fn run(command: &mut Command, input: String) -> io::Result<()> {
         }
         std::thread::sleep(Duration::from_millis(10));
     }
-    Ok(())
+    let status = child.wait()?;
+    if status.success() { Ok(()) } else { Err(io::Error::other(status.to_string())) }
 }

@@ -1,6 +1,4 @@
-//! A request on its way through a decision, and the ways that it can be refused.
-
-use std::io;
+//! A request on its way through a decision.
 
 use reins_model::{Answer, Reason, Record, Scope, Verdict};
 use reins_policy::Judgement;
@@ -8,38 +6,44 @@ use reins_supervisor::RESTART;
 use rustix::io::Errno;
 
 use super::asker::{Inquiry, Reply};
-use super::{Caller, Concern, Decider, Fate, Request};
-use crate::report::Refusal;
+use super::decider::Decider;
+use super::refused::Refused;
+use super::request::{Concern, Conclusion, Request};
+use crate::support::Caller;
 
-/// Why a request does not go ahead.
-#[derive(Debug, thiserror::Error)]
-pub enum Refused {
-    /// By the policy or by a person, for this reason.
-    #[error("{0}")]
-    Denied(String),
-    /// It is the agent's own housekeeping.
-    #[error("{0}")]
-    Declined(String),
-    /// Its effect could not be accounted for.
-    #[error("{file} cannot be written: {cause}")]
-    Unrecorded { file: &'static str, cause: io::Error },
-    /// Its caller stopped waiting for an answer.
-    #[error("it was not answered: {0}")]
-    Interrupted(Errno),
-}
-
-impl From<Refused> for Errno {
-    fn from(refused: Refused) -> Self {
-        match refused {
-            Refused::Denied(_) => Self::PERM,
-            // Node.js reports this errno from `spawn` as an event, but throws `EPERM`.
-            Refused::Declined(_) => Self::ACCESS,
-            Refused::Unrecorded { cause, .. } => match Self::from_io_error(&cause) {
-                Some(no_room @ (Self::NOSPC | Self::DQUOT)) => no_room,
-                _ => Self::IO,
-            },
-            Refused::Interrupted(errno) => errno,
+impl Decider {
+    /// Judges a request, and waits for a person if need be. A refusal is complete when this
+    /// returns. An approval is not recorded until [`Approval::begin`].
+    pub fn decide<'a, 'r, R: Request<'r>>(
+        &'a self,
+        request: R,
+        caller: &'a dyn Caller,
+    ) -> Result<Approval<'a, 'r, R>, Refused> {
+        // Read before judging, so that an answer given in between is not missed.
+        let rules_seen = self.asker.rules_made();
+        let judgement = request.judge();
+        let is_routine = !judgement.recorded && judgement.verdict == Verdict::Allow;
+        let record = if is_routine { None } else { Some(judged_record(&request, &judgement)) };
+        let mut approval =
+            Approval { decider: self, caller, request, judgement, record, scope: Scope::Once };
+        match approval.judgement.verdict {
+            Verdict::Allow => {}
+            Verdict::Ask => approval.ask(rules_seen)?,
+            Verdict::Deny => return Err(approval.refuse(None)),
         }
+        Ok(approval)
+    }
+
+    /// Decides and records a request whose effect cannot fail. Returns how long the answer lasts.
+    pub fn permit<'r>(
+        &self,
+        request: impl Request<'r>,
+        caller: &dyn Caller,
+    ) -> Result<Scope, Refused> {
+        let mut approval = self.decide(request, caller)?;
+        approval.begin()?;
+        approval.succeeded();
+        Ok(approval.scope)
     }
 }
 
@@ -56,21 +60,8 @@ pub struct Approval<'a, 'r, R> {
 }
 
 impl<'a, 'r, R: Request<'r>> Approval<'a, 'r, R> {
-    pub(super) fn new(
-        decider: &'a Decider,
-        caller: &'a dyn Caller,
-        request: R,
-        judgement: Judgement,
-    ) -> Self {
-        let mut record = None;
-        if judgement.recorded || judgement.verdict != Verdict::Allow {
-            record = Some(judged_record(&request, &judgement));
-        }
-        Self { decider, caller, request, judgement, record, scope: Scope::Once }
-    }
-
     /// Asks about the request itself.
-    pub(super) fn ask(&mut self, rules_seen: u64) -> Result<(), Refused> {
+    fn ask(&mut self, rules_seen: u64) -> Result<(), Refused> {
         let record = self.take_record();
         let inquiry = Inquiry {
             record: &record,
@@ -128,7 +119,7 @@ impl<'a, 'r, R: Request<'r>> Approval<'a, 'r, R> {
         }
     }
 
-    pub(super) fn refuse(&mut self, reply: Option<&Reply>) -> Refused {
+    fn refuse(&mut self, reply: Option<&Reply>) -> Refused {
         let mut record = self.take_record();
         let message = reply.and_then(|reply| reply.message.as_deref());
         if let Some(message) = message {
@@ -136,10 +127,9 @@ impl<'a, 'r, R: Request<'r>> Approval<'a, 'r, R> {
             record.reasons.to_mut().push(reason);
         }
         self.decider.note(&mut record);
-        self.request.observe(&self.judgement, Fate::Refused);
+        self.request.observe(&self.judgement, Conclusion::Refused);
         let explanation = explain(&record, reply);
-        let refusal = Refusal { record: &record, explanation: &explanation };
-        self.decider.reporter.refused(&refusal, self.caller);
+        self.decider.reporter.refused(&record, &explanation, self.caller);
         if record.is_housekeeping() {
             Refused::Declined(explanation)
         } else {
@@ -149,6 +139,10 @@ impl<'a, 'r, R: Request<'r>> Approval<'a, 'r, R> {
 
     fn take_record(&mut self) -> Record<'r> {
         self.record.take().unwrap_or_else(|| judged_record(&self.request, &self.judgement))
+    }
+
+    pub fn was_asked(&self) -> bool {
+        self.record.as_ref().is_some_and(|record| record.answer.is_some())
     }
 
     /// Whether the verdict holds for the files as they are now.
@@ -168,7 +162,7 @@ impl<'a, 'r, R: Request<'r>> Approval<'a, 'r, R> {
     }
 
     pub fn succeeded(&self) {
-        self.request.observe(&self.judgement, Fate::Happened);
+        self.request.observe(&self.judgement, Conclusion::Performed);
     }
 
     /// Corrects the record, which said that the effect was about to happen.

@@ -13,9 +13,8 @@ use reins_supervisor::RESTART;
 
 use super::alerts::Alerts;
 use super::answers::LastingAnswers;
-use super::{Caller, Processes, Refused};
-use crate::report::Reporter;
-use crate::{OnAsk, describe};
+use super::refused::Refused;
+use crate::support::{Caller, OnAsk, Processes, Reporter, describe};
 
 /// How often a waiting caller is checked for signals.
 const POLL_INTERVAL: Duration = Duration::from_millis(40);
@@ -67,7 +66,7 @@ pub struct Inquiry<'a> {
     pub lasts_the_run: bool,
 }
 
-/// What came of it.
+/// The answer to an [`Inquiry`].
 pub struct Reply {
     pub answer: Answer,
     pub by: AnsweredBy,
@@ -112,7 +111,7 @@ impl Asker {
             queue: QuestionQueue::new(setup.run.id(), setup.timeout, Box::new(on_answer))?,
             answers,
             rules_made,
-            alerts: Alerts::new(setup.policy.clone()),
+            alerts: Alerts::new(setup.policy.clone(), setup.reporter.clone()),
             name: setup.run.name().map(str::to_owned),
             folder: text::of_path(setup.run.base()).into_owned(),
             runs: setup.runs,
@@ -211,7 +210,7 @@ impl Asker {
             folder: self.folder.clone(),
             action: record.action.to_string(),
             target: record.target.to_string(),
-            from: crate::report::old_path(record).map(str::to_owned),
+            from: describe::old_path(record).map(str::to_owned),
             score: record.score,
             reasons: record.reasons.to_vec(),
             pid: record.pid,

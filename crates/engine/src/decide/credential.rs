@@ -5,9 +5,11 @@ use std::path::Path;
 use reins_model::{Endpoint, Evidence, Reason, Record, Scope, Verdict};
 use reins_net::Origin;
 use reins_policy::{Judgement, Policy};
-use reins_sys::LogError;
 
-use super::{Caller, Decider, Refused, Request, record_of};
+use super::decider::Decider;
+use super::refused::Refused;
+use super::request::{Request, record_of};
+use crate::support::{Caller, OrWarn};
 
 pub struct CredentialRequest<'a> {
     pub policy: &'a Policy,
@@ -19,7 +21,7 @@ pub struct CredentialRequest<'a> {
     /// What rules call the credential.
     pub id: String,
     /// What the program does with it, as in "sends `TOKEN` from .env".
-    pub deed: String,
+    pub usage: String,
     /// Where the secret is kept.
     pub file: &'a Path,
     /// The scope of a yes to an earlier question that covered this one.
@@ -37,14 +39,14 @@ impl CredentialRequest<'_> {
             let judgement = self.by_policy();
             let program = self.program(&judgement);
             let remembered = decider.asker.remember_yes(judgement.causes, program, scope);
-            remembered.log_error("remember a login");
+            remembered.or_warn(&decider.reporter, "remember a login");
         }
         decider.permit(self, caller).map(drop)
     }
 
     fn by_policy(&self) -> Judgement {
         let program = self.policy.program_name(self.evidence).unwrap_or_else(|| "a program".into());
-        let why = format!("{program} {}, which stays outside the run", self.deed);
+        let why = format!("{program} {}, which stays outside the run", self.usage);
         self.policy.judge_credential(self.to, &self.id, self.file, why, self.evidence)
     }
 }

@@ -8,8 +8,9 @@ use reins_policy::{Judgement, Masking, Policy, Zone};
 use reins_store::Runs;
 use reins_supervisor::MountPlan;
 
-use crate::logins::Logins;
-use crate::masks;
+use super::logins::Logins;
+use super::masked_copy::{MaskedCopy, allow_as_copy};
+use crate::support::Environment;
 
 /// Judges actions for a run, and for `reins check`.
 #[derive(Clone)]
@@ -28,14 +29,10 @@ impl Judge {
         Self { policy, runs, mounts: Arc::default(), agent_socket: None, logins: Arc::default() }
     }
 
-    /// For a run that has mounts of its own.
-    pub(crate) fn with_mounts(self, mounts: MountPlan) -> Self {
-        Self { mounts: Arc::new(mounts), ..self }
-    }
-
-    /// For a live run, whose hooks may reach its agent socket.
-    pub(crate) fn for_run(self, run: &str) -> Self {
-        Self { agent_socket: Some(reins_agents::socket::name(run)), ..self }
+    /// For a live run, which may have mounts of its own, and may reach its agent socket.
+    pub(crate) fn for_run(self, run: &str, mounts: MountPlan) -> Self {
+        let agent_socket = Some(reins_agents::socket::name(run));
+        Self { agent_socket, mounts: Arc::new(mounts), ..self }
     }
 
     /// The policy that it judges by.
@@ -74,9 +71,10 @@ impl Judge {
         let mut judgement = self.judge(action, evidence);
         if let Action::Read { path } = action
             && judgement.verdict != Verdict::Allow
-            && masks::masking_of(&self.policy, path, evidence) == Some(Masking::Applied)
+            && let Some(copy) = MaskedCopy::of(&self.policy, path, &Environment::new(), evidence)
+            && copy.masking == Masking::Applied
         {
-            masks::allow_as_copy(&mut judgement);
+            allow_as_copy(&mut judgement);
         }
         judgement
     }

@@ -3,14 +3,8 @@
 use std::borrow::Cow;
 use std::path::Path;
 
-use reins_model::{Action, Evidence, Kind, Record, Scope, Verdict, text};
+use reins_model::{Reason, Record, Scope, Verdict, text};
 use reins_policy::{Judgement, Masking};
-use reins_supervisor::Tree;
-
-use super::{Judge, fixed_judgement};
-use crate::describe;
-
-const MAX_PREVIEWED_BYTES: usize = 256 << 10;
 
 /// Something that a guard wants decided.
 pub trait Request<'a> {
@@ -25,7 +19,7 @@ pub trait Request<'a> {
         None
     }
 
-    /// What an answer for the whole run covers, where no rule can express that.
+    /// Where no rule can express an approval for the whole run, it covers requests with this key.
     fn topic(&self, _judgement: &Judgement) -> Option<String> {
         None
     }
@@ -35,7 +29,7 @@ pub trait Request<'a> {
         None
     }
 
-    /// If it is about a secret, the only program that a lasting yes covers.
+    /// For a secret, the one program that a lasting approval applies to, such as `node deploy.js`.
     fn program(&self, _judgement: &Judgement) -> Option<String> {
         None
     }
@@ -45,26 +39,17 @@ pub trait Request<'a> {
         false
     }
 
-    /// Hears that it was asked about and approved.
+    /// Called when a person has approved it.
     fn approved(&self, _judgement: &Judgement, _scope: Scope) {}
 
-    /// Hears what came of it.
-    fn observe(&self, _judgement: &Judgement, _fate: Fate) {}
+    /// Called once it has been performed or refused, to update taint and rate counters.
+    fn observe(&self, _judgement: &Judgement, _fate: Conclusion) {}
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fate {
-    Happened,
+pub enum Conclusion {
+    Performed,
     Refused,
-}
-
-/// Something that the policy judges: a file, a command, a connection or a signal.
-pub struct ActionRequest<'a> {
-    pub judge: &'a Judge,
-    pub action: &'a Action<'a>,
-    pub evidence: &'a dyn Evidence,
-    /// Looked up only for a record, since most reads have none.
-    pub actor: &'a dyn Actor,
 }
 
 /// The process that a record names.
@@ -117,78 +102,6 @@ pub fn record_of<'a>(
     }
 }
 
-impl<'a> Request<'a> for ActionRequest<'a> {
-    fn judge(&self) -> Judgement {
-        self.judge.judge(self.action, self.evidence)
-    }
-
-    fn describe(&self) -> Record<'a> {
-        let policy = self.judge.policy();
-        let target = match *self.action {
-            Action::Exec { argv, .. } => describe::command(policy, argv).into(),
-            Action::Connect { to: endpoint, .. } | Action::Listen { on: endpoint } => {
-                policy.redact(&endpoint.to_string()).into_owned().into()
-            }
-            Action::Intrude { pid, .. } => format!("process {pid}").into(),
-            _ => self.action.path().map(|path| describe::path(policy, path)).unwrap_or_default(),
-        };
-        let mut record = record_of(self.actor, self.action.name(), target);
-        record.from = self.action.source().map(|path| describe::path(policy, path));
-        match *self.action {
-            Action::Write { change, .. } => record.change = Some(change.name().into()),
-            Action::Exec { program, .. } => {
-                // `program` is still the caller's old one, so the new one goes here.
-                record.from = Some(describe::path(policy, program));
-                record.parent = Tree::parent_of(record.pid);
-            }
-            _ => {}
-        }
-        record
-    }
-
-    /// What a rename would change in the file that it replaces.
-    fn diff(&self) -> Option<String> {
-        let Action::Rename { from, to, is_directory: false, .. } = *self.action else {
-            return None;
-        };
-        let old = self.showable_content(to)?;
-        let new = self.showable_content(from)?;
-        Some(describe::diff(self.judge.policy(), &old, &new))
-    }
-
-    fn program(&self, judgement: &Judgement) -> Option<String> {
-        let policy = self.judge.policy();
-        let reads = judgement.causes.iter().any(|cause| cause.exact.kind == Kind::Read);
-        let is_secret = |path| policy.is_secret_file(path, self.evidence);
-        let is_about_secret =
-            reads && self.action.source().or(self.action.path()).is_some_and(is_secret);
-        if is_about_secret { policy.program_name(self.evidence) } else { None }
-    }
-
-    fn approved(&self, judgement: &Judgement, scope: Scope) {
-        self.judge.logins().note(self.actor.pid(), self.action, judgement, scope);
-    }
-
-    fn observe(&self, judgement: &Judgement, fate: Fate) {
-        let has_happened = fate == Fate::Happened;
-        self.judge.policy().observe(self.action, judgement, has_happened, self.evidence);
-    }
-}
-
-impl ActionRequest<'_> {
-    fn showable_content(&self, path: &Path) -> Option<Vec<u8>> {
-        let policy = self.judge.policy();
-        let may_read =
-            policy.judge(&Action::Read { path }, self.evidence).verdict == Verdict::Allow;
-        // A symlink could lead to a file that has not been judged.
-        let is_symlink = self.actor.as_seen(path).is_symlink();
-        if !may_read || is_symlink || policy.is_secret_file(path, self.evidence) {
-            return None;
-        }
-        self.evidence.content(path, MAX_PREVIEWED_BYTES)
-    }
-}
-
 /// A guard's own reason to ask, which no rule can settle.
 pub struct Concern {
     /// The guard's name.
@@ -202,7 +115,6 @@ pub struct Concern {
 pub struct GuardRequest<'a> {
     pub concern: Concern,
     pub record: Record<'a>,
-    pub diff: Option<String>,
 }
 
 impl<'a> Request<'a> for GuardRequest<'a> {
@@ -214,11 +126,19 @@ impl<'a> Request<'a> for GuardRequest<'a> {
         self.record.clone()
     }
 
-    fn diff(&self) -> Option<String> {
-        self.diff.clone()
-    }
-
     fn topic(&self, _: &Judgement) -> Option<String> {
         self.concern.topic.clone()
+    }
+}
+
+/// A judgement that no policy had a part in.
+pub fn fixed_judgement(verdict: Verdict, source: &str, text: &str) -> Judgement {
+    Judgement {
+        verdict,
+        score: 0.0,
+        reasons: vec![Reason { source: source.into(), score: 0.0, text: text.into() }],
+        causes: Vec::new(),
+        recorded: true,
+        is_provisional: false,
     }
 }

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::ffi::OsString;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use reins_model::{Answer, Record, Response, Scope, Verdict};
@@ -10,8 +11,11 @@ use reins_policy::{Answers, Judgement, Options, Places};
 use reins_store::{NewRun, RunDir, Runs};
 use rustix::io::Errno;
 
-use super::*;
-use crate::OnAsk;
+use super::asker::{Asker, AskerSetup};
+use super::decider::Decider;
+use super::refused::Refused;
+use super::request::{Concern, Conclusion, Request, fixed_judgement};
+use crate::support::{Caller, Notice, OnAsk, Processes, Reporter, Shutdown, Watcher, Watchers};
 
 struct Fixture {
     decider: Decider,
@@ -19,14 +23,19 @@ struct Fixture {
     _folder: tempfile::TempDir,
 }
 
-struct NoProcesses;
+#[derive(Default)]
+struct NoProcesses {
+    is_killed: AtomicBool,
+}
 
 impl Processes for NoProcesses {
     fn ancestry(&self, _: i32) -> Vec<Vec<OsString>> {
         Vec::new()
     }
 
-    fn kill(&self) {}
+    fn kill(&self) {
+        self.is_killed.store(true, Ordering::SeqCst);
+    }
 
     fn has_taken_the_screen(&self) -> bool {
         false
@@ -42,14 +51,14 @@ impl Fixture {
         places.current = folder.path().to_owned();
         let runs = Runs::new(places.state.clone());
         let (run, _) = runs.create(&NewRun::new(folder.path(), "test", "generic")).unwrap();
-        let reporter = Arc::new(Reporter::new(Arc::new(|_| {}), Arc::new(NoProcesses)));
+        let reporter = Arc::new(Reporter::new(Arc::new(|_| {}), Arc::new(NoProcesses::default())));
         let log = Arc::new(runs.start_log(&run).unwrap());
         let asker = Asker::new(AskerSetup {
             run: &run,
             runs,
             policy: Arc::new(Options::default().load(&places).unwrap()),
             answers: Answers::of(&places, folder.path()),
-            processes: Arc::new(NoProcesses),
+            processes: Arc::new(NoProcesses::default()),
             reporter: reporter.clone(),
             on_ask: Some(on_ask),
             timeout: Duration::from_secs(60),
@@ -104,11 +113,11 @@ impl Caller for FakeCaller<'_> {
 
 struct FakeRequest {
     verdict: Verdict,
-    fates: RefCell<Vec<Fate>>,
+    conclusions: RefCell<Vec<Conclusion>>,
 }
 
 fn request(verdict: Verdict) -> FakeRequest {
-    FakeRequest { verdict, fates: RefCell::default() }
+    FakeRequest { verdict, conclusions: RefCell::default() }
 }
 
 impl<'a> Request<'a> for &FakeRequest {
@@ -124,8 +133,8 @@ impl<'a> Request<'a> for &FakeRequest {
         Some("/a".into())
     }
 
-    fn observe(&self, _: &Judgement, fate: Fate) {
-        self.fates.borrow_mut().push(fate);
+    fn observe(&self, _: &Judgement, conclusion: Conclusion) {
+        self.conclusions.borrow_mut().push(conclusion);
     }
 }
 
@@ -138,9 +147,9 @@ fn an_approval_is_recorded_only_when_its_effect_begins() {
     assert_eq!(fixture.outcomes(), []);
     approval.begin().unwrap();
     assert_eq!(fixture.outcomes(), [(Some(Verdict::Allow), None)]);
-    assert_eq!(*allowed.fates.borrow(), []);
+    assert_eq!(*allowed.conclusions.borrow(), []);
     approval.succeeded();
-    assert_eq!(*allowed.fates.borrow(), [Fate::Happened]);
+    assert_eq!(*allowed.conclusions.borrow(), [Conclusion::Performed]);
 }
 
 #[test]
@@ -153,7 +162,7 @@ fn a_denial_is_recorded_observed_and_told_once() {
         assert_eq!(Errno::from(refused), Errno::PERM);
     }
     assert_eq!(fixture.outcomes(), [(Some(Verdict::Deny), None)]);
-    assert_eq!(*denied.fates.borrow(), [Fate::Refused; 2]);
+    assert_eq!(*denied.conclusions.borrow(), [Conclusion::Refused; 2]);
     assert_eq!(
         *caller.told.borrow(),
         ["reins: refused to write /a: it is risky. Trying again will not help."]
@@ -188,7 +197,7 @@ fn a_further_concern_can_refuse_what_the_policy_allowed() {
     let concern = Concern { source: "history", why: "it cannot be saved".into(), topic: None };
     let refused = approval.confirm(concern).unwrap_err();
     assert!(refused.to_string().starts_with("it cannot be saved, and nobody"), "{refused}");
-    assert_eq!(*allowed.fates.borrow(), [Fate::Refused]);
+    assert_eq!(*allowed.conclusions.borrow(), [Conclusion::Refused]);
 }
 
 #[test]
@@ -200,7 +209,7 @@ fn a_failed_log_write_refuses_even_what_was_approved() {
         let request = request(verdict);
         let outcome = fixture.decider.permit(&request, &caller);
         assert!(matches!(outcome, Err(Refused::Unrecorded { .. })), "{verdict:?}: {outcome:?}");
-        assert_eq!(*request.fates.borrow(), [], "{verdict:?}");
+        assert_eq!(*request.conclusions.borrow(), [], "{verdict:?}");
     }
 }
 
@@ -212,4 +221,26 @@ fn a_question_whose_caller_dies_is_recorded_as_expired() {
     assert_eq!(Errno::from(refused), Errno::SRCH);
     fixture.decider.record_abandoned_questions();
     assert_eq!(fixture.outcomes(), [(Some(Verdict::Ask), Some(Answer::Expired))]);
+}
+
+#[test]
+fn a_watcher_that_panics_stops_the_run_at_once() {
+    struct Broken;
+    impl Watcher for Broken {
+        const NAME: &'static str = "broken";
+
+        fn run(&self, _: &Shutdown) {
+            panic!("a bug");
+        }
+    }
+    let (sender, notices) = std::sync::mpsc::channel();
+    let processes = Arc::new(NoProcesses::default());
+    let sink = Arc::new(move |notice| sender.send(notice).unwrap());
+    let reporter = Arc::new(Reporter::new(sink, processes.clone()));
+    let mut watchers = Watchers::new(Arc::new(Shutdown::new().unwrap()), reporter);
+    watchers.start(Arc::new(Broken)).unwrap();
+    let notice = notices.recv().unwrap();
+    assert!(matches!(&notice, Notice::Warning(line) if line.contains("`broken`")), "{notice:?}");
+    drop(watchers);
+    assert!(processes.is_killed.load(Ordering::SeqCst));
 }

@@ -1,6 +1,6 @@
 //! What the agent is given: its profile's variables, and the hooks that speak to reins.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::DirBuilder;
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
@@ -9,10 +9,10 @@ use std::path::Path;
 use reins_agents::{Dialect, Injection};
 use reins_policy::Profile;
 
-use super::Environment;
+use crate::support::{Environment, set_variable, variable};
 
 /// Returns the command to run. The hooks' files go into `folder`, which is made if there are any.
-pub fn equip(
+pub fn configure(
     profile: &Profile,
     command: &[OsString],
     folder: &Path,
@@ -20,7 +20,7 @@ pub fn equip(
     warnings: &mut Vec<String>,
 ) -> Vec<OsString> {
     for (name, value) in &profile.environment {
-        if environment.iter().all(|(known, _)| known != name.as_str()) {
+        if variable(environment, name).is_none() {
             environment.push((name.into(), value.into()));
         }
     }
@@ -47,13 +47,5 @@ fn install(dialect: Dialect, folder: &Path, environment: &Environment) -> io::Re
     let reins = std::env::current_exe()?;
     let reins = reins.to_str().ok_or_else(|| io::Error::other("the path of reins is not UTF-8"))?;
     DirBuilder::new().mode(0o700).create(folder)?;
-    let variable = |wanted: &str| {
-        environment.iter().find(|(name, _)| name == wanted).map(|(_, value)| value.clone())
-    };
-    dialect.install(folder, reins, &variable)
-}
-
-pub fn set_variable(environment: &mut Environment, name: OsString, value: OsString) {
-    environment.retain(|(known, _)| *known != name);
-    environment.push((name, value));
+    dialect.install(folder, reins, &|name| variable(environment, name).map(OsStr::to_owned))
 }

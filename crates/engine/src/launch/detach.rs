@@ -22,8 +22,8 @@ use rustix::stdio;
 use rustix::termios::{Winsize, tcsetwinsize};
 use serde::{Deserialize, Serialize};
 
-use crate::error::Attempt;
-use crate::{Config, Error, Notice, NoticeSink, supervise};
+use super::supervise::supervise;
+use crate::support::{Attempt, Config, Error, Notice, NoticeSink};
 
 const INITIAL_SIZE: Winsize = Winsize { ws_row: 24, ws_col: 80, ws_xpixel: 0, ws_ypixel: 0 };
 

@@ -8,7 +8,7 @@ use reins_policy::{Places, Policy, Zone};
 use reins_store::RunDir;
 use reins_vm::{Acceleration, Guest, Home, Launch};
 
-use crate::{Config, Error, Reads};
+use crate::support::{Config, Error, Reads};
 
 /// Under either, virtiofsd's reads would not be judged.
 pub fn check_flags(config: &Config) -> Result<(), Error> {

@@ -10,7 +10,8 @@ use reins_policy::{Places, Policy, Zone};
 use reins_supervisor::evidence::Files;
 use reins_sys::LogError;
 
-use super::{Environment, RemoveIfEmpty, secret_files};
+use super::secret_files;
+use crate::support::{Environment, RemoveIfEmpty, set_variable};
 
 /// Folders in the home that tools create on first use, besides their download caches.
 const TOOL_FOLDERS: [&str; 2] = [".config", ".local/share/uv"];
@@ -131,5 +132,5 @@ fn use_spare_temp(folder: &Path, environment: &mut Environment, warnings: &mut V
         "--reads kernel: set TMPDIR={}, since new files beside it cannot be read",
         folder.display()
     ));
-    super::set_variable(environment, "TMPDIR".into(), folder.into());
+    set_variable(environment, "TMPDIR".into(), folder.into());
 }

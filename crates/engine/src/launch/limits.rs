@@ -2,35 +2,21 @@
 
 use std::fs;
 use std::io::{self, Write};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use reins_policy::Size;
 use reins_sys::LogError;
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
 
-/// `--max-processes`, `--max-memory` and `--max-time`.
-#[derive(Clone, Copy, Debug, Default)]
-#[non_exhaustive]
-pub struct Limits {
-    /// The most processes and threads at once.
-    pub processes: Option<u32>,
-    /// The most memory.
-    pub memory: Option<Size>,
-    /// How long the run may last.
-    pub time: Option<Duration>,
+use crate::support::Limits;
+
+/// Whether this user can make a cgroup, in which the limits hold for a whole run.
+pub fn has_cgroup() -> bool {
+    let Ok(cgroup) = Cgroup::new(&format!("probe-{}", std::process::id())) else { return false };
+    ["pids.max", "memory.max"].iter().all(|name| cgroup.folder.join(name).exists())
 }
 
 impl Limits {
-    /// Whether this user can make a cgroup, in which the limits hold for a whole run.
-    pub fn has_cgroup() -> bool {
-        let Ok(cgroup) = Cgroup::new(&format!("probe-{}", std::process::id())) else {
-            return false;
-        };
-        ["pids.max", "memory.max"].iter().all(|name| cgroup.folder.join(name).exists())
-    }
-
     /// Applies them to the command before its first instruction, and says by what means.
     pub(crate) fn apply(
         self,
@@ -93,9 +79,11 @@ pub(crate) struct Cgroup {
 impl Cgroup {
     /// A cgroup that has processes cannot have limited children, so the new one is a sibling.
     fn new(name: &str) -> io::Result<Self> {
-        let memberships = fs::read_to_string("/proc/self/cgroup")?;
-        let own = memberships.lines().find_map(|line| line.strip_prefix("0::/"));
-        let own = Path::new(own.ok_or(io::ErrorKind::Unsupported)?);
+        let memberships = procfs::process::Process::myself().and_then(|own| own.cgroups());
+        let mut memberships = memberships.map_err(io::Error::other)?.into_iter();
+        let unified = memberships.find(|cgroup| cgroup.hierarchy == 0);
+        let own = unified.ok_or(io::ErrorKind::Unsupported)?.pathname;
+        let own = Path::new(own.trim_start_matches('/'));
         let parent = Path::new("/sys/fs/cgroup").join(own.parent().unwrap_or(own));
         let folder = parent.join(format!("reins-{name}"));
         fs::create_dir(&folder)?;
@@ -114,14 +102,10 @@ impl Drop for Cgroup {
     }
 }
 
-/// What `RLIMIT_NPROC` counts already. A `task` folder has two links, and one for each thread.
+/// What `RLIMIT_NPROC` counts already.
 fn threads_of_this_user() -> u64 {
-    let Ok(processes) = fs::read_dir("/proc") else { return 0 };
     let user = rustix::process::getuid().as_raw();
-    processes
-        .flatten()
-        .filter_map(|process| process.path().join("task").metadata().ok())
-        .filter(|tasks| tasks.uid() == user)
-        .map(|tasks| tasks.nlink().saturating_sub(2))
-        .sum()
+    let processes = procfs::process::all_processes().into_iter().flatten().flatten();
+    let own = processes.filter(|process| process.uid().is_ok_and(|uid| uid == user));
+    own.flat_map(|process| process.stat()).map(|stat| stat.num_threads as u64).sum()
 }

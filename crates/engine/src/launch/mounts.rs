@@ -7,8 +7,9 @@ use reins_policy::{Places, Policy, Zone};
 use reins_supervisor::evidence::Files;
 use reins_supervisor::{MountAccess, MountPlan};
 
-use super::{Environment, installations, secret_files};
-use crate::masks::Delivery;
+use super::{installations, secret_files};
+use crate::guards::MaskMode;
+use crate::support::Environment;
 
 const PRIVATE_FOLDERS: [&str; 4] = ["/tmp", "/var/tmp", "/run", "/dev/shm"];
 /// Searching this many takes about a fifth of a second.
@@ -114,11 +115,11 @@ pub fn guard_secrets(
     mounts: &mut MountPlan,
     environment: &Environment,
     warnings: &mut Vec<String>,
-) -> Delivery {
+) -> MaskMode {
     // A mount looks the same to every program.
     if policy.reads_depend_on_program() {
         mounts.covered = guarded_places(policy, mounts);
-        return Delivery::trapped(policy, mounts, environment);
+        return MaskMode::trapped(policy, mounts, environment);
     }
     let search = secret_files::find_in_workspace(policy, MAX_SEARCHED_NAMES, |path| {
         is_guarded(policy, path)
@@ -129,7 +130,7 @@ pub fn guard_secrets(
             "the workspace has over {MAX_SEARCHED_NAMES} names, too many to search for secret \
              files, so reads are trapped as they are without --isolate"
         ));
-        return Delivery::trapped(policy, mounts, environment);
+        return MaskMode::trapped(policy, mounts, environment);
     }
     // A symlink may lead out of view, or to a file that was found by its own name too.
     let mut found = search.files;
@@ -138,7 +139,7 @@ pub fn guard_secrets(
     mounts.covered.sort();
     mounts.covered.dedup();
 
-    let delivery = Delivery::for_isolation(policy, mounts, environment, warnings);
+    let delivery = MaskMode::for_isolation(policy, mounts, environment, warnings);
     let unenforced = policy.read_rules_beyond_places();
     if !unenforced.is_empty() && !delivery.traps_reads() {
         warnings.push(format!(

@@ -5,9 +5,7 @@ use std::path::{Path, PathBuf};
 use reins_net::{Setup, WriteCertificates};
 use reins_policy::Policy;
 
-use super::Environment;
-use crate::error::Attempt;
-use crate::{Config, Error, Reads};
+use crate::support::{Attempt, Config, Environment, Error, Reads};
 
 /// Makes a folder for the certificates, and returns its path without symlinks.
 pub fn create_folder(name: &str) -> Result<PathBuf, Error> {

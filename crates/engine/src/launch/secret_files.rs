@@ -1,6 +1,5 @@
 //! Finds the workspace's secret files at the start, for the modes in which reads are not trapped.
 
-use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 
 use reins_policy::Policy;
@@ -11,7 +10,6 @@ const SKIPPED_FOLDERS: [&str; 6] =
 /// What a search of the workspace found.
 #[derive(Default)]
 pub struct Search {
-    /// Nearest the top first.
     pub files: Vec<PathBuf>,
     /// The folder in which it ran out of names, if it did.
     pub stopped_at: Option<PathBuf>,
@@ -23,26 +21,24 @@ pub fn find_in_workspace(
     max_names: usize,
     is_secret: impl Fn(&Path) -> bool,
 ) -> Search {
-    let mut folders = VecDeque::from_iter(policy.settings.workspace.clone());
     let mut search = Search::default();
-    let mut names_seen = 0;
-    while let Some(folder) = folders.pop_front() {
-        let Ok(entries) = folder.read_dir() else { continue };
-        for entry in entries.flatten() {
-            names_seen += 1;
-            if names_seen > max_names {
-                search.stopped_at = Some(folder);
-                return search;
-            }
-            let Ok(kind) = entry.file_type() else { continue };
-            let path = entry.path();
-            if kind.is_dir() && !SKIPPED_FOLDERS.iter().any(|name| path.ends_with(name)) {
-                folders.push_back(path);
-            } else if kind.is_file() && is_secret(&path) {
-                search.files.push(path);
-            } else if kind.is_symlink() {
-                search.files.extend(policy.secret_behind(&path).filter(|file| is_secret(file)));
-            }
+    let Some(workspace) = &policy.settings.workspace else { return search };
+    let is_skipped = |entry: &walkdir::DirEntry| {
+        entry.file_type().is_dir() && SKIPPED_FOLDERS.iter().any(|name| entry.file_name() == *name)
+    };
+    // Files come before folders, so that those at the top are found even in a huge workspace.
+    let walk = walkdir::WalkDir::new(workspace).min_depth(1);
+    let walk = walk.sort_by_key(|entry| entry.file_type().is_dir()).into_iter();
+    for (count, entry) in walk.filter_entry(|entry| !is_skipped(entry)).flatten().enumerate() {
+        let path = entry.path();
+        if count == max_names {
+            search.stopped_at = path.parent().map(Path::to_owned);
+            break;
+        }
+        if entry.file_type().is_file() && is_secret(path) {
+            search.files.push(path.to_owned());
+        } else if entry.path_is_symlink() {
+            search.files.extend(policy.secret_behind(path).filter(|file| is_secret(file)));
         }
     }
     search

@@ -4,11 +4,10 @@ use reins_history::Stage;
 use reins_policy::{Policy, Zone};
 use reins_store::{RunDir, Runs};
 
-use crate::Error;
-use crate::error::Attempt;
+use crate::support::{Attempt, Error};
 
 /// Makes the run's stage, or opens that of the run `resumed`.
-pub fn stage(
+pub fn open_stage(
     policy: &Policy,
     runs: &Runs,
     run: &RunDir,

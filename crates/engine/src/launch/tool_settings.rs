@@ -1,22 +1,21 @@
 //! Variables that keep a tool working where a mode or a backend would otherwise break it. None
 //! overrides a choice of the user's.
 
-use std::ffi::OsStr;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use reins_policy::Places;
 
-use super::Environment;
+use crate::support::{Environment, variable};
 
 /// LeakSanitizer traces its own process at exit, which fails under the ptrace backend and would
 /// make every program that is built with AddressSanitizer exit with an error.
 pub fn turn_off_leak_checks(environment: &mut Environment) {
     let is_chosen = |name| {
-        value_of(environment, name)
+        variable(environment, name)
             .is_some_and(|value| mentions(value.as_encoded_bytes(), "detect_leaks"))
     };
-    if !is_chosen("ASAN_OPTIONS") && value_of(environment, "LSAN_OPTIONS").is_none() {
+    if !is_chosen("ASAN_OPTIONS") && variable(environment, "LSAN_OPTIONS").is_none() {
         environment.push(("LSAN_OPTIONS".into(), "detect_leaks=0".into()));
     }
 }
@@ -25,7 +24,7 @@ pub fn turn_off_leak_checks(environment: &mut Environment) {
 /// then start another store in the project, which the user's own pnpm refuses to work with.
 pub fn keep_pnpm_store(workspace: &Path, places: &Places, environment: &mut Environment) {
     const VARIABLE: &str = "npm_config_store_dir";
-    let search_path = value_of(environment, "PATH").unwrap_or_default();
+    let search_path = variable(environment, "PATH").unwrap_or_default();
     let is_installed =
         std::env::split_paths(search_path).any(|folder| folder.join("pnpm").exists());
     // npm warns of a setting that it does not know.
@@ -57,8 +56,4 @@ fn names_a_store(file: &Path) -> bool {
 
 fn mentions(text: &[u8], word: &str) -> bool {
     String::from_utf8_lossy(text).contains(word)
-}
-
-fn value_of<'a>(environment: &'a Environment, name: &str) -> Option<&'a OsStr> {
-    environment.iter().find(|(other, _)| other == name).map(|(_, value)| value.as_os_str())
 }

@@ -1,0 +1,131 @@
+//! Redirects a caller's connection to the resolver or the proxy, by the route that the network gives.
+
+use std::io;
+use std::net::SocketAddr;
+use std::path::Path;
+use std::sync::Arc;
+
+use reins_model::{Action, Endpoint, Peer, Transport, Verdict};
+use reins_net::{Admission, Destination, Network, Origin, Route};
+use reins_supervisor::{Affected, Call, Permit, Redirect};
+use rustix::io::{Errno, Result};
+
+use super::actions::Actions;
+use super::browsers;
+use crate::support::describe;
+
+/// One `connect`, or one datagram with an address.
+pub struct Connection<'a> {
+    pub network: &'a Arc<Network>,
+    pub actions: &'a Actions,
+    pub redirect: &'a dyn Redirect,
+    pub call: &'a Call<'a>,
+}
+
+impl Connection<'_> {
+    /// Performs the call. `None` if it is left to go directly.
+    pub fn redirect(&self, to: Endpoint<'_>, peer: Option<Peer>) -> Option<Result<()>> {
+        // A socket that is to seem absent must not be connected, whoever is behind it.
+        if self.actions.run.policy.is_bypassed(&to) {
+            return None;
+        }
+        let pinned = self.redirect.pinned_path();
+        match (self.network.route(to, peer, pinned), to) {
+            (Route::Resolver(transport), _) => Some(self.to_resolver(transport)),
+            (Route::Datagrams { address, name }, _) => Some(self.datagrams(address, &name)),
+            // Nobody listens at that port of this machine, so there is nothing to ask about.
+            (Route::Proxy(destination), _) if peer.is_none() && self.would_ask(&destination) => {
+                Some(Err(Errno::CONNREFUSED))
+            }
+            (Route::Proxy(destination), _) => Some(self.proxy(&destination)),
+            (Route::UnixProxy, Endpoint::Unix(path)) => Some(self.proxy_unix(path, pinned?)),
+            _ => None,
+        }
+    }
+
+    fn to_resolver(&self, transport: Transport) -> Result<()> {
+        let resolver = self.network.resolver_address(transport).map_err(errno)?;
+        self.redirect.connect_to_resolver(resolver)
+    }
+
+    fn datagrams(&self, address: SocketAddr, name: &str) -> Result<()> {
+        // A resolver connects to each address that it finds, only to sort them.
+        if !self.redirect.has_data() {
+            return self.redirect.defer_connect(address, reins_net::is_placeholder(address.ip()));
+        }
+        let to = Endpoint::Inet { address, name: Some(name), transport: Transport::Udp };
+        self.permit(to, || {
+            let real = self.network.address_for_datagrams(&self.origin(), name, address)?;
+            self.redirect.connect_to(real)?;
+            Ok(())
+        })
+    }
+
+    fn would_ask(&self, to: &Destination) -> bool {
+        let action = Action::Connect { to: to.endpoint(), peer: Peer::Outside };
+        self.actions.run.judge.judge(&action, self.call).verdict == Verdict::Ask
+    }
+
+    fn proxy(&self, to: &Destination) -> Result<()> {
+        let connect = |admission| {
+            let ticket = self.network.open(self.origin(), to.clone(), admission)?;
+            let port = self.redirect.connect_to(ticket.address())?;
+            ticket.redeem(port)
+        };
+        let judge = &self.actions.run.judge;
+        let tokens = self.network.credentials_for(to);
+        let tokens = tokens.iter().map(|token| describe::credential(judge.policy(), token));
+        judge.logins().offer(to.endpoint(), tokens.collect());
+        // The proxy asks later where a request rule may yet allow the connection, or where one
+        // question can also cover a credential. It does so for a browser and a guest too, which
+        // make all their connections on one thread and would stall as a whole.
+        let is_browser = browsers::is_browser(self.call.program_path());
+        if (is_browser
+            || judge.policy().settings.vm
+            || self.network.judges_requests_to(to)
+            || self.network.has_credential_for(to))
+            && self.would_ask(to)
+        {
+            if is_browser
+                && let Destination::Inet { name: Some(name), .. } = to
+                && browsers::is_housekeeping_host(name)
+            {
+                return Err(Errno::CONNREFUSED);
+            }
+            return connect(Admission::Deferred).map_err(errno);
+        }
+        self.permit(to.endpoint(), || connect(Admission::Granted))
+    }
+
+    fn proxy_unix(&self, path: &Path, pinned: &Path) -> Result<()> {
+        self.permit(Endpoint::Unix(path), || {
+            let Some(ticket) = self.network.open_unix(self.origin(), path, pinned)? else {
+                return Ok(self.redirect.connect_to_pinned()?);
+            };
+            self.redirect.connect_to_abstract(ticket.abstract_name())?;
+            ticket.redeem()
+        })
+    }
+
+    /// Decides and records the connection, and then makes it.
+    fn permit(&self, to: Endpoint<'_>, connect: impl FnOnce() -> io::Result<()>) -> Result<()> {
+        let action = Action::Connect { to, peer: Peer::Outside };
+        let mut permit = self.actions.permit(&action, Affected::default(), self.call)?;
+        permit.begin()?;
+        let outcome = connect().map_err(errno);
+        permit.end(outcome);
+        outcome
+    }
+
+    fn origin(&self) -> Origin {
+        Origin { pid: self.call.pid(), program: self.call.program_path().to_owned() }
+    }
+}
+
+fn errno(error: io::Error) -> Errno {
+    Errno::from_io_error(&error).unwrap_or(match error.kind() {
+        io::ErrorKind::PermissionDenied => Errno::PERM,
+        io::ErrorKind::ConnectionRefused => Errno::CONNREFUSED,
+        _ => Errno::HOSTUNREACH,
+    })
+}

@@ -1,0 +1,140 @@
+//! Answers the supervisor, by passing each of its calls to the guard that handles it.
+
+use std::net::SocketAddr;
+use std::os::fd::BorrowedFd;
+use std::path::Path;
+use std::sync::Arc;
+
+use reins_model::{Action, Endpoint, Peer, Reason, Record, RecordKind, Verdict};
+use reins_net::Network;
+use reins_supervisor::{
+    Affected, Call, Exposure, Hooks, Masks, Meter, Permit, Preview, Redirect, Refusal, Route,
+};
+use reins_sys::LogError;
+use rustix::io::Result;
+
+use super::calls::{Actions, Connection};
+use super::masks::MaskedFiles;
+use super::ssh::SshAgent;
+use super::undo::Versions;
+use crate::decide::{RunContext, record_of};
+
+pub struct Enforcer {
+    pub run: Arc<RunContext>,
+    pub actions: Actions,
+    pub network: Arc<Network>,
+    /// `None` where reads are not trapped, so that nothing can be masked.
+    pub masks: Option<Arc<MaskedFiles>>,
+    pub ssh: Arc<SshAgent>,
+    pub versions: Arc<Versions>,
+}
+
+impl Hooks for Enforcer {
+    fn preview(&self, action: &Action<'_>, call: &Call<'_>) -> Preview {
+        // The files of certificates are written when the run first reads one.
+        if let Action::Read { path } = action {
+            self.network.before_read(path);
+        }
+        self.actions.preview(action, call)
+    }
+
+    fn permit<'a>(
+        &'a self,
+        action: &'a Action<'a>,
+        affected: Affected<'a>,
+        call: &'a Call<'a>,
+    ) -> Result<Box<dyn Permit + 'a>> {
+        if let Some(masks) = &self.masks {
+            masks.before(action, call);
+            if let (Action::Read { .. }, Some(file)) = (action, affected.changed()) {
+                self.actions.content.wait_for_answers(action, call)?;
+                if let Some(permit) = masks.permit_read(action, file, call)? {
+                    return Ok(Box::new(permit));
+                }
+            }
+        }
+        Ok(Box::new(self.actions.permit(action, affected, call)?))
+    }
+
+    fn followed_link(&self, link: &Path, target: &Path) {
+        self.run.policy.note_followed_link(link, target);
+    }
+
+    fn masks(&self) -> Option<&dyn Masks> {
+        Some(&**self.masks.as_ref()?)
+    }
+
+    fn opened_for_writing(&self, path: &Path, file: BorrowedFd<'_>, call: &Call<'_>) {
+        self.versions.track(path, file, call);
+    }
+
+    fn is_staged(&self, path: &Path) -> bool {
+        self.run.locations.is_staged(path)
+    }
+
+    fn serves_guest(&self) -> bool {
+        self.run.policy.settings.vm
+    }
+
+    fn is_metered(&self, path: &Path) -> bool {
+        self.actions.writes.is_metered(path)
+    }
+
+    fn meter<'a>(
+        &'a self,
+        path: &'a Path,
+        bytes: u64,
+        call: &'a Call<'a>,
+    ) -> Result<Box<dyn Meter + 'a>> {
+        Ok(Box::new(self.actions.writes.meter(path, bytes, call)?))
+    }
+
+    fn route(
+        &self,
+        to: Endpoint<'_>,
+        peer: Option<Peer>,
+        redirect: &dyn Redirect,
+        call: &Call<'_>,
+    ) -> Result<Route> {
+        if self.ssh.is_at(to) {
+            let accepted = self.ssh.accept(redirect, call).log_error("connect to the ssh agent");
+            return accepted.map(|()| Route::Redirected).ok_or(rustix::io::Errno::CONNREFUSED);
+        }
+        if let Some(masks) = &self.masks {
+            masks.before_connect(to, call);
+        }
+        let connection =
+            Connection { network: &self.network, actions: &self.actions, redirect, call };
+        match connection.redirect(to, peer) {
+            Some(outcome) => outcome.map(|()| Route::Redirected),
+            None => Ok(Route::Direct),
+        }
+    }
+
+    fn exposure(&self, address: SocketAddr, call: &Call<'_>) -> Exposure {
+        if self.run.policy.publishes(address.port(), call) {
+            Exposure::Published
+        } else {
+            Exposure::Loopback
+        }
+    }
+
+    fn explain(&self, line: &str, call: &Call<'_>) {
+        self.run.reporter.tell_once(call, line, line);
+    }
+
+    fn has_open_questions(&self) -> bool {
+        self.actions.content.has_open_questions()
+    }
+
+    /// Nothing is decided here: the call cannot work inside a run, whatever anyone answers.
+    fn refused(&self, refusal: &Refusal<'_>, call: &Call<'_>) {
+        let reason = Reason { source: "supervisor".into(), score: 0.0, text: refusal.why.into() };
+        let record = record_of(call, refusal.action, refusal.target);
+        // A set-id program does run, though without its privileges.
+        let verdict = if record.kind() == RecordKind::SetId { None } else { Some(Verdict::Deny) };
+        self.run.decider.note(&mut Record { verdict, reasons: vec![reason].into(), ..record });
+        let line = format!("{} {}: {}", refusal.action, refusal.target, refusal.why);
+        self.run.reporter.explain_failure(call, line);
+    }
+}

@@ -1,0 +1,166 @@
+//! The files that the run sees through masked copies.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use parking_lot::Mutex;
+use reins_model::{Action, Evidence, Verdict};
+use reins_net::Network;
+use reins_secrets::{MAX_FILE_BYTES, Mask};
+use reins_sys::file::fd_path;
+use rustix::fs::{MemfdFlags, Mode, Timespec, Timestamps};
+use rustix::io::Errno;
+
+use crate::decide::{RunContext, new_mask};
+use crate::guards::content::ContentGuard;
+use crate::guards::ssh::SshAgent;
+use crate::support::{Environment, Event, OpenFile, OrWarn};
+
+pub struct MaskedFiles {
+    pub(super) run: Arc<RunContext>,
+    pub(super) content: Arc<ContentGuard>,
+    pub(super) network: Arc<Network>,
+    pub(super) ssh: Arc<SshAgent>,
+    /// The variables that the run was given.
+    pub(super) environment: Environment,
+    /// Each file that the run has had a copy or a draft of.
+    pub(super) files: Mutex<HashMap<PathBuf, MaskedFile>>,
+    /// Spares every other action the lock.
+    pub(super) has_drafts: AtomicBool,
+    /// Raised when there comes to be a draft.
+    pub(super) has_work: Event,
+    /// The copy that `cp` is to get of each device and inode.
+    pub(super) clones: Mutex<HashMap<(u64, u64), Vec<u8>>>,
+}
+
+pub struct MaskedFile {
+    pub(super) mask: Mask,
+    pub(super) draft: Option<Draft>,
+}
+
+/// What the run writes to in place of the real file.
+pub struct Draft {
+    pub open: OpenFile,
+    pub real: File,
+    /// What the draft held at first. If it still does, the real file is left alone.
+    pub initial: Vec<u8>,
+    /// What the real file held then.
+    pub base: Vec<u8>,
+}
+
+/// A masked copy that has not been handed out yet.
+pub struct NewCopy {
+    pub(super) mask: Mask,
+    pub(super) content: Vec<u8>,
+    pub(super) hides_anything: bool,
+}
+
+impl MaskedFiles {
+    pub fn new(
+        run: Arc<RunContext>,
+        content: Arc<ContentGuard>,
+        network: Arc<Network>,
+        ssh: Arc<SshAgent>,
+        environment: Environment,
+    ) -> io::Result<Self> {
+        Ok(Self {
+            run,
+            content,
+            network,
+            ssh,
+            environment,
+            files: Mutex::default(),
+            has_drafts: AtomicBool::new(false),
+            has_work: Event::new()?,
+            clones: Mutex::default(),
+        })
+    }
+
+    pub(super) fn prepare(
+        &self,
+        files: &HashMap<PathBuf, MaskedFile>,
+        path: &Path,
+        real: &[u8],
+    ) -> Result<NewCopy, reins_secrets::Error> {
+        let mut mask = files.get(path).map_or_else(
+            || new_mask(&self.run.policy, path, &self.environment),
+            |file| file.mask.clone(),
+        );
+        let content = mask.hide(real, &|text| self.run.policy.secret_spans(text))?;
+        Ok(NewCopy { mask, hides_anything: content != real, content })
+    }
+
+    /// From now on the run gets no descriptor for `path` unless a person says so.
+    pub(super) fn activate<'a>(
+        &self,
+        files: &'a mut HashMap<PathBuf, MaskedFile>,
+        path: &Path,
+        mask: Mask,
+    ) -> &'a mut MaskedFile {
+        self.run.policy.keep_masked(path);
+        self.network.add_credentials(path, mask.credentials());
+        if !files.contains_key(path) {
+            note_masked(&self.run, path);
+        }
+        let draft = files.remove(path).and_then(|file| file.draft);
+        files.entry(path.to_owned()).or_insert(MaskedFile { mask, draft })
+    }
+
+    /// Masks a file that the run is about to change, if it has secrets that the run may not read.
+    pub(super) fn activate_if_secret(&self, path: &Path, evidence: &dyn Evidence) -> bool {
+        if self.files.lock().contains_key(path) {
+            return true;
+        }
+        if self.run.policy.masking(path, evidence).is_none()
+            || self.run.judge.judge(&Action::Read { path }, evidence).verdict == Verdict::Allow
+        {
+            return false;
+        }
+        let Some(real) = evidence.content(path, MAX_FILE_BYTES) else { return false };
+        let mut files = self.files.lock();
+        match self.prepare(&files, path, &real) {
+            Ok(copy) if copy.hides_anything => {
+                self.activate(&mut files, path, copy.mask);
+                true
+            }
+            _ => false,
+        }
+    }
+}
+
+/// Lets later commands know that the file holds secrets.
+pub fn note_masked(run: &RunContext, path: &Path) {
+    let noted = run.dir.note_masked(path, run.policy.meant(path));
+    noted.or_warn(&run.reporter, "keep a masked file's secrets out of diffs");
+}
+
+/// Reads one byte more than can be masked, so that too large a file is noticed.
+pub fn content_of(file: &impl AsFd) -> io::Result<Vec<u8>> {
+    let mut content = Vec::new();
+    File::open(fd_path(file))?.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut content)?;
+    Ok(content)
+}
+
+/// A file in memory with the mode and times of `model`, open for reading only.
+pub fn memory_file(content: &[u8], model: &impl AsFd) -> io::Result<File> {
+    let mut file = File::from(rustix::fs::memfd_create("masked", MemfdFlags::CLOEXEC)?);
+    file.write_all(content)?;
+    let stat = rustix::fs::fstat(model)?;
+    let modified = Timespec { tv_sec: stat.st_mtime as _, tv_nsec: stat.st_mtime_nsec as _ };
+    rustix::fs::futimens(
+        &file,
+        &Timestamps { last_access: modified, last_modification: modified },
+    )?;
+    let reader = File::open(fd_path(&file))?;
+    rustix::fs::fchmod(&file, Mode::from_raw_mode(stat.st_mode & 0o777))?;
+    Ok(reader)
+}
+
+pub fn errno(error: &io::Error) -> Errno {
+    Errno::from_io_error(error).unwrap_or(Errno::PERM)
+}

@@ -1,0 +1,14 @@
+//! Masked files. The run reads a copy with placeholders and writes to a draft, both in memory.
+//!
+//! Real values are only ever written to a file that held them already, or that the supervisor has
+//! just created. The run has no descriptor for either.
+
+mod calls;
+mod drafts;
+mod files;
+mod mounted;
+mod moves;
+mod reads;
+
+pub use self::files::MaskedFiles;
+pub use self::mounted::MaskMode;

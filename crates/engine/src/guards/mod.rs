@@ -1,0 +1,34 @@
+//! Each guard turns what it sees into requests for a decision.
+//!
+//! The [`Enforcer`] answers the supervisor, and the [`NetworkAuthorizer`] the proxy. The other
+//! guards look at what no single call shows, each on a thread of its own.
+
+mod agent;
+mod calls;
+mod content;
+mod deadline;
+mod disk;
+mod enforcer;
+mod guest;
+mod maintenance;
+mod masks;
+mod network;
+mod observer;
+mod secret_reads;
+mod ssh;
+mod undo;
+
+pub use self::agent::{AgentSocket, UndoRequests};
+pub use self::calls::{Actions, FolderMoves, Writes};
+pub use self::content::ContentGuard;
+pub use self::deadline::Deadline;
+pub use self::disk::{DiskGuard, RecentWrites};
+pub use self::enforcer::Enforcer;
+pub use self::guest::GuestCommands;
+pub use self::maintenance::Maintenance;
+pub use self::masks::{MaskMode, MaskedFiles};
+pub use self::network::NetworkAuthorizer;
+pub use self::observer::Observer;
+pub use self::secret_reads::SecretReads;
+pub use self::ssh::{SshAgent, SshSocket};
+pub use self::undo::{Checkpoints, Commits, Journal, Versions};

@@ -1,0 +1,81 @@
+//! The points that undo can go back to: prompts, the commands beneath them, and those made by hand.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use reins_history::{CheckpointKind, Recorder};
+use reins_model::{Action, PromptSource, Record, RecordKind};
+
+use super::commands::Commands;
+use crate::decide::RunContext;
+use crate::guards::observer::{Observer, Performed};
+use crate::support::OrWarn;
+
+const MAX_LABEL_BYTES: usize = 300;
+
+pub struct Checkpoints {
+    run: Arc<RunContext>,
+    recorder: Arc<Recorder>,
+    pub commands: Commands,
+    /// Whether the agent's hook has reported a prompt.
+    has_prompt_hook: AtomicBool,
+}
+
+impl Checkpoints {
+    pub fn new(run: Arc<RunContext>, recorder: Arc<Recorder>) -> Self {
+        let commands = Commands::new(run.clone());
+        Self { run, recorder, commands, has_prompt_hook: AtomicBool::new(false) }
+    }
+
+    /// The person has sent `line` to the agent, which has not seen it yet.
+    pub fn at_enter(&self, line: &str) {
+        // With working hooks, a bare Enter is a choice in one of the agent's menus.
+        if line.is_empty() && self.has_prompt_hook.load(Ordering::Relaxed) {
+            return;
+        }
+        self.add(PromptSource::Enter, CheckpointKind::Enter, line)
+            .or_warn(&self.run.reporter, "make a checkpoint");
+    }
+
+    pub fn at_prompt(&self, text: &str) {
+        self.has_prompt_hook.store(true, Ordering::Relaxed);
+        self.run.policy.observe_work();
+        self.add(PromptSource::Hook, CheckpointKind::Prompt, text)
+            .or_warn(&self.run.reporter, "make a checkpoint");
+    }
+
+    pub fn by_hand(&self, label: &str) -> Result<(), String> {
+        self.add(PromptSource::Manual, CheckpointKind::Manual, label)
+            .map_err(|error| format!("the run's log cannot be written: {error}"))
+    }
+
+    /// A program has started, which may be one of the agent's commands.
+    pub fn at_exec(&self, exec: &Record<'_>) {
+        let Some(command) = exec.command() else { return };
+        self.run.policy.observe_work();
+        self.recorder.checkpoint(exec.seq, CheckpointKind::Command, command);
+    }
+
+    fn add(&self, source: PromptSource, kind: CheckpointKind, text: &str) -> std::io::Result<()> {
+        // Redact first: a secret that is cut in half would no longer be recognised.
+        let text = self.run.policy.redact(text);
+        let mut label = text.split_whitespace().collect::<Vec<_>>().join(" ");
+        if label.len() > MAX_LABEL_BYTES {
+            label.truncate(label.floor_char_boundary(MAX_LABEL_BYTES));
+            label.push('…');
+        }
+        let mut record = Record::note(RecordKind::Prompt.as_str(), &label);
+        record.change = Some(source.as_str().into());
+        let seq = self.run.log.append(&mut record)?;
+        self.recorder.checkpoint(seq, kind, &label);
+        Ok(())
+    }
+}
+
+impl Observer for Checkpoints {
+    fn performed(&self, &Performed { action, record, .. }: &Performed<'_>) {
+        if let (Action::Exec { .. }, Some(exec)) = (action, record) {
+            self.at_exec(exec);
+        }
+    }
+}

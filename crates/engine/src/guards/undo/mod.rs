@@ -1,0 +1,12 @@
+//! Feeds the run's history: old contents, new versions, checkpoints and commits.
+
+mod checkpoints;
+mod commands;
+mod commits;
+mod journal;
+mod versions;
+
+pub use self::checkpoints::Checkpoints;
+pub use self::commits::Commits;
+pub use self::journal::{Journal, SavedChange};
+pub use self::versions::Versions;

@@ -1,0 +1,219 @@
+//! Builds the parts of a live run, gives each the handles that it needs, and winds them down.
+
+use std::io;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::sync::Arc;
+
+use reins_audit::{Log, WriteLog};
+use reins_control::QuestionQueue;
+use reins_history::Committer;
+use reins_net::Network;
+use reins_policy::{Answers, Places, Policy, Size};
+use reins_store::{RunDir, Runs};
+use reins_supervisor::evidence::Files;
+use reins_supervisor::{MountPlan, Tree};
+
+use super::secret_files::find_in_workspace;
+use crate::decide::{Asker, AskerSetup, Decider, Judge, RunContext};
+use crate::guards::{
+    Actions, AgentSocket, Checkpoints, Commits, ContentGuard, Deadline, DiskGuard, Enforcer,
+    FolderMoves, GuestCommands, Journal, Maintenance, MaskMode, MaskedFiles, NetworkAuthorizer,
+    Observer, RecentWrites, SecretReads, SshAgent, UndoRequests, Versions, Writes,
+};
+use crate::support::{
+    Config, Locations, NoticeSink, OpenFiles, OrWarn, Reads, Reporter, RunName, Shutdown, Watchers,
+};
+
+/// What the set-up has made.
+pub struct Parts<'a> {
+    pub config: &'a Config,
+    pub places: &'a Places,
+    pub run: &'a RunDir,
+    pub policy: Arc<Policy>,
+    pub log: Arc<Log>,
+    pub tree: Arc<Tree>,
+    pub sink: NoticeSink,
+    pub has_prompt: bool,
+    pub mounts: MountPlan,
+    pub network: reins_net::Setup,
+    pub log_file: Option<WriteLog>,
+    pub committer: Option<Committer>,
+    pub masks: MaskMode,
+    pub ssh_socket: Option<std::path::PathBuf>,
+    /// Where a guest reports its commands.
+    pub guest_reports: Option<UnixStream>,
+}
+
+pub struct LiveRun {
+    pub enforcer: Arc<Enforcer>,
+    pub queue: Arc<QuestionQueue>,
+    commits: Option<Arc<Commits>>,
+    watchers: Watchers,
+}
+
+impl LiveRun {
+    pub fn start(parts: Parts<'_>, warnings: &mut Vec<String>) -> io::Result<Self> {
+        let Parts { config, places, .. } = parts;
+        let (run, queue) = context(&parts)?;
+        let mut watchers = Watchers::new(run.shutdown.clone(), run.reporter.clone());
+        let recorder = Arc::new(run.dir.recorder());
+        let commits =
+            parts.committer.map(|committer| Arc::new(Commits::new(run.clone(), committer)));
+        let versions = Arc::new(Versions::new(run.clone(), recorder.clone(), commits.clone())?);
+        let checkpoints = Arc::new(Checkpoints::new(run.clone(), recorder.clone()));
+        let writes = Arc::new(Writes::new(run.clone(), parts.log_file));
+        let content = Arc::new(ContentGuard::new(run.clone())?);
+        let folder_moves = Arc::new(FolderMoves::default());
+        let mut observers: Vec<Arc<dyn Observer>> =
+            vec![run.clone(), checkpoints.clone(), writes.clone(), folder_moves.clone()];
+
+        watchers.start(Arc::new(Maintenance { run: run.clone() }))?;
+        watchers.start(versions.clone())?;
+        watchers.start(content.clone())?;
+        watchers.start(Arc::new(AgentSocket {
+            run: run.clone(),
+            listener: reins_agents::socket::listen(run.dir.id())?,
+            checkpoints: checkpoints.clone(),
+            undo_requests: UndoRequests { run: run.clone(), recorder: recorder.clone() },
+        }))?;
+        if run.policy.settings.min_free_space != Some(Size(0)) {
+            let recent_writes = Arc::new(RecentWrites::new(run.tree.clone()));
+            recent_writes.note_inherited();
+            observers.push(recent_writes.clone());
+            let state_folder = places.state.clone();
+            watchers.start(Arc::new(DiskGuard {
+                run: run.clone(),
+                state_folder,
+                recent_writes,
+            }))?;
+        }
+        if let Some(commits) = &commits {
+            observers.push(commits.clone());
+            watchers.start(commits.clone())?;
+        }
+        if config.reads == Reads::Kernel && !config.isolate {
+            watch_secret_reads(&mut watchers, &run, warnings)?;
+        }
+        if let Some(reports) = parts.guest_reports {
+            let checkpoints = checkpoints.clone();
+            watchers.start(Arc::new(GuestCommands { run: run.clone(), reports, checkpoints }))?;
+        }
+        if let Some(time) = config.limits.time {
+            watchers.start(Arc::new(Deadline { run: run.clone(), time }))?;
+        }
+
+        let ssh = Arc::new(SshAgent::new(run.clone(), parts.ssh_socket, &places.home));
+        let authorizer = NetworkAuthorizer { run: run.clone(), ssh: ssh.clone() };
+        let network = Network::with_authorizer(parts.network, Arc::new(authorizer));
+        let mut masks = None;
+        match parts.masks {
+            MaskMode::Mounted(copies) => {
+                for copy in copies {
+                    copy.activate(&run, &network);
+                }
+            }
+            MaskMode::Trapped(environment) => {
+                let files = MaskedFiles::new(
+                    run.clone(),
+                    content.clone(),
+                    network.clone(),
+                    ssh.clone(),
+                    environment,
+                )?;
+                watchers.start(masks.insert(Arc::new(files)).clone())?;
+            }
+        }
+        let journal = Arc::new(Journal { run: run.clone(), recorder, versions: versions.clone() });
+        let actions = Actions {
+            run: run.clone(),
+            journal,
+            checkpoints,
+            writes,
+            content,
+            folder_moves,
+            observers,
+        };
+        let enforcer = Arc::new(Enforcer { run, actions, network, masks, ssh, versions });
+        Ok(Self { enforcer, queue, commits, watchers })
+    }
+
+    /// Stops the watchers, closes the log, and returns the lines of the summary.
+    pub fn finish(self, status: u8, runs: &Runs) -> Vec<String> {
+        let Enforcer { run, actions, network, masks, .. } = &*self.enforcer;
+        network.drain();
+        if let Some(masks) = masks {
+            masks.finish();
+        }
+        drop(self.watchers);
+        if let Some(commits) = &self.commits {
+            commits.finish();
+        }
+        let seal = actions.journal.recorder.finish();
+        if let Some(seal) = seal.or_warn(&run.reporter, "close the journal for undo").flatten() {
+            run.decider.note(&mut reins_store::seal_record(seal));
+        }
+        run.decider.close();
+        run.log.finish(status.into()).or_warn(&run.reporter, "close the run's log");
+        let mut summary = run.reporter.summary();
+        summary.remove_hosts(|host| network.is_unreachable(host));
+        let name = RunName {
+            name: run.dir.name().unwrap_or(run.dir.id()),
+            is_ambiguous: summary.has_advice() && !runs.overlapping(&run.dir).is_empty(),
+        };
+        summary.lines(&name, run.locations.has_stage())
+    }
+}
+
+fn context(parts: &Parts<'_>) -> io::Result<(Arc<RunContext>, Arc<QuestionQueue>)> {
+    let Parts { config, places, run, policy, tree, log, mounts, .. } = parts;
+    let runs = Runs::new(places.state.clone());
+    let reporter = Arc::new(Reporter::new(parts.sink.clone(), tree.clone()));
+    let workspace = policy.settings.workspace.as_deref().unwrap_or(&places.current);
+    let asker = Asker::new(AskerSetup {
+        run,
+        runs: runs.clone(),
+        policy: policy.clone(),
+        answers: Answers::of(places, workspace),
+        processes: tree.clone(),
+        reporter: reporter.clone(),
+        on_ask: config.on_ask,
+        timeout: config.ask_timeout,
+        has_prompt: parts.has_prompt,
+    })?;
+    let queue = asker.queue().clone();
+    let context = RunContext {
+        dir: (*run).clone(),
+        policy: policy.clone(),
+        judge: Judge::new(policy.clone(), runs).for_run(run.id(), mounts.clone()),
+        decider: Decider::new(log.clone(), asker, reporter.clone()),
+        log: log.clone(),
+        reporter,
+        locations: Locations::new(policy.clone(), mounts.clone()),
+        tree: tree.clone(),
+        open_files: Arc::new(OpenFiles::new(tree.clone())),
+        shutdown: Arc::new(Shutdown::new()?),
+    };
+    Ok((Arc::new(context), queue))
+}
+
+fn watch_secret_reads(
+    watchers: &mut Watchers,
+    run: &Arc<RunContext>,
+    warnings: &mut Vec<String>,
+) -> io::Result<()> {
+    const MAX_NAMES: usize = 4000;
+    let is_secret = |path: &Path| run.policy.is_secret_file(path, &Files);
+    let search = find_in_workspace(&run.policy, MAX_NAMES, is_secret);
+    if let Some(folder) = search.stopped_at {
+        warnings.push(format!(
+            "stopped looking for secret files at {}, after {MAX_NAMES} names; \
+             any others can be read unnoticed",
+            folder.display()
+        ));
+    }
+    if search.files.is_empty() {
+        return Ok(());
+    }
+    watchers.start(Arc::new(SecretReads::new(run.clone(), search.files)?))
+}

@@ -1,0 +1,206 @@
+//! One supervised run, from its policy to its summary.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use reins_agents::RUN_VARIABLE;
+use reins_audit::{Destination, Exporter, WriteLog};
+use reins_model::join_words;
+use reins_policy::{Places, Policy};
+use reins_store::{NewRun, RunDir, Runs};
+use reins_supervisor::{Ending, Launcher, Shells, StagedFolder};
+use reins_ui::Prompt;
+use rustix::io::Errno;
+
+use super::guest;
+use super::guest::GuestSetup;
+use super::live::{LiveRun, Parts};
+use super::stage::open_stage;
+use super::surroundings::Surroundings;
+use super::terminal::TerminalPrompt;
+use crate::support::{
+    Attempt, Config, Error, Notice, NoticeSink, Prompting, RemoveOnDrop, describe, programs,
+    set_variable, traps_writes,
+};
+
+const CANNOT_EXECUTE: u8 = 126;
+const NOT_FOUND: u8 = 127;
+const EXPORT_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Runs the command under supervision, and returns the status that a shell would give for it.
+/// An error means that the command never started.
+///
+/// This takes over the calling process, which must have one thread and should exit afterwards.
+/// For good, it sets `no_new_privs`, enters a Landlock domain or a user namespace, drops
+/// capabilities, becomes a subreaper and blocks most signals. It may kill the process's other
+/// children.
+pub fn supervise(config: &Config, sink: NoticeSink) -> Result<u8, Error> {
+    let places = Places::find()?;
+    let mut policy = config.policy.load(&places)?;
+    let config = &choose_mode(config, &mut policy)?;
+    let policy = Arc::new(policy);
+    let log_file = open_log_file(&policy)?;
+    let destinations = export_destinations(&policy)?;
+    let mut warnings = policy.notices.clone();
+    let mut env = Surroundings::prepare(config, &policy, &places, &mut warnings)?;
+
+    let runs = Runs::new(places.state.clone());
+    let command_line = describe::command(&policy, &config.policy.command);
+    let mut new_run = NewRun::new(&places.current, &command_line, policy.profile.name);
+    new_run.workspace = policy.settings.workspace.as_deref();
+    new_run.name = config.name.as_deref();
+    new_run.retention.max_saved_size = policy.settings.max_saved_size.0;
+    new_run.retention.keep_saved_days = policy.settings.keep_saved_days;
+    let (run, lifeline) = runs.create(&new_run)?;
+    let unstarted_run = RemoveOnDrop(run.folder.clone());
+    let mut stage = None;
+    let mut committer = None;
+    if config.stage {
+        let stage = stage.insert(open_stage(&policy, &runs, &run, config.resume.as_deref())?);
+        env.mounts.get_or_insert_default().staged =
+            stage.layers().into_iter().map(StagedFolder::from).collect();
+    } else if policy.settings.git_commit {
+        committer = Some(programs::committer(&policy, &run)?);
+    }
+
+    set_variable(&mut env.environment, RUN_VARIABLE.into(), run.id().into());
+    let monitors_lifeline = lifeline.try_clone().attempt("make the run's folder")?;
+    let shells =
+        reins_control::socket::listen(&run.shell_socket()).attempt("open the socket for shells")?;
+    let mut launcher = Launcher::new(env.host, env.backend, env.command, monitors_lifeline);
+    launcher.mounts = env.mounts.clone();
+    launcher.traps_isolated_reads = env.masks.traps_reads();
+    launcher.environment = env.environment;
+    launcher.readable = env.readable;
+    launcher.traps_writes = traps_writes(&policy.settings);
+    let mut limits = config.limits;
+    let mut guest = None;
+    if config.vm {
+        let command = launcher.command;
+        let setup =
+            GuestSetup { config, policy: &policy, places: &places, run: &run, command, shells };
+        launcher.command = guest.insert(guest::prepare(setup, &mut warnings)?).command.clone();
+        // The guest keeps these itself.
+        limits.processes = None;
+        limits.memory = None;
+    } else {
+        let reins = std::env::current_exe().attempt("find the reins program")?;
+        let server = vec![reins.into(), reins_session::SERVER_FLAG.into()];
+        launcher.shells = Some(Shells::new(shells, server));
+    }
+    // The command now waits at its first `execve`, and threads may be started.
+    let started = launcher.start()?;
+    let guest_reports = guest.map(|guest| guest.reports);
+    let limits = limits.apply(&run.info.id, started.tree.command, &mut warnings);
+    let _cgroup = limits.attempt("set the caps")?;
+
+    let parts = Parts {
+        config,
+        places: &places,
+        masks: env.masks,
+        ssh_socket: env.ssh_socket.as_ref().map(|socket| socket.path.clone()),
+        run: &run,
+        policy: policy.clone(),
+        log: Arc::new(runs.start_log(&run).attempt("start the run's log")?),
+        tree: started.tree.clone(),
+        sink: sink.clone(),
+        has_prompt: started.has_terminal() && config.prompting == Prompting::Terminal,
+        mounts: env.mounts.unwrap_or_default(),
+        network: env.network,
+        log_file,
+        committer,
+        guest_reports,
+    };
+    let live = LiveRun::start(parts, &mut warnings).attempt("start the watchers")?;
+    let control = reins_control::Server::start(&run, live.queue.clone(), Arc::new(|wait| wait()))
+        .attempt("open the control socket")?;
+    let exporters = start_exporters(&run, destinations)?;
+    if let Some(stage) = &mut stage {
+        stage.move_to(run.stage_folder()).attempt("take over the stage")?;
+    }
+    unstarted_run.keep();
+
+    sink(Notice::Started(run.info.id.clone()));
+    for warning in warnings {
+        sink(Notice::Warning(warning));
+    }
+    for advice in advice(config, &policy, &env.withheld) {
+        sink(Notice::Advice(advice));
+    }
+    let mut prompt = TerminalPrompt {
+        prompt: Prompt::new(live.queue.clone()),
+        prompting: config.prompting,
+        checkpoints: live.enforcer.actions.checkpoints.clone(),
+    };
+    let ending = started.supervise(live.enforcer.clone(), &mut prompt)?;
+    if let Ending::NeverRan(errno) = ending {
+        sink(Notice::Warning(format!("cannot run {command_line}: {errno}")));
+    }
+
+    let status = exit_status(ending);
+    let summary = live.finish(status, &runs);
+    drop(control);
+    for exporter in exporters {
+        if let Err(error) = exporter.finish(EXPORT_TIMEOUT) {
+            sink(Notice::Warning(format!("some records were not exported: {error}")));
+        }
+    }
+    for line in summary {
+        sink(Notice::Summary(line));
+    }
+    drop(env.temporary_files);
+    drop(env.prepared_folders);
+    runs.collect_if_due(new_run.retention);
+    Ok(status)
+}
+
+/// The flags, with the modes that the policy turns on. The policy learns of `--vm` in turn.
+fn choose_mode(flags: &Config, policy: &mut Policy) -> Result<Config, Error> {
+    let mut config = flags.clone();
+    config.isolate |= policy.settings.isolate;
+    config.vm |= policy.settings.vm;
+    policy.settings.vm = config.vm;
+    if config.vm {
+        guest::check_flags(&config)?;
+    }
+    Ok(config)
+}
+
+fn open_log_file(policy: &Policy) -> Result<Option<WriteLog>, Error> {
+    let Some(path) = &policy.settings.log_file else { return Ok(None) };
+    WriteLog::open(path).map(Some).map_err(|cause| {
+        let user = rustix::process::geteuid().as_raw();
+        let quoted = join_words([path.to_string_lossy()]);
+        let remedy = format!("sudo install -D -m 640 -o {user} /dev/null {quoted}");
+        Error::LogFile { path: path.clone(), cause, remedy }
+    })
+}
+
+fn export_destinations(policy: &Policy) -> Result<Vec<Destination>, Error> {
+    policy.settings.export.iter().map(|text| text.parse().map_err(Error::Setting)).collect()
+}
+
+fn start_exporters(run: &RunDir, destinations: Vec<Destination>) -> Result<Vec<Exporter>, Error> {
+    let start = |destination| Exporter::start(run.log()?, run.id(), destination);
+    destinations
+        .into_iter()
+        .map(|destination| start(destination).attempt("start an export"))
+        .collect()
+}
+
+fn advice(config: &Config, policy: &Policy, withheld: &[String]) -> Vec<String> {
+    let mut advice = Vec::from_iter(policy.profile.advice(&config.policy.command));
+    if !withheld.is_empty() {
+        advice.push(format!("withheld {}; pass one on with --env NAME", withheld.join(", ")));
+    }
+    advice
+}
+
+fn exit_status(ending: Ending) -> u8 {
+    match ending {
+        Ending::Exited(status) => status as u8,
+        Ending::Killed(signal) => 128 + signal as u8,
+        Ending::NeverRan(Errno::NOENT) => NOT_FOUND,
+        Ending::NeverRan(_) => CANNOT_EXECUTE,
+    }
+}

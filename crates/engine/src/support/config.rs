@@ -1,0 +1,109 @@
+//! What a run is asked to be.
+
+use std::time::Duration;
+
+use reins_policy::{Settings, Size};
+use reins_supervisor::BackendKind;
+
+/// The arguments of `reins exec`.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Config {
+    /// The command, and the layers of policy.
+    pub policy: reins_policy::Options,
+    /// A name that will do in place of the run's id.
+    pub name: Option<String>,
+    /// What to do with a question. With `None`, it waits if someone is there to answer.
+    pub on_ask: Option<OnAsk>,
+    /// How long a question waits before it is refused.
+    pub ask_timeout: Duration,
+    /// Whether questions are drawn on the terminal.
+    pub prompting: Prompting,
+    /// How calls are caught. With `None`, the fastest way that works.
+    pub backend: Option<BackendKind>,
+    /// How reads are guarded.
+    pub reads: Reads,
+    /// Whether the run gets a read-only system and an empty home.
+    pub isolate: bool,
+    /// Whether the command runs in a guest kernel.
+    pub vm: bool,
+    /// Whether changes to the workspace are kept aside.
+    pub stage: bool,
+    /// The run whose stage this one takes over.
+    pub resume: Option<String>,
+    /// Limits on processes, memory and time.
+    pub limits: Limits,
+    /// Variables to pass on even if they hold a secret.
+    pub passed_variables: Vec<String>,
+    /// Whether to pass on only the basic variables.
+    pub clean_environment: bool,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            policy: reins_policy::Options::default(),
+            name: None,
+            on_ask: None,
+            ask_timeout: Duration::from_secs(300),
+            prompting: Prompting::Terminal,
+            backend: None,
+            reads: Reads::Watch,
+            isolate: false,
+            vm: false,
+            stage: false,
+            resume: None,
+            limits: Limits::default(),
+            passed_variables: Vec::new(),
+            clean_environment: false,
+        }
+    }
+}
+
+/// What to do with a question.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnAsk {
+    /// Hold the caller until a person answers.
+    Wait,
+    /// Refuse at once.
+    Deny,
+    /// Approve at once.
+    Allow,
+}
+
+/// Where a run's questions can be answered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Prompting {
+    /// At the run's terminal, if it has one, and over its control socket.
+    Terminal,
+    /// Over the control socket alone.
+    ControlSocket,
+}
+
+/// How reads are guarded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reads {
+    /// Each open is judged.
+    Watch,
+    /// Landlock hides the credential stores, and no read is trapped.
+    Kernel,
+}
+
+/// `--max-processes`, `--max-memory` and `--max-time`.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Limits {
+    /// The most processes and threads at once.
+    pub processes: Option<u32>,
+    /// The most memory.
+    pub memory: Option<Size>,
+    /// How long the run may last.
+    pub time: Option<Duration>,
+}
+
+/// Whether the policy needs the calls that put bytes into files to be trapped.
+pub fn traps_writes(settings: &Settings) -> bool {
+    settings.log_file.is_some()
+        || settings.max_writes_per_minute.is_some()
+        || settings.max_bytes_per_minute.is_some()
+}

@@ -1,0 +1,77 @@
+//! Paths, commands and diffs as records and questions show them: bounded, and without secrets.
+
+use std::borrow::Cow;
+use std::ffi::OsString;
+use std::path::Path;
+
+use reins_model::{Record, RecordKind, join_words, text};
+use reins_policy::Policy;
+
+const MAX_COMMAND_BYTES: usize = 16 << 10;
+pub const MAX_TARGET_BYTES: usize = 300;
+const MAX_DIFF_BYTES: usize = 8 << 10;
+
+pub fn command(policy: &Policy, argv: &[OsString]) -> String {
+    let line = join_words(argv.iter().map(|word| word.to_string_lossy()));
+    text::shortened(&policy.redact(&line), MAX_COMMAND_BYTES).into_owned()
+}
+
+/// The command lines of a process and those above it, from the top. The first that is the agent's
+/// shell around a command is shown as that command.
+pub fn ancestry(policy: &Policy, mut ancestry: Vec<Vec<OsString>>) -> Vec<String> {
+    // A forked shell has the arguments of its parent.
+    ancestry.dedup();
+    let mut lines = Vec::from_iter(ancestry.iter().map(|argv| command(policy, argv)));
+    for (line, argv) in lines.iter_mut().zip(&ancestry) {
+        if let Some(script) = reins_agents::shell::script_of(argv)
+            && let Some(wrapped) = policy.profile.wrapped_command(&script.to_string_lossy())
+        {
+            *line = policy.redact(&wrapped).into_owned();
+            break;
+        }
+    }
+    lines
+}
+
+pub fn path<'a>(policy: &Policy, path: &'a Path) -> Cow<'a, str> {
+    match text::of_path(path) {
+        Cow::Borrowed(text) => policy.redact(text),
+        Cow::Owned(escaped) => policy.redact(&escaped).into_owned().into(),
+    }
+}
+
+pub fn diff(policy: &Policy, old: &[u8], new: &[u8]) -> String {
+    let hunks = reins_history::unified(old, new).hunks;
+    let hunks = String::from_utf8_lossy(&hunks);
+    text::shortened(&policy.redact(&hunks), MAX_DIFF_BYTES).into_owned()
+}
+
+/// `3 files`, `1 file`.
+pub fn counted(count: usize, noun: &str) -> String {
+    let plural = if count == 1 { "" } else { "s" };
+    format!("{count} {noun}{plural}")
+}
+
+/// A secret of a masked file, as in "the `TOKEN` in .env".
+pub fn credential(policy: &Policy, credential: &reins_net::CredentialUse) -> String {
+    let file = path(policy, &credential.file);
+    match credential.name.as_str() {
+        "" => format!("the password in {file}"),
+        name => format!("the `{}` in {file}", policy.redact(name)),
+    }
+}
+
+/// The old path of a rename or a link. In the record of a command, `from` means something else.
+pub fn old_path<'a>(record: &'a Record<'_>) -> Option<&'a str> {
+    if record.kind() == RecordKind::Exec { None } else { record.from.as_deref() }
+}
+
+/// What a record's caller tried, such as "rename a to b".
+pub fn phrase(record: &Record<'_>) -> String {
+    let target = text::shortened(&record.target, MAX_TARGET_BYTES);
+    match old_path(record) {
+        Some(from) => format!("{} {from} to {target}", record.action),
+        None if record.kind() == RecordKind::Credential => format!("use a credential for {target}"),
+        None => format!("{} {target}", record.action),
+    }
+}

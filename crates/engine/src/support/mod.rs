@@ -1,0 +1,31 @@
+//! What every other layer of the engine builds on.
+
+mod caller;
+mod config;
+pub mod describe;
+mod environment;
+mod error;
+mod locations;
+mod merge;
+mod notice;
+mod open_files;
+mod processes;
+pub mod programs;
+mod report;
+mod shutdown;
+mod temporary;
+mod watchers;
+
+pub use self::caller::{Background, Caller};
+pub use self::config::{Config, Limits, OnAsk, Prompting, Reads, traps_writes};
+pub use self::environment::{Environment, set_variable, variable};
+pub use self::error::{Attempt, Error};
+pub use self::locations::Locations;
+pub use self::merge::{edited_meanwhile, merge};
+pub use self::notice::{Notice, NoticeSink};
+pub use self::open_files::{FileId, OpenFile, OpenFiles, file_id, reopen_to_read};
+pub use self::processes::Processes;
+pub use self::report::{OrWarn, Reporter, RunName};
+pub use self::shutdown::{Event, Shutdown};
+pub use self::temporary::{RemoveIfEmpty, RemoveOnDrop};
+pub use self::watchers::{Watcher, Watchers, in_background};
