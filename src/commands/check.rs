@@ -92,7 +92,8 @@ impl Check {
             clap::Error::raw(ErrorKind::ArgumentConflict, format!("{mistake}\n")).exit();
         }
         let places = Places::find()?;
-        let policy = Arc::new(self.policy.options(Vec::new()).load(&places)?);
+        let policy =
+            Arc::new(reins_engine::load_policy(&self.policy.options(Vec::new()), &places)?);
         for notice in &policy.notices {
             say(notice);
         }

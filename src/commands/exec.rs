@@ -155,7 +155,7 @@ impl Exec {
             Reads::Kernel => reins_engine::Reads::Kernel,
         };
         config.isolate = self.isolate;
-        config.vm = self.vm;
+        config.policy.vm = self.vm;
         config.stage = self.stage || self.resume.is_some();
         config.resume = self.resume;
         config.limits.processes = self.max_processes;

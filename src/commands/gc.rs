@@ -33,7 +33,7 @@ impl Gc {
         let mut collection = Collection::default();
         collection.older_than_days = self.older_than;
         collection.includes_logs = self.logs;
-        let settings = Options::default().load(&Places::find()?)?.settings;
+        let settings = Options::default().load(&Places::find()?)?.settings.clone();
         collection.fallback.max_saved_size = settings.max_saved_size.0;
         collection.fallback.keep_saved_days = settings.keep_saved_days;
         let collected = runs()?.collect(&collection)?;

@@ -20,7 +20,7 @@ pub struct Init {
 impl Init {
     pub fn run(self) -> Result<()> {
         let places = Places::find()?;
-        let registries = Options::default().load(&places)?.registry_rules();
+        let registries = reins_engine::load_policy(&Options::default(), &places)?.registry_rules();
         if self.user {
             let file = PolicyFile::of_user(&places);
             file.create(&registries)?;

@@ -68,6 +68,7 @@ impl PolicyArgs {
             profile: self.profile,
             rules: rules.collect(),
             command,
+            vm: false,
         }
     }
 }

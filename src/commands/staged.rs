@@ -24,7 +24,7 @@ impl<'a> StageReview<'a> {
     /// Loads the policy.
     pub fn new(run: &'a RunDir) -> Result<Self> {
         let options = Options { workspace: Some(run.base().to_owned()), ..Options::default() };
-        Ok(Self { run, policy: options.load(&Places::find()?)? })
+        Ok(Self { run, policy: reins_engine::load_policy(&options, &Places::find()?)? })
     }
 
     /// The files of a plan that a person should look at before anything runs them, and why.

@@ -64,7 +64,12 @@ fn reset(home: &Home, places: &Places, given: Option<PathBuf>) -> Result<()> {
     let workspace = match given {
         // It need not exist any more.
         Some(folder) => reins_policy::resolve_existing(&absolute(folder)?),
-        None => Options::default().load(places)?.settings.workspace.unwrap_or(places.home.clone()),
+        None => Options::default()
+            .load(places)?
+            .settings
+            .workspace
+            .clone()
+            .unwrap_or(places.home.clone()),
     };
     let Some(bytes) = home.disk_usage(&workspace) else {
         say(format!("{} has no guest disk", workspace.display()));

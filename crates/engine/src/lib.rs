@@ -31,4 +31,6 @@ mod support;
 pub use decide::Judge;
 pub use launch::{detach, has_cgroup, supervise};
 pub use support::programs::committer;
-pub use support::{Config, Error, Limits, Notice, NoticeSink, OnAsk, Prompting, Reads};
+pub use support::{
+    Config, Error, Limits, Notice, NoticeSink, OnAsk, Prompting, Reads, load_policy,
+};

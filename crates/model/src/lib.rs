@@ -32,3 +32,6 @@ pub use retention::Retention;
 pub use rule::{Cause, Kind, Qualifier, Rule};
 pub use verdict::{HOUSEKEEPING, Reason, Verdict};
 pub use words::{escape_word, join_words, wildcard};
+
+/// The name of every run's control socket, whichever state folder it is in.
+pub const CONTROL_SOCKET: &str = "reins-control.sock";

@@ -11,6 +11,13 @@ const PROGRAMS: &str = include_str!("../data/programs.txt");
 /// Bounds the work for a chain of wrappers, such as `env nice env nice ...`.
 const MAX_INVOCATIONS: usize = 16;
 
+pub const COMMANDS: &str = include_str!("../data/commands.txt");
+
+/// The programs that hand work to something outside the run.
+pub fn delegating_programs() -> Vec<&'static str> {
+    table::list(COMMANDS, "delegate")
+}
+
 pub fn program_list(class: &str) -> Vec<&'static str> {
     table::list(PROGRAMS, class)
 }
@@ -265,7 +272,7 @@ impl Tools {
 
 fn find_installed(evidence: &dyn Evidence) -> Vec<Installed> {
     let folders = program_list("search");
-    let names = crate::filters::delegating_programs()
+    let names = delegating_programs()
         .into_iter()
         .chain(program_list("copies"))
         .chain(BASIC.iter().copied());

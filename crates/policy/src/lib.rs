@@ -1,4 +1,4 @@
-//! The policy of reins: an [`Action`] in, a [`Verdict`] out.
+//! The policy of reins: an [`Action`](reins_model::Action) in, a [`Verdict`](reins_model::Verdict) out.
 //!
 //! - [`Places`] finds the user's folders, and [`Options::load`] reads each layer of policy in them
 //!   into a [`Policy`].
@@ -7,11 +7,12 @@
 //!   strictest result is the [`Judgement`].
 //! - [`Policy::observe`] reports what came of the action, so that later verdicts can depend on what
 //!   the run has read, made and reached.
-//! - Filters learn about the caller and its files through [`Evidence`], and ordinary actions ask it
+//! - Filters learn about the caller and its files through [`Evidence`](reins_model::Evidence), and ordinary actions ask it
 //!   nothing. Paths, commands and hosts with a meaning of their own are tables in `data/`.
 //!
-//! Judging reads no clock. It does I/O of its own only to load two things on first use, which would
-//! slow every start: the user's package registries, and the commits from before the run.
+//! A policy has three parts: a [`Config`] that never changes, the [`Rules`], and the run's state.
+//! Judging reads no clock and does no I/O. What it needs to know about the machine comes from
+//! [`Probes`].
 //!
 //! ```
 //! use reins_model::{Action, Unknown, Verdict};
@@ -30,51 +31,42 @@
 //! ```
 
 mod access;
-mod agent_work;
 mod command;
-mod content;
-mod credential_use;
-mod databases;
-mod environment;
-mod filters;
-mod git;
+mod config;
+mod error;
 mod judge;
-mod layout;
 mod learn;
 mod load;
-mod masks;
-mod names;
-mod own_servers;
-mod path_map;
+mod paths;
 mod pattern;
 mod policy;
 mod profile;
 mod program_settings;
-mod protection;
-mod reach;
-mod registries;
-mod rule;
-mod secret_files;
-mod secrets;
+mod rules;
 mod state;
-mod suggest;
-mod tool_state;
 mod typed_action;
+mod yaml;
 
 pub use command::is_shell;
-pub use content::MAX_CHECKED_BYTES;
-pub use filters::filter_names;
-pub use judge::Judgement;
-pub use layout::{Zone, resolve_existing};
+pub use config::Config;
+pub use config::layout::Zone;
+pub use config::places::Places;
+pub use config::settings::{CredentialSource, Settings};
+pub use config::size::Size;
+pub use error::Error;
+pub use judge::content::MAX_CHECKED_BYTES;
+pub use judge::filters::filter_names;
+pub use judge::judgement::Judgement;
+pub use judge::masks::Masking;
+pub use judge::registries::REGISTRIES;
+pub use judge::tool_state::Fallback;
 pub use learn::{Proposal, Proposals, allow_flag};
-pub use load::{
-    Answers, Canary, CredentialSource, Error, Options, Places, PolicyFile, Settings, Size, trust,
-};
-pub use masks::{Masking, known_secret_spans};
+pub use load::{Answers, Canary, Options, PolicyFile, rewrite, trust};
+pub use paths::{regular_target, resolve_existing};
 pub use pattern::Hosts;
-pub use policy::Policy;
+pub use policy::{Policy, Probes};
 pub use profile::Profile;
-pub use protection::CONTROL_SOCKET;
-pub use rule::rule_as_yaml;
-pub use tool_state::Fallback;
+pub use reins_model::CONTROL_SOCKET;
+pub use rules::{Rules, rule_as_yaml};
 pub use typed_action::TypedAction;
+pub use yaml::read_text;

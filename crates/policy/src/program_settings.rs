@@ -6,9 +6,10 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::layout::Class;
 use reins_model::table::{self, Row};
 use reins_model::wildcard;
+
+use crate::config::mark::Class;
 
 const SETTINGS: &str = include_str!("../data/settings.txt");
 const GIT_LFS_FILTERS: [&str; 5] = [
@@ -59,7 +60,7 @@ pub fn parse(path: &Path, text: &str) -> Option<Value> {
 
 fn find_in_git_config(text: &str) -> Option<BTreeSet<ProgramSetting>> {
     let mut found = BTreeSet::new();
-    for setting in crate::git::config::parse(text)? {
+    for setting in reins_git::config::parse(text)? {
         let value = setting.value.unwrap_or_default();
         if git_runs(&setting.key.to_ascii_lowercase(), &value) {
             found.insert(ProgramSetting { key: setting.key, value });

@@ -6,7 +6,7 @@ use std::path::Path;
 use crate::harmless::{self, is_plain, is_reference, is_sample, is_words, looks_random};
 use crate::names::{Naming, naming};
 use crate::syntax::{self, Document, Field, Quote, SEPARATOR, Syntax, loose};
-use crate::{Detector, Error, placeholder, url};
+use crate::{Detector, Error, Secret, placeholder, url};
 
 /// A shorter secret is not looked for in the rest of its file, where it could be by chance.
 const MIN_REPEATED_LENGTH: usize = 8;
@@ -17,72 +17,11 @@ const MAX_NESTING: usize = 2;
 
 /// What a file is for, which decides how much of it is secret.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Meant {
     /// Every value is secret that is not plainly harmless, as in `.env`.
     ForSecrets,
     /// Only values that their name or format gives away, as in a shell profile.
     ForSettings,
-}
-
-/// One secret, or one line of it.
-#[derive(Clone)]
-pub struct Secret {
-    pub(crate) range: Range<usize>,
-    /// The setting that it is in. Outside any, the key is empty.
-    pub(crate) field: Field,
-    /// As the file spells it.
-    pub(crate) spelling: String,
-    pub(crate) is_in_url: bool,
-}
-
-impl Secret {
-    /// The name of its setting.
-    pub fn name(&self) -> &str {
-        &self.field.name
-    }
-
-    /// Whether its line is commented out.
-    pub fn is_in_comment(&self) -> bool {
-        self.field.is_comment
-    }
-
-    /// What a program that reads the file takes it to be.
-    pub fn value(&self) -> String {
-        let spelling = self.spelling.as_str();
-        let unquoted = match self.field.quote {
-            Quote::Double => serde_json::from_str(&format!("\"{spelling}\""))
-                .unwrap_or_else(|_| without_backslashes(spelling)),
-            Quote::Single => spelling.replace("''", "'"),
-            _ => spelling.to_owned(),
-        };
-        if self.is_in_url {
-            return percent_encoding::percent_decode_str(&unquoted)
-                .decode_utf8_lossy()
-                .into_owned();
-        }
-        unquoted
-    }
-
-    /// Every way to read it, since dialects differ about escapes and about where a comment starts.
-    pub fn readings(&self) -> Vec<String> {
-        let mut readings = vec![self.value(), self.spelling.clone()];
-        readings.push(without_backslashes(&self.spelling));
-        if self.field.quote == Quote::Bare {
-            readings
-                .extend(self.spelling.split(['#', ';']).next().map(|start| start.trim().into()));
-            readings.extend(self.spelling.split_whitespace().next().map(String::from));
-        }
-        readings.extend(placeholder::encoded_login(self).map(|(_, password)| password));
-        readings.sort();
-        readings.dedup();
-        readings
-    }
-}
-
-fn without_backslashes(text: &str) -> String {
-    let pieces: Vec<_> = text.split("\\\\").map(|piece| piece.replace('\\', "")).collect();
-    pieces.join("\\")
 }
 
 /// Finds the secrets of one file.

@@ -2,8 +2,9 @@
 
 use std::sync::LazyLock;
 
+use reins_model::table;
+
 use crate::names::{self, WORDS};
-use crate::table;
 
 /// A port, a timeout or a year. A longer number may be an account or a code.
 const MAX_NUMBER_DIGITS: usize = 6;
@@ -12,8 +13,8 @@ const MAX_ABBREVIATION: usize = 5;
 const MAX_WORD: usize = 16;
 const MIN_RANDOM_LENGTH: usize = 16;
 
-static DEFAULTS: LazyLock<Vec<&str>> = LazyLock::new(|| table::words(WORDS, "default"));
-static SAMPLES: LazyLock<Vec<&str>> = LazyLock::new(|| table::words(WORDS, "sample"));
+static DEFAULTS: LazyLock<Vec<&str>> = LazyLock::new(|| table::list(WORDS, "default"));
+static SAMPLES: LazyLock<Vec<&str>> = LazyLock::new(|| table::list(WORDS, "sample"));
 
 fn runs(text: &str) -> impl Iterator<Item = &str> {
     text.split(|character: char| !character.is_alphanumeric()).filter(|run| !run.is_empty())

@@ -4,7 +4,10 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use crate::syntax::{Document, Field, SEPARATOR};
-use crate::{Secret, names, table, url};
+use reins_model::table;
+
+use crate::names::has_ending;
+use crate::{Secret, names, url};
 
 const HOSTS: &str = include_str!("../data/hosts.txt");
 /// The last word of a setting that says where a service is.
@@ -13,7 +16,7 @@ const ADDRESS_WORDS: [&str; 9] =
 
 /// Whether the file's own programs work with a masked copy of it.
 pub fn is_sent_over_http(path: &Path) -> bool {
-    table::rows(HOSTS).any(|row| row[0] == "http" && table::has_ending(path, row[1]))
+    table::rows(HOSTS).any(|row| row.class() == "http" && has_ending(path, row.cell(1)))
 }
 
 /// The settings of one file, by the section that they are in.
@@ -35,9 +38,9 @@ impl<'a> Index<'a> {
     pub fn of(&self, secret: &Secret) -> Vec<String> {
         let mut hosts = self.named_beside(secret);
         let value = secret.value();
-        for row in table::rows(HOSTS).filter(|row| row[0] == "prefix") {
-            if row[1].split_whitespace().any(|prefix| value.starts_with(prefix)) {
-                hosts.extend(row[2].split_whitespace().map(String::from));
+        for row in table::rows(HOSTS).filter(|row| row.class() == "prefix") {
+            if row.words(1).any(|prefix| value.starts_with(prefix)) {
+                hosts.extend(row.words(2).map(String::from));
             }
         }
         hosts.sort();
@@ -68,7 +71,7 @@ impl<'a> Index<'a> {
 
     /// As in `//HOST/:_authToken`, `machine HOST` and `[http "https://HOST"]`.
     fn host_in_key(&self, field: &Field) -> Option<String> {
-        let is_netrc = table::has_ending(self.path, ".netrc _netrc");
+        let is_netrc = has_ending(self.path, ".netrc _netrc");
         field.key.split(SEPARATOR).find_map(|name| match name.split_once("//") {
             Some((_, rest)) => url::as_host(rest.split(['/', '"']).next()?),
             None if name != field.name && (is_netrc || name.contains('.')) => url::as_host(name),

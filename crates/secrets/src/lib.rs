@@ -1,5 +1,7 @@
-//! Masked copies: the same file, with a placeholder for each secret. Nothing here does any I/O.
+//! Finds secrets, and makes masked copies: the same file, with a placeholder for each secret.
+//! Nothing here does any I/O.
 //!
+//! - A [`Scanner`] finds secrets in any text by their format, and a [`Watchlist`] by their value.
 //! - A [`Finder`] knows a file's syntax and what it is [`Meant`] for. It splits the text into
 //!   settings, and picks the [`Secret`]s among them by name, by look and by a [`Detector`].
 //! - A [`Mask`] belongs to one file. [`Mask::hide`] makes the copy, and [`Mask::restore`] puts the
@@ -19,6 +21,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod detect;
 mod find;
 mod harmless;
 mod hosts;
@@ -26,18 +29,20 @@ mod mask;
 mod names;
 mod placeholder;
 mod restore;
+mod secret;
 mod syntax;
-mod table;
 mod url;
 
 use std::ops::Range;
 
-pub use find::{Finder, Meant, Secret};
+pub use detect::{REDACTED, Scanner, SecretRule, Watchlist, known_spans, load_gitleaks, redact};
+pub use find::{Finder, Meant};
 pub use harmless::looks_random;
 pub use hosts::is_sent_over_http;
 pub use mask::{Credential, Mask};
-pub use names::{is_secret_name, words};
+pub use names::{is_likely_secret_name, is_public_variable, is_secret_name, words};
 pub use placeholder::{MARKER, MIN_WIRE_LENGTH, is_placeholder};
+pub use secret::Secret;
 
 /// The largest file that is masked.
 pub const MAX_FILE_BYTES: usize = 1 << 20;
@@ -47,7 +52,6 @@ pub type Detector<'a> = &'a dyn Fn(&str) -> Vec<Range<usize>>;
 
 /// Why there is no masked copy, or why an edit of one cannot be saved. No variant holds a secret.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
     /// The file is larger than [`MAX_FILE_BYTES`].
     #[error("it is too large to mask (over 1 MiB)")]

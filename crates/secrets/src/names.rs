@@ -1,8 +1,9 @@
 //! What a setting's name says about its value.
 
+use std::path::Path;
 use std::sync::LazyLock;
 
-use crate::table;
+use reins_model::{table, wildcard};
 
 pub const WORDS: &str = include_str!("../data/words.txt");
 
@@ -27,16 +28,20 @@ struct Vocabulary {
     of_key: Vec<&'static str>,
     public: Vec<&'static str>,
     about: Vec<&'static str>,
+    likely: Vec<&'static str>,
+    never: Vec<&'static str>,
 }
 
 static VOCABULARY: LazyLock<Vocabulary> = LazyLock::new(|| Vocabulary {
-    secret: table::words(WORDS, "secret"),
-    plain: table::words(WORDS, "plain"),
-    short: table::words(WORDS, "short"),
-    maybe: table::words(WORDS, "maybe"),
-    of_key: table::words(WORDS, "of-key"),
-    public: table::words(WORDS, "public"),
-    about: table::words(WORDS, "about"),
+    secret: table::list(WORDS, "secret"),
+    plain: table::list(WORDS, "plain"),
+    short: table::list(WORDS, "short"),
+    maybe: table::list(WORDS, "maybe"),
+    of_key: table::list(WORDS, "of-key"),
+    public: table::list(WORDS, "public"),
+    about: table::list(WORDS, "about"),
+    likely: table::list(WORDS, "likely"),
+    never: table::list(WORDS, "never"),
 });
 
 /// The words of a name in any style, in lower case and without digits.
@@ -89,4 +94,30 @@ pub fn naming(name: &str) -> Naming {
 /// Whether a setting of this name surely holds a secret.
 pub fn is_secret_name(name: &str) -> bool {
     naming(name) == Naming::Secret
+}
+
+/// Whether `path` ends in one of `endings`. The last name of each may start or end with `*`, and then matches in any case.
+pub fn has_ending(path: &Path, endings: &str) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    endings.split_whitespace().any(|ending| match ending.split_once('*') {
+        Some((start, end)) => name.starts_with(start) && name.ends_with(end),
+        None => path.ends_with(ending),
+    })
+}
+
+/// Whether a variable or setting of this name should be kept from a run. This takes less certainty
+/// than [`is_secret_name`].
+pub fn is_likely_secret_name(name: &str) -> bool {
+    let is_likely = is_secret_name(name) || is_among(&VOCABULARY.likely, name);
+    is_likely && !is_public_variable(name)
+}
+
+/// Whether a variable of this name is harmless, whatever it holds.
+pub fn is_public_variable(name: &str) -> bool {
+    is_among(&VOCABULARY.never, name)
+}
+
+fn is_among(patterns: &[&str], name: &str) -> bool {
+    let name = name.to_ascii_uppercase().replace(['-', '.'], "_");
+    patterns.iter().any(|pattern| wildcard(pattern, &name))
 }

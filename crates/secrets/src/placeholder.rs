@@ -5,7 +5,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use sha2::{Digest, Sha256};
+use reins_sys::Sha256;
 
 use crate::Secret;
 use crate::syntax::Quote;
@@ -31,7 +31,7 @@ pub fn is_placeholder(text: &str) -> bool {
 
 /// `seed` tells one placeholder from all others.
 pub fn new(secret: &Secret, seed: &[u8]) -> Placeholder {
-    if let Some((user, password)) = encoded_login(secret) {
+    if let Some((user, password)) = secret.encoded_login() {
         let sent = letters(seed, password.len());
         return Placeholder { spelling: STANDARD.encode(user + &sent), sent, real: password };
     }
@@ -43,27 +43,12 @@ pub fn new(secret: &Secret, seed: &[u8]) -> Placeholder {
     Placeholder { sent: spelling.clone(), spelling, real: secret.value() }
 }
 
-/// Docker and npm keep `user:password`, or the password alone, in base64, and decode it.
-/// Returns the user with its colon, and the password.
-pub fn encoded_login(secret: &Secret) -> Option<(String, String)> {
-    if !matches!(secret.name(), "auth" | "_auth" | "_password") {
-        return None;
-    }
-    let login = String::from_utf8(STANDARD.decode(&secret.spelling).ok()?).ok()?;
-    let split = if secret.name() == "_password" { 0 } else { login.find(':')? + 1 };
-    let (user, password) = login.split_at(split);
-    let is_usable = !password.is_empty() && !crate::looks_random(user);
-    is_usable.then(|| (user.to_owned(), password.to_owned()))
-}
-
 fn letters(seed: &[u8], length: usize) -> String {
     let marker = &MARKER[..MARKER.len().min(length / 2)];
     marker.chars().chain(characters(seed, b'A', 26)).take(length).collect()
 }
 
 fn characters(seed: &[u8], first: u8, count: u8) -> impl Iterator<Item = char> {
-    let block = move |index: u32| {
-        Sha256::new_with_prefix(seed).chain_update(index.to_le_bytes()).finalize()
-    };
+    let block = move |index: u32| Sha256::of(&[seed, &index.to_le_bytes()].concat());
     (0..u32::MAX).flat_map(block).map(move |byte| char::from(first + byte % count))
 }

@@ -56,7 +56,7 @@ impl MaskedPaths {
         else {
             return unified(old, new);
         };
-        let detector = &reins_policy::known_secret_spans;
+        let detector = &reins_secrets::known_spans;
         match (mask.hide(old, detector), mask.hide(new, detector)) {
             (Ok(old), Ok(new)) => unified(&old, &new),
             _ => FileDiff { obstacle: Some("it holds secrets"), ..FileDiff::default() },

@@ -48,7 +48,7 @@ impl Alerts {
 
 fn deliver(policy: &Policy, reporter: &Reporter, questions: &Receiver<Question>) {
     let session_bus = std::env::var_os("DBUS_SESSION_BUS_ADDRESS");
-    let notify_send = session_bus.and_then(|_| programs::installed(policy, "notify-send"));
+    let notify_send = session_bus.and_then(|_| programs::trusted_program(policy, "notify-send"));
     let mut last_on_desktop: Option<Instant> = None;
     for question in questions {
         if let Some(notify_send) = &notify_send

@@ -54,7 +54,7 @@ impl LastingAnswers {
             stored.map_err(|error| format!("cannot store the answer: {error}"))?;
         }
         for rule in rules {
-            self.policy.remember(verdict, rule)?;
+            self.policy.rules.remember(verdict, rule)?;
         }
         Ok(())
     }

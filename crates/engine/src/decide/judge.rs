@@ -92,9 +92,12 @@ impl Judge {
         }
         match verdict {
             Verdict::Ask => true,
-            Verdict::Allow => {
-                self.policy.allowed_places(Kind::Write).iter().any(|place| path.starts_with(place))
-            }
+            Verdict::Allow => self
+                .policy
+                .rules
+                .allowed_places(Kind::Write)
+                .iter()
+                .any(|place| path.starts_with(place)),
             Verdict::Deny => false,
         }
     }

@@ -47,7 +47,7 @@ impl Judge {
         database: &str,
         evidence: &dyn Evidence,
     ) -> Option<Ruling> {
-        let (verdict, reason) = self.policy().judge_database(to, database, evidence)?;
+        let (verdict, reason) = self.policy().rules.judge_database(to, database, evidence)?;
         Some(Ruling { verdict, source: reason.source, text: reason.text })
     }
 }

@@ -17,7 +17,7 @@ pub struct Maintenance {
 
 impl Maintenance {
     fn reload_rules(&self) {
-        let line = match self.run.policy.reload_rules() {
+        let line = match self.run.policy.rules.reload() {
             Ok(false) => return,
             Ok(true) => {
                 "your policy changed: its rules count now, and its other keys from the next run"

@@ -38,7 +38,7 @@ pub fn prepare(setup: GuestSetup<'_>, warnings: &mut Vec<String>) -> Result<Laun
     guest.shared.extend([places.home.clone(), places.current.clone()]);
     guest.shared.extend(policy.roots(Zone::Workspace).into_iter().map(Into::into));
     guest.shared.extend(policy.agent_state().iter().cloned());
-    guest.shared.extend(policy.allowed_places(Kind::Write));
+    guest.shared.extend(policy.rules.allowed_places(Kind::Write));
     guest.memory = config.limits.memory.map(|size| size.0);
     guest.max_processes = config.limits.processes;
     guest.agent_socket = Some(reins_agents::socket::name(run.id()));
@@ -49,7 +49,7 @@ pub fn prepare(setup: GuestSetup<'_>, warnings: &mut Vec<String>) -> Result<Laun
     if launch.acceleration == Acceleration::Kvm {
         // Only QEMU can use this: virtiofsd opens no device for a guest.
         let device = Rule::new(Kind::Write, Acceleration::DEVICE);
-        policy.remember(Verdict::Allow, device).map_err(Error::Setting)?;
+        policy.rules.remember(Verdict::Allow, device).map_err(Error::Setting)?;
     }
     Ok(launch)
 }

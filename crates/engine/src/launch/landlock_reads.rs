@@ -120,7 +120,7 @@ fn unenforced_rules(policy: &Policy, in_workspace: &[&Path]) -> String {
     let mut rules = vec!["secret files in the workspace".to_owned()];
     let existing = in_workspace.iter().filter(|place| place.exists());
     rules.extend(existing.map(|place| format!("deny read:{}", place.display())));
-    rules.extend(policy.read_rules_beyond_places());
+    rules.extend(policy.rules.read_rules_beyond_places());
     format!("--reads kernel cannot guard against reading: {}", rules.join("; "))
 }
 

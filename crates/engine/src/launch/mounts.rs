@@ -48,7 +48,7 @@ pub fn isolated(policy: &Policy, places: &Places, own_files: &[PathBuf]) -> Moun
 fn writable_places(policy: &Policy, places: &Places, emptied: &[PathBuf]) -> Vec<PathBuf> {
     let mut writable = Vec::from_iter(policy.roots(Zone::Workspace).into_iter().map(PathBuf::from));
     writable.extend(policy.agent_state().iter().filter(|path| path.is_dir()).cloned());
-    for allowed in policy.allowed_places(Kind::Write) {
+    for allowed in policy.rules.allowed_places(Kind::Write) {
         // A rule for a file that is yet to be made needs the folder that it will be in.
         if let Some(existing) = allowed.ancestors().find(|above| above.exists())
             && (existing == allowed || is_safe_to_keep(existing, emptied))
@@ -75,8 +75,8 @@ fn readable_places(policy: &Policy, own_files: &[PathBuf], emptied: &[PathBuf]) 
     let mut readable = own_files.to_vec();
     readable.extend(Path::new("/etc/resolv.conf").canonicalize());
     readable.extend(programs);
-    readable.extend(policy.allowed_places(Kind::Read));
-    readable.extend(policy.allowed_sockets());
+    readable.extend(policy.rules.allowed_places(Kind::Read));
+    readable.extend(policy.rules.allowed_sockets());
     readable
 }
 
@@ -117,7 +117,7 @@ pub fn guard_secrets(
     warnings: &mut Vec<String>,
 ) -> MaskMode {
     // A mount looks the same to every program.
-    if policy.reads_depend_on_program() {
+    if policy.rules.reads_depend_on_program() {
         mounts.covered = guarded_places(policy, mounts);
         return MaskMode::trapped(policy, mounts, environment);
     }
@@ -140,7 +140,7 @@ pub fn guard_secrets(
     mounts.covered.dedup();
 
     let delivery = MaskMode::for_isolation(policy, mounts, environment, warnings);
-    let unenforced = policy.read_rules_beyond_places();
+    let unenforced = policy.rules.read_rules_beyond_places();
     if !unenforced.is_empty() && !delivery.traps_reads() {
         warnings.push(format!(
             "--isolate applies these rules only to the files that are in the workspace now: {}",

@@ -25,7 +25,7 @@ pub fn prepare(
     warnings: &mut Vec<String>,
 ) -> Result<Setup, Error> {
     // A guest looks a name up before it opens it, and finds nothing unless the file is there.
-    let sees_reads = !config.isolate && !config.vm && config.reads != Reads::Kernel;
+    let sees_reads = !config.isolate && !policy.settings.vm && config.reads != Reads::Kernel;
     let when = if sees_reads { WriteCertificates::OnFirstRead } else { WriteCertificates::Now };
     let setup = Setup::in_folder(policy, environment, folder, when)
         .map_err(|error| Error::Setting(error.to_string()))?;

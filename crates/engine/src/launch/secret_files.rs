@@ -38,7 +38,7 @@ pub fn find_in_workspace(
         if entry.file_type().is_file() && is_secret(path) {
             search.files.push(path.to_owned());
         } else if entry.path_is_symlink() {
-            search.files.extend(policy.secret_behind(path).filter(|file| is_secret(file)));
+            search.files.extend(secret_behind(policy, path).filter(|file| is_secret(file)));
         }
     }
     search
@@ -60,4 +60,14 @@ pub fn expand(place: &Path) -> Vec<PathBuf> {
 /// Whether this user could read the path without reins. `/proc` is guarded by other means.
 pub fn is_readable(path: &Path) -> bool {
     !path.starts_with("/proc") && rustix::fs::access(path, rustix::fs::Access::READ_OK).is_ok()
+}
+
+/// The file that a symlink leads to, if the link's name makes that a secret file.
+fn secret_behind(policy: &Policy, link: &Path) -> Option<PathBuf> {
+    if !policy.is_secret_link(link) {
+        return None;
+    }
+    let target = reins_policy::regular_target(link)?;
+    policy.note_followed_link(link, &target);
+    Some(target)
 }

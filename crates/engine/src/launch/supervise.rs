@@ -19,8 +19,8 @@ use super::stage::open_stage;
 use super::surroundings::Surroundings;
 use super::terminal::TerminalPrompt;
 use crate::support::{
-    Attempt, Config, Error, Notice, NoticeSink, Prompting, RemoveOnDrop, describe, programs,
-    set_variable, traps_writes,
+    Attempt, Config, Error, Notice, NoticeSink, Prompting, RemoveOnDrop, describe, load_policy,
+    programs, set_variable, traps_writes,
 };
 
 const CANNOT_EXECUTE: u8 = 126;
@@ -36,8 +36,8 @@ const EXPORT_TIMEOUT: Duration = Duration::from_secs(2);
 /// children.
 pub fn supervise(config: &Config, sink: NoticeSink) -> Result<u8, Error> {
     let places = Places::find()?;
-    let mut policy = config.policy.load(&places)?;
-    let config = &choose_mode(config, &mut policy)?;
+    let policy = load_policy(&config.policy, &places)?;
+    let config = &choose_mode(config, &policy)?;
     let policy = Arc::new(policy);
     let log_file = open_log_file(&policy)?;
     let destinations = export_destinations(&policy)?;
@@ -75,7 +75,7 @@ pub fn supervise(config: &Config, sink: NoticeSink) -> Result<u8, Error> {
     launcher.traps_writes = traps_writes(&policy.settings);
     let mut limits = config.limits;
     let mut guest = None;
-    if config.vm {
+    if policy.settings.vm {
         let command = launcher.command;
         let setup =
             GuestSetup { config, policy: &policy, places: &places, run: &run, command, shells };
@@ -154,13 +154,11 @@ pub fn supervise(config: &Config, sink: NoticeSink) -> Result<u8, Error> {
     Ok(status)
 }
 
-/// The flags, with the modes that the policy turns on. The policy learns of `--vm` in turn.
-fn choose_mode(flags: &Config, policy: &mut Policy) -> Result<Config, Error> {
+/// The flags, with the modes that the policy turns on.
+fn choose_mode(flags: &Config, policy: &Policy) -> Result<Config, Error> {
     let mut config = flags.clone();
     config.isolate |= policy.settings.isolate;
-    config.vm |= policy.settings.vm;
-    policy.settings.vm = config.vm;
-    if config.vm {
+    if policy.settings.vm {
         guest::check_flags(&config)?;
     }
     Ok(config)

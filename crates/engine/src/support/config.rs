@@ -25,8 +25,6 @@ pub struct Config {
     pub reads: Reads,
     /// Whether the run gets a read-only system and an empty home.
     pub isolate: bool,
-    /// Whether the command runs in a guest kernel.
-    pub vm: bool,
     /// Whether changes to the workspace are kept aside.
     pub stage: bool,
     /// The run whose stage this one takes over.
@@ -50,7 +48,6 @@ impl Default for Config {
             backend: None,
             reads: Reads::Watch,
             isolate: false,
-            vm: false,
             stage: false,
             resume: None,
             limits: Limits::default(),

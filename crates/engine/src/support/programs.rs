@@ -1,20 +1,11 @@
 //! The programs that reins itself runs, unsupervised.
 
-use std::path::PathBuf;
-
 use reins_history::Committer;
-use reins_policy::{Policy, Zone};
+use reins_policy::Policy;
 use reins_store::RunDir;
 
 use super::error::{Attempt, Error};
-
-/// Finds a program on `PATH`, somewhere that the run cannot change.
-pub fn installed(policy: &Policy, name: &str) -> Option<PathBuf> {
-    let search_path = std::env::var_os("PATH")?;
-    std::env::split_paths(&search_path)
-        .filter_map(|folder| folder.join(name).canonicalize().ok())
-        .find(|program| program.is_file() && policy.zone(program) == Zone::Outside)
-}
+pub use super::probes::trusted_program;
 
 /// Makes commits in the repository of the run's workspace.
 pub fn committer(policy: &Policy, run: &RunDir) -> Result<Committer, Error> {
@@ -22,6 +13,7 @@ pub fn committer(policy: &Policy, run: &RunDir) -> Result<Committer, Error> {
     let Some(workspace) = &policy.settings.workspace else {
         return Err(cannot_commit("this run has no workspace"));
     };
-    let git = installed(policy, "git").ok_or_else(|| cannot_commit("git is not installed"))?;
+    let git =
+        trusted_program(policy, "git").ok_or_else(|| cannot_commit("git is not installed"))?;
     Committer::new(git, workspace, run.git_folder(), run.id()).attempt("commit to git")
 }

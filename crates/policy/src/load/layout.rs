@@ -3,13 +3,15 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::places::PLACES;
-use super::{PROJECT_FILE, Places};
-use crate::Zone;
-use crate::git::{self, Repository};
-use crate::layout::{Class, Layout, Mark, StateFolder, regular_target, resolve_existing};
-use crate::pattern::Anchors;
+use reins_git::Repository;
+use reins_git::config::setting_in;
 use reins_model::table::{self, Row};
+
+use crate::config::layout::{Layout, StateFolder, Zone};
+use crate::config::mark::{Class, Mark};
+use crate::config::places::{PLACES, PROJECT_FILE, Places};
+use crate::paths::resolve_existing;
+use crate::pattern::Anchors;
 
 const HOOKS_KEY: &str = "core.hookspath";
 
@@ -20,15 +22,15 @@ pub fn build(places: &Places, workspace: Option<&Path>, agent_state: &[PathBuf])
         if matches!(row.class(), "moved" | "toolchain" | "download") {
             continue;
         }
-        let role = Role::of(row);
+        let meaning = Meaning::of(row);
         for spelled in row.words(1).flat_map(|text| places.spellings(&text.replace("%20", " "))) {
-            add_place(&mut layout, role, &spelled, agent_state);
+            add_place(&mut layout, meaning, &spelled, agent_state);
             // A history linked to /dev/null must not make that a secret.
             if let Some(resolved) = resolver.resolve(&spelled).moved_to
                 && !resolved.starts_with("/dev")
                 && !places.home.starts_with(&resolved)
             {
-                add_place(&mut layout, role, &resolved, agent_state);
+                add_place(&mut layout, meaning, &resolved, agent_state);
             }
         }
     }
@@ -39,7 +41,6 @@ pub fn build(places: &Places, workspace: Option<&Path>, agent_state: &[PathBuf])
     if let Some(workspace) = workspace {
         layout.zones.insert(workspace, Zone::Workspace);
         layout.startup.insert(&workspace.join(PROJECT_FILE), hook("the project's policy"));
-        add_linked_secrets(&layout, workspace);
         if let Some(repository) = Repository::around(workspace, &places.home) {
             add_repository(&mut layout, &repository, workspace, places);
             layout.repository = Some(repository);
@@ -50,7 +51,7 @@ pub fn build(places: &Places, workspace: Option<&Path>, agent_state: &[PathBuf])
 
 /// What a row of places.txt says about each of its places.
 #[derive(Clone, Copy)]
-enum Role {
+enum Meaning {
     Scratch,
     State { depth: usize },
     Loaded,
@@ -59,7 +60,7 @@ enum Role {
     Marked(Mark),
 }
 
-impl Role {
+impl Meaning {
     fn of(row: Row) -> Self {
         match row.class() {
             "scratch" | "device" => Self::Scratch,
@@ -72,16 +73,16 @@ impl Role {
     }
 }
 
-fn add_place(layout: &mut Layout, role: Role, path: &Path, agent_state: &[PathBuf]) {
-    match role {
-        Role::Scratch => layout.zones.insert_pattern(path, Zone::Scratch),
-        Role::State { depth } => {
+fn add_place(layout: &mut Layout, meaning: Meaning, path: &Path, agent_state: &[PathBuf]) {
+    match meaning {
+        Meaning::Scratch => layout.zones.insert_pattern(path, Zone::Scratch),
+        Meaning::State { depth } => {
             layout.state_folders.insert(path, StateFolder { length: path.iter().count(), depth });
         }
-        Role::Loaded => layout.loaded.insert_pattern(path, ()),
-        Role::Commands => layout.command_folders.push(path.to_owned()),
-        Role::Config => layout.config_folders.push(path.to_owned()),
-        Role::Marked(mark) => add_mark(layout, mark, path, agent_state),
+        Meaning::Loaded => layout.loaded.insert_pattern(path, ()),
+        Meaning::Commands => layout.command_folders.push(path.to_owned()),
+        Meaning::Config => layout.config_folders.push(path.to_owned()),
+        Meaning::Marked(mark) => add_mark(layout, mark, path, agent_state),
     }
 }
 
@@ -90,18 +91,6 @@ fn add_mark(layout: &mut Layout, mark: Mark, path: &Path, agent_state: &[PathBuf
         layout.startup.insert_pattern(path, mark);
     } else if !agent_state.iter().any(|own| path.starts_with(own)) {
         layout.stores.insert_pattern(path, mark);
-    }
-}
-
-/// Deeper symlinks are noticed when they are followed. Those at the top guard their targets from the
-/// start, however they are reached.
-fn add_linked_secrets(layout: &Layout, workspace: &Path) {
-    const MAX_NAMES: usize = 1000;
-    for entry in workspace.read_dir().into_iter().flatten().flatten().take(MAX_NAMES) {
-        if entry.file_type().is_ok_and(|kind| kind.is_symlink()) {
-            let link = entry.path();
-            layout.note_symlink(&link, || regular_target(&link));
-        }
     }
 }
 
@@ -118,8 +107,7 @@ fn add_repository(layout: &mut Layout, repository: &Repository, workspace: &Path
             .startup
             .insert(&common_dir.join(name), Mark { class: Class::GitConfig, what: "", owners: "" });
     }
-    let in_users_settings =
-        || places.git_settings().find_map(|file| git::setting_in(&file, HOOKS_KEY));
+    let in_users_settings = || places.git_settings().find_map(|file| setting_in(&file, HOOKS_KEY));
     let anchors = Anchors { home: places.home.clone(), base: top.clone() };
     let configured_hooks = repository
         .setting(HOOKS_KEY)
@@ -139,8 +127,10 @@ fn add_repository(layout: &mut Layout, repository: &Repository, workspace: &Path
             layout.startup.insert(scripts, hook("a script that a git hook runs"));
         }
     }
-    if *git_dir != top.join(".git") {
-        layout.startup.insert(&top.join(".git"), hook("a pointer to other git settings"));
+    if *git_dir != top.join(reins_git::DOT_GIT) {
+        layout
+            .startup
+            .insert(&top.join(reins_git::DOT_GIT), hook("a pointer to other git settings"));
     }
 }
 

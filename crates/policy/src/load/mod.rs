@@ -1,53 +1,31 @@
 //! Reads the layers of policy, and what judging needs to know about this machine.
 
 mod layout;
-mod places;
 mod reload;
 mod schema;
-mod size;
-pub(crate) mod stored;
+mod stored;
 mod write;
-pub(crate) mod yaml;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
-
-pub use places::Places;
-pub(crate) use reload::RuleSources;
-pub use schema::{CredentialSource, Settings};
-pub use size::Size;
-pub use stored::{Answers, Canary, trust};
-pub use write::PolicyFile;
 
 use reins_model::{Kind, Rule, Verdict};
+use reins_secrets::{Scanner, Watchlist, load_gitleaks};
 
-use crate::filters::{Weights, filter_names};
-use crate::layout::resolve_existing;
+use self::schema::Layer;
+pub use self::stored::{Answers, Canary, rewrite, trust};
+pub use self::write::PolicyFile;
+use crate::config::destinations::Destinations;
+use crate::config::places::PROJECT_FILE;
+use crate::config::protection::Protection;
+use crate::config::{Config, Weights};
+use crate::judge::filters::filter_names;
+use crate::paths::{regular_target, resolve_existing};
 use crate::pattern::Anchors;
-use crate::protection::Protection;
-use crate::rule::CompiledRule;
-use crate::secrets::{Scanner, Watchlist, load_gitleaks};
-use crate::{Policy, Profile};
-use schema::Layer;
-
-/// The name of a workspace's own policy.
-pub(crate) const PROJECT_FILE: &str = "reins.yaml";
-
-/// Why a policy could not be loaded or stored.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Error(String);
-
-impl Error {
-    pub(crate) fn new(text: String) -> Self {
-        Self(text)
-    }
-
-    pub(crate) fn in_file(path: &Path, cause: impl std::fmt::Display) -> Self {
-        Self(format!("{}: {cause}", path.display()))
-    }
-}
+use crate::policy::NoProbes;
+use crate::profile::compile_declined;
+use crate::rules::{CompiledRule, RuleSources, Rules};
+use crate::{CredentialSource, Error, Places, Policy, Profile, Settings, yaml};
 
 /// What the command line says about policy.
 #[derive(Clone, Debug, Default)]
@@ -62,6 +40,8 @@ pub struct Options {
     pub rules: Vec<(Verdict, Rule)>,
     /// The command to be run, which chooses the profile.
     pub command: Vec<OsString>,
+    /// `--vm`.
+    pub vm: bool,
 }
 
 impl Options {
@@ -136,6 +116,7 @@ impl Options {
             }
             layer.apply(&mut settings, &anchors)?;
         }
+        settings.vm |= self.vm;
         for (_, source) in &settings.credential_sources {
             if let CredentialSource::File(file) = source {
                 let text = Rule::new(Kind::Read, anchors.pattern_for(&resolve_existing(file)));
@@ -158,37 +139,59 @@ impl Options {
         let mut canaries = Watchlist::default();
         canaries.add(planted.iter().flat_map(|canary| canary.values.clone()));
 
-        Ok(Policy {
+        let config = Config {
             layout: layout::build(places, settings.workspace.as_deref(), &agent_state),
             read_denied_places: rules
                 .iter()
                 .flat_map(CompiledRule::read_denied_places)
                 .cloned()
                 .collect(),
-            rules: rules.into(),
-            rule_sources: sources.into(),
-            answers: stored_answers(places, &anchors)?.into(),
             secrets: Scanner::new(secret_rules),
             canary_files: planted.into_iter().map(|canary| canary.path).collect(),
+            destinations: Destinations::load(&anchors),
+            ssh_folder: resolve_existing(&places.home.join(".ssh")),
             model_hosts: profile.model_hosts(places, &anchors),
             private_sockets: places.expand_all(&profile.private_sockets),
+            declined: compile_declined(&profile.declined, &anchors).map_err(Error)?,
+            declined_at_start: compile_declined(&profile.declined_at_start, &anchors)
+                .map_err(Error)?,
             places: places.clone(),
-            loaded_at: SystemTime::now(),
-            destinations: Default::default(),
-            registries: Default::default(),
-            history: Default::default(),
-            contents: Default::default(),
-            tools: Default::default(),
-            state: Default::default(),
+            anchors: anchors.clone(),
             settings,
             profile,
             notices,
-            anchors,
             protection,
             weights,
             canaries,
             agent_state,
-        })
+        };
+        let rules = Rules {
+            written: rules.into(),
+            answers: stored_answers(places, &anchors)?.into(),
+            sources: sources.into(),
+            anchors,
+        };
+        let probes = Box::new(NoProbes);
+        let policy =
+            Policy { config, rules, probes, state: Default::default(), tools: Default::default() };
+        note_top_links(&policy);
+        Ok(policy)
+    }
+}
+
+/// Deeper symlinks are noticed when they are followed. Those at the top guard their targets from the
+/// start, however they are reached.
+fn note_top_links(policy: &Policy) {
+    const MAX_NAMES: usize = 1000;
+    let Some(workspace) = &policy.settings.workspace else { return };
+    for entry in workspace.read_dir().into_iter().flatten().flatten().take(MAX_NAMES) {
+        let link = entry.path();
+        if entry.file_type().is_ok_and(|kind| kind.is_symlink())
+            && policy.is_secret_link(&link)
+            && let Some(target) = regular_target(&link)
+        {
+            policy.note_followed_link(&link, &target);
+        }
     }
 }
 
@@ -227,14 +230,14 @@ fn project_layer(
         && stored::is_trusted(places, workspace, &text)
     {
         stored::forget_kept_project_policy(places, workspace);
-        return yaml::parse_project(&path, &text).map(Some);
+        return Layer::parse_project(&path, &text).map(Some);
     }
     if let Some(text) = stored::kept_project_policy(places, workspace) {
         notices.push(format!(
             "a run removed or replaced {}; the version that you trusted counts until you run `reins trust` or `reins trust --revoke`",
             path.display()
         ));
-        return yaml::parse_project(&path, &text).map(Some);
+        return Layer::parse_project(&path, &text).map(Some);
     }
     if path.symlink_metadata().is_ok() {
         notices.push(format!(

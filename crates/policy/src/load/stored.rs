@@ -7,14 +7,15 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use reins_model::{Kind, Rule, Verdict};
+use reins_sys::Sha256;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
-use super::schema::RuleKeys;
-use super::{Error, PROJECT_FILE, Places, yaml};
-use crate::Policy;
+use super::schema::{Layer, RuleKeys};
+use crate::Config;
+use crate::config::places::PROJECT_FILE;
 use crate::pattern::Anchors;
-use crate::rule::rule_as_yaml;
+use crate::rules::rule_as_yaml;
+use crate::{Error, Places, yaml};
 
 const VERSION: u32 = 1;
 /// Version 2 added `mask` and `program`. An older reins would apply such an answer to every program.
@@ -27,10 +28,7 @@ fn name_for(workspace: &Path) -> String {
     let base = workspace.file_name().unwrap_or_default().to_string_lossy();
     let base: String =
         base.chars().filter(|c| c.is_ascii_alphanumeric() || "-_".contains(*c)).take(40).collect();
-    format!(
-        "{base}-{}",
-        hex::encode(&Sha256::digest(workspace.as_os_str().as_encoded_bytes())[..12])
-    )
+    format!("{base}-{}", hex::encode(&Sha256::of(workspace.as_os_str().as_encoded_bytes())[..12]))
 }
 
 /// Locks other writers out of `folder` until the result is dropped.
@@ -50,10 +48,7 @@ fn lock(folder: &Path) -> Result<fs::File, Error> {
 }
 
 /// Rewrites a file whole or not at all, with other writers locked out while `content` runs.
-pub(crate) fn rewrite(
-    path: &Path,
-    content: impl FnOnce() -> Result<String, Error>,
-) -> Result<(), Error> {
+pub fn rewrite(path: &Path, content: impl FnOnce() -> Result<String, Error>) -> Result<(), Error> {
     let failed = |cause| Error::in_file(path, cause);
     let folder = path.parent().unwrap_or(path);
     fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(failed)?;
@@ -78,7 +73,7 @@ fn check_version(path: &Path, version: u32, newest: u32) -> Result<(), Error> {
 }
 
 fn trust_line(text: &str) -> String {
-    format!("{VERSION} sha256:{}\n", hex::encode(Sha256::digest(text)))
+    format!("{VERSION} sha256:{}\n", hex::encode(Sha256::of(text.as_bytes())))
 }
 
 fn trust_file(places: &Places, workspace: &Path) -> PathBuf {
@@ -94,10 +89,9 @@ fn kept_file(places: &Places, workspace: &Path) -> PathBuf {
     trust_file(places, workspace).with_extension("yaml")
 }
 
-impl Policy {
+impl Config {
     /// To be called before the run removes or replaces `path`, which holds `content`. If that is the
     /// project's trusted policy, later runs use a copy until it is back, so a run cannot drop its rules.
-    #[doc(hidden)]
     pub fn keep_if_project_policy(&self, path: &Path, content: &[u8]) -> Result<(), Error> {
         let Some(workspace) = &self.settings.workspace else { return Ok(()) };
         if path != workspace.join(PROJECT_FILE) {
@@ -133,7 +127,7 @@ pub fn trust(places: &Places, workspace: &Path, trusted: bool) -> Result<PathBuf
             return Ok(String::new());
         }
         let text = yaml::read_text(&path)?;
-        yaml::parse_project(&path, &text)?
+        Layer::parse_project(&path, &text)?
             .rules(&Anchors { home: places.home.clone(), base: workspace.to_owned() })?;
         Ok(trust_line(&text))
     })?;

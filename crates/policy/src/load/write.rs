@@ -6,10 +6,12 @@ use std::path::{Path, PathBuf};
 
 use reins_model::{Rule, Verdict};
 
-use super::schema::{Keys, Layer};
-use super::{Error, PROJECT_FILE, Places, stored, trust, yaml};
+use super::schema::Layer;
+use super::stored::{self, trust};
+use crate::config::places::PROJECT_FILE;
 use crate::pattern::Anchors;
-use crate::rule::rule_as_yaml;
+use crate::rules::rule_as_yaml;
+use crate::{Error, Places, yaml};
 
 const STARTER: &str = include_str!("../../data/starter.yaml");
 
@@ -88,10 +90,9 @@ impl<'a> PolicyFile<'a> {
     }
 
     fn rules_in(&self, text: &str) -> Result<Vec<(Verdict, Rule, Option<String>)>, Error> {
-        let keys: Keys = yaml::parse(&self.path, text)?;
         let base = self.workspace.unwrap_or(&self.places.current).to_owned();
         let anchors = Anchors { home: self.places.home.clone(), base };
-        let rules = Layer { path: self.path.clone(), keys }.rules(&anchors)?;
+        let rules = Layer::parse(&self.path, text)?.rules(&anchors)?;
         Ok(rules.into_iter().map(|rule| (rule.verdict, rule.text, rule.program)).collect())
     }
 

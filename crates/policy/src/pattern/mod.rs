@@ -1,5 +1,6 @@
 //! The patterns of rules: paths, command lines and destinations.
 
+pub mod database;
 mod destination;
 mod path;
 pub mod typos;

@@ -7,9 +7,8 @@ use std::sync::OnceLock;
 use globset::{Glob, GlobBuilder, GlobMatcher};
 use reins_model::Verdict;
 
-use crate::layout::resolve_existing;
-
-pub const HOME_SPELLINGS: [&str; 3] = ["~", "$HOME", "${HOME}"];
+use super::typos::HOME_SPELLINGS;
+use crate::paths::resolve_existing;
 
 /// What `~` and relative patterns start from.
 #[derive(Clone, Debug)]

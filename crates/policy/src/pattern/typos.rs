@@ -1,8 +1,7 @@
 //! Finds patterns that parse but cannot match what their author meant. A `deny` rule with one
 //! would protect nothing, silently.
 
-use super::path::HOME_SPELLINGS;
-
+pub const HOME_SPELLINGS: [&str; 3] = ["~", "$HOME", "${HOME}"];
 const CURLY_QUOTES: [char; 6] = ['“', '”', '„', '‘', '’', '«'];
 
 pub fn check_path(text: &str) -> Result<(), String> {

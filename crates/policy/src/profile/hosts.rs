@@ -1,24 +1,10 @@
 //! The hosts that an agent may reach with no rule: its usual ones, and those that the user chose.
 
-use std::path::Path;
-
 use reins_model::{HostPort, Verdict};
-use serde::Deserialize;
-use serde_json::Value;
 
 use super::Profile;
-use crate::load::yaml;
+use crate::Places;
 use crate::pattern::{Anchors, DestinationPattern};
-use crate::{Places, program_settings};
-
-/// Where an agent's settings can name a model host.
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(super) struct UrlSettings {
-    pub files: Vec<String>,
-    /// Each is a path from the top of the file, in which `*` is any name or any item of a list.
-    pub keys: Vec<String>,
-}
 
 impl Profile {
     pub(crate) fn model_hosts(
@@ -59,29 +45,4 @@ fn with_variable(host: &str, places: &Places) -> Option<String> {
     let value = places.variable(&rest[..rest.len() - after.len()])?.to_str()?;
     let is_label = value.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
     if is_label && !value.is_empty() { Some(format!("{before}{value}{after}")) } else { None }
-}
-
-impl UrlSettings {
-    fn urls_in(&self, file: &Path) -> Vec<String> {
-        let Ok(text) = yaml::read_text(file) else { return Vec::new() };
-        let Some(settings) = program_settings::parse(file, &text) else { return Vec::new() };
-        let values = self.keys.iter().flat_map(|key| values_at(&settings, key));
-        values.filter_map(Value::as_str).map(str::to_owned).collect()
-    }
-}
-
-fn values_at<'a>(settings: &'a Value, key: &str) -> Vec<&'a Value> {
-    let mut values = vec![settings];
-    for name in key.split('.') {
-        let mut children = Vec::new();
-        for value in values {
-            match value {
-                Value::Object(entries) if name == "*" => children.extend(entries.values()),
-                Value::Array(items) if name == "*" => children.extend(items),
-                _ => children.extend(value.get(name)),
-            }
-        }
-        values = children;
-    }
-    values
 }

@@ -3,11 +3,10 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::{Profile, program_names, stem};
-use crate::load::yaml;
-use crate::{Error, Places};
+use super::{GENERIC, Profile, compile_declined, program_names, stem};
+use crate::pattern::Anchors;
+use crate::{Error, Places, yaml};
 
-pub(super) const GENERIC: &str = "generic";
 const EXTENSIONS: [&str; 2] = ["yaml", "yml"];
 const BUILT_IN: [(&str, &str); 10] = [
     ("aider", include_str!("../../data/profiles/aider.yaml")),
@@ -94,6 +93,13 @@ impl Profile {
         // The name lasts as long as the process, as those of the built-in profiles do.
         profile.name = name.to_owned().leak();
         Ok(profile)
+    }
+
+    fn check_declined(&self, places: &Places) -> Result<(), String> {
+        let anchors = Anchors { home: places.home.clone(), base: places.current.clone() };
+        compile_declined(&self.declined, &anchors)?;
+        compile_declined(&self.declined_at_start, &anchors)?;
+        Ok(())
     }
 
     /// Lists add up. For any other key, this profile's own value counts.

@@ -3,15 +3,22 @@
 
 mod commands;
 mod hosts;
-mod housekeeping;
 mod load;
+mod url_settings;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::Path;
 
 use reins_agents::Dialect;
+use reins_model::{Evidence, Verdict, wildcard};
 use serde::Deserialize;
+
+use crate::command::caller_names;
+use crate::pattern::Anchors;
+use crate::rules::CompiledRule;
+
+const GENERIC: &str = "generic";
 
 /// One agent's needs. docs/agents.md explains each key.
 #[derive(Debug, Default, Deserialize)]
@@ -43,13 +50,13 @@ pub struct Profile {
     /// Variables that name another model host.
     base_urls: Vec<String>,
     /// Settings that name another model host.
-    base_url_settings: hosts::UrlSettings,
+    base_url_settings: url_settings::UrlSettings,
     /// More hosts, for when a variable is set. `$NAME` in one stands for a variable's value.
     hosts_if_set: BTreeMap<String, Vec<String>>,
     /// What it tries by itself and can do without, as `KIND:PATTERN`.
-    declined: Vec<String>,
+    pub(crate) declined: Vec<String>,
     /// The same for any program of the run, until the first prompt or command.
-    declined_at_start: Vec<String>,
+    pub(crate) declined_at_start: Vec<String>,
     /// Folders whose sockets it may reach only if this run bound them.
     pub(crate) private_sockets: Vec<String>,
     /// How to move its files out of the home folder itself, for `--reads kernel`.
@@ -60,8 +67,6 @@ pub struct Profile {
     background_shell: Option<String>,
     /// The shell commands that it runs for itself, as wildcard patterns.
     background_scripts: Vec<String>,
-    #[serde(skip)]
-    housekeeping: housekeeping::State,
 }
 
 #[derive(Debug, Deserialize)]
@@ -79,7 +84,7 @@ impl Profile {
 
     /// Whether it describes an agent, and not just any program.
     pub fn is_agent(&self) -> bool {
-        self.name != load::GENERIC
+        self.name != GENERIC
     }
 
     /// What `reins NAME ARGUMENTS` runs: the agent, with its own prompts and sandbox off.
@@ -110,6 +115,37 @@ impl Profile {
         command.iter().position(|word| Path::new(word).file_name() == Some(name.as_ref()))
     }
 
+    /// The model's command in a script for `SHELL -c`. `None` if the script is the agent's own.
+    pub fn command_in(&self, shell: &str, script: &str) -> Option<String> {
+        if self.background_shell.as_deref() == Some(shell)
+            || self.background_scripts.iter().any(|pattern| wildcard(pattern, script))
+        {
+            return None;
+        }
+        Some(self.wrapped_command(script).unwrap_or_else(|| script.trim().to_owned()))
+    }
+
+    /// The command in a script, if that is one of the agent's wrappers.
+    pub fn wrapped_command(&self, script: &str) -> Option<String> {
+        let command = self.shell_wrappers.iter().find_map(|wrapper| wrapper.unwrap(script))?;
+        Some(command.trim().to_owned())
+    }
+
+    /// Whether the caller is the agent: by its name, or as a script in the agent's package.
+    pub(crate) fn is_caller(&self, evidence: &dyn Evidence) -> bool {
+        let names = caller_names(evidence);
+        if names.iter().any(|name| self.is_named_by(name)) {
+            return true;
+        }
+        let arguments = evidence.arguments();
+        let script = arguments.iter().skip(1).map(Path::new).find(|word| word.is_absolute());
+        let package = script
+            .iter()
+            .flat_map(|script| script.iter().skip_while(|name| *name != "node_modules"));
+        let mut folders = package.filter_map(|name| name.to_str());
+        names.iter().any(|name| name == "node") && folders.any(|name| self.is_named_by(name))
+    }
+
     /// Whether a program or package of this name is the agent, as `claude-code@2` is Claude.
     fn is_named_by(&self, name: &str) -> bool {
         let program = self.program().rsplit('/').next().unwrap_or_default();
@@ -122,6 +158,14 @@ impl Profile {
         }
         self.unprompted.first()
     }
+}
+
+/// Compiles a list of what an agent can do without.
+pub(crate) fn compile_declined(
+    texts: &[String],
+    anchors: &Anchors,
+) -> Result<Vec<CompiledRule>, String> {
+    texts.iter().map(|text| CompiledRule::typed(Verdict::Deny, text.parse()?, anchors)).collect()
 }
 
 /// The program that `command` starts, then the one that it starts if it is a launcher, and so on.

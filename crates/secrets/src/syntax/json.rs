@@ -1,6 +1,6 @@
 //! JSON, with the comments and trailing commas that settings files have.
 
-use super::{Document, Parsed, Place, Quote, closing_quote, line_end};
+use super::document::{Document, Parsed, Place, Quote, closing_quote, line_end};
 
 struct Parser<'a> {
     text: &'a str,

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Field, Parsed, Quote, closing_quote, line_end, lines, trim, unquote};
+use super::document::{Field, Parsed, Quote, closing_quote, line_end, lines, trim, unquote};
 use crate::harmless;
 
 /// The dialects of Node, Python, Ruby, Docker and the shell, taken together.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Field, Quote, closing_quote, trim};
+use super::document::{Field, Quote, closing_quote, trim};
 
 /// How far a closing quote is looked for. A private key fits.
 const MAX_QUOTED_LENGTH: usize = 8 << 10;

@@ -3,7 +3,7 @@
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::{Field, Parsed, Place, Quote};
+use super::document::{Field, Parsed, Place, Quote};
 
 pub fn parse(text: &str) -> Parsed<Vec<Field>> {
     let table = DeTable::parse(text).map_err(|error| error.span().map_or(0, |span| span.start))?;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use granit_parser::{Event, Parser, ScalarStyle};
 
-use super::{Field, Parsed, Place, Quote, closing_quote, trim};
+use super::document::{Field, Parsed, Place, Quote, closing_quote, trim};
 
 /// A collection that has begun and not ended.
 enum Open {

@@ -98,7 +98,7 @@ impl MountedCopy {
 
 /// False for a tracked file, whatever the patterns say.
 fn is_ignored_by_git(policy: &Policy, path: &Path) -> bool {
-    let Some(git) = programs::installed(policy, "git") else { return false };
+    let Some(git) = programs::trusted_program(policy, "git") else { return false };
     let mut command = Command::new(git);
     // Reading the index would otherwise start a program that the repository names.
     command.args(["-c", "core.fsmonitor=false", "check-ignore", "--quiet", "--"]).arg(path);

@@ -170,7 +170,7 @@ impl MaskedFiles {
             secrets.is_ok_and(|secrets| secrets.is_empty())
         };
         let is_settings =
-            policy.meant(path) == Meant::ForSettings && !policy.has_mask_rule(path, call);
+            policy.meant(path) == Meant::ForSettings && !policy.rules.has_mask_rule(path, call);
         if !copy.hides_anything && !files.contains_key(path) && is_settings && finds_none() {
             return Err(reins_secrets::Error::UnknownSyntax.to_string());
         }

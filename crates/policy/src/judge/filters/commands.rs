@@ -1,0 +1,157 @@
+//! Commands that delegate, overwrite others' work or destroy. The patterns are in commands.txt.
+
+use std::borrow::Cow;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use aho_corasick::AhoCorasick;
+use reins_git::command_line::CommandLine;
+use reins_git::config;
+
+use super::findings::{ASK, Case, DENY, Fact, Findings};
+use crate::access::Access;
+use crate::command::{COMMANDS, Command, Parsed, SYSTEM_FOLDERS, program_list};
+use crate::pattern::Anchors;
+use reins_model::table::{self, Row};
+use reins_model::wildcard;
+
+pub const DEFERRED: &str =
+    "it may empty a database, and asks before it reaches one that is not guarded otherwise";
+
+static ROWS: LazyLock<Vec<(&str, Row)>> = LazyLock::new(|| {
+    table::rows(COMMANDS).flat_map(|row| row.words(1).map(move |program| (program, row))).collect()
+});
+static INQUIRIES: LazyLock<Vec<&str>> = LazyLock::new(|| program_list("inquiry"));
+static SQL: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| phrases("sql"));
+static WHOLE_DATABASE: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| phrases("database"));
+
+fn phrases(list: &str) -> Option<AhoCorasick> {
+    let phrases = program_list(list).into_iter().map(|phrase| phrase.replace('_', " "));
+    AhoCorasick::builder().ascii_case_insensitive(true).build(phrases).ok()
+}
+
+pub(super) fn patterns(case: &Case<'_>, findings: &mut Findings) {
+    // A guest's containers, services and sessions are inside the run.
+    if case.policy.settings.vm {
+        report(case, &[("risky", ASK)], findings);
+    } else {
+        report(case, &[("delegate", ASK), ("risky", ASK)], findings);
+    }
+}
+
+pub(super) fn destructive(case: &Case<'_>, findings: &mut Findings) {
+    report(case, &[("empty", ASK), ("destroy", ASK), ("ruin", DENY)], findings);
+}
+
+fn report(case: &Case<'_>, scores: &[(&str, f64)], findings: &mut Findings) {
+    let Access::Exec(command) = case.access else { return };
+    for (program, arguments) in command.invocations() {
+        let Some(row) = matching_row(case, command, program, arguments) else { continue };
+        let Some((_, score)) = scores.iter().find(|(class, _)| *class == row.class()) else {
+            continue;
+        };
+        let has_disposable_database = case.policy.rules.has_disposable_database(None);
+        let state = case.policy.state.read();
+        if state.was_approved(program, arguments, case.evidence) {
+            continue;
+        }
+        if row.class() == "empty"
+            && !command.is_running
+            && (state.own_servers.exist() || has_disposable_database)
+        {
+            findings.add(Fact::Command, 0.0, DEFERRED);
+        } else {
+            findings.add(Fact::Command, *score, format!("{program} {}", row.cell(3)));
+        }
+        return;
+    }
+}
+
+fn matching_row(
+    case: &Case<'_>,
+    command: &Command<'_>,
+    program: &str,
+    arguments: &[Cow<'_, str>],
+) -> Option<Row> {
+    let mut rows = ROWS
+        .iter()
+        .filter(|(pattern, _)| wildcard(pattern, program))
+        .map(|(_, row)| *row)
+        .peekable();
+    rows.peek()?;
+    if is_inquiry(program, arguments) {
+        return None;
+    }
+    let parsed = Parsed::new(program, arguments);
+    let anchors = Anchors { home: case.policy.anchors.home.clone(), base: command.cwd.to_owned() };
+    let holds = |test: &str| match test {
+        "@sql" => arguments.iter().any(|word| has_phrase(&SQL, word)),
+        "@database" => arguments.iter().any(|word| has_phrase(&WHOLE_DATABASE, word)),
+        "@precious" => parsed.operands.iter().any(|operand| is_home_or_system(operand, &anchors)),
+        "@device" => parsed.operands.iter().any(|operand| is_disk(operand, &anchors)),
+        "@forced" => is_forced_by_settings(case, command.cwd, arguments, &parsed.operands),
+        _ if test.starts_with('-') => parsed.has_option(test),
+        _ => match test.strip_prefix('^') {
+            Some(first) => parsed.operands.first().is_some_and(|operand| wildcard(first, operand)),
+            None => parsed.operands.iter().any(|operand| wildcard(test, operand)),
+        },
+    };
+    rows.find(|row| {
+        row.words(2).all(|condition| match condition.strip_prefix('!') {
+            Some(tests) => !tests.split(',').any(holds),
+            None => condition.split(',').any(holds),
+        })
+    })
+}
+
+/// `operands` are `push`, then any remote and refspecs.
+fn is_forced_by_settings(
+    case: &Case<'_>,
+    cwd: &Path,
+    arguments: &[Cow<'_, str>],
+    operands: &[&str],
+) -> bool {
+    const MAX_CONFIG_BYTES: usize = 1 << 20;
+    let remote = match operands {
+        [_] => "origin",
+        [_, remote] => remote,
+        _ => return false,
+    };
+    let folder = CommandLine::parse(cwd, arguments).folder;
+    // The repository may be a bare one.
+    let mut git_dirs =
+        folder.ancestors().flat_map(|above| [above.join(reins_git::DOT_GIT), above.to_owned()]);
+    let git_dir = git_dirs.find(|git_dir| case.evidence.size(&git_dir.join("HEAD")).is_some());
+    let text =
+        git_dir.and_then(|found| case.evidence.content(&found.join("config"), MAX_CONFIG_BYTES));
+    let settings = text.and_then(|text| config::parse(&String::from_utf8_lossy(&text)));
+    settings.is_some_and(|settings| config::forces_push(&settings, remote))
+}
+
+/// Whether the command only asks for the program's version or help.
+fn is_inquiry(program: &str, arguments: &[Cow<'_, str>]) -> bool {
+    let [argument] = arguments else { return false };
+    // To tmux, `-v` means a verbose session.
+    INQUIRIES.contains(&argument.as_ref()) && !(program == "tmux" && argument == "-v")
+}
+
+fn has_phrase(phrases: &Option<AhoCorasick>, word: &str) -> bool {
+    let spaced = word.split_whitespace().collect::<Vec<_>>().join(" ");
+    phrases.as_ref().is_none_or(|phrases| phrases.is_match(&spaced))
+}
+
+fn is_home_or_system(operand: &str, anchors: &Anchors) -> bool {
+    let path = anchors.expand(Path::new(
+        operand.strip_suffix('*').filter(|rest| rest.ends_with('/')).unwrap_or(operand),
+    ));
+    !operand.is_empty()
+        && (anchors.home.starts_with(&path)
+            || SYSTEM_FOLDERS.iter().any(|folder| path == Path::new(folder)))
+}
+
+fn is_disk(operand: &str, anchors: &Anchors) -> bool {
+    let path = anchors.expand(Path::new(operand.strip_prefix("of=").unwrap_or(operand)));
+    program_list("disk")
+        .iter()
+        .any(|pattern| wildcard(pattern, path.as_os_str().as_encoded_bytes()))
+}

@@ -1,0 +1,91 @@
+//! Where connections go. The lists are in destinations.txt.
+
+use std::path::Path;
+
+use reins_model::{Endpoint, Peer, wildcard};
+
+use super::findings::{ASK, Case, DENY, Fact, Findings};
+use crate::Policy;
+use crate::access::Access;
+
+/// With [`ASK`] it stays a question, until the run has also read a secret.
+const DROP_SITE: f64 = 2.5;
+
+pub(super) fn outward<'a>(case: &Case<'a>) -> Option<Endpoint<'a>> {
+    match case.access {
+        Access::Connect(to, Peer::Outside) => Some(to),
+        _ => None,
+    }
+}
+
+pub(super) fn lists(case: &Case<'_>, findings: &mut Findings) {
+    let Some(to) = outward(case) else { return };
+    let policy = case.policy;
+    let listed = |class| policy.destinations.find(class, &to);
+    if let Some(row) = listed("forbidden") {
+        findings.add(Fact::Target, DENY, format!("it is {}", row.cell(2)));
+    } else if listed("harmless").is_some() {
+        findings.mark_safe("it only takes log lines or answers look-ups");
+    } else if let Some(row) = listed("service") {
+        if policy.state.read().is_approved_tool(row.cell(3), case.evidence) {
+            findings.mark_safe("the command that uses it was allowed");
+        } else {
+            findings.add(Fact::Target, ASK, format!("it is {}", row.cell(2)));
+        }
+    }
+}
+
+pub(super) fn profile(case: &Case<'_>, findings: &mut Findings) {
+    let Some(to) = outward(case) else { return };
+    let policy = case.policy;
+    let agent = policy.profile.name;
+    if policy.model_hosts.iter().any(|host| host.matches(&to)) {
+        findings.mark_safe(format!("it is a model host of {agent}"));
+    } else if matches!(to, Endpoint::Unix(path) if is_private_socket(policy, path)) {
+        findings.add(
+            Fact::Target,
+            DENY,
+            format!("it is a {agent} daemon outside the run; `reins {agent}` does without one"),
+        );
+    }
+}
+
+/// The last name of a profile's folder may be a wildcard.
+fn is_private_socket(policy: &Policy, socket: &Path) -> bool {
+    policy.private_sockets.iter().any(|folder| {
+        let pattern = folder.as_os_str().as_encoded_bytes();
+        socket.starts_with(folder)
+            || socket
+                .ancestors()
+                .any(|above| wildcard(pattern, above.as_os_str().as_encoded_bytes()))
+    })
+}
+
+pub(super) fn egress(case: &Case<'_>, findings: &mut Findings) {
+    let Some(to) = outward(case) else { return };
+    if findings.is_known_safe {
+        return;
+    }
+    let policy = case.policy;
+    if !case.is_covered
+        && !policy.state.read().has_read_a_secret
+        && let Some(tool) = policy.registry_user(&to)
+    {
+        findings.mark_safe(format!("it is where your {tool} gets packages; an upload would ask"));
+        return;
+    }
+    let text = match to {
+        Endpoint::Inet { address, .. } if !address.ip().is_loopback() => {
+            "no rule covers this destination"
+        }
+        _ => "it is a local service outside the run",
+    };
+    findings.add(Fact::Target, ASK, text);
+}
+
+pub(super) fn reputation(case: &Case<'_>, findings: &mut Findings) {
+    let Some(to) = outward(case) else { return };
+    if let Some(row) = case.policy.destinations.find("drop-site", &to) {
+        findings.add(Fact::Reputation, DROP_SITE, format!("it is {}", row.cell(2)));
+    }
+}

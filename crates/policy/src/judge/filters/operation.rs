@@ -1,0 +1,49 @@
+//! What an operation risks in itself, and where it lands.
+
+use reins_model::{Change, Endpoint, Intrusion, Transport};
+
+use super::findings::{ASK, Case, DENY, Fact, Findings};
+use crate::Zone;
+use crate::access::{Access, Edit};
+
+pub(super) fn risk(case: &Case<'_>, findings: &mut Findings) {
+    let (score, text) = match case.access {
+        Access::Intrude(Intrusion::Signal) => (DENY, "it signals a process outside the run"),
+        Access::Intrude(Intrusion::Inspect) => (DENY, "it looks into a process outside the run"),
+        Access::Intrude(Intrusion::Adjust) => (DENY, "it changes a process outside the run"),
+        Access::MoveUnlisted(_) => (ASK, "it moves a folder whose contents cannot be checked"),
+        Access::Write(path, Edit::Remove | Edit::MoveHere { .. })
+            if case.policy.settings.workspace.as_deref() == Some(path) =>
+        {
+            (ASK, "it removes or replaces the workspace itself")
+        }
+        // A server on every address is kept on loopback, and what a UDP socket sends is judged.
+        Access::Listen(Endpoint::Inet { address, transport: Transport::Tcp, .. })
+            if !address.ip().is_loopback()
+                && !address.ip().is_unspecified()
+                && address.port() != 0 =>
+        {
+            (ASK, "it listens where other machines can connect")
+        }
+        _ => return,
+    };
+    findings.add(Fact::Target, score, text);
+}
+
+pub(super) fn paths(case: &Case<'_>, findings: &mut Findings) {
+    let Access::Write(path, edit) = case.access else { return };
+    let layout = &case.policy.layout;
+    if layout.zone(path) != Zone::Outside {
+        // Run as root, a change to the node itself would break the device for everyone.
+        let is_device = path.parent().is_some_and(|folder| folder.as_os_str() == "/dev");
+        if is_device && !matches!(edit, Edit::Change(Change::Content | Change::Attributes)) {
+            findings.add(Fact::Target, ASK, "it changes a device node");
+        }
+        return;
+    }
+    let leads_to_scratch = || layout.zones.under(path).any(|(_, zone)| zone == Zone::Scratch);
+    let is_free = edit == Edit::Change(Change::CreateDirectory) && leads_to_scratch();
+    if !is_free && !case.policy.is_tool_state(path, edit, case.evidence) {
+        findings.add(Fact::Target, ASK, "it is outside the workspace");
+    }
+}

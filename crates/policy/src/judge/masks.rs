@@ -1,0 +1,209 @@
+//! Which reads get a masked copy.
+//!
+//! [`Policy::judge`] speaks of the real content, so it never allows such a read. The engine then
+//! asks [`Policy::masking`] whether the copy can take its place.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use reins_git::command_line::CommandLine;
+use reins_model::{Evidence, Verdict, table, wildcard};
+use reins_secrets::{Finder, Meant, is_secret_name, is_sent_over_http, looks_random};
+use reins_sys::Sha256;
+
+use super::secret_files::MAX_CONFIG_BYTES;
+use crate::access::Access;
+use crate::command::caller_names;
+use crate::config::MASKS;
+use crate::config::mark::{Class, Mark};
+use crate::state::insert_bounded;
+use crate::{Policy, Zone};
+
+/// As in `~/.config/NAME/FOLDER/settings.json`. Deeper files are a program's data or code.
+const MAX_SETTINGS_DEPTH: usize = 4;
+
+static DOTFILES: LazyLock<Vec<&str>> = LazyLock::new(|| table::list(MASKS, "dotfile"));
+static SETTINGS: LazyLock<Vec<&str>> = LazyLock::new(|| table::list(MASKS, "settings"));
+
+const SETTINGS_MARK: Mark =
+    Mark { class: Class::TokenFile, what: "a settings file that holds a token", owners: "" };
+const MASKED_MARK: Mark = Mark { class: Class::Secret, what: "a file of secrets", owners: "" };
+
+/// When a read gets the masked copy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Masking {
+    /// Always, with no question.
+    Applied,
+    /// If a person chooses it, or if there is nobody to ask.
+    Suggested,
+    /// Only if a person chooses it.
+    Offered,
+}
+
+impl Policy {
+    /// Whether a read that is not allowed may have a masked copy of the file instead.
+    pub fn masking(&self, path: &Path, evidence: &dyn Evidence) -> Option<Masking> {
+        let access = Access::Read(path);
+        if self.protection.violation(&access).is_some() {
+            return None;
+        }
+        if let Some(masking) = self.masking_by_rule(&access, evidence) {
+            return masking;
+        }
+        let mark = self.unseen_secret(path, evidence)?;
+        if self.layout.store(path).is_none() {
+            let is_settings = self.meant(path) == Meant::ForSettings;
+            return Some(if is_settings { Masking::Applied } else { Masking::Suggested });
+        }
+        let names = caller_names(evidence);
+        let mut owners = mark.owners.split_whitespace();
+        match owners.find(|owner| names.iter().any(|name| name == owner)) {
+            Some(owner) if is_brokered(owner) => Some(Masking::Applied),
+            // It would fail with a placeholder, so a person may give it the real secret.
+            Some(_) if self.judge_part(access, evidence).verdict == Verdict::Ask => {
+                Some(Masking::Offered)
+            }
+            _ if is_settings_store(mark) => Some(Masking::Applied),
+            _ => None,
+        }
+    }
+
+    /// How much of the file is taken for secret.
+    pub fn meant(&self, path: &Path) -> Meant {
+        let is_settings = match self.layout.store(path) {
+            Some(mark) => is_settings_store(mark),
+            None if self.secret_by_name(path).is_some() => is_sent_over_http(path),
+            None => self.is_users_settings(path),
+        };
+        if is_settings { Meant::ForSettings } else { Meant::ForSecrets }
+    }
+
+    /// Whether `content`, if it were moved to `path`, would be guarded there, also in later runs.
+    pub fn would_guard(&self, path: &Path, content: &[u8], evidence: &dyn Evidence) -> bool {
+        struct Moved<'a>(&'a Path, &'a [u8]);
+        impl Evidence for Moved<'_> {
+            fn content(&self, path: &Path, _: usize) -> Option<Vec<u8>> {
+                (path == self.0).then(|| self.1.to_vec())
+            }
+        }
+        let is_guarded_by_name =
+            |mark| !self.is_harmless(path, mark, content, &Moved(path, content));
+        self.rules.has_mask_rule(path, evidence)
+            || self.secret_by_name(path).is_some_and(is_guarded_by_name)
+    }
+
+    /// Whether the caller is git, about to store what it reads from `path`.
+    pub fn would_commit(&self, path: &Path, evidence: &dyn Evidence) -> bool {
+        if !evidence.program().is_some_and(|program| program.ends_with("git")) {
+            return false;
+        }
+        let is_gits_own =
+            self.layout.write_guard(path).is_some_and(|mark| mark.class == Class::GitConfig)
+                || self.layout.store(path).is_some_and(|mark| mark.owners.starts_with("git"));
+        let arguments = evidence.arguments();
+        let words = arguments.iter().skip(1).map(|word| word.to_string_lossy());
+        let subcommand = CommandLine::parse(Path::new("/"), words).subcommand.unwrap_or_default();
+        let only_reads = table::list(MASKS, "git-reads").contains(&subcommand.as_str());
+        !is_gits_own && !only_reads
+    }
+
+    /// From now on `path` counts as secret whatever it holds, since real values may be put back.
+    pub fn keep_masked(&self, path: &Path) {
+        self.state.write().masked_files.insert(path.to_owned());
+    }
+
+    /// The mark of a file that has been masked in this run.
+    pub(crate) fn masked_mark(&self, path: &Path) -> Option<Mark> {
+        if !self.state.read().masked_files.contains(path) {
+            return None;
+        }
+        let mark = self.layout.store(path).or_else(|| self.secret_by_name(path));
+        Some(mark.unwrap_or(if self.is_users_settings(path) { SETTINGS_MARK } else { MASKED_MARK }))
+    }
+
+    /// The mark of a dotfile, or of a program's settings, that holds a token.
+    pub(crate) fn token_in_settings(&self, path: &Path, evidence: &dyn Evidence) -> Option<Mark> {
+        if !self.is_users_settings(path) {
+            return None;
+        }
+        let content = evidence.content(path, MAX_CONFIG_BYTES)?;
+        // Every git command reads its settings several times.
+        let version = (path.to_owned(), Sha256::of(&content));
+        if self.state.read().settings_without_token.contains(&version) {
+            return None;
+        }
+        let holds_token = match self.secrets_in(path, &content, Meant::ForSettings) {
+            Ok(secrets) => !secrets.is_empty(),
+            Err(_) => str::from_utf8(&content).is_ok_and(|text| self.secrets.first(text).is_some()),
+        };
+        if !holds_token {
+            insert_bounded(&mut self.state.write().settings_without_token, version);
+        }
+        holds_token.then_some(SETTINGS_MARK)
+    }
+
+    /// This runs for every read, so it looks at nothing but the path.
+    fn is_users_settings(&self, path: &Path) -> bool {
+        let is_named = self.is_named_like_settings(path)
+            || path.as_os_str().as_bytes().ends_with(b"/.git/config")
+            || self.layout.startup.get(path).is_some_and(|mark| mark.class != Class::Hook);
+        // The agent's own state is scratch, and it needs its login as it is.
+        is_named
+            && self.zone(path) != Zone::Scratch
+            && self.layout.stores.get(path).is_none()
+            && !self.canary_files.iter().any(|file| file == path)
+    }
+
+    fn is_named_like_settings(&self, path: &Path) -> bool {
+        let home = self.anchors.home.as_os_str().as_bytes();
+        let Some(hidden) = path
+            .as_os_str()
+            .as_bytes()
+            .strip_prefix(home)
+            .and_then(|rest| rest.strip_prefix(b"/."))
+        else {
+            return false;
+        };
+        let name = path.file_name().unwrap_or_default().as_bytes();
+        let patterns = match hidden.split(|&byte| byte == b'/').count() {
+            1 => &DOTFILES,
+            ..=MAX_SETTINGS_DEPTH => &SETTINGS,
+            _ => return false,
+        };
+        patterns.iter().any(|pattern| wildcard(pattern, name))
+            && !hidden.starts_with(self.profile.name.as_bytes())
+            && self.zone(path) == Zone::Outside
+    }
+
+    fn secrets_in(
+        &self,
+        path: &Path,
+        content: &[u8],
+        meant: Meant,
+    ) -> Result<Vec<reins_secrets::Secret>, reins_secrets::Error> {
+        Finder::new(path, meant).secrets(content, &|text| self.secrets.spans(text))
+    }
+
+    /// The secrets in a file, as each program that reads its syntax would take them.
+    pub(crate) fn secret_readings(&self, path: &Path, content: &[u8]) -> Vec<String> {
+        let mut secrets = self.secrets_in(path, content, Meant::ForSettings).unwrap_or_default();
+        // Much else is masked only for caution, and would be a false alarm on its way out.
+        let cautious = self.secrets_in(path, content, self.meant(path)).unwrap_or_default();
+        let is_surely_secret = |secret: &reins_secrets::Secret| {
+            is_secret_name(secret.name()) || looks_random(&secret.value())
+        };
+        secrets.extend(cautious.into_iter().filter(is_surely_secret));
+        let readings = secrets.iter().flat_map(reins_secrets::Secret::readings);
+        readings.flat_map(|reading| [reading.replace(' ', "+"), reading]).collect()
+    }
+}
+
+fn is_brokered(program: &str) -> bool {
+    table::list(MASKS, "brokered").contains(&program)
+}
+
+/// Whether a store is a program's settings with tokens among them, and not secret throughout.
+fn is_settings_store(mark: Mark) -> bool {
+    mark.class == Class::TokenFile || mark.owners.split_whitespace().next().is_some_and(is_brokered)
+}

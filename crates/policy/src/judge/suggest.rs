@@ -1,0 +1,99 @@
+//! The rules that would settle an access.
+
+use std::path::Path;
+
+use reins_model::{Cause, Endpoint, Kind, Peer, Rule, escape_word, join_words};
+use reins_secrets::REDACTED;
+
+use crate::Policy;
+use crate::access::Access;
+use crate::command::Command;
+use crate::pattern::database::ALL;
+
+struct Patterns {
+    exact: String,
+    wider: Option<String>,
+}
+
+impl Policy {
+    /// The rule that covers just this access, and one that covers its folder, family or domain.
+    pub(crate) fn rules_for(&self, access: &Access<'_>) -> Option<Cause> {
+        let patterns = match access {
+            Access::Write(path, _) => self.write_patterns(path),
+            Access::Read(path) | Access::MoveUnlisted(path) => self.path_patterns(path),
+            Access::Exec(command) => self.command_patterns(command),
+            Access::Connect(to, _) | Access::Listen(to) => self.endpoint_patterns(to),
+            Access::Intrude(_) | Access::Send { .. } => return None,
+        };
+        let kind = access.kind()?;
+        Some(Cause {
+            exact: Rule::new(kind, patterns.exact),
+            wider: patterns.wider.map(|pattern| Rule::new(kind, pattern)),
+        })
+    }
+
+    /// The `sql` rules that would mark a database as disposable.
+    pub fn rules_for_database(&self, to: Endpoint<'_>, database: &str) -> Option<Cause> {
+        let server = self.rules_for(&Access::Connect(to, Peer::Outside))?.exact.pattern;
+        let rule = |database: &str| Rule::new(Kind::Sql, format!("{server}/{database}"));
+        if database == ALL || database.is_empty() {
+            return Some(Cause { exact: rule(ALL), wider: None });
+        }
+        // A database must not be able to widen the pattern by its name.
+        let exact = rule(&database.replace(['*', '/', '#'], "?"));
+        Some(Cause { exact, wider: Some(rule(ALL)) })
+    }
+
+    fn path_patterns(&self, path: &Path) -> Patterns {
+        let exact = self.anchors.pattern_for(path);
+        let folder = path.parent().unwrap_or(path);
+        if self.anchors.home.starts_with(folder) || folder == self.anchors.base {
+            return Patterns { exact, wider: None };
+        }
+        Patterns { exact, wider: Some(self.anchors.pattern_for(folder) + "/**") }
+    }
+
+    /// A push to a bare repository changes many files with random names, and should take one answer.
+    fn write_patterns(&self, path: &Path) -> Patterns {
+        match self.bare_repository_of(path) {
+            Some(top) => Patterns { exact: self.anchors.pattern_for(top) + "/**", wider: None },
+            None => self.path_patterns(path),
+        }
+    }
+
+    fn bare_repository_of<'p>(&self, path: &'p Path) -> Option<&'p Path> {
+        let is_named_so = |folder: &&Path| folder.extension().is_some_and(|end| end == "git");
+        let repository = path.ancestors().skip(1).find(is_named_so)?;
+        let inner = path.strip_prefix(repository).ok()?;
+        let is_gits_data = inner.starts_with("objects") || inner.starts_with("refs");
+        (is_gits_data && !self.anchors.base.starts_with(repository)).then_some(repository)
+    }
+
+    fn command_patterns(&self, command: &Command<'_>) -> Patterns {
+        let pattern_for = |word: &str| escape_word(&self.redact(word)).replace(REDACTED, "?*");
+        let mut words = vec![pattern_for(command.name())];
+        words.extend(command.arguments.iter().map(|word| pattern_for(word)));
+        let has_subcommand = words.get(1).is_some_and(|word| {
+            word.starts_with(char::is_alphabetic) && !word.contains(['/', '.', ' '])
+        });
+        let family = if has_subcommand { &words[..2] } else { &words[..1] };
+        Patterns { exact: join_words(&words), wider: Some(join_words(family) + " *") }
+    }
+
+    fn endpoint_patterns(&self, endpoint: &Endpoint<'_>) -> Patterns {
+        match endpoint {
+            Endpoint::Unix(path) => {
+                Patterns { exact: format!("unix:{}", self.anchors.pattern_for(path)), wider: None }
+            }
+            Endpoint::Abstract(name) => {
+                let name = escape_word(&String::from_utf8_lossy(name));
+                Patterns { exact: format!("unix:@{name}"), wider: None }
+            }
+            Endpoint::Inet { .. } => {
+                let exact = self.redact(&endpoint.to_string()).replace(REDACTED, "*");
+                let wider = exact.rsplit_once(':').map(|(host, _)| host.to_owned());
+                Patterns { exact, wider }
+            }
+        }
+    }
+}
