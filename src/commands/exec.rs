@@ -147,8 +147,8 @@ impl Exec {
         config.ask_timeout = self.ask_timeout;
         config.backend = match self.backend {
             Backend::Auto => None,
-            Backend::Notify => Some(reins_supervisor::Backend::Notify),
-            Backend::Ptrace => Some(reins_supervisor::Backend::Ptrace),
+            Backend::Notify => Some(reins_supervisor::BackendKind::Notify),
+            Backend::Ptrace => Some(reins_supervisor::BackendKind::Ptrace),
         };
         config.reads = match self.reads {
             Reads::Watch => reins_engine::Reads::Watch,

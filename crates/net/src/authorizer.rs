@@ -1,8 +1,12 @@
 //! What the network needs from whoever judges and records.
 
+use std::io;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use reins_model::{Endpoint, Verdict};
+
+use crate::destination::Destination;
 
 /// The process that made a connection.
 #[derive(Clone, Debug, Default)]
@@ -26,7 +30,6 @@ pub struct Ruling {
 
 /// An HTTP request, a later part of its body, or a database statement.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Message {
     /// `METHOD URL`, or the statement and its server.
     pub target: String,
@@ -48,7 +51,6 @@ pub struct Message {
 
 /// What an HTTP request asks for.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct RequestLine {
     /// The method, such as `GET`.
     pub method: String,
@@ -60,7 +62,6 @@ pub struct RequestLine {
 
 /// A secret of a masked file, on its way to one of its hosts.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct CredentialUse {
     /// The name of its setting, which may be empty.
     pub name: String,
@@ -70,7 +71,6 @@ pub struct CredentialUse {
 
 /// How a DNS query is answered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Lookup {
     /// By a real resolver.
     Forwarded,
@@ -78,10 +78,16 @@ pub enum Lookup {
     Placeholder,
 }
 
+/// Tells whether a destination is one of a list.
+pub type Hosts = Arc<dyn Fn(Endpoint<'_>) -> bool + Send + Sync>;
+
 /// Judges and records for the network. An error is the reason for a refusal.
 ///
 /// Only `admit`, `inspect` and `use_credential` may wait for a person.
 pub trait Authorizer: Send + Sync {
+    /// Reads patterns in the syntax of `connect` rules. `None` if one is malformed.
+    fn hosts(&self, patterns: &[String]) -> Option<Hosts>;
+
     /// Whether some connection to this name would be allowed without a question.
     fn allows_name(&self, name: &str) -> bool;
 
@@ -108,47 +114,47 @@ pub trait Authorizer: Send + Sync {
     /// Like `inspect`, but gives `None` if it would have to ask. This saves two thread switches.
     fn try_inspect(
         &self,
-        _origin: &Origin,
-        _to: Endpoint<'_>,
-        _message: &Message,
-    ) -> Option<Result<(), String>> {
-        None
-    }
+        origin: &Origin,
+        to: Endpoint<'_>,
+        message: &Message,
+    ) -> Option<Result<(), String>>;
 
     /// What the user's `sql` rules say about a database.
-    fn database_rule(
-        &self,
-        _origin: &Origin,
-        _to: Endpoint<'_>,
-        _database: &str,
-    ) -> Option<Ruling> {
-        None
-    }
+    fn database_rule(&self, origin: &Origin, to: Endpoint<'_>, database: &str) -> Option<Ruling>;
 
     /// Whether this is the agent's model host or under `tunnel`, and so is not to be decrypted.
     fn is_tunnelled(&self, to: Endpoint<'_>) -> bool;
 
     /// Whether this host is allowed for downloads only, so that every request to it must be seen.
-    fn is_download_only(&self, _to: Endpoint<'_>) -> bool {
-        false
-    }
+    fn is_download_only(&self, to: Endpoint<'_>) -> bool;
 
     /// Judges putting a real secret in the place of its placeholder. A yes also admits the connection.
     fn use_credential(
         &self,
-        _origin: &Origin,
-        _to: Endpoint<'_>,
-        _credential: &CredentialUse,
-    ) -> Result<(), String> {
-        Err("nothing here approves credentials".into())
-    }
+        origin: &Origin,
+        to: Endpoint<'_>,
+        credential: &CredentialUse,
+    ) -> Result<(), String>;
 
-    /// Hears the fingerprint of the key that an ssh server has shown, before the client does.
-    fn saw_ssh_host(&self, _origin: &Origin, _to: &crate::Destination, _host_key: &str) {}
+    /// Called with the fingerprint of an ssh server's key, before the client gets the key.
+    fn saw_ssh_host(&self, origin: &Origin, to: &Destination, host_key: &str);
 
-    /// Hears that the server was not reached, after the caller was told that it is connected.
-    fn record_failure(&self, _origin: &Origin, _to: Endpoint<'_>, _error: &std::io::Error) {}
+    /// Records that the server was not reached, though the caller's `connect` has succeeded.
+    fn record_failure(&self, origin: &Origin, to: Endpoint<'_>, error: &std::io::Error);
 
     /// Tells the user why a connection failed.
-    fn trouble(&self, line: String);
+    fn warn(&self, line: String);
+}
+
+/// Whether a connection has been judged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Admission {
+    /// It is allowed and recorded.
+    Granted,
+    /// The proxy is to judge it once it has seen a request: see [`Network::judges_requests_to`].
+    Deferred,
+}
+
+pub fn refusal(why: String) -> io::Error {
+    io::Error::new(io::ErrorKind::PermissionDenied, why)
 }

@@ -8,23 +8,27 @@ use std::time::Duration;
 use reins_model::{Endpoint, Verdict};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
 
+use crate::authorizer::{Admission, Authorizer, CredentialUse, Lookup, Message, Origin, Ruling};
 use crate::connection::Connection;
 use crate::credentials::Broker;
+use crate::destination::Destination;
+use crate::network::Network;
 use crate::proxy_settings::ProxySettings;
+use crate::setup::Setup;
 use crate::sniff::{self, Protocol};
 use crate::tls::{Tls, TrustFiles};
-use crate::{Admission, Authorizer, Destination, Lookup, Message, Network, Origin, Ruling, Setup};
 
 const MYSQL_HEADER: usize = 4;
 const TIMEOUT: Duration = Duration::from_secs(20);
 
 static NETWORK: LazyLock<Arc<Network>> = LazyLock::new(|| {
-    let path = std::env::temp_dir().join(format!("reins-fuzz-{}", std::process::id()));
-    let tls = Tls::new(TrustFiles::create(&path, None).unwrap());
-    std::fs::remove_file(path).unwrap();
+    let folder = std::env::temp_dir().join(format!("reins-fuzz-{}", std::process::id()));
+    std::fs::create_dir(&folder).unwrap();
+    let tls = Tls::new(TrustFiles::create(&folder).unwrap());
+    std::fs::remove_dir_all(folder).unwrap();
     let setup =
         Setup { rules: None, broker: Broker::default(), tls, proxies: ProxySettings::default() };
-    Network::with_authorizer(setup, Arc::new(Unattended))
+    Network::new(setup, Arc::new(Unattended))
 });
 
 /// What each side received.
@@ -86,6 +90,10 @@ async fn serve(server: DuplexStream, replies: &[u8], mut received: Vec<u8>) -> V
 struct Unattended;
 
 impl Authorizer for Unattended {
+    fn hosts(&self, _: &[String]) -> Option<crate::Hosts> {
+        None
+    }
+
     fn allows_name(&self, _: &str) -> bool {
         false
     }
@@ -123,5 +131,21 @@ impl Authorizer for Unattended {
         false
     }
 
-    fn trouble(&self, _: String) {}
+    fn database_rule(&self, _: &Origin, _: Endpoint<'_>, _: &str) -> Option<Ruling> {
+        None
+    }
+
+    fn is_download_only(&self, _: Endpoint<'_>) -> bool {
+        false
+    }
+
+    fn use_credential(&self, _: &Origin, _: Endpoint<'_>, _: &CredentialUse) -> Result<(), String> {
+        Err("nobody is there".into())
+    }
+
+    fn saw_ssh_host(&self, _: &Origin, _: &Destination, _: &str) {}
+
+    fn record_failure(&self, _: &Origin, _: Endpoint<'_>, _: &std::io::Error) {}
+
+    fn warn(&self, _: String) {}
 }

@@ -22,7 +22,6 @@
 
 mod authorizer;
 mod check;
-mod compat;
 mod connection;
 mod credentials;
 mod database;
@@ -30,29 +29,29 @@ mod destination;
 mod dial;
 mod dns;
 #[cfg(any(test, fuzzing))]
-#[doc(hidden)]
 pub mod fuzz;
 mod http;
-mod kubeconfig;
 mod network;
+mod proxy;
 mod proxy_settings;
 mod rego;
 mod route;
 mod setup;
 mod sniff;
-mod ssh_tap;
 mod stream;
 #[cfg(test)]
 mod testing;
 mod tls;
 mod wire;
 
-pub use authorizer::{Authorizer, CredentialUse, Lookup, Message, Origin, RequestLine, Ruling};
-pub use check::{DatabaseProtocol, RuleCheck};
-pub use compat::{Gate, Inspection};
-
+pub use authorizer::{
+    Admission, Authorizer, CredentialUse, Hosts, Lookup, Message, Origin, RequestLine, Ruling,
+};
+pub use check::RuleCheck;
+pub use credentials::Configured;
+pub use database::DatabaseProtocol;
 pub use destination::Destination;
 pub use dns::is_placeholder;
 pub use network::Network;
-pub use route::{Admission, Route, Ticket, UnixTicket};
-pub use setup::{Setup, WriteCertificates};
+pub use route::{Route, Ticket, UnixTicket};
+pub use setup::{Settings, Setup, WriteCertificates};

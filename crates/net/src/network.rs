@@ -3,22 +3,25 @@
 use std::io;
 use std::net::{SocketAddr, TcpListener};
 use std::path::Path;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use reins_model::Transport;
+use reins_model::{Endpoint, Transport};
 use reins_sys::LogError;
 use tokio::runtime::Runtime;
 
+use crate::authorizer::{Authorizer, CredentialUse, Origin, refusal};
 use crate::credentials::Broker;
 use crate::database::Servers;
-use crate::dial::Dialer;
-use crate::dns::{Resolver, StubAddresses};
+use crate::destination::Destination;
+use crate::dial::{Dialer, is_surprising};
+use crate::dns::{Resolver, StubAddresses, is_placeholder};
 use crate::rego::Rules;
+use crate::setup::Setup;
 use crate::tls::Tls;
-use crate::{Authorizer, Destination, Origin, Setup};
 
 /// How long what was sent last may take to get out, once the run has ended.
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(500);
@@ -31,8 +34,8 @@ pub struct Network {
     pub(crate) rules: Option<Rules>,
     pub(crate) broker: Broker,
     pub(crate) tls: Tls,
-    pub(crate) dialer: Dialer,
-    pub(crate) resolver: Resolver,
+    pub(crate) dialer: Arc<Dialer>,
+    pub(crate) resolver: Arc<Resolver>,
     pub(crate) databases: Servers,
     /// The proxy's listeners that no ticket is using.
     pub(crate) idle_listeners: Mutex<Vec<TcpListener>>,
@@ -43,14 +46,15 @@ pub struct Network {
 
 impl Network {
     /// Opens no socket and starts no thread until a connection needs one.
-    pub fn with_authorizer(setup: Setup, authorizer: Arc<dyn Authorizer>) -> Arc<Self> {
+    pub fn new(setup: Setup, authorizer: Arc<dyn Authorizer>) -> Arc<Self> {
+        let dialer = Arc::new(Dialer::new(setup.proxies));
         Arc::new(Self {
+            resolver: Arc::new(Resolver::new(authorizer.clone(), dialer.clone())),
             authorizer,
             rules: setup.rules,
             broker: setup.broker,
             tls: setup.tls,
-            dialer: Dialer::new(setup.proxies),
-            resolver: Resolver::default(),
+            dialer,
             databases: Servers::default(),
             idle_listeners: Mutex::default(),
             runtime: OnceLock::new(),
@@ -62,10 +66,14 @@ impl Network {
     /// To be called before the run opens a file. If it is one of the files of certificates, this
     /// writes them.
     pub fn before_read(&self, path: &Path) {
-        if self.tls.files.include(path) {
-            self.tls.write_trust_files().log_error("write the run's certificates");
+        let written = if self.tls.files.include(path) {
+            self.tls.write_trust_files()
+        } else {
+            self.tls.load_clusters_if_overlay(path)
+        };
+        if let Err(error) = written {
+            self.authorizer.warn(format!("cannot write {}: {error}", path.display()));
         }
-        self.tls.load_clusters_if_overlay(path);
     }
 
     /// Where the run's DNS queries are answered.
@@ -74,7 +82,7 @@ impl Network {
         let mut stub = self.stub.lock();
         let addresses = match *stub {
             Some(addresses) => addresses,
-            None => *stub.insert(crate::dns::serve(self)?),
+            None => *stub.insert(crate::dns::serve(&self.resolver)?),
         };
         Ok(if transport == Transport::Tcp { addresses.tcp } else { addresses.udp })
     }
@@ -93,7 +101,7 @@ impl Network {
         credentials: impl Iterator<Item = reins_secrets::Credential>,
     ) {
         for credential in credentials {
-            self.broker.add(file, credential);
+            self.broker.add(file, credential, &*self.authorizer);
         }
     }
 
@@ -107,7 +115,7 @@ impl Network {
     }
 
     /// The secrets of masked files that may be sent to this host, once approved.
-    pub fn credentials_for(&self, to: &Destination) -> Vec<crate::CredentialUse> {
+    pub fn credentials_for(&self, to: &Destination) -> Vec<CredentialUse> {
         self.broker.masked_for(to.endpoint())
     }
 
@@ -159,5 +167,39 @@ impl Network {
                 .build()
         });
         runtime.as_ref().map_err(|error| error.kind().into())
+    }
+
+    /// Whether every connection to `HOST:PORT` has failed, though some caller was told otherwise.
+    pub fn is_unreachable(&self, endpoint: &str) -> bool {
+        self.dialer.has_only_failed(endpoint)
+    }
+
+    /// Resolves an allowed name if `given` only stands for it, and judges any surprising address.
+    pub(crate) fn real_addresses(
+        &self,
+        origin: &Origin,
+        name: &str,
+        given: SocketAddr,
+        transport: Transport,
+    ) -> io::Result<Vec<SocketAddr>> {
+        if !is_placeholder(given.ip()) {
+            return Ok(vec![given]);
+        }
+        let found = self.resolver.resolve(name).map_err(|error| {
+            self.authorizer.warn(format!("cannot resolve {name}: {error}"));
+            io::ErrorKind::HostUnreachable
+        })?;
+        let (surprising, expected): (Vec<_>, Vec<_>) = found
+            .into_iter()
+            .map(|ip| SocketAddr::new(ip, given.port()))
+            .partition(|address| is_surprising(name, address.ip()));
+        match surprising[..] {
+            [address, ..] if expected.is_empty() => {
+                let to = Endpoint::Inet { address, name: None, transport };
+                self.authorizer.admit(origin, to).map_err(refusal)?;
+                Ok(vec![address])
+            }
+            _ => Ok(expected),
+        }
     }
 }

@@ -14,10 +14,13 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::net::sockopt;
 use tokio::sync::oneshot;
 
+use crate::authorizer::{Admission, Origin};
 use crate::connection::Connection;
 use crate::credentials::random_text;
+use crate::destination::Destination;
+use crate::dns::{self, is_placeholder};
+use crate::network::Network;
 use crate::stream::Stream;
-use crate::{Destination, Network, Origin, dns, is_placeholder};
 
 /// How long a first `connect` waits to learn the true outcome. After that it seems to succeed, and
 /// a failure shows as a reset.
@@ -26,7 +29,6 @@ const ACCEPT_TIMEOUT: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
 
 /// What to do with a `connect`, or with a datagram that has an address.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub enum Route {
     /// Judge it and perform it as it is.
     Direct,
@@ -43,16 +45,6 @@ pub enum Route {
     Proxy(Destination),
     /// Judge it, and connect it as [`Network::open_unix`] says.
     UnixProxy,
-}
-
-/// Whether a connection has been judged.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Admission {
-    /// It is allowed and recorded.
-    Granted,
-    /// The proxy is to judge it once it has seen a request: see [`Network::judges_requests_to`].
-    Deferred,
 }
 
 impl Network {
@@ -146,22 +138,13 @@ impl Network {
         path: &Path,
         pinned: &Path,
     ) -> io::Result<Option<UnixTicket>> {
-        let server = self.databases.sockets.connect(path, pinned)?;
-        server.map(|server| self.unix_ticket(origin, path, server)).transpose()
-    }
-
-    pub(crate) fn unix_ticket(
-        self: &Arc<Self>,
-        origin: Origin,
-        path: &Path,
-        server: UnixStream,
-    ) -> io::Result<UnixTicket> {
+        let Some(server) = self.databases.sockets.connect(path, pinned)? else { return Ok(None) };
         let name = format!("reins-{}", random_text(24)?);
         let listener = UnixListener::bind_addr(&unix::SocketAddr::from_abstract_name(&name)?)?;
         listener.set_nonblocking(true)?;
         let to = Destination::Unix(path.to_owned());
         let connection = Connection::new(self.clone(), origin, to, Admission::Granted);
-        Ok(UnixTicket { connection, name, listener, server })
+        Ok(Some(UnixTicket { connection, name, listener, server }))
     }
 }
 
@@ -202,7 +185,7 @@ impl Ticket {
     }
 
     /// Accepts the connection that comes from `port`, which is the caller's, and drops any other.
-    pub fn redeem(self, port: u16) -> io::Result<()> {
+    pub fn accept(self, port: u16) -> io::Result<()> {
         while poll(&mut [PollFd::new(&self.listener, PollFlags::IN)], Some(&ACCEPT_TIMEOUT))? > 0 {
             let (client, from) = self.listener.accept()?;
             if from.port() == port {
@@ -233,7 +216,7 @@ impl UnixTicket {
     }
 
     /// Accepts that connection.
-    pub fn redeem(self) -> io::Result<()> {
+    pub fn accept(self) -> io::Result<()> {
         let Self { connection, listener, server, .. } = self;
         let (client, _) = listener.accept()?;
         if sockopt::socket_peercred(&client)?.pid != rustix::process::getpid() {

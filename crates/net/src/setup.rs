@@ -2,26 +2,34 @@
 
 use std::ffi::OsString;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use reins_policy::Policy;
-
-use crate::credentials::Broker;
-use crate::kubeconfig::{Overlay, Wanted};
+use crate::credentials::{Broker, Configured};
 use crate::proxy_settings::{ProxySettings, is_proxy_variable};
 use crate::rego::Rules;
-use crate::tls::{Tls, TrustFiles};
+use crate::tls::{Overlay, Tls, TrustFiles, Wanted};
 
 pub type Environment = Vec<(OsString, OsString)>;
 
 /// When to write the certificates that the run must trust. Reading the system's takes a while.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum WriteCertificates {
     /// Before the run starts.
     Now,
     /// When [`Network::before_read`](crate::Network::before_read) is given one of their files.
     OnFirstRead,
+}
+
+/// What the policy and the command line say about the network.
+pub struct Settings<'a> {
+    /// Files of Rego.
+    pub request_rules: &'a [PathBuf],
+    /// The policy's `credentials`.
+    pub credentials: Vec<Configured>,
+    /// Whether kubectl gets only a masked copy of a kubeconfig.
+    pub is_masked: &'a dyn Fn(&Path) -> bool,
+    /// When to write the files of certificates.
+    pub write_certificates: WriteCertificates,
 }
 
 /// The request rules, credentials and certificates of one run. Making it starts no thread.
@@ -36,40 +44,28 @@ impl Setup {
     /// Loads the request rules and credentials, and gives `environment` what goes with them. The
     /// files that the run must be able to read go in `folder`, and hold no secret.
     pub fn in_folder(
-        policy: &Policy,
+        settings: Settings<'_>,
         environment: &mut Environment,
         folder: &Path,
-        when: WriteCertificates,
     ) -> io::Result<Self> {
-        let files =
-            TrustFiles::create(&folder.join("roots.pem"), Some(&folder.join("extra-roots.pem")))?;
-        let mut setup = Self::with_files(policy, environment, files, when)?;
-        let has_http_rules = setup.rules.as_ref().is_some_and(|rules| rules.concern_http);
-        let wanted = if has_http_rules { Wanted::Always } else { Wanted::IfMasked };
-        let path = folder.join("kubeconfig");
-        if let Some(overlay) = Overlay::create(&path, policy, wanted)? {
-            set_variables(environment, vec![overlay.variable()?]);
-            setup.tls.overlay = Some(overlay);
-            if when == WriteCertificates::Now {
-                setup.tls.load_clusters_if_overlay(&path);
-            }
-        }
-        Ok(setup)
-    }
-
-    pub(crate) fn with_files(
-        policy: &Policy,
-        environment: &mut Environment,
-        files: TrustFiles,
-        when: WriteCertificates,
-    ) -> io::Result<Self> {
-        let rules = Rules::load(&policy.settings.request_rules)?;
-        let broker = Broker::new(policy)?;
+        let files = TrustFiles::create(folder)?;
+        let rules = Rules::load(settings.request_rules)?;
+        let broker = Broker::new(settings.credentials)?;
         set_variables(environment, broker.placeholders());
         set_variables(environment, files.variables());
-        let tls = Tls::new(files);
-        if when == WriteCertificates::Now {
+        let mut tls = Tls::new(files);
+        if settings.write_certificates == WriteCertificates::Now {
             tls.write_trust_files()?;
+        }
+        let has_http_rules = rules.as_ref().is_some_and(|rules| rules.concern_http);
+        let wanted = if has_http_rules { Wanted::Always } else { Wanted::IfMasked };
+        let path = folder.join("kubeconfig");
+        if let Some(overlay) = Overlay::create(&path, settings.is_masked, wanted)? {
+            set_variables(environment, vec![overlay.variable()?]);
+            tls.overlay = Some(overlay);
+            if settings.write_certificates == WriteCertificates::Now {
+                tls.load_clusters_if_overlay(&path)?;
+            }
         }
         // A login with SCRAM channel binding cannot pass through a proxy.
         if environment.iter().all(|(name, _)| name != "PGCHANNELBINDING") {

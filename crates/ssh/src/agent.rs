@@ -3,13 +3,13 @@
 use std::io::{self, Read, Write};
 use std::os::unix::net::UnixStream;
 
+use crate::crypto::{self, fingerprint};
+use crate::keyring::Keyring;
+use crate::upstream::{IDENTITIES_ANSWER, Identity, REQUEST_IDENTITIES, exchange, identities_of};
 use crate::wire::{self, Reader};
-use crate::{Keyring, crypto, fingerprint};
 
 const FAILURE: u8 = 5;
 const SUCCESS: u8 = 6;
-const REQUEST_IDENTITIES: u8 = 11;
-const IDENTITIES_ANSWER: u8 = 12;
 const SIGN_REQUEST: u8 = 13;
 const SIGN_RESPONSE: u8 = 14;
 const EXTENSION: u8 = 27;
@@ -49,11 +49,6 @@ pub struct SignRequest {
     pub purpose: Purpose,
 }
 
-pub struct Identity {
-    pub public: Vec<u8>,
-    name: String,
-}
-
 struct Connection<'a> {
     keyring: &'a Keyring,
     upstream: Option<UnixStream>,
@@ -81,23 +76,6 @@ pub fn serve(
         };
         wire::write_message(&mut client, &reply.unwrap_or_else(|| vec![FAILURE]))?;
     }
-}
-
-fn exchange(agent: &mut UnixStream, message: &[u8]) -> Option<Vec<u8>> {
-    let reply = wire::write_message(agent, message).and_then(|()| wire::read_message(agent));
-    reply.inspect_err(|error| log::debug!("the user's ssh agent: {error}")).ok()
-}
-
-pub fn identities_of(agent: &mut UnixStream) -> Vec<Identity> {
-    let reply = exchange(agent, &[REQUEST_IDENTITIES]).unwrap_or_default();
-    let [IDENTITIES_ANSWER, _, _, _, _, list @ ..] = &reply[..] else { return Vec::new() };
-    let mut list = Reader(list);
-    let mut identities = Vec::new();
-    while let (Some(public), Some(name)) = (list.string(), list.string()) {
-        identities
-            .push(Identity { public: public.to_vec(), name: String::from_utf8_lossy(name).into() });
-    }
-    identities
 }
 
 impl Connection<'_> {

@@ -1,6 +1,9 @@
 //! Makes and checks ssh signatures with ring.
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD_NO_PAD;
 use num_bigint::BigUint;
+use reins_sys::Sha256;
 use ring::rand::SystemRandom;
 use ring::rsa::{KeyPairComponents, PublicKeyComponents};
 use ring::signature::{self, EcdsaKeyPair, Ed25519KeyPair, RsaKeyPair, UnparsedPublicKey};
@@ -148,4 +151,9 @@ fn verify(key: &[u8], data: &[u8], signature: &[u8]) -> Option<()> {
         }
     };
     outcome.ok()
+}
+
+/// A public key's fingerprint, as `ssh-keygen -l` prints it.
+pub fn fingerprint(key: &[u8]) -> String {
+    format!("SHA256:{}", STANDARD_NO_PAD.encode(Sha256::of(key)))
 }

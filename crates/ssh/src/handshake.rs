@@ -1,5 +1,6 @@
 //! The start of what an ssh server sends, which is not yet encrypted.
 
+use crate::crypto::fingerprint;
 use crate::wire::Reader;
 
 const MAX_HANDSHAKE_BYTES: usize = 64 << 10;
@@ -38,7 +39,7 @@ pub fn host_key_in(sent: &[u8]) -> Handshake {
             && let Some(key) = Reader(payload).string()
             && Reader(key).string().is_some_and(|algorithm| algorithm.is_ascii())
         {
-            return Handshake::HostKey(crate::fingerprint(key));
+            return Handshake::HostKey(fingerprint(key));
         }
     }
     Handshake::Incomplete

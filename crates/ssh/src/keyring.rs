@@ -1,6 +1,5 @@
 //! The user's keys: those of their own agent, and those in files.
 
-use std::io::Read;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -8,15 +7,17 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use parking_lot::Mutex;
+use reins_sys::LogError;
+use reins_sys::file::read_small;
 use ring::signature::RsaKeyPair;
 use ssh_key::PrivateKey;
 
-use crate::agent::{self, Identity};
 use crate::crypto::SigningKey;
+use crate::upstream::{Identity, identities_of};
 use crate::wire::Reader;
 
 const DEFAULT_FILES: [&str; 3] = ["id_rsa", "id_ecdsa", "id_ed25519"];
-const MAX_KEY_BYTES: u64 = 64 << 10;
+const MAX_KEY_BYTES: usize = 64 << 10;
 const MAX_FILES: usize = 64;
 
 /// A private key in a file.
@@ -67,10 +68,7 @@ impl KeyFile {
     }
 
     fn read(path: &Path) -> Option<Self> {
-        let mut content = Vec::new();
-        let file = path.is_file().then(|| std::fs::File::open(path))?.ok()?;
-        file.take(MAX_KEY_BYTES).read_to_end(&mut content).ok()?;
-        Self::parse(path, &content)
+        Self::parse(path, &read_small(path, MAX_KEY_BYTES).ok()?)
     }
 }
 
@@ -102,8 +100,7 @@ impl Keyring {
     fn signer(&self, file: &KeyFile) -> Signer {
         let is_same = |identity: &Identity| identity.public == file.public;
         let is_upstream = || {
-            self.connect()
-                .is_some_and(|mut agent| agent::identities_of(&mut agent).iter().any(is_same))
+            self.connect().is_some_and(|mut agent| identities_of(&mut agent).iter().any(is_same))
         };
         if file.key.is_some() || is_upstream() {
             Signer::Agent
@@ -117,7 +114,7 @@ impl Keyring {
     /// Whether any key can sign.
     pub fn has_usable_key(&self) -> bool {
         self.files().iter().any(|file| file.key.is_some())
-            || self.connect().is_some_and(|mut agent| !agent::identities_of(&mut agent).is_empty())
+            || self.connect().is_some_and(|mut agent| !identities_of(&mut agent).is_empty())
     }
 
     /// The key files that cannot be used for want of a passphrase.
@@ -128,8 +125,7 @@ impl Keyring {
     }
 
     pub(crate) fn connect(&self) -> Option<UnixStream> {
-        let stream = UnixStream::connect(self.upstream.as_ref()?);
-        stream.inspect_err(|error| log::debug!("the user's ssh agent: {error}")).ok()
+        UnixStream::connect(self.upstream.as_ref()?).log_error("reach the user's ssh agent")
     }
 
     pub(crate) fn files(&self) -> Vec<Arc<KeyFile>> {

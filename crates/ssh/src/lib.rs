@@ -11,16 +11,9 @@ mod agent;
 mod crypto;
 mod handshake;
 mod keyring;
+mod upstream;
 mod wire;
 
 pub use agent::{Purpose, SignRequest, serve};
 pub use handshake::{Handshake, host_key_in};
 pub use keyring::{KeyFile, Keyring, Signer};
-
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD_NO_PAD;
-
-/// A public key's fingerprint, as `ssh-keygen -l` prints it.
-fn fingerprint(key: &[u8]) -> String {
-    format!("SHA256:{}", STANDARD_NO_PAD.encode(ring::digest::digest(&ring::digest::SHA256, key)))
-}

@@ -1,114 +1,41 @@
-//! One trapped call, and the seam between a backend and the code that handles calls.
+//! What every handler can do with a trapped call.
 
 use std::cell::{Cell, RefCell};
-use std::ffi::OsString;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
-use std::rc::Rc;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use reins_model::{Action, Intrusion};
-use reins_sys::LogError;
 use reins_sys::file::fd_path;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, Result};
 use rustix::termios::{LocalModes, tcgetattr};
+use scopeguard::defer;
 
-use crate::caller::{Caller, SignalWatch};
-use crate::change::{Epoch, STALE};
-use crate::context::Context;
-use crate::intent::Intent;
+use crate::backend::{HeldCaller, RESTART, Reply, STALE};
+use crate::caller::Caller;
+use crate::guard::{Call, Guard};
+use crate::permit::{Affected, Preview, Refusal};
+use crate::pinned::Pinned;
 use crate::resolve::Lookup;
-use crate::{Affected, Pinned, Preview, RESTART, Refusal};
-
-/// A caller that a backend holds stopped in its call.
-pub trait HeldCaller {
-    /// Whether the caller still waits, which also proves that its thread id is still its own.
-    fn is_waiting(&self) -> bool;
-
-    /// Says that this call will take long, so that another worker serves the others meanwhile.
-    fn release_worker(&self);
-
-    /// Says that this call or the next may well block, so that it is noticed soon if one does.
-    fn expect_blocking(&self) {}
-
-    /// From now on, a signal for the caller interrupts the system call made on its behalf.
-    fn allow_interruption(&self);
-
-    /// Ends [`HeldCaller::allow_interruption`].
-    fn forbid_interruption(&self);
-
-    /// False where what waits is only data that the caller has already sent.
-    fn is_a_thread(&self) -> bool {
-        true
-    }
-}
-
-/// How a trapped call ends.
-pub enum Reply {
-    Value(i64),
-    /// Let the kernel do it. Only where no change of memory, descriptor or symlink can do harm.
-    Continue,
-    Descriptor(Handover),
-    /// Make the caller perform these calls instead, and succeed. Only the ptrace backend can.
-    Inject(Vec<(u32, [u64; 6])>),
-}
-
-/// A descriptor to install in the caller.
-pub struct Handover {
-    pub file: OwnedFd,
-    pub close_on_exec: bool,
-    /// Whether the supervisor's copy must be gone before the caller runs on: while it is open,
-    /// the file cannot be executed, and its locks and end of file come late.
-    pub must_close_first: bool,
-    pub created: Option<Created>,
-}
-
-/// A file that was created in order to be handed over.
-pub struct Created {
-    pub directory: OwnedFd,
-    pub name: OsString,
-}
-
-impl Created {
-    /// Removes the file if the caller had no room for its descriptor, as `open` would not have
-    /// created it.
-    pub fn remove_if_refused(self, installed: Result<i64>) {
-        if installed == Err(Errno::MFILE) {
-            rustix::fs::unlinkat(self.directory, self.name, rustix::fs::AtFlags::empty())
-                .log_error("remove a file that could not be handed over");
-        }
-    }
-}
+use crate::state::Context;
 
 pub type Handler = fn(&Call<'_>) -> Result<Reply>;
 
-/// A system call whose thread is waiting.
-pub struct Call<'a> {
-    pub(crate) context: &'a Context,
-    pub(crate) caller: Rc<Caller>,
-    pub(crate) args: [u64; 6],
-    pub(crate) epoch: Epoch,
-    /// Whether the verdict was based on files that the run could change before the effect.
-    pub(crate) rests_on_files: Cell<bool>,
-    pub(crate) has_waited: Cell<bool>,
-    pub(crate) intent: Cell<Option<Intent>>,
-    held: &'a dyn HeldCaller,
-    signals: RefCell<SignalWatch>,
-}
-
 /// Handles one call, from the start again whenever the files changed under it.
 pub fn handle(
-    context: &Context,
+    context: &Arc<Context>,
+    guard: &Arc<dyn Guard>,
     handler: Handler,
     tid: i32,
     args: [u64; 6],
     held: &dyn HeldCaller,
 ) -> Result<Reply> {
     loop {
-        let call = Call::new(context, tid, args, held);
+        let call = Call::new(context, guard, tid, args, held);
         // A fault in reins must fail the call, never hang or allow it.
         match catch_unwind(AssertUnwindSafe(|| handler(&call))).unwrap_or(Err(Errno::IO)) {
             Err(STALE) if held.is_waiting() => {}
@@ -119,13 +46,15 @@ pub fn handle(
 
 impl<'a> Call<'a> {
     pub(crate) fn new(
-        context: &'a Context,
+        context: &'a Arc<Context>,
+        guard: &'a Arc<dyn Guard>,
         tid: i32,
         args: [u64; 6],
         held: &'a dyn HeldCaller,
     ) -> Self {
         Self {
             context,
+            guard,
             caller: Caller::find(context, tid),
             args,
             epoch: context.changes.epoch(),
@@ -143,7 +72,6 @@ impl<'a> Call<'a> {
     }
 
     /// A sentence on what the call would do to its file, where its action does not say.
-    #[doc(hidden)]
     pub fn effect(&self) -> Option<String> {
         self.intent.get().map(|intent| intent.to_string())
     }
@@ -236,9 +164,8 @@ impl<'a> Call<'a> {
     /// Like [`Call::may_block`], and cheaper. If it does block, other callers wait longer.
     pub(crate) fn seldom_blocks<T>(&self, perform: impl FnOnce() -> Result<T>) -> Result<T> {
         self.held.allow_interruption();
-        let outcome = self.as_caller(perform);
-        self.held.forbid_interruption();
-        outcome.map_err(|errno| if errno == Errno::INTR { RESTART } else { errno })
+        defer!(self.held.forbid_interruption());
+        self.as_caller(perform).map_err(|errno| if errno == Errno::INTR { RESTART } else { errno })
     }
 
     pub(crate) fn int(&self, index: usize) -> i32 {
@@ -264,7 +191,7 @@ impl<'a> Call<'a> {
     }
 
     pub(crate) fn preview(&self, action: &Action<'_>) -> Preview {
-        self.context.hooks.preview(action, self)
+        self.guard.preview(action, self)
     }
 
     /// Judges and records an action that changes no file, then performs it.
@@ -273,7 +200,7 @@ impl<'a> Call<'a> {
         action: &Action<'_>,
         perform: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
-        let mut permit = self.context.hooks.permit(action, Affected::default(), self)?;
+        let mut permit = self.guard.permit(action, Affected::default(), self)?;
         self.check_waiting()?;
         permit.begin()?;
         let outcome = perform();
@@ -284,7 +211,7 @@ impl<'a> Call<'a> {
     /// Judges and records a read. Returns the masked copy, if that is all that was allowed.
     pub(crate) fn permit_read(&self, read: &Action<'_>, file: &Pinned) -> Result<Option<OwnedFd>> {
         let files = [file];
-        let mut permit = self.context.hooks.permit(read, Affected(&files), self)?;
+        let mut permit = self.guard.permit(read, Affected(&files), self)?;
         self.check_waiting()?;
         permit.begin()?;
         permit.end(Ok(()));
@@ -300,7 +227,7 @@ impl<'a> Call<'a> {
 
     /// Reports something that cannot work inside a run, and returns the errno for it.
     pub(crate) fn refuse(&self, action: &'static str, target: &str, why: &'static str) -> Errno {
-        self.context.hooks.refused(&Refusal { action, target, why }, self);
+        self.guard.refused(&Refusal { action, target, why }, self);
         Errno::PERM
     }
 }

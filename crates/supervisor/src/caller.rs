@@ -14,8 +14,7 @@ use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, Result};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
-use crate::context::Context;
-use crate::umask::KnownUmask;
+use crate::state::Context;
 
 pub const PAGE: usize = 4096;
 /// Far too short for the kernel to run through its thread ids and hand this one out again.
@@ -129,10 +128,7 @@ impl Caller {
         {
             bytes = Vec::with_capacity(bytes.capacity() * 4);
         }
-        Ok(Status(
-            String::from_utf8(bytes)
-                .unwrap_or_else(|bad| String::from_utf8_lossy(bad.as_bytes()).into_owned()),
-        ))
+        Ok(Status(String::from_utf8_lossy(&bytes).into_owned()))
     }
 
     pub fn pid(&self, context: &Context) -> i32 {
@@ -256,4 +252,11 @@ impl Caller {
         reins_sys::signal::send_to_thread(self.pid(context), self.tid, signal)
             .log_error("signal a caller");
     }
+}
+
+/// A thread's umask, and the count of calls up to which it holds.
+#[derive(Clone, Copy)]
+pub struct KnownUmask {
+    pub mask: Mode,
+    pub calls: u64,
 }

@@ -2,64 +2,18 @@
 //! judged on, and so that their records are in the order of their effects.
 
 use std::os::fd::OwnedFd;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::Ordering;
 
-use parking_lot::Mutex;
 use reins_model::{Action, Change};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, Result};
 use rustix::process::umask;
+use scopeguard::defer;
 
-use crate::resolve::Name;
-use crate::{Affected, Call, Pinned};
-
-/// Not a real errno, and never reaches a caller: it makes the supervisor resolve and judge the call
-/// again. [`Permit::begin`](crate::Permit::begin) returns it if the files may be others by now.
-pub const STALE: Errno = Errno::from_raw_os_error(513);
-
-pub struct Changes {
-    /// Locked for the whole of each change.
-    is_closed: Mutex<bool>,
-    /// How many changes have been made that could alter a verdict.
-    count: AtomicU64,
-    /// Odd while a directory is being moved.
-    moves: AtomicU64,
-    pub own_umask: Mode,
-}
-
-/// The state of [`Changes`] when a call arrived.
-#[derive(Clone, Copy)]
-pub struct Epoch {
-    count: u64,
-    moves: u64,
-}
-
-impl Changes {
-    pub fn new() -> Self {
-        let own_umask = umask(Mode::from_raw_mode(0o077));
-        umask(own_umask);
-        Self {
-            is_closed: Mutex::new(false),
-            count: AtomicU64::new(0),
-            moves: AtomicU64::new(0),
-            own_umask,
-        }
-    }
-
-    pub fn epoch(&self) -> Epoch {
-        Epoch { count: self.count.load(Ordering::SeqCst), moves: self.moves.load(Ordering::SeqCst) }
-    }
-
-    /// Whether every directory is still where it was, so that a path's text says where it leads.
-    pub fn nothing_moved_since(&self, epoch: Epoch) -> bool {
-        epoch.moves.is_multiple_of(2) && self.moves.load(Ordering::SeqCst) == epoch.moves
-    }
-
-    /// Waits for the change in progress, and refuses any more.
-    pub fn close(&self) {
-        *self.is_closed.lock() = true;
-    }
-}
+use crate::backend::STALE;
+use crate::guard::Call;
+use crate::permit::Affected;
+use crate::pinned::{Name, Pinned};
 
 /// What a change was judged on.
 #[derive(Clone, Copy)]
@@ -91,7 +45,7 @@ impl Call<'_> {
             Pin::File(file) => Some(*file),
         });
         let affected: Vec<_> = affected.collect();
-        let mut permit = self.context.hooks.permit(action, Affected(&affected), self)?;
+        let mut permit = self.guard.permit(action, Affected(&affected), self)?;
         let changes = &self.context.changes;
         let is_closed = changes.is_closed.lock();
         // While a question was open, a person may have saved the file anew.
@@ -114,8 +68,10 @@ impl Call<'_> {
         }
         let moves = u64::from(matches!(action, Action::Rename { is_directory: true, .. }));
         changes.moves.fetch_add(moves, Ordering::SeqCst);
-        let outcome = self.as_caller(perform);
-        changes.moves.fetch_add(moves, Ordering::SeqCst);
+        let outcome = {
+            defer!(changes.moves.fetch_add(moves, Ordering::SeqCst););
+            self.as_caller(perform)
+        };
         if !matches!(action, Action::Write { change: Change::Access | Change::Attributes, .. }) {
             changes.count.fetch_add(1, Ordering::SeqCst);
         }
@@ -171,10 +127,26 @@ impl Call<'_> {
             if shared == own {
                 return perform(mode);
             }
-            umask(shared);
-            let outcome = perform(mode);
-            umask(own);
-            outcome
+            with_umask(shared, || perform(mode))
         })
+    }
+}
+
+fn with_umask<T>(mask: Mode, perform: impl FnOnce() -> T) -> T {
+    let own = umask(mask);
+    defer!(umask(own););
+    perform()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_gives_the_umask_back() {
+        let own = Mode::from_raw_mode(0o022);
+        umask(own);
+        std::panic::catch_unwind(|| with_umask(Mode::RWXO, || panic!())).unwrap_err();
+        assert_eq!(umask(own), own);
     }
 }

@@ -2,43 +2,28 @@
 
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io::Read;
+use std::io::ErrorKind;
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStringExt;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use reins_model::{Entry, Evidence, ProcessId};
 use reins_sys::Sha256;
+use reins_sys::file::{open_regular, read_small, read_up_to};
+use walkdir::WalkDir;
 
-use crate::Call;
+use crate::guard::Call;
 
 const MAX_ENTRIES: usize = 2_000_000;
 
-/// Opens a regular file to read it, never waiting on a FIFO or waking a device.
-pub fn open_regular(path: &Path) -> Option<File> {
-    let pinned = File::options().read(true).custom_flags(libc::O_PATH).open(path).ok()?;
-    if !pinned.metadata().ok()?.is_file() {
-        return None;
-    }
-    File::open(reins_sys::file::fd_path(&pinned)).ok()
-}
-
-fn read_up_to(file: &File, limit: usize) -> Option<Vec<u8>> {
-    let mut bytes = Vec::new();
-    file.take(limit as u64 + 1).read_to_end(&mut bytes).ok()?;
-    (bytes.len() <= limit).then_some(bytes)
-}
-
 /// See [`Evidence::content`].
 pub fn content(path: &Path, limit: usize) -> Option<Vec<u8>> {
-    if let Some(file) = open_regular(path) {
-        return read_up_to(&file, limit);
-    }
-    match path.symlink_metadata() {
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Some(Vec::new()),
-        _ => None,
+    match read_small(path, limit) {
+        // A symlink that leads nowhere yet is not an empty file.
+        Err(error) if error.kind() == ErrorKind::NotFound && !path.is_symlink() => Some(Vec::new()),
+        read => read.ok(),
     }
 }
 
@@ -49,7 +34,7 @@ pub fn size(path: &Path) -> Option<u64> {
 
 /// See [`Evidence::sha256`].
 pub fn sha256(path: &Path) -> Option<[u8; 32]> {
-    hash(&open_regular(path)?).ok().map(|written| written.sha256)
+    hash(&open_regular(path).ok()?).ok().map(|written| written.sha256)
 }
 
 /// Hashes an open file from its start.
@@ -74,20 +59,13 @@ pub fn beneath(directory: &Path) -> Option<Vec<Entry>> {
     if !directory.symlink_metadata().ok()?.is_dir() {
         return Some(entries);
     }
-    let mut folders = vec![PathBuf::new()];
-    while let Some(folder) = folders.pop() {
-        for entry in fs::read_dir(directory.join(&folder)).ok()? {
-            if entries.len() >= MAX_ENTRIES {
-                return None;
-            }
-            let entry = entry.ok()?;
-            let path = folder.join(entry.file_name());
-            let is_directory = entry.file_type().ok()?.is_dir();
-            if is_directory {
-                folders.push(path.clone());
-            }
-            entries.push(Entry { path, is_directory });
+    for entry in WalkDir::new(directory).min_depth(1) {
+        if entries.len() >= MAX_ENTRIES {
+            return None;
         }
+        let entry = entry.ok()?;
+        let path = entry.path().strip_prefix(directory).ok()?.to_owned();
+        entries.push(Entry { path, is_directory: entry.file_type().is_dir() });
     }
     Some(entries)
 }
@@ -174,11 +152,11 @@ impl Evidence for Call<'_> {
         if !metadata.is_file() || metadata.nlink() != 1 {
             return None;
         }
-        let file = open_regular(path)?;
+        let file = open_regular(path).ok()?;
         if reins_sys::file::has_writers(file.as_fd()) != Ok(false) {
             return None;
         }
-        read_up_to(&file, limit)
+        read_up_to(&file, limit).ok()
     }
 
     fn size(&self, path: &Path) -> Option<u64> {

@@ -93,7 +93,7 @@ pub fn compile(table: &Table, trap: u32) -> Code {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::table::Traps;
+    use crate::state::Traps;
 
     fn interpret(program: &[Instruction], architecture: u32, number: u32, args: [u64; 6]) -> u32 {
         let halves = args.iter().flat_map(|arg| [*arg as u32, (arg >> 32) as u32]);

@@ -2,12 +2,12 @@
 
 use std::os::fd::AsRawFd;
 
-use reins_sys::process::{Namespaces, fork, fork_into};
+use reins_sys::process::fork;
 use reins_sys::seccomp;
 use rustix::io::Errno;
 use rustix::process::{self, Pid, PidfdFlags, PidfdGetfdFlags, WaitOptions};
 
-use crate::BackendKind;
+use crate::backend::BackendKind;
 
 /// The findings of [`Host::probe`].
 #[derive(Clone, Debug)]
@@ -37,7 +37,7 @@ pub struct Protection {
 
 /// Runs a test in a child process, so that its side effects do not last. There must be no other
 /// thread.
-fn holds_in_child(test: impl FnOnce() -> bool) -> bool {
+pub fn holds_in_child(test: impl FnOnce() -> bool) -> bool {
     let ignores_children = reins_sys::signal::set_default(libc::SIGCHLD);
     let holds = has_succeeded(fork(|| i32::from(!test())));
     if ignores_children {
@@ -46,7 +46,7 @@ fn holds_in_child(test: impl FnOnce() -> bool) -> bool {
     holds
 }
 
-fn has_succeeded(child: rustix::io::Result<Pid>) -> bool {
+pub fn has_succeeded(child: rustix::io::Result<Pid>) -> bool {
     let ended = child.and_then(|child| process::waitpid(Some(child), WaitOptions::empty()));
     matches!(ended, Ok(Some((_, status))) if status.exit_status() == Some(0))
 }
@@ -105,17 +105,6 @@ impl Host {
             (None, Some(_), _) => Ok(BackendKind::Ptrace),
             (None, None, _) => Ok(BackendKind::Notify),
         }
-    }
-
-    /// Whether `--isolate` and `--stage` can work. There must be no other thread.
-    pub fn has_user_namespaces() -> bool {
-        holds_in_child(|| {
-            let plan = crate::MountPlan::default();
-            crate::launch::user_namespace::enter(plan.is_isolated).is_ok()
-                && has_succeeded(fork_into(Namespaces { mounts: true, pids: false }, || {
-                    i32::from(plan.build().is_err())
-                }))
-        })
     }
 
     /// The protections that depend on the kernel. Without one of them,

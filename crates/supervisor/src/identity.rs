@@ -3,14 +3,16 @@
 use std::cell::Cell;
 use std::sync::atomic::Ordering;
 
+use reins_sys::LogError;
 use rustix::io::{Errno, Result};
 use rustix::process::{Gid, Uid, getegid, geteuid, getgroups};
 use rustix::thread::{
     CapabilitySet, CapabilitySets, capabilities, set_capabilities, set_thread_groups,
     set_thread_res_gid, set_thread_res_uid,
 };
+use scopeguard::defer;
 
-use crate::Call;
+use crate::guard::Call;
 
 /// What a root run keeps: enough to own its files and change user, as in a container.
 pub const KEPT_BY_ROOT: CapabilitySet = CapabilitySet::CHOWN
@@ -125,8 +127,13 @@ impl Call<'_> {
             return perform();
         }
         IS_ACTING.set(true);
-        let outcome = callers.assume().and_then(|()| perform());
-        IS_ACTING.set(false);
-        own.assume().and(outcome)
+        // This runs after a panic too, since the worker goes on to serve other callers.
+        defer! {
+            IS_ACTING.set(false);
+            if own.assume().report_error("take back the supervisor's own identity").is_none() {
+                std::process::abort();
+            }
+        }
+        callers.assume().and_then(|()| perform())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::Write;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
@@ -10,59 +10,16 @@ use reins_model::{Action, Change};
 use rustix::fs::{self, AtFlags, OFlags};
 use rustix::io::{Errno, Result};
 
-use crate::call::Reply;
-use crate::change::{Pin, STALE};
-use crate::resolve::Name;
-use crate::{Call, Pinned};
-
-/// Keeps the real content of some files from the run, which never gets a descriptor for them.
-pub trait Masks: Send + Sync {
-    /// Whether what the caller writes to `path` must pass through a draft.
-    fn is_masked(&self, path: &Path, call: &Call<'_>) -> bool;
-
-    /// Returns a draft, opened with `flags`, that will be saved to `real` once it is closed.
-    fn open_draft(
-        &self,
-        path: &Path,
-        real: OwnedFd,
-        flags: OFlags,
-        call: &Call<'_>,
-    ) -> Result<OwnedFd>;
-
-    /// What `to` must hold once `moved` has taken its place. With `None`, it is a plain rename.
-    fn content_after_move(
-        &self,
-        moved: &Pinned,
-        to: &Path,
-        call: &Call<'_>,
-    ) -> Result<Option<Moved>>;
-
-    /// Called when `real`, the file at `to`, has been given that content.
-    fn after_move(&self, moved: &Pinned, to: &Path, real: BorrowedFd<'_>);
-
-    /// Called after a plain rename, before any other change.
-    fn renamed(&self, action: &Action<'_>);
-
-    /// What a clone of `source` must hold, if that is a masked file.
-    fn content_of_clone(&self, source: BorrowedFd<'_>) -> Option<Vec<u8>>;
-}
-
-/// The outcome of [`Masks::content_after_move`].
-#[derive(Clone)]
-#[non_exhaustive]
-pub enum Moved {
-    /// The file says the same as before, and is left alone.
-    Unchanged,
-    /// The file gets these bytes, which hold no secrets but its own.
-    Edited(Vec<u8>),
-    /// These bytes hold the moved file's secrets, so they go into a file that is new.
-    Secret(Vec<u8>),
-}
+use crate::backend::{Reply, STALE};
+use crate::change::Pin;
+use crate::guard::{Call, Masks};
+use crate::permit::Moved;
+use crate::pinned::{Name, Pinned};
 
 impl Call<'_> {
     /// The masks, if `path` is under one.
     pub(crate) fn masks_of(&self, path: &Path) -> Option<&dyn Masks> {
-        self.context.hooks.masks().filter(|masks| masks.is_masked(path, self))
+        self.guard.masks().filter(|masks| masks.is_masked(path, self))
     }
 
     /// Opens an existing file for writing, and returns a draft of it.
@@ -73,7 +30,7 @@ impl Call<'_> {
         flags: OFlags,
     ) -> Result<OwnedFd> {
         let real = self.open_to_change(found, OFlags::WRONLY)?;
-        self.context.hooks.opened_for_writing(&found.path, real.as_fd(), self);
+        self.guard.opened_for_writing(&found.path, real.as_fd(), self);
         masks.open_draft(&found.path, real, flags, self)
     }
 }
@@ -86,7 +43,7 @@ fn errno(error: std::io::Error) -> Errno {
 ///
 /// The run may still hold the moved file open, so real values must never be put into that one.
 pub fn move_by_copy(call: &Call<'_>, from: &Name, to: &Name) -> Result<bool> {
-    let (Some(masks), Some(moved)) = (call.context.hooks.masks(), &from.existing) else {
+    let (Some(masks), Some(moved)) = (call.guard.masks(), &from.existing) else {
         return Ok(false);
     };
     let Some(outcome) = masks.content_after_move(moved, &to.path, call)? else { return Ok(false) };
@@ -107,7 +64,7 @@ pub fn move_by_copy(call: &Call<'_>, from: &Name, to: &Name) -> Result<bool> {
         }
     };
     let mut real = File::from(real);
-    call.context.hooks.opened_for_writing(&to.path, real.as_fd(), call);
+    call.guard.opened_for_writing(&to.path, real.as_fd(), call);
     real.write_all(&content).and_then(|()| real.set_len(content.len() as u64)).map_err(errno)?;
     masks.after_move(moved, &to.path, real.as_fd());
     drop(real);
@@ -132,7 +89,7 @@ fn delete(call: &Call<'_>, name: &Name) -> Result<()> {
 /// `FICLONE`. GNU `cp` refuses a source that is not the file that it looked up. So it is given the
 /// real one, open for neither reading nor writing, and its clone of that is filled in here.
 pub fn clone_file(call: &Call<'_>) -> Result<Option<Reply>> {
-    let Some(masks) = call.context.hooks.masks() else { return Ok(None) };
+    let Some(masks) = call.guard.masks() else { return Ok(None) };
     let source = call.descriptor(2)?;
     if fs::fcntl_getfl(&source)? & OFlags::ACCMODE != OFlags::ACCMODE {
         return Ok(None);

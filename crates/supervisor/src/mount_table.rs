@@ -1,21 +1,11 @@
 //! The mounts that this process sees.
 
 use std::io;
-use std::path::PathBuf;
 
-pub struct Mount {
-    pub place: PathBuf,
-    pub filesystem: String,
-}
+use procfs::{FromBufRead as _, MountEntry};
 
-pub fn read() -> io::Result<Vec<Mount>> {
+pub fn read() -> io::Result<Vec<MountEntry>> {
+    // procfs alone would reject the whole table for one path that is not UTF-8.
     let table = std::fs::read("/proc/self/mounts")?;
-    let mut mounts = Vec::new();
-    for line in String::from_utf8_lossy(&table).lines() {
-        if let [_, place, filesystem, ..] = line.split(' ').collect::<Vec<_>>()[..] {
-            let place = place.replace(r"\040", " ").into();
-            mounts.push(Mount { place, filesystem: filesystem.into() });
-        }
-    }
-    Ok(mounts)
+    Vec::from_buf_read(String::from_utf8_lossy(&table).as_bytes()).map_err(io::Error::other)
 }

@@ -1,32 +1,16 @@
 //! The callers' umasks. Reading one from `/proc` costs as much as creating a file, so it is kept
 //! until the next `umask` call of the run.
 
-use std::collections::VecDeque;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::Ordering;
 
-use parking_lot::Mutex;
 use rustix::fs::Mode;
 use rustix::io::Result;
 
-use crate::Call;
-use crate::call::Reply;
+use crate::backend::Reply;
+use crate::caller::KnownUmask;
+use crate::guard::Call;
 
 const MAX_REQUESTS: usize = 256;
-
-#[derive(Default)]
-pub struct Umasks {
-    /// How many `umask` calls there have been.
-    calls: AtomicU64,
-    /// What the latest of them asked for, by process, newest first.
-    requests: Mutex<VecDeque<(i32, Mode)>>,
-}
-
-/// A thread's umask, and the count of calls up to which it holds.
-#[derive(Clone, Copy)]
-pub struct KnownUmask {
-    mask: Mode,
-    calls: u64,
-}
 
 /// The `umask` call, which the kernel goes on to make.
 pub fn note_request(call: &Call<'_>) -> Result<Reply> {

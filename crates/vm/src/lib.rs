@@ -29,20 +29,22 @@
 //! # Ok::<(), std::io::Error>(())
 //! ```
 
+mod attempt;
 pub mod commands;
 mod filter;
 mod guest;
 mod host;
 mod messages;
 mod mux;
+mod plan;
 mod runner;
 
 use std::ffi::OsString;
-use std::fmt::Display;
 use std::io;
 use std::path::Path;
 
-pub use host::{Acceleration, Choice, Guest, Home, Kernel, Launch, Parts, Survey};
+pub use host::{Choice, Guest, Home, Kernel, Launch, Parts, Survey};
+pub use plan::Acceleration;
 
 /// If the arguments make this process the runner, the guest's init or its `sudo`, does that work
 /// and returns the exit status.
@@ -53,16 +55,5 @@ pub fn play_part(arguments: &[OsString]) -> Option<io::Result<u8>> {
         Some(runner::FLAG) => Some(runner::run(arguments.get(2)?)),
         Some(guest::INIT_FLAG) if std::process::id() == 1 => Some(guest::init()),
         _ => None,
-    }
-}
-
-/// Names the step that an error belongs to.
-trait Attempt<T> {
-    fn attempt(self, attempt: impl Display) -> io::Result<T>;
-}
-
-impl<T, E: Display> Attempt<T> for Result<T, E> {
-    fn attempt(self, attempt: impl Display) -> io::Result<T> {
-        self.map_err(|cause| io::Error::other(format!("cannot {attempt}: {cause}")))
     }
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use reins_model::{Action, Endpoint, Peer, Reason, Record, RecordKind, Verdict};
 use reins_net::Network;
 use reins_supervisor::{
-    Affected, Call, Exposure, Hooks, Masks, Meter, Permit, Preview, Redirect, Refusal, Route,
+    Affected, Call, Exposure, Guard, Masks, Meter, Permit, Preview, Redirect, Refusal, Route,
 };
 use reins_sys::LogError;
 use rustix::io::Result;
@@ -29,7 +29,7 @@ pub struct Enforcer {
     pub versions: Arc<Versions>,
 }
 
-impl Hooks for Enforcer {
+impl Guard for Enforcer {
     fn preview(&self, action: &Action<'_>, call: &Call<'_>) -> Preview {
         // The files of certificates are written when the run first reads one.
         if let Action::Read { path } = action {

@@ -40,6 +40,11 @@ impl NetworkAuthorizer {
 }
 
 impl Authorizer for NetworkAuthorizer {
+    fn hosts(&self, patterns: &[String]) -> Option<reins_net::Hosts> {
+        let hosts = reins_policy::Hosts::try_from(patterns.to_vec()).ok()?;
+        Some(Arc::new(move |to| hosts.cover(&to)))
+    }
+
     fn allows_name(&self, name: &str) -> bool {
         self.run.policy.allows_name(name)
     }
@@ -153,7 +158,7 @@ impl Authorizer for NetworkAuthorizer {
         self.run.decider.note(&mut Record { error, ..record_of(origin, "failed", target) });
     }
 
-    fn trouble(&self, line: String) {
+    fn warn(&self, line: String) {
         self.run.reporter.warn_at_end(self.run.policy.redact(&line).into_owned());
     }
 }

@@ -105,7 +105,7 @@ impl LiveRun {
 
         let ssh = Arc::new(SshAgent::new(run.clone(), parts.ssh_socket, &places.home));
         let authorizer = NetworkAuthorizer { run: run.clone(), ssh: ssh.clone() };
-        let network = Network::with_authorizer(parts.network, Arc::new(authorizer));
+        let network = Network::new(parts.network, Arc::new(authorizer));
         let mut masks = None;
         match parts.masks {
             MaskMode::Mounted(copies) => {

@@ -1,6 +1,7 @@
 //! Starts a run, and winds it down.
 
 mod agent;
+mod credentials;
 mod detach;
 mod guest;
 mod inherited;

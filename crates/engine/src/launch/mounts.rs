@@ -31,9 +31,7 @@ pub fn isolated(policy: &Policy, places: &Places, own_files: &[PathBuf]) -> Moun
     readable.sort();
     readable.dedup();
 
-    let mut mounts = MountPlan::default();
-    mounts.is_isolated = true;
-    mounts.emptied = emptied;
+    let mut mounts = MountPlan { is_isolated: true, emptied, ..MountPlan::default() };
     for (paths, access) in [
         (toolchains, MountAccess::Temporary),
         (readable, MountAccess::ReadOnly),

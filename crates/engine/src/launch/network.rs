@@ -2,9 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use reins_net::{Setup, WriteCertificates};
-use reins_policy::Policy;
+use reins_model::Evidence;
+use reins_net::{Settings, Setup, WriteCertificates};
+use reins_policy::{Masking, Policy};
 
+use super::credentials;
 use crate::support::{Attempt, Config, Environment, Error, Reads};
 
 /// Makes a folder for the certificates, and returns its path without symlinks.
@@ -27,8 +29,26 @@ pub fn prepare(
     // A guest looks a name up before it opens it, and finds nothing unless the file is there.
     let sees_reads = !config.isolate && !policy.settings.vm && config.reads != Reads::Kernel;
     let when = if sees_reads { WriteCertificates::OnFirstRead } else { WriteCertificates::Now };
-    let setup = Setup::in_folder(policy, environment, folder, when)
+    let is_masked = |file: &Path| {
+        file.canonicalize()
+            .is_ok_and(|file| policy.masking(&file, &Kubectl) == Some(Masking::Applied))
+    };
+    let settings = Settings {
+        request_rules: &policy.settings.request_rules,
+        credentials: credentials::fetch(policy)?,
+        is_masked: &is_masked,
+        write_certificates: when,
+    };
+    let setup = Setup::in_folder(settings, environment, folder)
         .map_err(|error| Error::Setting(error.to_string()))?;
     warnings.extend_from_slice(setup.warnings());
     Ok(setup)
+}
+
+struct Kubectl;
+
+impl Evidence for Kubectl {
+    fn program(&self) -> Option<PathBuf> {
+        Some("/usr/bin/kubectl".into())
+    }
 }

@@ -57,8 +57,11 @@ pub fn supervise(config: &Config, sink: NoticeSink) -> Result<u8, Error> {
     let mut committer = None;
     if config.stage {
         let stage = stage.insert(open_stage(&policy, &runs, &run, config.resume.as_deref())?);
-        env.mounts.get_or_insert_default().staged =
-            stage.layers().into_iter().map(StagedFolder::from).collect();
+        env.mounts.get_or_insert_default().staged = stage
+            .layers()
+            .into_iter()
+            .map(|[folder, upper, work]| StagedFolder { folder, upper, work })
+            .collect();
     } else if policy.settings.git_commit {
         committer = Some(programs::committer(&policy, &run)?);
     }
@@ -86,7 +89,7 @@ pub fn supervise(config: &Config, sink: NoticeSink) -> Result<u8, Error> {
     } else {
         let reins = std::env::current_exe().attempt("find the reins program")?;
         let server = vec![reins.into(), reins_session::SERVER_FLAG.into()];
-        launcher.shells = Some(Shells::new(shells, server));
+        launcher.shells = Some(Shells { listener: shells, command: server });
     }
     // The command now waits at its first `execve`, and threads may be started.
     let started = launcher.start()?;

@@ -1,21 +1,24 @@
 //! One connection through the proxy: who made it, where it goes, and what has been allowed on it.
 
-mod dispatch;
-mod identify;
+mod dial;
+mod handshake;
 
 use std::collections::HashSet;
 use std::io;
 use std::net::IpAddr;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-use crate::destination::bare_host;
+use crate::authorizer::{Admission, CredentialUse, Message, Origin, Ruling, refusal};
+use crate::destination::{Destination, bare_host};
 use crate::dial::{Traffic, Via};
-use crate::kubeconfig::Identity;
+use crate::dns::is_placeholder;
+use crate::network::Network;
 use crate::stream::Stream;
-use crate::{Admission, Destination, Message, Network, Origin, Ruling, is_placeholder};
+use crate::tls::Identity;
 
 /// A longer message is judged on a thread of its own, so that it holds up no other connection.
 const MAX_JUDGED_INLINE: usize = 16 << 10;
@@ -35,11 +38,7 @@ pub struct Connection {
     /// Those that only a request rule has let through.
     recorded: Mutex<HashSet<(String, u16)>>,
     /// The connection to the server, if it was opened before it was needed.
-    early: Mutex<Option<(Stream, Via)>>,
-}
-
-pub fn refusal(why: String) -> io::Error {
-    io::Error::new(io::ErrorKind::PermissionDenied, why)
+    pub early: Mutex<Option<(Stream, Via)>>,
 }
 
 fn host_and_port(to: &Destination) -> (String, u16) {
@@ -96,10 +95,7 @@ impl Connection {
     }
 
     /// Judges the use of a secret at this connection's host, which a yes admits.
-    pub async fn use_credential(
-        self: &Arc<Self>,
-        credential: crate::CredentialUse,
-    ) -> io::Result<()> {
+    pub async fn use_credential(self: &Arc<Self>, credential: CredentialUse) -> io::Result<()> {
         let judge = move |this: &Self| {
             this.network.authorizer.use_credential(&this.origin, this.to.endpoint(), &credential)
         };

@@ -1,8 +1,7 @@
 //! The credential broker. The run holds placeholders, and real values exist only between the proxy
 //! and their hosts.
 
-mod sources;
-
+use std::ffi::OsString;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
@@ -13,11 +12,9 @@ use hyper::HeaderMap;
 use hyper::header::HeaderValue;
 use parking_lot::RwLock;
 use reins_model::Endpoint;
-use reins_policy::{Hosts, Policy};
 use reins_secrets::MARKER;
 
-use crate::CredentialUse;
-use crate::setup::Environment;
+use crate::authorizer::{Authorizer, CredentialUse, Hosts};
 
 /// `getrandom` never returns less than this when asked for it.
 const RANDOM_CHUNK: usize = 256;
@@ -40,6 +37,16 @@ pub struct Credential {
     pub approval: Option<CredentialUse>,
 }
 
+/// One of the policy's `credentials`.
+pub struct Configured {
+    /// The variable in which the run gets its placeholder.
+    pub variable: String,
+    /// Its value, of at least [`reins_secrets::MIN_WIRE_LENGTH`] bytes.
+    pub real: String,
+    /// Where it becomes real.
+    pub hosts: Hosts,
+}
+
 pub struct AwsKey {
     /// `None` if it is not known, in which case every signature is taken to be this key's.
     pub id: Option<String>,
@@ -47,16 +54,14 @@ pub struct AwsKey {
 }
 
 impl Broker {
-    pub fn new(policy: &Policy) -> io::Result<Self> {
+    pub fn new(credentials: Vec<Configured>) -> io::Result<Self> {
         let mut configured = Vec::new();
-        for (variable, hosts) in &policy.settings.credentials {
-            let real = sources::value_of(variable, policy)
-                .map_err(|cause| io::Error::other(format!("credentials: {variable} {cause}")))?;
+        for Configured { variable, real, hosts } in credentials {
             configured.push(Arc::new(Credential {
-                name: variable.clone(),
+                name: variable,
                 placeholder: format!("{MARKER}{}", random_text(real.len() - MARKER.len())?),
                 real,
-                hosts: hosts.clone(),
+                hosts,
                 approval: None,
             }));
         }
@@ -64,22 +69,22 @@ impl Broker {
     }
 
     /// The variables that the run is given.
-    pub fn placeholders(&self) -> Environment {
+    pub fn placeholders(&self) -> Vec<(OsString, OsString)> {
         let variable =
             |each: &Arc<Credential>| (each.name.clone().into(), each.placeholder.clone().into());
         self.configured.iter().map(variable).collect()
     }
 
     /// Adds a secret of a masked file. If the policy has the same one, it gets those hosts.
-    pub fn add(&self, file: &Path, found: reins_secrets::Credential) {
+    pub fn add(&self, file: &Path, found: reins_secrets::Credential, authorizer: &dyn Authorizer) {
         let mut masked = self.masked.write();
         if masked.iter().any(|known| known.placeholder == found.placeholder) {
             return;
         }
         let (hosts, approval) = match self.configured.iter().find(|each| each.real == found.real) {
             Some(configured) => (configured.hosts.clone(), None),
-            None => match Hosts::try_from(found.hosts.clone()) {
-                Ok(hosts) if !found.hosts.is_empty() => {
+            None => match authorizer.hosts(&found.hosts) {
+                Some(hosts) if !found.hosts.is_empty() => {
                     (hosts, Some(CredentialUse { name: found.name.clone(), file: file.to_owned() }))
                 }
                 _ => return,
@@ -91,25 +96,24 @@ impl Broker {
 
     /// Whether one of the policy's credentials is for this host.
     pub fn serves(&self, to: Endpoint<'_>) -> bool {
-        self.configured.iter().any(|credential| credential.hosts.cover(&to))
+        self.configured.iter().any(|credential| (credential.hosts)(to))
     }
 
     /// Whether a secret of a masked file is for this host.
     pub fn serves_masked(&self, to: Endpoint<'_>) -> bool {
-        self.masked.read().iter().any(|credential| credential.hosts.cover(&to))
+        self.masked.read().iter().any(|credential| (credential.hosts)(to))
     }
 
     /// The secrets of masked files that need approval to go to this host.
     pub fn masked_for(&self, to: Endpoint<'_>) -> Vec<CredentialUse> {
         let masked = self.masked.read();
-        let for_host = masked.iter().filter(|credential| credential.hosts.cover(&to));
+        let for_host = masked.iter().filter(|credential| (credential.hosts)(to));
         for_host.filter_map(|credential| credential.approval.clone()).collect()
     }
 
     pub fn aws_key(&self, to: Endpoint<'_>) -> Option<AwsKey> {
         let real = |variable| {
-            let is_wanted =
-                |each: &&Arc<Credential>| each.name == variable && each.hosts.cover(&to);
+            let is_wanted = |each: &&Arc<Credential>| each.name == variable && (each.hosts)(to);
             self.configured.iter().find(is_wanted).map(|each| each.real.clone())
         };
         Some(AwsKey {
@@ -122,7 +126,7 @@ impl Broker {
     pub fn for_request(&self, to: Endpoint<'_>, headers: &HeaderMap) -> Vec<Arc<Credential>> {
         let masked = self.masked.read();
         let sent = masked.iter().filter(|each| headers.values().any(|value| each.is_in(value)));
-        self.configured.iter().chain(sent).filter(|each| each.hosts.cover(&to)).cloned().collect()
+        self.configured.iter().chain(sent).filter(|each| (each.hosts)(to)).cloned().collect()
     }
 }
 

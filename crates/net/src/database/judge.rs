@@ -3,11 +3,12 @@
 use reins_model::Verdict;
 use serde_json::json;
 
-use super::ALL_DATABASES;
-use super::ownership::{Ledger, Plan, Planner};
+use super::ownership::{ALL_DATABASES, Ledger, Plan, Planner};
+use super::protocol::DatabaseProtocol;
 use super::sql::{self, Dialect};
+use crate::authorizer::{Message, Ruling};
+use crate::destination::Destination;
 use crate::rego::Rules;
-use crate::{DatabaseProtocol, Destination, Message, Ruling};
 
 /// How much of a statement goes into its record.
 const MAX_SHOWN_WORDS: usize = 400;

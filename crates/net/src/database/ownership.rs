@@ -9,7 +9,6 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::ALL_DATABASES;
 use super::sql::{Effect, Name, Object};
 
 const MAX_OBJECTS: usize = 100_000;
@@ -396,6 +395,9 @@ impl<'a> Planner<'a> {
         }
     }
 }
+
+/// Stands for a database in what concerns the whole server. Only the pattern `*` matches it.
+pub const ALL_DATABASES: &str = "*";
 
 #[cfg(test)]
 mod tests {

@@ -1,4 +1,7 @@
 //! The little of DNS that a stub needs: one question in, some addresses out (RFC 1035).
+//!
+//! simple-dns would reject a question of a type that it lacks, such as SSHFP or TLSA, and those
+//! must be forwarded too.
 
 use std::net::IpAddr;
 

@@ -18,7 +18,7 @@ use tokio::sync::Semaphore;
 
 use self::message::{A, AAAA, Code, HTTPS, PTR, Query, SVCB};
 pub use self::names::{Resolver, is_placeholder};
-use crate::{Lookup, Network, Origin};
+use crate::authorizer::{Lookup, Origin};
 
 pub const PORT: u16 = 53;
 const MAX_CONCURRENT_QUERIES: usize = 256;
@@ -31,23 +31,23 @@ pub struct StubAddresses {
 }
 
 /// Starts serving, on the current runtime.
-pub fn serve(network: &Arc<Network>) -> io::Result<StubAddresses> {
+pub fn serve(resolver: &Arc<Resolver>) -> io::Result<StubAddresses> {
     let tcp = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
     let udp = std::net::UdpSocket::bind((Ipv4Addr::LOCALHOST, 0))?;
     tcp.set_nonblocking(true)?;
     udp.set_nonblocking(true)?;
     let addresses = StubAddresses { tcp: tcp.local_addr()?, udp: udp.local_addr()? };
-    tokio::spawn(serve_datagrams(network.clone(), Arc::new(UdpSocket::from_std(udp)?)));
-    tokio::spawn(accept_streams(network.clone(), TcpListener::from_std(tcp)?));
+    tokio::spawn(serve_datagrams(resolver.clone(), Arc::new(UdpSocket::from_std(udp)?)));
+    tokio::spawn(accept_streams(resolver.clone(), TcpListener::from_std(tcp)?));
     Ok(addresses)
 }
 
-async fn serve_datagrams(network: Arc<Network>, socket: Arc<UdpSocket>) {
+async fn serve_datagrams(resolver: Arc<Resolver>, socket: Arc<UdpSocket>) {
     let mut buffer = [0; 1500];
     let limit = Arc::new(Semaphore::new(MAX_CONCURRENT_QUERIES));
     while let Ok(permit) = limit.clone().acquire_owned().await {
         let Ok((length, from)) = socket.recv_from(&mut buffer).await else { continue };
-        let reply = reply_to(network.clone(), buffer[..length].to_vec(), Transport::Udp);
+        let reply = reply_to(resolver.clone(), buffer[..length].to_vec(), Transport::Udp);
         let socket = socket.clone();
         tokio::spawn(async move {
             if let Some(reply) = reply.await.log_error("answer a DNS query") {
@@ -58,17 +58,17 @@ async fn serve_datagrams(network: Arc<Network>, socket: Arc<UdpSocket>) {
     }
 }
 
-async fn accept_streams(network: Arc<Network>, listener: TcpListener) {
+async fn accept_streams(resolver: Arc<Resolver>, listener: TcpListener) {
     while let Ok((stream, _)) = listener.accept().await {
-        tokio::spawn(serve_stream(network.clone(), stream));
+        tokio::spawn(serve_stream(resolver.clone(), stream));
     }
 }
 
-async fn serve_stream(network: Arc<Network>, mut stream: TcpStream) -> io::Result<()> {
+async fn serve_stream(resolver: Arc<Resolver>, mut stream: TcpStream) -> io::Result<()> {
     loop {
         let mut query = vec![0; stream.read_u16().await?.into()];
         stream.read_exact(&mut query).await?;
-        let reply = reply_to(network.clone(), query, Transport::Tcp).await?;
+        let reply = reply_to(resolver.clone(), query, Transport::Tcp).await?;
         stream.write_all(&with_length(&reply)).await?;
     }
 }
@@ -78,34 +78,34 @@ fn with_length(message: &[u8]) -> Vec<u8> {
 }
 
 async fn reply_to(
-    network: Arc<Network>,
+    resolver: Arc<Resolver>,
     bytes: Vec<u8>,
     transport: Transport,
 ) -> io::Result<Vec<u8>> {
-    let reply = move || Query::parse(&bytes).map(|query| answer(&network, &query, transport));
+    let reply = move || Query::parse(&bytes).map(|query| answer(&resolver, &query, transport));
     tokio::task::spawn_blocking(reply).await?.ok_or(io::ErrorKind::InvalidData.into())
 }
 
-fn answer(network: &Network, query: &Query<'_>, transport: Transport) -> Vec<u8> {
+fn answer(resolver: &Resolver, query: &Query<'_>, transport: Transport) -> Vec<u8> {
     let reply = match query.kind {
         A | AAAA => {
-            let addresses = network.resolver.addresses_for(&query.name, network);
+            let addresses = resolver.addresses_for(&query.name);
             addresses.map(|addresses| query.reply(Code::NoError, &addresses))
         }
         // These carry addresses and keys that would hide the name of a later connection.
         SVCB | HTTPS => Err(Code::NoError),
         PTR => Err(Code::NoSuchName),
-        _ => judge_and_forward(network, query, transport),
+        _ => judge_and_forward(resolver, query, transport),
     };
     reply.unwrap_or_else(|code| query.reply(code, &[]))
 }
 
 fn judge_and_forward(
-    network: &Network,
+    resolver: &Resolver,
     query: &Query<'_>,
     transport: Transport,
 ) -> Result<Vec<u8>, Code> {
-    let authorizer = &network.authorizer;
+    let authorizer = &resolver.authorizer;
     if !authorizer.allows_name(without_service(&query.name)) {
         let address = (FIRST_PLACEHOLDER, PORT).into();
         let to = Endpoint::Inet { address, name: Some(&query.name), transport };

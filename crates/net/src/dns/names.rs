@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use dns_lookup::{LookupError, LookupErrorKind};
@@ -10,8 +11,8 @@ use reins_model::{Endpoint, FIRST_PLACEHOLDER, Transport, Verdict};
 
 use super::message::Code;
 use super::system::{HOSTS, SETTINGS};
-use crate::dial::is_surprising;
-use crate::{Authorizer, Lookup, Network};
+use crate::authorizer::{Authorizer, Lookup};
+use crate::dial::{Dialer, is_surprising};
 
 /// From a private IPv6 block.
 const FIRST_PLACEHOLDER_6: Ipv6Addr = Ipv6Addr::new(0xfd72, 0x6569, 0x6e73, 0, 0, 0, 0, 1);
@@ -47,8 +48,11 @@ pub struct NamesOfAddress {
     pub listed: Vec<String>,
 }
 
-#[derive(Default)]
-pub struct Resolver(Mutex<Names>);
+pub struct Resolver {
+    pub authorizer: Arc<dyn Authorizer>,
+    dialer: Arc<Dialer>,
+    names: Mutex<Names>,
+}
 
 #[derive(Default)]
 struct Names {
@@ -65,8 +69,12 @@ struct Names {
 }
 
 impl Resolver {
+    pub fn new(authorizer: Arc<dyn Authorizer>, dialer: Arc<Dialer>) -> Self {
+        Self { authorizer, dialer, names: Mutex::default() }
+    }
+
     pub fn names_of(&self, address: IpAddr) -> NamesOfAddress {
-        let names = self.0.lock();
+        let names = self.names.lock();
         let looked_up = match placeholder_number(address) {
             Some(number) => names.numbered.get(number),
             None => names.real.get(&address),
@@ -78,41 +86,36 @@ impl Resolver {
     }
 
     pub fn was_shortened(&self, long: &str, short: &str) -> bool {
-        self.0.lock().shortened.get(long).is_some_and(|name| name == short)
+        self.names.lock().shortened.get(long).is_some_and(|name| name == short)
     }
 
     /// Asks the system's resolver.
     pub fn resolve(&self, name: &str) -> Result<Vec<IpAddr>, LookupError> {
-        if let Some((at, addresses)) = self.0.lock().recent.get(name)
+        if let Some((at, addresses)) = self.names.lock().recent.get(name)
             && at.elapsed() < CACHE_LIFETIME
         {
             return Ok(addresses.clone());
         }
         let addresses: Vec<_> =
             dns_lookup::lookup_host(name)?.map(|address| address.to_canonical()).collect();
-        let recent = &mut self.0.lock().recent;
+        let recent = &mut self.names.lock().recent;
         recent.retain(|_, (at, _)| at.elapsed() < CACHE_LIFETIME);
         recent.insert(name.to_owned(), (Instant::now(), addresses.clone()));
         Ok(addresses)
     }
 
     /// The answer to an A or AAAA query.
-    pub(super) fn addresses_for(
-        &self,
-        asked: &str,
-        network: &Network,
-    ) -> Result<Vec<IpAddr>, Code> {
-        let name = self.as_typed(asked, &*network.authorizer);
+    pub(super) fn addresses_for(&self, asked: &str) -> Result<Vec<IpAddr>, Code> {
+        let name = self.as_typed(asked);
         if name == "localhost" || name.ends_with(".localhost") {
             return Ok(vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]);
         }
         // Behind a proxy, the proxy resolves names, and this machine may be unable to.
-        let is_forwarded =
-            network.authorizer.allows_name(name) && !network.dialer.proxies_name(name);
+        let is_forwarded = self.authorizer.allows_name(name) && !self.dialer.proxies_name(name);
         let lookup = if is_forwarded { Lookup::Forwarded } else { Lookup::Placeholder };
-        let number = self.number(name, || network.authorizer.record_lookup(name, lookup))?;
+        let number = self.number(name, || self.authorizer.record_lookup(name, lookup))?;
         if name != asked {
-            self.0.lock().shortened.insert(asked.to_owned(), name.to_owned());
+            self.names.lock().shortened.insert(asked.to_owned(), name.to_owned());
         }
         if !is_forwarded {
             return Ok(placeholders(number));
@@ -124,7 +127,7 @@ impl Resolver {
             Err(error)
                 if matches!(error.kind(), LookupErrorKind::NoName | LookupErrorKind::NoData) =>
             {
-                self.0.lock().missing.insert(name.to_owned());
+                self.names.lock().missing.insert(name.to_owned());
                 Err(Code::NoSuchName)
             }
             Err(_) => Err(Code::ServerFailure),
@@ -135,8 +138,8 @@ impl Resolver {
     ///
     /// A resolver moves on to the next domain only if a name does not exist, and a placeholder says
     /// that it does. So the search is left to the real resolver, once the short name is allowed.
-    fn as_typed<'a>(&self, name: &'a str, authorizer: &dyn Authorizer) -> &'a str {
-        let is_missing = |name: &str| self.0.lock().missing.contains(name);
+    fn as_typed<'a>(&self, name: &'a str) -> &'a str {
+        let is_missing = |name: &str| self.names.lock().missing.contains(name);
         let mut stems = Vec::new();
         for (index, domain) in SETTINGS.search.iter().enumerate() {
             let Some(stem) = name.strip_suffix(domain).and_then(|rest| rest.strip_suffix('.'))
@@ -158,7 +161,7 @@ impl Resolver {
             name: Some(name),
             transport: Transport::Tcp,
         };
-        if authorizer.allows_name(name) || authorizer.preview(in_full) == Verdict::Deny {
+        if self.authorizer.allows_name(name) || self.authorizer.preview(in_full) == Verdict::Deny {
             name
         } else {
             stem
@@ -171,7 +174,7 @@ impl Resolver {
         name: &str,
         record: impl FnOnce() -> Result<(), String>,
     ) -> Result<usize, Code> {
-        let mut names = self.0.lock();
+        let mut names = self.names.lock();
         if let Some(number) = names.numbers.get(name) {
             return Ok(*number);
         }
@@ -186,7 +189,7 @@ impl Resolver {
 
     /// Makes real addresses stand for `name` alone, and returns whether they can.
     fn reserve(&self, name: &str, addresses: &[IpAddr]) -> bool {
-        let mut names = self.0.lock();
+        let mut names = self.names.lock();
         let is_free = |address: &IpAddr| {
             !is_surprising(name, *address)
                 && !is_placeholder(*address)

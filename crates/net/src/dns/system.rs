@@ -17,62 +17,36 @@ pub struct Settings {
 
 impl Settings {
     fn read() -> Self {
-        let mut nameserver = None;
-        let mut search = Vec::new();
-        let mut ndots = 1;
-        for line in lines("/etc/resolv.conf") {
-            match line.split_first().map(|(key, values)| (key.as_str(), values)) {
-                Some(("nameserver", [address, ..])) => {
-                    nameserver = nameserver.or(address.parse().ok())
-                }
-                // The last of these lines wins.
-                Some(("search" | "domain", domains)) => search = domains.to_vec(),
-                Some(("options", options)) => {
-                    let given = options
-                        .iter()
-                        .find_map(|option| option.strip_prefix("ndots:")?.parse().ok());
-                    ndots = given.unwrap_or(ndots);
-                }
-                _ => {}
-            }
-        }
+        let (config, _skipped) = resolv_conf::Config::parse_with_errors(&read("/etc/resolv.conf"));
+        let mut search = Vec::from_iter(config.get_last_search_or_domain().cloned());
         if let Ok(domains) = std::env::var("LOCALDOMAIN") {
             search = domains.split_whitespace().map(str::to_ascii_lowercase).collect();
         }
         let search = search.iter().map(|domain| domain.trim_end_matches('.').to_owned());
         Self {
-            nameserver: nameserver.unwrap_or(Ipv4Addr::LOCALHOST.into()),
+            nameserver: config.nameservers.first().map_or(Ipv4Addr::LOCALHOST.into(), Into::into),
             search: search.filter(|domain| !domain.is_empty()).collect(),
-            ndots,
+            ndots: config.ndots as usize,
         }
     }
 }
 
 fn read_hosts() -> HashMap<IpAddr, Vec<String>> {
     let mut hosts: HashMap<_, Vec<_>> = HashMap::new();
-    for line in lines("/etc/hosts") {
+    for line in String::from_utf8_lossy(&read("/etc/hosts")).lines() {
+        let mut words = line.split('#').next().unwrap_or_default().split_whitespace();
         // Block lists give thousands of names the address 0.0.0.0.
-        if let Some((address, names)) = line.split_first()
-            && let Ok(address) = address.parse::<IpAddr>()
+        if let Some(Ok(address)) = words.next().map(str::parse::<IpAddr>)
             && !address.is_unspecified()
         {
-            let names = names.iter().filter(|name| *name != "localhost");
-            hosts.entry(address).or_default().extend(names.cloned());
+            let names = words.filter(|name| *name != "localhost");
+            hosts.entry(address).or_default().extend(names.map(str::to_owned));
         }
     }
     hosts
 }
 
-/// The words of each line, in lower case and without comments.
-fn lines(path: &str) -> Vec<Vec<String>> {
-    let text = std::fs::read(path).unwrap_or_default().to_ascii_lowercase();
-    let words = |line: &str| {
-        line.split(['#', ';'])
-            .next()
-            .unwrap_or_default()
-            .split_whitespace()
-            .map(str::to_owned)
-            .collect()
-    };
-    String::from_utf8_lossy(&text).lines().map(words).collect()
+/// In lower case. A missing file is empty.
+fn read(path: &str) -> Vec<u8> {
+    std::fs::read(path).unwrap_or_default().to_ascii_lowercase()
 }

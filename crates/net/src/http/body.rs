@@ -11,12 +11,12 @@ use hyper::body::{Body as _, Bytes, Frame, Incoming};
 use hyper::http::request::Parts;
 use hyper::{Response, header};
 
+use super::text::{MAX_WHOLE, headers_as_text};
 use super::{git, sigv4};
-use crate::Message;
-use crate::connection::{Connection, refusal};
+use crate::authorizer::{Message, refusal};
+use crate::connection::Connection;
 use crate::credentials::Scrubber;
 
-pub const MAX_WHOLE: usize = 1 << 20;
 /// An AWS signature covers the body's hash, so such a body must be held whole.
 pub const MAX_SIGNED: usize = 64 << 20;
 /// Each piece is judged with the end of the last, so that no secret hides in the cut.
@@ -112,15 +112,11 @@ impl Inspector {
         let mut bytes = std::mem::take(overlap);
         match (frame.data_ref(), frame.trailers_ref()) {
             (Some(piece), _) => bytes.extend_from_slice(piece),
-            (_, Some(trailers)) => {
-                bytes.extend_from_slice(super::headers_as_text(trailers).as_bytes())
-            }
+            (_, Some(trailers)) => bytes.extend_from_slice(headers_as_text(trailers).as_bytes()),
             _ => {}
         }
         overlap.extend_from_slice(&bytes[bytes.len().saturating_sub(OVERLAP)..]);
-        // The strict conversion is many times quicker than the lenient one.
-        let content = String::from_utf8(bytes)
-            .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
+        let content = encoding_rs::UTF_8.decode_without_bom_handling(&bytes).0.into_owned();
         let message = Message {
             target: self.target.clone(),
             content,

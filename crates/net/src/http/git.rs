@@ -8,8 +8,7 @@ use hyper::{Method, header};
 use percent_encoding::percent_decode_str;
 use reins_sys::LogError;
 
-use super::body::MAX_WHOLE;
-use super::input::normalised;
+use super::text::{MAX_WHOLE, normalised};
 
 /// In hexadecimal digits.
 const MIN_OBJECT_ID: usize = 40;

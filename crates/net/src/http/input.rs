@@ -5,10 +5,11 @@ use percent_encoding::percent_decode_str;
 use reins_model::Verdict;
 use serde_json::{Map, Value, json};
 
-use super::body::MAX_WHOLE;
+use super::text::{MAX_WHOLE, normalised};
 use super::{git, kubernetes};
+use crate::authorizer::Ruling;
+use crate::destination::Destination;
 use crate::rego::Rules;
-use crate::{Destination, Ruling};
 
 const METHOD_OVERRIDES: [&str; 3] =
     ["x-http-method-override", "x-http-method", "x-method-override"];
@@ -79,19 +80,6 @@ fn common_fields(to: &Destination, head: &Parts, body: &[u8]) -> Result<Value, &
         request["deleted_refs"] = deletions.map(|update| update.name.as_str()).collect();
     }
     Ok(request)
-}
-
-/// Without dot segments, empty segments and path parameters.
-pub fn normalised(path: &str) -> String {
-    let mut kept = Vec::new();
-    for segment in path.split(['/', '\\']) {
-        match segment.split(';').next().unwrap_or(segment) {
-            "" | "." => {}
-            ".." => _ = kept.pop(),
-            name => kept.push(name),
-        }
-    }
-    format!("/{}", kept.join("/"))
 }
 
 #[cfg(test)]

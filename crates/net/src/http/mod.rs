@@ -7,6 +7,7 @@ mod input;
 mod kubernetes;
 mod sigv4;
 mod target;
+mod text;
 
 use std::error::Error;
 use std::io;
@@ -27,11 +28,13 @@ use self::connector::{Connector, Speaks};
 pub use self::input::rule_on;
 pub use self::target::escape_target;
 use self::target::{BetweenRequests, TargetEscaper};
-use crate::connection::{Connection, refusal};
+use self::text::headers_as_text;
+use crate::authorizer::{Message, RequestLine, refusal};
+use crate::connection::Connection;
 use crate::credentials::{self, Credential, Scrubber};
+use crate::destination::Destination;
 use crate::dial::{Traffic, Via};
 use crate::stream::{Stream, tunnel};
-use crate::{Destination, Message, RequestLine};
 
 /// hyper's own limit is 100, which real servers exceed.
 const MAX_HEADERS: usize = 1000;
@@ -294,13 +297,6 @@ pub fn message_for(head: &Parts, body: &[u8]) -> Message {
 async fn join_upgraded(client: OnUpgrade, server: OnUpgrade) -> io::Result<()> {
     let (client, server) = tokio::try_join!(client, server).map_err(io::Error::other)?;
     tunnel(Box::new(TokioIo::new(client)), Box::new(TokioIo::new(server))).await
-}
-
-fn headers_as_text(headers: &HeaderMap) -> String {
-    let lines = headers
-        .iter()
-        .map(|(name, value)| format!("{name}: {}\n", String::from_utf8_lossy(value.as_bytes())));
-    lines.collect()
 }
 
 /// Removes what describes one hop only. The body is framed afresh for the next.

@@ -1,10 +1,10 @@
 //! Signs an AWS request again, with the real key in place of the run's placeholder.
 
-use hmac::{Hmac, KeyInit, Mac};
 use hyper::header::AUTHORIZATION;
 use hyper::http::request::Parts;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
-use sha2::{Digest, Sha256};
+use reins_sys::Sha256;
+use ring::hmac;
 
 use crate::credentials::AwsKey;
 
@@ -38,7 +38,7 @@ pub fn sign_again(head: &mut Parts, body: Option<&[u8]>, key: &AwsKey) -> Result
             return Err("a chunk-signed AWS request cannot be signed again");
         }
         (Some(hash), _) => hash,
-        (None, Some(body)) => hex::encode(Sha256::digest(body)),
+        (None, Some(body)) => hex::encode(Sha256::of(body)),
         (None, None) => {
             return Err("an AWS request of unknown length, or over 64 MiB, cannot be signed again");
         }
@@ -47,7 +47,7 @@ pub fn sign_again(head: &mut Parts, body: Option<&[u8]>, key: &AwsKey) -> Result
     let canonical = canonical_request(head, service, signed_headers, &payload);
     let date = header(head, "x-amz-date").unwrap_or_default();
     let to_sign =
-        format!("{ALGORITHM}\n{date}\n{scope}\n{}", hex::encode(Sha256::digest(canonical)));
+        format!("{ALGORITHM}\n{date}\n{scope}\n{}", hex::encode(Sha256::of(canonical.as_bytes())));
     let mut signing_key = format!("AWS4{}", key.secret).into_bytes();
     for part in scope.split('/') {
         signing_key = hmac(&signing_key, part);
@@ -104,9 +104,7 @@ fn header(head: &Parts, name: &str) -> Option<String> {
 }
 
 fn hmac(key: &[u8], text: &str) -> Vec<u8> {
-    Hmac::<Sha256>::new_from_slice(key)
-        .map(|mac| mac.chain_update(text).finalize().into_bytes().to_vec())
-        .unwrap_or_default()
+    hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key), text.as_bytes()).as_ref().to_vec()
 }
 
 #[cfg(test)]

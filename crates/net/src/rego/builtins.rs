@@ -6,8 +6,8 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Span, Timestamp, ZonedDateTime};
 use regorus::{Engine, Value};
+use reins_sys::Sha256;
 use serde_json::json;
-use sha2::{Digest, Sha256};
 
 /// `None` is undefined, which is what OPA makes of a wrong argument.
 type Function = fn(&[Value]) -> Option<serde_json::Value>;
@@ -24,7 +24,7 @@ const FUNCTIONS: [(&str, u8, Function); 13] = [
     ("urlquery.encode", 1, encode_query),
     ("urlquery.decode", 1, decode_query),
     ("urlquery.decode_object", 1, decode_query_object),
-    ("crypto.sha256", 1, |given| Some(hex::encode(Sha256::digest(text(&given[0])?)).into())),
+    ("crypto.sha256", 1, |given| Some(hex::encode(Sha256::of(text(&given[0])?.as_bytes())).into())),
     ("yaml.unmarshal", 1, |given| serde_saphyr::from_str(text(&given[0])?).ok()),
     ("io.jwt.decode", 1, decode_token),
 ];

@@ -2,8 +2,9 @@
 
 use regorus::unstable::{BUILTINS, Module, Ref};
 
+use super::builtins;
 use super::source::{is_keyword, is_word_character, tokens};
-use super::{builtins, file_name, name_of, verdict_of};
+use super::syntax::{file_name, name_of, verdict_of};
 
 /// Every field that `request` has for some protocol.
 const FIELDS: [&str; 23] = [

@@ -7,6 +7,7 @@ mod builtins;
 mod lint;
 mod scope;
 mod source;
+mod syntax;
 #[cfg(test)]
 mod tests;
 
@@ -14,14 +15,12 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
-use regorus::unstable::{Expr, Module, Ref, Rule, RuleHead};
+use regorus::unstable::{Module, Ref, Rule};
 use regorus::{Engine, Value};
 use reins_model::Verdict;
 
-use crate::Ruling;
-
-/// The strictest first.
-const VERDICTS: [Verdict; 3] = [Verdict::Deny, Verdict::Ask, Verdict::Allow];
+use self::syntax::{VERDICTS, file_name, verdict_of};
+use crate::authorizer::Ruling;
 
 pub struct Rules {
     engine: Mutex<Engine>,
@@ -216,34 +215,6 @@ fn messages(value: &Value) -> Vec<String> {
         }
         _ => Vec::new(),
     }
-}
-
-/// The first word of a rule's head.
-fn name_of(rule: &Rule) -> &str {
-    let mut head: &Expr = match rule {
-        Rule::Default { refr, .. } => refr,
-        Rule::Spec { head, .. } => match head {
-            RuleHead::Compr { refr, .. }
-            | RuleHead::Set { refr, .. }
-            | RuleHead::Func { refr, .. } => refr,
-        },
-    };
-    while let Expr::RefDot { refr, .. } | Expr::RefBrack { refr, .. } = head {
-        head = refr;
-    }
-    head.span().text()
-}
-
-fn verdict_of(rule: &Rule) -> Option<Verdict> {
-    if matches!(rule, Rule::Spec { head: RuleHead::Func { .. }, .. }) {
-        return None;
-    }
-    VERDICTS.into_iter().find(|verdict| verdict.as_str() == name_of(rule))
-}
-
-fn file_name(module: &Module) -> String {
-    let path = Path::new(module.package.span.source.get_path());
-    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
 /// `FILE:LINE: CAUSE`, from an error that the engine draws over several lines.

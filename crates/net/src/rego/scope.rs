@@ -7,7 +7,7 @@ use regorus::Value;
 use regorus::unstable::{BoolOp, Expr, Literal, Module, Ref, Rule, RuleHead};
 use reins_model::Verdict;
 
-use super::{name_of, verdict_of};
+use super::syntax::{name_of, verdict_of};
 
 /// The fields that no HTTP request has.
 const DATABASE_FIELDS: [&str; 7] =

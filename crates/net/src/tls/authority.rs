@@ -12,7 +12,7 @@ use rcgen::{
 };
 use rustls::sign::CertifiedKey;
 
-use super::provider;
+use super::verify::provider;
 use crate::destination::bare_host;
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);

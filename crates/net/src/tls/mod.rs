@@ -1,7 +1,7 @@
 //! Both sides of a decrypted connection.
 
 mod authority;
-mod handshake;
+mod kubeconfig;
 mod tool_roots;
 mod trust_files;
 mod verify;
@@ -12,13 +12,15 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use rustls::crypto::CryptoProvider;
 
 use self::authority::Authority;
-pub use self::handshake::is_certificate_refusal;
+pub use self::authority::Signer;
+use self::kubeconfig::Clusters;
+pub use self::kubeconfig::{Identity, Overlay, Wanted};
 pub use self::trust_files::TrustFiles;
-pub use self::verify::Roots;
-use crate::kubeconfig::{Clusters, Overlay};
+pub use self::verify::{
+    ProofOfKey, Roots, ServerVerifier, Unverified, is_certificate_refusal, provider,
+};
 
 const MAX_REFUSALS: usize = 1000;
 
@@ -27,7 +29,7 @@ pub struct Tls {
     pub files: TrustFiles,
     pub overlay: Option<Overlay>,
     clusters: OnceLock<Clusters>,
-    authority: Authority,
+    pub authority: Authority,
     roots: OnceLock<Arc<Roots>>,
     written: OnceLock<Result<(), String>>,
     /// The programs that would not accept the run's CA, each with the host.
@@ -65,37 +67,32 @@ impl Tls {
     }
 
     /// Reads the user's kubeconfigs and writes the overlay, the first time that it is needed.
-    pub fn load_clusters_if_overlay(&self, path: &Path) {
-        if let Some(overlay) =
-            self.overlay.as_ref().filter(|overlay| overlay.path.as_os_str() == path.as_os_str())
+    pub fn load_clusters_if_overlay(&self, path: &Path) -> io::Result<()> {
+        let mut written = Ok(());
+        if let Some(overlay) = &self.overlay
+            && overlay.path.as_os_str() == path.as_os_str()
         {
             self.clusters.get_or_init(|| {
                 let clusters = Clusters::of(overlay);
-                let written = self.authority_pem().and_then(|pem| clusters.write(overlay, &pem));
-                reins_sys::LogError::log_error(written, "write the run's kubeconfig");
+                written = self.authority_pem().and_then(|pem| clusters.write(overlay, &pem));
                 clusters
             });
         }
+        written
     }
 
     pub fn was_refused(&self, program: &Path, host: &str) -> bool {
         self.refusals.lock().contains(&(program.to_owned(), host.to_owned()))
     }
 
-    fn note_refused(&self, program: &Path, host: &str) {
+    pub fn note_refused(&self, program: &Path, host: &str) {
         let mut refusals = self.refusals.lock();
         if refusals.len() < MAX_REFUSALS {
             refusals.insert((program.to_owned(), host.to_owned()));
         }
     }
 
-    fn roots(&self) -> &Arc<Roots> {
+    pub fn roots(&self) -> &Arc<Roots> {
         self.roots.get_or_init(|| Roots::new(trust_files::users_roots()))
     }
-}
-
-/// The one crypto library. It builds and links statically with only a C compiler.
-#[allow(deprecated, reason = "ring lacks post-quantum key exchange")]
-pub fn provider() -> Arc<CryptoProvider> {
-    rustls::crypto::ring::default_provider().into()
 }

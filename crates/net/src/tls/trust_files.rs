@@ -1,6 +1,7 @@
 //! The files through which the run's programs come to trust the run's CA.
 
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
@@ -10,7 +11,6 @@ use rustls::pki_types::CertificateDer;
 use rustls_native_certs::{load_certs_from_paths, load_native_certs};
 
 use super::tool_roots;
-use crate::setup::Environment;
 
 /// The variables that name all that a program should trust.
 const ALL_ROOTS_VARIABLES: [&str; 10] = [
@@ -42,7 +42,7 @@ pub struct TrustFiles {
     /// The user's roots and the run's CA.
     all_roots: TrustFile,
     /// The run's CA, and what the user gave Node.
-    extra_roots: Option<TrustFile>,
+    extra_roots: TrustFile,
 }
 
 /// It is kept open, since by the time it is written the run may have changed where its path leads.
@@ -53,40 +53,37 @@ struct TrustFile {
 
 impl TrustFiles {
     /// Creates them empty.
-    pub fn create(all_roots: &Path, extra_roots: Option<&Path>) -> io::Result<Self> {
+    pub fn create(folder: &Path) -> io::Result<Self> {
         Ok(Self {
-            all_roots: TrustFile::create(all_roots)?,
-            extra_roots: extra_roots.map(TrustFile::create).transpose()?,
+            all_roots: TrustFile::create(&folder.join("roots.pem"))?,
+            extra_roots: TrustFile::create(&folder.join("extra-roots.pem"))?,
         })
     }
 
     /// The variables that point to them.
-    pub fn variables(&self) -> Environment {
+    pub fn variables(&self) -> Vec<(OsString, OsString)> {
         let is_needed = |name: &str| {
             std::env::var_os(name).is_some()
                 || name == NPM_VARIABLE && tool_roots::npm_has_its_own()
         };
         let overriding = OVERRIDING_VARIABLES.iter().filter(|name| is_needed(name));
         let names = ALL_ROOTS_VARIABLES.iter().chain(overriding);
-        let mut variables: Environment =
+        let mut variables: Vec<(OsString, OsString)> =
             names.map(|name| (name.into(), self.all_roots.path.clone().into())).collect();
-        let extra_roots = self.extra_roots.as_ref().unwrap_or(&self.all_roots);
-        variables.push((EXTRA_ROOTS_VARIABLE.into(), extra_roots.path.clone().into()));
+        variables.push((EXTRA_ROOTS_VARIABLE.into(), self.extra_roots.path.clone().into()));
         variables
     }
 
     pub fn include(&self, path: &Path) -> bool {
-        let mut all = [&self.all_roots].into_iter().chain(&self.extra_roots);
-        all.any(|own| own.path.as_os_str() == path.as_os_str())
+        [&self.all_roots, &self.extra_roots]
+            .iter()
+            .any(|own| own.path.as_os_str() == path.as_os_str())
     }
 
     pub fn write(&self, authority_pem: &str) -> io::Result<()> {
         self.all_roots.write(users_roots_as_pem(), authority_pem)?;
-        if let Some(file) = &self.extra_roots {
-            let named = std::env::var_os(EXTRA_ROOTS_VARIABLE).map(PathBuf::from);
-            file.write(to_pem(&certificates_in(named)).into(), authority_pem)?;
-        }
-        Ok(())
+        let named = std::env::var_os(EXTRA_ROOTS_VARIABLE).map(PathBuf::from);
+        self.extra_roots.write(to_pem(&certificates_in(named)).into(), authority_pem)
     }
 }
 

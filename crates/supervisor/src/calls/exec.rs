@@ -9,9 +9,9 @@ use reins_model::Action;
 use rustix::fs::Access;
 use rustix::io::{Errno, Result};
 
-use crate::Call;
-use crate::call::Reply;
+use crate::backend::Reply;
 use crate::caller::{Caller, PAGE};
+use crate::guard::Call;
 use crate::resolve::Lookup;
 
 /// The kernel's own limits, on one argument and on all.

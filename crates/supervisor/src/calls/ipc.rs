@@ -1,26 +1,21 @@
 //! System V objects and POSIX queues. A run may use only the System V objects that it made.
 
-use std::collections::HashSet;
 use std::ffi::{CString, OsStr};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use parking_lot::Mutex;
 use reins_model::{Action, Change};
 use reins_sys::ipc::{self, Kind};
 use rustix::io::{Errno, Result};
 
-use crate::Call;
-use crate::call::{Handover, Reply};
+use crate::backend::{Handover, Reply};
+use crate::guard::Call;
 
 const OUTSIDE: &str = "it belongs to a process outside the run";
 
-#[derive(Default)]
-pub struct IpcObjects(Mutex<HashSet<(Kind, i32)>>);
-
 pub fn get(call: &Call<'_>, kind: Kind, size: u64, flags: i32) -> Result<Reply> {
     let get = |flags| call.as_caller(|| ipc::get(kind, call.int(0), size, flags));
-    let mut own = call.context.ipc_objects.0.lock();
+    let mut own = call.context.ipc_objects.lock();
     if flags & libc::IPC_CREAT != 0 || call.int(0) == libc::IPC_PRIVATE {
         match get(flags | libc::IPC_EXCL) {
             Ok(id) => {
@@ -36,7 +31,7 @@ pub fn get(call: &Call<'_>, kind: Kind, size: u64, flags: i32) -> Result<Reply> 
 
 pub fn use_object(call: &Call<'_>, kind: Kind) -> Result<Reply> {
     let id = call.int(0);
-    if call.context.ipc_objects.0.lock().contains(&(kind, id)) {
+    if call.context.ipc_objects.lock().contains(&(kind, id)) {
         return Ok(Reply::Continue);
     }
     let table = match kind {

@@ -9,10 +9,12 @@ use rustix::fs::{self, Access, AtFlags, Gid, Mode, OFlags, Timespec, Timestamps,
 use rustix::io::{Errno, Result};
 use rustix::path::DecInt;
 
-use crate::call::Reply;
+use crate::backend::Reply;
 use crate::change::Pin;
+use crate::guard::Call;
 use crate::intent::Intent;
-use crate::{Call, Pinned, Preview};
+use crate::permit::Preview;
+use crate::pinned::Pinned;
 
 const MAX_NAME_LENGTH: usize = 256;
 const MAX_VALUE_LENGTH: u64 = 65_536;

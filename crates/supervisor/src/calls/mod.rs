@@ -1,5 +1,6 @@
 //! The handlers of trapped calls, other than those on sockets.
 
+pub mod close_range;
 mod copy_up;
 pub mod exec;
 pub mod ipc;
@@ -11,6 +12,3 @@ pub mod special;
 pub mod terminals;
 pub mod unsupported;
 pub mod write;
-
-pub use ipc::IpcObjects;
-pub use terminals::Terminals;

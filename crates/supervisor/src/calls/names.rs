@@ -15,11 +15,12 @@ use rustix::io::{Errno, Result};
 use rustix::path::DecInt;
 
 use super::copy_up;
-use crate::call::Reply;
+use crate::backend::Reply;
 use crate::change::Pin;
+use crate::guard::Call;
 use crate::intent::Intent;
-use crate::resolve::{Lookup, Name, Symlink};
-use crate::{Call, Pinned};
+use crate::pinned::{Name, Pinned};
+use crate::resolve::{Lookup, Symlink};
 
 fn done(outcome: Result<()>) -> Result<Reply> {
     outcome.map(|()| Reply::Value(0))
@@ -97,7 +98,7 @@ fn check_not_mounted(call: &Call<'_>, file: &Pinned) -> Result<()> {
          do that without --isolate or --stage",
         file.path.display()
     );
-    call.context.hooks.explain(&line, call);
+    call.guard.explain(&line, call);
     Err(Errno::BUSY)
 }
 
@@ -198,7 +199,7 @@ pub fn rename(call: &Call<'_>, from: &Lookup<'_>, to: &Lookup<'_>, flags: u32) -
         return done(Ok(()));
     }
     let action = Action::Rename { from: &from.path, to: &to.path, is_directory, exchange };
-    let is_staged = |end: &Name| call.context.hooks.is_staged(&end.path);
+    let is_staged = |end: &Name| call.guard.is_staged(&end.path);
     done(call.change(&action, &[Pin::Name(&from), Pin::Name(&to)], || {
         match perform() {
             Err(Errno::XDEV) if moves_directory && is_staged(&from) && is_staged(&to) => {
@@ -207,7 +208,7 @@ pub fn rename(call: &Call<'_>, from: &Lookup<'_>, to: &Lookup<'_>, flags: u32) -
             }
             outcome => outcome?,
         }
-        if let Some(masks) = call.context.hooks.masks() {
+        if let Some(masks) = call.guard.masks() {
             masks.renamed(&action);
         }
         Ok(())
@@ -259,7 +260,7 @@ pub fn link(call: &Call<'_>, from: &Lookup<'_>, to: &Lookup<'_>, flags: u32) -> 
         &[Pin::Name(&name)],
         perform,
     )?;
-    call.context.hooks.opened_for_writing(&name.path, source.file.as_fd(), call);
+    call.guard.opened_for_writing(&name.path, source.file.as_fd(), call);
     done(Ok(()))
 }
 
@@ -300,6 +301,6 @@ pub fn truncate(call: &Call<'_>) -> Result<Reply> {
     call.intent.set(Some(Intent::Truncate { length }));
     let file = call.open_to_change(&found, OFlags::WRONLY)?;
     call.as_caller(|| fs::ftruncate(file, length))?;
-    call.context.hooks.opened_for_writing(&found.path, found.file.as_fd(), call);
+    call.guard.opened_for_writing(&found.path, found.file.as_fd(), call);
     done(Ok(()))
 }

@@ -11,12 +11,14 @@ use rustix::fs::{Access, Mode, OFlags, ResolveFlags, openat};
 use rustix::io::{Errno, Result};
 
 use super::special::{self, Treatment};
-use crate::call::{Created, Handover, Reply};
+use crate::backend::{Created, Handover, Reply, STALE};
 use crate::caller::PAGE;
-use crate::change::{Pin, STALE};
+use crate::change::Pin;
+use crate::guard::Call;
 use crate::intent::Intent;
-use crate::resolve::{End, Lookup, Name, Symlink, is_protected_by_sticky_bit};
-use crate::{Call, Pinned, Preview};
+use crate::permit::Preview;
+use crate::pinned::{Name, Pinned};
+use crate::resolve::{End, Lookup, Symlink, is_protected_by_sticky_bit};
 
 /// `O_TMPFILE` without the `O_DIRECTORY` bit that it contains.
 pub const NAMELESS: u32 = (libc::O_TMPFILE & !libc::O_DIRECTORY) as u32;
@@ -28,7 +30,7 @@ const KNOWN: u32 = 0o3777_7703;
 pub fn open(call: &Call<'_>, lookup: &Lookup<'_>, flags: u32, mode: u32) -> Result<Reply> {
     let mut flags = OFlags::from_bits_retain(flags & KNOWN);
     // A guest's overlay asks for this on root's files too, and the older virtiofsd passes that on.
-    if flags.contains(OFlags::NOATIME) && call.context.hooks.serves_guest() {
+    if flags.contains(OFlags::NOATIME) && call.guard.serves_guest() {
         flags.remove(OFlags::NOATIME);
     }
     Open { call, flags, mode, may_continue: true }.run(lookup)
@@ -217,7 +219,7 @@ impl Open<'_> {
 
     fn announce(&self, path: &Path, file: &OwnedFd) {
         self.call.context.deep_files.note(file, path);
-        self.call.context.hooks.opened_for_writing(path, file.as_fd(), self.call);
+        self.call.guard.opened_for_writing(path, file.as_fd(), self.call);
     }
 
     /// Opens what `lookup` has led to, perhaps by a symlink whose own name matters.
@@ -227,7 +229,7 @@ impl Open<'_> {
             && named.file_name() != found.path.file_name()
             && let Some(link) = lookup.make_absolute(&lookup.text)
         {
-            self.call.context.hooks.followed_link(&link.canonical, &found.path);
+            self.call.guard.followed_link(&link.canonical, &found.path);
         }
         self.open_existing(found)
     }
@@ -288,7 +290,7 @@ impl Open<'_> {
         }
         let masks = match copy {
             Some(copy) if !self.writes() => return Ok(copy),
-            Some(_) => call.context.hooks.masks(),
+            Some(_) => call.guard.masks(),
             // Whoever may read the real content edits it directly.
             None if self.reads() || !found.metadata().is_file() => None,
             None => call.masks_of(path),

@@ -6,8 +6,8 @@ use reins_model::Intrusion;
 use reins_sys::{LogError, signal};
 use rustix::io::{Errno, Result};
 
-use crate::Call;
-use crate::call::Reply;
+use crate::backend::Reply;
+use crate::guard::Call;
 use crate::tree::Stat;
 
 /// Continues a call whose target is in the run or does not exist.

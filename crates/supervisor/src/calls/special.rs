@@ -8,8 +8,10 @@ use reins_model::Intrusion;
 use rustix::fs::{Access, OFlags};
 use rustix::io::{Errno, Result};
 
-use super::terminals::{CONSOLE_MAJOR, DEV_TTY, PTY_MAJOR, device_of};
-use crate::{Call, Pinned};
+use super::terminals::{CONSOLE_MAJOR, DEV_TTY};
+use crate::guard::Call;
+use crate::pinned::Pinned;
+use crate::state::{PTY_MAJOR, device_of};
 
 /// How the names of GPU nodes, and of their folders, begin in `/dev`.
 const GPU_NODES: [&str; 5] = ["dri", "nvidia", "kfd", "accel", "dxg"];
@@ -60,7 +62,7 @@ pub fn treatment(call: &Call<'_>, found: &Pinned, writes: bool) -> Result<Treatm
                 .map(Treatment::Within);
         }
         let is_public = !writes && PUBLIC_ENTRIES.contains(&entry);
-        if !is_public && call.context.hooks.serves_guest() {
+        if !is_public && call.guard.serves_guest() {
             return Err(Errno::ACCESS);
         }
         if is_public || call.is_in_run(owner) {

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use rustix::io::{Errno, Result};
 
-use crate::Call;
-use crate::call::Reply;
+use crate::backend::Reply;
+use crate::guard::Call;
 
 /// Programs that search every process's descriptors, and skip in silence those they cannot read.
 const DESCRIPTOR_SEARCHERS: [&str; 2] = ["lsof", "fuser"];
@@ -41,6 +41,6 @@ pub fn untraced_clone(call: &Call<'_>) -> Result<Reply> {
 pub fn explain_program(call: &Call<'_>, program: &Path) {
     if let Some(name) = DESCRIPTOR_SEARCHERS.iter().find(|name| program.ends_with(name)) {
         let line = format!("{name} sees only the processes of this run");
-        call.context.hooks.explain(&line, call);
+        call.guard.explain(&line, call);
     }
 }

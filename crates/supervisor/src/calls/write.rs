@@ -9,9 +9,11 @@ use reins_sys::file::Setting;
 use rustix::fs::{self, AtFlags, FallocateFlags, FileType, OFlags, SeekFrom};
 use rustix::io::{self, Errno, ReadWriteFlags, Result};
 
-use crate::call::Reply;
+use crate::backend::Reply;
 use crate::caller::{PAGE, Spans};
-use crate::{Call, Pinned, Written};
+use crate::guard::Call;
+use crate::permit::Written;
+use crate::pinned::Pinned;
 
 const CHUNK: usize = 1 << 20;
 /// The most that one call transfers.
@@ -31,7 +33,7 @@ fn metered(call: &Call<'_>, number: i32) -> Result<Option<Pinned>> {
         _ => {}
     }
     let file = Pinned::of(call.context, call.caller.descriptor(call.context, number)?)?;
-    if !file.metadata().is_file() || !call.context.hooks.is_metered(&file.path) {
+    if !file.metadata().is_file() || !call.guard.is_metered(&file.path) {
         return Ok(None);
     }
     if fs::fcntl_getfl(&file.file)?.intersects(OFlags::ACCMODE) {
@@ -79,7 +81,7 @@ impl Transfer<'_> {
             return Ok(0);
         }
         let length = length.min(MAX_BYTES).min(room_below_limit(self.call, self.start_offset()?)?);
-        let mut meter = self.call.context.hooks.meter(&self.target.path, length, self.call)?;
+        let mut meter = self.call.guard.meter(&self.target.path, length, self.call)?;
         // Aligned, for files opened with O_DIRECT.
         let size = CHUNK.min(length as usize);
         let mut storage = vec![0; size + PAGE];
@@ -241,7 +243,7 @@ fn meter_whole(
     perform: impl FnOnce() -> Result<()>,
     written: impl FnOnce() -> Option<Written>,
 ) -> Result<Reply> {
-    let mut meter = call.context.hooks.meter(&target.path, length, call)?;
+    let mut meter = call.guard.meter(&target.path, length, call)?;
     call.check_waiting()?;
     meter.begin(None)?;
     let outcome = call.as_caller(perform);

@@ -10,11 +10,12 @@ use reins_sys::seccomp::{self, Instruction};
 use reins_sys::signal::{self, Mask, SignalFd};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
-use rustix::process::{Resource, setrlimit};
+use rustix::process::{Resource, Rlimit, setrlimit};
 
+use super::launcher::Launcher;
 use super::report::{Report, Step};
-use super::{Inheritance, Launcher};
-use crate::backend::{ADOPTED, Channel};
+use crate::backend::ADOPTED;
+use crate::backends::Channel;
 
 pub struct Command<'a> {
     /// Only under ptrace.
@@ -104,4 +105,11 @@ fn await_adoption() {
     while signals.take().is_none() {
         poll(&mut [PollFd::new(&signals, PollFlags::IN)], None).ok();
     }
+}
+
+/// The process state that the supervisor changes, and that the command must get back.
+pub struct Inheritance {
+    pub blocked: Mask,
+    pub ignored_children: bool,
+    pub descriptor_limit: Rlimit,
 }

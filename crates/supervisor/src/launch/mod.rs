@@ -7,7 +7,9 @@
 //! The monitor leads the terminal, adopts orphans, and ends the tree if the supervisor dies.
 
 mod command;
+mod error;
 mod landlock;
+mod launcher;
 mod monitor;
 mod mounts;
 mod report;
@@ -15,137 +17,43 @@ mod serve;
 mod shells;
 pub mod user_namespace;
 
-use std::ffi::OsString;
-use std::fs::File;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::path::PathBuf;
 use std::sync::Arc;
 
-pub use mounts::{MountAccess, MountPlan, StagedFolder};
 use reins_sys::LogError;
-use reins_sys::process::Namespaces;
-use reins_sys::seccomp::Listener;
+use reins_sys::process::{Namespaces, fork_into};
 use reins_sys::signal::{self, Mask};
-use report::Report;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
-use rustix::process::{self, PidfdFlags, PidfdGetfdFlags, Resource, Rlimit};
+use rustix::process::{self, Resource, Rlimit};
 use rustix::thread::CapabilitySet;
-pub use shells::Shells;
-use user_namespace::IdMap;
-pub use user_namespace::NAMESPACE_ADVICE;
 
-use crate::backend::{Backend, Channel, Notify, Ptrace};
-use crate::calls::Terminals;
-use crate::table::{Table, Traps};
+use self::command::Inheritance;
+use self::error::Doing;
+pub use self::error::Error;
+pub use self::launcher::{Launcher, Shells};
+pub use self::mounts::{MountAccess, MountPlan, StagedFolder};
+use self::report::Report;
+use self::serve::BLOCKED;
+pub use self::serve::{Ending, Started};
+use self::shells::take_listener;
+use self::user_namespace::IdMap;
+pub use self::user_namespace::NAMESPACE_ADVICE;
+use crate::backend::{Backend, BackendKind};
+use crate::backends::{Channel, Notify, Ptrace};
+use crate::host::{Host, has_succeeded, holds_in_child};
+use crate::identity;
+use crate::state::{Terminals, Traps};
+use crate::table::Table;
 use crate::terminal::Terminal;
-use crate::{BackendKind, Host, Tree, identity};
-
-/// The signals that the supervisor blocks, and reads from a signalfd in its event loop.
-#[rustfmt::skip]
-const BLOCKED: [i32; 14] = [
-    libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGUSR1, libc::SIGUSR2, libc::SIGALRM,
-    libc::SIGTSTP, libc::SIGCONT, libc::SIGWINCH, libc::SIGTTIN, libc::SIGTTOU, libc::SIGXFSZ, libc::SIGIO,
-];
+use crate::tree::Tree;
 
 /// How large the descriptor table is made before any thread starts.
 const RESERVED_DESCRIPTORS: i32 = 4000;
 
 const PTRACE_ADVICE: &str = "a debugger may be tracing reins, or a container may forbid ptrace";
 
-/// Why a run could not start.
-#[derive(Debug, thiserror::Error)]
-#[error("cannot {doing}: {cause}")]
-pub struct Error {
-    doing: &'static str,
-    cause: String,
-}
-
-trait Doing<T> {
-    fn doing(self, doing: &'static str) -> Result<T, Error>;
-}
-
-impl<T, E: std::fmt::Display> Doing<T> for Result<T, E> {
-    fn doing(self, doing: &'static str) -> Result<T, Error> {
-        self.map_err(|cause| Error { doing, cause: cause.to_string() })
-    }
-}
-
-/// What to run, and how closely to watch it.
-#[non_exhaustive]
-pub struct Launcher {
-    /// What this machine offers.
-    pub host: Host,
-    /// How calls are caught.
-    pub backend: BackendKind,
-    /// Its own mounts, if it is to have any.
-    pub mounts: Option<MountPlan>,
-    /// The program and its arguments.
-    pub command: Vec<OsString>,
-    /// Its whole environment.
-    pub environment: Vec<(OsString, OsString)>,
-    /// The trees that the kernel lets it read. With `None`, reads are trapped unless it is
-    /// isolated.
-    pub readable: Option<Vec<PathBuf>>,
-    /// Whether to trap the calls that put bytes into files.
-    pub traps_writes: bool,
-    /// Whether to trap reads even though it is isolated, as masking a file needs.
-    pub traps_isolated_reads: bool,
-    /// What may join the run later.
-    pub shells: Option<Shells>,
-    /// Stays open until the last process of the run is gone, and then has a byte appended.
-    pub lifeline: File,
-}
-
-/// A run whose command is waiting for its first verdict.
-pub struct Started {
-    /// Its processes.
-    pub tree: Arc<Tree>,
-    traps: Traps,
-    table: Arc<Table>,
-    backend: Arc<dyn Backend>,
-    /// The root of the run's own mounts.
-    root: Option<OwnedFd>,
-    channel: OwnedFd,
-    terminal: Option<Terminal>,
-    terminals: Terminals,
-}
-
-/// How a run ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ending {
-    /// The command exited with this status.
-    Exited(i32),
-    /// This signal killed it.
-    Killed(i32),
-    /// It could not be executed.
-    NeverRan(Errno),
-}
-
-/// The process state that the supervisor changes, and that the command must get back.
-struct Inheritance {
-    blocked: Mask,
-    ignored_children: bool,
-    descriptor_limit: Rlimit,
-}
-
 impl Launcher {
-    /// A launcher with an empty environment, no mounts of its own, and trapped reads.
-    pub fn new(host: Host, backend: BackendKind, command: Vec<OsString>, lifeline: File) -> Self {
-        Self {
-            host,
-            backend,
-            mounts: None,
-            command,
-            environment: Vec::new(),
-            readable: None,
-            traps_isolated_reads: false,
-            traps_writes: false,
-            shells: None,
-            lifeline,
-        }
-    }
-
     /// Starts the command, which waits at its `execve` until the run is supervised.
     ///
     /// The calling process must have only one thread, and is changed for good. It sets
@@ -278,10 +186,15 @@ fn await_filter(channel: &OwnedFd) -> Result<(i32, i32), Error> {
     }
 }
 
-fn take_listener(command: i32, number: i32) -> Result<Listener, Errno> {
-    let pidfd = process::pidfd_open(
-        process::Pid::from_raw(command).ok_or(Errno::SRCH)?,
-        PidfdFlags::empty(),
-    )?;
-    process::pidfd_getfd(pidfd, number, PidfdGetfdFlags::empty()).map(Listener)
+impl Host {
+    /// Whether `--isolate` and `--stage` can work. There must be no other thread.
+    pub fn has_user_namespaces() -> bool {
+        holds_in_child(|| {
+            let plan = MountPlan::default();
+            user_namespace::enter(plan.is_isolated).is_ok()
+                && has_succeeded(fork_into(Namespaces { mounts: true, pids: false }, || {
+                    i32::from(plan.build().is_err())
+                }))
+        })
+    }
 }

@@ -13,8 +13,8 @@ use rustix::stdio;
 use rustix::thread::CapabilitySet;
 
 use super::command::Command;
+use super::launcher::{Launcher, Shells};
 use super::report::{self, Report, Step};
-use super::{Launcher, Shells};
 use crate::terminal::Terminal;
 use crate::tree::descendants;
 
@@ -70,11 +70,11 @@ pub fn run(
     };
     if pty.is_none() {
         // Whoever kills the supervisor's whole group must not take the monitor with it.
-        setpgid(None, None).log_error("leave the supervisor's group");
+        setpgid(None, None).report_error("leave the supervisor's process group");
     }
 
     let mut start_shell = |shells: &Shells| {
-        shells.start_one(&mut template, channel).log_error("start a shell");
+        shells.start_one(&mut template, channel).report_error("start a shell");
     };
     let status = watch(command, &signals, channel, launcher.shells.as_ref(), &mut start_shell);
     if status.is_none()
@@ -87,7 +87,7 @@ pub fn run(
         ask_descendants_to_end();
     }
     end_descendants();
-    (&launcher.lifeline).write_all(b"\n").log_error("mark the run as ended");
+    (&launcher.lifeline).write_all(b"\n").report_error("mark the run as ended");
     if let Some(status) = status {
         Report::Ended { status }.send(channel);
     }

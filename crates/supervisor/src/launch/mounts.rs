@@ -20,7 +20,6 @@ const SSH_SETTINGS: &str = "/etc/ssh/ssh_config.d";
 
 /// What to change about the filesystem, for the run alone.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct MountPlan {
     /// Whether everything not named here is read-only, and the run has its own pid namespace.
     /// Only `staged` applies without it.
@@ -41,7 +40,6 @@ pub struct MountPlan {
 
 /// An overlayfs mount.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct StagedFolder {
     /// The real folder, which is the lower layer and the mount point.
     pub folder: PathBuf,
@@ -51,15 +49,8 @@ pub struct StagedFolder {
     pub work: PathBuf,
 }
 
-impl From<[PathBuf; 3]> for StagedFolder {
-    fn from([folder, upper, work]: [PathBuf; 3]) -> Self {
-        Self { folder, upper, work }
-    }
-}
-
 /// What becomes of a change to a kept path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum MountAccess {
     /// It fails with `EROFS`.
     ReadOnly,
@@ -148,7 +139,7 @@ impl MountPlan {
         for (link, target) in &self.symlinks {
             let parent = link.parent().unwrap_or(link);
             let made = fs::create_dir_all(parent).and_then(|()| symlink(target, link));
-            made.log_error("recreate a symlink");
+            made.report_error(&format!("recreate the symlink {}", link.display()));
         }
         self.cover()?;
         let flags = MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
@@ -245,7 +236,8 @@ fn mount_overlay(folder: &Path, upper: &Path, work: &Path) -> io::Result<()> {
 
 /// The kernel refuses an overlay that would uncover what lies beneath another mount.
 fn blame_inner_mount(folder: &Path) -> Option<io::Error> {
-    let mut places = mount_table::read().ok()?.into_iter().map(|mount| mount.place);
+    let mut places =
+        mount_table::read().ok()?.into_iter().map(|mount| PathBuf::from(mount.fs_file));
     let inner = places.find(|place| place.starts_with(folder) && place != folder)?;
     Some(io::Error::other(format!(
         "{} is a mount inside the workspace, which a stage cannot include; \

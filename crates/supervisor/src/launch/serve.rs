@@ -7,15 +7,19 @@ use std::sync::atomic::Ordering;
 use reins_sys::LogError;
 use reins_sys::signal::{self, Mask, Received, SignalFd};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions, waitpid};
 
+use super::error::{Doing, Error};
 use super::report::{self, Report, Step};
-use super::{BLOCKED, Doing, Ending, Error, Started, monitor, shells};
-use crate::backend::Pool;
-use crate::context::Context;
-use crate::terminal::Relay;
-use crate::tree::Stat;
-use crate::{Hooks, Overlay, Tree};
+use super::{monitor, shells};
+use crate::backend::Backend;
+use crate::backends::{Pool, start_pool};
+use crate::guard::Guard;
+use crate::state::{Context, Terminals, Traps};
+use crate::table::Table;
+use crate::terminal::{Overlay, Relay, Terminal};
+use crate::tree::{Stat, Tree};
 
 const LAST_QUESTION_POLL_INTERVAL: std::time::Duration = std::time::Duration::from_millis(5);
 
@@ -28,21 +32,16 @@ impl Started {
     /// Serves the run until its last process is gone.
     pub fn supervise(
         self,
-        hooks: Arc<dyn Hooks>,
+        guard: Arc<dyn Guard>,
         overlay: &mut dyn Overlay,
     ) -> Result<Ending, Error> {
         let signals = SignalFd::new(&Mask::of(&BLOCKED)).doing("collect signals")?;
-        let context = Context::new(
-            hooks.clone(),
-            self.tree.clone(),
-            self.traps,
-            self.terminals,
-            self.backend,
-            self.root,
-        )
-        .doing("read /proc")?;
+        let context =
+            Context::new(self.tree.clone(), self.traps, self.terminals, self.backend, self.root)
+                .doing("read /proc")?;
         let mut relay = self.terminal.map(|terminal| Relay::new(terminal, overlay));
-        let pool = Pool::start(context.clone(), self.table.clone()).doing("start a thread")?;
+        let pool = start_pool(context.backend.clone(), &context, &guard, &self.table)
+            .doing("start a thread")?;
         let mut pools = vec![pool];
         let mut never_ran = None;
         let ending = loop {
@@ -83,7 +82,7 @@ impl Started {
                     report::acknowledge(&self.channel);
                 }
                 Report::Filtered { listener } => {
-                    match shells::serve(&context, &self.table, sender, listener) {
+                    match shells::serve(&context, &guard, &self.table, sender, listener) {
                         Ok(pool) => pools.extend(pool),
                         Err(_) => {
                             signal::send(sender, libc::SIGKILL).log_error("end a shell");
@@ -94,7 +93,7 @@ impl Started {
             }
         };
         context.changes.close();
-        serve_last_questions(&*hooks, &signals, relay.as_mut());
+        serve_last_questions(&*guard, &signals, relay.as_mut());
         report::acknowledge(&self.channel);
         waitpid(Pid::from_raw(self.tree.monitor), WaitOptions::empty())
             .log_error("reap the monitor");
@@ -107,8 +106,8 @@ impl Started {
 }
 
 /// Keeps the prompt working while a question about the run's last changes is open.
-fn serve_last_questions(hooks: &dyn Hooks, signals: &SignalFd, mut relay: Option<&mut Relay<'_>>) {
-    while hooks.has_open_questions() {
+fn serve_last_questions(guard: &dyn Guard, signals: &SignalFd, mut relay: Option<&mut Relay<'_>>) {
+    while guard.has_open_questions() {
         while let Some(received) = signals.take() {
             if matches!(
                 received.signal,
@@ -168,4 +167,36 @@ fn suspend_supervisor(tree: &Tree, relay: &mut Relay<'_>, pools: &[Arc<Pool>]) {
     relay.resume();
     let continued = if relay.has_pty() { -tree.command } else { tree.command };
     signal::send(continued, libc::SIGCONT).log_error("continue the command");
+}
+
+/// The signals that the supervisor blocks, and reads from a signalfd in its event loop.
+#[rustfmt::skip]
+pub const BLOCKED: [i32; 14] = [
+    libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGUSR1, libc::SIGUSR2, libc::SIGALRM,
+    libc::SIGTSTP, libc::SIGCONT, libc::SIGWINCH, libc::SIGTTIN, libc::SIGTTOU, libc::SIGXFSZ, libc::SIGIO,
+];
+
+/// A run whose command is waiting for its first verdict.
+pub struct Started {
+    /// Its processes.
+    pub tree: Arc<Tree>,
+    pub(super) traps: Traps,
+    pub(super) table: Arc<Table>,
+    pub(super) backend: Arc<dyn Backend>,
+    /// The root of the run's own mounts.
+    pub(super) root: Option<OwnedFd>,
+    pub(super) channel: OwnedFd,
+    pub(super) terminal: Option<Terminal>,
+    pub(super) terminals: Terminals,
+}
+
+/// How a run ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// The command exited with this status.
+    Exited(i32),
+    /// This signal killed it.
+    Killed(i32),
+    /// It could not be executed.
+    NeverRan(Errno),
 }

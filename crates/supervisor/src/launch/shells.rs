@@ -3,38 +3,27 @@
 //! Nothing inside the run is reins's own, so the monitor starts each one, with a filter and a
 //! Landlock domain like the command's. The supervisor then serves that filter too.
 
-use std::ffi::OsString;
 use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
 use reins_sys::LogError;
+use reins_sys::seccomp::Listener;
+use rustix::io::Errno;
+use rustix::process::{self, PidfdFlags, PidfdGetfdFlags};
 use rustix::stdio;
 
 use super::command::Command;
+use super::launcher::Shells;
 use super::report::{self, Report};
-use super::take_listener;
-use crate::backend::{Notify, Pool};
-use crate::context::Context;
+use crate::backends::{Notify, Pool, start_pool};
+use crate::guard::Guard;
+use crate::state::Context;
 use crate::table::Table;
 
-/// What joins a run, and when.
-#[non_exhaustive]
-pub struct Shells {
-    /// Each connection starts the program once, and is its standard input.
-    pub listener: UnixListener,
-    /// The program and its arguments.
-    pub command: Vec<OsString>,
-}
-
 impl Shells {
-    /// No program of the run must be able to reach `listener`.
-    pub fn new(listener: UnixListener, command: Vec<OsString>) -> Self {
-        Self { listener, command }
-    }
-
     /// In the monitor. Only the child takes `command`, from its own copy of the memory.
     pub(super) fn start_one(
         &self,
@@ -70,6 +59,7 @@ fn use_as_input(client: &UnixStream) -> io::Result<()> {
 /// In the supervisor, for a process that has just been filtered. A listener needs its own workers.
 pub(super) fn serve(
     context: &Arc<Context>,
+    guard: &Arc<dyn Guard>,
     table: &Arc<Table>,
     pid: i32,
     listener: i32,
@@ -78,5 +68,13 @@ pub(super) fn serve(
         return Ok(None);
     }
     let backend = Arc::new(Notify::new(take_listener(pid, listener)?));
-    Pool::start_on(backend, context.clone(), table.clone()).map(Some)
+    start_pool(backend, context, guard, table).map(Some)
+}
+
+pub fn take_listener(command: i32, number: i32) -> Result<Listener, Errno> {
+    let pidfd = process::pidfd_open(
+        process::Pid::from_raw(command).ok_or(Errno::SRCH)?,
+        PidfdFlags::empty(),
+    )?;
+    process::pidfd_getfd(pidfd, number, PidfdGetfdFlags::empty()).map(Listener)
 }

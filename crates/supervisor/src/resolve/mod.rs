@@ -1,38 +1,24 @@
 //! Turns a caller's path into pinned files, so that what is judged is what is acted on.
 
-mod pinned;
-mod system_links;
+mod lookup;
+mod paths;
 mod walk;
 
-use std::cell::Cell;
 use std::ffi::{OsStr, OsString};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
 
-pub use pinned::{DeepFiles, Name, Pinned, path_of};
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 use rustix::io::{Errno, Result};
-pub use system_links::SystemLinks;
-use walk::Last;
-pub use walk::{End, is_protected_by_sticky_bit};
 
-use crate::Call;
-
-const PATH_MAX: usize = libc::PATH_MAX as usize;
-const PIN: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
-
-/// A path as a caller gave it, copied once.
-pub struct Lookup<'a> {
-    call: &'a Call<'a>,
-    directory: i32,
-    pub text: Vec<u8>,
-    /// The restrictions of `openat2`.
-    pub limits: ResolveFlags,
-    /// Set once a plain open has failed, which spares the next try.
-    needs_walk: Cell<bool>,
-}
+pub use self::lookup::Lookup;
+use self::paths::DELETED;
+pub use self::paths::path_of;
+use self::walk::Last;
+pub use self::walk::{End, is_protected_by_sticky_bit};
+use crate::pinned::{Name, PIN, Pinned};
 
 /// What to do if the last name of a path is a symlink.
 #[derive(Clone, Copy, PartialEq)]
@@ -47,30 +33,7 @@ pub struct AbsolutePath {
     pub canonical: PathBuf,
 }
 
-impl<'a> Lookup<'a> {
-    pub fn new(call: &'a Call<'a>, directory: i32, text: Vec<u8>) -> Self {
-        Self { call, directory, text, limits: ResolveFlags::empty(), needs_walk: Cell::new(false) }
-    }
-
-    pub fn read(call: &'a Call<'a>, directory: i32, address: u64) -> Result<Self> {
-        Ok(Self::new(call, directory, call.caller.read_string(address, PATH_MAX)?))
-    }
-
-    fn base_entry(&self) -> String {
-        if self.directory == libc::AT_FDCWD {
-            "cwd".into()
-        } else {
-            format!("fd/{}", self.directory)
-        }
-    }
-
-    fn base(&self) -> Result<OwnedFd> {
-        match self.directory {
-            libc::AT_FDCWD => self.call.caller.open(self.call.context, "cwd", OFlags::PATH),
-            number => self.call.caller.descriptor(self.call.context, number),
-        }
-    }
-
+impl Lookup<'_> {
     /// `None` where only a walk can tell what `text` means.
     pub fn make_absolute(&self, text: &[u8]) -> Option<AbsolutePath> {
         if text.is_empty()
@@ -84,7 +47,7 @@ impl<'a> Lookup<'a> {
         } else {
             let base = self.call.caller.link(self.call.context, &self.base_entry()).ok()?;
             let base = base.as_os_str().as_bytes();
-            if !base.starts_with(b"/") || base.ends_with(pinned::DELETED) {
+            if !base.starts_with(b"/") || base.ends_with(DELETED) {
                 return None;
             }
             [base, b"/", text].concat()

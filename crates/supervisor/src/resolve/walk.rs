@@ -13,7 +13,10 @@ use rustix::fs::{
 };
 use rustix::io::{Errno, Result};
 
-use super::{Lookup, Name, PIN, Pinned, path_of};
+use super::lookup::Lookup;
+use super::paths::path_of;
+use crate::backend::STALE;
+use crate::pinned::{Name, PIN, Pinned};
 
 const MAX_LINKS: usize = 40;
 
@@ -131,7 +134,7 @@ impl Walk<'_> {
                     let folder = path_of(context, &self.at)?;
                     let name = Name::new(self.at, &folder, last, self.wants_directory)?;
                     return if name.existing.is_some() {
-                        Err(crate::change::STALE)
+                        Err(STALE)
                     } else {
                         Ok(End::Missing(name))
                     };

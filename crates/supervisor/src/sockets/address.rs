@@ -5,8 +5,8 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV6};
 use rustix::io::{Errno, Result};
 use rustix::net::AddressFamily;
 
-use super::Socket;
-use crate::Call;
+use crate::guard::Call;
+use crate::socket::Socket;
 
 /// The sizes of `sockaddr_storage` and `sockaddr_un`.
 const MAX_LENGTH: i32 = 128;
@@ -92,4 +92,16 @@ impl Address {
             _ => Err(Errno::AFNOSUPPORT),
         }
     }
+}
+
+/// A `connect` or a send whose destination has yet to be judged.
+pub struct Outgoing<'a> {
+    pub call: &'a Call<'a>,
+    pub socket: &'a Socket,
+    /// The `sockaddr` that the caller gave.
+    pub raw: &'a [u8],
+    /// Whether the call sends a datagram, and does not merely connect.
+    pub has_data: bool,
+    /// Makes the call with a `sockaddr`.
+    pub perform: &'a dyn Fn(&[u8]) -> Result<i64>,
 }

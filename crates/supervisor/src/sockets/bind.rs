@@ -11,15 +11,17 @@ use rustix::io::{Errno, Result};
 use rustix::net::AddressFamily;
 use rustix::process::fchdir;
 
-use super::Socket;
 use super::address::{self, Address};
-use crate::call::Reply;
+use crate::backend::Reply;
 use crate::change::Pin;
-use crate::resolve::{Lookup, Name};
-use crate::{Call, Exposure};
+use crate::guard::Call;
+use crate::permit::Exposure;
+use crate::pinned::Name;
+use crate::resolve::Lookup;
+use crate::socket::Socket;
 
 pub fn bind(call: &Call<'_>) -> Result<Reply> {
-    let socket = Socket::of(call)?;
+    let socket = Socket::new(call.descriptor(0)?)?;
     let raw = address::read(call, call.args[1], call.int(2))?;
     let perform = |raw: &[u8]| call.as_caller(|| socket::bind(socket.file.as_fd(), raw));
     match Address::parse(&socket, &raw)? {
@@ -51,7 +53,7 @@ pub fn bind(call: &Call<'_>) -> Result<Reply> {
 
 /// Listening on an unbound socket binds it to an ephemeral port, which is then the run's own.
 pub fn listen(call: &Call<'_>) -> Result<Reply> {
-    let socket = Socket::of(call)?;
+    let socket = Socket::new(call.descriptor(0)?)?;
     if socket.family == AddressFamily::UNIX {
         // Clients are shown the credentials of whoever listens.
         return Ok(Reply::Continue);
@@ -80,7 +82,7 @@ pub fn listen(call: &Call<'_>) -> Result<Reply> {
 fn must_stay_local(call: &Call<'_>, socket: &Socket, address: SocketAddr) -> bool {
     socket.transport() == Transport::Tcp
         && address.ip().to_canonical().is_unspecified()
-        && call.context.hooks.exposure(address, call) == Exposure::Loopback
+        && call.guard.exposure(address, call) == Exposure::Loopback
 }
 
 /// `listen` may be called twice, and a program may have chosen the device itself.
@@ -135,7 +137,7 @@ fn explain_loopback(call: &Call<'_>, port: u16) {
         "the server on port {port} can be reached from this machine only; \
          to publish it, add --allow 'listen:*:{port}'"
     );
-    call.context.hooks.explain(&line, call);
+    call.guard.explain(&line, call);
 }
 
 fn is_ephemeral(port: u16) -> bool {
@@ -154,7 +156,7 @@ fn explain_taken_port(call: &Call<'_>, address: SocketAddr, transport: Transport
             "port {} is taken by a process outside the run, which the run cannot inspect or stop",
             address.port()
         );
-        call.context.hooks.explain(&line, call);
+        call.guard.explain(&line, call);
     }
 }
 

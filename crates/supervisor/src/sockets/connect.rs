@@ -13,26 +13,17 @@ use rustix::fs::Access;
 use rustix::io::{Errno, Result};
 use rustix::net::SocketType;
 
-use super::address::{self, Address};
-use super::{Socket, udp_hold};
-use crate::call::Reply;
+use super::address::{self, Address, Outgoing};
+use super::udp_hold;
+use crate::backend::Reply;
+use crate::diag::source_for;
+use crate::guard::Call;
+use crate::permit::Preview;
 use crate::resolve::{Lookup, Symlink};
-use crate::{Call, Preview};
-
-/// A `connect` or a send whose destination has yet to be judged.
-pub struct Outgoing<'a> {
-    pub call: &'a Call<'a>,
-    pub socket: &'a Socket,
-    /// The `sockaddr` that the caller gave.
-    pub raw: &'a [u8],
-    /// Whether the call sends a datagram, and does not merely connect.
-    pub has_data: bool,
-    /// Makes the call with a `sockaddr`.
-    pub perform: &'a dyn Fn(&[u8]) -> Result<i64>,
-}
+use crate::socket::Socket;
 
 pub fn connect(call: &Call<'_>) -> Result<Reply> {
-    let socket = Socket::of(call)?;
+    let socket = Socket::new(call.descriptor(0)?)?;
     let raw = address::read(call, call.args[1], call.int(2))?;
     let perform =
         |raw: &[u8]| call.may_block(|| reins_sys::socket::connect(socket.file.as_fd(), raw));
@@ -125,7 +116,7 @@ impl Outgoing<'_> {
             (Preview::Stopped, Endpoint::Inet { address, transport: Transport::Udp, .. }, _)
                 if !self.has_data =>
             {
-                let source = super::diag::source_for(address)?;
+                let source = source_for(address)?;
                 udp_hold::defer_connect(self.call, self.socket, address, source)
             }
             // A firewall may forward a local port that has no listener, so an allowed one is tried.

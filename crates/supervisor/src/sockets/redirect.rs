@@ -1,39 +1,34 @@
 //! Sends a caller's connection or datagram somewhere other than it asked, such as to the proxy.
 
 use std::cell::Cell;
-use std::collections::VecDeque;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 
-use parking_lot::Mutex;
 use reins_model::{Endpoint, Peer, Transport};
+use reins_sys::LogError;
 use rustix::fs::AtFlags;
 use rustix::io::{Errno, Result};
 use rustix::net::{self, AddressFamily, RecvFlags};
 
-use super::connect::Outgoing;
-use super::{address, diag, udp_hold};
-use crate::call::Reply;
-use crate::{Call, Redirect, Route};
-use reins_sys::LogError;
+use super::address::{self, Outgoing};
+use super::udp_hold;
+use crate::backend::Reply;
+use crate::diag;
+use crate::guard::Call;
+use crate::permit::{Redirect, Route};
 
 const MAX_LOOKUPS: usize = 1024;
-
-/// The inodes of the UDP sockets that were pointed at the resolver, each with the nameserver that
-/// it asked for. musl and c-ares drop a reply that seems to come from anywhere else.
-#[derive(Default)]
-pub struct Lookups(Mutex<VecDeque<(u64, Vec<u8>)>>);
 
 /// The [`Redirect`] of one call.
 struct Redirector<'a> {
     outgoing: &'a Outgoing<'a>,
     pinned_path: Option<&'a Path>,
-    /// The system call's own result, which is the caller's if the hooks report no error.
+    /// The system call's own result, which is the caller's if the guard reports no error.
     result: Cell<Result<i64>>,
 }
 
 impl Outgoing<'_> {
-    /// Offers the call to the hooks, and returns its result if they have redirected it.
+    /// Offers the call to the guard, and returns its result if the guard has redirected it.
     pub(super) fn try_redirect(
         &self,
         to: Endpoint<'_>,
@@ -42,7 +37,7 @@ impl Outgoing<'_> {
     ) -> Result<Option<i64>> {
         let redirector =
             Redirector { outgoing: self, pinned_path, result: Cell::new(Err(Errno::HOSTUNREACH)) };
-        match self.call.context.hooks.route(to, peer, &redirector, self.call)? {
+        match self.call.guard.route(to, peer, &redirector, self.call)? {
             Route::Direct => Ok(None),
             Route::Redirected => redirector.result.get().map(Some),
         }
@@ -77,7 +72,7 @@ impl Redirect for Redirector<'_> {
                 AddressFamily::INET => size_of::<libc::sockaddr_in>(),
                 _ => size_of::<libc::sockaddr_in6>(),
             };
-            let mut lookups = call.context.lookups.0.lock();
+            let mut lookups = call.context.nameservers.lock();
             lookups.truncate(MAX_LOOKUPS);
             lookups.push_front((inode, raw[..raw.len().min(size)].to_vec()));
         }
@@ -114,7 +109,7 @@ impl Redirect for Redirector<'_> {
 
 /// The nameserver that the socket in the first argument believes it is talking to.
 fn nameserver_of(call: &Call<'_>) -> Option<Vec<u8>> {
-    let lookups = &call.context.lookups.0;
+    let lookups = &call.context.nameservers;
     if lookups.lock().is_empty() {
         return None;
     }

@@ -5,11 +5,10 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use rustix::io::{Errno, Result};
 use rustix::net::{AddressFamily, SocketType};
 
-use super::Socket;
-use super::address::{self, Address};
-use super::connect::Outgoing;
-use crate::Call;
-use crate::call::Reply;
+use super::address::{self, Address, Outgoing};
+use crate::backend::Reply;
+use crate::guard::Call;
+use crate::socket::Socket;
 
 /// A stream takes the rest in a later call, and no datagram is this long.
 const MAX_BYTES: usize = 4 << 20;
@@ -123,14 +122,14 @@ fn may_continue(call: &Call<'_>, headers: &[Header]) -> Result<bool> {
     if call.context.traps.landlock_confines_sends() {
         return Ok(headers.iter().all(|header| header[0] == 0 || header[1] as u32 == 0));
     }
-    let socket = Socket::of(call)?;
+    let socket = Socket::new(call.descriptor(0)?)?;
     Ok(socket.family == AddressFamily::UNIX && socket.kind != SocketType::DGRAM)
 }
 
 pub fn sendto(call: &Call<'_>) -> Result<Reply> {
     let name = address::read(call, call.args[4], call.int(5))?;
     let message = Message { name, spans: vec![(call.args[1], call.args[2])], control: Vec::new() };
-    message.send(call, &Socket::of(call)?, call.int(3)).map(Reply::Value)
+    message.send(call, &Socket::new(call.descriptor(0)?)?, call.int(3)).map(Reply::Value)
 }
 
 pub fn sendmsg(call: &Call<'_>) -> Result<Reply> {
@@ -138,7 +137,9 @@ pub fn sendmsg(call: &Call<'_>) -> Result<Reply> {
     if may_continue(call, &[header])? {
         return Ok(Reply::Continue);
     }
-    Message::read(call, header)?.send(call, &Socket::of(call)?, call.int(2)).map(Reply::Value)
+    Message::read(call, header)?
+        .send(call, &Socket::new(call.descriptor(0)?)?, call.int(2))
+        .map(Reply::Value)
 }
 
 pub fn sendmmsg(call: &Call<'_>) -> Result<Reply> {
@@ -149,7 +150,7 @@ pub fn sendmmsg(call: &Call<'_>) -> Result<Reply> {
     if may_continue(call, &headers)? {
         return Ok(Reply::Continue);
     }
-    let socket = Socket::of(call)?;
+    let socket = Socket::new(call.descriptor(0)?)?;
     for (index, header) in (0..).zip(&headers) {
         match Message::read(call, *header)
             .and_then(|message| message.send(call, &socket, call.int(3)))

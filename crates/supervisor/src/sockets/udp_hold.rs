@@ -2,49 +2,23 @@
 //! supervisor instead. Most never send, and raise no question. One that does has its datagrams held
 //! while the destination is judged, and then sent on.
 
-use std::collections::HashMap;
 use std::net::{IpAddr, SocketAddr, UdpSocket};
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::sync::mpsc::{Receiver, sync_channel};
 use std::time::Duration;
 
-use parking_lot::Mutex;
-
-use rustix::io::{Errno, Result};
-use rustix::net::{self, AddressFamily, SendFlags};
-
-use super::Socket;
-use super::address::{self, Address};
-use super::connect::Outgoing;
-use crate::Call;
-use crate::call::HeldCaller;
-use crate::context::Context;
 use reins_sys::LogError;
+use rustix::io::{Errno, Result};
+use rustix::net::{self, SendFlags};
+
+use super::address::{self, Address, Outgoing};
+use crate::backend::HeldCaller;
+use crate::guard::{Call, Guard};
+use crate::socket::Socket;
+use crate::state::{Context, Deferred, HeldSocket};
 
 const MAX_HELD: usize = 64;
-
-#[derive(Default)]
-pub struct UdpHolds {
-    /// A holding socket for each of this machine's addresses, so that a socket reports the source
-    /// it would have had.
-    by_source: Mutex<HashMap<IpAddr, SocketAddr>>,
-    deferred: Mutex<HashMap<SocketAddr, State>>,
-}
-
-enum State {
-    Silent(Deferred),
-    Sending(SyncSender<Vec<u8>>),
-}
-
-#[derive(Clone, Copy)]
-struct Deferred {
-    pid: i32,
-    number: i32,
-    inode: u64,
-    to: SocketAddr,
-    family: AddressFamily,
-}
 
 /// Connects the socket to the holding socket at `source`, in place of `to`.
 pub fn defer_connect(
@@ -53,7 +27,7 @@ pub fn defer_connect(
     to: SocketAddr,
     source: IpAddr,
 ) -> Result<i64> {
-    let holder = holder_at(call.context, source).map_err(|_| Errno::NETUNREACH)?;
+    let holder = holder_at(call, source).map_err(|_| Errno::NETUNREACH)?;
     reins_sys::socket::connect(socket.file.as_fd(), &address::inet(socket.family, holder))?;
     let own = SocketAddr::try_from(net::getsockname(&socket.file)?).map_err(|_| Errno::INVAL)?;
     let inode = rustix::fs::fstat(&socket.file)?.st_ino;
@@ -63,40 +37,44 @@ pub fn defer_connect(
         .udp_holds
         .deferred
         .lock()
-        .insert((own.ip().to_canonical(), own.port()).into(), State::Silent(deferred));
+        .insert((own.ip().to_canonical(), own.port()).into(), HeldSocket::Silent(deferred));
     Ok(0)
 }
 
-fn holder_at(context: &Context, source: IpAddr) -> std::io::Result<SocketAddr> {
-    let mut udp_holds = context.udp_holds.by_source.lock();
+fn holder_at(call: &Call<'_>, source: IpAddr) -> std::io::Result<SocketAddr> {
+    let mut udp_holds = call.context.udp_holds.by_source.lock();
     if let Some(known) = udp_holds.get(&source) {
         return Ok(*known);
     }
     let holder = UdpSocket::bind((source, 0))?;
-    let context = context.this.upgrade().ok_or(Errno::SRCH)?;
+    let context = call.context.clone();
+    let guard = call.guard.clone();
     let address = holder.local_addr()?;
     std::thread::Builder::new()
         .name("udp-hold".into())
-        .spawn(move || receive(&context, &holder))?;
+        .spawn(move || receive(&context, &guard, &holder))?;
     udp_holds.insert(source, address);
     Ok(address)
 }
 
-fn receive(context: &Arc<Context>, holder: &UdpSocket) {
+fn receive(context: &Arc<Context>, guard: &Arc<dyn Guard>, holder: &UdpSocket) {
     let mut buffer = vec![0; 1 << 16];
     loop {
         let Ok((length, from)) = holder.recv_from(&mut buffer) else { continue };
         let mut sockets = context.udp_holds.deferred.lock();
         let Some(state) = sockets.get_mut(&from) else { continue };
-        if let State::Silent(deferred) = *state {
+        if let HeldSocket::Silent(deferred) = *state {
             let (sender, held) = sync_channel(MAX_HELD);
             let context = context.clone();
+            let guard = guard.clone();
             std::thread::Builder::new()
-                .spawn(move || release(&context, deferred, &held).log_error("send held datagrams"))
+                .spawn(move || {
+                    release(&context, &guard, deferred, &held).log_error("send held datagrams")
+                })
                 .log_error("start a thread");
-            *state = State::Sending(sender);
+            *state = HeldSocket::Sending(sender);
         }
-        if let State::Sending(held) = state {
+        if let HeldSocket::Sending(held) = state {
             held.try_send(buffer[..length].to_vec()).log_error("hold a datagram");
         }
     }
@@ -112,6 +90,8 @@ impl HeldCaller for Datagrams {
 
     fn release_worker(&self) {}
 
+    fn expect_blocking(&self) {}
+
     fn allow_interruption(&self) {}
 
     fn forbid_interruption(&self) {}
@@ -122,8 +102,13 @@ impl HeldCaller for Datagrams {
 }
 
 /// Judges the real destination and, if it is allowed, connects the socket and sends what was held.
-fn release(context: &Context, deferred: Deferred, held: &Receiver<Vec<u8>>) -> Result<()> {
-    let call = Call::new(context, deferred.pid, [0; 6], &Datagrams);
+fn release(
+    context: &Arc<Context>,
+    guard: &Arc<dyn Guard>,
+    deferred: Deferred,
+    held: &Receiver<Vec<u8>>,
+) -> Result<()> {
+    let call = Call::new(context, guard, deferred.pid, [0; 6], &Datagrams);
     let is_the_same = |socket: &OwnedFd| {
         rustix::fs::fstat(socket).is_ok_and(|stat| stat.st_ino == deferred.inode)
     };

@@ -3,9 +3,9 @@
 use linux_raw_sys::general::*;
 use reins_sys::file::Setting;
 
-use super::Disposition::{self, Fail, Pass, Trap};
-use super::{Test, Traps, first, is, lacks, only_if};
-use crate::call::{Call, Handler};
+use super::disposition::Disposition::{self, Fail, Pass, Trap};
+use super::disposition::{Test, first, is, lacks, only_if};
+use crate::call::Handler;
 use crate::calls::metadata::{
     self, Times, chmod, chown, opened, remove_attribute, set_attribute, set_times, timed_file,
 };
@@ -14,7 +14,9 @@ use crate::calls::write::{
     self, AT_POSITION, buffers, from_file, from_memory, given_offset, one_buffer,
 };
 use crate::calls::{names, terminals};
+use crate::guard::Call;
 use crate::resolve::Symlink;
+use crate::state::Traps;
 
 const TIOCSTI: u32 = 0x5412;
 const TIOCLINUX: u32 = 0x541c;

@@ -1,81 +1,15 @@
 //! One table of system calls, which drives both the filter and the decoder.
 
+mod disposition;
 mod files;
 mod harmless;
 mod processes;
 mod sockets;
 
-use crate::call::Handler;
-
-/// What decides how much is trapped.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Traps {
-    pub reads: bool,
-    pub writes: bool,
-    /// Whether the run has capabilities, and so can change its credentials.
-    pub privileged: bool,
-    pub landlock_abi: i32,
-    /// Whether the run has process ids of its own.
-    pub isolated: bool,
-    /// Under ptrace, the number of the descriptor through which others are handed over.
-    pub channel: Option<i32>,
-}
-
-impl Traps {
-    pub fn landlock_scopes_signals(self) -> bool {
-        self.landlock_abi >= 6
-    }
-
-    pub fn landlock_confines_sends(self) -> bool {
-        self.landlock_abi >= 10
-    }
-}
-
-/// What the filter does with a call.
-#[derive(Clone)]
-pub enum Disposition {
-    Pass,
-    /// Returns this errno. 0 makes the call seem to succeed.
-    Fail(i32),
-    Trap(Handler),
-    If(Test, Box<Disposition>, Box<Disposition>),
-}
-
-/// A condition on a call's arguments.
-#[derive(Clone, Copy)]
-pub enum Test {
-    /// Looks at the low half of an argument, as the kernel does for an `int`.
-    Masked {
-        index: usize,
-        mask: u32,
-        value: u32,
-    },
-    IsNull(usize),
-}
-
-/// Holds if the argument has this value.
-fn is(index: usize, value: impl Into<i64>) -> Test {
-    Test::Masked { index, mask: u32::MAX, value: value.into() as u32 }
-}
-
-/// Holds if the argument has none of these bits.
-fn lacks(index: usize, bits: impl Into<i64>) -> Test {
-    Test::Masked { index, mask: bits.into() as u32, value: 0 }
-}
-
-/// The disposition of the first test that holds.
-fn first(
-    cases: impl IntoIterator<Item = (Test, Disposition), IntoIter: DoubleEndedIterator>,
-    otherwise: Disposition,
-) -> Disposition {
-    cases.into_iter().rfold(otherwise, |rest, (test, disposition)| {
-        Disposition::If(test, disposition.into(), rest.into())
-    })
-}
-
-fn only_if(needed: bool, disposition: Disposition) -> Disposition {
-    if needed { disposition } else { Disposition::Pass }
-}
+pub use self::disposition::{Disposition, Test};
+use self::disposition::{first, is, lacks};
+use crate::calls::close_range::close_range;
+use crate::state::Traps;
 
 /// Keeps the run from closing or replacing the channel by accident.
 fn channel_guards(channel: i32) -> Vec<(u32, Test, Disposition)> {
@@ -89,7 +23,7 @@ fn channel_guards(channel: i32) -> Vec<(u32, Test, Disposition)> {
         unopened(__NR_dup3, 1),
         #[cfg(target_arch = "x86_64")]
         unopened(__NR_dup2, 1),
-        (__NR_close_range, lacks(0, 0), Disposition::Trap(crate::backend::close_range)),
+        (__NR_close_range, lacks(0, 0), Disposition::Trap(close_range)),
     ]
 }
 

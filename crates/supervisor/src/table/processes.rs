@@ -4,11 +4,12 @@ use linux_raw_sys::general::*;
 use reins_model::Intrusion::{Adjust, Inspect, Signal};
 use reins_sys::ipc::Kind::{Memory, Queue, Semaphores};
 
-use super::Disposition::{self, Fail, Pass, Trap};
-use super::{Test, Traps, first, is, lacks, only_if};
+use super::disposition::Disposition::{self, Fail, Pass, Trap};
+use super::disposition::{Test, first, is, lacks, only_if};
 use crate::calls::exec::exec;
 use crate::calls::process::{self, check_target, note_identity_change, set_priority};
 use crate::calls::{ipc, unsupported};
+use crate::state::Traps;
 
 const NEW_LISTENER: u32 = 1 << 3;
 const IOPRIO_WHO_PROCESS: i32 = 1;

@@ -5,8 +5,8 @@ use libc::{
 };
 use linux_raw_sys::general::*;
 
-use super::Disposition::{self, Fail, Pass, Trap};
-use super::{Test, first, is, lacks};
+use super::disposition::Disposition::{self, Fail, Pass, Trap};
+use super::disposition::{Test, first, is, lacks};
 use crate::calls::unsupported;
 use crate::sockets::{bind, connect, redirect, send};
 

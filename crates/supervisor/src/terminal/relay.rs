@@ -5,7 +5,8 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags};
 use rustix::io::{Errno, read, write};
 
-use super::{Overlay, Terminal, Update};
+use super::modes::Terminal;
+use super::overlay::{Overlay, Update};
 
 const CHUNK: usize = 32 << 10;
 /// How much output is kept while an overlay has the screen, before the run has to wait.

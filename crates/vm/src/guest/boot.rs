@@ -1,15 +1,16 @@
 //! The first steps, in the initramfs: drivers, ports and the clock.
 
+use std::ffi::CString;
 use std::fs::{self, File};
 use std::io;
 use std::path::Path;
 use std::time::{Duration, Instant, SystemTime};
 
+use rustix::mount::MountFlags;
 use rustix::time::{ClockId, clock_settime};
 
-use super::MODULES;
-use super::mounts::mount;
-use crate::Attempt;
+use super::places::MODULES;
+use crate::attempt::Attempt;
 
 const DEVICE_TIMEOUT: Duration = Duration::from_secs(120);
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
@@ -55,4 +56,14 @@ pub fn wait_for<T>(what: &str, find: impl Fn() -> Option<T>) -> io::Result<T> {
 pub fn set_clock(now: SystemTime) -> io::Result<()> {
     let since_epoch = now.duration_since(SystemTime::UNIX_EPOCH).map_err(io::Error::other)?;
     Ok(clock_settime(ClockId::Realtime, since_epoch.try_into().map_err(io::Error::other)?)?)
+}
+
+pub fn mount(kind: &str, source: &str, place: impl AsRef<Path>, options: &str) -> io::Result<()> {
+    let place = place.as_ref();
+    let options = CString::new(options)?;
+    fs::create_dir_all(place)
+        .and_then(|()| {
+            Ok(rustix::mount::mount(source, place, kind, MountFlags::empty(), &*options)?)
+        })
+        .attempt(format_args!("mount {source} on {}", place.display()))
 }

@@ -10,7 +10,8 @@ use std::process::{Command, Stdio};
 use parking_lot::Mutex;
 use rustix::process::{Pid, test_kill_process};
 
-use super::{SYSTEM_PATH, boot};
+use super::boot;
+use super::places::SYSTEM_PATH;
 use crate::messages::Setup;
 
 const CLIENTS: [&str; 2] = ["docker", "docker-compose"];

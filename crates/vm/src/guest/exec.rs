@@ -16,8 +16,8 @@ use rustix::fs::{Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 use rustix::termios::{LocalModes, tcgetattr};
 
-use super::REINS;
-use super::calls::{Call, Outcome};
+use super::call::{Call, Outcome};
+use super::places::REINS;
 use crate::commands::{Exec, Reply, Report};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
@@ -145,20 +145,12 @@ fn lineage(mut pid: i32) -> Vec<(i32, u64)> {
     let mut lineage = Vec::new();
     while pid > 1
         && lineage.len() < MAX_ANCESTORS
-        && let Some((parent, started)) = parent_and_start(pid)
+        && let Ok(stat) = procfs::process::Process::new(pid).and_then(|process| process.stat())
     {
-        lineage.push((pid, started));
-        pid = parent;
+        lineage.push((pid, stat.starttime));
+        pid = stat.ppid;
     }
     lineage
-}
-
-fn parent_and_start(pid: i32) -> Option<(i32, u64)> {
-    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    // The process's name comes first, and may hold anything.
-    let after_name = std::str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
-    let fields = Vec::from_iter(after_name.split_ascii_whitespace().take(20));
-    Some((fields.get(1)?.parse().ok()?, fields.get(19)?.parse().ok()?))
 }
 
 /// The caller's memory, read by the page, since arguments lie side by side.

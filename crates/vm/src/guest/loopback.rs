@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{Ipv4Addr, SocketAddr};
 use std::os::fd::AsFd;
 use std::sync::mpsc;
 use std::time::Duration;
@@ -12,7 +12,7 @@ use reins_session::frame::Sender;
 use reins_sys::LogError;
 use rustix::net::{SocketType, sockopt};
 
-use super::calls::{Call, Outcome};
+use super::call::{Call, Outcome};
 use super::network::GATEWAY;
 use crate::messages::{Event, MAX_SERVERS};
 
@@ -20,7 +20,6 @@ use crate::messages::{Event, MAX_SERVERS};
 const LISTEN_DELAY: Duration = Duration::from_millis(20);
 /// `close` is not trapped, so servers that have gone are found by looking.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
-const LISTENING: &str = "0A";
 
 /// Performs a `connect` that is meant for the host. `None` for any other.
 pub fn connect(call: &Call<'_>) -> Option<Outcome> {
@@ -86,26 +85,10 @@ impl ServerWatch {
 }
 
 fn servers() -> BTreeSet<SocketAddr> {
-    let tables = ["/proc/net/tcp", "/proc/net/tcp6"].map(fs::read_to_string);
-    tables.iter().flatten().flat_map(|table| table.lines()).filter_map(listener_in).collect()
-}
-
-/// A row gives its number, the local and the remote address, and the state.
-fn listener_in(row: &str) -> Option<SocketAddr> {
-    let [_, local, _, LISTENING] = Vec::from_iter(row.split_whitespace().take(4))[..] else {
-        return None;
-    };
-    let (ip, port) = local.split_once(':')?;
-    // The address is printed as words in the machine's byte order.
-    let mut octets = hex::decode(ip).ok()?;
-    for word in octets.as_chunks_mut().0 {
-        *word = u32::from_be_bytes(*word).to_ne_bytes();
-    }
-    let ip = match <[u8; 16]>::try_from(&octets[..]) {
-        Ok(octets) => IpAddr::from(octets).to_canonical(),
-        Err(_) => IpAddr::from(*octets.first_chunk::<4>()?),
-    };
-    Some((ip, u16::from_str_radix(port, 16).ok()?).into())
+    let sockets = [procfs::net::tcp(), procfs::net::tcp6()].into_iter().flatten().flatten();
+    let listening = sockets.filter(|socket| socket.state == procfs::net::TcpState::Listen);
+    let addresses = listening.map(|socket| socket.local_address);
+    addresses.map(|address| (address.ip().to_canonical(), address.port()).into()).collect()
 }
 
 #[cfg(test)]
@@ -118,12 +101,5 @@ mod tests {
         let client = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
         assert!(servers().contains(&listener.local_addr().unwrap()));
         assert!(!servers().contains(&client.local_addr().unwrap()));
-    }
-
-    #[test]
-    fn an_ipv6_row_is_read() {
-        let row =
-            " 0: 00000000000000000000000001000000:1F90 00000000000000000000000000000000:0000 0A";
-        assert_eq!(listener_in(row), "[::1]:8080".parse().ok());
     }
 }

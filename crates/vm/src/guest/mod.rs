@@ -2,15 +2,17 @@
 //! reports what the sessions do.
 
 mod boot;
-mod calls;
+mod call;
 mod docker;
 mod exec;
 mod loopback;
 mod mounts;
 mod network;
 mod own_files;
+mod places;
 mod sessions;
 mod sudo;
+mod workers;
 
 use std::io;
 use std::net::TcpStream;
@@ -26,25 +28,15 @@ use rustix::io::Errno;
 use rustix::process::{WaitOptions, wait};
 use rustix::system::{RebootCommand, reboot};
 
+use self::places::SUDO;
+pub use self::places::{INIT, INIT_FLAG, LIBRARIES, MODULES};
 use self::sessions::Sessions;
 pub use self::sudo::sudo;
-use crate::Attempt;
+use crate::attempt::Attempt;
 use crate::messages::{COMMANDS_PORT, Event, Order, STREAMS_PORT, Service, Setup};
 use crate::mux::{Mux, Side};
 
-/// Places in the initramfs.
-pub const INIT: &str = "/init";
-pub const LIBRARIES: &str = "/libraries";
-pub const MODULES: &str = "/modules";
-/// The argument that makes the reins program the guest's init.
-pub const INIT_FLAG: &str = "--guest-init";
-
-/// The reins program, as the guest sees it: without its set-user-id bit, and with it.
-const REINS: &str = "/run/reins/reins";
-const SUDO: &str = "/run/reins/sudo";
 const SSH_AGENT: &str = "/run/reins/ssh-agent";
-/// Where root's tools are, which a plain user's `PATH` may lack.
-const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 const REAP_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -78,7 +70,7 @@ fn serve() -> io::Result<()> {
     forward_sockets(&mut setup, &mux).attempt("forward the run's sockets")?;
     let (started, listener) = Sessions::start(&setup)?;
     sessions.get_or_init(|| started);
-    calls::serve(listener, reports, events.clone(), &setup)?;
+    workers::serve(listener, reports, events.clone(), &setup)?;
     std::thread::spawn(reap_orphans);
 
     events.message(&Event::Ready)?;

@@ -1,23 +1,20 @@
 //! The guest's root: the host's system under an overlay, with the shared places bound into it.
 
-use std::ffi::CString;
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::{PermissionsExt, chown, symlink};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use rustix::mount::{
     MountFlags, MountPropagationFlags, mount_bind, mount_change, mount_move, mount_remount,
 };
 
-use super::{INIT, REINS, SUDO, boot, own_files};
-use crate::Attempt;
+use super::boot::{self, mount};
+use super::own_files;
+use super::places::{INIT, REINS, ROOT, SUDO, SYSTEM, UPPER, under};
+use crate::attempt::Attempt;
 use crate::messages::{Setup, Share};
 
-/// Places in the initramfs.
-pub const SYSTEM: &str = "/mnt/system";
-pub const UPPER: &str = "/mnt/disk/upper";
-pub const ROOT: &str = "/mnt/root";
 const LIVE: &str = "/mnt/live";
 const DISK: &str = "/mnt/disk";
 const WORK: &str = "/mnt/disk/work";
@@ -113,16 +110,6 @@ fn bind_modules(setup: &Setup) -> io::Result<()> {
     bind(&under(SYSTEM, &setup.modules), &usual)
 }
 
-pub fn mount(kind: &str, source: &str, place: impl AsRef<Path>, options: &str) -> io::Result<()> {
-    let place = place.as_ref();
-    let options = CString::new(options)?;
-    fs::create_dir_all(place)
-        .and_then(|()| {
-            Ok(rustix::mount::mount(source, place, kind, MountFlags::empty(), &*options)?)
-        })
-        .attempt(format_args!("mount {source} on {}", place.display()))
-}
-
 /// Makes `source` appear at `place` in the new root.
 fn bind(source: &Path, place: &Path) -> io::Result<()> {
     let target = under(ROOT, place);
@@ -136,10 +123,4 @@ fn bind(source: &Path, place: &Path) -> io::Result<()> {
         Ok(mount_bind(source, &target)?)
     };
     create_and_bind().attempt(format_args!("mount {}", place.display()))
-}
-
-/// Where an absolute path is, in a tree that is mounted at `top`.
-pub fn under(top: &str, path: impl AsRef<Path>) -> PathBuf {
-    let path = path.as_ref();
-    Path::new(top).join(path.strip_prefix("/").unwrap_or(path))
 }

@@ -1,15 +1,14 @@
 //! The few files of the system in which the guest differs from the host.
 
-use std::fs;
-use std::io;
 use std::os::unix::fs::{MetadataExt, chown, symlink};
 use std::path::Path;
+use std::{fs, io};
 
 use reins_sys::LogError;
 use rustix::fs::{XattrFlags, setxattr};
 
-use super::mounts::{ROOT, SYSTEM, UPPER, under};
-use super::{SUDO, network};
+use super::network;
+use super::places::{ROOT, SUDO, SYSTEM, UPPER, under};
 use crate::messages::{PrivateFile, Setup};
 
 /// A file of password hashes, the file that lists its names, and the rest of a line without a password.

@@ -11,8 +11,9 @@ use rustix::fs::Mode;
 use rustix::process::{Gid, Resource, Rlimit, Uid, setrlimit};
 use rustix::thread::{set_thread_gid, set_thread_groups, set_thread_uid};
 
-use super::{REINS, calls};
-use crate::Attempt;
+use super::places::REINS;
+use super::workers;
+use crate::attempt::Attempt;
 use crate::messages::{Setup, User};
 
 const MAX_OPEN_FILES: u64 = 1 << 20;
@@ -35,7 +36,8 @@ impl Sessions {
         let (queue, connections) = mpsc::channel::<UnixStream>();
         std::thread::spawn(move || {
             // Root needs no `no_new_privs` for a filter, which would keep `sudo` from working.
-            let listener = calls::trap().and_then(|listener| become_user(&user).map(|()| listener));
+            let listener =
+                workers::trap().and_then(|listener| become_user(&user).map(|()| listener));
             if report.send(listener).is_err() {
                 return;
             }

@@ -2,17 +2,16 @@
 //! not read its rules.
 
 use std::ffi::{OsStr, OsString};
-use std::fs;
-use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::{fs, io};
 
 use clap::Parser;
 use rustix::process::{Gid, Uid, getgid, getuid};
 use rustix::thread::{set_thread_groups, set_thread_res_gid, set_thread_res_uid};
 
-use super::SYSTEM_PATH;
+use super::places::SYSTEM_PATH;
 
 /// Run a command as root, in the guest of `reins exec --vm`. The environment is kept.
 #[derive(Parser)]

@@ -7,11 +7,12 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use sha2::{Digest, Sha256};
+use reins_sys::Sha256;
 use tempfile::NamedTempFile;
 
-use super::{Home, output_of};
-use crate::Attempt;
+use super::home::Home;
+use super::parts::output_of;
+use crate::attempt::Attempt;
 
 /// The number is the version of the disks' layout.
 const FOLDER: &str = "disks-1";
@@ -63,7 +64,7 @@ impl Home {
     }
 
     fn disk_path(&self, workspace: &Path) -> PathBuf {
-        let hash = Sha256::digest(workspace.as_os_str().as_bytes());
+        let hash = Sha256::of(workspace.as_os_str().as_bytes());
         self.0.join(FOLDER).join(format!("{}.img", hex::encode(&hash[..12])))
     }
 }

@@ -8,12 +8,12 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use reins_sys::LogError;
-use sha2::{Digest, Sha256};
+use reins_sys::{LogError, Sha256};
 
-use super::parts::system_program;
-use super::{Home, Kernel, output_of};
-use crate::Attempt;
+use super::home::Home;
+use super::kernel::Kernel;
+use super::parts::{output_of, system_program};
+use crate::attempt::Attempt;
 use crate::guest::{INIT, LIBRARIES, MODULES};
 
 const THIS_PROGRAM: &str = "/proc/self/exe";
@@ -51,12 +51,12 @@ impl Home {
 fn file_name(kernel: &Kernel) -> io::Result<String> {
     let mut inputs = reins_sys::process::loaded_libraries();
     inputs.extend([THIS_PROGRAM.into(), kernel.image.clone()]);
-    let mut hash = Sha256::new();
+    let mut identity = String::new();
     for input in inputs {
         let found = input.metadata().attempt(format_args!("find {}", input.display()))?;
-        hash.update(format!("{} {} {:?}\n", found.ino(), found.len(), found.modified()?));
+        identity += &format!("{} {} {:?}\n", found.ino(), found.len(), found.modified()?);
     }
-    Ok(format!("{}.{EXTENSION}", hex::encode(&hash.finalize()[..8])))
+    Ok(format!("{}.{EXTENSION}", hex::encode(&Sha256::of(identity.as_bytes())[..8])))
 }
 
 fn build(kernel: &Kernel, file: &File) -> io::Result<()> {
@@ -75,8 +75,7 @@ fn build(kernel: &Kernel, file: &File) -> io::Result<()> {
         let place = Path::new(MODULES).join(format!("{index:03}-{name}"));
         archive.add_file(&place, 0o644, &read_module(module)?)?;
     }
-    archive.add("TRAILER!!!".as_ref(), 0, &[])?;
-    archive.out.flush()?;
+    cpio::newc::trailer(archive.out)?.flush()?;
     file.sync_data()
 }
 
@@ -111,17 +110,10 @@ impl<W: Write> Archive<W> {
     }
 
     fn add(&mut self, path: &Path, mode: u32, content: &[u8]) -> io::Result<()> {
-        let name = [path.as_os_str().as_bytes(), b"\0"].concat();
         let size = u32::try_from(content.len()).map_err(io::Error::other)?;
-        // Inode, mode, owner, group, links, time, size, four device numbers, name size, checksum.
-        let fields = [0, mode, 0, 0, 1, 0, size, 0, 0, 0, 0, name.len() as u32, 0];
-        let header = format!("070701{}", fields.map(|field| format!("{field:08x}")).concat());
-        self.write_padded(&[header.as_bytes(), &name].concat())?;
-        self.write_padded(content)
-    }
-
-    fn write_padded(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.out.write_all(bytes)?;
-        self.out.write_all(&[0; 3][..bytes.len().next_multiple_of(4) - bytes.len()])
+        let header = cpio::NewcBuilder::new(&path.to_string_lossy()).mode(mode);
+        let mut entry = header.write(&mut self.out, size);
+        entry.write_all(content)?;
+        entry.finish().map(drop)
     }
 }

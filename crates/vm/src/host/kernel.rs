@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::Attempt;
+use crate::attempt::Attempt;
 
 const MODULE_FOLDERS: [&str; 2] = ["lib/modules", "usr/lib/modules"];
 #[rustfmt::skip]

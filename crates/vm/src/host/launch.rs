@@ -11,10 +11,13 @@ use rustix::fs::{MemfdFlags, Mode};
 use rustix::io::FdFlags;
 use rustix::process::{Resource, getegid, geteuid, getgroups, getrlimit, umask};
 
-use super::{Acceleration, Home, Survey, private_files};
-use crate::Attempt;
+use super::home::Home;
+use super::parts::Survey;
+use super::private_files;
+use crate::attempt::Attempt;
 use crate::messages::{Setup, User};
-use crate::runner::{self, Descriptors, Plan, ShareSocket};
+use crate::plan::{Acceleration, Descriptors, Plan, ShareSocket};
+use crate::runner;
 
 /// The kernel, the initramfs and a shell fit in this.
 const MIN_MEMORY: u64 = 384 << 20;

@@ -1,98 +1,14 @@
 //! What is done outside the run, before it starts.
 
 mod disk;
+mod home;
 mod initramfs;
 mod kernel;
 mod launch;
 mod parts;
 mod private_files;
 
-use std::fs::{self, DirBuilder};
-use std::io;
-use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-
-use serde::{Deserialize, Serialize};
-
+pub use self::home::Home;
 pub use self::kernel::Kernel;
 pub use self::launch::{Guest, Launch};
-pub use self::parts::{Acceleration, Parts, Survey};
-use crate::Attempt;
-
-/// The version of `choice.json`.
-const CHOICE_VERSION: u32 = 1;
-
-/// The folder that holds the initramfs, the disks and the user's [`Choice`]. No run can reach it.
-pub struct Home(PathBuf);
-
-/// What the user has named, in place of what would be found.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Choice {
-    /// A kernel's image.
-    pub kernel: Option<PathBuf>,
-    /// The virtiofsd program.
-    pub virtiofsd: Option<PathBuf>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct StoredChoice {
-    version: u32,
-    #[serde(flatten)]
-    choice: Choice,
-}
-
-impl Home {
-    /// `state` is the user's state folder.
-    pub fn new(state: &Path) -> Self {
-        Self(state.join("vm"))
-    }
-
-    /// What the latest [`Home::set_up`] was given.
-    pub fn choice(&self) -> io::Result<Choice> {
-        let path = self.choice_file();
-        let json = match fs::read(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Choice::default()),
-            read => read.attempt(format_args!("read {}", path.display()))?,
-        };
-        match serde_json::from_slice(&json) {
-            Ok(StoredChoice { version: CHOICE_VERSION, choice }) => Ok(choice),
-            _ => Err(io::Error::other(format!(
-                "{} is damaged or from a later reins; run `reins vm setup`",
-                path.display()
-            ))),
-        }
-    }
-
-    /// Finds the parts, builds the initramfs, and remembers the choice for later runs.
-    pub fn set_up(&self, choice: Choice) -> io::Result<Parts> {
-        let parts = Survey::take(&choice).into_parts()?;
-        self.initramfs(&parts.kernel)?;
-        let json = serde_json::to_vec(&StoredChoice { version: CHOICE_VERSION, choice })?;
-        fs::write(self.choice_file(), json).attempt("store the choice of parts")?;
-        Ok(parts)
-    }
-
-    fn choice_file(&self) -> PathBuf {
-        self.0.join("choice.json")
-    }
-
-    fn create_folder(&self, name: &str) -> io::Result<PathBuf> {
-        let folder = self.0.join(name);
-        let created = DirBuilder::new().recursive(true).mode(0o700).create(&folder);
-        created.attempt(format_args!("create {}", folder.display()))?;
-        Ok(folder)
-    }
-}
-
-/// Runs one of the system's tools, and returns its output.
-fn output_of(command: &mut Command) -> io::Result<Vec<u8>> {
-    let name = command.get_program().display().to_string();
-    let output = command.stdin(Stdio::null()).output().attempt(format_args!("run {name}"))?;
-    if !output.status.success() {
-        let complaint = String::from_utf8_lossy(&output.stderr);
-        return Err(io::Error::other(format!("{name} failed: {}", complaint.trim())));
-    }
-    Ok(output.stdout)
-}
+pub use self::parts::{Choice, Parts, Survey};

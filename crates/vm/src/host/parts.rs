@@ -1,43 +1,20 @@
 //! Finding the programs and the kernel that a guest needs, and saying how to get those that are missing.
 
 use std::env::consts::ARCH;
-use std::fs::{self, File};
-use std::io;
 use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::{fs, io};
 
 use rustix::fs::Access;
+use serde::{Deserialize, Serialize};
 
-use super::{Choice, Kernel};
+use super::kernel::Kernel;
+use crate::attempt::Attempt;
 
 const PACKAGES: &str = include_str!("../../data/packages.txt");
 const SYSTEM_FOLDERS: [&str; 5] = ["/usr/bin", "/usr/sbin", "/bin", "/sbin", "/usr/local/bin"];
 /// Where distributions put the current virtiofsd, and then the one that came with QEMU until 7.2.
 const VIRTIOFSD_FOLDERS: [&str; 3] = ["/usr/libexec", "/usr/lib", "/usr/lib/qemu"];
-
-/// How the guest's instructions are run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Acceleration {
-    /// By the processor.
-    Kvm,
-    /// By QEMU, many times more slowly.
-    Emulation,
-}
-
-impl Acceleration {
-    /// KVM's device.
-    pub const DEVICE: &str = "/dev/kvm";
-
-    /// Why KVM cannot be used, if it cannot.
-    pub fn obstacle() -> Option<&'static str> {
-        match File::options().read(true).write(true).open(Self::DEVICE).map_err(|e| e.kind()) {
-            Ok(_) => None,
-            Err(io::ErrorKind::PermissionDenied) => Some("you may not open /dev/kvm"),
-            Err(_) => Some("this machine has no KVM"),
-        }
-    }
-}
 
 /// All that a guest needs.
 #[derive(Clone, Debug)]
@@ -193,6 +170,27 @@ fn install_command(os_release: &str, missing: &[Part]) -> Option<String> {
     let row = names.find_map(row_for)?;
     let packages = Vec::from_iter(missing.iter().map(|part| row[part.column()]));
     Some(format!("{} {}", row[1], packages.join(" ")))
+}
+
+/// What the user has named, in place of what would be found.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Choice {
+    /// A kernel's image.
+    pub kernel: Option<PathBuf>,
+    /// The virtiofsd program.
+    pub virtiofsd: Option<PathBuf>,
+}
+
+/// Runs one of the system's tools, and returns its output.
+pub fn output_of(command: &mut Command) -> io::Result<Vec<u8>> {
+    let name = command.get_program().display().to_string();
+    let output = command.stdin(Stdio::null()).output().attempt(format_args!("run {name}"))?;
+    if !output.status.success() {
+        let complaint = String::from_utf8_lossy(&output.stderr);
+        return Err(io::Error::other(format!("{name} failed: {}", complaint.trim())));
+    }
+    Ok(output.stdout)
 }
 
 #[cfg(test)]

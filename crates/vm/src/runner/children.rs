@@ -13,7 +13,7 @@ use reins_sys::seccomp::{self, Instruction};
 use rustix::io::{FdFlags, retry_on_intr};
 use rustix::process::{self, Pid, Signal, WaitOptions};
 
-use crate::Attempt;
+use crate::attempt::Attempt;
 
 const CANNOT_EXECUTE: i32 = 126;
 
@@ -62,8 +62,11 @@ impl Children {
 fn restrict(kept: &[RawFd], filters: &[Vec<Instruction>]) -> io::Result<()> {
     for file in reins_sys::process::inherited_descriptors()? {
         if !kept.contains(&file.as_raw_fd()) {
-            // The ptrace backend's own descriptor refuses this.
-            rustix::io::fcntl_setfd(file, FdFlags::CLOEXEC).log_error("withhold a descriptor");
+            match rustix::io::fcntl_setfd(file, FdFlags::CLOEXEC) {
+                // The ptrace backend's own descriptor must stay, and says so.
+                Err(rustix::io::Errno::BADF) => {}
+                other => other?,
+            }
         }
     }
     // A run that is not supervised has nobody else to end it.

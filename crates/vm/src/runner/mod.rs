@@ -7,13 +7,12 @@ mod servers;
 mod tail;
 mod virtiofsd;
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, BufReader};
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
-use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -23,14 +22,14 @@ use reins_session::{Client, Signals};
 use reins_sys::LogError;
 use rustix::io::FdFlags;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use serde::{Deserialize, Serialize};
 
 use self::children::Children;
 use self::servers::Servers;
 use self::tail::Tail;
+use crate::attempt::Attempt;
 use crate::messages::{Event, Order, Service, Setup, Share};
 use crate::mux::{Mux, Side};
-use crate::{Acceleration, Attempt};
+use crate::plan::Plan;
 
 /// The argument that makes the reins program a runner. The next is the descriptor of its [`Plan`].
 pub const FLAG: &str = "--run-guest";
@@ -41,35 +40,6 @@ const POWER_OFF_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long a guest that has failed gets to finish its last words.
 const FAILURE_TIMEOUT: Duration = Duration::from_secs(2);
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
-
-#[derive(Serialize, Deserialize)]
-pub struct Plan {
-    pub qemu: PathBuf,
-    pub virtiofsd: PathBuf,
-    pub acceleration: Acceleration,
-    pub memory: u64,
-    pub command: Vec<OsString>,
-    pub descriptors: Descriptors,
-    pub setup: Setup,
-}
-
-/// What the runner inherits.
-#[derive(Serialize, Deserialize)]
-pub struct Descriptors {
-    pub kernel: RawFd,
-    pub initramfs: RawFd,
-    pub disk: RawFd,
-    pub reports: RawFd,
-    /// In the order of [`Share::ALL`].
-    pub shares: [ShareSocket; 2],
-    pub shells: Option<RawFd>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct ShareSocket {
-    pub listener: RawFd,
-    pub client: RawFd,
-}
 
 /// Returns the command's status.
 pub fn run(plan: &OsStr) -> io::Result<u8> {

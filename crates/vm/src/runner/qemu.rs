@@ -3,10 +3,9 @@
 use std::os::fd::RawFd;
 use std::process::Command;
 
-use super::Plan;
-use crate::Acceleration;
 use crate::guest::{INIT, INIT_FLAG, LIBRARIES};
 use crate::messages::{COMMANDS_PORT, STREAMS_PORT, Share};
+use crate::plan::{Acceleration, Plan};
 
 const MAX_CPUS: usize = 16;
 

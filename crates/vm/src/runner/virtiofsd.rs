@@ -7,8 +7,9 @@ use std::process::{Command, Stdio};
 
 use reins_sys::seccomp::Instruction;
 
+use crate::attempt::Attempt;
+use crate::filter;
 use crate::messages::Share;
-use crate::{Attempt, filter};
 
 /// A call that waits for an answer holds one of these, and the others go on.
 const THREADS: &str = "--thread-pool-size=16";

@@ -70,7 +70,7 @@ impl Connection<'_> {
         let connect = |admission| {
             let ticket = self.network.open(self.origin(), to.clone(), admission)?;
             let port = self.redirect.connect_to(ticket.address())?;
-            ticket.redeem(port)
+            ticket.accept(port)
         };
         let judge = &self.actions.run.judge;
         let tokens = self.network.credentials_for(to);
@@ -103,7 +103,7 @@ impl Connection<'_> {
                 return Ok(self.redirect.connect_to_pinned()?);
             };
             self.redirect.connect_to_abstract(ticket.abstract_name())?;
-            ticket.redeem()
+            ticket.accept()
         })
     }
 

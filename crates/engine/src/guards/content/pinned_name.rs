@@ -9,9 +9,9 @@ use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use reins_policy::MAX_CHECKED_BYTES;
-use reins_supervisor::evidence::open_regular;
 use reins_sys::LogError;
 use reins_sys::file::fd_path;
+use reins_sys::file::open_regular;
 use rustix::fs::{Mode, OFlags};
 use tempfile::NamedTempFile;
 
@@ -69,7 +69,7 @@ impl PinnedName {
         let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
         let pinned =
             File::from(rustix::fs::openat(&self.folder, &self.name, flags, Mode::empty()).ok()?);
-        if pinned.metadata().ok()?.is_file() { open_regular(&fd_path(&pinned)) } else { None }
+        if pinned.metadata().ok()?.is_file() { open_regular(&fd_path(&pinned)).ok() } else { None }
     }
 
     pub fn snapshot(&self) -> Option<Snapshot> {

@@ -2,7 +2,7 @@
 
 use super::cursor::{Cursor, Name};
 use super::lexer::{Dialect, Token};
-use super::{Effect, Object, Statement};
+use super::statement::{Effect, Object, Statement};
 
 /// Kinds of object that have a name of their own in a schema.
 const MEMBER_KINDS: &[&str] = &[

@@ -6,6 +6,7 @@
 mod cursor;
 mod definitions;
 mod lexer;
+mod statement;
 mod tables;
 #[cfg(test)]
 mod tests;
@@ -14,6 +15,8 @@ use self::cursor::Cursor;
 pub use self::cursor::Name;
 pub use self::lexer::Dialect;
 use self::lexer::{Backslash, Lexer, Token, unquoted};
+use self::statement::Statement;
+pub use self::statement::{Effect, Object};
 
 /// In one message. These limits bound the memory and time that judging takes.
 const MAX_TOKENS: usize = 4 << 20;
@@ -34,67 +37,6 @@ const COMPOUND_WORDS: &[&str] =
 const MIGRATION_TABLE_ENDINGS: [&str; 4] =
     ["migrations_lock", "schema_info", "schema_version", "alembic_version"];
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Statement {
-    /// Its first keyword, in upper case. Empty if it cannot be read.
-    pub verb: String,
-    pub tables: Vec<String>,
-    /// Whether it is a `DELETE` or `UPDATE` of every row.
-    pub is_unbounded: bool,
-    pub harms: Vec<Harm>,
-    pub effects: Vec<Effect>,
-}
-
-/// A loss that a statement may cause.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Harm {
-    /// As a phrase for a person.
-    pub text: String,
-    pub target: Object,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Object {
-    /// Anything on the server.
-    Server,
-    /// Something in the current database that the statement does not name.
-    Unnamed,
-    /// Something outside all databases, such as a role.
-    Global {
-        kind: String,
-        name: String,
-    },
-    Database(String),
-    Schema(String),
-    /// A table, a view or anything else in a schema.
-    Member {
-        kind: String,
-        name: Name,
-    },
-    TemporaryTable(Name),
-    /// Without a name, it stands for all the table's columns.
-    Column {
-        table: Name,
-        name: Option<String>,
-    },
-}
-
-/// What a statement changes, if it succeeds, that bears on later ones.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Effect {
-    Create(Object),
-    Remove(Object),
-    Rename {
-        from: Object,
-        to: Object,
-    },
-    UseDatabase(String),
-    /// Where unqualified names lead from now on, if that can be told.
-    SearchPath(Option<String>),
-    DiscardTemporary,
-    Rollback,
-}
-
 /// Every statement, also those inside another.
 pub fn statements(sql: &str, dialect: Dialect) -> Vec<Statement> {
     let [usual, other] = match dialect {
@@ -112,17 +54,6 @@ pub fn statements(sql: &str, dialect: Dialect) -> Vec<Statement> {
         }
     }
     found
-}
-
-impl Statement {
-    fn harm(&mut self, text: impl Into<String>, target: Object) {
-        self.harms.push(Harm { text: text.into(), target });
-    }
-
-    /// For a statement that may not run even though its message succeeds.
-    fn make_uncertain(&mut self) {
-        self.effects.retain(|effect| !matches!(effect, Effect::Create(_)));
-    }
 }
 
 struct Reader {
