@@ -58,7 +58,7 @@ pub use judge::content::MAX_CHECKED_BYTES;
 pub use judge::filters::filter_names;
 pub use judge::judgement::Judgement;
 pub use judge::masks::Masking;
-pub use judge::registries::REGISTRIES;
+pub use judge::registries::{REGISTRIES, is_download};
 pub use judge::tool_state::Fallback;
 pub use learn::{Proposal, Proposals, allow_flag};
 pub use load::{Answers, Canary, Options, PolicyFile, rewrite, trust};

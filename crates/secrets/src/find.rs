@@ -5,13 +5,12 @@ use std::path::Path;
 
 use crate::harmless::{self, is_plain, is_reference, is_sample, is_words, looks_random};
 use crate::names::{Naming, naming};
+use crate::search::occurrences;
 use crate::syntax::{self, Document, Field, Quote, SEPARATOR, Syntax, loose};
 use crate::{Detector, Error, Secret, placeholder, url};
 
 /// A shorter secret is not looked for in the rest of its file, where it could be by chance.
 const MIN_REPEATED_LENGTH: usize = 8;
-/// Beyond this many secrets, the rest of the file is not searched for each.
-const MAX_REPEATED: usize = 1000;
 /// A value may hold settings, as a command line does, and so may those.
 const MAX_NESTING: usize = 2;
 
@@ -182,10 +181,8 @@ impl Search<'_> {
         spellings.retain(|spelling| spelling.len() >= MIN_REPEATED_LENGTH && !is_plain(spelling));
         spellings.sort_unstable();
         spellings.dedup();
-        for spelling in spellings.into_iter().take(MAX_REPEATED) {
-            let places = self.text.match_indices(spelling);
-            self.spans.extend(places.map(|(at, _)| at..at + spelling.len()));
-        }
+        let places = occurrences(&spellings, self.text.as_bytes());
+        self.spans.extend(places.into_iter().map(|(_, place)| place));
     }
 
     /// Merges the spans, and cuts them at line ends so that the file keeps its shape.

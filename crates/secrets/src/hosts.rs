@@ -1,6 +1,6 @@
 //! The hosts that a secret is for: those of its format, and those named beside it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
 use crate::syntax::{Document, Field, SEPARATOR};
@@ -24,15 +24,23 @@ pub struct Index<'a> {
     path: &'a Path,
     text: &'a str,
     scopes: HashMap<&'a str, Vec<&'a Field>>,
+    /// The hosts that settings name, by the [`Index::group`] of the setting.
+    addresses: HashMap<(String, Option<String>), BTreeSet<String>>,
 }
 
 impl<'a> Index<'a> {
     pub fn new(path: &'a Path, text: &'a str, document: &'a Document) -> Self {
-        let mut scopes: HashMap<_, Vec<_>> = HashMap::new();
+        let mut index = Self { path, text, scopes: HashMap::new(), addresses: HashMap::new() };
         for field in document.fields.iter().filter(|field| !field.is_comment) {
-            scopes.entry(field.scope.as_str()).or_default().push(field);
+            index.scopes.entry(field.scope.as_str()).or_default().push(field);
+            let last_word = names::words(&field.name).pop().unwrap_or_default();
+            if ADDRESS_WORDS.contains(&last_word.as_str()) {
+                let value = &text[field.value.clone()];
+                let host = url::host_in(value).or_else(|| url::as_host(value));
+                index.addresses.entry(index.group(field)).or_default().extend(host);
+            }
         }
-        Self { path, text, scopes }
+        index
     }
 
     pub fn of(&self, secret: &Secret) -> Vec<String> {
@@ -66,7 +74,7 @@ impl<'a> Index<'a> {
             let api = self.path.ends_with("gh/hosts.yml").then(|| format!("api.{host}"));
             return api.into_iter().chain([host]).collect();
         }
-        self.neighbours(&secret.field)
+        self.addresses.get(&self.group(&secret.field)).into_iter().flatten().cloned().collect()
     }
 
     /// As in `//HOST/:_authToken`, `machine HOST` and `[http "https://HOST"]`.
@@ -79,22 +87,11 @@ impl<'a> Index<'a> {
         })
     }
 
-    /// In a section, any address. In a flat file, only one whose name starts like the secret's.
-    fn neighbours(&self, field: &Field) -> Vec<String> {
-        let first_word = names::words(&field.name).into_iter().next();
+    /// A section's settings belong together. In a flat file, those whose names start alike do.
+    fn group(&self, field: &Field) -> (String, Option<String>) {
         let is_flat = field.scope.is_empty() && !is_sent_over_http(self.path);
-        let siblings = self.scopes.get(field.scope.as_str()).into_iter().flatten();
-        let addresses = siblings.filter_map(|sibling| {
-            let words = names::words(&sibling.name);
-            if !ADDRESS_WORDS.contains(&words.last()?.as_str())
-                || is_flat && words.first() != first_word.as_ref()
-            {
-                return None;
-            }
-            let value = &self.text[sibling.value.clone()];
-            url::host_in(value).or_else(|| url::as_host(value))
-        });
-        addresses.collect()
+        let first_word = names::words(&field.name).into_iter().next();
+        (field.scope.clone(), first_word.filter(|_| is_flat))
     }
 
     /// A kubeconfig's contexts pair each user with a cluster.

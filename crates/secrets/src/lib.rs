@@ -29,6 +29,7 @@ mod mask;
 mod names;
 mod placeholder;
 mod restore;
+mod search;
 mod secret;
 mod syntax;
 mod url;

@@ -47,6 +47,7 @@ pub struct Mask {
     by_secret: HashMap<(String, Vec<u8>), usize>,
     /// The index of the entry for each placeholder.
     pub(crate) by_placeholder: HashMap<String, usize>,
+    real_values: HashSet<Vec<u8>>,
     /// How many placeholders each key has been offered.
     offered: HashMap<String, usize>,
     /// The keys and values that the run wrote itself, and so need not be hidden from it.
@@ -62,6 +63,7 @@ impl Mask {
             entries: Vec::new(),
             by_secret: HashMap::new(),
             by_placeholder: HashMap::new(),
+            real_values: HashSet::new(),
             offered: HashMap::new(),
             written: HashSet::new(),
         }
@@ -105,7 +107,7 @@ impl Mask {
 
     fn is_known_to_run(&self, secret: &Secret) -> bool {
         self.written.contains(&(secret.field.key.clone(), secret.spelling.clone()))
-            && self.entries.iter().all(|entry| entry.real != secret.spelling.as_bytes())
+            && !self.real_values.contains(secret.spelling.as_bytes())
     }
 
     fn unused_placeholder(&mut self, secret: &Secret) -> Result<Placeholder, Error> {
@@ -126,6 +128,7 @@ impl Mask {
         let index = self.entries.len();
         self.by_secret.entry((entry.field.key.clone(), entry.real.clone())).or_insert(index);
         self.by_placeholder.entry(entry.placeholder.spelling.clone()).or_insert(index);
+        self.real_values.insert(entry.real.clone());
         self.entries.push(entry);
         index
     }

@@ -1,11 +1,13 @@
 //! Puts the real values back into an edited copy.
 
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use crate::mask::Entry;
 use crate::placeholder::MARKER;
+use crate::search::occurrences;
 use crate::syntax::{self, Document, Field};
-use crate::{Detector, Error, Mask};
+use crate::{Detector, Error, Mask, Secret};
 
 /// A shorter placeholder may be somewhere else by chance.
 const MIN_DISTINCT_LENGTH: usize = 6;
@@ -54,40 +56,53 @@ impl Mask {
         let here = self.finder.secrets(content, detector);
         let there = moved.finder.secrets(content, detector);
         here.is_ok_and(|here| {
-            let is_covered =
-                |range: &Range<usize>| here.iter().any(|other| contains(&other.range, range));
-            there.is_ok_and(|there| there.iter().all(|secret| is_covered(&secret.range)))
+            there.is_ok_and(|there| there.iter().all(|secret| is_covered(&here, &secret.range)))
         })
+    }
+
+    /// Whether `copy` has a placeholder for a secret that none of `real_files` holds.
+    pub fn has_orphans(&self, copy: &[u8], real_files: &[Vec<u8>]) -> bool {
+        let placed = self.placeholders_in(copy).into_iter();
+        let placed = placed.filter(|(_, place)| place.len() >= MIN_DISTINCT_LENGTH);
+        let secrets =
+            Vec::from_iter(placed.filter_map(|(entry, _)| str::from_utf8(&entry.real).ok()));
+        let held = real_files.iter().flat_map(|file| occurrences(&secrets, file));
+        held.map(|(index, _)| index).collect::<HashSet<_>>().len() < secrets.len()
+    }
+
+    fn placeholders_in(&self, text: &[u8]) -> Vec<(&Entry, Range<usize>)> {
+        let spellings =
+            Vec::from_iter(self.entries.iter().map(|entry| &*entry.placeholder.spelling));
+        let places = occurrences(&spellings, text).into_iter();
+        places.map(|(index, place)| (&self.entries[index], place)).collect()
     }
 
     fn has_placeholder(&self, content: &[u8]) -> bool {
         let text = String::from_utf8_lossy(content).replace('\0', "");
-        text.contains(MARKER) || self.by_placeholder.keys().any(|spelling| text.contains(spelling))
+        text.contains(MARKER) || !self.placeholders_in(text.as_bytes()).is_empty()
     }
 
     fn replacements(&self, text: &str, document: &Document) -> Result<Vec<Replacement<'_>>, Error> {
         let outside = Field::default();
         let mut replacements = Vec::new();
-        for entry in &self.entries {
-            for range in places_of(&entry.placeholder.spelling, text) {
-                let field = document.field_at(range.start).unwrap_or(&outside);
-                if !is_own_key(entry, field) {
-                    continue;
-                }
-                let needs_no_quotes = entry
-                    .real
-                    .iter()
-                    .all(|byte| byte.is_ascii_alphanumeric() || b"-_./+=".contains(byte));
-                replacements.push(match &entry.quoted {
-                    _ if field.quote == entry.field.quote || needs_no_quotes => {
-                        Replacement { range, entry, bytes: &entry.real }
-                    }
-                    Some(bytes) if range == field.value => {
-                        Replacement { range: field.quoted(), entry, bytes }
-                    }
-                    _ => return Err(Error::Requoted(label(entry))),
-                });
+        for (entry, range) in self.placeholders_in(text.as_bytes()) {
+            let field = document.field_at(range.start).unwrap_or(&outside);
+            if !is_whole_word(text, &range) || !is_own_key(entry, field) {
+                continue;
             }
+            let needs_no_quotes = entry
+                .real
+                .iter()
+                .all(|byte| byte.is_ascii_alphanumeric() || b"-_./+=".contains(byte));
+            replacements.push(match &entry.quoted {
+                _ if field.quote == entry.field.quote || needs_no_quotes => {
+                    Replacement { range, entry, bytes: &entry.real }
+                }
+                Some(bytes) if range == field.value => {
+                    Replacement { range: field.quoted(), entry, bytes }
+                }
+                _ => return Err(Error::Requoted(label(entry))),
+            });
         }
         replacements.sort_by_key(|replacement| replacement.range.start);
         replacements.dedup_by(|next, kept| next.range.start < kept.range.end);
@@ -100,13 +115,20 @@ impl Mask {
         document: &Document,
         replacements: &[Replacement<'_>],
     ) -> Result<(), Error> {
-        let is_replaced = |at: usize| replacements.iter().any(|done| done.range.contains(&at));
-        for entry in &self.entries {
-            if replacements.iter().any(|done| done.entry.real == entry.real) {
-                continue;
-            }
+        let is_replaced = |at: usize| {
+            let index = replacements.partition_point(|done| done.range.end <= at);
+            replacements.get(index).is_some_and(|done| done.range.contains(&at))
+        };
+        let restored: HashSet<_> = replacements.iter().map(|done| &done.entry.real).collect();
+        let present = self.placeholders_in(text.as_bytes()).into_iter();
+        let present: HashSet<_> = present.map(|(entry, _)| &entry.placeholder.spelling).collect();
+        let mut fields_by_key: HashMap<_, Vec<_>> = HashMap::new();
+        for field in &document.fields {
+            fields_by_key.entry(&field.key).or_default().push(field);
+        }
+        for entry in self.entries.iter().filter(|entry| !restored.contains(&entry.real)) {
             let spelling = &entry.placeholder.spelling;
-            let has_moved = spelling.len() >= MIN_DISTINCT_LENGTH && text.contains(spelling);
+            let has_moved = spelling.len() >= MIN_DISTINCT_LENGTH && present.contains(spelling);
             // Another's placeholder, or the start of its own that a crash left.
             let holds_placeholder = |field: &Field| {
                 let value = &text[field.value.clone()];
@@ -119,8 +141,7 @@ impl Mask {
                         .match_indices(MARKER)
                         .any(|(at, _)| !is_replaced(field.value.start + at))
             };
-            let mut own_fields =
-                document.fields.iter().filter(|field| field.key == entry.field.key);
+            let mut own_fields = fields_by_key.get(&entry.field.key).into_iter().flatten().copied();
             if has_moved || own_fields.any(holds_placeholder) {
                 return Err(Error::WouldLose(label(entry)));
             }
@@ -137,8 +158,7 @@ impl Mask {
     ) -> Result<(), Error> {
         let found = self.finder.secrets(restored, detector).unwrap_or_default();
         for (place, entry) in places {
-            let index = found.partition_point(|secret| secret.range.end <= place.start);
-            if !found.get(index).is_some_and(|secret| contains(&secret.range, place)) {
+            if !is_covered(&found, place) {
                 return Err(Error::WouldExpose(label(entry)));
             }
         }
@@ -146,17 +166,16 @@ impl Mask {
     }
 }
 
-fn contains(outer: &Range<usize>, inner: &Range<usize>) -> bool {
-    outer.start <= inner.start && inner.end <= outer.end
+/// Whether `place` lies within one of `secrets`, which are in order.
+fn is_covered(secrets: &[Secret], place: &Range<usize>) -> bool {
+    let index = secrets.partition_point(|secret| secret.range.end <= place.start);
+    let next = secrets.get(index).map(|secret| &secret.range);
+    next.is_some_and(|range| range.start <= place.start && place.end <= range.end)
 }
 
-/// Where `placeholder` stands as a whole word.
-fn places_of<'a>(placeholder: &'a str, text: &'a str) -> impl Iterator<Item = Range<usize>> + 'a {
+fn is_whole_word(text: &str, place: &Range<usize>) -> bool {
     let is_part = |next: char| next.is_ascii_alphanumeric();
-    let places = text.match_indices(placeholder).map(|(at, _)| at..at + placeholder.len());
-    places.filter(move |place| {
-        !text[..place.start].ends_with(is_part) && !text[place.end..].starts_with(is_part)
-    })
+    !text[..place.start].ends_with(is_part) && !text[place.end..].starts_with(is_part)
 }
 
 /// A line keeps its key when it is commented out or back in, though a comment is in no section.

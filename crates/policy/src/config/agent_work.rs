@@ -32,13 +32,13 @@ impl Config {
 fn is_work(inner: &Path) -> bool {
     let (Some(folders), Some(name)) = (inner.parent(), inner.file_name()) else { return false };
     let decisive = table::rows(AGENT_WORK).find(|row| match row.class() {
-        "file" => {
+        "file" | "login" => {
             inner.iter().count() <= MAX_FILE_DEPTH
                 && row.words(1).any(|pattern| wildcard(pattern, name.as_bytes()))
         }
         _ => row.words(1).any(|listed| folders.iter().any(|folder| folder == listed)),
     });
-    decisive.is_some_and(|row| row.class() != "skip")
+    decisive.is_some_and(|row| matches!(row.class(), "keep" | "file"))
 }
 
 #[cfg(test)]
@@ -57,6 +57,7 @@ mod tests {
             ("skills/.system/a/SKILL.md", false),
             ("cache/changelog.md", false),
             ("skills", false),
+            ("mcp-auth.json", false),
         ] {
             assert_eq!(is_work(Path::new(path)), expected, "{path}");
         }

@@ -60,17 +60,32 @@ impl<T: Copy> PathMap<T> {
     }
 
     pub fn get(&self, path: &Path) -> Option<T> {
+        self.longest_match(path).map(|(_, value)| value)
+    }
+
+    /// The part of `path` that [`PathMap::get`] goes by.
+    pub fn entry_above<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+        let (depth, _) = self.longest_match(path)?;
+        path.ancestors().nth(names(path).count() - depth)
+    }
+
+    /// The value, and how many names of `path` lead to it.
+    fn longest_match(&self, path: &Path) -> Option<(usize, T)> {
         if !path.has_root() {
             return None;
         }
         let mut node = &self.root;
-        let mut found = node.value;
-        for name in names(path) {
+        let mut found = node.value.map(|value| (0, value));
+        for (index, name) in names(path).enumerate() {
             let fits =
                 |(pattern, _): &&(OsString, T)| wildcard(pattern.as_bytes(), name.as_bytes());
             let wild = || node.wild.iter().find(fits).map(|(_, value)| *value);
             let next = node.named.get(name);
-            found = next.and_then(|next| next.value).or_else(wild).or(found);
+            found = next
+                .and_then(|next| next.value)
+                .or_else(wild)
+                .map(|value| (index + 1, value))
+                .or(found);
             let Some(next) = next else { break };
             node = next;
         }

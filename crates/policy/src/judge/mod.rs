@@ -1,5 +1,6 @@
 //! The order in which self-protection, rules, answers and the score decide.
 
+mod caches;
 pub mod content;
 mod credential_use;
 pub mod filters;

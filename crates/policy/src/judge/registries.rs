@@ -80,7 +80,8 @@ impl Policy {
     }
 }
 
-fn is_download(method: &str, path: &str, has_body: bool) -> bool {
+/// Whether an HTTP request only reads. Package managers and git also do that with a `POST`.
+pub fn is_download(method: &str, path: &str, has_body: bool) -> bool {
     let path = path.split('?').next().unwrap_or(path);
     match method {
         "GET" | "HEAD" | "OPTIONS" => !has_body,

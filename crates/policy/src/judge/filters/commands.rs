@@ -9,21 +9,44 @@ use reins_git::command_line::CommandLine;
 use reins_git::config;
 
 use super::findings::{ASK, Case, DENY, Fact, Findings};
+use crate::Policy;
 use crate::access::Access;
 use crate::command::{COMMANDS, Command, Parsed, SYSTEM_FOLDERS, program_list};
 use crate::pattern::Anchors;
 use reins_model::table::{self, Row};
-use reins_model::wildcard;
+use reins_model::{Action, Evidence, join_words, wildcard};
 
 pub const DEFERRED: &str =
     "it may empty a database, and asks before it reaches one that is not guarded otherwise";
 
-static ROWS: LazyLock<Vec<(&str, Row)>> = LazyLock::new(|| {
-    table::rows(COMMANDS).flat_map(|row| row.words(1).map(move |program| (program, row))).collect()
-});
+const EFFECTS: &str = include_str!("../../../data/effects.txt");
+
+static ROWS: LazyLock<Vec<(&str, Row)>> = LazyLock::new(|| by_program(COMMANDS));
+static EFFECT_ROWS: LazyLock<Vec<(&str, Row)>> = LazyLock::new(|| by_program(EFFECTS));
 static INQUIRIES: LazyLock<Vec<&str>> = LazyLock::new(|| program_list("inquiry"));
 static SQL: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| phrases("sql"));
 static WHOLE_DATABASE: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| phrases("database"));
+
+impl Policy {
+    /// If a program is started whose effect undo cannot reach: the kind, and its command line.
+    pub fn effect_of(
+        &self,
+        action: &Action<'_>,
+        evidence: &dyn Evidence,
+    ) -> Option<(&'static str, String)> {
+        let Action::Exec { program, named, argv, cwd } = *action else { return None };
+        let command = Command::new(program, named, None, argv, cwd);
+        command.invocations().find_map(|(program, arguments)| {
+            let row = matching_row(&EFFECT_ROWS, self, evidence, cwd, program, arguments)?;
+            let words = [program].into_iter().chain(arguments.iter().map(AsRef::as_ref));
+            Some((row.class(), join_words(words)))
+        })
+    }
+}
+
+fn by_program(rows: &'static str) -> Vec<(&'static str, Row)> {
+    table::rows(rows).flat_map(|row| row.words(1).map(move |program| (program, row))).collect()
+}
 
 fn phrases(list: &str) -> Option<AhoCorasick> {
     let phrases = program_list(list).into_iter().map(|phrase| phrase.replace('_', " "));
@@ -46,7 +69,8 @@ pub(super) fn destructive(case: &Case<'_>, findings: &mut Findings) {
 fn report(case: &Case<'_>, scores: &[(&str, f64)], findings: &mut Findings) {
     let Access::Exec(command) = case.access else { return };
     for (program, arguments) in command.invocations() {
-        let Some(row) = matching_row(case, command, program, arguments) else { continue };
+        let row = matching_row(&ROWS, case.policy, case.evidence, command.cwd, program, arguments);
+        let Some(row) = row else { continue };
         let Some((_, score)) = scores.iter().find(|(class, _)| *class == row.class()) else {
             continue;
         };
@@ -68,12 +92,14 @@ fn report(case: &Case<'_>, scores: &[(&str, f64)], findings: &mut Findings) {
 }
 
 fn matching_row(
-    case: &Case<'_>,
-    command: &Command<'_>,
+    rows: &[(&str, Row)],
+    policy: &Policy,
+    evidence: &dyn Evidence,
+    cwd: &Path,
     program: &str,
     arguments: &[Cow<'_, str>],
 ) -> Option<Row> {
-    let mut rows = ROWS
+    let mut rows = rows
         .iter()
         .filter(|(pattern, _)| wildcard(pattern, program))
         .map(|(_, row)| *row)
@@ -83,13 +109,13 @@ fn matching_row(
         return None;
     }
     let parsed = Parsed::new(program, arguments);
-    let anchors = Anchors { home: case.policy.anchors.home.clone(), base: command.cwd.to_owned() };
+    let anchors = Anchors { home: policy.anchors.home.clone(), base: cwd.to_owned() };
     let holds = |test: &str| match test {
         "@sql" => arguments.iter().any(|word| has_phrase(&SQL, word)),
         "@database" => arguments.iter().any(|word| has_phrase(&WHOLE_DATABASE, word)),
         "@precious" => parsed.operands.iter().any(|operand| is_home_or_system(operand, &anchors)),
         "@device" => parsed.operands.iter().any(|operand| is_disk(operand, &anchors)),
-        "@forced" => is_forced_by_settings(case, command.cwd, arguments, &parsed.operands),
+        "@forced" => is_forced_by_settings(evidence, cwd, arguments, &parsed.operands),
         _ if test.starts_with('-') => parsed.has_option(test),
         _ => match test.strip_prefix('^') {
             Some(first) => parsed.operands.first().is_some_and(|operand| wildcard(first, operand)),
@@ -106,7 +132,7 @@ fn matching_row(
 
 /// `operands` are `push`, then any remote and refspecs.
 fn is_forced_by_settings(
-    case: &Case<'_>,
+    evidence: &dyn Evidence,
     cwd: &Path,
     arguments: &[Cow<'_, str>],
     operands: &[&str],
@@ -121,9 +147,8 @@ fn is_forced_by_settings(
     // The repository may be a bare one.
     let mut git_dirs =
         folder.ancestors().flat_map(|above| [above.join(reins_git::DOT_GIT), above.to_owned()]);
-    let git_dir = git_dirs.find(|git_dir| case.evidence.size(&git_dir.join("HEAD")).is_some());
-    let text =
-        git_dir.and_then(|found| case.evidence.content(&found.join("config"), MAX_CONFIG_BYTES));
+    let git_dir = git_dirs.find(|git_dir| evidence.size(&git_dir.join("HEAD")).is_some());
+    let text = git_dir.and_then(|found| evidence.content(&found.join("config"), MAX_CONFIG_BYTES));
     let settings = text.and_then(|text| config::parse(&String::from_utf8_lossy(&text)));
     settings.is_some_and(|settings| config::forces_push(&settings, remote))
 }
