@@ -1,9 +1,11 @@
 //! What reins prints. All text is escaped here, since most of it comes from a run.
 
 use std::io::{self, BufWriter, IsTerminal, Write};
-use std::path::Path;
+use std::sync::LazyLock;
 
-use reins_model::text::{of_path, shown};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use reins_model::text::{shown, shown_json};
 use reins_sys::LogError;
 use rustix::termios::{OutputModes, tcgetattr};
 
@@ -18,6 +20,18 @@ pub fn say(text: impl AsRef<str>) {
 
 pub fn stdout() -> impl Write {
     output_to(io::stdout().lock())
+}
+
+/// Writes one line of JSON. It is byte for byte what it was given, except on a terminal.
+pub fn write_json(out: &mut impl Write, json: impl ToString) -> io::Result<()> {
+    static IS_TERMINAL: LazyLock<bool> = LazyLock::new(|| io::stdout().is_terminal());
+    let json = json.to_string();
+    writeln!(out, "{}", if *IS_TERMINAL { shown_json(&json) } else { json })
+}
+
+/// A time in the user's zone, in a format of `strftime`'s.
+pub fn local_time(time: Timestamp, format: &str) -> String {
+    time.to_zoned_datetime(TimeZone::system()).strftime(format).to_string()
 }
 
 /// Buffers a command's output, and marks the error for a reader that has gone.
@@ -58,14 +72,6 @@ fn mark_if_closed(error: io::Error) -> io::Error {
 pub fn counted(count: usize, noun: &str) -> String {
     let plural = if count == 1 { "" } else { "s" };
     format!("{count} {noun}{plural}")
-}
-
-/// A path relative to `base` if it is under it.
-pub fn relative(path: &Path, base: &Path) -> String {
-    match path.strip_prefix(base) {
-        Ok(inner) if path != base => of_path(inner).into_owned(),
-        _ => of_path(path).into_owned(),
-    }
 }
 
 /// Asks on the terminal. Without one, the answer is yes.

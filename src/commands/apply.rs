@@ -8,8 +8,8 @@ use reins_store::{ApplyRequest, Error};
 
 use super::options::{WhichRun, chosen_paths};
 use super::staged::StageReview;
-use super::undo::{extent, say_unmatched};
-use crate::output::{relative, say};
+use super::wording::{self, say_unmatched};
+use crate::output::say;
 
 #[derive(Args)]
 pub struct Apply {
@@ -31,7 +31,7 @@ pub struct Apply {
 impl Apply {
     pub fn run(self) -> Result<()> {
         let run = self.which.find()?;
-        let name = |path: &PathBuf| relative(path, run.base());
+        let name = |path: &PathBuf| run.name_of(path);
         let _pause = reins_control::pause(&run)?;
         let changes = run.changes()?;
         let mut request = ApplyRequest::default();
@@ -59,11 +59,11 @@ impl Apply {
             say(format!("could not apply {}: {why}", name(path)));
         }
         let flag = self.which.flag();
-        say_unmatched(&self.paths, &applied, run.base())?;
+        say_unmatched(&self.paths, &applied, &run)?;
         if applied.restored.is_empty() {
             say("nothing was applied");
         } else {
-            let extent = extent(&applied.restored);
+            let extent = wording::files(&run, &applied.restored);
             say(format!("applied {extent}; `reins undo{flag}` takes that back"));
         }
         ensure!(

@@ -18,7 +18,7 @@ use reins_supervisor::evidence;
 
 use super::check_message::{self, RequestArgs};
 use super::options::PolicyArgs;
-use crate::output::{Colour, Painter, When, say, stdout};
+use crate::output::{Colour, Painter, When, say, stdout, write_json};
 
 #[derive(Args)]
 pub struct Check {
@@ -124,7 +124,7 @@ impl Check {
                 "reasons": judgement.reasons,
                 "rules": rules,
             });
-            writeln!(out, "{object}")?;
+            write_json(&mut out, object)?;
         } else {
             explain(&mut out, &format!("{} {target}", self.kind.as_str()), &judgement)?;
         }

@@ -1,17 +1,18 @@
 //! `reins diff`.
 
 use std::io::{IsTerminal, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use reins_history::is_inside_git_folder;
 use reins_model::text::shown_lines;
-use reins_store::{Changes, Difference, FileDiff, Moment, Outcome};
+use reins_store::{Changes, Difference, FileDiff, FileGroup, FileGroups, Moment, Outcome, RunDir};
 
+use super::choice::{Choice, suggest_other_run};
 use super::options::{WhichRun, chosen_paths};
-use crate::output::{Colour, Painter, When, counted, output_to, relative, say, stdout};
+use super::wording;
+use crate::output::{Colour, Painter, When, counted, output_to, say, stdout};
 
 const MAX_NAME_WIDTH: usize = 60;
 
@@ -24,7 +25,7 @@ pub struct Diff {
     /// Count the changed lines of each file
     #[arg(long)]
     stat: bool,
-    /// Include git's own files
+    /// Include ignored files, build output and git's own files
     #[arg(long)]
     all: bool,
     /// Only the changes after this record
@@ -43,19 +44,35 @@ pub struct Diff {
 
 impl Diff {
     pub fn run(self) -> Result<()> {
-        let run = self.which.find()?;
+        let Choice { run, moment, .. } = match self.since {
+            Some(seq) => Choice::of_run(&self.which, Moment::After(seq))?,
+            None if self.prompt => Choice::last_prompt(&self.which)?,
+            None => Choice::of_run(&self.which, Moment::Start)?,
+        };
         let changes = run.changes()?;
         let paths = chosen_paths(&self.paths)?;
-        let moment = match self.since {
-            Some(seq) => Moment::After(seq),
-            None if self.prompt => Moment::BeforeLastPrompt,
-            None => Moment::Start,
+        let mut listing = changes.listing(moment, &paths, |_| true)?;
+        let names = listing
+            .differences
+            .iter()
+            .flat_map(|file| file.renamed_from().into_iter().chain([&*file.path]));
+        let mut groups = FileGroups::about(&run, names.chain(paths.iter().map(PathBuf::as_path)));
+        // What the user names is shown, whatever it is.
+        let is_named = |file: &Difference, groups: &mut FileGroups<'_>| {
+            let mut named = paths.iter().filter(|path| file.path.starts_with(path));
+            named.any(|path| *path == file.path || groups.of_folder(path) != FileGroup::Source)
         };
-        let shows_git = self.all || paths.iter().any(|path| is_inside_git_folder(path));
-        let listing = changes.listing(moment, &paths, |file| shows_git || !file.is_gits_own())?;
+        let mut output = Vec::new();
+        listing.differences.retain(|file| {
+            let group = groups.of(file);
+            let is_shown = self.all || group == FileGroup::Source || is_named(file, &mut groups);
+            if !is_shown && group == FileGroup::Output {
+                output.push(file.path.clone());
+            }
+            is_shown
+        });
 
-        let printer =
-            Printer { changes: &changes, base: run.base(), painter: Painter::new(self.color) };
+        let printer = Printer { changes: &changes, run: &run, painter: Painter::new(self.color) };
         let print = |out: &mut dyn Write| {
             if self.stat {
                 printer.statistics(out, &listing.differences)
@@ -70,6 +87,14 @@ impl Diff {
             printed?;
         } else {
             print(&mut stdout())?;
+        }
+        if !output.is_empty() {
+            let places = groups.places(output.iter().map(PathBuf::as_path));
+            say(format!("also {}; --all shows them", wording::build_output(output.len(), &places)));
+        }
+        let is_plain = moment == Moment::Start && paths.is_empty() && self.which.run.is_none();
+        if is_plain && listing.differences.is_empty() && output.is_empty() {
+            suggest_other_run(&run, "diff")?;
         }
         for line in &listing.damage {
             say(line);
@@ -98,7 +123,7 @@ fn start_pager() -> Option<Child> {
 
 struct Printer<'a> {
     changes: &'a Changes,
-    base: &'a Path,
+    run: &'a RunDir,
     painter: Painter,
 }
 
@@ -136,7 +161,7 @@ impl Printer<'_> {
 
     /// The lines before a file's hunks, as git writes them.
     fn header(&self, difference: &Difference, diff: &FileDiff) -> Vec<String> {
-        let name = |path| relative(path, self.base).trim_start_matches('/').to_owned();
+        let name = |path| self.run.name_of(path).trim_start_matches('/').to_owned();
         let new_name = name(&difference.path);
         let old_name = difference.renamed_from().map_or(new_name.clone(), name);
         let mut header = vec![format!("diff --git a/{old_name} b/{new_name}")];
@@ -165,9 +190,9 @@ impl Printer<'_> {
 
     fn statistics(&self, out: &mut dyn Write, differences: &[Difference]) -> Result<()> {
         let name = |difference: &Difference| {
-            let new = relative(&difference.path, self.base);
+            let new = self.run.name_of(&difference.path);
             match difference.renamed_from() {
-                Some(old) => format!("{} => {new}", relative(old, self.base)),
+                Some(old) => format!("{} => {new}", self.run.name_of(old)),
                 None => new,
             }
         };

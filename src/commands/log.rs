@@ -4,16 +4,15 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::Args;
-use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp, ZonedDateTime};
 use reins_model::{Record, RecordKind, Verdict};
 use reins_policy::Size;
-use reins_store::RecordFilter;
+use reins_store::{Event, FileGroup, FileGroups, RecordFilter, RunDir};
 
 use super::options::{WhichRun, recorded_path};
-use crate::output::{Colour, Painter, When, relative, stdout};
+use crate::output::{Colour, Painter, When, local_time, stdout, write_json};
 
 #[derive(Args)]
 pub struct Log {
@@ -22,6 +21,9 @@ pub struct Log {
     /// Print the stored records, one JSON object a line
     #[arg(long)]
     json: bool,
+    /// Also show what a filter would find: every program, git's own files, hashes and look-ups
+    #[arg(long, short)]
+    all: bool,
     /// Keep printing until the run ends
     #[arg(long, short)]
     follow: bool,
@@ -68,12 +70,14 @@ impl Log {
     pub fn run(self) -> Result<()> {
         let filter = self.filter()?;
         let run = self.which.find()?;
+        for action in &filter.actions {
+            check_action(action, &run)?;
+        }
         let mut out = stdout();
-        let timeline = Timeline {
-            painter: Painter::new(self.color),
-            zone: TimeZone::system(),
-            base: run.base(),
-        };
+        let timeline = Timeline { painter: Painter::new(self.color), run: &run };
+        let is_filtered = !self.action.is_empty() || !self.verdict.is_empty() || self.refused;
+        let shows_all = self.all || is_filtered || self.path.is_some();
+        let mut groups = FileGroups::new(&run);
         let mut reader = run.log()?;
         loop {
             let may_grow = self.follow && run.is_live();
@@ -82,8 +86,10 @@ impl Log {
                     continue;
                 }
                 if self.json {
-                    out.write_all(line)?;
-                } else if record.kind() != RecordKind::Checkpoint {
+                    write_json(&mut out, String::from_utf8_lossy(line.trim_ascii_end()))?;
+                } else if shows_all && record.kind() != RecordKind::Checkpoint
+                    || is_notable(&record, &mut groups)
+                {
                     writeln!(out, "{}", timeline.line(&record))?;
                 }
             }
@@ -100,7 +106,7 @@ impl Log {
         let mut filter = RecordFilter::default();
         filter.verdicts = vec![Verdict::Allow, Verdict::Ask, Verdict::Deny];
         filter.verdicts.retain(is_named);
-        filter.actions = self.action.clone();
+        filter.actions = self.action.iter().map(|name| name.trim().to_lowercase()).collect();
         filter.only_refusals = self.refused;
         filter.path = self.path.as_deref().map(recorded_path).transpose()?;
         filter.since = self.since;
@@ -109,10 +115,39 @@ impl Log {
     }
 }
 
+/// A system call that is always refused has an action of its own, so the log is searched too.
+fn check_action(action: &str, run: &RunDir) -> Result<()> {
+    if RecordKind::of_action(action) != RecordKind::Other {
+        return Ok(());
+    }
+    let mut log = run.log()?.skipping_damage();
+    while let Some((record, _)) = log.next_record()? {
+        if record.action == action {
+            return Ok(());
+        }
+    }
+    bail!(
+        "no record has the action `{action}`; try {}",
+        Vec::from_iter(RecordKind::names()).join(", ")
+    )
+}
+
+/// Whether a person who asks what a run did wants to hear of this record.
+fn is_notable(record: &Record<'_>, groups: &mut FileGroups<'_>) -> bool {
+    let was_a_question = record.answer.is_some() || record.masked;
+    match Event::of(record) {
+        _ if was_a_question => true,
+        Some(Event::Change) => groups.of_path(Path::new(&*record.target)) == FileGroup::Source,
+        Some(Event::Connection) => !record.target.starts_with("unix:"),
+        Some(Event::Exit(status)) => status != 0,
+        Some(_) => true,
+        None => matches!(record.kind(), RecordKind::End | RecordKind::Commit | RecordKind::Policy),
+    }
+}
+
 struct Timeline<'a> {
     painter: Painter,
-    zone: TimeZone,
-    base: &'a Path,
+    run: &'a RunDir,
 }
 
 impl Timeline<'_> {
@@ -123,15 +158,16 @@ impl Timeline<'_> {
             Some(Verdict::Ask) => Colour::Yellow,
             _ => Colour::Green,
         };
-        let short = |text: &str| relative(Path::new(text), self.base);
+        let short = |text: &str| self.run.name_of(Path::new(text));
         let target = match (record.kind(), &record.from) {
             (RecordKind::Rename | RecordKind::Link, Some(from)) => {
                 format!("{} → {}", short(from), short(&record.target))
             }
-            (RecordKind::Exec | RecordKind::Start, _) => record.target.to_string(),
+            (RecordKind::Exec, _) => record.command().unwrap_or(&record.target).to_owned(),
+            (RecordKind::Start, _) => record.target.to_string(),
             _ => short(&record.target),
         };
-        let time = record.time.to_zoned_datetime(self.zone.clone()).strftime("%T");
+        let time = local_time(record.time, "%T");
         let program = record.program.rsplit('/').next().unwrap_or_default();
         let line = format!(
             "{} {} {} {} {}  {}",

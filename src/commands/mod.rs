@@ -6,12 +6,14 @@ mod apply;
 mod canary;
 mod check;
 mod check_message;
+mod choice;
 mod dashboard;
 mod detach;
 mod diff;
 mod doctor;
 mod exec;
 mod gc;
+mod help;
 mod init;
 mod inside;
 mod learn;
@@ -23,13 +25,16 @@ mod shell;
 mod show;
 mod staged;
 mod undo;
+mod verify;
 mod vm;
+mod wording;
 
+use std::ffi::OsString;
 use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use options::WhichRun;
 
 const USAGE: &str = "reins [EXEC OPTIONS] <AGENT> [ARGUMENTS]...\n       reins <COMMAND>";
@@ -41,11 +46,11 @@ pub fn run() -> Result<ExitCode> {
     let arguments = Vec::from_iter(std::env::args_os());
     let first = arguments.get(1).and_then(|word| word.to_str()).unwrap_or("help");
     if first == "help" || Command::has_subcommand(first) {
-        return Cli::parse_from(arguments).run();
+        return Cli::read(arguments).run();
     }
     match agent::parse(&arguments) {
         Ok(Some(exec)) => Ok(exec.run()),
-        Ok(None) => Cli::parse_from(arguments).run(),
+        Ok(None) => Cli::read(arguments).run(),
         Err(error) => Ok(exec::cannot_start(&error)),
     }
 }
@@ -62,20 +67,24 @@ struct Cli {
 enum Command {
     /// Run a command under supervision
     Exec(exec::Exec),
-    /// Tell a run as a story: its prompts, with their commands, files, hosts and refusals
+    /// List the numbered prompts, with their commands, files, commits and refusals
     Show(show::Show),
     /// Mark a point in a live run that `undo --prompt` can go back to
     Checkpoint(inside::Checkpoint),
-    /// List past and live runs
+    /// Say which runs are live or staged here, and what they wait for
+    Status,
+    /// List this repository's past and live runs
     Runs(runs::Runs),
     /// Show a run's records
     Log(log::Log),
     /// Check that a run's log and saved contents have not been changed
-    Verify(runs::Verify),
-    /// Show what a run changed
+    Verify(verify::Verify),
+    /// Show what a run or a prompt changed
     Diff(diff::Diff),
-    /// Take back what a run changed
+    /// Take back a run, a prompt, a command or a file
     Undo(undo::Undo),
+    /// Take back the latest undo
+    Redo(undo::Common),
     /// Bring a staged run's changes into the workspace
     Apply(apply::Apply),
     /// Drop a staged run's changes
@@ -127,6 +136,11 @@ enum Command {
 }
 
 impl Cli {
+    fn read(arguments: Vec<OsString>) -> Self {
+        let matches = help::grouped(Self::command()).get_matches_from(arguments);
+        Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+    }
+
     fn run(self) -> Result<ExitCode> {
         let done = |result: Result<()>| result.map(|()| ExitCode::SUCCESS);
         match self.command {
@@ -137,11 +151,13 @@ impl Cli {
                 inside::hook(&event);
                 Ok(ExitCode::SUCCESS)
             }
+            Command::Status => done(runs::status()),
             Command::Runs(command) => done(command.run()),
             Command::Log(command) => done(command.run()),
             Command::Verify(command) => done(command.run()),
             Command::Diff(command) => done(command.run()),
             Command::Undo(command) => done(command.run()),
+            Command::Redo(common) => done(undo::Undo::redo(common).run()),
             Command::Apply(command) => done(command.run()),
             Command::Discard(command) => done(command.run()),
             Command::Attach(which) => done(detach::attach(&which)),

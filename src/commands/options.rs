@@ -8,7 +8,7 @@ use clap::Args;
 use reins_agents::RUN_VARIABLE;
 use reins_model::{Rule, Verdict};
 use reins_policy::{Options, Places, Profile, resolve_existing};
-use reins_store::{RunDir, Runs};
+use reins_store::{Prompts, RunDir, Runs};
 
 use crate::output::say;
 
@@ -77,7 +77,7 @@ impl PolicyArgs {
 pub struct WhichRun {
     /// A run's name, its id, or the start of that [default: the latest run of this workspace]
     #[arg(long, value_name = "ID")]
-    run: Option<String>,
+    pub run: Option<String>,
 }
 
 /// The id of the run that this process is in, if it is in one.
@@ -94,10 +94,28 @@ pub fn runs() -> Result<Runs> {
     Ok(Runs::new(places.state).seen_from(&places.current))
 }
 
+pub fn current_directory() -> Result<PathBuf> {
+    Ok(Places::find()?.current)
+}
+
 impl WhichRun {
     /// What a command that is advised needs in order to mean the same run.
     pub fn flag(&self) -> String {
         self.run.as_ref().map(|wanted| format!(" --run {wanted}")).unwrap_or_default()
+    }
+
+    /// The turns of the run that was named, or else of all this repository's runs.
+    pub fn prompts(&self) -> Result<Prompts> {
+        let runs = runs()?;
+        let Some(wanted) = &self.run else {
+            let here = current_directory()?;
+            let all = runs.of_repository(&here);
+            if all.is_empty() {
+                runs.latest(&here)?;
+            }
+            return Ok(Prompts::of(all));
+        };
+        Ok(runs.prompts_of(&runs.find(wanted)?))
     }
 
     /// The run that was named, or else the latest of this workspace that has not ended.
@@ -116,11 +134,19 @@ impl WhichRun {
 
     /// Says which run it chose, where another could have been meant.
     pub fn find(&self) -> Result<RunDir> {
+        let run = self.choose()?;
+        if let Some(damage) = &run.damage {
+            say(format!("{damage}; going by the run's log"));
+        }
+        Ok(run)
+    }
+
+    fn choose(&self) -> Result<RunDir> {
         let runs = runs()?;
         if let Some(wanted) = &self.run {
             return Ok(runs.find(wanted)?);
         }
-        let run = runs.latest(&Places::find()?.current)?;
+        let run = runs.latest(&current_directory()?)?;
         if let Some(other) = runs.overlapping(&run).last() {
             say(format!(
                 "using the latest run, {}; for the one beside it, add --run {}",

@@ -7,7 +7,7 @@ use clap::{Args, ValueEnum};
 use reins_model::{Question, Response, Scope};
 
 use super::options::runs;
-use crate::output::{Colour, Painter, When, stdout};
+use crate::output::{Colour, Painter, When, stdout, write_json};
 
 #[derive(Args)]
 pub struct Pending {
@@ -22,7 +22,7 @@ impl Pending {
         let mut out = stdout();
         if self.json {
             for question in questions {
-                writeln!(out, "{}", serde_json::json!(question))?;
+                write_json(&mut out, serde_json::json!(question))?;
             }
         } else {
             for group in Question::group(questions) {

@@ -1,21 +1,23 @@
-//! `reins runs` and `reins verify`.
+//! `reins runs` and `reins status`.
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::Result;
 use clap::Args;
-use jiff::tz::TimeZone;
-use reins_audit::{Intact, PublicKey};
 use reins_model::text;
-use reins_store::{ChangesKind, RunState};
+use reins_store::{RunDir, RunState, command_text};
 
-use super::options::{WhichRun, runs};
-use crate::output::{Colour, Painter, When, counted, say, stdout};
+use super::options::{current_directory, runs};
+use crate::output::{Colour, Painter, When, counted, local_time, say, stdout, write_json};
+
+const MAX_TITLE_BYTES: usize = 70;
 
 #[derive(Args)]
 pub struct Runs {
-    /// Print one JSON object a line
+    /// List the runs of every project, not only this repository's
+    #[arg(long, short)]
+    all: bool,
+    /// Print one JSON object for each run of every project
     #[arg(long)]
     json: bool,
 }
@@ -23,94 +25,74 @@ pub struct Runs {
 impl Runs {
     pub fn run(self) -> Result<()> {
         let mut out = stdout();
-        let painter = Painter::new(When::Auto);
-        let zone = TimeZone::system();
-        for run in runs()?.all() {
+        let mut listed = Vec::new();
+        if !self.all && !self.json {
+            listed = runs()?.of_repository(&current_directory()?);
+        }
+        let is_local = !listed.is_empty();
+        if !is_local {
+            listed = runs()?.all();
+        }
+        let has_several_folders = listed.iter().any(|run| run.base() != listed[0].base());
+        for run in &listed {
             if self.json {
-                writeln!(out, "{}", run.to_json())?;
-                continue;
+                let mut json = run.to_json();
+                json["first_prompt"] = run.first_prompt().into();
+                write_json(&mut out, json)?;
+            } else {
+                writeln!(out, "{}", row(run, has_several_folders || !is_local))?;
             }
-            let (colour, state) = match run.state() {
-                RunState::Live => (Colour::Green, "live".to_owned()),
-                RunState::Finished(0) => (Colour::Dim, "exit 0".to_owned()),
-                RunState::Finished(status) => (Colour::Yellow, format!("exit {status}")),
-                RunState::Killed => (Colour::Red, "killed".to_owned()),
-            };
-            writeln!(
-                out,
-                "{}  {}  {}  {}  {}",
-                painter.paint(Colour::Cyan, run.title()),
-                run.info.started.to_zoned_datetime(zone.clone()).strftime("%F %R"),
-                painter.paint(colour, format!("{state:<8}")),
-                painter.paint(Colour::Dim, text::of_path(run.base())),
-                painter.paint(Colour::Plain, text::shortened(&run.info.command, 70)),
-            )?;
         }
         Ok(out.flush()?)
     }
 }
 
-#[derive(Args)]
-pub struct Verify {
-    #[command(flatten)]
-    which: WhichRun,
-    /// Check an exported run: a folder with its audit.jsonl and seal.json
-    #[arg(long, value_name = "DIR", conflicts_with = "run")]
-    from: Option<PathBuf>,
-    /// The public key [default: keys/audit.pub in reins's state folder]
-    #[arg(long, value_name = "FILE")]
-    key: Option<PathBuf>,
-}
-
-impl Verify {
-    pub fn run(self) -> Result<()> {
-        let key = match &self.key {
-            Some(file) => PublicKey::read(file)?,
-            None => runs()?.public_key()?,
-        };
-        if let Some(folder) = &self.from {
-            ensure!(folder.is_dir(), "{} is not a folder", folder.display());
-            return print_intact(&verify_log(folder, &key)?, "");
-        }
-        let run = self.which.find()?;
-        let log = verify_log(&run.folder, &key)?;
-        ensure!(
-            log.run == run.id(),
-            "the log in {} was altered: from record 1 on, it is that of run {}",
-            run.folder.display(),
-            log.run
-        );
-        let changes = run.changes()?;
-        if changes.kind() == ChangesKind::Collected {
-            return print_intact(&log, "");
-        }
-        let history = changes.verify()?;
-        for line in &history.damage {
-            say(line);
-        }
-        ensure!(
-            history.damage.is_empty(),
-            "the log of run {} is sound, but its history is not",
-            run.id()
-        );
-        if history.contents == 0 {
-            return print_intact(&log, "");
-        }
-        print_intact(&log, &format!("; {} checked", counted(history.contents, "saved content")))
-    }
-}
-
-fn verify_log(folder: &Path, key: &PublicKey) -> Result<Intact> {
-    reins_audit::verify(folder, key)
-        .map_err(|alteration| anyhow!("the log in {} was altered: {alteration}", folder.display()))
-}
-
-fn print_intact(log: &Intact, addition: &str) -> Result<()> {
-    let records = counted(log.records as usize, "record");
-    let state = if log.is_finished {
-        format!("intact, {records}, signed to its end")
-    } else {
-        format!("intact but unfinished, {records}, signed up to record {}", log.signed)
+/// The repository's latest run, and those that are live or staged, with what each waits for.
+pub fn status() -> Result<()> {
+    let here = current_directory()?;
+    let runs = runs()?.of_repository(&here);
+    let Some(latest) = runs.last() else {
+        say("nothing has run here; start an agent with `reins claude`, or see `reins --help`");
+        return Ok(());
     };
-    Ok(writeln!(stdout(), "run {}: {state}{addition}", log.run)?)
+    let mut out = stdout();
+    for run in &runs {
+        let id = run.name().unwrap_or(run.id());
+        let is_staged = run.stage_folder().exists();
+        if !is_staged && !run.is_live() && run.id() != latest.id() {
+            continue;
+        }
+        writeln!(out, "{}", row(run, !run.is_at(&here)))?;
+        let waiting = reins_control::questions(std::slice::from_ref(run)).len();
+        if waiting > 0 {
+            writeln!(out, "    {} waiting; see `reins pending`", counted(waiting, "question"))?;
+        }
+        if is_staged {
+            writeln!(out, "    its changes are staged; see `reins diff --run {id}`")?;
+        }
+    }
+    Ok(out.flush()?)
+}
+
+fn row(run: &RunDir, names_folder: bool) -> String {
+    let painter = Painter::new(When::Auto);
+    let state = run.state();
+    let colour = match state {
+        RunState::Live => Colour::Green,
+        RunState::Finished(0) => Colour::Dim,
+        RunState::Finished(_) => Colour::Yellow,
+        RunState::Killed => Colour::Red,
+    };
+    let mut columns = vec![
+        painter.paint(Colour::Cyan, run.title()),
+        local_time(run.info.started, "%F %R"),
+        painter.paint(colour, format!("{:<8}", state.to_string())),
+    ];
+    if names_folder {
+        columns.push(painter.paint(Colour::Dim, text::of_path(run.base())));
+    }
+    let command = || format!("$ {}", command_text(&run.info.command).replace('\n', "; "));
+    let title = run.first_prompt().unwrap_or_else(command);
+    columns.push(painter.paint(Colour::Plain, text::shortened(&title, MAX_TITLE_BYTES)));
+    columns.join("  ")
 }

@@ -3,27 +3,37 @@
 use std::io::Write;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
-use jiff::tz::TimeZone;
 use reins_model::text::shortened;
 use reins_model::{Answer, PromptSource};
-use reins_store::{RunDir, RunState, Turn, TurnFile, TurnRefusal};
+use reins_store::{FileDetail, RunDir, Turn, TurnCommand, TurnFile, TurnRefusal, command_text};
 
 use super::options::WhichRun;
-use crate::output::{Colour, Painter, When, counted, relative, stdout};
+use super::wording::{self, DEFAULT_PROMPTS};
+use crate::output::{Colour, Painter, When, local_time, say, stdout, write_json};
 
 /// How many commands, files and refusals a prompt shows, so that several prompts fit on a screen.
 const MAX_COMMANDS: usize = 4;
 const MAX_FILES: usize = 8;
 const MAX_REFUSALS: usize = 3;
+const MAX_EFFECTS: usize = 5;
 const DEFAULT_WIDTH: usize = 100;
-const INDENT: &str = "       ";
+const INDENT: &str = "            ";
 
 #[derive(Args)]
 pub struct Show {
+    /// Only this run, by its name or id [default: all of this repository's]
+    #[arg(value_name = "RUN", conflicts_with = "run")]
+    name: Option<String>,
     #[command(flatten)]
     which: WhichRun,
+    /// Only the prompt with this number, in full
+    #[arg(long, value_name = "N")]
+    prompt: Option<usize>,
+    /// Only the latest N prompts [default: 200, or all with --json]
+    #[arg(long, short = 'n', value_name = "N")]
+    limit: Option<usize>,
     /// Print one JSON object for each prompt
     #[arg(long)]
     json: bool,
@@ -36,31 +46,55 @@ pub struct Show {
 }
 
 impl Show {
-    pub fn run(self) -> Result<()> {
-        let run = self.which.find()?;
-        let turns = run.turns(run.log()?)?;
-        let mut out = stdout();
-        if self.json {
-            for turn in turns {
-                writeln!(out, "{}", serde_json::json!(turn))?;
-            }
-            return Ok(out.flush()?);
+    pub fn run(mut self) -> Result<()> {
+        self.which.run = self.which.run.or(self.name);
+        let mut prompts = self.which.prompts()?;
+        if let Some(number) = self.prompt {
+            prompts.retain_number(number)?;
         }
-        let printer = Printer {
-            run: &run,
-            painter: Painter::new(self.color),
-            zone: TimeZone::system(),
-            width: terminal_width(),
-            shows_all: self.all,
-        };
-        writeln!(out, "{}", printer.heading())?;
-        for turn in &turns {
+        let default_limit = if self.json { usize::MAX } else { DEFAULT_PROMPTS };
+        let earlier = prompts.retain_latest(self.limit.unwrap_or(default_limit));
+        let shows_all = self.all || self.prompt.is_some();
+        prompts.fill(FileDetail::Lines(if shows_all || self.json {
+            usize::MAX
+        } else {
+            MAX_FILES
+        }));
+
+        let mut out = stdout();
+        let painter = Painter::new(self.color);
+        if !self.json
+            && let Some(line) = wording::earlier_prompts(&earlier)
+        {
+            writeln!(out, "{}", painter.paint(Colour::Dim, line))?;
+        }
+        let width = terminal_width();
+        let mut last_run = "";
+        for turn in &prompts.turns {
+            if self.json {
+                write_json(&mut out, serde_json::json!(turn))?;
+                continue;
+            }
+            let printer = Printer { run: prompts.run_of(turn), painter, width, shows_all };
+            if std::mem::replace(&mut last_run, &turn.run) != turn.run {
+                writeln!(out, "{}", printer.heading())?;
+            }
             writeln!(out, "{}", printer.prompt_line(turn))?;
             for line in printer.details(turn) {
                 writeln!(out, "{INDENT}{line}")?;
             }
         }
-        Ok(out.flush()?)
+        if prompts.turns.is_empty() && !self.json {
+            let run = &self.which.find()?;
+            writeln!(out, "{}", Printer { run, painter, width, shows_all }.heading())?;
+            writeln!(out, "{INDENT}no prompt, command or change")?;
+        }
+        out.flush()?;
+        for line in &prompts.damage {
+            say(line);
+        }
+        ensure!(prompts.damage.is_empty(), "some of what happened may be missing");
+        Ok(())
     }
 }
 
@@ -74,33 +108,27 @@ fn terminal_width() -> usize {
 struct Printer<'a> {
     run: &'a RunDir,
     painter: Painter,
-    zone: TimeZone,
     width: usize,
     shows_all: bool,
 }
 
 impl Printer<'_> {
     fn heading(&self) -> String {
-        let state = match self.run.state() {
-            RunState::Live => "still going".to_owned(),
-            RunState::Finished(status) => format!("exit {status}"),
-            RunState::Killed => "killed".to_owned(),
-        };
-        let started = self.run.info.started.to_zoned_datetime(self.zone.clone()).strftime("%F");
+        let state = self.run.state();
+        let started = local_time(self.run.info.started, "%F");
         let folder = self.run.base().display();
         let heading = format!("run {} in {folder}, {started}, {state}", self.run.title());
         self.painter.paint(Colour::Dim, heading)
     }
 
     fn prompt_line(&self, turn: &Turn) -> String {
-        let time = turn.time.to_zoned_datetime(self.zone.clone()).strftime("%R").to_string();
-        let label = match (turn.source, turn.label.as_str()) {
-            (PromptSource::Manual, "") => "(a checkpoint)",
-            (_, "") => "(a prompt)",
-            (_, label) => label,
-        };
-        let mut line = self.painter.paint(Colour::Cyan, time) + "  ";
-        line += &self.painter.paint(Colour::Bold, self.fitted(label));
+        let number = turn.number.map(|number| number.to_string()).unwrap_or_default();
+        let mut line = format!(
+            "{} {}  {}",
+            self.painter.paint(Colour::Yellow, format!("{number:>4}")),
+            self.painter.paint(Colour::Cyan, local_time(turn.time, "%R")),
+            self.painter.paint(Colour::Bold, self.fitted(&turn.title())),
+        );
         if turn.is_undone {
             line += &self.painter.paint(Colour::Yellow, " (undone)");
         }
@@ -109,18 +137,23 @@ impl Printer<'_> {
 
     fn details(&self, turn: &Turn) -> Vec<String> {
         let mut lines = Vec::new();
-        // A run with no prompts is labelled with its first command.
-        let commands = turn.commands.iter().filter(|entry| entry.command != turn.label);
-        let commands = Vec::from_iter(commands);
+        // What came before the first prompt has the run's own command as its title.
+        let own = (turn.source == PromptSource::Start).then(|| command_text(&turn.label));
+        let is_own = |entry: &TurnCommand| {
+            entry.command == turn.label || Some(&entry.command) == own.as_ref()
+        };
+        let commands = Vec::from_iter(turn.commands.iter().filter(|entry| !is_own(entry)));
         let listed = self.listed(&commands, MAX_COMMANDS);
-        for entry in listed {
-            let command = self.fitted(&format!("$ {}", entry.command));
-            lines.push(self.painter.paint(Colour::Plain, command));
-        }
+        lines.extend(listed.iter().map(|command| self.command_line(command)));
         let unlisted = commands.len() - listed.len() + turn.command_count - turn.commands.len();
         lines.extend(self.more(unlisted, "commands"));
 
         lines.extend(self.file_lines(turn));
+        let listed = self.listed(&turn.effects, MAX_EFFECTS);
+        for effect in listed {
+            lines.push(self.painter.paint(Colour::Yellow, self.fitted(&effect.to_string())));
+        }
+        lines.extend(self.more(turn.effects.len() - listed.len(), "that undo cannot reach"));
         if !turn.hosts.reached().is_empty() {
             let hosts = turn.hosts.reached().join(", ");
             lines.push(self.painter.paint(Colour::Dim, self.fitted(&format!("reached {hosts}"))));
@@ -131,18 +164,26 @@ impl Printer<'_> {
         lines
     }
 
+    fn command_line(&self, command: &TurnCommand) -> String {
+        let line =
+            self.painter.paint(Colour::Plain, self.fitted(&format!("$ {}", command.command)));
+        match command.status {
+            None | Some(0) => line,
+            Some(status) => line + &self.painter.paint(Colour::Red, format!("  (exit {status})")),
+        }
+    }
+
     /// As many files on each line as fit.
     fn file_lines(&self, turn: &Turn) -> Vec<String> {
-        // Build output is listed last, so whatever a turn does not list after it is output too.
-        let is_named = |file: &TurnFile| self.shows_all || !file.is_build_output;
-        let (named, output) = turn.files.split_at(turn.files.partition_point(is_named));
-        let named_count = if output.is_empty() { turn.file_count } else { named.len() };
+        let output_count = if self.shows_all { 0 } else { turn.build_output_count };
+        let named_count = turn.file_count - output_count;
+        let named = &turn.files[..named_count.min(turn.files.len())];
         let listed = self.listed(named, MAX_FILES);
         let mut lines: Vec<String> = Vec::new();
         let mut used = 0;
         for file in listed {
             let (colour, counts) = line_counts(file);
-            let path = self.fitted(&file.path);
+            let path = self.fitted(&wording::file(file));
             let length = path.chars().count() + counts.len() + 4;
             let item = format!(
                 "{} {}",
@@ -161,16 +202,15 @@ impl Printer<'_> {
             }
         }
         lines.extend(self.more(named_count - listed.len(), "files"));
-        if let Some(first) = output.first() {
-            let files = counted(turn.file_count - named_count, "file");
-            let line = format!("{files} of build output, such as {}", first.path);
+        if output_count > 0 {
+            let line = wording::build_output(output_count, &turn.build_output_places);
             lines.push(self.painter.paint(Colour::Dim, self.fitted(&line)));
         }
         lines
     }
 
     fn refusal_line(&self, refusal: &TurnRefusal) -> String {
-        let target = relative(Path::new(&refusal.target), self.run.base());
+        let target = self.run.name_of(Path::new(&refusal.target));
         let why = if refusal.answer == Some(Answer::Denied) { "you said no" } else { &refusal.why };
         let line = format!("refused to {} {target}: {why}", refusal.action);
         self.painter.paint(Colour::Red, self.fitted(&line))

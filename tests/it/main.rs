@@ -35,4 +35,5 @@ mod sockets;
 mod stress;
 mod throttle;
 mod undo;
+mod views;
 mod vm;

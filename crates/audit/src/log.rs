@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use reins_model::Record;
+use reins_model::{Record, RecordKind};
 use reins_sys::LogError;
 
 use crate::chain::{self, FORMAT, Hash, LOG_FILE, SEAL_FILE, Seal};
@@ -49,6 +49,8 @@ struct Writer {
     line: Vec<u8>,
     /// Refusals since the last checkpoint, each with a count of its repeats.
     repeated: HashMap<String, Record<'static>>,
+    /// The latest command.
+    command: String,
     is_finished: bool,
 }
 
@@ -76,6 +78,7 @@ impl Log {
             sealed_at: Instant::now(),
             line: Vec::new(),
             repeated: HashMap::new(),
+            command: String::new(),
             is_finished: false,
         };
         writer.write(&mut Record { version: Some(FORMAT), ..start })?;
@@ -88,6 +91,12 @@ impl Log {
         let mut writer = self.0.lock();
         if record.is_refusal() && writer.count_repeat(record)? {
             return Ok(writer.seq);
+        }
+        // A repeat is counted only for the same command, within one prompt.
+        let is_other_command = record.command().is_some_and(|command| command != writer.command);
+        if is_other_command || record.kind() == RecordKind::Prompt {
+            writer.write_repeats()?;
+            record.command().unwrap_or_default().clone_into(&mut writer.command);
         }
         if writer.seq - writer.sealed_seq >= RECORDS_PER_CHECKPOINT {
             writer.checkpoint()?;

@@ -63,6 +63,14 @@ impl Git {
         ignored.into_iter().flatten().collect()
     }
 
+    /// Whether the repository around `folder` tracks any file beneath it.
+    pub fn tracks_files_in(&self, folder: &Path) -> bool {
+        let Some(top) = work_tree_of(folder) else { return false };
+        let mut command = self.command();
+        command.current_dir(top).args(["--literal-pathspecs", "ls-files", "--"]).arg(folder);
+        query(command, b"").is_ok_and(|names| !names.is_empty())
+    }
+
     /// The commits that `tip` leads to and none of `excluded` does, newest first. With `since`, in
     /// seconds since 1970, only those that were made from then on.
     pub fn commits(

@@ -36,11 +36,21 @@ pub enum RecordKind {
     Policy,
     /// A masked secret or an ssh key was used for a host.
     Credential,
+    /// One of the model's commands ended.
+    Exit,
+    /// Something that undo cannot reach was let through, such as a push.
+    Effect,
+    /// A program in the run asked for an undo.
+    Undo,
+    /// One process signalled, inspected or adjusted another outside the run.
+    Signal,
+    Inspect,
+    Adjust,
     /// Any other action, such as a system call that is always refused.
     Other,
 }
 
-const NAMES: [(RecordKind, &str); 22] = [
+const NAMES: [(RecordKind, &str); 28] = [
     (RecordKind::Start, "start"),
     (RecordKind::End, "end"),
     (RecordKind::Checkpoint, "checkpoint"),
@@ -63,9 +73,20 @@ const NAMES: [(RecordKind, &str); 22] = [
     (RecordKind::History, "history"),
     (RecordKind::Policy, "policy"),
     (RecordKind::Credential, "credential"),
+    (RecordKind::Exit, "exit"),
+    (RecordKind::Effect, "effect"),
+    (RecordKind::Undo, "undo"),
+    (RecordKind::Signal, "signal"),
+    (RecordKind::Inspect, "inspect"),
+    (RecordKind::Adjust, "adjust"),
 ];
 
 impl RecordKind {
+    /// The `action` of each kind.
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        NAMES.into_iter().map(|(_, name)| name)
+    }
+
     /// The kind of a record or a question whose `action` is this.
     pub fn of_action(action: &str) -> Self {
         NAMES.iter().find(|(_, name)| *name == action).map_or(Self::Other, |(kind, _)| *kind)

@@ -46,6 +46,19 @@ pub fn shown_lines(text: &[u8]) -> Cow<'_, str> {
     escape_bytes(text, |character| could_mislead(character) && !matches!(character, '\n' | '\t'))
 }
 
+/// The same JSON, with what could mislead on a terminal written as `\uNNNN`.
+pub fn shown_json(json: &str) -> String {
+    let mut shown = String::with_capacity(json.len());
+    for character in json.chars() {
+        if could_mislead(character) {
+            shown += &format!("\\u{:04x}", character as u32);
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}
+
 /// A path as a record holds it: unchanged, unless it is not UTF-8.
 pub fn of_path(path: &Path) -> Cow<'_, str> {
     of_bytes(path.as_os_str().as_encoded_bytes())

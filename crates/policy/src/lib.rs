@@ -66,7 +66,6 @@ pub use paths::{regular_target, resolve_existing};
 pub use pattern::Hosts;
 pub use policy::{Policy, Probes};
 pub use profile::Profile;
-pub use reins_model::CONTROL_SOCKET;
 pub use rules::{Rules, rule_as_yaml};
 pub use typed_action::TypedAction;
 pub use yaml::read_text;

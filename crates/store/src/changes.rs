@@ -110,14 +110,13 @@ impl Changes {
         Ok(reins_history::diff_by(&self.run.history_folder(), difference, &compare)?)
     }
 
-    /// The prompts and commands that changed something, oldest first, each with its files, source
-    /// before build output. A command's label is without the agent's shell wrapper.
+    /// The prompts and commands that changed something, oldest first, each with its files.
+    /// A command's label is without the agent's shell wrapper.
     /// [`Changes::diff`] counts a file's lines.
     pub fn checkpoints(&self) -> Result<Vec<Checkpoint>> {
         let mut checkpoints = self.history(&[])?.checkpoints()?;
         for checkpoint in &mut checkpoints {
             reins_history::pair_renames(&self.run.history_folder(), &mut checkpoint.files)?;
-            self.run.sort_source_first(&mut checkpoint.files);
             if checkpoint.kind == CheckpointKind::Command {
                 checkpoint.label = command_text(&checkpoint.label);
             }

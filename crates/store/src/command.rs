@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+const SHELLS: [&str; 5] = ["bash", "dash", "ksh", "sh", "zsh"];
+
 /// The script of `bash -c SCRIPT` and its like, or else the command line as it is. If the script
 /// only prepares a shell and then calls `eval`, as Claude Code's does, it is what that evaluates.
 pub fn command_text(command_line: &str) -> String {
@@ -11,7 +13,7 @@ pub fn command_text(command_line: &str) -> String {
 
 fn shell_script(command_line: &str) -> Option<String> {
     let argv = Vec::from_iter(shlex::Shlex::new(command_line));
-    if !reins_policy::is_shell(Path::new(argv.first()?).file_name()?.to_str()?) {
+    if !SHELLS.contains(&Path::new(argv.first()?).file_name()?.to_str()?) {
         return None;
     }
     reins_agents::shell::script_of(&argv).cloned()

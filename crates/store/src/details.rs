@@ -19,7 +19,12 @@ pub struct Details {
     pub name: Option<String>,
     pub workspace: Option<Bytes>,
     pub workspace_identity: Option<FolderIdentity>,
+    /// The git folder that the workspace shares with other worktrees.
+    #[serde(default)]
+    pub repository: Option<Bytes>,
     pub directory: Bytes,
+    #[serde(default)]
+    pub is_staged: bool,
     pub retention: Option<Retention>,
 }
 
@@ -31,7 +36,9 @@ impl Details {
             name: None,
             workspace: info.workspace.as_deref().map(|text| recorded_path(text).as_path().into()),
             workspace_identity: None,
+            repository: None,
             directory: recorded_path(&info.directory).as_path().into(),
+            is_staged: false,
             retention: None,
         }
     }

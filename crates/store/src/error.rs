@@ -11,12 +11,16 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[non_exhaustive]
 #[allow(missing_docs)]
 pub enum Error {
-    #[error("there is no run `{0}`; see `reins runs`")]
+    #[error("there is no run `{0}`; see `reins runs --all`")]
     NoSuchRun(String),
     #[error("more than one run starts with `{0}`")]
     AmbiguousPrefix(String),
     #[error("nothing has run in {}; see `reins runs`, and use --run", .0.display())]
     NothingRanIn(PathBuf),
+    #[error("the repository's latest run is {run}, in {}; to use it, add --run {run}", .worktree.display())]
+    OnlyInOtherWorktree { run: String, worktree: PathBuf },
+    #[error("there is no prompt {0}; see `reins show`")]
+    NoSuchPrompt(usize),
     #[error("`{0}` cannot name a run: use up to 64 letters, digits, `.`, `_` and `-`")]
     InvalidName(String),
     #[error("run {id} is still going under the name `{name}`; choose another")]

@@ -17,8 +17,10 @@ pub struct RecordFilter {
     pub only_refusals: bool,
     /// Its target or its source is at or under this path.
     pub path: Option<PathBuf>,
-    /// Its target contains this text.
+    /// Its target contains this text, in any case.
     pub text: String,
+    /// Its target is this host, or a request to it.
+    pub host: Option<String>,
     /// It is no older than this.
     pub since: Option<Timestamp>,
     /// It is no newer than this.
@@ -34,10 +36,22 @@ impl RecordFilter {
             && (has_action || self.actions.is_empty())
             && (record.is_refusal() || !self.only_refusals)
             && self.path.as_deref().is_none_or(|path| is_about(record, path))
-            && record.target.contains(&self.text)
+            && self.has_text(&record.target)
+            && self.host.as_deref().is_none_or(|host| is_to(record, host))
             && self.since.is_none_or(|since| record.time >= since)
             && self.until.is_none_or(|until| record.time <= until)
     }
+
+    fn has_text(&self, target: &str) -> bool {
+        self.text.is_empty() || target.to_lowercase().contains(&self.text.to_lowercase())
+    }
+}
+
+/// `host` is `NAME:PORT`. The URL of a request leaves the usual ports out.
+fn is_to(record: &Record<'_>, host: &str) -> bool {
+    let name = host.strip_suffix(":443").or(host.strip_suffix(":80")).unwrap_or(host);
+    record.target == host
+        || record.target.split([' ', '/']).any(|part| part == host || part == name)
 }
 
 fn is_about(record: &Record<'_>, path: &Path) -> bool {

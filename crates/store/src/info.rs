@@ -1,7 +1,14 @@
 //! `run.json`, and whether a run is over.
 
+use std::fmt;
+use std::path::Path;
+
 use jiff::Timestamp;
+use reins_audit::{Reader, with_path};
+use reins_model::RecordKind;
 use serde::{Deserialize, Serialize};
+
+use crate::{Error, Result};
 
 pub const VERSION: u32 = 1;
 
@@ -27,6 +34,34 @@ pub struct RunInfo {
     pub pid: u32,
 }
 
+impl RunInfo {
+    pub(crate) fn read(path: &Path) -> Result<Self> {
+        let json = std::fs::read(path).map_err(with_path(path))?;
+        serde_json::from_slice(&json)
+            .map_err(|cause| Error::Damaged { path: path.to_owned(), cause: cause.to_string() })
+    }
+
+    /// As much as the first record of the log in `folder` says.
+    pub(crate) fn from_log(folder: &Path) -> Option<Self> {
+        let mut log = Reader::open(folder).ok()?;
+        let (start, _) = log.next_record().ok()??;
+        if start.kind() != RecordKind::Start {
+            return None;
+        }
+        let workspace = start.from.map(String::from);
+        Some(Self {
+            version: VERSION,
+            id: String::new(),
+            started: start.time,
+            directory: workspace.clone().unwrap_or_default(),
+            workspace,
+            command: start.target.into(),
+            profile: String::new(),
+            pid: start.pid as u32,
+        })
+    }
+}
+
 /// Whether a run is over, and how.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RunState {
@@ -36,6 +71,16 @@ pub enum RunState {
     Finished(i32),
     /// Its supervisor died.
     Killed,
+}
+
+/// As lists and headings give it.
+impl fmt::Display for RunState {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Finished(status) => write!(out, "exit {status}"),
+            Self::Live | Self::Killed => out.write_str(self.as_str()),
+        }
+    }
 }
 
 impl RunState {

@@ -7,6 +7,7 @@
 //!   or already collected.
 //! - [`Story`] is the one fold of a run's log that every view uses. Each [`Turn`] of it is a
 //!   prompt, with its commands, files, hosts and refusals.
+//! - [`Prompts`] numbers the turns of all of a repository's runs.
 //! - [`RecordFilter`] picks records from a run's log.
 //!
 //! Nothing here prints, and nothing here judges an action.
@@ -25,11 +26,11 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod build_output;
 mod changes;
 mod command;
 mod details;
 mod error;
+mod file_groups;
 mod filter;
 mod info;
 mod masked;
@@ -39,10 +40,12 @@ mod run_dir;
 mod runs;
 mod stamp;
 mod story;
+mod undo_step;
 
 pub use changes::{ApplyRequest, Changes, ChangesKind, Listing, Verification};
 pub use command::command_text;
 pub use error::{Error, Result};
+pub use file_groups::{FileGroup, FileGroups, some_of};
 pub use filter::RecordFilter;
 pub use info::{RunInfo, RunState};
 pub use records::seal_record;
@@ -54,4 +57,8 @@ pub use retention::{Collected, Collection};
 pub use run_dir::RunDir;
 pub use runs::{NewRun, Runs};
 pub use stamp::Stamp;
-pub use story::{Event, Host, Hosts, Story, Turn, TurnCommand, TurnFile, TurnRefusal};
+pub use story::{
+    Event, FileDetail, Host, Hosts, Prompts, Story, Turn, TurnCommand, TurnEffect, TurnFile,
+    TurnRefusal, UndoPoint,
+};
+pub use undo_step::undo_step;

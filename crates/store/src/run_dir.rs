@@ -6,10 +6,9 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::SystemTime;
 
-use reins_audit::{Reader, with_path};
+use reins_audit::{Intact, PublicKey, Reader};
 use reins_history::{Recorder, Stage};
-use reins_model::Retention;
-use reins_policy::CONTROL_SOCKET;
+use reins_model::{CONTROL_SOCKET, Retention, text};
 use reins_sys::LogError;
 
 use crate::details::{self, Details, FolderIdentity};
@@ -26,6 +25,8 @@ pub struct RunDir {
     pub info: RunInfo,
     /// Where its files are.
     pub folder: PathBuf,
+    /// Why `run.json` could not be read, if `info` had to come from the log.
+    pub damage: Option<String>,
     /// Read on first use: most callers want only a file name.
     details: OnceLock<Details>,
     /// Where the workspace is now, if it was found under another name.
@@ -39,13 +40,16 @@ pub fn is_live(folder: &Path) -> bool {
 impl RunDir {
     /// Reads the run in `folder`.
     pub fn open(folder: &Path) -> Result<Self> {
-        let path = folder.join(INFO_FILE);
-        let json = std::fs::read(&path).map_err(with_path(&path))?;
-        let mut info: RunInfo = serde_json::from_slice(&json)
-            .map_err(|cause| Error::Damaged { path, cause: cause.to_string() })?;
+        let (mut info, damage) = match RunInfo::read(&folder.join(INFO_FILE)) {
+            Ok(info) => (info, None),
+            Err(error) => match RunInfo::from_log(folder) {
+                Some(info) => (info, Some(error.to_string())),
+                None => return Err(error),
+            },
+        };
         info.id = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let folder = folder.to_owned();
-        Ok(Self { info, folder, details: OnceLock::new(), renamed_workspace: None })
+        Ok(Self { info, folder, damage, details: OnceLock::new(), renamed_workspace: None })
     }
 
     /// Its id.
@@ -103,6 +107,18 @@ impl RunDir {
         if lifeline.len() > 0 { lifeline.modified().ok() } else { None }
     }
 
+    /// Whether its workspace holds `directory`, or it began there.
+    pub fn is_at(&self, directory: &Path) -> bool {
+        self.directory() == directory
+            || self.workspace().is_some_and(|workspace| directory.starts_with(workspace))
+    }
+
+    /// A path relative to [`RunDir::base`], if it is beneath that.
+    pub fn name_of(&self, path: &Path) -> String {
+        let inner = path.strip_prefix(self.base()).ok().filter(|_| path != self.base());
+        text::of_path(inner.unwrap_or(path)).into_owned()
+    }
+
     /// The run as `reins runs --json` shows it.
     pub fn to_json(&self) -> serde_json::Value {
         let mut json = serde_json::json!(self.info);
@@ -120,6 +136,19 @@ impl RunDir {
     /// Its log, from the first record.
     pub fn log(&self) -> io::Result<Reader> {
         Reader::open(&self.folder)
+    }
+
+    /// Checks its log, and that the log is about this run. The error is a sentence.
+    pub fn verify_log(&self, key: &PublicKey) -> Result<Intact, String> {
+        let log = reins_audit::verify(&self.folder, key).map_err(|cause| cause.to_string())?;
+        if log.run != self.id() {
+            return Err(format!("from record 1 on, it is that of run {}", log.run));
+        }
+        let logged = RunInfo::from_log(&self.folder).map(|info| info.command);
+        if self.damage.is_some() || logged.as_ref() != Some(&self.info.command) {
+            return Err(format!("{INFO_FILE} does not agree with record 1"));
+        }
+        Ok(log)
     }
 
     /// The writer of its history, for the run's own supervisor.
@@ -144,6 +173,11 @@ impl RunDir {
             stage.relocate(from, to);
         }
         Ok(Some(stage))
+    }
+
+    /// Whether it was started with a stage.
+    pub fn was_staged(&self) -> bool {
+        self.details().is_staged
     }
 
     /// Drops its stage, even a damaged one.
@@ -174,6 +208,11 @@ impl RunDir {
     /// Holds its journal and saved contents.
     pub fn history_folder(&self) -> PathBuf {
         self.folder.join(reins_history::FOLDER)
+    }
+
+    /// When the run, an undo or an apply last added to its journal.
+    pub fn journal_changed(&self) -> Option<SystemTime> {
+        self.history_folder().join(reins_history::JOURNAL_FILE).metadata().ok()?.modified().ok()
     }
 
     /// Holds its stage.
@@ -219,6 +258,11 @@ impl RunDir {
 
     pub(crate) fn original_workspace(&self) -> Option<&Path> {
         self.details().workspace.as_ref().map(|workspace| workspace.path())
+    }
+
+    /// The git folder that its worktree shared with the others, when it began.
+    pub(crate) fn original_repository(&self) -> Option<&Path> {
+        self.details().repository.as_ref().map(|repository| repository.path())
     }
 
     pub(crate) fn retention(&self) -> Option<Retention> {

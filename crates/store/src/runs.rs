@@ -1,5 +1,6 @@
 //! The state folder: making runs and finding them.
 
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
@@ -8,6 +9,7 @@ use std::time::SystemTime;
 
 use jiff::Timestamp;
 use reins_audit::{Log, PUBLIC_KEY_FILE, PublicKey, random_hex, with_path};
+use reins_git::Repository;
 use reins_model::{Record, RecordKind, Retention, text};
 
 use crate::details::{self, Details, FolderIdentity};
@@ -30,6 +32,8 @@ pub struct NewRun<'a> {
     pub workspace: Option<&'a Path>,
     /// A name that will do in place of its id.
     pub name: Option<&'a str>,
+    /// Whether its changes go to a stage.
+    pub is_staged: bool,
     /// How much of its history is kept, and for how long.
     pub retention: Retention,
 }
@@ -38,7 +42,15 @@ impl<'a> NewRun<'a> {
     /// A run with no workspace, no name and the default retention.
     pub fn new(directory: &'a Path, command: &'a str, profile: &'a str) -> Self {
         let retention = Retention::default();
-        Self { directory, command, profile, workspace: None, name: None, retention }
+        Self {
+            directory,
+            command,
+            profile,
+            workspace: None,
+            name: None,
+            is_staged: false,
+            retention,
+        }
     }
 }
 
@@ -94,7 +106,9 @@ impl Runs {
             name: new.name.map(str::to_owned),
             workspace: new.workspace.map(Into::into),
             workspace_identity: new.workspace.and_then(FolderIdentity::of),
+            repository: new.workspace.and_then(repository_of).map(|path| path.as_path().into()),
             directory: new.directory.into(),
+            is_staged: new.is_staged,
             retention: Some(new.retention),
         };
         let folder = self.folder().join(&info.id);
@@ -144,14 +158,29 @@ impl Runs {
         }
     }
 
+    /// The runs at `directory`, and those in the other worktrees of its repository, oldest first.
+    pub fn of_repository(&self, directory: &Path) -> Vec<RunDir> {
+        let mut runs = self.all();
+        let repository = repository_of(directory);
+        let mut found = HashMap::new();
+        runs.retain(|run| {
+            let now =
+                found.entry(run.base().to_owned()).or_insert_with(|| repository_of(run.base()));
+            // A worktree may have been removed since.
+            let theirs = now.as_deref().or(run.original_repository());
+            run.is_at(directory) || repository.is_some() && theirs == repository.as_deref()
+        });
+        runs
+    }
+
     /// The latest run whose workspace holds `directory`, or that began there.
     pub fn latest(&self, directory: &Path) -> Result<RunDir> {
-        let is_here = |run: &RunDir| {
-            run.directory() == directory
-                || run.workspace().is_some_and(|workspace| directory.starts_with(workspace))
-        };
-        if let Some(run) = self.all().into_iter().rfind(is_here) {
+        if let Some(run) = self.all().into_iter().rfind(|run| run.is_at(directory)) {
             return Ok(run);
+        }
+        if let Some(run) = self.of_repository(directory).pop() {
+            let run_id = run.id().to_owned();
+            return Err(Error::OnlyInOtherWorktree { run: run_id, worktree: run.base().into() });
         }
         // A run that cannot be read may be the one that is wanted.
         for folder in self.run_folders() {
@@ -208,6 +237,10 @@ impl Runs {
             None => Ok(()),
         }
     }
+}
+
+fn repository_of(folder: &Path) -> Option<PathBuf> {
+    Some(Repository::around(folder, &std::env::home_dir().unwrap_or_default())?.common_dir)
 }
 
 /// Returns the locked lifeline. `run.json` comes last, since it is what makes the folder a run.

@@ -9,6 +9,7 @@ use reins_history::Stage;
 use serde::{Deserialize, Serialize};
 
 use crate::RunDir;
+use crate::run_dir::INFO_FILE;
 
 /// JavaScript's numbers hold this many bits exactly.
 const STAMP_BITS: u32 = 53;
@@ -31,11 +32,11 @@ impl Stamp {
 }
 
 impl RunDir {
-    fn log_files(&self) -> [PathBuf; 2] {
-        [LOG_FILE, SEAL_FILE].map(|name| self.folder.join(name))
+    fn log_files(&self) -> [PathBuf; 3] {
+        [LOG_FILE, SEAL_FILE, INFO_FILE].map(|name| self.folder.join(name))
     }
 
-    /// Changes with its log and the log's seal.
+    /// Changes with its log, the log's seal and its description.
     pub fn log_stamp(&self) -> Stamp {
         Stamp::of(self.log_files())
     }

@@ -1,7 +1,7 @@
 // The card of one question, and of those like it.
 
 import { addressOf } from "./address.js";
-import { confirmEnd } from "./dialogs.js";
+import { confirmEnd, toast } from "./dialogs.js";
 import { badge, button, checkbox, code, fill, link, make, redraw, shortened } from "./dom.js";
 import { counted, lastName, messageOf } from "./format.js";
 import { plainPatch } from "./patch.js";
@@ -113,6 +113,7 @@ export class Card {
       this.problem,
       this.controls,
     );
+    this.keys.set("Escape", /** @type {HTMLElement} */ (this.keys.get("n")));
     this.element.tabIndex = 0;
     this.settle();
   }
@@ -148,7 +149,7 @@ export class Card {
         make(
           "div",
           "answers",
-          causes.length > 0 && this.keyed("a", "wide", "Always allow in this folder", () => this.answer({ allow: true, scope: "always" })),
+          causes.length > 0 && this.keyed("a", "wide", "Always allow in this workspace", () => this.answer({ allow: true, scope: "always" })),
           this.keyed("k", "quiet danger wide", "End the run…", end),
         ),
       ),
@@ -219,8 +220,9 @@ export class Card {
    */
   stateAt(secondsLeft, isConnected) {
     if (this.isAnswered) return "answered";
-    if (secondsLeft === 0) return "expired";
+    // Out of reach, the page cannot know whether it was answered elsewhere.
     if (!isConnected) return "offline";
+    if (secondsLeft === 0) return "expired";
     if (this.group.is_suspended) return "suspended";
     return performance.now() < this.settledAt ? "settling" : "open";
   }
@@ -248,7 +250,10 @@ export class Card {
       try {
         await post("answer", { id, decision: { ...decision, scope, widen: isWidened && !isForEachShown } });
       } catch (error) {
-        if (error instanceof ServerError && error.status === GONE) continue;
+        if (error instanceof ServerError && error.status === GONE) {
+          toast(`Your answer came too late: question ${id} had expired, or was answered elsewhere.`);
+          continue;
+        }
         fill(this.problem, messageOf(error));
         this.isAnswered = false;
         return;

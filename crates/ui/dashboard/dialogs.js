@@ -23,13 +23,16 @@ export class Dialog {
   constructor(title, className, label, action) {
     const opened = performance.now();
     this.cancel = Object.assign(button("", "Cancel", () => this.close()), { autofocus: true });
-    this.confirm = button(className, label, () => performance.now() - opened > ARMING_MS && this.attempt(action));
+    this.confirm = button(className, label, () => performance.now() - opened > ARMING_MS && this.carryOut(action));
     this.confirm.ariaDisabled = "true";
     setTimeout(() => (this.confirm.ariaDisabled = null), ARMING_MS);
     this.problem.role = "alert";
     this.element = make("dialog", "", make("h2", "", title), this.body, this.problem, make("footer", "", this.cancel, this.confirm));
     this.element.ariaLabel = title;
     this.element.addEventListener("close", () => this.element.remove());
+    this.element.addEventListener("cancel", (event) => this.cancel.disabled && event.preventDefault());
+    // What it asks about is no longer on the page.
+    addEventListener("hashchange", () => this.cancel.disabled || this.close(), { once: true });
     document.body.append(this.element);
     this.element.showModal();
   }
@@ -42,6 +45,16 @@ export class Dialog {
     } catch (error) {
       fill(this.problem, messageOf(error));
     }
+  }
+
+  /**
+   * Once it has begun, an action cannot be cancelled.
+   * @param {() => Promise<unknown>} action
+   */
+  async carryOut(action) {
+    this.cancel.disabled = true;
+    await this.attempt(action);
+    this.cancel.disabled = false;
   }
 
   close() {

@@ -13,6 +13,7 @@ const MAX_EXPIRED = 5;
 const EXPIRY_SLACK_MS = 500;
 
 const panel = byId("questions");
+const skip = byId("skip");
 const toggle = byId("questions-toggle");
 /** @type {KeyedList<Group, Card>} */
 const cards = new KeyedList(byId("cards"), idOf, (group) => new Card(group, () => dismiss(idOf(group))));
@@ -23,6 +24,7 @@ let open = [];
 let expired = [];
 let clockOffset = 0;
 let isConnected = true;
+let hasMissedNews = false;
 let lastKeyAt = -Infinity;
 let ticker = 0;
 
@@ -41,7 +43,8 @@ function dismiss(id) {
 function receive({ now, groups }) {
   clockOffset = Date.parse(now) - Date.now();
   const stillOpen = new Set(groups.flatMap((group) => group.questions.map((question) => question.id)));
-  for (const group of open) {
+  // What ended while the page was cut off may have been answered elsewhere.
+  for (const group of hasMissedNews ? [] : open) {
     const [question] = group.questions;
     const hasRunOut = Date.parse(question.expires) - EXPIRY_SLACK_MS < Date.parse(now);
     if (hasRunOut && !stillOpen.has(question.id) && !cards.rows.get(question.id)?.isAnswered) {
@@ -50,6 +53,7 @@ function receive({ now, groups }) {
   }
   if (groups.some((group) => !cards.rows.has(idOf(group)))) toggle.ariaExpanded = "true";
   open = groups;
+  hasMissedNews = false;
   draw();
 }
 
@@ -61,6 +65,7 @@ function draw() {
 
   const count = open.reduce((sum, group) => sum + group.questions.length, 0);
   panel.hidden = cards.rows.size === 0;
+  skip.hidden = panel.hidden;
   toggle.textContent = count ? `${counted(count, "question")} waiting` : counted(expired.length, "expired question");
   document.title = count ? `(${count}) reins` : "reins";
   for (const [card, position] of positions) {
@@ -111,10 +116,15 @@ export function loadQuestions() {
 /** @param {boolean} value */
 export function setConnected(value) {
   isConnected = value;
+  hasMissedNews ||= !value;
   tick();
 }
 
 addEventListener("keydown", onKey);
+skip.addEventListener("click", () => {
+  toggle.ariaExpanded = "true";
+  cards.element.querySelector("article")?.focus();
+});
 // On a narrow screen, the panel would cover the run that a card's link leads to.
 cards.element.addEventListener("click", ({ target }) => {
   if (target instanceof Element && target.closest("a")) toggle.ariaExpanded = "false";

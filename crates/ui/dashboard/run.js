@@ -3,7 +3,7 @@
 import { addressOf } from "./address.js";
 import { confirmEnd } from "./dialogs.js";
 import { badge, button, code, fill, link, make, redraw, shortened } from "./dom.js";
-import { counted, lastName, moment } from "./format.js";
+import { counted, lastName, messageOf, moment } from "./format.js";
 import { applyStage, discardStage, redo, undo } from "./restore.js";
 import { stateBadges } from "./runs.js";
 import { Loader, get, post } from "./server.js";
@@ -17,7 +17,7 @@ import { timelineView } from "./views/timeline.js";
 /** @import {Topic} from "./server.js" */
 /**
  * @typedef {Run & {is_collected: boolean, can_redo: boolean}} RunDetails
- * @typedef {{intact: boolean, finished: boolean, detail: string}} LogState
+ * @typedef {{intact: boolean | undefined, finished: boolean, detail: string}} LogState
  * @typedef {{is_complete: boolean, records: number, unreadable: number, totals: number[],
  *   bars: number[][], bar_milliseconds: number}} Totals
  * @typedef {{element: HTMLElement, topics: Topic[], refresh: () => unknown}} View
@@ -35,7 +35,7 @@ const TABS = new Map([
 /** In the order of the server's counts. */
 const VERDICTS = [
   { tone: "allow", label: "allowed", filter: "allow" },
-  { tone: "ask", label: "approved", filter: "ask" },
+  { tone: "ask", label: "approved", filter: "approved" },
   { tone: "deny", label: "refused", filter: "refused" },
 ];
 
@@ -62,7 +62,7 @@ export class RunPage {
       (/** @type {RunDetails} */ run) => this.showDetails(run),
     );
     this.log = new Loader(
-      () => get(`runs/${id}/verify`),
+      () => get(`runs/${id}/verify`).catch((error) => ({ intact: undefined, finished: false, detail: messageOf(error) })),
       (/** @type {LogState} */ state) => this.showLogState(state),
     );
     this.totals = new Loader(
@@ -126,11 +126,12 @@ export class RunPage {
   /** @param {LogState} state */
   showLogState({ intact, finished, detail }) {
     const isCutShort = intact && !finished && this.run?.state === "killed";
-    if (!intact) fill(this.logBadge, badge("deny solid", "log altered"));
+    if (intact === undefined) fill(this.logBadge, badge("ask", "log not checked"));
+    else if (!intact) fill(this.logBadge, badge("deny solid", "log altered"));
     else if (isCutShort) fill(this.logBadge, badge("ask", "log unfinished"));
     else fill(this.logBadge, badge("", "log verifies"));
     this.logBadge.title = detail;
-    fill(this.logNotice, !intact && `The log was altered: ${detail}. What is shown here may not be what happened.`);
+    fill(this.logNotice, intact === false && `The log was altered: ${detail}. What is shown here may not be what happened.`);
   }
 
   /** @param {Totals} totals */

@@ -221,7 +221,7 @@ fn key_files_that_a_power_cut_emptied_are_made_again() {
     world.assert_no_questions("true");
     for emptied in ["audit.key", "audit.pub", "audit.*"] {
         let empty = format!(
-            "find ~/.config ~/.local -name '{emptied}' -path '*/keys/*' -print -exec truncate -s0 {{}} +"
+            "find ~/.local -name '{emptied}' -path '*/keys/*' -print -exec truncate -s0 {{}} +"
         );
         assert_ne!(world.unsupervised(&empty), "");
         world.assert_no_questions("touch made");

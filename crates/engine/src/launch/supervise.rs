@@ -48,6 +48,7 @@ pub fn supervise(config: &Config, sink: NoticeSink) -> Result<u8, Error> {
     let command_line = describe::command(&policy, &config.policy.command);
     let mut new_run = NewRun::new(&places.current, &command_line, policy.profile.name);
     new_run.workspace = policy.settings.workspace.as_deref();
+    new_run.is_staged = config.stage;
     new_run.name = config.name.as_deref();
     new_run.retention.max_saved_size = policy.settings.max_saved_size.0;
     new_run.retention.keep_saved_days = policy.settings.keep_saved_days;

@@ -5,12 +5,15 @@ use std::sync::LazyLock;
 use aho_corasick::AhoCorasick;
 use reins_model::{PromptSource, Record, RecordKind, Verdict};
 
+const EFFECT_MARKER: &str = r#""action":"effect""#;
 /// The line of every event but a change holds one of these. JSON escapes the quotes of any text.
-const MARKERS: [&str; 7] = [
+const MARKERS: [&str; 9] = [
     r#""action":"start""#,
     r#""action":"prompt""#,
     r#""action":"connect""#,
     r#""action":"failed""#,
+    r#""action":"exit""#,
+    EFFECT_MARKER,
     r#""change":"command""#,
     r#""verdict":"ask""#,
     r#""verdict":"deny""#,
@@ -23,6 +26,10 @@ pub enum Event<'a> {
     Prompt(PromptSource),
     /// One of the model's commands started.
     Command(&'a str),
+    /// The command whose record is `of` ended with this status.
+    Exit(i32),
+    /// Something that undo cannot reach was let through. `change` says what.
+    Effect,
     /// A file was written, removed, renamed or linked.
     Change,
     /// A connection was let through.
@@ -34,7 +41,7 @@ pub enum Event<'a> {
 impl<'a> Event<'a> {
     /// `None` for the rest, and for what the agent does by itself.
     pub fn of(record: &'a Record<'_>) -> Option<Self> {
-        use RecordKind::{Connect, Delete, Exec, Link, Prompt, Rename, Start, Write};
+        use RecordKind::{Connect, Delete, Effect, Exec, Exit, Link, Prompt, Rename, Start, Write};
         if record.is_housekeeping() {
             return None;
         }
@@ -45,6 +52,8 @@ impl<'a> Event<'a> {
             Start => Some(Self::Prompt(PromptSource::Start)),
             Prompt => Some(Self::Prompt(PromptSource::of(record))),
             Exec => record.command().map(Self::Command),
+            Exit => record.status.map(Self::Exit),
+            Effect => Some(Self::Effect),
             Write | Delete | Rename | Link if record.verdict.is_some() => Some(Self::Change),
             Connect if !is_to_model_host(record) => Some(Self::Connection),
             _ => None,
@@ -56,6 +65,13 @@ impl<'a> Event<'a> {
 pub fn has_marker(line: &[u8]) -> bool {
     static SEARCH: LazyLock<AhoCorasick> =
         LazyLock::new(|| AhoCorasick::new(MARKERS).expect("a few short patterns"));
+    SEARCH.is_match(line)
+}
+
+/// The same, for effects alone.
+pub fn may_be_effect(line: &[u8]) -> bool {
+    static SEARCH: LazyLock<AhoCorasick> =
+        LazyLock::new(|| AhoCorasick::new([EFFECT_MARKER]).expect("one short pattern"));
     SEARCH.is_match(line)
 }
 

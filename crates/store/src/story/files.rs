@@ -1,38 +1,129 @@
-//! Gives each turn of a story its files.
+//! Gives a run's turns their files.
 
 use std::collections::HashMap;
 
-use reins_audit::Reader;
-use reins_history::{CheckpointKind, Difference, Outcome, Target as Moment};
-use reins_model::text;
+use reins_history::{Checkpoint, CheckpointKind, Difference, Outcome, Target as Moment};
+use reins_model::{PromptSource, text};
 
 use super::event::Event;
-use super::fold::Story;
-use super::turn::{MAX_LISTED, Turn, TurnFile};
-use crate::{Changes, ChangesKind, Result, RunDir};
+use super::turn::{MAX_LISTED, Turn, TurnFile, UndoPoint};
+use crate::{Changes, ChangesKind, FileGroup, FileGroups, Result, RunDir};
 
-impl RunDir {
-    /// The turns that `log` tells of, oldest first, with their files.
-    pub fn turns(&self, mut log: Reader) -> Result<Vec<Turn>> {
-        let mut story = Story::default();
-        story.read(&mut log, u64::MAX)?;
-        let changes = self.changes()?;
-        let mut files = Files { run: self, changes: &changes, turns: &mut story.turns };
-        match changes.kind() {
-            ChangesKind::Collected => {}
-            ChangesKind::Journalled if files.turns.len() > 1 => files.add_by_checkpoint()?,
-            ChangesKind::Journalled => files.add_by_record(&HashMap::new())?,
-            ChangesKind::Staged => files.add_by_record(&last_changes(log)?)?,
+const MAX_NAMED_FOR_COMMAND: usize = 4;
+
+/// How much is found out about each turn's files.
+#[derive(Clone, Copy)]
+pub enum FileDetail {
+    /// Only their names.
+    Names,
+    /// Also the changed lines of so many, which takes reading them.
+    Lines(usize),
+}
+
+/// `turns` are all of `run`, oldest first.
+pub fn add(run: &RunDir, turns: &mut [&mut Turn], detail: FileDetail) -> Result<()> {
+    let changes = run.changes()?;
+    if changes.kind() == ChangesKind::Collected {
+        return Ok(());
+    }
+    let mut by_turn = by_checkpoint(run, &changes, turns)?;
+    // What an apply brought in follows no checkpoint, and nor need all of a run without prompts.
+    let was_staged = changes.kind() == ChangesKind::Staged || run.was_staged();
+    if was_staged || turns[0].is_whole_run() && !turns[0].is_undone {
+        by_turn = by_record(run, &changes, turns)?;
+    }
+    let mut groups = FileGroups::of_all(run, by_turn.iter().flatten());
+    for (turn, differences) in turns.iter_mut().zip(by_turn) {
+        let mut files = Vec::from_iter(differences.iter().map(|file| (groups.of(file), file)));
+        files.retain(|(group, _)| *group != FileGroup::Git);
+        files.sort_by_key(|(group, file)| (*group, !file.path.starts_with(run.base())));
+        let output = files.iter().filter(|(group, _)| *group == FileGroup::Output);
+        turn.file_count = files.len();
+        turn.build_output_count = output.clone().count();
+        turn.build_output_places = groups.places(output.map(|(_, file)| &*file.path));
+        for (index, (group, difference)) in files.into_iter().enumerate().take(MAX_LISTED) {
+            let is_counted = matches!(detail, FileDetail::Lines(count) if index < count);
+            let diff = if is_counted { changes.diff(difference).ok() } else { None };
+            let diff = diff.filter(|diff| diff.obstacle.is_none());
+            turn.files.push(TurnFile {
+                path: run.name_of(&difference.path),
+                old_path: difference.renamed_from().map(|path| run.name_of(path)),
+                outcome: outcome_of(difference),
+                added: diff.as_ref().map(|diff| diff.added),
+                removed: diff.as_ref().map(|diff| diff.removed),
+                is_build_output: group == FileGroup::Output,
+            });
         }
-        story.turns.retain(Turn::is_worth_telling);
-        Ok(story.turns)
+    }
+    Ok(())
+}
+
+fn outcome_of(difference: &Difference) -> &'static str {
+    match difference.outcome {
+        _ if difference.renamed_from().is_some() => "renamed",
+        Outcome::Added => "added",
+        Outcome::Removed => "removed",
+        Outcome::Modified | Outcome::Touched => "modified",
     }
 }
 
-/// The record of each file's last change. A stage keeps no history, so only the log tells.
-fn last_changes(mut log: Reader) -> Result<HashMap<String, u64>> {
+/// A checkpoint belongs to the turn that holds its record, be that the Enter's or the hook's.
+fn by_checkpoint(
+    run: &RunDir,
+    changes: &Changes,
+    turns: &mut [&mut Turn],
+) -> Result<Vec<Vec<Difference>>> {
+    let mut files = vec![Vec::<Difference>::new(); turns.len()];
+    for checkpoint in changes.checkpoints()? {
+        let Some(index) = position(turns, checkpoint.seq) else { continue };
+        let turn = &mut *turns[index];
+        if checkpoint.kind == CheckpointKind::Command {
+            turn.undo_points.push(undo_point(run, &checkpoint));
+        }
+        // A prompt's files include those of its commands.
+        if checkpoint.kind == CheckpointKind::Command && turn.source != PromptSource::Start {
+            continue;
+        }
+        let is_first = turn.checkpoint.is_none();
+        turn.checkpoint.get_or_insert(checkpoint.seq);
+        turn.changes_git |= checkpoint.changes_git;
+        turn.is_undone = checkpoint.is_undone && (is_first || turn.is_undone);
+        files[index].extend(checkpoint.files);
+        files[index].sort_by(|one, other| one.path.cmp(&other.path));
+        files[index].dedup_by(|one, other| one.path == other.path);
+    }
+    Ok(files)
+}
+
+fn undo_point(run: &RunDir, checkpoint: &Checkpoint) -> UndoPoint {
+    let named = checkpoint.files.iter().take(MAX_NAMED_FOR_COMMAND);
+    UndoPoint {
+        seq: checkpoint.seq,
+        time: checkpoint.time.and_then(|time| time.try_into().ok()),
+        command: checkpoint.label.clone(),
+        files: named.map(|file| run.name_of(&file.path)).collect(),
+        file_count: checkpoint.files.len(),
+        changes_git: checkpoint.changes_git,
+        is_undone: checkpoint.is_undone,
+    }
+}
+
+/// Without checkpoints, a file belongs to the turn that last changed it.
+fn by_record(run: &RunDir, changes: &Changes, turns: &[&mut Turn]) -> Result<Vec<Vec<Difference>>> {
+    let last_changes = if turns[0].is_whole_run() { HashMap::new() } else { last_changes(run)? };
+    let mut files = vec![Vec::new(); turns.len()];
+    for difference in changes.listing(Moment::Start, &[], |file| !file.is_gits_own())?.differences {
+        let seq = last_changes.get(&*text::of_path(&difference.path));
+        if let Some(index) = position(turns, seq.copied().unwrap_or(u64::MAX)) {
+            files[index].push(difference);
+        }
+    }
+    Ok(files)
+}
+
+fn last_changes(run: &RunDir) -> Result<HashMap<String, u64>> {
     let mut last = HashMap::new();
-    log.seek(0)?;
+    let mut log = run.log()?.skipping_damage();
     while let Some((record, _)) = log.next_record()? {
         if Event::of(&record) == Some(Event::Change) {
             last.insert(record.target.into_owned(), record.seq);
@@ -41,67 +132,7 @@ fn last_changes(mut log: Reader) -> Result<HashMap<String, u64>> {
     Ok(last)
 }
 
-struct Files<'a> {
-    run: &'a RunDir,
-    changes: &'a Changes,
-    turns: &'a mut [Turn],
-}
-
-impl Files<'_> {
-    fn add_by_checkpoint(&mut self) -> Result<()> {
-        let mut is_under_prompt = false;
-        for checkpoint in self.changes.checkpoints()? {
-            // A prompt's files include those of its commands.
-            if checkpoint.kind != CheckpointKind::Command {
-                is_under_prompt = true;
-            } else if is_under_prompt {
-                continue;
-            }
-            for difference in &checkpoint.files {
-                self.add(checkpoint.seq, difference);
-            }
-            if let Some(turn) = self.turn_at(checkpoint.seq) {
-                turn.changes_git |= checkpoint.changes_git;
-                turn.is_undone = checkpoint.is_undone;
-            }
-        }
-        Ok(())
-    }
-
-    fn add_by_record(&mut self, last_touched: &HashMap<String, u64>) -> Result<()> {
-        let mut listing = self.changes.listing(Moment::Start, &[], |file| !file.is_gits_own())?;
-        self.run.sort_source_first(&mut listing.differences);
-        for difference in &listing.differences {
-            let seq = last_touched.get(&*text::of_path(&difference.path));
-            self.add(seq.copied().unwrap_or(u64::MAX), difference);
-        }
-        Ok(())
-    }
-
-    fn add(&mut self, seq: u64, difference: &Difference) {
-        let Self { run, changes, .. } = *self;
-        let Some(turn) = self.turn_at(seq) else { return };
-        turn.file_count += 1;
-        if turn.files.len() >= MAX_LISTED {
-            return;
-        }
-        let path = difference.path.strip_prefix(run.base()).unwrap_or(&difference.path);
-        let diff = changes.diff(difference).ok().filter(|diff| diff.obstacle.is_none());
-        turn.files.push(TurnFile {
-            path: text::of_path(path).into_owned(),
-            outcome: match difference.outcome {
-                _ if difference.renamed_from().is_some() => "renamed",
-                Outcome::Added => "added",
-                Outcome::Removed => "removed",
-                Outcome::Modified | Outcome::Touched => "modified",
-            },
-            added: diff.as_ref().map(|diff| diff.added),
-            removed: diff.as_ref().map(|diff| diff.removed),
-            is_build_output: run.is_build_output(difference),
-        });
-    }
-
-    fn turn_at(&mut self, seq: u64) -> Option<&mut Turn> {
-        self.turns.iter_mut().rfind(|turn| turn.seq <= seq)
-    }
+fn position(turns: &[&mut Turn], seq: u64) -> Option<usize> {
+    let index = turns.partition_point(|turn| turn.seq <= seq).checked_sub(1)?;
+    turns[index].contains(seq).then_some(index)
 }

@@ -14,8 +14,7 @@ export function hostsView(run, filters) {
   function row({ host, reached, failed, refused, error }) {
     return link(
       "line-link",
-      // The records of requests name no port.
-      addressOf(run.id, "timeline", { text: host.replace(/:(443|80)$/, "") }),
+      addressOf(run.id, "timeline", { host }),
       code(host),
       reached > 0 && badge("allow", `${reached} reached`),
       refused > 0 && badge("deny", `${refused} refused`),

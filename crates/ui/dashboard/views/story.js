@@ -74,7 +74,7 @@ function drawTurn(run, turn) {
   );
   const hosts = [...turn.hosts, ...turn.unreachable_hosts].map((host) => {
     const failure = turn.unreachable_hosts.includes(host) && make("small", "ask", "could not connect");
-    return link("line-link", records({ text: host.replace(/:\d+$/, "") }), code(host), failure);
+    return link("line-link", records({ host }), code(host), failure);
   });
   const refusals = turn.refusals.map(({ action, target, why, answer }) =>
     link(

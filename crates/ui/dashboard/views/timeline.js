@@ -31,8 +31,8 @@ import { Loader, get } from "../server.js";
  *   generation: number, is_complete: boolean}} Timeline
  */
 
-const VERDICTS = { "": "Any verdict", refused: "Refused, for any reason", deny: "Denied", ask: "Asked", allow: "Allowed" };
-const ACTIONS = ["exec", "read", "write", "delete", "rename", "connect", "request", "prompt", "failed"];
+const VERDICTS = { "": "Any verdict", refused: "Refused, for any reason", deny: "Denied", ask: "Asked", approved: "Approved", allow: "Allowed" };
+const ACTIONS = ["exec", "read", "write", "delete", "rename", "connect", "request", "effect", "prompt", "failed"];
 /** Beyond this, news replaces the list instead of adding to it. */
 const MAX_KEPT = 5000;
 
@@ -186,6 +186,7 @@ export function timelineView(run, filters) {
     const everything = link("", addressOf(run.id, "timeline"), "Show the whole run");
     redraw(scope, timeline.process, () => {
       if (timeline.process) return ["What ", code(timeline.process.command), " and its children did. ", everything];
+      if (filters.host) return ["What was sent to ", code(filters.host), ". ", everything];
       return filters.first ? ["What happened during one prompt. ", everything] : [];
     });
   }

@@ -1,11 +1,12 @@
 //! The files that a run or one of its prompts changed, source first.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use reins_model::text;
-use reins_store::{Changes, Checkpoint, Difference, Moment, Outcome, RunDir};
+use reins_store::{
+    Changes, Checkpoint, Difference, FileGroup, FileGroups, Moment, Outcome, RunDir,
+};
 use reins_sys::LogError;
 use serde::Serialize;
 
@@ -16,33 +17,12 @@ const FILES_PER_PAGE: usize = 100;
 /// After this, files are listed without their counts of lines.
 const COUNTING_BUDGET: Duration = Duration::from_secs(2);
 
-/// In the order in which they are listed.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Group {
-    Source,
-    Output,
-    Git,
-}
-
-impl Group {
-    pub fn of(difference: &Difference, run: &RunDir) -> Self {
-        if difference.is_gits_own() {
-            Self::Git
-        } else if run.is_build_output(difference) {
-            Self::Output
-        } else {
-            Self::Source
-        }
-    }
-
-    fn named(name: &str) -> Option<Self> {
-        match name {
-            "source" => Some(Self::Source),
-            "output" => Some(Self::Output),
-            "git" => Some(Self::Git),
-            _ => None,
-        }
+fn group_named(name: &str) -> Option<FileGroup> {
+    match name {
+        "source" => Some(FileGroup::Source),
+        "output" => Some(FileGroup::Output),
+        "git" => Some(FileGroup::Git),
+        _ => None,
     }
 }
 
@@ -51,9 +31,9 @@ pub struct Files {
     #[serde(flatten)]
     page: Page<File>,
     /// The group that the page is of.
-    group: Group,
+    group: FileGroup,
     /// How many files of each group match the search.
-    groups: BTreeMap<Group, usize>,
+    groups: BTreeMap<FileGroup, usize>,
     /// The text of the prompt that the query names.
     prompt: Option<String>,
     /// Sentences about changes that may be missing.
@@ -112,17 +92,23 @@ pub fn checkpoint(changes: &Changes, seq: u64) -> Result<Checkpoint> {
 pub fn list(run: &RunDir, query: &Query) -> Result<Files> {
     let changes = run.changes()?;
     let selection = Selection::read(&changes, query, &[])?;
-    let matches = query.search();
-    let mut by_group: BTreeMap<Group, Vec<&Difference>> = BTreeMap::new();
+    let search = query.search();
+    // A whole name is what a link from the story gives, and means that file alone.
+    let is_named = |file: &Difference| run.name_of(&file.path) == query.text("search");
+    let has_exact_match = selection.differences.iter().any(is_named);
+    let matches =
+        |name: &str| if has_exact_match { name == query.text("search") } else { search(name) };
+    let mut file_groups = FileGroups::of_all(run, &selection.differences);
+    let mut by_group: BTreeMap<FileGroup, Vec<&Difference>> = BTreeMap::new();
     for difference in &selection.differences {
         let mut names = difference.renamed_from().into_iter().chain([&*difference.path]);
-        if names.any(|path| matches(&name_in(run, path))) {
-            by_group.entry(Group::of(difference, run)).or_default().push(difference);
+        if names.any(|path| matches(&run.name_of(path))) {
+            by_group.entry(file_groups.of(difference)).or_default().push(difference);
         }
     }
     let groups = BTreeMap::from_iter(by_group.iter().map(|(group, files)| (*group, files.len())));
-    let wanted = Group::named(query.text("group")).filter(|group| groups.contains_key(group));
-    let group = wanted.or(groups.keys().next().copied()).unwrap_or(Group::Source);
+    let wanted = group_named(query.text("group")).filter(|group| groups.contains_key(group));
+    let group = wanted.or(groups.keys().next().copied()).unwrap_or(FileGroup::Source);
 
     let started = Instant::now();
     let page = Page::of(by_group.remove(&group).unwrap_or_default(), FILES_PER_PAGE, query)?;
@@ -141,9 +127,9 @@ impl File {
         let old_path = difference.renamed_from();
         Self {
             key: difference.path.as_path().into(),
-            path: name_in(run, &difference.path),
+            path: run.name_of(&difference.path),
             old_key: old_path.map(Into::into),
-            old_path: old_path.map(|path| name_in(run, path)),
+            old_path: old_path.map(|path| run.name_of(path)),
             outcome: if old_path.is_some() { "renamed" } else { word_for(difference.outcome) },
             conflict: difference.is_conflict,
             statistics: None,
@@ -173,10 +159,4 @@ pub fn word_for(outcome: Outcome) -> &'static str {
         Outcome::Modified => "modified",
         Outcome::Touched => "touched",
     }
-}
-
-/// A path relative to the run's folder, if it is beneath that.
-pub fn name_in(run: &RunDir, path: &Path) -> String {
-    let inner = path.strip_prefix(run.base()).ok().filter(|_| path != run.base());
-    text::of_path(inner.unwrap_or(path)).into_owned()
 }

@@ -9,7 +9,7 @@ use super::reply::Result;
 use super::request::{Page, Query};
 
 const MAX_PROCESSES: usize = 100_000;
-const MAX_COMMAND_BYTES: usize = 200;
+const MAX_COMMAND_BYTES: usize = 2000;
 const PROCESSES_PER_PAGE: usize = 200;
 /// The `program` of the records that the supervisor writes about itself.
 const SUPERVISOR: &str = "reins";

@@ -6,11 +6,12 @@ use std::path::PathBuf;
 
 use reins_model::text;
 use reins_store::{
-    ApplyRequest, Changes, Difference, Error, Moment, Outcome, RunDir, UndoRequest, Undone,
+    ApplyRequest, Changes, Difference, Error, FileGroup, FileGroups, Moment, Outcome, RunDir,
+    UndoRequest, Undone, undo_step,
 };
 use serde::{Deserialize, Serialize};
 
-use super::files::{self, Group, name_in};
+use super::files;
 use super::reply::{Failure, Result};
 use super::request::PathKey;
 
@@ -63,7 +64,7 @@ struct Step {
     /// What a person should know about it.
     note: Option<String>,
     #[serde(skip)]
-    group: Group,
+    group: FileGroup,
 }
 
 /// What an undo or an apply did.
@@ -79,16 +80,10 @@ pub fn preview_undo(run: &RunDir, body: UndoBody) -> Result<Preview> {
     let changes = run.changes()?;
     let plan = changes.preview_undo(&body.into_request(&changes)?)?;
     let conflicts = plan.iter().filter(|difference| difference.obstacle().is_some()).count();
+    let mut file_groups = FileGroups::of_all(run, &plan);
     let steps = plan.iter().filter_map(|difference| {
-        let (verb, note) = match (difference.obstacle(), difference.outcome) {
-            (Some(why), _) => ("leave", Some(why)),
-            _ if difference.is_lost() => ("leave", Some("it was not saved")),
-            _ if difference.is_merged() => ("merge", Some("someone else's edit stays")),
-            (_, Outcome::Added) => ("remove", None),
-            (_, Outcome::Removed) => ("restore", None),
-            (_, Outcome::Modified | Outcome::Touched) => ("revert", None),
-        };
-        Step::new(run, difference, verb, note.map(str::to_owned))
+        let (verb, note) = undo_step(difference);
+        Step::new(run, &mut file_groups, difference, verb, note.map(str::to_owned))
     });
     Ok(Preview::new(steps.collect(), plan.len() - conflicts, conflicts))
 }
@@ -110,6 +105,7 @@ pub fn preview_apply(run: &RunDir, body: ApplyBody, check: StageCheck) -> Result
         plan => (plan?, Vec::new()),
     };
     let mut doubts: HashMap<_, _> = check(run, &changes, &plan)?.into_iter().collect();
+    let mut file_groups = FileGroups::of_all(run, &plan);
     let unopposed = plan.iter().filter(|difference| !conflicts.contains(&difference.path));
     let mut steps = Vec::from_iter(unopposed.filter_map(|difference| {
         let verb = match difference.outcome {
@@ -117,13 +113,13 @@ pub fn preview_apply(run: &RunDir, body: ApplyBody, check: StageCheck) -> Result
             Outcome::Removed => "remove",
             Outcome::Modified | Outcome::Touched => "change",
         };
-        Step::new(run, difference, verb, doubts.remove(&difference.path))
+        Step::new(run, &mut file_groups, difference, verb, doubts.remove(&difference.path))
     }));
     steps.extend(conflicts.iter().map(|path| Step {
         verb: "conflict",
-        path: name_in(run, path),
+        path: run.name_of(path),
         note: Some("it has changed since the stage began".into()),
-        group: Group::Source,
+        group: FileGroup::Source,
     }));
     // An apply is all or nothing.
     let possible = if conflicts.is_empty() { plan.len() } else { 0 };
@@ -193,6 +189,7 @@ impl Step {
     /// `None` for a folder, which goes with its files, unless there is something to say about it.
     fn new(
         run: &RunDir,
+        file_groups: &mut FileGroups<'_>,
         difference: &Difference,
         verb: &'static str,
         note: Option<String>,
@@ -200,15 +197,16 @@ impl Step {
         if difference.is_directory() && note.is_none() {
             return None;
         }
-        let group = Group::of(difference, run);
-        Some(Self { verb, path: name_in(run, &difference.path), note, group })
+        let group = file_groups.of(difference);
+        Some(Self { verb, path: run.name_of(&difference.path), note, group })
     }
 }
 
 impl Preview {
     fn new(mut steps: Vec<Step>, possible: usize, conflicts: usize) -> Self {
-        let git =
-            steps.extract_if(.., |step| step.group == Group::Git && step.note.is_none()).count();
+        let git = steps
+            .extract_if(.., |step| step.group == FileGroup::Git && step.note.is_none())
+            .count();
         steps.sort_by_key(|step| (step.note.is_none(), step.group));
         let unlisted = steps.len().saturating_sub(MAX_STEPS);
         steps.truncate(MAX_STEPS);

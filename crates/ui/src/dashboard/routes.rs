@@ -4,7 +4,7 @@ use hyper::{Method, StatusCode};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use reins_model::Response;
-use reins_store::{ChangesKind, Moment, RunDir, Runs, UndoRequest};
+use reins_store::{ChangesKind, FileDetail, Moment, RunDir, Runs, UndoRequest};
 use serde::{Deserialize, Serialize};
 
 use super::board::{Board, QuestionGroup, RunSummary};
@@ -14,6 +14,8 @@ use super::request::{PathKey, Query, parse_body};
 use super::restore::{self, StageCheck};
 use super::{files, patch, timeline};
 
+/// The story shows no more files of a prompt than this.
+const MAX_COUNTED_FILES: usize = 6;
 /// The last segments of the routes that take a POST. All others take a GET.
 const POSTED: [&str; 7] = ["answer", "apply", "discard", "preview", "stop", "undo", "updates"];
 
@@ -97,7 +99,11 @@ impl Api {
         let key = |text: &str| text.parse::<PathKey>().map_err(Failure::bad_request);
         match *route {
             [] => Reply::json(&self.details(run)),
-            ["story"] => Reply::json(&run.turns(run.log()?.skipping_damage())?),
+            ["story"] => {
+                let mut prompts = self.runs.prompts_of(run);
+                prompts.fill(FileDetail::Lines(MAX_COUNTED_FILES));
+                Reply::json(&prompts.turns)
+            }
             ["verify"] => Reply::json(&self.verify(run)?),
             ["stop"] => Reply::json(&reins_control::stop(run)?),
 
@@ -158,15 +164,13 @@ impl Api {
 
     fn verify(&self, run: &RunDir) -> Result<LogState> {
         let key = self.runs.public_key()?;
-        let altered = |detail| LogState { intact: false, finished: false, detail };
-        Ok(match reins_audit::verify(&run.folder, &key) {
-            Ok(log) if log.run == run.id() => LogState {
+        Ok(match run.verify_log(&key) {
+            Ok(log) => LogState {
                 intact: true,
                 finished: log.is_finished,
                 detail: format!("{} of {} records are signed", log.signed, log.records),
             },
-            Ok(log) => altered(format!("it is the log of run {}", log.run)),
-            Err(alteration) => altered(alteration.to_string()),
+            Err(detail) => LogState { intact: false, finished: false, detail },
         })
     }
 }

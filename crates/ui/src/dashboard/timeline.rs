@@ -39,8 +39,8 @@ struct Row<'a> {
 
 struct Selection<'a> {
     filter: RecordFilter,
-    /// A denial by a person has the verdict `ask`, but is what people look for under "deny".
-    only_denials: bool,
+    /// What came of an action, where its verdict alone does not say.
+    has_outcome: fn(&Record<'_>) -> bool,
     first: u64,
     last: u64,
     process: Option<u64>,
@@ -82,22 +82,24 @@ impl<'a> Selection<'a> {
         let mut filter = RecordFilter::default();
         filter.text = query.text("text").to_owned();
         filter.actions.extend(query.value::<String>("action")?);
-        let mut only_denials = false;
+        filter.host = query.value("host")?;
+        let mut has_outcome: fn(&Record<'_>) -> bool = |_| true;
         match query.text("verdict") {
             "" => {}
             "allow" => filter.verdicts.push(Verdict::Allow),
             "ask" => filter.verdicts.push(Verdict::Ask),
-            "deny" => only_denials = true,
+            "approved" => has_outcome = is_approval,
+            "deny" => has_outcome = is_denial,
             "refused" => filter.only_refusals = true,
             other => {
-                let message = format!("`{other}` is not allow, ask, deny or refused");
+                let message = format!("`{other}` is not allow, ask, approved, deny or refused");
                 return Err(Failure::bad_request(message));
             }
         }
         let process = query.value("process")?;
         Ok(Self {
             filter,
-            only_denials,
+            has_outcome,
             first: query.value("first")?.max(process).unwrap_or(0),
             last: query.value("last")?.unwrap_or(u64::MAX),
             process,
@@ -106,14 +108,21 @@ impl<'a> Selection<'a> {
     }
 
     fn accepts(&self, record: &Record<'_>) -> bool {
-        let is_denial =
-            record.verdict == Some(Verdict::Deny) || record.answer == Some(Answer::Denied);
         let is_under =
             |seq| self.overview.processes.ancestry(record).any(|process| process.seq == seq);
         record.kind() != RecordKind::Checkpoint
             && (self.first..=self.last).contains(&record.seq)
-            && (is_denial || !self.only_denials)
+            && (self.has_outcome)(record)
             && self.filter.accepts(record)
             && self.process.is_none_or(is_under)
     }
+}
+
+fn is_approval(record: &Record<'_>) -> bool {
+    record.verdict == Some(Verdict::Ask) && !record.is_refusal()
+}
+
+/// A denial by a person has the verdict `ask`, but is what people look for under "deny".
+fn is_denial(record: &Record<'_>) -> bool {
+    record.verdict == Some(Verdict::Deny) || record.answer == Some(Answer::Denied)
 }

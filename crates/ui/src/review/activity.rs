@@ -88,6 +88,7 @@ impl Entry {
             Event::Change if !is_gits_own => {
                 (EntryKind::File, format!("{} {target}", record.action))
             }
+            Event::Effect => (EntryKind::Host, format!("{} {target}", record.change.as_deref()?)),
             Event::Connection => (EntryKind::Host, format!("connect {target}")),
             Event::Refusal => {
                 (EntryKind::Refusal, format!("refused to {} {target}", record.action))

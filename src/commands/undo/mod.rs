@@ -1,0 +1,258 @@
+//! `reins undo` and `reins redo`.
+
+mod list;
+mod preview;
+
+use std::collections::BTreeSet;
+use std::io::{ErrorKind, IsTerminal};
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow, ensure};
+use clap::Args;
+use reins_agents::Request;
+use reins_agents::socket::{self, UndoExtent};
+use reins_store::{Error, Moment, RunDir, UndoRequest, Undone};
+
+use super::choice::{Choice, suggest_other_run};
+use super::options::{WhichRun, chosen_paths, enclosing_run};
+use super::wording::{self, say_unmatched};
+use crate::output::{confirm, counted, say};
+
+const MAX_NAMED: usize = 40;
+
+#[derive(Args)]
+#[command(group = clap::ArgGroup::new("moment").args(["to", "last", "prompt", "redo", "list"]))]
+pub struct Undo {
+    /// Go back to just after this record; see `reins log` or --list
+    #[arg(long, value_name = "SEQ")]
+    to: Option<u64>,
+    /// Take back the last command that changed something; again steps further back
+    #[arg(long)]
+    last: bool,
+    /// Take back the last prompt that changed something; again steps further back
+    #[arg(long)]
+    prompt: bool,
+    /// Take back the latest undo, as `reins redo` does
+    #[arg(long)]
+    redo: bool,
+    /// List the prompts and commands that can be gone back to
+    #[arg(long)]
+    list: bool,
+    /// With --list, only the latest N prompts
+    #[arg(long, value_name = "N", requires = "list", default_value_t = wording::DEFAULT_PROMPTS)]
+    limit: usize,
+    #[command(flatten)]
+    common: Common,
+}
+
+/// All that `reins redo` takes.
+#[derive(Args)]
+pub struct Common {
+    /// Only what is at or under these paths
+    paths: Vec<PathBuf>,
+    #[command(flatten)]
+    which: WhichRun,
+    /// Show what would be done
+    #[arg(long, short = 'n')]
+    dry_run: bool,
+    /// Also list ignored files, build output and git's own files one by one
+    #[arg(long, short)]
+    all: bool,
+    /// Also overwrite other people's edits to files, after saving them
+    #[arg(long)]
+    force: bool,
+    /// Do not ask first
+    #[arg(long, short)]
+    yes: bool,
+}
+
+impl Undo {
+    pub fn redo(common: Common) -> Self {
+        Self { to: None, last: false, prompt: false, redo: true, list: false, limit: 0, common }
+    }
+
+    pub fn run(self) -> Result<()> {
+        let Common { which, dry_run, all, yes, .. } = &self.common;
+        if let Some(run) = enclosing_run() {
+            return self.ask_from_inside(&run);
+        }
+        if self.list {
+            return list::print(which, self.limit);
+        }
+        let choice = self.choose()?;
+        let run = &choice.run;
+        let mut request = UndoRequest::default();
+        request.paths = chosen_paths(&self.common.paths)?;
+        request.force = self.common.force;
+        request.moment = choice.moment;
+
+        for line in self.lasting_effects(&choice) {
+            say(line);
+        }
+        if *dry_run || !yes && std::io::stdin().is_terminal() {
+            let plan = run.changes()?.preview_undo(&request)?;
+            if plan.is_empty() {
+                return self.say_nothing_to_do(run);
+            }
+            preview::print(run, &plan, preview::Detail::of(*all, *dry_run))?;
+            if *dry_run || !confirm(&format!("{} {}?", self.verb(), self.subject(&choice)))? {
+                return Ok(());
+            }
+        }
+        let _pause = reins_control::pause(run)?;
+        let undone = run.changes()?.undo(&request).map_err(|error| explain(error, run))?;
+        self.report(&choice, &undone)
+    }
+
+    fn choose(&self) -> Result<Choice> {
+        let which = &self.common.which;
+        if self.prompt {
+            return Choice::last_prompt(which);
+        }
+        if self.redo {
+            return Choice::last_undo(which);
+        }
+        let choice = Choice::of_run(which, self.moment())?;
+        if let Some((seq, last)) = self.to.zip(choice.run.last_seq()) {
+            let title = choice.run.title();
+            ensure!(seq <= last, "run {title} has no record {seq}; its last is {last}");
+        }
+        Ok(choice)
+    }
+
+    fn moment(&self) -> Moment {
+        match self.to {
+            Some(seq) => Moment::After(seq),
+            None if self.last => Moment::BeforeLastCommand,
+            None if self.prompt => Moment::BeforeLastPrompt,
+            None if self.redo => Moment::BeforeLastUndo,
+            None => Moment::Start,
+        }
+    }
+
+    fn lasting_effects(&self, choice: &Choice) -> Vec<String> {
+        let first = match (choice.moment, &choice.prompt) {
+            _ if !self.common.paths.is_empty() => return Vec::new(),
+            (_, Some(prompt)) => prompt.seq,
+            (Moment::Start, _) => 0,
+            (Moment::After(seq), _) => seq,
+            _ => return Vec::new(),
+        };
+        choice.run.lasting_effects(first..=u64::MAX)
+    }
+
+    /// The model could have typed this, so the run's supervisor asks a person first.
+    fn ask_from_inside(&self, run: &str) -> Result<()> {
+        ensure!(
+            !self.list && !self.common.dry_run && !self.common.force,
+            "--list, --dry-run and --force work only outside the run; use another terminal"
+        );
+        let extent = match self.moment() {
+            Moment::After(seq) => UndoExtent::After(seq),
+            Moment::BeforeLastCommand => UndoExtent::Command,
+            Moment::BeforeLastPrompt => UndoExtent::Prompt,
+            Moment::BeforeLastUndo => UndoExtent::Undo,
+            _ => UndoExtent::Run,
+        };
+        let paths = chosen_paths(&self.common.paths)?.into_iter().map(Into::into).collect();
+        for line in socket::send(run, &Request::Undo { extent, paths })? {
+            say(line);
+        }
+        Ok(())
+    }
+
+    fn verb(&self) -> &'static str {
+        if self.redo { "redo" } else { "undo" }
+    }
+
+    /// What is being taken back, or redone.
+    fn subject(&self, choice: &Choice) -> String {
+        let run = format!("run {}", choice.run.title());
+        let mut subject = match (&choice.prompt, choice.moment) {
+            (Some(prompt), _) => wording::prompt(prompt),
+            (None, Moment::BeforeLastCommand) => format!("the last command of {run}"),
+            (None, Moment::BeforeLastPrompt) => format!("the last prompt of {run}"),
+            (None, Moment::BeforeLastUndo) => format!("what was last undone of {run}"),
+            (None, Moment::After(seq)) => format!("{run} after record {seq}"),
+            (None, _) => run,
+        };
+        if !self.common.paths.is_empty() {
+            subject.insert_str(0, "part of ");
+        }
+        if std::env::current_dir().is_ok_and(|here| !choice.run.is_at(&here)) {
+            subject += &format!(" in {}", choice.run.base().display());
+        }
+        subject
+    }
+
+    fn say_nothing_to_do(&self, run: &RunDir) -> Result<()> {
+        say(format!("there is nothing to {}", self.verb()));
+        let is_plain = self.moment() == Moment::Start && self.common.paths.is_empty();
+        if is_plain && self.common.which.run.is_none() && !run.stage_folder().exists() {
+            suggest_other_run(run, "undo")?;
+        }
+        Ok(())
+    }
+
+    fn report(&self, choice: &Choice, undone: &Undone) -> Result<()> {
+        let run = &choice.run;
+        for line in &undone.damage {
+            say(line);
+        }
+        let merged = undone.restored.iter().filter(|difference| difference.is_merged());
+        for difference in merged.take(MAX_NAMED) {
+            say(format!("kept someone else's edit to {}", run.name_of(&difference.path)));
+        }
+        for (path, why) in undone.left.iter().take(MAX_NAMED) {
+            say(format!("left {}: {why}", run.name_of(path)));
+        }
+        if undone.left.len() > MAX_NAMED {
+            say(format!("and {} more; --dry-run lists them", undone.left.len() - MAX_NAMED));
+        }
+        let top_folder = |path: &PathBuf| run.name_of(path).split('/').next().map(str::to_owned);
+        for folder in BTreeSet::from_iter(undone.to_rebuild.iter().filter_map(top_folder)) {
+            say(format!(
+                "some build output in {folder} was not saved, for want of room; build it again"
+            ));
+        }
+        for path in undone.discarded.iter().take(MAX_NAMED) {
+            let name = run.name_of(path);
+            say(format!("there was no room to keep the run's {name}, so a redo will lack it"));
+        }
+
+        say_unmatched(&self.common.paths, undone, run)?;
+        let is_whole = undone.left.is_empty() && undone.damage.is_empty();
+        if !undone.restored.is_empty() {
+            let partly = if is_whole { "" } else { "partly " };
+            let verb = if self.redo { "redid" } else { "undid" };
+            let files = wording::files(run, &undone.restored);
+            say(format!("{partly}{verb} {}: {files}", self.subject(choice)));
+            if !self.redo {
+                say(format!("`reins redo{}` takes that back", self.common.which.flag()));
+            }
+        } else if is_whole {
+            self.say_nothing_to_do(run)?;
+        }
+        for note in &undone.notes {
+            say(note);
+        }
+        let left = counted(undone.left.len(), "change");
+        ensure!(undone.left.is_empty(), "{left} could not be {}ne", self.verb());
+        ensure!(undone.damage.is_empty(), "some changes may not have been undone");
+        Ok(())
+    }
+}
+
+fn explain(error: Error, run: &RunDir) -> anyhow::Error {
+    let Error::Io(cause) = &error else { return error.into() };
+    let is_refusal =
+        matches!(cause.kind(), ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem);
+    if !is_refusal {
+        return error.into();
+    }
+    let folder = run.history_folder();
+    anyhow!(
+        "undo first saves what it replaces in {}, which must be writable: {cause}",
+        folder.display()
+    )
+}
