@@ -78,6 +78,7 @@ impl Log {
         let is_filtered = !self.action.is_empty() || !self.verdict.is_empty() || self.refused;
         let shows_all = self.all || is_filtered || self.path.is_some();
         let mut groups = FileGroups::new(&run);
+        let mut last_line = None;
         let mut reader = run.log()?;
         loop {
             let may_grow = self.follow && run.is_live();
@@ -87,9 +88,19 @@ impl Log {
                 }
                 if self.json {
                     write_json(&mut out, String::from_utf8_lossy(line.trim_ascii_end()))?;
-                } else if shows_all && record.kind() != RecordKind::Checkpoint
-                    || is_notable(&record, &mut groups)
-                {
+                    continue;
+                }
+                // A prompt is logged at Enter and again by the agent, and a file at each open.
+                let is_listed = if shows_all {
+                    record.kind() != RecordKind::Checkpoint
+                } else if is_notable(&record, &mut groups) {
+                    let line = (record.kind(), record.target.to_string(), record.verdict);
+                    let is_repeat = last_line.replace(line.clone()) == Some(line);
+                    !is_repeat || record.command().is_some() || record.is_refusal()
+                } else {
+                    false
+                };
+                if is_listed {
                     writeln!(out, "{}", timeline.line(&record))?;
                 }
             }
@@ -137,6 +148,7 @@ fn is_notable(record: &Record<'_>, groups: &mut FileGroups<'_>) -> bool {
     let was_a_question = record.answer.is_some() || record.masked;
     match Event::of(record) {
         _ if was_a_question => true,
+        Some(Event::Change) if record.change.as_deref() == Some("mkdir") => false,
         Some(Event::Change) => groups.of_path(Path::new(&*record.target)) == FileGroup::Source,
         Some(Event::Connection) => !record.target.starts_with("unix:"),
         Some(Event::Exit(status)) => status != 0,

@@ -224,7 +224,7 @@ fn a_prompt_is_undone_once_all_its_files_are_and_lists_source_first() {
     let first = "mkdir __pycache__; echo a >__pycache__/a.pyc; sed -i s/one/two/ src/main.txt";
     world.supervised(&[&prompt("First"), first, &prompt("Second"), "echo b >b"].join("\n"), &[]);
     let list = world.reins(&["undo", "--list"]).stdout;
-    assert!(list.contains("(src/main.txt, __pycache__/a.pyc)"), "{list}");
+    assert!(list.contains("(src/main.txt, 1 more)"), "{list}");
 
     let undone_after = |undo: &[&str]| {
         assert_eq!(world.reins(undo).status, 0);

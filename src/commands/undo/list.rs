@@ -77,7 +77,8 @@ fn rows_of(turn: &Turn) -> Vec<Row> {
         if let [only] = &turn.undo_points[..] {
             label += &format!("  $ {}", wording::label(&only.command));
         }
-        let names = Vec::from_iter(turn.files.iter().take(MAX_FILES).map(wording::file));
+        let source = turn.files.iter().filter(|file| !file.is_build_output);
+        let names = Vec::from_iter(source.take(MAX_FILES).map(wording::file));
         let files = files_of(names, turn.file_count, turn.changes_git);
         rows.push(Row {
             seq,
@@ -104,8 +105,9 @@ fn rows_of(turn: &Turn) -> Vec<Row> {
 }
 
 fn files_of(mut names: Vec<String>, count: usize, changes_git: bool) -> String {
-    names.truncate(MAX_FILES);
-    if count > names.len() {
+    if names.is_empty() && count > 0 {
+        names.push("build output".into());
+    } else if count > names.len() {
         names.push(format!("{} more", count - names.len()));
     }
     if changes_git {

@@ -74,11 +74,12 @@ fn by_checkpoint(
     turns: &mut [&mut Turn],
 ) -> Result<Vec<Vec<Difference>>> {
     let mut files = vec![Vec::<Difference>::new(); turns.len()];
+    let mut groups = FileGroups::new(run);
     for checkpoint in changes.checkpoints()? {
         let Some(index) = position(turns, checkpoint.seq) else { continue };
         let turn = &mut *turns[index];
         if checkpoint.kind == CheckpointKind::Command {
-            turn.undo_points.push(undo_point(run, &checkpoint));
+            turn.undo_points.push(undo_point(run, &mut groups, &checkpoint));
         }
         // A prompt's files include those of its commands.
         if checkpoint.kind == CheckpointKind::Command && turn.source != PromptSource::Start {
@@ -95,8 +96,12 @@ fn by_checkpoint(
     Ok(files)
 }
 
-fn undo_point(run: &RunDir, checkpoint: &Checkpoint) -> UndoPoint {
-    let named = checkpoint.files.iter().take(MAX_NAMED_FOR_COMMAND);
+fn undo_point(run: &RunDir, groups: &mut FileGroups<'_>, checkpoint: &Checkpoint) -> UndoPoint {
+    let named = checkpoint
+        .files
+        .iter()
+        .filter(|file| groups.of(file) == FileGroup::Source)
+        .take(MAX_NAMED_FOR_COMMAND);
     UndoPoint {
         seq: checkpoint.seq,
         time: checkpoint.time.and_then(|time| time.try_into().ok()),

@@ -88,9 +88,9 @@ pub struct UndoPoint {
     pub time: Option<Timestamp>,
     /// Its text.
     pub command: String,
-    /// The first few files that it changed.
+    /// The first few files that it changed, apart from build output.
     pub files: Vec<String>,
-    /// How many there were.
+    /// How many there were, build output included.
     pub file_count: usize,
     /// Whether it changed a repository's commits, refs or index.
     pub changes_git: bool,
