@@ -22,7 +22,7 @@ pub fn parse(arguments: &[OsString]) -> Result<Option<Exec>> {
     let Some(profile) = Profile::find(&name, &Places::find()?)?.filter(Profile::is_agent) else {
         return Ok(None);
     };
-    exec.command = profile.command(&exec.command[1..]);
+    exec.with_added_flags = Some(profile.command(&exec.command[1..]));
     exec.policy.profile.get_or_insert(name);
     Ok(Some(exec))
 }

@@ -1,5 +1,7 @@
 //! `reins exec`.
 
+mod resume;
+
 use std::ffi::OsString;
 use std::io::Write;
 use std::process::ExitCode;
@@ -12,10 +14,12 @@ use reins_control::embedding::{Report, Sender, StartFailure};
 use reins_engine::{Config, Notice, NoticeSink, Prompting};
 use reins_policy::Places;
 
+use self::resume::Resume;
 use super::options::PolicyArgs;
 use crate::output::{say, stdout};
 
 const CANNOT_START: u8 = 125;
+const NEVER_RAN: [u8; 2] = [126, 127];
 
 #[derive(Args)]
 pub struct Exec {
@@ -73,6 +77,9 @@ pub struct Exec {
     /// The program to run, and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     pub command: Vec<OsString>,
+    /// What runs in place of `command`, for `reins AGENT`.
+    #[arg(skip)]
+    pub with_added_flags: Option<Vec<OsString>>,
     #[command(flatten)]
     pub policy: PolicyArgs,
 }
@@ -117,13 +124,32 @@ impl Exec {
         }
         let sink = self.printer();
         if !self.detach {
-            return Ok(reins_engine::supervise(&self.into_config(), sink)?);
+            return self.supervise_in_foreground(sink);
         }
         let id = reins_engine::detach(&self.into_config(), sink)?;
         let mut out = stdout();
         writeln!(out, "{id}")?;
         out.flush()?;
         Ok(0)
+    }
+
+    fn supervise_in_foreground(self, printer: NoticeSink) -> Result<u8> {
+        let is_staged = self.stage || self.resume.is_some();
+        let resume = Resume::of(&self.command, self.policy.profile.as_deref(), is_staged);
+        let Some(resume) = resume.map(Arc::new) else {
+            return Ok(reins_engine::supervise(&self.into_config(), printer)?);
+        };
+        let observer = resume.clone();
+        let sink = Arc::new(move |notice| {
+            observer.observe(&notice);
+            printer(notice);
+        });
+        let status = reins_engine::supervise(&self.into_config(), sink)?;
+        // This is said under --quiet too, since the agent's own last line is unsafe to follow.
+        if !NEVER_RAN.contains(&status) {
+            say(format!("resume with: {}", resume.command()));
+        }
+        Ok(status)
     }
 
     fn printer(&self) -> NoticeSink {
@@ -137,7 +163,7 @@ impl Exec {
 
     fn into_config(self) -> Config {
         let mut config = Config::default();
-        config.policy = self.policy.options(self.command);
+        config.policy = self.policy.options(self.with_added_flags.unwrap_or(self.command));
         config.name = self.name;
         config.on_ask = self.on_ask.map(|on_ask| match on_ask {
             OnAsk::Wait => reins_engine::OnAsk::Wait,
@@ -180,6 +206,7 @@ fn supervise_for_library(mut config: Config, sender: Sender) -> u8 {
     let sink = Arc::new(move |notice| {
         notices.send(&match notice {
             Notice::Started(id) => Report::Started(id),
+            Notice::Session(_) => return,
             Notice::Question(question) => Report::Question(question),
             Notice::Warning(line) | Notice::Advice(line) | Notice::Summary(line) => {
                 Report::Message(line)

@@ -40,7 +40,8 @@ export const Reins = async ({ client }) => ({
       return;
     }
     const typed = parts.filter((part) => part.type === "text" && !part.synthetic);
-    const note = await callHook("prompt", { prompt: typed.map((part) => part.text).join("\n") });
+    const prompt = typed.map((part) => part.text).join("\n");
+    const note = await callHook("prompt", { prompt, session_id: sessionID });
     if (note) {
       notes.set(typed.at(-1)?.id, note);
     }

@@ -24,6 +24,8 @@ const TASK_NOTICE: &str = "<task-notification>";
 struct Input {
     prompt: String,
     tool_name: String,
+    #[serde(alias = "sessionId")]
+    session_id: String,
 }
 
 /// Tells the run of a prompt, and writes out any messages for the model.
@@ -46,6 +48,9 @@ pub fn run_hook(
         BACKGROUND_EVENT => return Ok(()),
         _ => Request::Messages,
     };
+    if matches!(request, Request::Prompt(_)) && !input.session_id.is_empty() {
+        socket::send(run, &Request::Session(socket::bounded(&input.session_id)))?;
+    }
     let mut messages = socket::send(run, &request)?;
     let payload = String::from_utf8_lossy(&payload);
     messages.retain(|message| !is_quoted_in(message, &payload));

@@ -23,6 +23,8 @@ const TIMEOUT: Duration = Duration::from_secs(2);
 pub enum Request {
     /// A prompt with this text begins. The reply is as for [`Request::Messages`].
     Prompt(String),
+    /// The agent calls its session this.
+    Session(String),
     /// Takes the messages that wait for the model.
     Messages,
     /// Waits for a message. The reply is empty if another hook asks first.

@@ -31,8 +31,10 @@ pub fn configure(
             for (name, value) in injection.variables {
                 set_variable(environment, name, value);
             }
-            if let Some(position) = profile.position_in(&command) {
-                command.splice(position + 1..position + 1, injection.arguments);
+            if let Some(agent) = profile.position_in(&command)
+                && let Some(at) = profile.flags_position(&command, agent)
+            {
+                command.splice(at..at, injection.arguments);
             }
         }
         Err(error) => warnings.push(format!(

@@ -9,6 +9,8 @@ use reins_model::Question;
 pub enum Notice {
     /// The run with this id has its folder and control socket, and its command is about to begin.
     Started(String),
+    /// What the agent calls its session.
+    Session(String),
     /// A protection is missing, or reins has stepped in.
     Warning(String),
     /// A hint, which `--quiet` leaves out.

@@ -1,4 +1,5 @@
 unprompted: [--yes-always, --yes]
+resume_latest: --restore-chat-history
 environment:
   AIDER_CHECK_UPDATE: "false"
 state: [~/.aider]

@@ -1,4 +1,10 @@
 unprompted: [--dangerously-skip-permissions, --permission-mode bypassPermissions]
+modes: {--permission-mode *: ""}
+subcommands:
+  [accept-program, agents, attach, auth, auto-mode, doctor, gateway, import, install, kill, logs, mcp, plugin, plugins,
+   purge, respawn, rm, setup-token, stop, ultrareview, update, upgrade]
+resume_latest: --continue
+resume_session: --resume {}
 hooks: claude
 environment:
   # Its background sessions belong to a daemon, which may predate the run.

@@ -1,4 +1,7 @@
 unprompted: [--auto-approve true]
+subcommands: [auth, config, doctor, h, history, hook, hub, mcp, plugin, schedule, skill, update, version]
+resume_latest: history
+modes: {--auto-approve *: "", --plan: "", -p: ""}
 environment:
   CLINE_SESSION_BACKEND_MODE: local
   CLINE_NO_AUTO_UPDATE: "1"

@@ -1,4 +1,17 @@
 unprompted: [--dangerously-bypass-approvals-and-sandbox, --yolo, --sandbox danger-full-access, -s danger-full-access]
+modes:
+  -a *: --sandbox danger-full-access
+  --ask-for-approval *: --sandbox danger-full-access
+  -c approval_policy=*: --sandbox danger-full-access
+  --approve-for-me: ""
+  -s *: ""
+  --sandbox *: ""
+  -c sandbox_mode=*: ""
+subcommands:
+  [archive, completion, debug, delete, doctor, features, help, login, logout, mcp, migrate-nfs-db, migrate-rollouts,
+   plugin, sandbox, unarchive, update]
+resume_latest: resume --last
+resume_session: resume {}
 note: its own sandbox needs mounts, which a run cannot make
 arguments: [--no-daemon]
 hooks: codex

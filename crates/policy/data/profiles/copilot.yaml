@@ -1,4 +1,10 @@
 unprompted: [--yolo, --allow-all]
+modes: {--plan: "", --mode plan: ""}
+subcommands:
+  [app, completion, config, help, init, instruction, login, lsp, mcp, memories, plugin, sandbox, sessions, skill,
+   update, version, workflow]
+resume_latest: --continue
+resume_session: --resume={}
 arguments: [--no-auto-update]
 hooks: copilot
 state: [~/.copilot, $COPILOT_HOME]

@@ -1,4 +1,7 @@
 unprompted: [--yolo, -y, --approval-mode yolo]
+modes: {--approval-mode *: ""}
+subcommands: [extension, extensions, gemma, hook, hooks, mcp, models, skill, skills]
+resume_latest: --resume latest
 state: [~/.gemini, $GEMINI_CLI_HOME/.gemini]
 variables: [GEMINI_*, GOOGLE_API_KEY]
 hosts:

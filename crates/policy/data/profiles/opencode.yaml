@@ -1,4 +1,11 @@
 unprompted: [--auto]
+modes: {--agent plan: ""}
+sessions: [run]
+subcommands:
+  [acp, agent, attach, auth, completion, db, debug, export, github, import, mcp, models, plug, plugin, pr, providers,
+   serve, session, stats, uninstall, upgrade, web]
+resume_latest: --continue
+resume_session: --session {}
 hooks: opencode
 environment:
   OPENCODE_DISABLE_AUTOUPDATE: "1"

@@ -1,3 +1,5 @@
+subcommands: [config, install, list, remove, uninstall, update]
+resume_latest: --continue
 hooks: pi
 environment:
   PI_SKIP_VERSION_CHECK: "1"

@@ -1,4 +1,7 @@
 unprompted: [--yolo, -y, --approval-mode yolo]
+modes: {--approval-mode *: ""}
+subcommands: [auth, channel, extensions, hook, hooks, mcp, review]
+resume_latest: --continue
 state: [~/.qwen]
 variables: [QWEN_*, OPENAI_*, DASHSCOPE_API_KEY]
 hosts:

@@ -49,7 +49,7 @@ impl Profile {
     }
 
     /// The profile that `--profile` names, or else that of the agent that `command` starts.
-    pub(crate) fn choose(
+    pub fn choose(
         name: Option<&str>,
         command: &[OsString],
         places: &Places,
@@ -114,6 +114,13 @@ impl Profile {
         }
         self.unprompted.extend(base.unprompted);
         self.arguments.extend(base.arguments);
+        for (flags, added) in base.modes {
+            self.modes.entry(flags).or_insert(added);
+        }
+        self.sessions.extend(base.sessions);
+        self.subcommands.extend(base.subcommands);
+        self.resume_latest = self.resume_latest.take().or(base.resume_latest);
+        self.resume_session = self.resume_session.take().or(base.resume_session);
         self.state.extend(base.state);
         self.variables.extend(base.variables);
         self.hosts.extend(base.hosts);

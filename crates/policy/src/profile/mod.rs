@@ -1,6 +1,7 @@
 //! What each agent needs in order to work. A profile is a YAML file: one of those in
 //! data/profiles, or one in the user's configuration folder.
 
+mod command_line;
 mod commands;
 mod hosts;
 mod load;
@@ -33,10 +34,20 @@ pub struct Profile {
     program: Option<String>,
     /// Ways to turn its own prompts or sandbox off. `reins NAME` uses the first.
     unprompted: Vec<String>,
+    /// Flags by which the user picks a mode, each with what is then added in place of `unprompted`.
+    modes: BTreeMap<String, String>,
     /// Why those should be off.
     note: Option<String>,
     /// More arguments for `reins NAME`.
     arguments: Vec<String>,
+    /// Subcommands that start a session. Added flags go after them.
+    sessions: Vec<String>,
+    /// Subcommands that start none, and are given no flags.
+    subcommands: Vec<String>,
+    /// The arguments that resume the latest session.
+    resume_latest: Option<String>,
+    /// The arguments that resume the session whose id stands for `{}`.
+    resume_session: Option<String>,
     /// Variables to set, unless the user has set them.
     pub environment: BTreeMap<String, String>,
     /// How to give it hooks.
@@ -87,34 +98,6 @@ impl Profile {
         self.name != GENERIC
     }
 
-    /// What `reins NAME ARGUMENTS` runs: the agent, with its own prompts and sandbox off.
-    pub fn command(&self, arguments: &[OsString]) -> Vec<OsString> {
-        let mut added = Vec::from_iter(self.missing_flags(arguments));
-        added.extend(self.arguments.iter().filter(|flags| !has_flags(arguments, flags)));
-        let mut command = vec![OsString::from(self.program())];
-        command.extend(added.iter().flat_map(|flags| flags.split(' ')).map(OsString::from));
-        command.extend_from_slice(arguments);
-        command
-    }
-
-    /// Advice for a command that leaves the agent's own prompts or sandbox on.
-    pub fn advice(&self, command: &[OsString]) -> Option<String> {
-        let flags = self.missing_flags(command)?;
-        let why = self
-            .note
-            .as_deref()
-            .unwrap_or("reins asks when it matters, so its own prompts can be off");
-        let name = self.name;
-        Some(format!("run {name} with `{flags}`, as `reins {name}` does: {why}"))
-    }
-
-    /// Which word of `command` starts the agent, directly or after a launcher like `npx`.
-    pub fn position_in(&self, command: &[OsString]) -> Option<usize> {
-        let names = program_names(command);
-        let name = names.iter().find(|name| self.is_named_by(name))?;
-        command.iter().position(|word| Path::new(word).file_name() == Some(name.as_ref()))
-    }
-
     /// The model's command in a script for `SHELL -c`. `None` if the script is the agent's own.
     pub fn command_in(&self, shell: &str, script: &str) -> Option<String> {
         if self.background_shell.as_deref() == Some(shell)
@@ -151,13 +134,6 @@ impl Profile {
         let program = self.program().rsplit('/').next().unwrap_or_default();
         name == program || stem(name) == program
     }
-
-    fn missing_flags(&self, command: &[OsString]) -> Option<&String> {
-        if self.unprompted.iter().any(|flags| has_flags(command, flags)) {
-            return None;
-        }
-        self.unprompted.first()
-    }
 }
 
 /// Compiles a list of what an agent can do without.
@@ -177,55 +153,4 @@ fn program_names(command: &[OsString]) -> Vec<String> {
 
 fn stem(name: &str) -> &str {
     name.split(['-', '@', '.']).next().unwrap_or(name)
-}
-
-/// Whether `command` has these words in a row. `--a=b` counts as `--a b`.
-fn has_flags(command: &[OsString], flags: &str) -> bool {
-    let words = command.iter().map(|word| word.to_string_lossy().replace('=', " ") + " ");
-    let line = " ".to_owned() + &words.collect::<String>();
-    line.contains(&format!(" {} ", flags.replace('=', " ")))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn words(line: &str) -> Vec<OsString> {
-        line.split_whitespace().map(OsString::from).collect()
-    }
-
-    fn profile(name: &str) -> Profile {
-        Profile::built_in(name).unwrap().unwrap()
-    }
-
-    #[test]
-    fn flags_that_the_user_gave_are_not_added_again() {
-        let cases = [
-            ("claude", "-c", "claude --dangerously-skip-permissions -c"),
-            ("codex", "--yolo", "codex --no-daemon --yolo"),
-            ("gemini", "--approval-mode=yolo", "gemini --approval-mode=yolo"),
-        ];
-        for (name, arguments, expected) in cases {
-            assert_eq!(profile(name).command(&words(arguments)), words(expected), "{name}");
-        }
-    }
-
-    #[test]
-    fn advice_is_for_a_command_with_the_prompts_on() {
-        let codex = profile("codex");
-        assert!(codex.advice(&words("codex")).unwrap().contains("`reins codex`"));
-        assert_eq!(codex.advice(&words("codex --sandbox=danger-full-access")), None);
-    }
-
-    #[test]
-    fn the_agent_is_found_behind_a_launcher() {
-        let cases = [
-            ("/opt/bin/codex exec", Some(0)),
-            ("npx -y @openai/codex@1 codex", Some(2)),
-            ("grep codex", None),
-        ];
-        for (command, expected) in cases {
-            assert_eq!(profile("codex").position_in(&words(command)), expected, "{command}");
-        }
-    }
 }

@@ -69,6 +69,10 @@ impl AgentSocket {
                 self.run.reporter.messages().begin_turn();
                 Ok(self.messages())
             }
+            Request::Session(id) => {
+                self.run.reporter.session(id);
+                Ok(Vec::new())
+            }
             Request::Messages => Ok(self.messages()),
             Request::NextMessage => {
                 Ok(self.run.reporter.messages().wait(|| client.keep_waiting().is_ok()))

@@ -102,6 +102,10 @@ impl Reporter {
         &self.messages
     }
 
+    pub fn session(&self, id: String) {
+        (self.sink)(Notice::Session(id));
+    }
+
     pub fn asked(&self, question: &Question) {
         (self.sink)(Notice::Question(Box::new(question.clone())));
     }

@@ -1,0 +1,177 @@
+//! An agent's command line: the flags that reins adds to it, and the arguments that resume it.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use reins_model::wildcard;
+
+use super::{Profile, program_names};
+
+/// With one of these, an agent only prints something.
+const INQUIRIES: [&str; 3] = ["--help", "-h", "--version"];
+
+impl Profile {
+    /// What `reins NAME ARGUMENTS` runs: the agent, with its own prompts and sandbox off. A mode
+    /// that the user chose stays.
+    pub fn command(&self, arguments: &[OsString]) -> Vec<OsString> {
+        let mut command = vec![OsString::from(self.program())];
+        command.extend_from_slice(arguments);
+        let Some(at) = self.flags_position(&command, 0) else { return command };
+        let mut added = Vec::from_iter(self.missing_flags(arguments));
+        added.extend(self.arguments.iter().filter(|flags| find_flags(arguments, flags).is_none()));
+        command.splice(at..at, added.into_iter().flat_map(|flags| words(flags)));
+        command
+    }
+
+    /// Advice for a command that leaves the agent's own prompts or sandbox on.
+    pub fn advice(&self, command: &[OsString]) -> Option<String> {
+        self.flags_position(command, self.position_in(command).unwrap_or(0))?;
+        let flags = self.missing_flags(command)?;
+        let default_note = "reins asks when it matters, so its own prompts can be off";
+        let why = self.note.as_deref().unwrap_or(default_note);
+        let name = self.name;
+        Some(format!("run {name} with `{flags}`, as `reins {name}` does: {why}"))
+    }
+
+    /// Which word of `command` starts the agent, directly or after a launcher like `npx`.
+    pub fn position_in(&self, command: &[OsString]) -> Option<usize> {
+        let names = program_names(command);
+        let name = names.iter().find(|name| self.is_named_by(name))?;
+        command.iter().position(|word| Path::new(word).file_name() == Some(name.as_ref()))
+    }
+
+    /// Where flags can be added to a command whose word `agent` starts the agent. `None` if the
+    /// command starts no session.
+    pub fn flags_position(&self, command: &[OsString], agent: usize) -> Option<usize> {
+        let first = command.get(agent + 1).and_then(|word| word.to_str()).unwrap_or_default();
+        let is_first = |subcommand: &String| subcommand == first;
+        if self.subcommands.iter().any(is_first) || INQUIRIES.contains(&first) {
+            return None;
+        }
+        Some(agent + 1 + usize::from(self.sessions.iter().any(is_first)))
+    }
+
+    /// The arguments that go on with the session which `arguments` started, in the same mode.
+    pub fn resume_arguments(&self, arguments: &[OsString], session: Option<&str>) -> Vec<OsString> {
+        let known = self.modes.keys().chain(&self.unprompted).chain(&self.arguments);
+        let mut given = Vec::from_iter(known.filter_map(|flags| find_flags(arguments, flags)));
+        given.sort();
+        given.dedup();
+        let resume = match (session, &self.resume_session) {
+            (Some(session), Some(template)) => template.replace("{}", session),
+            _ => self.resume_latest.clone().unwrap_or_default(),
+        };
+        given.concat().into_iter().chain(words(&resume)).collect()
+    }
+
+    fn missing_flags(&self, arguments: &[OsString]) -> Option<&String> {
+        let is_given = |flags: &String| find_flags(arguments, flags).is_some();
+        if self.unprompted.iter().any(is_given) {
+            return None;
+        }
+        // Of several modes, the one that needs least decides.
+        let chosen = self.modes.iter().filter(|(flags, _)| is_given(flags)).map(|(_, added)| added);
+        let added = chosen.min_by_key(|added| added.len()).or(self.unprompted.first())?;
+        if added.is_empty() { None } else { Some(added) }
+    }
+}
+
+fn words(flags: &str) -> impl Iterator<Item = OsString> {
+    flags.split_whitespace().map(OsString::from)
+}
+
+/// The arguments that give a flag, with its value if `flags` has one. That may hold wildcards.
+fn find_flags<'a>(arguments: &'a [OsString], flags: &str) -> Option<&'a [OsString]> {
+    let (name, rest) = flags.split_once([' ', '=']).unwrap_or((flags, ""));
+    let wanted = rest.split(' ').next().unwrap_or_default();
+    for (at, word) in arguments.iter().enumerate().take_while(|(_, word)| *word != "--") {
+        let word = word.to_string_lossy();
+        let is_found = match word.split_once('=') {
+            Some((given, value)) => given == name && (wanted.is_empty() || wildcard(wanted, value)),
+            None => word == name && wanted.is_empty(),
+        };
+        if is_found {
+            return arguments.get(at..=at);
+        }
+        let is_wanted = |value: &OsString| wildcard(wanted, value.as_encoded_bytes());
+        if word == name && arguments.get(at + 1).is_some_and(is_wanted) {
+            return arguments.get(at..=at + 1);
+        }
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn split(line: &str) -> Vec<OsString> {
+        shlex::split(line).unwrap().into_iter().map(OsString::from).collect()
+    }
+
+    fn profile(name: &str) -> Profile {
+        Profile::built_in(name).unwrap().unwrap()
+    }
+
+    #[test]
+    fn the_users_own_choice_wins_over_an_added_flag() {
+        for (typed, expected) in [
+            ("claude -c", "claude --dangerously-skip-permissions -c"),
+            ("claude --permission-mode plan", "claude --permission-mode plan"),
+            ("claude -p x --permission-mode=plan", "claude -p x --permission-mode=plan"),
+            (
+                "claude '--permission-mode plan is?'",
+                "claude --dangerously-skip-permissions '--permission-mode plan is?'",
+            ),
+            ("claude mcp list", "claude mcp list"),
+            ("codex --yolo", "codex --no-daemon --yolo"),
+            ("codex -a on-request", "codex --sandbox danger-full-access --no-daemon -a on-request"),
+            ("codex -a never -s read-only", "codex --no-daemon -a never -s read-only"),
+            ("codex -c sandbox_mode=read-only", "codex --no-daemon -c sandbox_mode=read-only"),
+            ("gemini --approval-mode=plan", "gemini --approval-mode=plan"),
+            ("gemini mcp list", "gemini mcp list"),
+            ("opencode run hello", "opencode run --auto hello"),
+            ("opencode --agent plan", "opencode --agent plan"),
+        ] {
+            let typed = split(typed);
+            let agent = profile(typed[0].to_str().unwrap());
+            assert_eq!(agent.command(&typed[1..]), split(expected));
+        }
+    }
+
+    #[test]
+    fn a_session_is_resumed_in_its_mode_and_without_its_prompt() {
+        for (name, arguments, session, expected) in [
+            ("claude", "-p hello", None, "--continue"),
+            (
+                "claude",
+                "--permission-mode plan hello",
+                Some("a1"),
+                "--permission-mode plan --resume a1",
+            ),
+            ("codex", "exec --yolo hello", Some("a1"), "--yolo resume a1"),
+            ("gemini", "--approval-mode yolo", Some("a1"), "--approval-mode yolo --resume latest"),
+        ] {
+            assert_eq!(profile(name).resume_arguments(&split(arguments), session), split(expected));
+        }
+    }
+
+    #[test]
+    fn advice_is_for_a_command_with_the_prompts_on() {
+        let codex = profile("codex");
+        assert!(codex.advice(&split("codex")).unwrap().contains("`reins codex`"));
+        assert_eq!(codex.advice(&split("codex --sandbox=danger-full-access")), None);
+        assert_eq!(profile("claude").advice(&split("claude --permission-mode plan")), None);
+    }
+
+    #[test]
+    fn the_agent_is_found_behind_a_launcher() {
+        for (command, expected) in [
+            ("/opt/bin/codex exec", Some(0)),
+            ("npx -y @openai/codex@1 codex", Some(2)),
+            ("grep codex", None),
+        ] {
+            assert_eq!(profile("codex").position_in(&split(command)), expected, "{command}");
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! The command that resumes an agent's session under reins. The one that the agent prints itself
+//! would run it with no reins, and with its own prompts off.
+
+use std::ffi::OsString;
+
+use parking_lot::Mutex;
+use reins_engine::Notice;
+use reins_model::join_words;
+use reins_policy::{Places, Profile};
+
+const MAX_SESSION_ID_BYTES: usize = 128;
+
+pub struct Resume {
+    profile: Profile,
+    /// What the user typed after `reins`, before the command.
+    options: Vec<OsString>,
+    /// The command, up to and including the word that starts the agent.
+    launcher: Vec<OsString>,
+    arguments: Vec<OsString>,
+    is_staged: bool,
+    run: Mutex<String>,
+    session: Mutex<Option<String>>,
+}
+
+impl Resume {
+    /// `command` is as the user typed it. `None` if it starts no session of an agent.
+    pub fn of(command: &[OsString], profile: Option<&str>, is_staged: bool) -> Option<Self> {
+        let profile = Profile::choose(profile, command, &Places::find().ok()?).ok()?;
+        let agent = if command[0] == profile.name { 0 } else { profile.position_in(command)? };
+        if !profile.is_agent() || profile.flags_position(command, agent).is_none() {
+            return None;
+        }
+        let mut options = Vec::from_iter(std::env::args_os().skip(1));
+        options.truncate(options.len().checked_sub(command.len())?);
+        Some(Self {
+            profile,
+            options,
+            launcher: command[..=agent].to_vec(),
+            arguments: command[agent + 1..].to_vec(),
+            is_staged,
+            run: Mutex::default(),
+            session: Mutex::default(),
+        })
+    }
+
+    /// Learns the ids of the run and of the session.
+    pub fn observe(&self, notice: &Notice) {
+        match notice {
+            Notice::Started(run) => self.run.lock().clone_from(run),
+            Notice::Session(id) if is_plain_id(id) => *self.session.lock() = Some(id.clone()),
+            _ => {}
+        }
+    }
+
+    /// Quoted for a shell.
+    pub fn command(&self) -> String {
+        let mut words = vec![OsString::from("reins")];
+        words.extend(self.options_for_next_run());
+        words.extend_from_slice(&self.launcher);
+        words
+            .extend(self.profile.resume_arguments(&self.arguments, self.session.lock().as_deref()));
+        join_words(words.iter().map(|word| word.to_string_lossy()))
+    }
+
+    /// A staged run goes on from its own stage.
+    fn options_for_next_run(&self) -> Vec<OsString> {
+        let mut options = Vec::new();
+        let mut typed = self.options.iter();
+        while let Some(word) = typed.next() {
+            if word == "--resume" {
+                typed.next();
+            } else if word != "--stage" && !word.as_encoded_bytes().starts_with(b"--resume=") {
+                options.push(word.clone());
+            }
+        }
+        if self.is_staged {
+            let at = usize::from(options.first().is_some_and(|word| word == "exec"));
+            options.insert(at, format!("--resume={}", self.run.lock()).into());
+        }
+        options
+    }
+}
+
+/// Any program of the run can report a session, and must not get a flag into the command that way.
+fn is_plain_id(id: &str) -> bool {
+    id.len() <= MAX_SESSION_ID_BYTES
+        && id.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+}

@@ -1,0 +1,49 @@
+//! `reins AGENT`, with a script in the agent's place that prints its arguments.
+
+use crate::world::World;
+
+/// Installs `script` as the agent `name`.
+pub fn with_agent(name: &str, script: &str) -> World {
+    let mut world = World::new();
+    world.put(&format!("~/bin/{name}"), format!("#!/bin/bash\n{script}\n"));
+    let path = world.unsupervised("chmod +x ~/bin/*; printf %s ~/bin:$PATH");
+    world.set_env("PATH", &path);
+    world
+}
+
+fn last_line(text: &str) -> &str {
+    text.lines().last().unwrap_or_default()
+}
+
+#[test]
+fn a_mode_that_the_user_chose_stays_on() {
+    let world = with_agent("claude", r#"echo "$@""#);
+    assert_eq!(world.reins(&["claude", "hi"]).stdout, "--dangerously-skip-permissions hi\n");
+    let planning = world.reins(&["claude", "--permission-mode", "plan"]);
+    assert_eq!(planning.stdout, "--permission-mode plan\n");
+    assert!(!planning.stderr.contains("dangerously"), "{planning:?}");
+}
+
+#[test]
+fn a_run_ends_with_the_command_that_resumes_it_under_reins() {
+    let hook =
+        r#"printf '{"prompt": "hi", "session_id": "%s"}' "$ID" | reins hook UserPromptSubmit"#;
+    let world = with_agent("claude", &format!("ID=${{@: -1}}; {hook}"));
+    for (typed, expected) in [
+        ("claude a-1", "reins claude --resume a-1"),
+        ("claude --no-id", "reins claude --continue"),
+        (
+            "--allow write:~/a claude --permission-mode plan b",
+            "reins --allow 'write:~/a' claude --permission-mode plan --resume b",
+        ),
+        (
+            "exec -- claude --dangerously-skip-permissions c",
+            "reins exec -- claude --dangerously-skip-permissions --resume c",
+        ),
+    ] {
+        let result = world.reins(&Vec::from_iter(typed.split(' ')));
+        assert_eq!(last_line(&result.stderr), format!("reins: resume with: {expected}"));
+    }
+    assert!(!world.reins(&["claude", "mcp", "list"]).stderr.contains("resume"));
+    assert!(!world.supervised("true", &[]).stderr.contains("resume"));
+}
