@@ -133,3 +133,18 @@ fn a_guard_that_fails_says_so() {
     world.unsupervised("chmod 700 ~/.local/state/reins/runs/*");
     assert!(result.stderr.contains("secrets out of diffs"), "{result:?}");
 }
+
+#[test]
+fn a_question_that_gets_no_thread_stops_the_run() {
+    let world = World::new();
+    world.put(".envrc", "true\n");
+    let script = "mkdir ready; read; echo ./payload >>.envrc; read";
+    let mut run = world.start(script, &["--on-ask", "wait"]);
+    world.await_file("ready");
+    world.unsupervised(&format!("prlimit --nproc=1 --pid {}", run.0.id()));
+    run.send("\n");
+    until("the run to end", || run.0.try_wait().unwrap());
+    let result = run.finish();
+    assert!(result.stderr.contains("stopped the run"), "{result:?}");
+    assert_eq!(world.read(".envrc"), "true\n");
+}

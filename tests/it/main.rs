@@ -20,6 +20,7 @@ mod guards;
 mod judging;
 mod launch;
 mod library;
+mod live;
 mod masks;
 mod ordinary;
 mod otlp;

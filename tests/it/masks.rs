@@ -101,7 +101,7 @@ fn every_way_to_edit_keeps_the_secret_and_can_be_undone() {
         ("sed -i.bak s/3000/40/ .env; cat .env.bak; rm .env.bak", edited.clone()),
         ("t=$(cat .env); : >.env; echo \"${t/3000/40}\" >>.env", edited.clone()),
         ("cp .env saved; echo A=1 >.env; mv saved .env", dotenv()),
-        ("cp -p .env saved; rm .env; cp saved .env; rm saved", dotenv()),
+        ("t=$(cat .env); rm .env; echo \"$t\" >.env", dotenv()),
         ("mv .env .env~; sed s/3000/40/ .env~ >.env; rm .env~", edited.clone()),
         ("mv .env .env.bak; echo A=1 >.env; mv .env.bak .env", dotenv()),
         (&in_place, edited.clone()),
@@ -124,7 +124,7 @@ fn a_backup_from_one_run_is_restored_in_the_next() {
     let world = world_with_dotenv();
     world.assert_no_questions_with("cp .env saved; echo A=1 >>.env", MASK);
     assert!(!world.read("saved").contains(SECRET));
-    world.supervised("rm .env; cat saved >.env", &[]);
+    world.supervised("cat saved >.env", &[]);
     assert_eq!(world.read(".env"), dotenv());
 }
 
@@ -357,4 +357,47 @@ fn what_the_user_writes_while_a_draft_is_open_stays() {
         assert_eq!(world.read(".env"), wanted, "{run}; {user}");
         assert_eq!(result.stderr.contains("was not saved"), !is_saved, "{result:?}");
     }
+}
+
+#[test]
+fn removing_the_last_file_with_a_secret_asks_while_a_copy_passes_for_it() {
+    for runs in [
+        &["mkdir api; cp .env api/.env; rm .env"][..],
+        &["cat .env >../../scratch/saved; rm .env"],
+        &["cp .env .env.bak", "rm .env"],
+    ] {
+        let world = world_with_dotenv();
+        world.scratch();
+        let results = Vec::from_iter(runs.iter().map(|script| world.supervised(script, MASK)));
+        assert_eq!(world.read(".env"), dotenv(), "{runs:?}");
+        assert!(results.last().unwrap().stderr.contains("only placeholders"), "{results:?}");
+    }
+    let world = world_with_dotenv();
+    world.assert_no_questions_with(
+        "cp .env saved; rm saved; cp .env .env.bak; mv .env .env.old",
+        MASK,
+    );
+    let world = world_with_dotenv();
+    world.unsupervised("cp .env .env.real");
+    world.assert_no_questions_with("cp .env saved; rm .env", MASK);
+}
+
+#[test]
+fn a_backup_gets_the_secrets_that_its_original_has_lost() {
+    let world = world_with_dotenv();
+    let mask = ["--mask", "read:.env*"];
+    world.assert_no_questions_with("cp .env .env.bak; echo A=1 >.env", &mask);
+    assert_eq!(world.read(".env.bak"), dotenv());
+    assert!(!world.reins(&["diff", "--all"]).stdout.contains(SECRET));
+    world.supervised("cp .env.bak .env", &[]);
+    assert_eq!(world.read(".env"), dotenv());
+    assert_eq!(world.reins(&["undo", "--yes"]).status, 0);
+    assert_eq!(world.read(".env"), "A=1\n");
+
+    let world = world_with_dotenv();
+    let result = world.supervised("cp .env saved; echo A=1 >.env", MASK);
+    assert!(
+        !world.read("saved").contains(SECRET) && result.stderr.contains("reins undo"),
+        "{result:?}"
+    );
 }

@@ -33,6 +33,8 @@ pub use socket::Request;
 
 /// Holds the run's id, for the programs inside it.
 pub const RUN_VARIABLE: &str = "REINS_RUN";
+/// Holds the id of the run for which `reins show` or `reins diff` was started, outside it.
+pub const VIEW_VARIABLE: &str = "REINS_VIEW_FOR";
 
 /// A way of giving an agent hooks. A profile names one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]

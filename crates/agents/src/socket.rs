@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 /// A longer prompt or label is cut before it is sent.
 pub const MAX_TEXT_BYTES: usize = 16 << 10;
-const MAX_LINE_BYTES: u64 = 256 << 10;
+const MAX_REQUEST_BYTES: u64 = 256 << 10;
 const TIMEOUT: Duration = Duration::from_secs(2);
 
 /// What a program inside the run can ask of its supervisor. All of it is untrusted.
@@ -31,6 +31,15 @@ pub enum Request {
     NextMessage,
     /// Makes a checkpoint with this label.
     Checkpoint(String),
+    /// Runs `reins show` or `reins diff` outside the run. The reply is its output, then its errors.
+    View {
+        /// The subcommand and its arguments.
+        arguments: Vec<String>,
+        /// What relative paths start from.
+        directory: OsString,
+    },
+    /// Asks how a view may show each of these files. The reply is `plain`, `masked` or `hidden`.
+    Visibility(Vec<OsString>),
     /// Asks a person whether to undo.
     Undo {
         /// How far back.
@@ -73,7 +82,7 @@ pub fn listen(run: &str) -> io::Result<UnixListener> {
 pub fn serve(client: &UnixStream, handle: impl FnOnce(Request) -> Reply) -> io::Result<()> {
     client.set_read_timeout(Some(TIMEOUT))?;
     client.set_write_timeout(Some(TIMEOUT))?;
-    let reply = match read_line(client) {
+    let reply = match read_line(client, MAX_REQUEST_BYTES) {
         Ok(request) => handle(request),
         Err(error) => Err(format!("the request is too long or not understood: {error}")),
     };
@@ -84,12 +93,12 @@ pub fn serve(client: &UnixStream, handle: impl FnOnce(Request) -> Reply) -> io::
 pub fn send(run: &str, request: &Request) -> io::Result<Vec<String>> {
     let stream = UnixStream::connect_addr(&SocketAddr::from_abstract_name(name(run))?)
         .map_err(|error| io::Error::other(format!("cannot reach run {run}: {error}")))?;
-    // These two may wait for a person.
-    if !matches!(request, Request::Undo { .. } | Request::NextMessage) {
+    // The others may wait for a person, or read a long history.
+    if matches!(request, Request::Prompt(_) | Request::Messages) {
         stream.set_read_timeout(Some(TIMEOUT))?;
     }
     write_line(&stream, request)?;
-    read_line::<Reply>(&stream)?.map_err(io::Error::other)
+    read_line::<Reply>(&stream, u64::MAX)?.map_err(io::Error::other)
 }
 
 /// The start of `text`, short enough to send.
@@ -97,9 +106,9 @@ pub fn bounded(text: &str) -> String {
     text[..text.floor_char_boundary(MAX_TEXT_BYTES)].to_owned()
 }
 
-fn read_line<T: DeserializeOwned>(stream: &UnixStream) -> io::Result<T> {
+fn read_line<T: DeserializeOwned>(stream: &UnixStream, limit: u64) -> io::Result<T> {
     let mut line = String::new();
-    BufReader::new(stream.take(MAX_LINE_BYTES)).read_line(&mut line)?;
+    BufReader::new(stream.take(limit)).read_line(&mut line)?;
     Ok(serde_json::from_str(&line)?)
 }
 

@@ -43,6 +43,8 @@ pub struct Message {
     pub is_continuation: bool,
     /// Whether it is a statement or command to a database.
     pub is_statement: bool,
+    /// Whether that may change what the database holds.
+    pub writes: bool,
     /// Set for the start of an HTTP request.
     pub request_line: Option<RequestLine>,
     /// The database whose `sql` rule would lift the ruling, or `*` for all of the server's.

@@ -64,10 +64,12 @@ impl Mask {
     pub fn has_orphans(&self, copy: &[u8], real_files: &[Vec<u8>]) -> bool {
         let placed = self.placeholders_in(copy).into_iter();
         let placed = placed.filter(|(_, place)| place.len() >= MIN_DISTINCT_LENGTH);
-        let secrets =
-            Vec::from_iter(placed.filter_map(|(entry, _)| str::from_utf8(&entry.real).ok()));
-        let held = real_files.iter().flat_map(|file| occurrences(&secrets, file));
-        held.map(|(index, _)| index).collect::<HashSet<_>>().len() < secrets.len()
+        !are_held(placed.map(|(entry, _)| entry), real_files)
+    }
+
+    /// Whether each of its secrets is in one of `real_files`.
+    pub fn is_held_by(&self, real_files: &[Vec<u8>]) -> bool {
+        are_held(self.entries.iter(), real_files)
     }
 
     fn placeholders_in(&self, text: &[u8]) -> Vec<(&Entry, Range<usize>)> {
@@ -164,6 +166,13 @@ impl Mask {
         }
         Ok(())
     }
+}
+
+fn are_held<'a>(entries: impl Iterator<Item = &'a Entry>, files: &[Vec<u8>]) -> bool {
+    let secrets = Vec::from_iter(entries.filter_map(|entry| str::from_utf8(&entry.real).ok()));
+    let held = files.iter().flat_map(|file| occurrences(&secrets, file));
+    secrets.is_empty()
+        || held.map(|(index, _)| index).collect::<HashSet<_>>().len() == secrets.len()
 }
 
 /// Whether `place` lies within one of `secrets`, which are in order.

@@ -100,6 +100,8 @@ pub struct Process<'a> {
     pub tree: &'a crate::Tree,
     /// The id of the process in question.
     pub pid: i32,
+    /// The file that it ran when it acted. It may have ended since.
+    pub program: &'a Path,
 }
 
 impl Evidence for Process<'_> {
@@ -108,7 +110,7 @@ impl Evidence for Process<'_> {
     }
 
     fn program(&self) -> Option<PathBuf> {
-        fs::read_link(format!("/proc/{}/exe", self.pid)).ok()
+        Some(self.program.to_owned())
     }
 
     fn arguments(&self) -> Vec<OsString> {

@@ -63,9 +63,9 @@ pub fn move_by_copy(call: &Call<'_>, from: &Name, to: &Name) -> Result<bool> {
             return Err(STALE);
         }
     };
-    let mut real = File::from(real);
+    let real = File::from(real);
     call.guard.opened_for_writing(&to.path, real.as_fd(), call);
-    real.write_all(&content).and_then(|()| real.set_len(content.len() as u64)).map_err(errno)?;
+    reins_sys::file::overwrite(&real, &content).map_err(errno)?;
     masks.after_move(moved, &to.path, real.as_fd());
     drop(real);
     delete(call, from).map(|()| true)

@@ -1,7 +1,7 @@
 //! Starting, ending and inspecting processes.
 
 use std::ffi::{CStr, CString, OsStr, c_void};
-use std::os::fd::BorrowedFd;
+use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
@@ -113,4 +113,21 @@ pub fn loaded_libraries() -> Vec<PathBuf> {
     // The program itself and the vDSO have no path.
     libraries.retain(|library| library.is_absolute());
     libraries
+}
+
+/// How a process ended, as `wait` gives it, though it is another's child. `None` until it has been
+/// reaped. Before Linux 6.15 this fails, at the latest by then.
+pub fn wait_status(pidfd: BorrowedFd<'_>) -> Result<Option<i32>> {
+    const PIDFD_GET_INFO: u32 = 0xc040_ff0b;
+    const PIDFD_INFO_EXIT: u64 = 1 << 3;
+    #[repr(C)]
+    struct Info {
+        mask: u64,
+        _ids: [u32; 13],
+        exit_code: i32,
+    }
+    let mut info = Info { mask: PIDFD_INFO_EXIT, _ids: [0; 13], exit_code: 0 };
+    // SAFETY: the request's number says that it writes at most 64 bytes, the size of `Info`.
+    checked(unsafe { libc::ioctl(pidfd.as_raw_fd(), PIDFD_GET_INFO as _, &raw mut info) })?;
+    Ok((info.mask & PIDFD_INFO_EXIT != 0).then_some(info.exit_code))
 }

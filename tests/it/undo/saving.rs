@@ -168,17 +168,15 @@ fn attributes_and_links_of_locked_files_come_back() {
 }
 
 #[test]
-fn the_agents_instructions_are_saved_and_its_transcripts_are_not() {
+fn the_agents_instructions_and_past_sessions_are_saved() {
     let world = World::new();
-    let kept = ["CLAUDE.md", "settings.json", "skills/a/SKILL.md", "projects/p/memory/m.md"];
-    for name in kept.iter().chain(&["projects/p/session.jsonl", "cache/blob"]) {
+    let kept = ["CLAUDE.md", "projects/p/memory/m.md", "projects/p/session.jsonl", "settings.json"];
+    for name in kept {
         world.put(&format!("~/.claude/{name}"), "{}\n");
     }
     world.supervised("rm -rf ~/.claude", &["--profile", "claude"]);
-    let restored = world.unsupervised("reins undo; cd ~/.claude; find * -type f");
-    let mut restored: Vec<_> = restored.lines().collect();
-    restored.sort_by_key(|name| kept.iter().position(|kept| kept == name));
-    assert_eq!(restored, kept);
+    let restored = world.unsupervised("reins undo; cd ~/.claude; find * -type f | sort");
+    assert_eq!(Vec::from_iter(restored.lines()), kept);
 }
 
 #[test]

@@ -141,6 +141,11 @@ impl<'a, 'r, R: Request<'r>> Approval<'a, 'r, R> {
         self.record.take().unwrap_or_else(|| judged_record(&self.request, &self.judgement))
     }
 
+    /// Gives even a routine action a record.
+    pub fn require_record(&mut self) {
+        self.record = Some(self.take_record());
+    }
+
     pub fn was_asked(&self) -> bool {
         self.record.as_ref().is_some_and(|record| record.answer.is_some())
     }

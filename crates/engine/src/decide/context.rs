@@ -1,15 +1,19 @@
 //! What all the guards of a run share.
 
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use reins_audit::Log;
 use reins_policy::Policy;
+use reins_secrets::Meant;
 use reins_store::RunDir;
 use reins_supervisor::Tree;
 
 use super::decider::Decider;
 use super::judge::Judge;
-use crate::support::{Background, Locations, OpenFiles, Reporter, Shutdown};
+use crate::support::{Background, Locations, OpenFiles, OrWarn, Reporter, Shutdown};
 
 pub struct RunContext {
     pub dir: RunDir,
@@ -22,9 +26,19 @@ pub struct RunContext {
     pub tree: Arc<Tree>,
     pub open_files: Arc<OpenFiles>,
     pub shutdown: Arc<Shutdown>,
+    /// The files that diffs have been told to mask.
+    pub masked_in_diffs: Mutex<HashSet<PathBuf>>,
 }
 
 impl RunContext {
+    /// Lets later commands know that the file holds secrets.
+    pub fn note_masked(&self, path: &Path, meant: Meant) {
+        if self.masked_in_diffs.lock().insert(path.to_owned()) {
+            let noted = self.dir.note_masked(path, meant);
+            noted.or_warn(&self.reporter, "keep a masked file's secrets out of diffs");
+        }
+    }
+
     /// The caller for a request that no system call waits for.
     pub fn background(&self) -> Background<'_> {
         Background(&self.shutdown)

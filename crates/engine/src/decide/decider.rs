@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use reins_audit::Log;
-use reins_model::{Answer, Record, Verdict};
+use reins_model::{Answer, Record, RecordKind, Verdict};
 use reins_sys::LogError;
 
 use super::asker::Asker;
@@ -33,12 +33,20 @@ impl Decider {
 
     /// Writes a record whose effect must not happen without it.
     pub fn record(&self, record: &mut Record<'_>, caller: &dyn Caller) -> Result<u64, Refused> {
-        self.log.append(record).map_err(|error| self.unrecorded("the run's log", error, caller))
+        self.append(record).map_err(|error| self.unrecorded("the run's log", error, caller))
     }
 
     /// Writes a record on which no effect depends.
     pub fn note(&self, record: &mut Record<'_>) {
-        self.log.append(record).or_warn(&self.reporter, "write to the run's log");
+        self.append(record).or_warn(&self.reporter, "write to the run's log");
+    }
+
+    fn append(&self, record: &mut Record<'_>) -> std::io::Result<u64> {
+        let seq = self.log.append(record)?;
+        if matches!(record.kind(), RecordKind::Connect | RecordKind::Failed) {
+            self.reporter.summary().add_connection(record);
+        }
+        Ok(seq)
     }
 
     /// The refusal for an effect that `file` has no room to account for.

@@ -14,7 +14,6 @@ use reins_sys::LogError;
 use rustix::io::Result;
 
 use super::calls::{Actions, Connection};
-use super::masks::MaskedFiles;
 use super::ssh::SshAgent;
 use super::undo::Versions;
 use crate::decide::{RunContext, record_of};
@@ -23,8 +22,6 @@ pub struct Enforcer {
     pub run: Arc<RunContext>,
     pub actions: Actions,
     pub network: Arc<Network>,
-    /// `None` where reads are not trapped, so that nothing can be masked.
-    pub masks: Option<Arc<MaskedFiles>>,
     pub ssh: Arc<SshAgent>,
     pub versions: Arc<Versions>,
 }
@@ -44,7 +41,7 @@ impl Guard for Enforcer {
         affected: Affected<'a>,
         call: &'a Call<'a>,
     ) -> Result<Box<dyn Permit + 'a>> {
-        if let Some(masks) = &self.masks {
+        if let Some(masks) = &self.actions.masks {
             masks.before(action, call);
             if let (Action::Read { .. }, Some(file)) = (action, affected.changed()) {
                 self.actions.content.wait_for_answers(action, call)?;
@@ -61,7 +58,7 @@ impl Guard for Enforcer {
     }
 
     fn masks(&self) -> Option<&dyn Masks> {
-        Some(&**self.masks.as_ref()?)
+        Some(&**self.actions.masks.as_ref()?)
     }
 
     fn opened_for_writing(&self, path: &Path, file: BorrowedFd<'_>, call: &Call<'_>) {
@@ -100,7 +97,7 @@ impl Guard for Enforcer {
             let accepted = self.ssh.accept(redirect, call).log_error("connect to the ssh agent");
             return accepted.map(|()| Route::Redirected).ok_or(rustix::io::Errno::CONNREFUSED);
         }
-        if let Some(masks) = &self.masks {
+        if let Some(masks) = &self.actions.masks {
             masks.before_connect(to, call);
         }
         let connection =
@@ -124,7 +121,7 @@ impl Guard for Enforcer {
     }
 
     fn has_open_questions(&self) -> bool {
-        self.actions.content.has_open_questions()
+        !self.run.reporter.has_stopped_run() && self.actions.content.has_open_questions()
     }
 
     /// Nothing is decided here: the call cannot work inside a run, whatever anyone answers.

@@ -31,4 +31,4 @@ pub use self::network::NetworkAuthorizer;
 pub use self::observer::Observer;
 pub use self::secret_reads::SecretReads;
 pub use self::ssh::{SshAgent, SshSocket};
-pub use self::undo::{Checkpoints, Commits, Journal, Versions};
+pub use self::undo::{Checkpoints, Commits, Effects, Journal, Scratch, Versions};

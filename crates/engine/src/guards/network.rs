@@ -8,6 +8,7 @@ use reins_policy::Judgement;
 use reins_supervisor::evidence;
 
 use super::ssh::SshAgent;
+use super::undo::effect_record;
 use crate::decide::{
     ActionRequest, Conclusion, CredentialRequest, Judge, Request, RunContext, reason_for, record_of,
 };
@@ -21,11 +22,39 @@ pub struct NetworkAuthorizer {
 }
 
 impl NetworkAuthorizer {
-    fn permit<'a>(&self, request: impl Request<'a>, to: Endpoint<'_>) -> Result<(), String> {
+    fn permit<'a>(&self, request: impl Request<'a>) -> Result<(), String> {
         let caller = self.run.background();
         self.run.decider.permit(request, &caller).map_err(|refused| refused.to_string())?;
-        self.run.reporter.summary().add_host(&self.run.policy.redact(&to.to_string()));
         Ok(())
+    }
+
+    fn send(
+        &self,
+        origin: &Origin,
+        to: Endpoint<'_>,
+        message: &Message,
+        settled: Option<Judgement>,
+    ) -> Result<(), String> {
+        let RunContext { judge, policy, decider, .. } = &*self.run;
+        let evidence = &self.evidence(origin);
+        self.permit(SendRequest { judge, origin, to, message, evidence, settled })?;
+        if let Some(kind) = self.effect_of(to, message) {
+            decider.note(&mut effect_record(policy, origin, kind, &message.target));
+        }
+        Ok(())
+    }
+
+    /// The kind of effect that a message has, if undo cannot reach it.
+    fn effect_of(&self, to: Endpoint<'_>, message: &Message) -> Option<&'static str> {
+        if message.writes {
+            return Some("sql");
+        }
+        let line = message.request_line.as_ref()?;
+        // A push is recorded with its command.
+        let is_known =
+            line.path.ends_with("/git-receive-pack") || self.run.policy.is_tunnelled(&to);
+        let only_reads = reins_policy::is_download(&line.method, &line.path, false);
+        if is_known || only_reads { None } else { Some("request") }
     }
 
     fn record(&self, mut record: Record<'_>) -> Result<(), String> {
@@ -34,8 +63,8 @@ impl NetworkAuthorizer {
         Ok(())
     }
 
-    fn evidence(&self, origin: &Origin) -> evidence::Process<'_> {
-        evidence::Process { tree: &self.run.tree, pid: origin.pid }
+    fn evidence<'a>(&'a self, origin: &'a Origin) -> evidence::Process<'a> {
+        evidence::Process { tree: &self.run.tree, pid: origin.pid, program: &origin.program }
     }
 }
 
@@ -66,7 +95,7 @@ impl Authorizer for NetworkAuthorizer {
             evidence: &self.evidence(origin),
             actor: origin,
         };
-        self.permit(request, to)
+        self.permit(request)
     }
 
     fn record_connection(
@@ -84,11 +113,7 @@ impl Authorizer for NetworkAuthorizer {
     }
 
     fn inspect(&self, origin: &Origin, to: Endpoint<'_>, message: &Message) -> Result<(), String> {
-        let evidence = &self.evidence(origin);
-        self.permit(
-            SendRequest { judge: &self.run.judge, origin, to, message, evidence, settled: None },
-            to,
-        )
+        self.send(origin, to, message, None)
     }
 
     fn try_inspect(
@@ -97,16 +122,11 @@ impl Authorizer for NetworkAuthorizer {
         to: Endpoint<'_>,
         message: &Message,
     ) -> Option<Result<(), String>> {
-        let evidence = &self.evidence(origin);
-        let judgement = self.run.judge.judge_message(to, message, evidence);
+        let judgement = self.run.judge.judge_message(to, message, &self.evidence(origin));
         if judgement.verdict != Verdict::Allow {
             return None;
         }
-        let settled = Some(judgement);
-        Some(self.permit(
-            SendRequest { judge: &self.run.judge, origin, to, message, evidence, settled },
-            to,
-        ))
+        Some(self.send(origin, to, message, Some(judgement)))
     }
 
     fn database_rule(&self, origin: &Origin, to: Endpoint<'_>, database: &str) -> Option<Ruling> {
@@ -135,7 +155,7 @@ impl Authorizer for NetworkAuthorizer {
             origin,
             evidence: &self.evidence(origin),
             to,
-            target: target.clone(),
+            target,
             id: credential_id(credential),
             usage: format!("sends {token}"),
             file: &credential.file,
@@ -143,9 +163,7 @@ impl Authorizer for NetworkAuthorizer {
             lasts_the_run: true,
         };
         let caller = self.run.background();
-        request.decide(&self.run.decider, &caller).map_err(|refused| refused.to_string())?;
-        self.run.reporter.summary().add_host(&target);
-        Ok(())
+        request.decide(&self.run.decider, &caller).map_err(|refused| refused.to_string())
     }
 
     fn saw_ssh_host(&self, origin: &Origin, to: &Destination, host_key: &str) {

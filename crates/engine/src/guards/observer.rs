@@ -1,6 +1,6 @@
 //! How guards learn of the actions that have been performed.
 
-use reins_model::{Action, Endpoint, Peer, Record};
+use reins_model::{Action, Record};
 use reins_supervisor::{Affected, Call};
 
 use crate::decide::RunContext;
@@ -22,21 +22,14 @@ pub trait Observer: Send + Sync {
     fn performed(&self, performed: &Performed<'_>);
 }
 
-/// Counts files and hosts for the summary.
+/// Counts the changed files for the summary.
 impl Observer for RunContext {
     fn performed(&self, &Performed { action, record, is_journalled, .. }: &Performed<'_>) {
-        let Some(record) = record else { return };
-        match *action {
-            Action::Read { .. } | Action::Exec { .. } => {}
-            Action::Connect { to: Endpoint::Inet { .. }, peer: Peer::Outside } => {
-                self.reporter.summary().add_host(&record.target);
-            }
-            _ if is_journalled
-                || action.path().is_some_and(|path| self.locations.is_staged(path)) =>
-            {
-                self.reporter.summary().add_change(action);
-            }
-            _ => {}
+        let is_change =
+            record.is_some() && !matches!(action, Action::Read { .. } | Action::Exec { .. });
+        let is_staged = || action.path().is_some_and(|path| self.locations.is_staged(path));
+        if is_change && (is_journalled || is_staged()) {
+            self.reporter.summary().add_change(action);
         }
     }
 }

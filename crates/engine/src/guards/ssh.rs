@@ -154,7 +154,7 @@ impl SshAgent {
     }
 
     fn approve(&self, origin: &Origin, request: &SignRequest) -> bool {
-        let evidence = &Process { tree: &self.run.tree, pid: origin.pid };
+        let evidence = &Process { tree: &self.run.tree, pid: origin.pid, program: &origin.program };
         let caller = self.run.background();
         let SignRequest { key, key_name, purpose, .. } = request;
         let host = match purpose {

@@ -10,8 +10,7 @@ use reins_policy::{Places, Policy, Zone};
 use reins_supervisor::evidence::Files;
 use reins_sys::LogError;
 
-use super::secret_files;
-use crate::support::{Environment, RemoveIfEmpty, set_variable};
+use crate::support::{Environment, RemoveIfEmpty, secret_files, set_variable};
 
 /// Folders in the home that tools create on first use, besides their download caches.
 const TOOL_FOLDERS: [&str; 2] = [".config", ".local/share/uv"];

@@ -2,9 +2,10 @@
 
 use std::io;
 use std::os::unix::net::UnixStream;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use reins_audit::{Log, WriteLog};
 use reins_control::QuestionQueue;
 use reins_history::Committer;
@@ -14,15 +15,16 @@ use reins_store::{RunDir, Runs};
 use reins_supervisor::evidence::Files;
 use reins_supervisor::{MountPlan, Tree};
 
-use super::secret_files::find_in_workspace;
 use crate::decide::{Asker, AskerSetup, Decider, Judge, RunContext};
 use crate::guards::{
-    Actions, AgentSocket, Checkpoints, Commits, ContentGuard, Deadline, DiskGuard, Enforcer,
-    FolderMoves, GuestCommands, Journal, Maintenance, MaskMode, MaskedFiles, NetworkAuthorizer,
-    Observer, RecentWrites, SecretReads, SshAgent, UndoRequests, Versions, Writes,
+    Actions, AgentSocket, Checkpoints, Commits, ContentGuard, Deadline, DiskGuard, Effects,
+    Enforcer, FolderMoves, GuestCommands, Journal, Maintenance, MaskMode, MaskedFiles,
+    NetworkAuthorizer, Observer, RecentWrites, Scratch, SecretReads, SshAgent, UndoRequests,
+    Versions, Writes,
 };
 use crate::support::{
-    Config, Locations, NoticeSink, OpenFiles, OrWarn, Reads, Reporter, RunName, Shutdown, Watchers,
+    Config, Locations, NoticeSink, OpenFiles, OrWarn, Reads, Reporter, RunName, ScratchUse,
+    Shutdown, Watchers, secret_files,
 };
 
 /// What the set-up has made.
@@ -41,6 +43,8 @@ pub struct Parts<'a> {
     pub committer: Option<Committer>,
     pub masks: MaskMode,
     pub ssh_socket: Option<std::path::PathBuf>,
+    /// What reins itself has put in scratch for the run.
+    pub temporary_files: Vec<PathBuf>,
     /// Where a guest reports its commands.
     pub guest_reports: Option<UnixStream>,
 }
@@ -61,16 +65,29 @@ impl LiveRun {
         let commits =
             parts.committer.map(|committer| Arc::new(Commits::new(run.clone(), committer)));
         let versions = Arc::new(Versions::new(run.clone(), recorder.clone(), commits.clone())?);
-        let checkpoints = Arc::new(Checkpoints::new(run.clone(), recorder.clone()));
+        let effects = Arc::new(Effects::new(run.clone())?);
+        let checkpoints =
+            Arc::new(Checkpoints::new(run.clone(), recorder.clone(), effects.clone()));
+        let scratch = Arc::new(Scratch(run.clone()));
+        for path in &parts.temporary_files {
+            run.locations.set_scratch_use(path, ScratchUse::Temporary);
+        }
         let writes = Arc::new(Writes::new(run.clone(), parts.log_file));
         let content = Arc::new(ContentGuard::new(run.clone())?);
         let folder_moves = Arc::new(FolderMoves::default());
-        let mut observers: Vec<Arc<dyn Observer>> =
-            vec![run.clone(), checkpoints.clone(), writes.clone(), folder_moves.clone()];
+        let mut observers: Vec<Arc<dyn Observer>> = vec![
+            run.clone(),
+            checkpoints.clone(),
+            effects.clone(),
+            scratch.clone(),
+            writes.clone(),
+            folder_moves.clone(),
+        ];
 
         watchers.start(Arc::new(Maintenance { run: run.clone() }))?;
         watchers.start(versions.clone())?;
         watchers.start(content.clone())?;
+        watchers.start(effects)?;
         watchers.start(Arc::new(AgentSocket {
             run: run.clone(),
             listener: reins_agents::socket::listen(run.dir.id())?,
@@ -121,7 +138,9 @@ impl LiveRun {
                     ssh.clone(),
                     environment,
                 )?;
-                watchers.start(masks.insert(Arc::new(files)).clone())?;
+                let files = masks.insert(Arc::new(files));
+                observers.push(files.clone());
+                watchers.start(files.clone())?;
             }
         }
         let journal = Arc::new(Journal { run: run.clone(), recorder, versions: versions.clone() });
@@ -131,21 +150,26 @@ impl LiveRun {
             checkpoints,
             writes,
             content,
+            scratch,
+            masks,
             folder_moves,
             observers,
         };
-        let enforcer = Arc::new(Enforcer { run, actions, network, masks, ssh, versions });
+        let enforcer = Arc::new(Enforcer { run, actions, network, ssh, versions });
         Ok(Self { enforcer, queue, commits, watchers })
     }
 
     /// Stops the watchers, closes the log, and returns the lines of the summary.
     pub fn finish(self, status: u8, runs: &Runs) -> Vec<String> {
-        let Enforcer { run, actions, network, masks, .. } = &*self.enforcer;
+        let Enforcer { run, actions, network, .. } = &*self.enforcer;
         network.drain();
-        if let Some(masks) = masks {
+        if let Some(masks) = &actions.masks {
             masks.finish();
         }
         drop(self.watchers);
+        if let Some(masks) = &actions.masks {
+            masks.complete_copies(&actions.journal);
+        }
         if let Some(commits) = &self.commits {
             commits.finish();
         }
@@ -155,10 +179,9 @@ impl LiveRun {
         }
         run.decider.close();
         run.log.finish(status.into()).or_warn(&run.reporter, "close the run's log");
-        let mut summary = run.reporter.summary();
-        summary.remove_hosts(|host| network.is_unreachable(host));
+        let summary = run.reporter.summary();
         let name = RunName {
-            name: run.dir.name().unwrap_or(run.dir.id()),
+            dir: &run.dir,
             is_ambiguous: summary.has_advice() && !runs.overlapping(&run.dir).is_empty(),
         };
         summary.lines(&name, run.locations.has_stage())
@@ -193,6 +216,7 @@ fn context(parts: &Parts<'_>) -> io::Result<(Arc<RunContext>, Arc<QuestionQueue>
         tree: tree.clone(),
         open_files: Arc::new(OpenFiles::new(tree.clone())),
         shutdown: Arc::new(Shutdown::new()?),
+        masked_in_diffs: Mutex::default(),
     };
     Ok((Arc::new(context), queue))
 }
@@ -204,7 +228,7 @@ fn watch_secret_reads(
 ) -> io::Result<()> {
     const MAX_NAMES: usize = 4000;
     let is_secret = |path: &Path| run.policy.is_secret_file(path, &Files);
-    let search = find_in_workspace(&run.policy, MAX_NAMES, is_secret);
+    let search = secret_files::find_in_workspace(&run.policy, MAX_NAMES, is_secret);
     if let Some(folder) = search.stopped_at {
         warnings.push(format!(
             "stopped looking for secret files at {}, after {MAX_NAMES} names; \

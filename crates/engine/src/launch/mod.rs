@@ -11,7 +11,6 @@ mod limits;
 mod live;
 mod mounts;
 mod network;
-mod secret_files;
 mod stage;
 mod supervise;
 mod surroundings;

@@ -7,9 +7,9 @@ use reins_policy::{Places, Policy, Zone};
 use reins_supervisor::evidence::Files;
 use reins_supervisor::{MountAccess, MountPlan};
 
-use super::{installations, secret_files};
+use super::installations;
 use crate::guards::MaskMode;
-use crate::support::Environment;
+use crate::support::{Environment, secret_files};
 
 const PRIVATE_FOLDERS: [&str; 4] = ["/tmp", "/var/tmp", "/run", "/dev/shm"];
 /// Searching this many takes about a fifth of a second.

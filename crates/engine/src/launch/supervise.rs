@@ -113,6 +113,7 @@ pub fn supervise(config: &Config, sink: NoticeSink) -> Result<u8, Error> {
         network: env.network,
         log_file,
         committer,
+        temporary_files: env.temporary_files.iter().map(|file| file.0.clone()).collect(),
         guest_reports,
     };
     let live = LiveRun::start(parts, &mut warnings).attempt("start the watchers")?;

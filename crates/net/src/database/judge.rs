@@ -38,13 +38,16 @@ pub struct Finding {
     pub ruling: Option<Ruling>,
     /// The database whose `sql` rule would have let it pass.
     pub database: Option<String>,
+    /// Whether the message may change what the database holds.
+    pub writes: bool,
 }
 
 impl Finding {
     fn add(&mut self, ruling: Option<Ruling>, database: Option<&str>) {
         let verdict = |ruling: &Option<Ruling>| ruling.as_ref().map(|ruling| ruling.verdict);
         if verdict(&ruling) > verdict(&self.ruling) {
-            *self = Self { ruling, database: database.map(str::to_owned) };
+            self.ruling = ruling;
+            self.database = database.map(str::to_owned);
         } else if verdict(&ruling) == verdict(&self.ruling) && self.database.as_deref() != database
         {
             // The rule that is offered must lift both.
@@ -61,6 +64,7 @@ impl Finding {
             headers: text,
             ruling: self.ruling,
             is_statement: true,
+            writes: self.writes,
             database: self.database,
             ..Message::default()
         }
@@ -72,6 +76,7 @@ impl Judge<'_> {
         let mut planner = Planner::new(ledger);
         let mut finding = Finding::default();
         for statement in sql::statements(text, dialect) {
+            finding.writes |= statement.writes();
             let mut risks = Vec::new();
             for harm in statement.harms {
                 if let Some(database) = planner.database_at_risk(&harm.target) {
@@ -100,6 +105,7 @@ impl Judge<'_> {
         fields: impl FnOnce() -> serde_json::Value,
         risks: Vec<Risk>,
     ) {
+        finding.writes |= !risks.is_empty();
         let by_rego = self.rules.and_then(|rules| {
             let mut request = fields();
             request["protocol"] = self.protocol.as_str().into();

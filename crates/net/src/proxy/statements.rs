@@ -67,7 +67,7 @@ impl Connection {
     /// Records the refusal of a statement that is over the limit, and returns the reason.
     pub async fn refuse_too_long(self: &Arc<Self>) -> String {
         let ruling = Ruling { verdict: Verdict::Deny, source: "sql".into(), text: TOO_LONG.into() };
-        let finding = Finding { ruling: Some(ruling), database: None };
+        let finding = Finding { ruling: Some(ruling), ..Finding::default() };
         let outcome =
             self.inspect(finding.into_message(&self.to, "a long statement", String::new())).await;
         outcome.err().unwrap_or_else(|| TOO_LONG.into())

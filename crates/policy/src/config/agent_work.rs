@@ -23,6 +23,14 @@ impl Config {
             .is_some_and(|inner| inner.as_os_str().is_empty() || is_work(&inner.join("any")))
     }
 
+    /// Whether it is a file of settings in the agent's own folders, which may hold its logins.
+    pub fn is_agents_settings(&self, path: &Path) -> bool {
+        let endings = ["json", "jsonc", "toml", "yaml"].map(std::ffi::OsStr::new);
+        let inner = self.within_agent_folder(path);
+        inner.is_some_and(|inner| inner.iter().count() <= MAX_FILE_DEPTH)
+            && path.extension().is_some_and(|ending| endings.contains(&ending))
+    }
+
     fn within_agent_folder<'a>(&self, path: &'a Path) -> Option<&'a Path> {
         self.agent_state.iter().find_map(|folder| path.strip_prefix(folder).ok())
     }

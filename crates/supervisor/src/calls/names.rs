@@ -300,7 +300,6 @@ pub fn truncate(call: &Call<'_>) -> Result<Reply> {
     }
     call.intent.set(Some(Intent::Truncate { length }));
     let file = call.open_to_change(&found, OFlags::WRONLY)?;
-    call.as_caller(|| fs::ftruncate(file, length))?;
-    call.guard.opened_for_writing(&found.path, found.file.as_fd(), call);
-    done(Ok(()))
+    call.guard.opened_for_writing(&found.path, file.as_fd(), call);
+    done(call.as_caller(|| fs::ftruncate(file, length)))
 }

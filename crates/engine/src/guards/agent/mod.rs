@@ -2,6 +2,7 @@
 
 mod socket;
 mod undo;
+mod views;
 
 pub use self::socket::AgentSocket;
 pub use self::undo::UndoRequests;

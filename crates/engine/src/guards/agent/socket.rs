@@ -16,6 +16,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
 use super::undo::UndoRequests;
+use super::views;
 use crate::decide::RunContext;
 use crate::guards::undo::Checkpoints;
 use crate::support::{Background, Caller, Shutdown, Watcher, in_background};
@@ -81,6 +82,15 @@ impl AgentSocket {
                 self.checkpoints.by_hand(&label)?;
                 Ok(Vec::new())
             }
+            Request::View { arguments, directory } => {
+                self.checkpoints.catch_up();
+                views::view(&self.run, &arguments, directory.as_ref())
+                    .map_err(|error| format!("cannot show that: {error}"))?
+            }
+            Request::Visibility(paths) => Ok(paths
+                .iter()
+                .map(|path| views::visibility(&self.run, path.as_ref()).into())
+                .collect()),
             Request::Undo { extent, paths } => self.undo_requests.ask(extent, paths, client),
             _ => Err("this reins does not know that request".into()),
         }

@@ -13,8 +13,9 @@ use super::staging;
 use super::writes::Writes;
 use crate::decide::{ActionRequest, Approval, Refused, RunContext};
 use crate::guards::content::{ContentGuard, GuardedChange};
+use crate::guards::masks::MaskedFiles;
 use crate::guards::observer::{Observer, Performed};
-use crate::guards::undo::{Checkpoints, Journal, SavedChange};
+use crate::guards::undo::{Checkpoints, Journal, SavedChange, Scratch};
 
 pub struct Actions {
     pub run: Arc<RunContext>,
@@ -22,6 +23,9 @@ pub struct Actions {
     pub checkpoints: Arc<Checkpoints>,
     pub writes: Arc<Writes>,
     pub content: Arc<ContentGuard>,
+    pub scratch: Arc<Scratch>,
+    /// `None` where reads are not trapped, so that nothing can be masked.
+    pub masks: Option<Arc<MaskedFiles>>,
     pub folder_moves: Arc<FolderMoves>,
     pub observers: Vec<Arc<dyn Observer>>,
 }
@@ -98,13 +102,19 @@ impl Actions {
             approval.confirm(concern)?;
             approval.judgement.is_provisional = false;
         }
+        if let Some(concern) = self.masks.as_ref().and_then(|masks| masks.concern(action, call)) {
+            approval.confirm(concern)?;
+        }
+        if self.scratch.journal_older_files(action, affected, call) {
+            approval.require_record();
+        }
         let mut saved = None;
         if let Some(record) = &mut approval.record {
             if matches!(action, Action::Rename { .. }) && affected.replaced().is_some() {
                 record.set_replaces_target();
             }
             self.writes.meter_rename(action, affected, call, record)?;
-            saved = self.journal.save(action, affected);
+            saved = self.journal.save(action, affected, call);
         }
         if let Some(concern) = saved.as_ref().and_then(SavedChange::concern) {
             approval.confirm(concern)?;

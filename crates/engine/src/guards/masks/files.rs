@@ -1,12 +1,12 @@
 //! The files that the run sees through masked copies.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 use reins_model::{Action, Evidence, Verdict};
@@ -19,7 +19,7 @@ use rustix::io::Errno;
 use crate::decide::{RunContext, new_mask};
 use crate::guards::content::ContentGuard;
 use crate::guards::ssh::SshAgent;
-use crate::support::{Environment, Event, OpenFile, OrWarn};
+use crate::support::{Environment, Event, OpenFile};
 
 pub struct MaskedFiles {
     pub(super) run: Arc<RunContext>,
@@ -30,10 +30,14 @@ pub struct MaskedFiles {
     pub(super) environment: Environment,
     /// Each file that the run has had a copy or a draft of.
     pub(super) files: Mutex<HashMap<PathBuf, MaskedFile>>,
+    /// Whether `files` has any, for the observer, which must not wait for that lock.
+    pub(super) has_masked: AtomicBool,
     /// Spares every other action the lock.
     pub(super) has_drafts: AtomicBool,
     /// Raised when there comes to be a draft.
     pub(super) has_work: Event,
+    /// The latest files that the run has written since it first had a masked copy.
+    pub(super) written: Mutex<VecDeque<PathBuf>>,
     /// The copy that `cp` is to get of each device and inode.
     pub(super) clones: Mutex<HashMap<(u64, u64), Vec<u8>>>,
 }
@@ -75,8 +79,10 @@ impl MaskedFiles {
             ssh,
             environment,
             files: Mutex::default(),
+            has_masked: AtomicBool::new(false),
             has_drafts: AtomicBool::new(false),
             has_work: Event::new()?,
+            written: Mutex::default(),
             clones: Mutex::default(),
         })
     }
@@ -102,11 +108,10 @@ impl MaskedFiles {
         path: &Path,
         mask: Mask,
     ) -> &'a mut MaskedFile {
+        self.has_masked.store(true, Ordering::Relaxed);
         self.run.policy.keep_masked(path);
         self.network.add_credentials(path, mask.credentials());
-        if !files.contains_key(path) {
-            note_masked(&self.run, path);
-        }
+        self.run.note_masked(path, self.run.policy.meant(path));
         let draft = files.remove(path).and_then(|file| file.draft);
         files.entry(path.to_owned()).or_insert(MaskedFile { mask, draft })
     }
@@ -131,12 +136,6 @@ impl MaskedFiles {
             _ => false,
         }
     }
-}
-
-/// Lets later commands know that the file holds secrets.
-pub fn note_masked(run: &RunContext, path: &Path) {
-    let noted = run.dir.note_masked(path, run.policy.meant(path));
-    noted.or_warn(&run.reporter, "keep a masked file's secrets out of diffs");
 }
 
 /// Reads one byte more than can be masked, so that too large a file is noticed.

@@ -4,6 +4,7 @@
 //! just created. The run has no descriptor for either.
 
 mod calls;
+mod copies;
 mod drafts;
 mod files;
 mod mounted;

@@ -9,7 +9,6 @@ use reins_policy::{Masking, Policy, Zone};
 use reins_supervisor::MountPlan;
 use reins_supervisor::evidence::Files;
 
-use super::files::note_masked;
 use crate::decide::{MaskedCopy, RunContext};
 use crate::support::{Environment, describe, programs};
 
@@ -92,7 +91,7 @@ impl MountedCopy {
     /// Makes its placeholders real on the wire, and keeps its secrets out of diffs.
     pub fn activate(&self, run: &RunContext, network: &Network) {
         network.add_credentials(&self.path, self.masked.mask.credentials());
-        note_masked(run, &self.path);
+        run.note_masked(&self.path, run.policy.meant(&self.path));
     }
 }
 

@@ -7,7 +7,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use reins_model::{Action, Answer, Record, Verdict};
+use reins_model::{Action, Answer, Evidence, Record, Verdict};
 use reins_policy::{Judgement, Masking};
 use reins_secrets::{Finder, Meant};
 use reins_supervisor::{Call, Permit, Pinned};
@@ -190,6 +190,9 @@ impl MaskedFiles {
 
     fn open_copy(&self, file: &Pinned, call: &Call<'_>) -> io::Result<OwnedFd> {
         self.save_closed_drafts(Some(call));
+        for output in call.outputs() {
+            self.note_written(&output);
+        }
         let mut files = self.files.lock();
         let real = content_of(&file.file)?;
         let copy = self.prepare(&files, &file.path, &real).map_err(io::Error::other)?;

@@ -7,6 +7,7 @@ use reins_history::{CheckpointKind, Recorder};
 use reins_model::{Action, PromptSource, Record, RecordKind};
 
 use super::commands::Commands;
+use super::effects::Effects;
 use crate::decide::RunContext;
 use crate::guards::observer::{Observer, Performed};
 use crate::support::OrWarn;
@@ -16,15 +17,16 @@ const MAX_LABEL_BYTES: usize = 300;
 pub struct Checkpoints {
     run: Arc<RunContext>,
     recorder: Arc<Recorder>,
+    effects: Arc<Effects>,
     pub commands: Commands,
     /// Whether the agent's hook has reported a prompt.
     has_prompt_hook: AtomicBool,
 }
 
 impl Checkpoints {
-    pub fn new(run: Arc<RunContext>, recorder: Arc<Recorder>) -> Self {
+    pub fn new(run: Arc<RunContext>, recorder: Arc<Recorder>, effects: Arc<Effects>) -> Self {
         let commands = Commands::new(run.clone());
-        Self { run, recorder, commands, has_prompt_hook: AtomicBool::new(false) }
+        Self { run, recorder, effects, commands, has_prompt_hook: AtomicBool::new(false) }
     }
 
     /// The person has sent `line` to the agent, which has not seen it yet.
@@ -56,7 +58,13 @@ impl Checkpoints {
         self.recorder.checkpoint(exec.seq, CheckpointKind::Command, command);
     }
 
+    /// Records what has happened and is not recorded yet, so that it counts for the current prompt.
+    pub fn catch_up(&self) {
+        self.effects.record_ended();
+    }
+
     fn add(&self, source: PromptSource, kind: CheckpointKind, text: &str) -> std::io::Result<()> {
+        self.catch_up();
         // Redact first: a secret that is cut in half would no longer be recognised.
         let text = self.run.policy.redact(text);
         let mut label = text.split_whitespace().collect::<Vec<_>>().join(" ");

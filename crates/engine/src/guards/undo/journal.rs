@@ -1,12 +1,15 @@
 //! Saves what an action would destroy, so that it can be undone.
 
+use std::fs::File;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
 use reins_history::{Hold, Mutation, Prepared, Recorder, Subject};
-use reins_model::{Action, Change};
+use reins_model::{Action, Change, Record, Verdict};
+use reins_secrets::Meant;
 use reins_supervisor::{Affected, Call, Pinned, STALE};
+use reins_sys::file::{fd_path, overwrite};
 use rustix::io::{Errno, Result};
 
 use super::versions::{Versions, WRITE_JOURNAL};
@@ -75,7 +78,12 @@ impl SavedChange<'_> {
 
 impl Journal {
     /// Returns `None` for an action that undo has no interest in.
-    pub fn save(&self, action: &Action<'_>, affected: Affected<'_>) -> Option<SavedChange<'_>> {
+    pub fn save(
+        &self,
+        action: &Action<'_>,
+        affected: Affected<'_>,
+        call: &Call<'_>,
+    ) -> Option<SavedChange<'_>> {
         if let (Action::Write { change: Change::Content, .. }, Some(file)) =
             (action, affected.changed())
         {
@@ -85,8 +93,40 @@ impl Journal {
         if mutations.is_empty() {
             return None;
         }
+        for file in affected.files().iter().filter(|file| file.metadata().is_file()) {
+            self.keep_out_of_diffs(&file.path, call);
+        }
         let prepared = self.recorder.prepare(&mutations);
         Some(SavedChange { journal: self, prepared, hold: None, entries: 0 })
+    }
+
+    /// Has diffs mask a file that holds secrets, even if the run never had a masked copy of it.
+    fn keep_out_of_diffs(&self, path: &Path, call: &Call<'_>) {
+        let RunContext { policy, judge, .. } = &*self.run;
+        if policy.is_agents_settings(path) {
+            self.run.note_masked(path, Meant::ForSettings);
+        } else if policy.is_secret_file(path, call)
+            && judge.judge(&Action::Read { path }, call).verdict != Verdict::Allow
+        {
+            self.run.note_masked(path, policy.meant(path));
+        }
+    }
+
+    /// Changes a file on the run's behalf, once its processes are gone.
+    pub fn rewrite(&self, path: &Path, file: &File, content: &[u8]) -> io::Result<()> {
+        let metadata = file.metadata()?;
+        self.versions.hash_before_overwrite(&metadata);
+        let subject = Subject { file, facts: &metadata, path };
+        let prepared = self.recorder.prepare(&[Mutation::Content(subject)]);
+        let mut record = Record::note("write", describe::path(&self.run.policy, path));
+        let _hold = self.recorder.hold(&prepared)?;
+        self.recorder.commit(self.run.log.append(&mut record)?, prepared)?;
+        let opening = self.recorder.opened(path, &metadata);
+        overwrite(&File::options().write(true).open(fd_path(file))?, content)?;
+        if let Some(opening) = opening {
+            self.recorder.closed(&opening, file)?;
+        }
+        Ok(())
     }
 
     /// What an action puts in place without opening it. [`Versions`] follows the rest.

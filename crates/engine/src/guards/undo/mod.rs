@@ -3,10 +3,14 @@
 mod checkpoints;
 mod commands;
 mod commits;
+mod effects;
 mod journal;
+mod scratch;
 mod versions;
 
 pub use self::checkpoints::Checkpoints;
 pub use self::commits::Commits;
+pub use self::effects::{Effects, effect_record};
 pub use self::journal::{Journal, SavedChange};
+pub use self::scratch::Scratch;
 pub use self::versions::Versions;

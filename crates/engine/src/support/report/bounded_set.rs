@@ -28,7 +28,7 @@ impl BoundedSet {
         self.0.len()
     }
 
-    pub fn is_full(&self) -> bool {
+    fn is_full(&self) -> bool {
         self.0.len() >= MAX_ITEMS
     }
 

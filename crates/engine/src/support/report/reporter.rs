@@ -1,6 +1,7 @@
 //! Sends each line to the user, the caller or the model.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::{Mutex, MutexGuard};
 use reins_model::text::{shortened, shown};
@@ -19,6 +20,7 @@ pub struct Reporter {
     processes: Arc<dyn Processes>,
     /// The subjects that some caller has been told about.
     told: Mutex<BoundedSet>,
+    is_stopped: AtomicBool,
     messages: Messages,
     summary: Mutex<Summary>,
 }
@@ -48,6 +50,7 @@ impl Reporter {
             sink,
             processes,
             told: Mutex::default(),
+            is_stopped: AtomicBool::new(false),
             messages: Messages::default(),
             summary: Mutex::default(),
         }
@@ -65,7 +68,12 @@ impl Reporter {
     /// Ends the run, because a guard no longer works.
     pub fn stop_run(&self, why: &str) {
         self.alert(format!("stopped the run, because {why}"));
+        self.is_stopped.store(true, Ordering::SeqCst);
         self.processes.kill();
+    }
+
+    pub fn has_stopped_run(&self) -> bool {
+        self.is_stopped.load(Ordering::SeqCst)
     }
 
     /// Tells the user now, and again at the end if a full-screen program may draw over it.

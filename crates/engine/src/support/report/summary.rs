@@ -1,14 +1,17 @@
 //! What a run has changed, reached and been refused, for the lines at its end.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
 
 use reins_history::{is_inside_git_folder, is_refresh};
 use reins_model::text::shortened;
-use reins_model::{Action, Answer, Change, Record, Verdict};
+use reins_model::{Action, Answer, Change, Record, RecordKind, Verdict};
+use reins_store::{FileGroup, FileGroups, Hosts, RunDir, some_of};
 
 use super::bounded_set::BoundedSet;
 use crate::support::describe;
 
+const MAX_FILES: usize = 50_000;
 const MAX_HOSTS: usize = 5;
 const MAX_REFUSALS: usize = 3;
 const MAX_WARNINGS: usize = 8;
@@ -16,12 +19,13 @@ const MAX_FLAG_BYTES: usize = 400;
 
 #[derive(Default)]
 pub struct Summary {
-    changed_files: BoundedSet,
-    /// Those of them that did not exist before.
-    new_files: BoundedSet,
+    /// Each changed file, and whether the run made it.
+    files: HashMap<PathBuf, bool>,
+    /// Whether some files were left out, to bound the memory.
+    has_more_files: bool,
     has_changed_git: bool,
     commits: Option<String>,
-    hosts: BTreeSet<String>,
+    hosts: Hosts,
     refused: BoundedSet,
     /// Each with its subject.
     refusal_lines: Vec<(String, String)>,
@@ -30,16 +34,19 @@ pub struct Summary {
 
 /// How advice refers to the run.
 pub struct RunName<'a> {
-    /// Its name, or else its id.
-    pub name: &'a str,
+    pub dir: &'a RunDir,
     /// Whether a command without `--run` could pick another run.
     pub is_ambiguous: bool,
 }
 
 impl RunName<'_> {
+    fn name(&self) -> &str {
+        self.dir.name().unwrap_or(self.dir.id())
+    }
+
     fn command(&self, subcommand: &str) -> String {
         if self.is_ambiguous {
-            format!("`reins {subcommand} --run {}`", self.name)
+            format!("`reins {subcommand} --run {}`", self.name())
         } else {
             format!("`reins {subcommand}`")
         }
@@ -58,35 +65,35 @@ impl Summary {
             return;
         }
         // The temporary name of a file that was moved into place is no change of its own.
-        if let Some(old_path) = action.source() {
-            self.changed_files.remove(old_path.as_os_str());
+        if let Action::Rename { from, .. } = action {
+            self.files.remove(*from);
         }
-        let name = path.as_os_str();
-        if matches!(action, Action::Delete { .. }) && self.new_files.remove(name) {
-            self.changed_files.remove(name);
+        if matches!(action, Action::Delete { .. }) && self.files.get(path) == Some(&true) {
+            self.files.remove(path);
             return;
         }
-        let is_first_change = self.changed_files.add(name);
-        if is_first_change && matches!(action, Action::Write { change: Change::Create, .. }) {
-            self.new_files.add(name);
+        // An install must leave room for the source that is changed after it.
+        let is_output = path.iter().any(reins_history::is_rebuildable_folder);
+        let room = if is_output { MAX_FILES / 2 } else { MAX_FILES };
+        if self.files.len() < room {
+            let is_new = matches!(action, Action::Write { change: Change::Create, .. });
+            self.files.entry(path.to_owned()).or_insert(is_new);
+        } else {
+            self.has_more_files = true;
         }
     }
 
-    pub fn add_host(&mut self, host: &str) {
-        // A host that was approved in the end needs no advice.
-        if !self.refusal_lines.is_empty() {
-            let subject = format!("connect {host}");
+    /// Counts a record of the log, if it is about a connection.
+    pub fn add_connection(&mut self, record: &Record<'_>) {
+        if reins_store::Event::of(record) == Some(reins_store::Event::Connection) {
+            // A host that was approved in the end needs no advice.
+            let subject = format!("connect {}", record.target);
             self.refusal_lines.retain(|(refused, _)| *refused != subject);
             self.refused.remove(subject);
+        } else if record.kind() != RecordKind::Failed {
+            return;
         }
-        // One more than is listed, to know that there were more.
-        if self.hosts.len() <= MAX_HOSTS {
-            self.hosts.insert(host.to_owned());
-        }
-    }
-
-    pub fn remove_hosts(&mut self, is_removed: impl Fn(&str) -> bool) {
-        self.hosts.retain(|host| !is_removed(host));
+        self.hosts.add(record);
     }
 
     pub fn set_commits(&mut self, count: usize, reference: &str) {
@@ -122,7 +129,7 @@ impl Summary {
 
     /// Whether [`Summary::lines`] would suggest a command.
     pub fn has_advice(&self) -> bool {
-        self.has_changed_git || self.changed_files.count() > 0 || self.unlisted_refusals() > 0
+        self.has_changed_git || !self.files.is_empty() || self.unlisted_refusals() > 0
     }
 
     /// Empty for a run that did nothing worth a word.
@@ -149,13 +156,8 @@ impl Summary {
     }
 
     fn changes_line(&self, run: &RunName<'_>, is_staged: bool) -> Option<String> {
-        let what = match self.changed_files.count() {
-            0 if self.has_changed_git => "git's own files".to_owned(),
-            0 => return None,
-            count if self.changed_files.is_full() => format!("at least {count} files"),
-            count => describe::counted(count, "file"),
-        };
-        let name = run.name;
+        let what = self.describe_files(run.dir)?;
+        let name = run.name();
         let diff = run.command("diff");
         if is_staged {
             let apply = run.command("apply");
@@ -168,13 +170,38 @@ impl Summary {
         Some(format!("run {name} changed {what}; see {diff}, or take it back with {undo}"))
     }
 
-    fn hosts_line(&self) -> Option<String> {
-        if self.hosts.is_empty() {
-            return None;
+    /// Such as "2 files, and 7154 of build output in .venv/".
+    fn describe_files(&self, run: &RunDir) -> Option<String> {
+        if self.files.is_empty() {
+            return self.has_changed_git.then(|| "git's own files".into());
         }
-        let listed: Vec<_> = self.hosts.iter().take(MAX_HOSTS).map(String::as_str).collect();
-        let more = if self.hosts.len() > MAX_HOSTS { " and more" } else { "" };
-        Some(format!("reached {}{more}", listed.join(", ")))
+        let paths = || self.files.keys().map(PathBuf::as_path);
+        let mut groups = FileGroups::about(run, paths());
+        let source = paths().filter(|path| groups.of_path(path) == FileGroup::Source).count();
+        let output =
+            Vec::from_iter(paths().filter(|path| groups.of_path(path) == FileGroup::Output));
+        let at_least = if self.has_more_files { "at least " } else { "" };
+        let mut parts = Vec::new();
+        if source > 0 {
+            parts.push(describe::counted(source, "file"));
+        }
+        if !output.is_empty() {
+            let count = describe::counted(output.len(), "ignored or built file");
+            parts.push(format!("{count} ({})", groups.places(output)));
+        }
+        if parts.is_empty() {
+            return Some("git's own files".into());
+        }
+        Some(format!("{at_least}{}", parts.join(" and ")))
+    }
+
+    fn hosts_line(&self) -> Option<String> {
+        let hosts = Vec::from_iter(self.hosts.reached().into_iter().map(String::from));
+        if hosts.is_empty() {
+            None
+        } else {
+            Some(format!("reached {}", some_of(&hosts, MAX_HOSTS)))
+        }
     }
 }
 

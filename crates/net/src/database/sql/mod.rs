@@ -164,6 +164,7 @@ impl Reader {
             "COPY" if rest.has(&["PROGRAM"]) => {
                 statement.harm("COPY runs a program on the server", Object::Server);
             }
+            "COPY" => statement.copies_in = rest.has(&["FROM"]),
             "SHUTDOWN" => statement.harm("SHUTDOWN stops the server", Object::Server),
             "ROLLBACK" | "ABORT" if !is_mysql => statement.effects.push(Effect::Rollback),
             "USE" => statement.effects.extend(rest.identifier().map(Effect::UseDatabase)),

@@ -9,11 +9,22 @@ pub struct Statement {
     pub tables: Vec<String>,
     /// Whether it is a `DELETE` or `UPDATE` of every row.
     pub is_unbounded: bool,
+    /// Whether it is a `COPY` into a table.
+    pub copies_in: bool,
     pub harms: Vec<Harm>,
     pub effects: Vec<Effect>,
 }
 
 impl Statement {
+    /// Whether it may change data, a schema or a privilege.
+    pub fn writes(&self) -> bool {
+        const VERBS: [&str; 16] = [
+            "INSERT", "UPDATE", "DELETE", "MERGE", "REPLACE", "LOAD", "CALL", "TRUNCATE", "CREATE",
+            "ALTER", "DROP", "RENAME", "COMMENT", "GRANT", "REVOKE", "REASSIGN",
+        ];
+        VERBS.contains(&self.verb.as_str()) || self.copies_in
+    }
+
     pub fn harm(&mut self, text: impl Into<String>, target: Object) {
         self.harms.push(Harm { text: text.into(), target });
     }

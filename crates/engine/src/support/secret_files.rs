@@ -1,4 +1,4 @@
-//! Finds the workspace's secret files at the start, for the modes in which reads are not trapped.
+//! Finds the workspace's secret files.
 
 use std::path::{Path, PathBuf};
 
