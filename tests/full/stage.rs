@@ -27,14 +27,14 @@ fn apply_gives_what_the_run_would_have_and_can_be_undone() {
         let world = World::new();
         direct.unsupervised(&format!("{FILES}; {CHANGES}"));
         world.unsupervised(FILES);
-        let before = world.snapshot();
+        let before = world.snapshot_for_undo();
         stage(&world, CHANGES, flags);
-        assert_eq!(world.snapshot(), before);
+        assert_eq!(world.snapshot_for_undo(), before);
         assert!(world.reins(&["diff"]).stdout.contains(" one\n+two\n"));
         apply(&world, &[]);
         assert_eq!(world.snapshot_without_times(), direct.snapshot_without_times());
         assert_eq!(world.reins(&["undo"]).status, 0);
-        assert_eq!(world.snapshot(), before);
+        assert_eq!(world.snapshot_for_undo(), before);
     }
 }
 
@@ -44,10 +44,10 @@ fn a_conflict_stops_everything() {
         let world = World::new();
         stage(&world, "echo agent >>src/main.txt; touch new", &[]);
         world.unsupervised(meanwhile);
-        let before = world.snapshot();
+        let before = world.snapshot_for_undo();
         let result = world.reins(&["apply"]);
         assert!(result.status == 1 && result.stderr.contains("src/main.txt"), "{result:?}");
-        assert_eq!(world.snapshot(), before);
+        assert_eq!(world.snapshot_for_undo(), before);
         apply(&world, &["new"]);
         assert!(world.exists("new"));
         apply(&world, &["--force"]);
@@ -91,7 +91,7 @@ fn stages_share_a_workspace_and_can_be_resumed_or_discarded() {
 fn an_interrupted_apply_can_be_repeated() {
     let world = World::new();
     world.unsupervised("mkdir many; cd many; for n in {1000..2500}; do echo old >$n; done");
-    let before = world.snapshot();
+    let before = world.snapshot_for_undo();
     stage(&world, "for file in many/*; do echo new >$file; done", &[]);
     for first_sign in ["many/1000", "many/1500"] {
         let applying = world.spawn(&["reins", "apply"]);
@@ -103,7 +103,7 @@ fn an_interrupted_apply_can_be_repeated() {
     world.unsupervised("reins undo; reins apply");
     assert_eq!(world.unsupervised("cat many/* | uniq -c").trim(), "1501 new");
     assert_eq!(world.reins(&["undo"]).status, 0);
-    assert_eq!(world.snapshot(), before);
+    assert_eq!(world.snapshot_for_undo(), before);
 }
 
 #[test]
@@ -171,7 +171,7 @@ fn a_persons_commits_and_index_entries_outlast_an_apply() {
     world.unsupervised("git commit -qm mine");
     assert_eq!(world.reins(&["apply", "--force"]).status, 1);
     let look = "git fsck --no-dangling; git status --porcelain; git log -1 --format=%s";
-    assert_eq!(world.unsupervised(look), "?? b\nmine\n");
+    assert_eq!(world.unsupervised(look), "A  b\nmine\n");
 }
 
 #[test]
@@ -286,7 +286,7 @@ fn a_staged_commit_outlasts_gc_and_is_named_if_its_branch_has_moved() {
     assert_eq!(world.reins(&["apply"]).status, 1);
     let forced = world.reins(&["apply", "--force"]).stderr;
     let merge = forced.split('`').find(|part| part.starts_with("git merge")).unwrap();
-    world.unsupervised(&format!("git checkout -q .; {merge}"));
+    world.unsupervised(merge);
     assert_eq!(world.unsupervised("git log --format=%s | grep -c 'mine\\|staged'"), "3\n");
 }
 
@@ -324,4 +324,82 @@ fn work_that_is_staged_after_an_applys_plan_is_kept() {
 
     assert!(world.exists("first") && !world.exists("second"));
     world.unsupervised("grep -qx 2 ~/.local/state/reins/runs/*/stage/upper-0/second");
+}
+
+#[test]
+fn two_stages_that_each_commit_are_joined_by_the_advice() {
+    let world = World::new();
+    let commit = |name| format!("echo {name} >{name}; git add {name}; git commit -qm {name}");
+    let [first, second] = ["a", "b"].map(|name| stage(&world, &commit(name), &[]));
+    apply(&world, &["--run", &first]);
+    let forced = world.reins(&["apply", "--force", "--run", &second]).stderr;
+    let merge = forced.split('`').find(|part| part.starts_with("git merge")).unwrap();
+    world.unsupervised(merge);
+    assert_eq!(world.unsupervised("git status --porcelain; git show HEAD:a HEAD:b"), "a\nb\n");
+}
+
+#[test]
+fn a_new_branch_applies_after_a_commit_on_another() {
+    let world = World::new();
+    let script =
+        "git checkout -qb side; echo a >a; git add a; git commit -qm side; git checkout -q main";
+    stage(&world, script, &[]);
+    world.unsupervised("sleep 0.02; echo mine >mine; git add mine; git commit -qm mine");
+    apply(&world, &[]);
+    let look = "git fsck; git status --porcelain; git log -1 --format=%s; git show side:a";
+    assert_eq!(world.unsupervised(look), "mine\na\n");
+}
+
+#[test]
+fn a_resumed_stage_applies_over_what_was_applied_from_it() {
+    let world = World::new();
+    let first = stage(&world, "echo two >>src/main.txt; touch other", &[]);
+    apply(&world, &["src"]);
+    stage(&world, "echo three >>src/main.txt", &["--resume", &first]);
+    apply(&world, &[]);
+    assert_eq!(world.read("src/main.txt"), "one\ntwo\nthree\n");
+}
+
+#[test]
+fn one_file_of_git_brings_the_rest_with_it() {
+    let world = World::new();
+    stage(&world, "echo two >src/main.txt; git commit -qam staged", &[]);
+    apply(&world, &[".git/refs/heads/main"]);
+    let look = "git fsck; git log -1 --format=%s; git status --porcelain";
+    assert_eq!(world.unsupervised(look), "staged\n M src/main.txt\n");
+}
+
+#[test]
+fn a_file_that_was_renamed_and_edited_is_one_change() {
+    let world = World::new();
+    stage(&world, "mv src/main.txt moved; echo more >>moved", &[]);
+    assert!(world.reins(&["diff", "--stat"]).stdout.contains("src/main.txt => moved"));
+}
+
+#[test]
+fn a_stage_whose_log_is_gone_still_finds_its_conflicts() {
+    let world = World::new();
+    stage(&world, "sed -i s/one/two/ src/main.txt", &[]);
+    world.unsupervised("sleep 0.02; rm src/main.txt ~/.local/state/reins/runs/*/audit.jsonl");
+    assert!(world.reins(&["apply"]).status == 1 && !world.exists("src/main.txt"));
+}
+
+#[test]
+fn an_apply_that_is_killed_at_any_moment_goes_on() {
+    let set_up = "mkdir -p d/e f; for n in {1..60}; do echo $n >d/e/$n; ln d/e/$n f/$n; done";
+    let script = "rm -r d; for n in {1..60}; do sed -i s/$/x/ f/$n; done; mv src d; touch src";
+    let direct = World::new();
+    direct.unsupervised(&format!("{set_up}; {script}"));
+    for first_sign in ["d/e/55", "d/e/3", "d/e"] {
+        let world = World::new();
+        world.unsupervised(set_up);
+        stage(&world, script, &[]);
+        let applying = world.spawn(&["reins", "apply"]);
+        until("apply to get there", || (!world.exists(first_sign)).then_some(()));
+        drop(applying);
+        let result = world.reins(&["apply"]);
+        assert!(result.status == 0 || result.stderr.contains("has no stage"), "{result:?}");
+        let look = "find * -printf '%p %y\\n' | sort; cat f/*";
+        assert_eq!(world.unsupervised(look), direct.unsupervised(look), "{first_sign}");
+    }
 }

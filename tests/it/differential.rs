@@ -40,13 +40,13 @@ fn results_and_the_final_tree_are_those_of_an_unsupervised_run() {
 fn undo_restores_the_tree_exactly() {
     for seed in seeds() {
         let world = lived_in(seed);
-        let before = world.snapshot();
+        let before = world.snapshot_for_undo();
         world.supervised(&format!("python3 ~/random_calls.py {seed} 300"), &[]);
-        let after = world.snapshot();
+        let after = world.snapshot_for_undo();
         assert_ne!(after, before);
         for (command, expected) in [(&["undo"][..], &before), (&["undo", "--redo"], &after)] {
             let result = world.reins(command);
-            let now = world.snapshot();
+            let now = world.snapshot_for_undo();
             let differing: Vec<_> =
                 now.symmetric_difference(expected).map(|line| (now.contains(line), line)).collect();
             assert_eq!(result.status, 0, "seed {seed}, {command:?}: {result:?}");

@@ -21,7 +21,7 @@ fn under(world: &World, lack: &str, args: &[&str]) -> Finished {
 /// Checks allow, ask, deny, the throttle's trap, sockets and undo. Returns what reins said.
 fn supervises_without(lack: &str, backend: &str) -> String {
     let world = world();
-    let before = world.snapshot();
+    let before = world.snapshot_for_undo();
     let sockets = python(
         "import os, socket, subprocess
 server = socket.create_server(('127.0.0.1', 0))
@@ -52,7 +52,7 @@ subprocess.run(['true'], check=True)",
     assert_eq!(world.records(json!({"action": "delete", "answer": "unattended"})).len(), 1);
     assert!(!world.records(json!({"action": "write", "bytes": 4})).is_empty());
     assert_eq!(under(&world, lack, &["undo"]).status, 0);
-    assert_eq!(world.snapshot(), before);
+    assert_eq!(world.snapshot_for_undo(), before);
     let doctor: Value =
         serde_json::from_str(&under(&world, lack, &["doctor", "--json"]).stdout).unwrap();
     assert_eq!(doctor["backend"], backend);

@@ -258,10 +258,9 @@ fn the_story_names_new_files_where_they_ended_up_and_only_counts_build_output() 
     let story = world.rows(&["show"]);
     let files = story.last().unwrap()["files"].as_array().unwrap();
     let paths = Vec::from_iter(files.iter().map(|file| file["path"].as_str().unwrap()));
-    let output = [".pytest_cache", ".pytest_cache/1", ".pytest_cache/2"];
-    assert_eq!(paths, [&["docs", "docs/b", "docs/in", "docs/in/a"], &output[..]].concat());
+    assert_eq!(paths, ["docs/b", "docs/in/a", ".pytest_cache/1", ".pytest_cache/2"]);
     let text = world.reins(&["show"]).stdout;
-    assert!(text.contains("docs/b +2") && text.contains("3 files of build output"), "{text}");
+    assert!(text.contains("docs/b +2") && text.contains("2 files of build output"), "{text}");
 }
 
 #[test]

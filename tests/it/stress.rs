@@ -49,7 +49,7 @@ for thread in threads: thread.join()"
 #[test]
 fn a_thousand_threads_lose_nothing() {
     let world = World::new();
-    let before = world.snapshot();
+    let before = world.snapshot_for_undo();
     let job = "open(f't{n}', 'w').write(str(n))
     os.rename(f't{n}', f'f{n}')
     assert open(f'f{n}').read() == str(n)";
@@ -63,7 +63,7 @@ fn a_thousand_threads_lose_nothing() {
         assert_eq!(world.records(wanted).len(), 1000);
     }
     world.unsupervised("reins verify; reins undo");
-    assert_eq!(world.snapshot(), before);
+    assert_eq!(world.snapshot_for_undo(), before);
 }
 
 #[test]
@@ -122,7 +122,7 @@ fn questions_beyond_the_limit_are_refused_with_the_cause() {
 #[test]
 fn twenty_first_runs_share_one_state_folder() {
     let world = World::new();
-    let before = world.snapshot();
+    let before = world.snapshot_for_undo();
     let script =
         |n| format!("mkdir {n}; for f in {{1..20}}; do echo {n} >{n}/$f; done; read go; true");
     let runs: Vec<_> = (0..20).map(|n| world.start(&script(n), &[])).collect();
@@ -137,13 +137,13 @@ fn twenty_first_runs_share_one_state_folder() {
     for id in runs.iter().map(|run| run["id"].as_str().unwrap()) {
         world.unsupervised(&format!("reins verify --run {id}; reins undo --run {id}"));
     }
-    assert_eq!(world.snapshot(), before);
+    assert_eq!(world.snapshot_for_undo(), before);
 }
 
 #[test]
 fn callers_killed_in_mid_call_leave_nothing_behind() {
     let world = World::new();
-    let before = world.snapshot();
+    let before = world.snapshot_for_undo();
     let killing = python(
         "import os, random, time
 random.seed(1)
@@ -175,14 +175,14 @@ for n in range(300):
     until("the questions to go", || world.rows(&["pending"]).is_empty().then_some(()));
     run.finish();
     world.unsupervised("reins verify; reins undo");
-    assert_eq!(world.snapshot(), before);
+    assert_eq!(world.snapshot_for_undo(), before);
 }
 
 #[test]
 fn a_supervisor_killed_at_any_moment_leaves_a_true_log_and_a_whole_undo() {
     for seed in crate::differential::seeds() {
         let world = crate::differential::lived_in(seed);
-        let before = world.snapshot();
+        let before = world.snapshot_for_undo();
         let mut run = world.start(&format!("python3 -u ~/random_calls.py {seed} 100000"), &[]);
         let steps = std::io::BufReader::new(run.0.stdout.as_mut().unwrap());
         std::io::BufRead::lines(steps).nth(20 + seed as usize * 37 % 400);
@@ -190,7 +190,7 @@ fn a_supervisor_killed_at_any_moment_leaves_a_true_log_and_a_whole_undo() {
         run.finish();
         until("the run to end", || (world.rows(&["runs"])[0]["state"] == "killed").then_some(()));
         world.unsupervised("reins verify; reins undo");
-        let now = world.snapshot();
+        let now = world.snapshot_for_undo();
         let differing: Vec<_> = now.symmetric_difference(&before).collect();
         assert!(differing.is_empty(), "seed {seed}: {differing:#?}");
     }

@@ -144,6 +144,16 @@ impl World {
         lines
     }
 
+    /// Without the times of source files, since undo gives those that it rewrites the current one.
+    pub fn snapshot_for_undo(&self) -> BTreeSet<String> {
+        let keeps_time = |line: &str| line.starts_with("\".git/") || line.starts_with("\"data/");
+        let shorten = |line: String| match line.rsplit_once('@') {
+            Some((start, _)) if !keeps_time(&line) => start.to_owned(),
+            _ => line,
+        };
+        self.snapshot().into_iter().map(shorten).collect()
+    }
+
     pub fn snapshot_without_times(&self) -> Vec<String> {
         self.snapshot().iter().map(|line| line.rsplit_once('@').unwrap().0.to_owned()).collect()
     }

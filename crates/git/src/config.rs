@@ -44,6 +44,13 @@ pub fn parse(text: &str) -> Option<Vec<Setting>> {
     Some(settings)
 }
 
+/// The key and value of each remote's URL.
+pub fn remote_urls(text: &[u8]) -> Vec<(String, Option<String>)> {
+    let settings = parse(&String::from_utf8_lossy(text)).unwrap_or_default().into_iter();
+    let is_url = |key: &str| key.starts_with("remote.") && key.ends_with(".url");
+    settings.filter(|setting| is_url(&setting.key)).map(|url| (url.key, url.value)).collect()
+}
+
 /// The last value of a key, in lower case, in one settings file.
 pub fn setting_in(file: &Path, key: &str) -> Option<String> {
     let settings = parse(&String::from_utf8_lossy(&read_regular(file)?))?;

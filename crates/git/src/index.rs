@@ -128,6 +128,12 @@ impl Index {
         files.map(|(path, entry)| (Path::new(OsStr::from_bytes(path)), &entry.object[..]))
     }
 
+    /// Takes over what `other` has at a path.
+    pub fn copy_from(&mut self, other: &Self, path: &Path) {
+        let path = path.as_os_str().as_bytes();
+        self.set(path, other.entries.get(path));
+    }
+
     /// A path may come twice.
     pub fn paths_that_differ<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a Vec<u8>> {
         let paths = self.entries.keys().chain(other.entries.keys());

@@ -62,6 +62,11 @@ pub fn is_inside_git_folder(path: &Path) -> bool {
     path.iter().any(|name| name.eq_ignore_ascii_case(DOT_GIT))
 }
 
+/// The outermost `.git` that a path is, or is in.
+pub fn dot_git_of(path: &Path) -> Option<&Path> {
+    path.ancestors().filter(|folder| folder.ends_with(DOT_GIT)).last()
+}
+
 /// The git directory of a loose object or a pack, or of a temporary file beside those.
 pub fn git_dir_of_object(path: &Path) -> Option<&Path> {
     let folder = path.parent()?;
@@ -135,6 +140,11 @@ pub fn part_of(path: &Path) -> Option<(&Path, Part)> {
 /// Whether a file of git's is the lock on another, which it is about to replace.
 pub fn is_lock(path: &Path) -> bool {
     path.as_os_str().as_bytes().ends_with(b".lock")
+}
+
+/// The lock that git takes to replace a file.
+pub fn lock_of(path: &Path) -> PathBuf {
+    path.with_added_extension("lock")
 }
 
 /// Whether a write to this path may be no more than `git status` refreshing the index.

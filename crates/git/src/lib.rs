@@ -19,6 +19,7 @@ pub mod reflog;
 pub mod refs;
 
 pub use committer::Committer;
+pub use files::MAX_FILE_SIZE;
 pub use hash::ObjectFormat;
 pub use layout::{DOT_GIT, Repository, is_inside_git_folder, is_refresh};
 pub use part::Part;

@@ -71,18 +71,15 @@ impl Git {
         query(command, b"").is_ok_and(|names| !names.is_empty())
     }
 
-    /// The commits that `tip` leads to and none of `excluded` does, newest first. With `since`, in
-    /// seconds since 1970, only those that were made from then on.
+    /// The commits that `tip` leads to and none of `excluded` does, newest first.
     pub fn commits(
         &self,
         common_dir: &Path,
         tip: &str,
         excluded: &[&str],
-        since: Option<i64>,
     ) -> io::Result<Vec<Commit>> {
         let mut command = self.command_in(common_dir);
-        command.args(["rev-list", "--pretty=oneline", "--ignore-missing"]);
-        command.args(since.map(|seconds| format!("--max-age={seconds}"))).arg("--stdin");
+        command.args(["rev-list", "--pretty=oneline", "--ignore-missing", "--stdin"]);
         let excluded: String = excluded.iter().map(|id| format!("^{id}\n")).collect();
         let lines = query(command, format!("{tip}\n{excluded}").as_bytes())?;
         let commit = |line: &str| {
@@ -98,6 +95,9 @@ impl Git {
         common_dir: &Path,
         commits: &[Commit],
     ) -> io::Result<Vec<(PathBuf, Vec<u8>)>> {
+        if commits.is_empty() {
+            return Ok(Vec::new());
+        }
         let mut command = self.command_in(common_dir);
         command.args(["diff-tree", "--stdin", "--no-commit-id", "--root", "-r", "-m", "-z"]);
         let ids: String = commits.iter().map(|commit| format!("{}\n", commit.id)).collect();

@@ -70,10 +70,9 @@ pub fn format(lines: &[Line]) -> Vec<u8> {
     fields.flatten().copied().collect()
 }
 
-/// `log` with the entries that `other` has after its last one. `None` if `other` lacks that.
-pub fn continued(log: &[u8], other: &[u8]) -> Option<Vec<u8>> {
-    let last = parse(log).pop()?;
-    let others = parse(other);
-    let shared = others.iter().rposition(|line| line.is_same_entry(&last))?;
-    Some([log, &format(&others[shared + 1..])].concat())
+/// `log` with the entries that `other` has after the last one that both have.
+pub fn merged(log: &[u8], other: &[u8]) -> Vec<u8> {
+    let (own, others) = (parse(log), parse(other));
+    let shared = others.iter().rposition(|line| line.is_in(&own));
+    [log, &format(&others[shared.map_or(others.len(), |last| last + 1)..])].concat()
 }

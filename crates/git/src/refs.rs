@@ -32,6 +32,13 @@ pub fn read_packed(git_dir: &Path) -> Table {
     parse_packed(&read_regular(&git_dir.join("packed-refs")).unwrap_or_default())
 }
 
+/// The commits that the latest fetch brought.
+pub fn read_fetch_head(git_dir: &Path) -> Vec<Vec<u8>> {
+    let text = read_regular(&git_dir.join("FETCH_HEAD")).unwrap_or_default();
+    let lines = text.split(|&byte| byte == b'\n');
+    lines.filter_map(|line| line.split(|&byte| byte == b'\t').next()).map(Vec::from).collect()
+}
+
 /// The refs in the text of a `packed-refs`.
 pub fn parse_packed(text: &[u8]) -> Table {
     text.split(|&byte| byte == b'\n').filter_map(parse_packed_line).collect()

@@ -1,13 +1,16 @@
-//! Saves each file just before a run changes it, so that any part of the run can be shown, undone
-//! or committed. There is no snapshot, and no scan of the tree while the run lasts.
+//! Saves each file just before a run changes it, so that any part of the run can be shown or
+//! undone. There is no snapshot, and no scan of the tree while the run lasts.
 //!
-//! - A [`Recorder`] writes a *journal*: every change to a name, with the state before it, and the
-//!   version that the run left. Checkpoints in it mark prompts and commands.
-//! - A [`History`] reads it. Playing it forwards tells the run's versions from other people's
-//!   edits, and playing it backwards gives the tree at an earlier moment. From those comes a plan
-//!   of [`Difference`]s, in which edits are merged and repositories go back ref by ref.
-//! - An undo is itself journalled, which is why it can be interrupted, repeated and undone.
-//! - A [`Stage`] holds the changes of a run that worked on a copy-on-write view.
+//! Each module uses only those above it:
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `journal` | The stored list of changes, checkpoints and undos |
+//! | `saved` | Contents, saved and on disk |
+//! | `record` | A [`Recorder`] saves old contents and writes the journal |
+//! | `plan` | A [`History`] tells the run's work from other people's, and decides what an undo does |
+//! | `restore` | Carries out a plan, journalling that too |
+//! | `stage` | A [`Stage`] holds the changes of a run that worked on a copy-on-write view |
 //!
 //! ```
 //! use reins_history::{History, Location, Mutation, Recorder, Subject, UndoRequest};
@@ -16,63 +19,35 @@
 //! let path = scratch.path().canonicalize()?.join("notes.txt");
 //! std::fs::write(&path, "years of work")?;
 //!
-//! let mut location = Location::default();
-//! location.folder = scratch.path().join("history");
+//! let location = Location { folder: scratch.path().join("history"), ..Location::default() };
 //! let recorder = Recorder::new(location.folder.clone(), 1 << 20);
 //! let file = std::fs::File::open(&path)?;
-//! let subject = Subject { file: &file, facts: &file.metadata()?, path: &path };
+//! let subject = Subject { file: &file, metadata: &file.metadata()?, path: &path };
 //! recorder.commit(1, recorder.prepare(&[Mutation::Delete(subject)]))?;
 //! std::fs::remove_file(&path)?;
 //!
-//! History::read(&location)?.take_back(&UndoRequest::default())?;
+//! History::open(&location)?.take_back(&UndoRequest::default())?;
 //! assert_eq!(std::fs::read_to_string(&path)?, "years of work");
 //! # Ok::<(), std::io::Error>(())
 //! ```
 
-mod authors;
-mod checkpoints;
-mod compare;
-mod compat;
-mod contents;
-mod diff;
-mod difference;
-mod disk;
-mod history;
 mod journal;
-mod limits;
-mod merge;
-mod past;
 mod plan;
-mod recorder;
-mod repository;
+mod record;
 mod restore;
+mod saved;
 mod stage;
-mod stage_notes;
-mod state;
-mod target;
-#[cfg(test)]
-mod testing;
-mod timeline;
 
-pub use checkpoints::Checkpoint;
-pub use compat::{Change, Moment, RestorePoint, Undone};
-pub use diff::{FileDiff, diff_by, diff_in, pair_renames, unified};
-pub use difference::{Difference, Outcome};
-pub use history::{History, Location, UndoRequest};
-#[doc(hidden)]
-pub use journal::FILE as JOURNAL_FILE;
-pub use journal::{Damage, JournalSeal};
-#[doc(hidden)]
-pub use recorder::is_rebuildable_folder;
-pub use recorder::{Hold, Mutation, Opening, Prepared, Recorder, Subject};
-pub use reins_git::{Committer, is_inside_git_folder, is_refresh};
-pub use restore::Report;
-pub use stage::Stage;
-#[doc(hidden)]
-pub use stage_notes::StageNotes;
-#[doc(hidden)]
-pub use state::Bytes;
-pub use timeline::{CheckpointKind, Target};
+pub use journal::{Bytes, CheckpointKind, Damage, FILE as JOURNAL_FILE, JournalSeal, SessionKind};
+pub use plan::{
+    Checkpoint, Difference, FileDiff, History, Listing, Location, Outcome, Preview, RefMove,
+    RunLog, SessionSummary, Target, UndoRequest, UndoState, diff_by, fingerprint, pair_renames,
+    unified,
+};
+pub use record::{Hold, Mutation, Opening, Prepared, Recorder, is_rebuildable_folder};
+pub use restore::{Report, StalePreview};
+pub use saved::Subject;
+pub use stage::{Layer, Stage, StageNotes};
 
 /// The folder, inside a run's, that holds its journal and saved contents.
 pub const FOLDER: &str = "history";

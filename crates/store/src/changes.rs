@@ -1,18 +1,22 @@
 //! What a run changed, wherever that is kept.
 
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
 
 use reins_history::{
-    CheckpointKind, Difference, FileDiff, History, Location, Outcome, Stage, UndoRequest,
+    Checkpoint, CheckpointKind, Difference, FileDiff, History, Listing, Location, Outcome, Preview,
+    Report as Undone, SessionSummary, Stage, StalePreview, Target as Moment, UndoRequest,
 };
-use reins_sys::LogError;
 
+use crate::command::command_text;
+use crate::error::{Error, Result};
 use crate::masked::MaskedPaths;
-use crate::{Checkpoint, Error, Moment, Result, RunDir, Undone, command_text, records};
+use crate::records::JournalRecords;
+use crate::run_dir::RunDir;
 
 /// Where a run's changes are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum ChangesKind {
     /// In the workspace, with the old contents saved.
     Journalled,
@@ -30,21 +34,12 @@ pub struct ApplyRequest {
     pub paths: Vec<PathBuf>,
     /// Whether to overwrite files that have changed since the stage began, after saving them.
     pub force: bool,
-}
-
-/// The files that a run changed.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Listing {
-    /// In the order of their paths. A file that was moved is there once, under its new name.
-    pub differences: Vec<Difference>,
-    /// Sentences about damaged parts of the journal, whose changes may be missing.
-    pub damage: Vec<String>,
+    /// That of an earlier plan. If the apply would now do anything else, it does nothing.
+    pub fingerprint: Option<String>,
 }
 
 /// The state of a run's journal and saved contents.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Verification {
     /// How many saved contents were checked.
     pub contents: usize,
@@ -110,13 +105,16 @@ impl Changes {
         Ok(reins_history::diff_by(&self.run.history_folder(), difference, &compare)?)
     }
 
-    /// The prompts and commands that changed something, oldest first, each with its files.
-    /// A command's label is without the agent's shell wrapper.
-    /// [`Changes::diff`] counts a file's lines.
+    /// All of [`Changes::checkpoints_from`].
     pub fn checkpoints(&self) -> Result<Vec<Checkpoint>> {
-        let mut checkpoints = self.history(&[])?.checkpoints()?;
+        self.checkpoints_from(0)
+    }
+
+    /// The prompts and commands from the record `seq` on that changed something, oldest first, each
+    /// with its files. A command's label is without the agent's shell wrapper.
+    pub fn checkpoints_from(&self, seq: u64) -> Result<Vec<Checkpoint>> {
+        let mut checkpoints = self.history()?.checkpoints_from(seq)?;
         for checkpoint in &mut checkpoints {
-            reins_history::pair_renames(&self.run.history_folder(), &mut checkpoint.files)?;
             if checkpoint.kind == CheckpointKind::Command {
                 checkpoint.label = command_text(&checkpoint.label);
             }
@@ -124,18 +122,30 @@ impl Changes {
         Ok(checkpoints)
     }
 
+    /// The undos, redos and applies that changed something, oldest first.
+    pub fn sessions(&self) -> Result<Vec<SessionSummary>> {
+        Ok(self.history()?.sessions()?)
+    }
+
     /// What [`Changes::undo`] would do.
+    pub fn preview(&self, request: &UndoRequest) -> Result<Preview> {
+        Ok(self.history()?.preview(request)?)
+    }
+
+    /// The differences of [`Changes::preview`].
     pub fn preview_undo(&self, request: &UndoRequest) -> Result<Vec<Difference>> {
-        Ok(self.history(&[])?.preview(request)?)
+        Ok(self.preview(request)?.differences)
     }
 
     /// Takes changes back. Whatever that removes or overwrites is saved first. A live run's changes
     /// wait meanwhile, and it goes on afterwards.
     pub fn undo(&self, request: &UndoRequest) -> Result<Undone> {
-        let history = self.history(&[])?;
-        let damage = history.damage().iter().map(|damage| damage.message.clone()).collect();
-        let mut undone = history.take_back(request)?;
-        undone.damage = damage;
+        let is_stale =
+            |error: &io::Error| error.get_ref().is_some_and(|cause| cause.is::<StalePreview>());
+        let mut undone = match self.history()?.take_back(request) {
+            Err(error) if is_stale(&error) => return Err(Error::Stale),
+            other => other?,
+        };
         if undone.restored.is_empty() && self.stage.is_some() {
             undone.notes.push("its changes are still staged; `reins discard` drops them".into());
         }
@@ -152,7 +162,7 @@ impl Changes {
     /// What [`Changes::apply`] would do. Unless it is forced, any conflict is an error.
     pub fn plan_apply(&self, request: &ApplyRequest) -> Result<Vec<Difference>> {
         let stage = self.stage.as_ref().ok_or_else(|| Error::NoStage(self.run.title()))?;
-        let mut plan = stage.plan(&self.with_new_names(&request.paths)?, &self.history(&[])?)?;
+        let mut plan = stage.plan(&request.paths, &self.history()?)?;
         if request.force {
             Stage::force(&mut plan);
             return Ok(plan);
@@ -162,10 +172,18 @@ impl Changes {
         if conflicts.is_empty() { Ok(plan) } else { Err(Error::Conflicts(conflicts)) }
     }
 
+    /// For [`ApplyRequest::fingerprint`].
+    pub fn fingerprint(plan: &[Difference]) -> String {
+        reins_history::fingerprint(plan, &[])
+    }
+
     /// Carries out the plan for a request. The stage goes once all of it is in and its run is over.
     pub fn apply(self, request: &ApplyRequest, plan: Vec<Difference>) -> Result<Undone> {
         let stage = self.stage.as_ref().ok_or_else(|| Error::NoStage(self.run.title()))?;
-        let applied = self.history(&[])?.bring_in(plan)?;
+        if request.fingerprint.as_ref().is_some_and(|seen| *seen != Self::fingerprint(&plan)) {
+            return Err(Error::Stale);
+        }
+        let applied = self.history()?.bring_in(plan)?;
         if applied.left.is_empty() && request.paths.is_empty() && !self.was_live {
             stage.flush_real_folders()?;
             self.run.discard_stage()?;
@@ -181,29 +199,8 @@ impl Changes {
 
     /// Checks the journal against the log's seal, and each saved content against its hash.
     pub fn verify(&self) -> Result<Verification> {
-        let (contents, damage) = self.history(&[])?.verify();
+        let (contents, damage) = self.history()?.verify()?;
         Ok(Verification { contents, damage })
-    }
-
-    /// Adds the names that files at these paths were moved to. Half a move would only remove a file.
-    fn with_new_names(&self, paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
-        let mut whole = paths.to_vec();
-        if paths.is_empty() {
-            return Ok(whole);
-        }
-        let mut moves =
-            records::moves(&self.run.folder).log_error("read a run's moves").unwrap_or_default();
-        // The moves of a resumed stage's earlier runs are known only by their contents.
-        for file in self.listing(Moment::Start, &[], |_| true)?.differences {
-            moves.extend(file.renamed_from().map(|from| (from.to_owned(), file.path.clone())));
-        }
-        for (from, to) in moves {
-            let is_chosen = |name: &Path| whole.iter().any(|path| name.starts_with(path));
-            if is_chosen(&from) && !is_chosen(&to) {
-                whole.push(to);
-            }
-        }
-        Ok(whole)
     }
 
     fn read_differences(&self, moment: Moment, paths: &[PathBuf]) -> Result<Listing> {
@@ -213,34 +210,26 @@ impl Changes {
             }
             return Ok(Listing { differences: stage.differences(paths)?, damage: Vec::new() });
         }
-        // Finding the last prompt or command takes every line.
-        let needs_every_line = !matches!(moment, Moment::Start | Moment::After(_));
-        let history = self.history(if needs_every_line { &[] } else { paths })?;
-        let damage = history.damage().iter().map(|damage| damage.message.clone()).collect();
-        Ok(Listing { differences: history.changes(moment, paths)?, damage })
+        Ok(self.history()?.changes(moment, paths)?)
     }
 
-    /// With `paths`, only what a diff of those needs is read.
-    fn history(&self, paths: &[PathBuf]) -> Result<History> {
+    fn history(&self) -> Result<History> {
         let run = &self.run;
         if run.collected_marker().exists() {
             return Err(Error::Collected(run.title()));
         }
-        let mut location = Location::default();
-        location.folder = run.history_folder();
-        location.workspace = run.workspace().map(Into::into);
-        location.original_workspace = run.original_workspace().map(Into::into);
-        location.is_live = run.is_live();
-        location.ended = run.ended();
-        // A damaged log is no reason to keep anyone from their files.
-        location.seal =
-            records::journal_seal(&run.folder).log_error("read the journal's seal").flatten();
-
-        let mut history = History::read_about(&location, paths)?;
-        if !history.damage().is_empty() {
-            let doubtful = records::changed_in(&run.folder, history.damage());
-            history.distrust(doubtful.unwrap_or_else(|_| vec!["/".into()]));
-        }
-        Ok(history)
+        let is_journalled = !run.was_staged() && self.stage.is_none();
+        let log = JournalRecords {
+            folder: run.folder.clone(),
+            workspace: run.original_workspace().filter(|_| is_journalled).map(Into::into),
+        };
+        Ok(History::open(&Location {
+            folder: run.history_folder(),
+            workspace: run.workspace().map(Into::into),
+            original_workspace: run.original_workspace().map(Into::into),
+            ended: run.ended(),
+            is_live: run.is_live(),
+            log: Some(Arc::new(log)),
+        })?)
     }
 }

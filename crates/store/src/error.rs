@@ -41,6 +41,8 @@ pub enum Error {
     Collected(String),
     #[error("{} files have changed since the stage began, so nothing was applied", .0.len())]
     Conflicts(Vec<PathBuf>),
+    #[error("{}", reins_history::StalePreview)]
+    Stale,
     #[error("{} is damaged: {cause}", .path.display())]
     Damaged { path: PathBuf, cause: String },
     #[error(transparent)]

@@ -42,7 +42,7 @@ mod stamp;
 mod story;
 mod undo_step;
 
-pub use changes::{ApplyRequest, Changes, ChangesKind, Listing, Verification};
+pub use changes::{ApplyRequest, Changes, ChangesKind, Verification};
 pub use command::command_text;
 pub use error::{Error, Result};
 pub use file_groups::{FileGroup, FileGroups, some_of};
@@ -50,8 +50,8 @@ pub use filter::RecordFilter;
 pub use info::{RunInfo, RunState};
 pub use records::seal_record;
 pub use reins_history::{
-    Checkpoint, CheckpointKind, Difference, FileDiff, Outcome, Report as Undone, Target as Moment,
-    UndoRequest,
+    Checkpoint, CheckpointKind, Difference, FileDiff, Listing, Outcome, Preview, RefMove,
+    Report as Undone, SessionKind, SessionSummary, Target as Moment, UndoRequest, UndoState,
 };
 pub use retention::{Collected, Collection};
 pub use run_dir::RunDir;

@@ -5,13 +5,74 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use reins_audit::Reader;
-use reins_history::{Damage, JournalSeal, StageNotes};
-use reins_model::{Record, RecordKind};
+use reins_history::{Damage, JournalSeal, RunLog, StageNotes};
+use reins_model::{Record, RecordKind, Verdict};
+use reins_sys::LogError;
 
 use crate::details::recorded_path;
 
 /// The seal is among the last records. Only repeated refusals can follow it.
 const SEAL_WITHIN_BYTES: [u64; 2] = [16 << 10, 4 << 20];
+
+const ANY_PROCESS: i32 = -1;
+/// How many of a killed run's last blocks of records are searched for a change.
+const MAX_BLOCKS_SEARCHED: usize = 64;
+
+/// What a run's log says about its journal. A damaged log is no reason to keep anyone from their
+/// files, so it says nothing.
+pub struct JournalRecords {
+    pub folder: PathBuf,
+    /// A folder in which every change is journalled.
+    pub workspace: Option<PathBuf>,
+}
+
+impl RunLog for JournalRecords {
+    fn seal(&self) -> Option<JournalSeal> {
+        journal_seal(&self.folder).log_error("read the journal's seal")?
+    }
+
+    fn last_change(&self) -> Option<u64> {
+        last_change_in(&self.folder, self.workspace.as_ref()?).log_error("read a run's log")?
+    }
+
+    fn paths_in(&self, damage: &[Damage]) -> Vec<PathBuf> {
+        changed_in(&self.folder, damage).unwrap_or_else(|_| vec!["/".into()])
+    }
+}
+
+/// The latest change in `workspace` after which its process went on. A kill can come between a
+/// process's very last record and its line in the journal.
+fn last_change_in(folder: &Path, workspace: &Path) -> io::Result<Option<u64>> {
+    let mut reader = Reader::open(folder)?.skipping_damage();
+    let mut offset = u64::MAX;
+    let mut went_on = HashSet::new();
+    let mut failed = HashSet::new();
+    for _ in 0..MAX_BLOCKS_SEARCHED {
+        let (start, records) = reader.block_before(offset)?;
+        for record in records.iter().rev() {
+            failed.extend(record.of.filter(|_| record.kind() == RecordKind::Failed));
+            let is_journalled = is_change(record)
+                && record.verdict == Some(Verdict::Allow)
+                && !failed.contains(&record.seq)
+                && recorded_path(&record.target).starts_with(workspace);
+            // Changes are made one at a time, so any later one shows that this one was finished.
+            if is_journalled && (went_on.contains(&record.pid) || went_on.contains(&ANY_PROCESS)) {
+                return Ok(Some(record.seq));
+            }
+            went_on.insert(if is_journalled { ANY_PROCESS } else { record.pid });
+        }
+        if start == 0 {
+            break;
+        }
+        offset = start;
+    }
+    Ok(None)
+}
+
+fn is_change(record: &Record<'_>) -> bool {
+    let kinds = [RecordKind::Write, RecordKind::Delete, RecordKind::Link, RecordKind::Rename];
+    record.verdict.is_some() && kinds.contains(&record.kind())
+}
 
 /// The record with which a run's log seals its journal.
 pub fn seal_record(seal: JournalSeal) -> Record<'static> {
@@ -20,7 +81,7 @@ pub fn seal_record(seal: JournalSeal) -> Record<'static> {
 }
 
 /// `None` for a run that is live, was killed, changed nothing or has format 1.
-pub fn journal_seal(folder: &Path) -> io::Result<Option<JournalSeal>> {
+fn journal_seal(folder: &Path) -> io::Result<Option<JournalSeal>> {
     for bytes in SEAL_WITHIN_BYTES {
         let mut reader = Reader::open(folder)?;
         reader.skip_to_last(bytes)?;
@@ -48,24 +109,18 @@ pub fn last_seq(folder: &Path) -> io::Result<Option<u64>> {
 }
 
 /// The paths of the changes that the damaged parts of a journal were about.
-pub fn changed_in(folder: &Path, damage: &[Damage]) -> io::Result<Vec<PathBuf>> {
+fn changed_in(folder: &Path, damage: &[Damage]) -> io::Result<Vec<PathBuf>> {
     let mut reader = Reader::open(folder)?;
     let mut paths = Vec::new();
     while let Some((record, _)) = reader.next_record()? {
         let is_rename = record.kind() == RecordKind::Rename;
-        let is_change = record.verdict.is_some()
-            && (is_rename
-                || matches!(
-                    record.kind(),
-                    RecordKind::Write | RecordKind::Delete | RecordKind::Link
-                ));
         // The records at either end have a sound line. Only a rename has more than one.
         let is_affected = |damage: &Damage| {
             let is_at_an_end =
                 [damage.records.start(), damage.records.end()].contains(&&record.seq);
             damage.records.contains(&record.seq) && (is_rename || !is_at_an_end)
         };
-        if is_change && damage.iter().any(is_affected) {
+        if is_change(&record) && damage.iter().any(is_affected) {
             paths
                 .extend(record.from.iter().chain([&record.target]).map(|path| recorded_path(path)));
         }
@@ -78,17 +133,6 @@ pub fn stage_notes(folder: &Path) -> io::Result<StageNotes> {
     let mut notes = StageNotes::default();
     each_effective(folder, |record| add_note(&mut notes, record))?;
     Ok(notes)
-}
-
-/// The old and new name of each rename, in order.
-pub fn moves(folder: &Path) -> io::Result<Vec<(PathBuf, PathBuf)>> {
-    let mut moves = Vec::new();
-    each_effective(folder, |record| {
-        if let (RecordKind::Rename, Some(from)) = (record.kind(), &record.from) {
-            moves.push((recorded_path(from), recorded_path(&record.target)));
-        }
-    })?;
-    Ok(moves)
 }
 
 /// Visits the records but those of what was refused or failed.
@@ -114,6 +158,7 @@ fn add_note(notes: &mut StageNotes, record: &Record<'_>) {
     let mut removed = Vec::new();
     if record.kind() == RecordKind::Rename {
         removed.extend(record.from.as_deref().map(recorded_path));
+        notes.moves.extend(removed.iter().map(|from| (from.clone(), target.clone())));
     }
     if record.kind() == RecordKind::Delete || record.replaces_target() {
         removed.push(target.clone());

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use std::time::SystemTime;
 
 use reins_audit::{Intact, PublicKey, Reader};
-use reins_history::{Recorder, Stage};
+use reins_history::{Recorder, Stage, StageNotes};
 use reins_model::{CONTROL_SOCKET, Retention, text};
 use reins_sys::LogError;
 
@@ -166,9 +166,8 @@ impl RunDir {
     /// Its stage, if it has one that is neither applied nor discarded.
     pub fn stage(&self) -> Result<Option<Stage>> {
         let Some(mut stage) = Stage::open(&self.stage_folder())? else { return Ok(None) };
-        stage.add_notes(
-            records::stage_notes(&self.folder).log_error("read a run's log").unwrap_or_default(),
-        );
+        let notes = records::stage_notes(&self.folder).log_error("read a run's log");
+        stage.add_notes(notes.unwrap_or_else(StageNotes::incomplete));
         if let (Some(from), Some(to)) = (self.original_workspace(), self.workspace()) {
             stage.relocate(from, to);
         }
@@ -200,8 +199,8 @@ impl RunDir {
         if earlier.workspace() != self.workspace() {
             return Err(Error::OtherWorkspace(earlier.title()));
         }
-        let stage = earlier.stage()?.ok_or_else(|| Error::NoStage(earlier.title()))?;
-        stage.save()?;
+        let mut stage = earlier.stage()?.ok_or_else(|| Error::NoStage(earlier.title()))?;
+        stage.save(earlier.history_folder())?;
         Ok(stage)
     }
 

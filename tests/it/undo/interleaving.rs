@@ -111,7 +111,7 @@ impl Scenario<'_> {
 }
 
 fn without_objects(world: &World) -> BTreeSet<String> {
-    let mut snapshot = world.snapshot();
+    let mut snapshot = world.snapshot_for_undo();
     snapshot.retain(|line| !line.starts_with("\".git/objects"));
     snapshot
 }

@@ -2,6 +2,7 @@
 
 mod format_1;
 mod interleaving;
+mod outcomes;
 mod saving;
 mod sharing;
 
@@ -14,9 +15,9 @@ fn a_hard_reset_and_a_clean_come_back_and_can_be_redone() {
     let world = World::new();
     world.put("src/main.txt", "uncommitted\n");
     world.put("data/dev.db", vec![7; 300_000]);
-    let before = world.snapshot();
+    let before = world.snapshot_for_undo();
     world.assert_no_questions("git reset -q --hard; git clean -qfdx; rm -rf .git");
-    let after = world.snapshot();
+    let after = world.snapshot_for_undo();
     for (command, expected) in [
         ("undo --dry-run", &after),
         ("undo", &before),
@@ -25,7 +26,7 @@ fn a_hard_reset_and_a_clean_come_back_and_can_be_redone() {
         ("undo", &before),
     ] {
         world.unsupervised(&format!("reins {command}"));
-        assert_eq!(&world.snapshot(), expected, "{command}");
+        assert_eq!(&world.snapshot_for_undo(), expected, "{command}");
     }
 }
 
@@ -95,14 +96,14 @@ fn a_planted_symlink_is_not_followed() {
 #[test]
 fn moves_to_scratch_and_approved_changes_outside_come_back() {
     let world = World::new();
-    let before = world.snapshot();
+    let before = world.snapshot_for_undo();
     let scratch = world.scratch().display().to_string();
     let script = format!(
         "ln .gitignore {scratch}/l; echo x >{scratch}/l; mv src {scratch}; echo x >{scratch}/src/main.txt; mv {scratch}/src lib; rm -r ~/documents"
     );
     world.supervised(&script, &["--on-ask", "allow"]);
     world.unsupervised(&format!("reins undo; rm {scratch}/l"));
-    assert_eq!(world.snapshot(), before);
+    assert_eq!(world.snapshot_for_undo(), before);
     assert_eq!(world.read("~/documents/thesis.txt"), "years of work\n");
 }
 
@@ -134,11 +135,11 @@ fn an_interrupted_undo_can_be_repeated_and_redone() {
     world.unsupervised(
         "mkdir many; cd many; for n in {1000..2500}; do echo $n >$n; done; cp -l 11* ..",
     );
-    let before = world.snapshot();
+    let before = world.snapshot_for_undo();
     world.assert_no_questions(
         "mv many moved; rm moved/20*; for f in moved/1*; do echo x >>$f; done",
     );
-    let after = world.snapshot();
+    let after = world.snapshot_for_undo();
     for first_sign in ["many", "many/1600"] {
         let mut undo = world.spawn(&["reins", "undo"]);
         world.await_file(first_sign);
@@ -147,9 +148,9 @@ fn an_interrupted_undo_can_be_repeated_and_redone() {
         assert!(world.exists("moved"), "the kill came too late");
     }
     world.unsupervised("reins undo");
-    assert_eq!(world.snapshot(), before);
+    assert_eq!(world.snapshot_for_undo(), before);
     world.unsupervised("reins undo --redo");
-    assert_eq!(world.snapshot(), after);
+    assert_eq!(world.snapshot_for_undo(), after);
 }
 
 #[test]

@@ -43,17 +43,17 @@ impl<'a> Agent<'a> {
 }
 
 /// Steps in turn, then an undo, then a look at the result.
-struct Case {
-    name: &'static str,
+pub struct Case {
+    pub name: &'static str,
     /// A step that starts with `run: ` is the run's. The others are the person's.
-    steps: &'static [&'static str],
+    pub steps: &'static [&'static str],
     /// What the undo says that it left, if it must leave anything.
-    left: Option<&'static str>,
-    look: &'static str,
-    expected: &'static str,
+    pub left: Option<&'static str>,
+    pub look: &'static str,
+    pub expected: &'static str,
 }
 
-fn play(steps: &[&str]) -> World {
+pub fn play(steps: &[&str]) -> World {
     let world = World::new();
     world.unsupervised("seq 20 >f; git add f; git commit -q --amend -m init");
     let expand = |step: &str| step.replace("COMMIT", COMMIT).replace("MINE", MINE);
@@ -77,7 +77,7 @@ fn play(steps: &[&str]) -> World {
     world
 }
 
-fn check(cases: &[Case]) {
+pub fn check(cases: &[Case]) {
     for Case { name, steps, left, look, expected } in cases {
         let world = play(steps);
         // Repeating an undo changes nothing more.
@@ -401,7 +401,7 @@ fn a_live_run_goes_on_after_an_undo() {
 #[test]
 fn undos_in_the_midst_of_a_busy_run_lose_track_of_nothing() {
     let world = World::new();
-    let before = world.snapshot();
+    let before = world.snapshot_for_undo();
     let script = "until [ -e ~/go ]; do n=$((n + 1)); echo $n >new$n; echo $n >tmp; mv tmp src/main.txt; done";
     let run = world.start(script, &[]);
     world.await_file("new5");
@@ -411,5 +411,5 @@ fn undos_in_the_midst_of_a_busy_run_lose_track_of_nothing() {
     world.put("~/go", "");
     run.finish();
     world.unsupervised("reins verify; reins undo");
-    assert_eq!(world.snapshot(), before);
+    assert_eq!(world.snapshot_for_undo(), before);
 }

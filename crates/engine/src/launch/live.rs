@@ -8,7 +8,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use reins_audit::{Log, WriteLog};
 use reins_control::QuestionQueue;
-use reins_history::Committer;
+use reins_git::Committer;
 use reins_net::Network;
 use reins_policy::{Answers, Places, Policy, Size};
 use reins_store::{RunDir, Runs};

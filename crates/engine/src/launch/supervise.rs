@@ -61,7 +61,7 @@ pub fn supervise(config: &Config, sink: NoticeSink) -> Result<u8, Error> {
         env.mounts.get_or_insert_default().staged = stage
             .layers()
             .into_iter()
-            .map(|[folder, upper, work]| StagedFolder { folder, upper, work })
+            .map(|layer| StagedFolder { folder: layer.real, upper: layer.upper, work: layer.work })
             .collect();
     } else if policy.settings.git_commit {
         committer = Some(programs::committer(&policy, &run)?);

@@ -1,6 +1,6 @@
 //! The programs that reins itself runs, unsupervised.
 
-use reins_history::Committer;
+use reins_git::Committer;
 use reins_policy::Policy;
 use reins_store::RunDir;
 

@@ -1,24 +1,21 @@
-//! Picks the lines that bear on some paths without parsing the rest, which is most of the work of
-//! showing one file of a large run.
+//! Filters that pick the lines which bear on a question, so that the rest need not be parsed.
 
-use std::borrow::Cow;
 use std::collections::HashSet;
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use memchr::memmem::Finder;
+use memchr::memmem::{self, Finder};
 
-use super::read::{parse_line, whole_lines};
-use super::{BY_REINS, Entry, Step};
+use super::entry::BY_REINS;
+use super::line::{self, StepHead};
+use super::read::Journal;
 
 /// With more names than this, reading every line is quicker.
 const MAX_NAMES: usize = 128;
-const CHANGE: &[u8] = br#"[{"change":{"seq":"#;
-const WRITTEN: &[u8] = br#"[{"written":{"of":"#;
 
-type Name<'a> = Cow<'a, [u8]>;
-
-pub struct Selection {
+/// Picks the lines about some paths.
+pub struct PathFilter {
     /// The chosen paths, and every other name that their files have had.
     names: Vec<Vec<u8>>,
     /// The `seq` of each wanted step.
@@ -27,22 +24,18 @@ pub struct Selection {
     single_link: Finder<'static>,
 }
 
-impl Selection {
+impl PathFilter {
     /// `None` if every line must be read.
-    pub fn new(journal: &[u8], paths: &[PathBuf]) -> Option<Self> {
-        if paths.is_empty() {
-            return None;
+    pub fn new(journal: &Journal, paths: &[PathBuf]) -> io::Result<Option<Self>> {
+        if paths.is_empty() || !journal.can_be_filtered() {
+            return Ok(None);
         }
         let mut renames = Vec::new();
-        for line in whole_lines(journal) {
-            let is_format_1 = line.starts_with(br#"{"change""#);
-            if is_format_1 || line.starts_with(br#"[{"moved""#) {
-                return None;
+        journal.each_line(|line| {
+            if let Some(StepHead { path, renamed_to: Some(to), .. }) = StepHead::of(line) {
+                renames.push((path.into_owned(), to.into_owned()));
             }
-            if let Some((from, Some(to))) = names_in(line) {
-                renames.push((from, to));
-            }
-        }
+        })?;
         let normal = |path: &PathBuf| path.components().collect::<PathBuf>();
         let mut names: Vec<_> =
             paths.iter().map(|path| normal(path).as_os_str().as_bytes().to_vec()).collect();
@@ -54,42 +47,105 @@ impl Selection {
                     names.extend(other.filter(is_new));
                 }
                 if names.len() > MAX_NAMES {
-                    return None;
+                    return Ok(None);
                 }
             }
             next += 1;
         }
         let single_link = Finder::new(br#""links":1,"#);
-        Some(Self { names, records: HashSet::new(), wants_last_step: false, single_link })
-    }
-
-    pub fn is_change(line: &[u8]) -> bool {
-        line.starts_with(CHANGE)
+        Ok(Some(Self { names, records: HashSet::new(), wants_last_step: false, single_link }))
     }
 
     pub fn wants(&mut self, line: &[u8]) -> bool {
-        if let Some((of, _)) = number_after(WRITTEN, line) {
+        if let Some(of) = line::seq_of_result(line) {
             return if of == BY_REINS { self.wants_last_step } else { self.records.contains(&of) };
         }
-        let (Some((seq, step)), Some((first, second))) =
-            (number_after(CHANGE, line), names_in(line))
-        else {
-            return true;
-        };
-        let is_related = |path: &Name<'_>| {
+        let Some(step) = StepHead::of(line) else { return !line::is_checkpoint(line) };
+        let is_related = |path: &[u8]| {
             self.names.iter().any(|name| is_under(path, name) || is_under(name, path))
         };
         // A change through any hard link shows in the chosen name.
-        let has_state =
-            step.starts_with(br#","step":{"modify""#) || step.starts_with(br#","step":{"delete""#);
-        self.wants_last_step = is_related(&first)
-            || second.as_ref().is_some_and(is_related)
-            || has_state && self.single_link.find(step).is_none();
+        let has_state = matches!(step.kind, b"modify" | b"delete");
+        self.wants_last_step = is_related(&step.path)
+            || step.renamed_to.as_deref().is_some_and(is_related)
+            || has_state && self.single_link.find(line).is_none();
         if self.wants_last_step {
-            self.records.insert(seq);
+            self.records.insert(step.seq);
         }
         self.wants_last_step
     }
+}
+
+/// Picks, from the lines after a checkpoint's own, those that tell what it left: the results of its
+/// steps, the next step on each of its files, and where they were moved.
+#[derive(Default)]
+pub struct SequelFilter {
+    last_seq: u64,
+    names: HashSet<Vec<u8>>,
+    /// Names that stand for everything beneath them too.
+    trees: HashSet<Vec<u8>>,
+    /// The folders above all of those, whose moves take them along.
+    folders: HashSet<Vec<u8>>,
+    /// Names whose next step has been found.
+    finished: HashSet<Vec<u8>>,
+}
+
+impl SequelFilter {
+    /// To be called for each of the checkpoint's own lines.
+    pub fn note(&mut self, line: &[u8]) {
+        let Some(step) = StepHead::of(line) else { return };
+        self.last_seq = self.last_seq.max(step.seq);
+        self.watch(&step.path);
+        if let Some(to) = &step.renamed_to {
+            self.watch_tree(to);
+        } else if step.kind == b"create" && memmem::find(line, b":true}").is_some() {
+            self.watch_tree(&step.path);
+        }
+    }
+
+    pub fn wants(&mut self, line: &[u8]) -> bool {
+        if let Some(of) = line::seq_of_result(line) {
+            return of != BY_REINS && of <= self.last_seq;
+        }
+        let Some(step) = StepHead::of(line) else { return !line::is_checkpoint(line) };
+        let is_watched = self.names.contains(&*step.path)
+            || !self.trees.is_empty() && folders_above(&step.path).any(|f| self.trees.contains(f));
+        if let Some(to) = &step.renamed_to {
+            let is_wanted = is_watched || self.folders.contains(&*step.path);
+            if is_wanted {
+                self.watch_tree(to);
+                self.finished.remove(&**to);
+            }
+            return is_wanted;
+        }
+        if !is_watched || self.finished.contains(&*step.path) {
+            return false;
+        }
+        // A step that changes only metadata saves no content.
+        if step.kind != b"modify" || memmem::find(line, br#""content":"untouched""#).is_none() {
+            self.finished.insert(step.path.into_owned());
+        }
+        true
+    }
+
+    fn watch(&mut self, path: &[u8]) {
+        self.names.insert(path.to_vec());
+        for folder in folders_above(path) {
+            if !self.folders.insert(folder.to_vec()) {
+                break;
+            }
+        }
+    }
+
+    fn watch_tree(&mut self, path: &[u8]) {
+        self.watch(path);
+        self.trees.insert(path.to_vec());
+    }
+}
+
+/// The nearest first.
+fn folders_above(path: &[u8]) -> impl Iterator<Item = &[u8]> {
+    memchr::memrchr_iter(b'/', path).map(|slash| &path[..slash])
 }
 
 fn is_under(path: &[u8], folder: &[u8]) -> bool {
@@ -106,41 +162,4 @@ fn renamed(name: &[u8], from: &[u8], to: &[u8]) -> Option<Vec<u8>> {
     } else {
         None
     }
-}
-
-fn number_after<'a>(prefix: &[u8], line: &'a [u8]) -> Option<(u64, &'a [u8])> {
-    let rest = line.strip_prefix(prefix)?;
-    let (digits, rest) = rest.split_at(memchr::memchr(b',', rest)?);
-    Some((std::str::from_utf8(digits).ok()?.parse().ok()?, rest))
-}
-
-/// The path of a step, or both paths of a rename.
-fn names_in(line: &[u8]) -> Option<(Name<'_>, Option<Name<'_>>)> {
-    let (_, step) = number_after(CHANGE, line)?;
-    let step = step.strip_prefix(br#","step":{""#)?;
-    let fields = &step[memchr::memchr(b'{', step)?..];
-    if let Some((path, _)) = plain_string(br#"{"path":""#, fields) {
-        return Some((path.into(), None));
-    }
-    if let Some((from, rest)) = plain_string(br#"{"from":""#, fields)
-        && let Some((to, _)) = plain_string(br#"","to":""#, rest)
-    {
-        return Some((from.into(), Some(to.into())));
-    }
-    match parse_line(line)? {
-        Entry::Change { step: Step::Rename { from, to, .. }, .. } => {
-            Some((from.0.into(), Some(to.0.into())))
-        }
-        Entry::Change { step, .. } => {
-            Some((step.path().as_os_str().as_bytes().to_vec().into(), None))
-        }
-        _ => None,
-    }
-}
-
-/// The JSON string after `prefix`, if it has no escapes, and the rest from its closing quote on.
-fn plain_string<'a>(prefix: &[u8], text: &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
-    let text = text.strip_prefix(prefix)?;
-    let (string, rest) = text.split_at(memchr::memchr2(b'"', b'\\', text)?);
-    if rest[0] == b'"' { Some((string, rest)) } else { None }
 }

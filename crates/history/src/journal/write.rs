@@ -1,14 +1,15 @@
 //! Appends to a journal. A live run and an undo may both have it open.
 
 use std::fs::{self, File};
-use std::io::{self, Seek, SeekFrom, Write};
+use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::Arc;
 
 use reins_sys::LogError;
 
-use super::{Entry, FILE, VERSION, checksum};
+use super::entry::Entry;
+use super::line::{self, FILE, VERSION};
 
 pub struct Appender {
     file: Arc<File>,
@@ -44,12 +45,25 @@ impl Drop for JournalLock {
     }
 }
 
+/// Makes a history's folder. If the run's own has been removed, nobody could find it, so that fails.
+pub fn create_folder(folder: &Path) -> io::Result<()> {
+    match fs::DirBuilder::new().mode(0o700).create(folder) {
+        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
+            Err(io::Error::new(error.kind(), format!("cannot make {}: {error}", folder.display())))
+        }
+        _ => Ok(()),
+    }
+}
+
 impl Appender {
     pub fn open(folder: &Path) -> io::Result<Self> {
-        fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        create_folder(folder)?;
         let mut options = File::options();
-        let file =
-            options.read(true).append(true).create(true).mode(0o600).open(folder.join(FILE))?;
+        options.read(true).append(true).create(true).mode(0o600);
+        let path = folder.join(FILE);
+        let file = options.open(&path).map_err(|error| {
+            io::Error::new(error.kind(), format!("cannot write to {}: {error}", path.display()))
+        })?;
         let length = file.metadata()?.len();
         Ok(Self {
             file: Arc::new(file),
@@ -73,11 +87,7 @@ impl Appender {
             lines.push(b'\n');
         }
         for entry in entries {
-            lines.push(b'[');
-            let start = lines.len();
-            serde_json::to_writer(&mut lines, &entry)?;
-            let digits = checksum(&lines[start..]);
-            writeln!(lines, ",\"{digits}\"]")?;
+            line::append(&mut lines, &entry)?;
         }
         let written = (&*self.file).write(&lines)?;
         if written < lines.len() {
@@ -92,8 +102,13 @@ impl Appender {
 
     /// The latest lines, if another process has written some of them. The caller has the lock.
     pub fn lines_of_others(&mut self) -> io::Result<Option<Vec<u8>>> {
-        // This runs for every change, and seeking is the cheapest way to the length.
-        if (&*self.file).seek(SeekFrom::End(0))? == self.expected_length {
+        let status = rustix::fs::fstat(&*self.file)?;
+        if status.st_nlink == 0 {
+            return Err(io::Error::other(
+                "the run's history has been removed, so nothing can be saved",
+            ));
+        }
+        if status.st_size as u64 == self.expected_length {
             self.checked_length = self.expected_length;
             return Ok(None);
         }

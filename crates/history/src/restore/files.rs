@@ -3,25 +3,25 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io;
+use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use reins_git::is_inside_git_folder;
+use reins_git::layout::looks_like_object;
 use reins_sys::LogError;
-use reins_sys::file::fd_path;
+use reins_sys::file::{fd_path, has_writers};
 use rustix::fs::{self, Access, AtFlags, CWD, FileType, Mode, OFlags};
 
 use super::metadata::set_metadata;
-use super::{PARKED_PREFIX, Restorer, TEMPORARY_NAME};
-use crate::contents::{Priority, SPARE_ROOM, Source, allocated_size, free_space, is_text};
-use crate::difference::{Difference, Outcome, has_same_metadata};
-use crate::disk::{Found, reopen};
-use crate::journal::{BY_REINS, Entry};
-use crate::merge::MAX_MERGED_SIZE;
-use crate::recorder::Authorship;
-use crate::state::{Content, State};
-use crate::{Mutation, Prepared, repository};
-
-const PIN: OFlags = OFlags::PATH.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
+use super::restorer::Restorer;
+use crate::journal::{BY_REINS, Blob, Content, Digest, Entry, State};
+use crate::plan::{Difference, Outcome, has_same_metadata};
+use crate::record::{Authorship, Mutation, PARKED_PREFIX, Prepared, TEMPORARY_NAME};
+use crate::saved::{
+    Found, MAX_MERGED_SIZE, PIN, Priority, SPARE_ROOM, Source, allocated_size, free_space, is_text,
+    reopen,
+};
 
 /// Whether the file that has the name is put right where it is. With other names, or names to
 /// come back, it must be, or they would keep the run's content.
@@ -98,7 +98,11 @@ impl Restorer<'_> {
             {
                 self.change_metadata(found, then)?;
             }
-            Some(found) if is_done_in_place(difference) || self.cannot_replace(found, then)? => {
+            Some(found)
+                if is_done_in_place(difference)
+                    || self.cannot_replace(found, then)?
+                    || is_held_open(found, then) && difference.source().is_none() =>
+            {
                 self.rewrite(found, then, author)?;
             }
             _ => match difference.source().filter(|source| self.movable.contains_key(*source)) {
@@ -183,6 +187,8 @@ impl Restorer<'_> {
         if let Some((file, name)) = returned
             && file.metadata()?.nlink() > 1
         {
+            // The new name must be on the disk before the only other one goes.
+            fs::syncfs(file)?;
             let name = name.file_name();
             self.recorder.write([Entry::Dropped { file: name.clone(), is_rebuildable: false }])?;
             std::fs::remove_file(self.contents.folder().join(&name))?;
@@ -203,9 +209,9 @@ impl Restorer<'_> {
         }
         let file = reopen(&found.file, OFlags::WRONLY)?;
         let prepared = self.prepare(&[Mutation::Content(found.subject())], author, &found.path)?;
+        // The step is not cancelled if it fails, since it has the saved copy of what was there.
         self.recorder.commit(BY_REINS, prepared)?;
-        file.set_len(0)?;
-        source.copy_to(&file)?;
+        source.overwrite(&file)?;
         let owns_it = found.metadata.uid() == rustix::process::geteuid().as_raw();
         match set_metadata(&found.file, then) {
             Err(error) if owns_it => return Err(error),
@@ -297,13 +303,12 @@ impl Restorer<'_> {
             (Content::Saved(_), _) | (_, None) => then.content.clone(),
             (_, Some(source)) if source.length()? <= MAX_MERGED_SIZE => {
                 let bytes = source.to_vec()?;
-                let digest = crate::contents::Digest::of_bytes(&bytes);
-                let is_merge_base = is_text(&bytes)
-                    || repository::is_inside_git_folder(path)
-                        && !repository::looks_like_object(path);
+                let digest = Digest::of_bytes(&bytes);
+                let is_merge_base =
+                    is_text(&bytes) || is_inside_git_folder(path) && !looks_like_object(path);
                 let saved = if is_merge_base {
                     self.recorder
-                        .saver
+                        .writer
                         .pack(&bytes, digest, Priority::OwnSmall)
                         .log_error("save a version")
                 } else {
@@ -382,6 +387,14 @@ impl Restorer<'_> {
     }
 }
 
+/// A server that has the file open would go on with the old one if it were replaced.
+fn is_held_open(found: &Found, then: &State) -> bool {
+    let is_same_file =
+        then.is_same_file(&State::new(&found.metadata, Vec::new(), Content::Untouched));
+    let is_written = |file: File| has_writers(file.as_fd()) == Ok(true);
+    is_same_file && then.is_file() && reopen(&found.file, OFlags::RDONLY).is_ok_and(is_written)
+}
+
 fn author_of(difference: &Difference) -> Authorship {
     if difference.is_own { Authorship::Run } else { Authorship::Other }
 }
@@ -391,7 +404,7 @@ fn file_to_return<'a>(
     then: &State,
     source: &'a Source,
     directory: &File,
-) -> io::Result<Option<(&'a File, crate::state::Blob)>> {
+) -> io::Result<Option<(&'a File, Blob)>> {
     let (Content::Saved(blob), Source::File(file)) = (&then.content, source) else {
         return Ok(None);
     };

@@ -7,8 +7,8 @@ use reins_sys::LogError;
 use reins_sys::file::fd_path;
 use rustix::fs::{self, AtFlags, CWD, FileType, Gid, Mode, Timespec, Timestamps, Uid, XattrFlags};
 
-use crate::disk;
-use crate::state::{State, Time};
+use crate::journal::{State, Time};
+use crate::saved;
 
 /// `file` may be an `O_PATH` descriptor.
 pub fn set_metadata(file: &File, state: &State) -> io::Result<()> {
@@ -20,7 +20,7 @@ pub fn set_metadata(file: &File, state: &State) -> io::Result<()> {
         .log_error("restore an owner");
 
     if state.kind() != FileType::Symlink {
-        let present = disk::attributes(file);
+        let present = saved::attributes(file);
         if present != state.attributes {
             fs::chmod(&path, Mode::RWXU)?;
             for (name, _) in present {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use reins_history::{Checkpoint, CheckpointKind, Difference, Outcome, Target as Moment};
+use reins_history::{Checkpoint, CheckpointKind, Difference, Outcome, Target as Moment, UndoState};
 use reins_model::{PromptSource, text};
 
 use super::event::Event;
@@ -88,7 +88,7 @@ fn by_checkpoint(
         let is_first = turn.checkpoint.is_none();
         turn.checkpoint.get_or_insert(checkpoint.seq);
         turn.changes_git |= checkpoint.changes_git;
-        turn.is_undone = checkpoint.is_undone && (is_first || turn.is_undone);
+        turn.is_undone = checkpoint.state == UndoState::Undone && (is_first || turn.is_undone);
         files[index].extend(checkpoint.files);
         files[index].sort_by(|one, other| one.path.cmp(&other.path));
         files[index].dedup_by(|one, other| one.path == other.path);
@@ -109,7 +109,7 @@ fn undo_point(run: &RunDir, groups: &mut FileGroups<'_>, checkpoint: &Checkpoint
         files: named.map(|file| run.name_of(&file.path)).collect(),
         file_count: checkpoint.files.len(),
         changes_git: checkpoint.changes_git,
-        is_undone: checkpoint.is_undone,
+        is_undone: checkpoint.state == UndoState::Undone,
     }
 }
 

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use reins_agents::socket::{Reply, UndoExtent};
-use reins_history::{Recorder, is_inside_git_folder};
+use reins_git::is_inside_git_folder;
+use reins_history::Recorder;
 use reins_model::{Record, text};
 use reins_store::{Moment, UndoRequest};
 

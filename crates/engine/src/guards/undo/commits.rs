@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use reins_audit::Head;
-use reins_history::{Committer, is_inside_git_folder};
+use reins_git::{Committer, is_inside_git_folder};
 use reins_model::{Action, Change, Record, text};
 use reins_supervisor::evidence;
 use reins_supervisor::evidence::Files;

@@ -135,9 +135,7 @@ impl Journal {
         match *action {
             Action::Write { path, change: Change::CreateSymlink { .. } } => Some(path),
             Action::Link { to, .. } if is_journalled(to) => Some(to),
-            Action::Rename { from, to, is_directory: false, .. } if !is_journalled(from) => {
-                Some(to)
-            }
+            Action::Rename { from, to, .. } if !is_journalled(from) => Some(to),
             _ => None,
         }
     }
@@ -152,7 +150,7 @@ impl Journal {
         };
         let tracked = |pinned: Option<&'a Pinned>| {
             let pinned = pinned.filter(|pinned| is_tracked(&pinned.path))?;
-            Some(Subject { file: &pinned.file, facts: pinned.metadata(), path: &pinned.path })
+            Some(Subject { file: &pinned.file, metadata: pinned.metadata(), path: &pinned.path })
         };
         let subject = tracked(affected.changed());
         let mut mutations = Vec::new();

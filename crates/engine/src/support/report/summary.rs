@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 
-use reins_history::{is_inside_git_folder, is_refresh};
+use reins_git::{is_inside_git_folder, is_refresh};
 use reins_model::text::shortened;
 use reins_model::{Action, Answer, Change, Record, RecordKind, Verdict};
 use reins_store::{FileGroup, FileGroups, Hosts, RunDir, some_of};
