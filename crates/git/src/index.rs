@@ -135,7 +135,7 @@ impl Index {
     }
 
     /// A path may come twice.
-    pub fn paths_that_differ<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a Vec<u8>> {
+    fn paths_that_differ<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a Vec<u8>> {
         let paths = self.entries.keys().chain(other.entries.keys());
         paths.filter(|path| self.entries.get(*path) != other.entries.get(*path))
     }

@@ -2,6 +2,7 @@
 
 mod format_1;
 mod interleaving;
+mod only_copies;
 mod outcomes;
 mod saving;
 mod sharing;

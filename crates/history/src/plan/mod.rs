@@ -15,6 +15,7 @@ mod git;
 mod history;
 mod merge;
 mod new_times;
+mod only_copies;
 mod past;
 mod planner;
 mod queries;

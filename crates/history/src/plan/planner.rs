@@ -9,6 +9,7 @@ use super::difference::Difference;
 use super::draft::{Draft, is_chosen};
 use super::git::{self, RefMove, Repositories};
 use super::merge::{self, Purpose};
+use super::only_copies::OnlyCopies;
 use crate::journal::Identity;
 
 #[derive(Default)]
@@ -49,6 +50,7 @@ pub fn plan_diff(mut comparison: Comparison<'_>, paths: &[PathBuf]) -> io::Resul
 pub fn plan_undo(mut comparison: Comparison<'_>, options: &Options<'_>) -> io::Result<Plan> {
     let is_forced = options.purpose == Purpose::ForcedUndo;
     let mut draft = Draft::default();
+    let mut only_copies = OnlyCopies::new(options.workspace, !is_forced);
     // Every name is looked at, since one may depend on another that was not chosen.
     let lineages = comparison.lineages(&[])?;
     let (repositories, files) = Repositories::split(lineages, &mut comparison, &mut draft)?;
@@ -57,7 +59,7 @@ pub fn plan_undo(mut comparison: Comparison<'_>, options: &Options<'_>) -> io::R
         if lineage.origin == Origin::InheritedAndEdited && !is_forced {
             edited.insert(lineage.path.clone());
         }
-        plan_file(&lineage, options, &mut comparison, &mut draft)?;
+        plan_file(&lineage, options, &mut comparison, &mut draft, &mut only_copies)?;
     }
 
     let paths = git::with_whole_repositories(draft.with_old_names(options.paths));
@@ -66,7 +68,9 @@ pub fn plan_undo(mut comparison: Comparison<'_>, options: &Options<'_>) -> io::R
         draft.block_half_moves(&paths);
     }
     draft.keep_sources(&edited, &paths);
-    repositories.plan(&paths, &mut comparison, &mut draft)?;
+    // What stays in git depends on what no file will hold.
+    only_copies.keep_files(&mut draft, &paths, &mut comparison)?;
+    repositories.plan(&paths, &mut comparison, &mut only_copies, &mut draft)?;
     if !is_forced {
         draft.block_doubtful(options.doubtful);
     }
@@ -92,6 +96,7 @@ fn plan_file(
     options: &Options<'_>,
     comparison: &mut Comparison<'_>,
     draft: &mut Draft,
+    only_copies: &mut OnlyCopies,
 ) -> io::Result<()> {
     let difference = if options.is_one_checkpoint && lineage.is_added_by_others() {
         None
@@ -103,6 +108,7 @@ fn plan_file(
         _ => lineage.now.as_ref(),
     };
     if !lineage.edits.is_empty() {
+        only_copies.note_edited(lineage, result);
         if result.is_some() {
             draft.staying.push(lineage.path.clone());
         }

@@ -12,6 +12,7 @@ use crate::plan::compare::{Comparison, Lineage};
 use crate::plan::difference::{Difference, Outcome};
 use crate::plan::draft::Draft;
 use crate::plan::merge::{self, Purpose};
+use crate::plan::only_copies::OnlyCopies;
 
 /// Why a ref stays where the run put it.
 pub enum Pin {
@@ -37,6 +38,7 @@ pub struct GitDirPlanner<'a, 'b> {
     /// Holds the objects and the branches.
     pub common_dir: &'a Path,
     pub comparison: &'a mut Comparison<'b>,
+    pub only_copies: &'a mut OnlyCopies,
     pub objects: &'a Objects,
     pub shared: &'a mut Shared,
     pub draft: Draft,

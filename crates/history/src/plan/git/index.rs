@@ -1,15 +1,13 @@
 //! Takes git's index back entry by entry. Merely looking at a repository rewrites the times that the
 //! index caches, which changes nothing.
 
-use std::collections::BTreeSet;
-use std::ffi::OsStr;
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 
 use reins_git::index::{CachedTrees, Index};
 use reins_git::{MAX_FILE_SIZE, ObjectFormat};
 
 use super::git_dir::GitDirPlanner;
+use super::pins::work_tree;
 use super::ref_values::Head;
 use crate::journal::State;
 use crate::plan::compare::Lineage;
@@ -49,6 +47,10 @@ impl GitDirPlanner<'_, '_> {
             }
         }
         target.keep_existing(&present, |object| self.objects.contains(object));
+        // If the run committed what it staged, its commits have been asked the same question.
+        if keeps_commit {
+            self.keep_only_copies(&mut target, &present, lineage)?;
+        }
         if target == present && !lineage.edits.is_empty() {
             return Ok(());
         }
@@ -67,31 +69,25 @@ impl GitDirPlanner<'_, '_> {
         Ok(())
     }
 
-    /// Whether each file that others changed along with its index entry, as a checkout does, held
-    /// only the run's work and is now as it was before.
-    pub(super) fn switched_only_the_runs_files(&mut self) -> io::Result<bool> {
-        let index = self.comparison.look(&self.git_dir.join("index"))?;
-        let mut paths = BTreeSet::new();
-        for edit in &index.edits {
-            let (Some((before, _)), Some((after, _))) =
-                (self.read_index(edit.base.as_ref()), self.read_index(edit.found.as_ref()))
-            else {
-                return Ok(false);
-            };
-            paths.extend(before.paths_that_differ(&after).cloned());
+    /// Keeps each entry that has the only copy of someone's work.
+    fn keep_only_copies(
+        &mut self,
+        target: &mut Index,
+        present: &Index,
+        lineage: &Lineage,
+    ) -> io::Result<()> {
+        let top = work_tree(self.common_dir, self.only_copies);
+        let Some(top) = top.filter(|_| self.only_copies.is_active) else { return Ok(()) };
+        let dropped = Vec::from_iter(
+            present.files_not_in(target).map(|(path, id)| (path.to_owned(), id.to_vec())),
+        );
+        let kept =
+            self.only_copies.blobs_to_keep(self.common_dir, &top, &dropped, self.comparison)?;
+        for (path, why) in kept {
+            target.copy_from(present, &path);
+            self.remarks.push((lineage.path.clone(), why));
         }
-        let tree = self.git_dir.parent().filter(|_| self.git_dir.ends_with(".git"));
-        let Some(tree) = tree else { return Ok(paths.is_empty()) };
-        for path in paths {
-            let file = self.comparison.look(&tree.join(OsStr::from_bytes(&path)))?;
-            let contents = &mut self.comparison.contents;
-            if file.edits.len() != 1
-                || !contents.are_same_or_absent(file.then.as_ref(), file.now.as_ref())?
-            {
-                return Ok(false);
-            }
-        }
-        Ok(true)
+        Ok(())
     }
 
     /// A split or sparse index, or one whose version by the run was not saved.

@@ -13,6 +13,7 @@ use reins_sys::LogError;
 use super::git_dir::{GitDirPlanner, Pin};
 use super::ref_values::Ref;
 use crate::plan::compare::{Comparison, Lineage};
+use crate::plan::only_copies::OnlyCopies;
 
 const REMOTES: &str = "refs/remotes";
 
@@ -38,6 +39,53 @@ pub fn pushes(
     pushes
 }
 
+/// Says why the commit `tip` must stay, if it must, given that the `kept` ones stay anyway.
+pub fn reason_to_keep(
+    common_dir: &Path,
+    tip: &[u8],
+    kept: &[Vec<u8>],
+    comparison: &mut Comparison<'_>,
+    only_copies: &mut OnlyCopies,
+) -> io::Result<Option<String>> {
+    let top = work_tree(common_dir, only_copies);
+    let (Some(tip), Some(top), true) = (as_id(tip), top, only_copies.is_active) else {
+        return Ok(None);
+    };
+    let kept = Vec::from_iter(kept.iter().filter_map(|value| as_id(value)));
+    let blobs = only_copies.git.as_ref().and_then(|git| {
+        let commits = git.commits(common_dir, tip, &kept);
+        commits.and_then(|commits| git.files_in(common_dir, &commits)).log_error("list commits")
+    });
+    match blobs {
+        Some(blobs) => {
+            let to_keep = only_copies.blobs_to_keep(common_dir, &top, &blobs, comparison)?;
+            Ok(to_keep.into_iter().next().map(|(_, why)| why))
+        }
+        None if only_copies.is_any_at_risk() => {
+            Ok(Some("it may hold the only copy of someone's work, and git cannot tell".into()))
+        }
+        None => Ok(None),
+    }
+}
+
+/// The commits that are also on a remote.
+pub fn fetched(common_dir: &Path) -> Vec<Vec<u8>> {
+    let mut refs = refs::read_all(common_dir);
+    refs.retain(|name, _| name.starts_with(REMOTES));
+    refs.into_values().chain(refs::read_fetch_head(common_dir)).collect()
+}
+
+/// The working tree in which a repository's commits were most likely made.
+pub fn work_tree(common_dir: &Path, only_copies: &OnlyCopies) -> Option<PathBuf> {
+    let own = only_copies.workspace.as_deref().and_then(Repository::at);
+    match own.filter(|own| own.common_dir == common_dir) {
+        Some(own) => Some(own.top),
+        None => {
+            work_tree_of(common_dir).filter(|top| common_dir.parent() == Some(top)).map(Into::into)
+        }
+    }
+}
+
 impl GitDirPlanner<'_, '_> {
     /// Pins those of `refs` that must stay, and returns the stash entries that must.
     pub(super) fn pin(&mut self, refs: &[Ref]) -> io::Result<Vec<reflog::Line>> {
@@ -54,7 +102,44 @@ impl GitDirPlanner<'_, '_> {
                 }
             }
         }
-        Ok(Vec::new())
+
+        let mut after_undo = refs::read_all(self.common_dir);
+        for reference in &moving {
+            match &reference.target {
+                Some(value) => after_undo.insert(reference.name.clone(), value.clone()),
+                None => after_undo.remove(&reference.name),
+            };
+        }
+        after_undo.remove(Path::new(STASH));
+        let (staying_stashes, dropped_stashes) = self.sort_stashes()?;
+        let mut kept = fetched(self.common_dir);
+        kept.extend(
+            after_undo.into_values().chain(staying_stashes.into_iter().map(|line| line.new)),
+        );
+
+        let mut seen = HashSet::new();
+        for reference in moving {
+            let is_own = !reference.name.starts_with(REMOTES) && reference.name != Path::new(STASH);
+            if let Some(tip) = reference.now.as_ref().filter(|_| is_own)
+                && seen.insert(tip)
+                && let Some(why) = self.reason_to_keep(tip, &kept)?
+            {
+                self.shared.pins.insert(reference.file.path.clone(), Pin::OnlyCopy(why));
+                kept.push(tip.clone());
+            }
+        }
+        let mut kept_stashes = Vec::new();
+        for entry in dropped_stashes {
+            if let Some(why) = self.reason_to_keep(&entry.new, &kept)? {
+                self.shared.pins.insert(self.common_dir.join(STASH), Pin::OnlyCopy(why));
+                kept_stashes.push(entry);
+            }
+        }
+        Ok(kept_stashes)
+    }
+
+    fn reason_to_keep(&mut self, tip: &[u8], kept: &[Vec<u8>]) -> io::Result<Option<String>> {
+        reason_to_keep(self.common_dir, tip, kept, self.comparison, self.only_copies)
     }
 
     /// True for a remote-tracking ref that was pushed, and for the ref that a local remote took.

@@ -141,12 +141,12 @@ impl GitDirPlanner<'_, '_> {
         Ok(moves)
     }
 
-    pub(super) fn loose_value(&mut self, state: Option<&State>) -> io::Result<Value> {
+    fn loose_value(&mut self, state: Option<&State>) -> io::Result<Value> {
         Ok(self.read(state)?.map(|text| text.trim_ascii().to_vec()))
     }
 
     /// Where the run's version was not saved, its value is like no other.
-    pub(super) fn loose_value_by_run(&mut self, state: Option<&State>) -> io::Result<Value> {
+    fn loose_value_by_run(&mut self, state: Option<&State>) -> io::Result<Value> {
         match self.loose_value(state) {
             Err(error) if is_damage(&error) => Ok(Some(b"unknown".to_vec())),
             other => other,

@@ -44,7 +44,6 @@ impl GitDirPlanner<'_, '_> {
         let mut refs = self.read_refs(names.iter().map(PathBuf::as_path), &packed)?;
         let (head, mut plan) = self.plan_head(&packed)?;
         self.keep_checked_out(&mut refs, &head)?;
-        self.keep_left_behind(&mut refs, &head)?;
         refs.push(head);
 
         plan.is_exact = is_unedited
@@ -191,28 +190,6 @@ impl GitDirPlanner<'_, '_> {
             if would_vanish || reference.now.is_some() && worked_on.contains(&reference.name) {
                 reference.target = reference.now.clone();
                 reference.obstacle = Some(CHECKED_OUT.into());
-            }
-        }
-        Ok(())
-    }
-
-    /// The run may have committed someone's uncommitted work. If they have switched away since,
-    /// that branch has the only copy.
-    fn keep_left_behind(&mut self, refs: &mut [Ref], head: &Ref) -> io::Result<()> {
-        let mut left_behind = Vec::new();
-        for edit in &head.file.edits {
-            let before = self.loose_value_by_run(edit.base.as_ref())?;
-            if before != self.loose_value(edit.found.as_ref())? {
-                left_behind.extend(before.as_deref().and_then(symbolic_target));
-            }
-        }
-        if left_behind.is_empty() || self.switched_only_the_runs_files()? {
-            return Ok(());
-        }
-        for reference in refs.iter_mut().filter(|reference| left_behind.contains(&reference.name)) {
-            if reference.now.is_some() && reference.target != reference.now {
-                reference.target = reference.now.clone();
-                reference.obstacle = Some("someone has switched away from it".into());
             }
         }
         Ok(())

@@ -14,6 +14,7 @@ use super::{index, pins};
 use crate::plan::compare::{Comparison, Lineage};
 use crate::plan::difference::{Difference, Outcome, is_damage, is_within};
 use crate::plan::draft::Draft;
+use crate::plan::only_copies::OnlyCopies;
 
 /// The changed names inside repositories.
 #[derive(Default)]
@@ -67,6 +68,7 @@ impl Repositories {
         mut self,
         paths: &[PathBuf],
         comparison: &mut Comparison<'_>,
+        only_copies: &mut OnlyCopies,
         draft: &mut Draft,
     ) -> io::Result<()> {
         self.old.retain(|_, lineages| lineages.iter().any(|file| is_within(&file.path, paths)));
@@ -84,6 +86,7 @@ impl Repositories {
                 git_dir: &git_dir,
                 common_dir,
                 comparison,
+                only_copies,
                 objects: &stores[common_dir],
                 shared: &mut self.shared,
                 draft: Draft::default(),
@@ -101,8 +104,34 @@ impl Repositories {
                 Err(error) => return Err(error),
             }
         }
+        for git_dir in self.new.iter().filter(|git_dir| is_within(git_dir, paths)) {
+            keep_if_only_copy(git_dir, comparison, only_copies, draft)?;
+        }
         Ok(())
     }
+}
+
+/// A repository that the run made may have the only copy of a file that was there before.
+fn keep_if_only_copy(
+    git_dir: &Path,
+    comparison: &mut Comparison<'_>,
+    only_copies: &mut OnlyCopies,
+    draft: &mut Draft,
+) -> io::Result<()> {
+    let mut seen = pins::fetched(git_dir);
+    for tip in reins_git::refs::read_all(git_dir).into_values() {
+        if seen.contains(&tip) {
+            continue;
+        }
+        if let Some(why) = pins::reason_to_keep(git_dir, &tip, &seen, comparison, only_copies)? {
+            draft.differences.retain(|difference| !difference.path.starts_with(git_dir));
+            draft.differences.push(Difference::conflict(git_dir, why));
+            draft.staying.push(git_dir.to_owned());
+            break;
+        }
+        seen.push(tip);
+    }
+    Ok(())
 }
 
 /// Whether a git directory existed at the moment that undo goes back to.
