@@ -28,6 +28,8 @@ pub struct Shared {
     pub continued: HashSet<PathBuf>,
     /// Each remote-tracking ref that was pushed, by its file, with the value.
     pub pushes: Vec<(PathBuf, Vec<u8>)>,
+    /// The bare repositories on this machine that those push to.
+    pub bare_remotes: HashSet<PathBuf>,
     /// By the ref's file.
     pub pins: HashMap<PathBuf, Pin>,
 }

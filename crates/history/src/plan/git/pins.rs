@@ -7,12 +7,13 @@ use std::path::{Path, PathBuf};
 
 use reins_git::layout::work_tree_of;
 use reins_git::refs::{self, STASH, as_id};
-use reins_git::{Repository, reflog};
+use reins_git::{DOT_GIT, Repository, reflog};
 use reins_sys::LogError;
 
 use super::git_dir::{GitDirPlanner, Pin};
 use super::ref_values::Ref;
 use crate::plan::compare::{Comparison, Lineage};
+use crate::plan::difference::is_within;
 use crate::plan::only_copies::OnlyCopies;
 
 const REMOTES: &str = "refs/remotes";
@@ -37,6 +38,21 @@ pub fn pushes(
         pushes.extend(pushed.map(|line| (git_dir.join(name), line.new)));
     }
     pushes
+}
+
+/// Those of a repository's remotes that are bare repositories on this machine, if the run may have
+/// pushed to them.
+pub fn bare_remotes(git_dir: &Path, lineages: &[Lineage]) -> Vec<PathBuf> {
+    let tracking = [git_dir.join(REMOTES), git_dir.join("packed-refs")];
+    if !lineages.iter().any(|file| is_within(&file.path, &tracking)) {
+        return Vec::new();
+    }
+    let config = reins_sys::file::read_small(&git_dir.join("config"), 1 << 20).unwrap_or_default();
+    let urls = reins_git::config::remote_urls(&config).into_iter().filter_map(|(_, url)| url);
+    let top = git_dir.parent().unwrap_or(git_dir);
+    let folders =
+        urls.filter_map(|url| top.join(url.trim_start_matches("file://")).canonicalize().ok());
+    folders.filter(|folder| !folder.ends_with(DOT_GIT) && folder.join("HEAD").is_file()).collect()
 }
 
 /// Says why the commit `tip` must stay, if it must, given that the `kept` ones stay anyway.
@@ -149,7 +165,9 @@ impl GitDirPlanner<'_, '_> {
             let is_pusher = pushes.iter().any(|(path, _)| path.starts_with(self.common_dir));
             let has_pushed_value =
                 pushes.iter().any(|(_, value)| reference.now.as_ref() == Some(value));
-            return Ok(has_pushed_value && !is_pusher);
+            return Ok(
+                has_pushed_value && !is_pusher || self.shared.bare_remotes.contains(self.git_dir)
+            );
         }
         if reference.now.is_some() {
             return Ok(pushes.iter().any(|(path, _)| *path == reference.file.path));

@@ -74,6 +74,7 @@ impl Repositories {
         self.old.retain(|_, lineages| lineages.iter().any(|file| is_within(&file.path, paths)));
         for (git_dir, lineages) in &self.old {
             self.shared.pushes.extend(pins::pushes(git_dir, lineages, comparison));
+            self.shared.bare_remotes.extend(pins::bare_remotes(git_dir, lineages));
         }
         let mut stores: HashMap<PathBuf, Objects> = HashMap::new();
         for (git_dir, lineages) in self.old {
