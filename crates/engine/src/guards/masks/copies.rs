@@ -8,7 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::atomic::Ordering;
 
-use reins_history::is_inside_git_folder;
+use reins_git::is_inside_git_folder;
 use reins_model::{Action, Change, Evidence};
 use reins_secrets::{MAX_FILE_BYTES, Mask};
 use reins_supervisor::Call;

@@ -116,7 +116,7 @@ impl Journal {
     pub fn rewrite(&self, path: &Path, file: &File, content: &[u8]) -> io::Result<()> {
         let metadata = file.metadata()?;
         self.versions.hash_before_overwrite(&metadata);
-        let subject = Subject { file, facts: &metadata, path };
+        let subject = Subject { file, metadata: &metadata, path };
         let prepared = self.recorder.prepare(&[Mutation::Content(subject)]);
         let mut record = Record::note("write", describe::path(&self.run.policy, path));
         let _hold = self.recorder.hold(&prepared)?;
