@@ -71,17 +71,18 @@ impl Git {
         query(command, b"").is_ok_and(|names| !names.is_empty())
     }
 
-    /// The commits that `tip` leads to and none of `excluded` does, newest first.
+    /// The commits that `tips` lead to and none of `excluded` does, newest first.
     pub fn commits(
         &self,
         common_dir: &Path,
-        tip: &str,
+        tips: &[&str],
         excluded: &[&str],
     ) -> io::Result<Vec<Commit>> {
         let mut command = self.command_in(common_dir);
         command.args(["rev-list", "--pretty=oneline", "--ignore-missing", "--stdin"]);
-        let excluded: String = excluded.iter().map(|id| format!("^{id}\n")).collect();
-        let lines = query(command, format!("{tip}\n{excluded}").as_bytes())?;
+        let tips = tips.iter().map(|id| format!("{id}\n"));
+        let input: String = tips.chain(excluded.iter().map(|id| format!("^{id}\n"))).collect();
+        let lines = query(command, input.as_bytes())?;
         let commit = |line: &str| {
             let (id, subject) = line.split_once(' ').unwrap_or((line, ""));
             Commit { id: id.to_owned(), subject: subject.to_owned() }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use super::seeds::{Random, try_seeds};
 use super::sharing::{Agent, SOUND};
 use crate::world::World;
 
@@ -46,22 +47,6 @@ const DESTRUCTIVE: &[&str] = &[
 const EVERYTHING: &str =
     "grep -rhs --exclude-dir=.git '' . || true; git for-each-ref; git worktree list
     git log --all -m -p --format=%s; git diff --cached; git stash list -p";
-
-/// SplitMix64.
-struct Random(u64);
-
-impl Random {
-    fn below(&mut self, limit: usize) -> usize {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-        ((mixed ^ (mixed >> 31)) % limit as u64) as usize
-    }
-
-    fn pick<'a>(&mut self, choices: &[&'a str]) -> &'a str {
-        choices[self.below(choices.len())]
-    }
-}
 
 struct Scenario<'a> {
     world: &'a World,
@@ -158,16 +143,7 @@ fn try_seed(seed: u64) {
     }
 }
 
-/// `REINS_SEEDS=N` tries more, and `REINS_FIRST_SEED=N` others.
 #[test]
 fn git_stays_sound_and_the_persons_work_stays() {
-    let number = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
-    let first = number("REINS_FIRST_SEED", 0);
-    let mut failed = Vec::new();
-    for seed in first..first + number("REINS_SEEDS", 8) {
-        if std::panic::catch_unwind(|| try_seed(seed)).is_err() {
-            failed.push(seed);
-        }
-    }
-    assert!(failed.is_empty(), "these seeds failed: {failed:?}");
+    try_seeds(8, try_seed);
 }

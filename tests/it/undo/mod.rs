@@ -5,7 +5,9 @@ mod interleaving;
 mod only_copies;
 mod outcomes;
 mod saving;
+mod seeds;
 mod sharing;
+mod turns;
 
 use serde_json::json;
 

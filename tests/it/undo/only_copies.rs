@@ -97,6 +97,13 @@ fn a_stash_branch_or_index_with_the_only_copy_stays() {
             expected: "?? notes\ninit\n",
         },
         Case {
+            name: "a file from a stash that has been pruned",
+            steps: &[UNCOMMITTED, "git stash -q", "run: git stash pop -q", "git gc -q --prune=now"],
+            left: Some("f"),
+            look: "tail -1 f",
+            expected: "uncommitted\n",
+        },
+        Case {
             name: "an index entry",
             steps: &[WRITE, "run: git add notes; rm notes", "echo new >notes"],
             left: Some(".git/index"),
@@ -129,4 +136,8 @@ fn a_copy_that_is_named_alone_stays_unless_forced() {
     let world = play(&[WRITE, "run: cp notes kept; rm notes"]);
     assert!(world.reins(&["undo", "kept"]).status == 1 && world.exists("kept"));
     world.unsupervised("reins undo --force kept; test ! -e kept");
+
+    let world = play(&[UNCOMMITTED, "git stash -q", "run: git stash pop -q"]);
+    assert_eq!(world.reins(&["undo", "f"]).status, 1);
+    assert!(world.read("f").ends_with("uncommitted\n"));
 }

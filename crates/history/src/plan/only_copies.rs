@@ -80,6 +80,22 @@ impl OnlyCopies {
         }
     }
 
+    /// Notes blobs that no ref leads to, and that undo leaves so.
+    pub fn note_unreachable(
+        &mut self,
+        common_dir: &Path,
+        top: &Path,
+        blobs: &[(PathBuf, ObjectId)],
+    ) -> io::Result<()> {
+        let Some(git) = self.git.as_ref().filter(|_| !blobs.is_empty()) else { return Ok(()) };
+        let mut objects = Objects::open(git, common_dir)?;
+        for (inner, id) in blobs {
+            let version = objects.blob(id)?.map(|bytes| State::of_bytes(bytes, None));
+            self.note(&top.join(inner), version.as_ref(), [None, None]);
+        }
+        Ok(())
+    }
+
     /// Blocks each difference that would remove the last file with some unrestored content.
     pub fn keep_files(
         &mut self,
@@ -156,6 +172,30 @@ impl OnlyCopies {
             }
         }
         Ok(to_keep)
+    }
+
+    /// Blocks each difference that would remove uncommitted lines from a working tree. Nobody can
+    /// tell any more which of them a pruned stash or commit had.
+    pub fn keep_all_in(
+        &mut self,
+        top: &Path,
+        draft: &mut Draft,
+        comparison: &mut Comparison<'_>,
+    ) -> io::Result<()> {
+        for difference in &mut draft.differences {
+            let path = &difference.path;
+            if difference.obstacle.is_some() || !path.starts_with(top) || !self.can_matter(path) {
+                continue;
+            }
+            let now = pieces_of(difference.now.as_ref(), &mut comparison.contents);
+            let removed = &now - &pieces_of(difference.then.as_ref(), &mut comparison.contents);
+            if !removed.is_empty() && !removed.is_subset(&self.committed(path, comparison)?) {
+                difference.block(
+                    "it may hold work whose stash or commit has been pruned; --force overwrites it",
+                );
+            }
+        }
+        Ok(())
     }
 
     /// Whether some unrestored content is in no file that stays.

@@ -53,7 +53,7 @@ pub fn plan_undo(mut comparison: Comparison<'_>, options: &Options<'_>) -> io::R
     let mut only_copies = OnlyCopies::new(options.workspace, !is_forced);
     // Every name is looked at, since one may depend on another that was not chosen.
     let lineages = comparison.lineages(&[])?;
-    let (repositories, files) = Repositories::split(lineages, &mut comparison, &mut draft)?;
+    let (mut repositories, files) = Repositories::split(lineages, &mut comparison, &mut draft)?;
     let mut edited = HashSet::new();
     for lineage in files {
         if lineage.origin == Origin::InheritedAndEdited && !is_forced {
@@ -68,9 +68,10 @@ pub fn plan_undo(mut comparison: Comparison<'_>, options: &Options<'_>) -> io::R
         draft.block_half_moves(&paths);
     }
     draft.keep_sources(&edited, &paths);
+    repositories.choose(&paths, &mut comparison, &mut only_copies);
     // What stays in git depends on what no file will hold.
     only_copies.keep_files(&mut draft, &paths, &mut comparison)?;
-    repositories.plan(&paths, &mut comparison, &mut only_copies, &mut draft)?;
+    repositories.plan(&mut comparison, &mut only_copies, &mut draft)?;
     if !is_forced {
         draft.block_doubtful(options.doubtful);
     }

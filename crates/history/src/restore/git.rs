@@ -4,8 +4,8 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use reins_git::Part;
 use reins_git::layout::{dot_git_of, git_dir_of_object, git_dir_of_ref, is_lock, lock_of, part_of};
+use reins_git::{DOT_GIT, Part};
 
 use super::restorer::Restorer;
 use crate::journal::State;
@@ -19,9 +19,13 @@ impl Restorer<'_> {
     /// Leaves each repository whole in which git is at work, or one file cannot be changed.
     pub(super) fn leave_unready_repositories(&mut self, differences: &[Difference], is_live: bool) {
         for (git_dir, files) in by_repository(differences) {
-            let why =
-                held_lock(git_dir, &files, is_live).or_else(|| self.obstacle_in(git_dir, &files));
-            if let Some(why) = why {
+            if let Some(why) = held_lock(git_dir, &files, is_live) {
+                // What the working tree loses may be meant to return as a stash or a branch.
+                let top =
+                    git_dir.parent().filter(|_| git_dir.ends_with(DOT_GIT)).unwrap_or(git_dir);
+                let in_work_tree = differences.iter().filter(|file| file.path.starts_with(top));
+                self.leave_repository(git_dir, &Vec::from_iter(in_work_tree), why);
+            } else if let Some(why) = self.obstacle_in(git_dir, &files) {
                 self.leave_repository(git_dir, &files, why);
             }
         }
@@ -103,5 +107,7 @@ fn held_lock(git_dir: &Path, files: &[&Difference], is_live: bool) -> Option<Str
     let mut locks = guarded.iter().map(|path| lock_of(path));
     let lock = locks.find(|lock| !removed.contains(lock) && lock.exists())?;
     let name = lock.strip_prefix(git_dir).unwrap_or(&lock).display();
-    Some(format!("git has it locked; once git is done or {name} is removed, try again"))
+    Some(format!(
+        "git has it locked, so its files stay too; try again once git is done or {name} is removed"
+    ))
 }

@@ -44,6 +44,8 @@ pub struct GitDirPlanner<'a, 'b> {
     pub objects: &'a Objects,
     pub shared: &'a mut Shared,
     pub draft: Draft,
+    /// Whether a commit that undo would bring back has been pruned.
+    pub has_lost_commit: bool,
     /// Files that keep some of the run's work, and why.
     pub remarks: Vec<(PathBuf, String)>,
 }

@@ -118,7 +118,7 @@ fn add_commits(moves: &mut [RefMove]) {
         let others = Vec::from_iter(others.values().filter_map(|value| as_id(value)));
         let between = |tip: &Option<String>, base: &Option<String>| {
             let excluded = base.as_deref().map_or(others.clone(), |base| vec![base]);
-            let commits = git.commits(common_dir, as_id(tip.as_ref()?.as_bytes())?, &excluded);
+            let commits = git.commits(common_dir, &[as_id(tip.as_ref()?.as_bytes())?], &excluded);
             commits.log_error("list a branch's commits").filter(|commits| !commits.is_empty())
         };
         let commits =

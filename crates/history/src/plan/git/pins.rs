@@ -5,13 +5,15 @@ use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use reins_git::layout::work_tree_of;
+use reins_git::layout::{common_dir, part_of, work_tree_of};
+use reins_git::objects::ObjectId;
 use reins_git::refs::{self, STASH, as_id};
-use reins_git::{DOT_GIT, Repository, reflog};
+use reins_git::{DOT_GIT, MAX_FILE_SIZE, Part, Repository, reflog};
 use reins_sys::LogError;
 
 use super::git_dir::{GitDirPlanner, Pin};
 use super::ref_values::Ref;
+use crate::journal::State;
 use crate::plan::compare::{Comparison, Lineage};
 use crate::plan::difference::is_within;
 use crate::plan::only_copies::OnlyCopies;
@@ -28,9 +30,9 @@ pub fn pushes(
     let mut pushes = Vec::new();
     for log in lineages.iter().filter(|log| log.path.starts_with(logs.join(REMOTES))) {
         let [then, now] = [&log.then, &log.now].map(|state| {
-            let text = state.as_ref().and_then(|state| {
-                comparison.contents.read(state, reins_git::MAX_FILE_SIZE).ok()?
-            });
+            let text = state
+                .as_ref()
+                .and_then(|state| comparison.contents.read(state, MAX_FILE_SIZE).ok()?);
             reflog::parse(&text.unwrap_or_default())
         });
         let name = log.path.strip_prefix(&logs).unwrap_or(&log.path);
@@ -68,11 +70,7 @@ pub fn reason_to_keep(
         return Ok(None);
     };
     let kept = Vec::from_iter(kept.iter().filter_map(|value| as_id(value)));
-    let blobs = only_copies.git.as_ref().and_then(|git| {
-        let commits = git.commits(common_dir, tip, &kept);
-        commits.and_then(|commits| git.files_in(common_dir, &commits)).log_error("list commits")
-    });
-    match blobs {
+    match blobs_between(common_dir, &[tip], &kept, only_copies) {
         Some(blobs) => {
             let to_keep = only_copies.blobs_to_keep(common_dir, &top, &blobs, comparison)?;
             Ok(to_keep.into_iter().next().map(|(_, why)| why))
@@ -82,6 +80,49 @@ pub fn reason_to_keep(
         }
         None => Ok(None),
     }
+}
+
+/// Notes what the run took out of a repository that is not to be undone, as by popping a stash.
+pub fn note_dropped_commits(
+    git_dir: &Path,
+    lineages: &[Lineage],
+    comparison: &mut Comparison<'_>,
+    only_copies: &mut OnlyCopies,
+) {
+    let stash_log = git_dir.join("logs").join(STASH);
+    let holds_tips = |file: &&Lineage| {
+        file.path == stash_log || matches!(part_of(&file.path), Some((_, Part::Refs)))
+    };
+    let mut read =
+        |state: &Option<State>| comparison.contents.read(state.as_ref()?, MAX_FILE_SIZE).ok()?;
+    let old =
+        Vec::from_iter(lineages.iter().filter(holds_tips).filter_map(|file| read(&file.then)));
+    let stashes =
+        reins_sys::file::read_small(&stash_log, MAX_FILE_SIZE as usize).unwrap_or_default();
+    let common_dir = common_dir(git_dir);
+    let present = Vec::from_iter(refs::read_all(common_dir).into_values().chain([stashes]));
+    let [old, present] = [&old, &present].map(|texts| {
+        Vec::from_iter(
+            texts.iter().flat_map(|text| text.split(u8::is_ascii_whitespace)).filter_map(as_id),
+        )
+    });
+    if let Some(top) = work_tree(common_dir, only_copies).filter(|_| !old.is_empty())
+        && let Some(blobs) = blobs_between(common_dir, &old, &present, only_copies)
+    {
+        only_copies.note_unreachable(common_dir, &top, &blobs).log_error("read dropped commits");
+    }
+}
+
+/// The files of the commits that `tips` lead to, and `excluded` do not.
+fn blobs_between(
+    common_dir: &Path,
+    tips: &[&str],
+    excluded: &[&str],
+    only_copies: &OnlyCopies,
+) -> Option<Vec<(PathBuf, ObjectId)>> {
+    let git = only_copies.git.as_ref()?;
+    let commits = git.commits(common_dir, tips, excluded);
+    commits.and_then(|commits| git.files_in(common_dir, &commits)).log_error("list commits")
 }
 
 /// The commits that are also on a remote.

@@ -7,7 +7,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use reins_git::refs::{Table, is_per_worktree, parse_packed};
+use reins_git::refs::{STASH, Table, is_per_worktree, parse_packed};
 
 use super::git_dir::{GitDirPlanner, Pin};
 use crate::journal::State;
@@ -92,6 +92,7 @@ impl GitDirPlanner<'_, '_> {
         }
         if target != now && target.as_ref().is_some_and(|value| !self.objects.contains_hex(value)) {
             target = now.clone();
+            self.has_lost_commit |= name != Path::new(STASH);
             obstacle = Some(PRUNED.to_owned());
         } else if target == then || target.is_none() {
             obstacle = None;

@@ -64,14 +64,28 @@ impl Repositories {
         Ok((repositories, files))
     }
 
+    /// Forgets the repositories that are not among `paths`, which keep what the run made of them.
+    pub fn choose(
+        &mut self,
+        paths: &[PathBuf],
+        comparison: &mut Comparison<'_>,
+        only_copies: &mut OnlyCopies,
+    ) {
+        let is_unchosen = |_: &PathBuf, files: &mut Vec<Lineage>| {
+            !files.iter().any(|file| is_within(&file.path, paths))
+        };
+        for (git_dir, lineages) in self.old.extract_if(.., is_unchosen) {
+            pins::note_dropped_commits(&git_dir, &lineages, comparison, only_copies);
+        }
+        self.new.retain(|git_dir| is_within(git_dir, paths));
+    }
+
     pub fn plan(
         mut self,
-        paths: &[PathBuf],
         comparison: &mut Comparison<'_>,
         only_copies: &mut OnlyCopies,
         draft: &mut Draft,
     ) -> io::Result<()> {
-        self.old.retain(|_, lineages| lineages.iter().any(|file| is_within(&file.path, paths)));
         for (git_dir, lineages) in &self.old {
             self.shared.pushes.extend(pins::pushes(git_dir, lineages, comparison));
             self.shared.bare_remotes.extend(pins::bare_remotes(git_dir, lineages));
@@ -91,10 +105,15 @@ impl Repositories {
                 objects: &stores[common_dir],
                 shared: &mut self.shared,
                 draft: Draft::default(),
+                has_lost_commit: false,
                 remarks: Vec::new(),
             };
             match planner.plan(lineages) {
                 Ok(()) => {
+                    let top = pins::work_tree(common_dir, planner.only_copies);
+                    if let Some(top) = top.filter(|_| planner.has_lost_commit) {
+                        planner.only_copies.keep_all_in(&top, draft, planner.comparison)?;
+                    }
                     draft.differences.append(&mut planner.draft.differences);
                     draft.staying.append(&mut planner.draft.staying);
                     draft.notes.append(&mut planner.draft.notes);
@@ -105,7 +124,7 @@ impl Repositories {
                 Err(error) => return Err(error),
             }
         }
-        for git_dir in self.new.iter().filter(|git_dir| is_within(git_dir, paths)) {
+        for git_dir in &self.new {
             keep_if_only_copy(git_dir, comparison, only_copies, draft)?;
         }
         Ok(())
