@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
-use reins_store::{ApplyRequest, Error};
+use reins_store::{ApplyRequest, Error, MovedRef};
 
 use super::options::{WhichRun, chosen_paths};
 use super::staged::StageReview;
@@ -63,8 +63,11 @@ impl Apply {
         if applied.restored.is_empty() {
             say("nothing was applied");
         } else {
-            let extent = wording::files(&run, &applied.restored);
+            let extent = wording::files(&run, &applied);
             say(format!("applied {extent}; `reins undo{flag}` takes that back"));
+            for moved in &applied.refs {
+                say(MovedRef::from(moved).summary);
+            }
         }
         ensure!(
             applied.left.is_empty(),

@@ -1,5 +1,6 @@
 //! `reins diff`.
 
+use std::collections::HashSet;
 use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
@@ -7,10 +8,13 @@ use std::process::{Child, Command, Stdio};
 use anyhow::{Result, ensure};
 use clap::Args;
 use reins_model::text::shown_lines;
-use reins_store::{Changes, Difference, FileDiff, FileGroup, FileGroups, Moment, Outcome, RunDir};
+use reins_store::{
+    Changes, Difference, FileDiff, FileGroup, FileGroups, Moment, Outcome, RunDir, names_of,
+};
 
-use super::choice::{Choice, suggest_other_run};
+use super::choice::{Choice, check_prompt_number, suggest_other_run};
 use super::options::{WhichRun, chosen_paths};
+use super::view::{self, Visibility};
 use super::wording;
 use crate::output::{Colour, Painter, When, counted, output_to, say, stdout};
 
@@ -31,9 +35,9 @@ pub struct Diff {
     /// Only the changes after this record
     #[arg(long, value_name = "SEQ")]
     since: Option<u64>,
-    /// Only the last prompt that changed something: what `reins undo --prompt` takes back
-    #[arg(long, conflicts_with = "since")]
-    prompt: bool,
+    /// Only one prompt: that with this number in `reins show`, or else what `reins undo --prompt` takes back
+    #[arg(long, value_name = "N", num_args = 0..=1, require_equals = true, conflicts_with = "since")]
+    prompt: Option<Option<usize>>,
     /// When to use colour
     #[arg(long, value_name = "WHEN", default_value = "auto")]
     color: When,
@@ -44,18 +48,16 @@ pub struct Diff {
 
 impl Diff {
     pub fn run(self) -> Result<()> {
-        let Choice { run, moment, .. } = match self.since {
-            Some(seq) => Choice::of_run(&self.which, Moment::After(seq))?,
-            None if self.prompt => Choice::last_prompt(&self.which)?,
-            None => Choice::of_run(&self.which, Moment::Start)?,
+        let Choice { run, moment, .. } = match (self.since, self.prompt) {
+            (Some(seq), _) => Choice::of_run(&self.which, Moment::After(seq))?,
+            (None, Some(number)) => Choice::of_prompt(&self.which, number)?,
+            (None, None) => Choice::of_run(&self.which, Moment::Start)?,
         };
-        let changes = run.changes()?;
+        let mut changes = run.changes()?;
         let paths = chosen_paths(&self.paths)?;
+        check_prompt_number(self.prompt, &self.paths)?;
         let mut listing = changes.listing(moment, &paths, |_| true)?;
-        let names = listing
-            .differences
-            .iter()
-            .flat_map(|file| file.renamed_from().into_iter().chain([&*file.path]));
+        let names = listing.differences.iter().flat_map(names_of);
         let mut groups = FileGroups::about(&run, names.chain(paths.iter().map(PathBuf::as_path)));
         // What the user names is shown, whatever it is.
         let is_named = |file: &Difference, groups: &mut FileGroups<'_>| {
@@ -72,7 +74,21 @@ impl Diff {
             is_shown
         });
 
-        let printer = Printer { changes: &changes, run: &run, painter: Painter::new(self.color) };
+        let mut hidden = HashSet::new();
+        if let Some(reader) = view::reader() {
+            listing.differences.retain(|file| file.path.starts_with(run.base()));
+            let names = Vec::from_iter(listing.differences.iter().flat_map(names_of));
+            for (path, visibility) in view::visibility(&reader, &names)? {
+                match visibility {
+                    Visibility::Plain => {}
+                    Visibility::Masked => changes.mask(&path),
+                    Visibility::Hidden => hidden.extend([path]),
+                }
+            }
+        }
+
+        let printer =
+            Printer { changes: &changes, run: &run, hidden, painter: Painter::new(self.color) };
         let print = |out: &mut dyn Write| {
             if self.stat {
                 printer.statistics(out, &listing.differences)
@@ -124,13 +140,19 @@ fn start_pager() -> Option<Child> {
 struct Printer<'a> {
     changes: &'a Changes,
     run: &'a RunDir,
+    /// The files whose lines the reader may not see.
+    hidden: HashSet<PathBuf>,
     painter: Painter,
 }
 
 impl Printer<'_> {
     /// `None` where only times or attributes differ, which a diff cannot show.
     fn diff(&self, difference: &Difference) -> Result<Option<FileDiff>> {
-        let diff = self.changes.diff(difference)?;
+        let mut diff = self.changes.diff(difference)?;
+        if names_of(difference).any(|path| self.hidden.contains(path)) {
+            let obstacle = Some("this run may not read it");
+            diff = FileDiff { obstacle, modes: diff.modes, ..FileDiff::default() };
+        }
         let is_visible = difference.outcome != Outcome::Touched
             || diff.modes.0 != diff.modes.1
             || difference.renamed_from().is_some();

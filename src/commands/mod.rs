@@ -26,6 +26,7 @@ mod show;
 mod staged;
 mod undo;
 mod verify;
+mod view;
 mod vm;
 mod wording;
 
@@ -46,11 +47,17 @@ pub fn run() -> Result<ExitCode> {
     let arguments = Vec::from_iter(std::env::args_os());
     let first = arguments.get(1).and_then(|word| word.to_str()).unwrap_or("help");
     if first == "help" || Command::has_subcommand(first) {
-        return Cli::read(arguments).run();
+        let cli = Cli::read(&arguments);
+        if let (Command::Show(_) | Command::Diff(_), Some(run)) =
+            (&cli.command, options::enclosing_run())
+        {
+            return view::forward(&run, &arguments[1..]).map(|()| ExitCode::SUCCESS);
+        }
+        return cli.run();
     }
     match agent::parse(&arguments) {
         Ok(Some(exec)) => Ok(exec.run()),
-        Ok(None) => Cli::read(arguments).run(),
+        Ok(None) => Cli::read(&arguments).run(),
         Err(error) => Ok(exec::cannot_start(&error)),
     }
 }
@@ -136,7 +143,7 @@ enum Command {
 }
 
 impl Cli {
-    fn read(arguments: Vec<OsString>) -> Self {
+    fn read(arguments: &[OsString]) -> Self {
         let matches = help::grouped(Self::command()).get_matches_from(arguments);
         Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
     }

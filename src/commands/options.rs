@@ -10,6 +10,7 @@ use reins_model::{Rule, Verdict};
 use reins_policy::{Options, Places, Profile, resolve_existing};
 use reins_store::{Prompts, RunDir, Runs};
 
+use super::view;
 use crate::output::say;
 
 #[derive(Args)]
@@ -88,10 +89,14 @@ pub fn enclosing_run() -> Option<String> {
 pub fn runs() -> Result<Runs> {
     ensure!(
         enclosing_run().is_none(),
-        "inside a run, only `reins checkpoint` and `reins undo` work; use another terminal"
+        "inside a run, only show, diff, checkpoint, undo and redo work; use another terminal"
     );
     let places = Places::find()?;
-    Ok(Runs::new(places.state).seen_from(&places.current))
+    let runs = Runs::new(places.state).seen_from(&places.current);
+    match view::reader() {
+        Some(id) => Ok(runs.clone().confined_to(runs.find(&id)?.base())),
+        None => Ok(runs),
+    }
 }
 
 pub fn current_directory() -> Result<PathBuf> {
@@ -109,11 +114,11 @@ impl WhichRun {
         let runs = runs()?;
         let Some(wanted) = &self.run else {
             let here = current_directory()?;
-            let all = runs.of_repository(&here);
-            if all.is_empty() {
+            let prompts = runs.prompts(&here);
+            if prompts.turns.is_empty() {
                 runs.latest(&here)?;
             }
-            return Ok(Prompts::of(all));
+            return Ok(prompts);
         };
         Ok(runs.prompts_of(&runs.find(wanted)?))
     }
@@ -143,8 +148,8 @@ impl WhichRun {
 
     fn choose(&self) -> Result<RunDir> {
         let runs = runs()?;
-        if let Some(wanted) = &self.run {
-            return Ok(runs.find(wanted)?);
+        if let Some(wanted) = self.run.clone().or_else(view::reader) {
+            return Ok(runs.find(&wanted)?);
         }
         let run = runs.latest(&current_directory()?)?;
         if let Some(other) = runs.overlapping(&run).last() {

@@ -7,14 +7,18 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use reins_model::text::shortened;
 use reins_model::{Answer, PromptSource};
-use reins_store::{FileDetail, RunDir, Turn, TurnCommand, TurnFile, TurnRefusal, command_text};
+use reins_store::{
+    FileDetail, MovedRef, RunDir, Turn, TurnCommand, TurnFile, TurnRefusal, command_text,
+};
 
 use super::options::WhichRun;
+use super::view;
 use super::wording::{self, DEFAULT_PROMPTS};
 use crate::output::{Colour, Painter, When, local_time, say, stdout, write_json};
 
 /// How many commands, files and refusals a prompt shows, so that several prompts fit on a screen.
 const MAX_COMMANDS: usize = 4;
+const MAX_COMMITS: usize = 4;
 const MAX_FILES: usize = 8;
 const MAX_REFUSALS: usize = 3;
 const MAX_EFFECTS: usize = 5;
@@ -55,11 +59,12 @@ impl Show {
         let default_limit = if self.json { usize::MAX } else { DEFAULT_PROMPTS };
         let earlier = prompts.retain_latest(self.limit.unwrap_or(default_limit));
         let shows_all = self.all || self.prompt.is_some();
-        prompts.fill(FileDetail::Lines(if shows_all || self.json {
-            usize::MAX
-        } else {
-            MAX_FILES
-        }));
+        prompts.fill(match view::reader() {
+            // Even a count of lines would tell of a file that the run may not read.
+            Some(_) => FileDetail::Names,
+            None if shows_all || self.json => FileDetail::Lines(usize::MAX),
+            None => FileDetail::Lines(MAX_FILES),
+        });
 
         let mut out = stdout();
         let painter = Painter::new(self.color);
@@ -129,8 +134,8 @@ impl Printer<'_> {
             self.painter.paint(Colour::Cyan, local_time(turn.time, "%R")),
             self.painter.paint(Colour::Bold, self.fitted(&turn.title())),
         );
-        if turn.is_undone {
-            line += &self.painter.paint(Colour::Yellow, " (undone)");
+        if let Some(state) = wording::state(turn.state()) {
+            line += &self.painter.paint(Colour::Yellow, format!(" ({state})"));
         }
         line
     }
@@ -149,6 +154,7 @@ impl Printer<'_> {
         lines.extend(self.more(unlisted, "commands"));
 
         lines.extend(self.file_lines(turn));
+        lines.extend(turn.refs.iter().flat_map(|moved| self.ref_lines(moved)));
         let listed = self.listed(&turn.effects, MAX_EFFECTS);
         for effect in listed {
             lines.push(self.painter.paint(Colour::Yellow, self.fitted(&effect.to_string())));
@@ -171,6 +177,19 @@ impl Printer<'_> {
             None | Some(0) => line,
             Some(status) => line + &self.painter.paint(Colour::Red, format!("  (exit {status})")),
         }
+    }
+
+    fn ref_lines(&self, moved: &MovedRef) -> Vec<String> {
+        if moved.gained.is_empty() {
+            return vec![self.painter.paint(Colour::Cyan, self.fitted(&moved.summary))];
+        }
+        let listed = self.listed(&moved.gained, MAX_COMMITS);
+        let line = |commit| self.fitted(&format!("commit on {}: {commit}", moved.name));
+        let mut lines = Vec::from_iter(
+            listed.iter().map(|commit| self.painter.paint(Colour::Cyan, line(commit))),
+        );
+        lines.extend(self.more(moved.commit_count - listed.len(), "commits"));
+        lines
     }
 
     /// As many files on each line as fit.

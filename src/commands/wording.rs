@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use reins_model::text::shortened;
-use reins_store::{Difference, FileGroup, FileGroups, RunDir, Turn, TurnFile, Undone, some_of};
+use reins_store::{
+    FileGroup, FileGroups, RefMove, RunDir, Turn, TurnFile, UndoState, Undone, some_of,
+};
 
 use super::options::chosen_paths;
 use crate::output::{counted, say};
@@ -35,6 +37,14 @@ pub fn label(text: &str) -> String {
     shortened(&words, MAX_LABEL_BYTES).into_owned()
 }
 
+pub fn state(state: UndoState) -> Option<&'static str> {
+    match state {
+        UndoState::Standing => None,
+        UndoState::PartlyUndone => Some("partly taken back"),
+        UndoState::Undone => Some("undone"),
+    }
+}
+
 pub fn file(file: &TurnFile) -> String {
     match &file.old_path {
         Some(old) => format!("{old} => {}", file.path),
@@ -42,12 +52,18 @@ pub fn file(file: &TurnFile) -> String {
     }
 }
 
+/// Refs are told one by one, so the rest of git's files need only a word.
+pub fn git_files(refs: &[RefMove]) -> &'static str {
+    if refs.is_empty() { "git's index or other files" } else { "git's refs" }
+}
+
 pub fn build_output(count: usize, places: &str) -> String {
     format!("{} of build output or ignored, in {places}", counted(count, "file"))
 }
 
 /// Names the first few of the files that an undo or an apply changed, and counts the rest.
-pub fn files(run: &RunDir, changed: &[Difference]) -> String {
+pub fn files(run: &RunDir, report: &Undone) -> String {
+    let changed = &report.restored;
     let mut groups = FileGroups::of_all(run, changed);
     let mut source = Vec::new();
     let mut output = Vec::new();
@@ -67,7 +83,7 @@ pub fn files(run: &RunDir, changed: &[Difference]) -> String {
         parts.push(build_output(output.len(), &groups.places(output)));
     }
     if changes_git {
-        parts.push("git's index or refs".into());
+        parts.push(git_files(&report.refs).into());
     }
     if parts.is_empty() { counted(changed.len(), "folder") } else { parts.join("; ") }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::world::World;
+use crate::world::{SECRET, World};
 
 const TWO_PROMPTS: &str = "reins checkpoint one; echo one >a; reins checkpoint two; echo two >b";
 
@@ -156,4 +156,83 @@ fn the_help_is_grouped_by_task() {
     let group = help.split("\n\n").find(|group| group.contains("  undo ")).unwrap();
     assert!(group.contains("  redo ") && !group.contains("  exec "), "{help}");
     assert!(help.contains("  doctor ") && !help.contains("  hook "), "{help}");
+}
+
+#[test]
+fn one_prompt_is_shown_and_undone_by_its_number() {
+    let world = World::new();
+    world.supervised(TWO_PROMPTS, &[]);
+    world.supervised("reins checkpoint three; echo three >c; reins checkpoint idle", &[]);
+    let diff = world.reins(&["diff", "--prompt=2"]).stdout;
+    assert!(diff.contains("+two") && diff.matches("diff --git").count() == 1, "{diff}");
+    world.unsupervised("reins undo --prompt=1; test ! -e a -a -e b -a -e c");
+    assert!(world.reins(&["show"]).stdout.contains("one (undone)"));
+    assert!(world.reins(&["undo", "--prompt=4"]).stderr.contains("nothing to undo in prompt 4"));
+    let result = world.reins(&["undo", "--prompt", "2"]);
+    assert!(result.status == 1 && result.stderr.contains("--prompt=2"), "{result:?}");
+
+    // Redo follows the order of the undos, whichever runs they were in.
+    world.unsupervised("reins undo --prompt=3; reins undo --prompt=2");
+    for left in ["?? b\n", "?? b\n?? c\n", "?? a\n?? b\n?? c\n"] {
+        assert_eq!(world.unsupervised("reins redo; git status --short"), left);
+    }
+}
+
+#[test]
+fn commits_and_pushes_are_told_and_undo_names_them_before_it_acts() {
+    let world = World::new();
+    world.unsupervised(
+        "git init -q --bare ../r.git; git remote add origin ../r.git; git push -qu origin main",
+    );
+    let script = "reins checkpoint work; git mv src/main.txt moved.txt; git commit -qm 'Move it'; git push -q";
+    world.supervised(script, &["--on-ask", "allow"]);
+    let shown = world.reins(&["show"]).stdout;
+    for part in ["src/main.txt => moved.txt", "commit on main:", "Move it", "pushed"] {
+        assert!(shown.contains(part), "{part} is missing from {shown}");
+    }
+    let plan = world.reins(&["undo", "--prompt", "--dry-run"]);
+    assert!(plan.stdout.contains("main moves from") && !plan.stdout.contains(".git/"), "{plan:?}");
+    let said = world.reins(&["undo", "--prompt"]).stderr;
+    assert!(said.starts_with("reins: cannot be undone: it pushed"), "{said}");
+    assert!(said.contains("main moves from") && said.contains("Move it"), "{said}");
+}
+
+#[test]
+fn a_yes_covers_only_what_the_preview_showed() {
+    let world = World::new();
+    let mut run = world.start("touch a; read; touch b; read", &[]);
+    world.await_file("a");
+    let asked = "import os, pty, sys
+def read(terminal):
+    text = os.read(terminal, 4096)
+    if b'[y/N]' in text:
+        open(os.path.expanduser('~/asked'), 'w')
+    return text
+sys.exit(os.waitstatus_to_exitcode(pty.spawn(['reins', 'undo'], read)))";
+    let mut undo = world.spawn(&["python3", "-c", asked]);
+    world.await_file("~/asked");
+    run.send("\n");
+    world.await_file("b");
+    undo.send("y\n");
+    let result = undo.finish();
+    assert!(result.status == 1 && world.exists("a") && world.exists("b"), "{result:?}");
+}
+
+#[test]
+fn inside_a_run_views_keep_to_its_workspace_and_show_no_secret() {
+    let world = World::new();
+    world.put(".env", format!("API_KEY={SECRET}\n"));
+    world.put("private.txt", "not for the run\n");
+    world.unsupervised("mkdir ~/other; cd ~/other; reins exec --name other -- sh -c 'echo x >x'");
+    world.supervised(TWO_PROMPTS, &[]);
+    let script = "reins checkpoint three; echo three >c; rm .env private.txt
+        reins show; reins diff --all; reins diff --prompt=1
+        reins checkpoint four; echo four >d; reins undo --prompt=3 c; reins diff --run other";
+    let result = world.supervised(script, &["--deny", "read:private.txt", "--on-ask", "allow"]);
+    for part in ["   2 ", "+three", "+one", "a/.env", "may not read it"] {
+        assert!(result.stdout.contains(part), "{part} is missing from {result:?}");
+    }
+    assert!(!result.stdout.contains(SECRET) && !result.stdout.contains("not for"), "{result:?}");
+    assert!(result.stderr.contains("there is no run `other`"), "{result:?}");
+    assert!(!world.exists("c") && world.exists("d"), "{result:?}");
 }

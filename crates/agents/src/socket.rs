@@ -61,6 +61,8 @@ pub enum UndoExtent {
     Command,
     /// The latest undo.
     Undo,
+    /// The prompt with this record, alone.
+    Checkpoint(u64),
     /// What came after this record.
     After(u64),
 }

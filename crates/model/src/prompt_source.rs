@@ -1,8 +1,12 @@
 //! How reins learns that a prompt has begun.
 
+use std::time::Duration;
+
 use serde::Serialize;
 
 use crate::Record;
+
+const MAX_HOOK_DELAY: Duration = Duration::from_secs(10);
 
 /// The `change` of a `prompt` record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -19,6 +23,12 @@ pub enum PromptSource {
 }
 
 impl PromptSource {
+    /// Whether a hook that comes `delay` after an Enter reports the prompt that the Enter sent. The
+    /// journal and every view of the log must agree on this.
+    pub fn hook_reports_enter(delay: Duration, has_command_between: bool) -> bool {
+        delay < MAX_HOOK_DELAY && !has_command_between
+    }
+
     /// The word in a record.
     pub fn as_str(self) -> &'static str {
         match self {

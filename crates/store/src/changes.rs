@@ -1,7 +1,8 @@
 //! What a run changed, wherever that is kept.
 
 use std::io;
-use std::path::PathBuf;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use reins_history::{
@@ -99,15 +100,20 @@ impl Changes {
         Ok(listing)
     }
 
+    /// Has [`Changes::diff`] show a placeholder for each secret of this file.
+    pub fn mask(&mut self, path: &Path) {
+        self.masked.add(path);
+    }
+
     /// How the content of a difference differs, with its counts of lines.
     pub fn diff(&self, difference: &Difference) -> Result<FileDiff> {
         let compare = |old: &[u8], new: &[u8]| self.masked.compare(difference, old, new);
         Ok(reins_history::diff_by(&self.run.history_folder(), difference, &compare)?)
     }
 
-    /// All of [`Changes::checkpoints_from`].
-    pub fn checkpoints(&self) -> Result<Vec<Checkpoint>> {
-        self.checkpoints_from(0)
+    /// The record of the first prompt among these that changed something.
+    pub fn checkpoint_in(&self, records: RangeInclusive<u64>) -> Result<Option<u64>> {
+        Ok(self.history()?.prompt_in(&records))
     }
 
     /// The prompts and commands from the record `seq` on that changed something, oldest first, each
@@ -130,11 +136,6 @@ impl Changes {
     /// What [`Changes::undo`] would do.
     pub fn preview(&self, request: &UndoRequest) -> Result<Preview> {
         Ok(self.history()?.preview(request)?)
-    }
-
-    /// The differences of [`Changes::preview`].
-    pub fn preview_undo(&self, request: &UndoRequest) -> Result<Vec<Difference>> {
-        Ok(self.preview(request)?.differences)
     }
 
     /// Takes changes back. Whatever that removes or overwrites is saved first. A live run's changes

@@ -54,8 +54,7 @@ impl<'a> FileGroups<'a> {
 
     /// The same, for each name of these differences.
     pub fn of_all<'d>(run: &'a RunDir, all: impl IntoIterator<Item = &'d Difference>) -> Self {
-        let names = |file: &'d Difference| file.renamed_from().into_iter().chain([&*file.path]);
-        Self::about(run, all.into_iter().flat_map(names))
+        Self::about(run, all.into_iter().flat_map(names_of))
     }
 
     /// The group of a changed file or folder.
@@ -127,6 +126,11 @@ impl<'a> FileGroups<'a> {
         };
         if is_inside && is_output { FileGroup::Output } else { FileGroup::Source }
     }
+}
+
+/// A file's old name if it was moved, and its name.
+pub fn names_of(file: &Difference) -> impl Iterator<Item = &Path> {
+    file.renamed_from().into_iter().chain([&*file.path])
 }
 
 /// `a, b and 3 more`.

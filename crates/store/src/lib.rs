@@ -45,7 +45,7 @@ mod undo_step;
 pub use changes::{ApplyRequest, Changes, ChangesKind, Verification};
 pub use command::command_text;
 pub use error::{Error, Result};
-pub use file_groups::{FileGroup, FileGroups, some_of};
+pub use file_groups::{FileGroup, FileGroups, names_of, some_of};
 pub use filter::RecordFilter;
 pub use info::{RunInfo, RunState};
 pub use records::seal_record;
@@ -58,7 +58,7 @@ pub use run_dir::RunDir;
 pub use runs::{NewRun, Runs};
 pub use stamp::Stamp;
 pub use story::{
-    Event, FileDetail, Host, Hosts, Prompts, Story, Turn, TurnCommand, TurnEffect, TurnFile,
-    TurnRefusal, UndoPoint,
+    Event, FileDetail, Host, Hosts, MovedRef, Prompts, Story, Turn, TurnCommand, TurnEffect,
+    TurnFile, TurnRefusal, UndoPoint,
 };
 pub use undo_step::undo_step;

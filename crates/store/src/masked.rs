@@ -47,6 +47,10 @@ impl MaskedPaths {
         Self(entries.map(|entry| (entry.path.clone(), meant(&entry))).collect())
     }
 
+    pub fn add(&mut self, path: &Path) {
+        self.0.entry(text::of_path(path).into()).or_insert(Meant::ForSecrets);
+    }
+
     /// Compares two contents, as masked copies if the file is masked. A changed secret then shows
     /// as a changed placeholder.
     pub fn compare(&self, difference: &Difference, old: &[u8], new: &[u8]) -> FileDiff {

@@ -59,6 +59,8 @@ impl<'a> NewRun<'a> {
 pub struct Runs {
     /// Usually `$XDG_STATE_HOME/reins`.
     pub root: PathBuf,
+    /// The only workspace whose runs can be found.
+    confinement: Option<PathBuf>,
     /// The current directory and those above it. One of them may be a renamed workspace.
     nearby: Vec<(PathBuf, FolderIdentity)>,
 }
@@ -66,7 +68,7 @@ pub struct Runs {
 impl Runs {
     /// The runs under `root`.
     pub fn new(root: PathBuf) -> Self {
-        Self { root, nearby: Vec::new() }
+        Self { root, confinement: None, nearby: Vec::new() }
     }
 
     /// Recognises `directory`, and the folders above it, as workspaces that have been renamed.
@@ -74,6 +76,19 @@ impl Runs {
         let identify = |folder: &Path| Some((folder.to_owned(), FolderIdentity::of(folder)?));
         self.nearby = directory.ancestors().filter_map(identify).collect();
         self
+    }
+
+    /// Hides the runs of every other workspace.
+    pub fn confined_to(self, workspace: &Path) -> Self {
+        Self { confinement: Some(workspace.to_owned()), ..self }
+    }
+
+    pub(crate) fn unconfined(&self) -> Self {
+        Self { confinement: None, ..self.clone() }
+    }
+
+    pub(crate) fn reveals(&self, run: &RunDir) -> bool {
+        self.confinement.as_ref().is_none_or(|workspace| workspace == run.base())
     }
 
     /// Holds the folder of each run.
@@ -144,7 +159,8 @@ impl Runs {
             let id = folder.file_name().unwrap_or_default();
             id.as_encoded_bytes().starts_with(wanted.as_bytes())
         };
-        let folders = Vec::from_iter(self.run_folders().filter(has_prefix));
+        let mut folders = Vec::from_iter(self.run_folders().filter(has_prefix));
+        folders.retain(|folder| !matches!(self.open(folder), Err(Error::OtherWorkspace(_))));
         let is_whole_id = folders.iter().any(|folder| folder.ends_with(wanted));
         if !is_whole_id
             && let Some(named) = self.all().into_iter().rfind(|run| run.name() == Some(wanted))
@@ -217,7 +233,7 @@ impl Runs {
         if !self.nearby.is_empty() {
             run.follow_rename(&self.nearby);
         }
-        Ok(run)
+        if self.reveals(&run) { Ok(run) } else { Err(Error::OtherWorkspace(run.id().into())) }
     }
 
     fn open_each(&self, folders: impl Iterator<Item = PathBuf>) -> Vec<RunDir> {

@@ -3,14 +3,15 @@
 import { Dialog, toast } from "./dialogs.js";
 import { badge, button, checkbox, code, fill, make } from "./dom.js";
 import { counted } from "./format.js";
-import { post } from "./server.js";
+import { get, post } from "./server.js";
 
 /** @import {Child} from "./dom.js" */
 /** @import {Run} from "./runs.js" */
 /**
  * @typedef {{verb: string, path: string, note: string | null}} Step
- * @typedef {{steps: Step[], unlisted: number, git: number, possible: number, conflicts: number}} Preview
- * @typedef {{restored: number, left: string[], notes: string[]}} Report
+ * @typedef {{steps: Step[], unlisted: number, git: number, possible: number, conflicts: number,
+ *   refs: string[], notes: string[], fingerprint: string}} Preview
+ * @typedef {{files: number, refs: string[], left: string[], notes: string[]}} Report
  * @typedef {object} Operation
  * @property {string} verb
  * @property {string} pastTense
@@ -25,15 +26,17 @@ import { post } from "./server.js";
 const TONES = { add: "allow", restore: "allow", remove: "deny", leave: "ask", conflict: "ask" };
 const MAX_LEFT_SHOWN = 20;
 
-/** @param {Preview} preview */
-function describe({ steps, unlisted, git }) {
+/** @param {Pick<Preview, "steps" | "unlisted" | "git" | "refs" | "notes">} preview */
+function describe({ steps, unlisted, git, refs, notes }) {
   const rows = steps.map(({ verb, path, note }) =>
     make("li", "", badge(TONES[verb] ?? "accent", verb), make("span", "", code(path), note && make("small", "ask", note))),
   );
   return [
+    ...notes.map((note) => make("p", "notice ask", note)),
     rows.length > 0 && make("ol", "steps", ...rows),
     unlisted > 0 && make("p", "faint", `And ${counted(unlisted, "more file")}.`),
-    git > 0 && make("p", "faint", `Git's index, branches or commits change too (${counted(git, "file")}).`),
+    ...refs.map((moved) => make("p", "", moved)),
+    git > 0 && refs.length === 0 && make("p", "faint", "Git's index or other files change too."),
   ];
 }
 
@@ -44,6 +47,8 @@ async function carryOut({ verb, pastTense, subject, route, request, options, rev
   const force = checkbox(preview, "Overwrite other people's edits too. They are saved first.");
   const body = () => ({ ...request(), force: force.input.checked });
   let latest = 0;
+  /** Binds the action to the preview that is on the screen. */
+  let fingerprint = "";
 
   function preview() {
     const current = ++latest;
@@ -52,6 +57,7 @@ async function carryOut({ verb, pastTense, subject, route, request, options, rev
       /** @type {Preview} */
       const preview = await post(`${route}/preview`, body());
       if (current !== latest) return;
+      fingerprint = preview.fingerprint;
       const isEmpty = preview.possible + preview.conflicts === 0;
       fill(plan, ...describe(preview), isEmpty && make("p", "", `There is nothing to ${verb.toLowerCase()}.`));
       force.element.hidden = preview.conflicts === 0 && !force.input.checked;
@@ -61,8 +67,12 @@ async function carryOut({ verb, pastTense, subject, route, request, options, rev
 
   async function commit() {
     /** @type {Report} */
-    const { restored, left, notes } = await post(route, body());
-    const done = `${pastTense} ${counted(restored, "change")}.`;
+    const { files, refs, left, notes } = await post(route, { ...body(), fingerprint }).catch(async (error) => {
+      // The run or another tab may have moved on, so show what would happen now.
+      await preview();
+      throw error;
+    });
+    const done = [`${pastTense} ${files || !refs.length ? counted(files, "file") : "changes to git"}`, ...refs].join("; ") + ".";
     if (left.length + notes.length === 0) {
       dialog.close();
       toast(done, reversal?.());
@@ -87,18 +97,18 @@ async function carryOut({ verb, pastTense, subject, route, request, options, rev
  */
 export function undo(run, { subject, keys = [], prompt, laterPrompts = 0 }) {
   /** @type {HTMLInputElement | undefined} */
-  let onlyItsFiles;
+  let withLater;
   return carryOut({
     verb: "Undo",
     pastTense: "Undid",
     subject,
     route: `runs/${run.id}/undo`,
-    request: () => ({ keys, prompt, only_its_files: onlyItsFiles?.checked }),
+    request: () => ({ keys, prompt, alone: prompt !== undefined && !withLater?.checked }),
     options(preview) {
       if (laterPrompts === 0) return [];
-      const choice = checkbox(preview, "Only the files that this prompt changed");
-      onlyItsFiles = choice.input;
-      return [make("p", "", `This also undoes what ${counted(laterPrompts, "later prompt")} did to the files below.`), choice.element];
+      const choice = checkbox(preview, `Also undo the ${counted(laterPrompts, "later prompt")}`);
+      withLater = choice.input;
+      return [choice.element];
     },
     reversal: () => button("", "Redo…", () => redo(run)),
   });
@@ -133,10 +143,17 @@ export function applyStage(run, subject, keys) {
 
 /** @param {Run} run */
 export function discardStage(run) {
-  const dialog = new Dialog("Discard the stage?", "danger solid", "Discard it", async () => {
+  const dialog = new Dialog(`Discard the stage of run ${run.name ?? run.id}?`, "danger solid", "Discard it", async () => {
     await post(`runs/${run.id}/discard`);
     dialog.close();
     toast("Discarded the stage.");
   });
-  fill(dialog.body, make("p", "", "All that this run staged for ", code(run.folder), " is deleted. That cannot be undone."));
+  const warning = make("p", "", "All that this run staged for ", code(run.folder), " is deleted. That cannot be undone.");
+  fill(dialog.body, warning);
+  return dialog.attempt(async () => {
+    /** @type {{items: {path: string, outcome: string}[], total: number}} */
+    const { items, total } = await get(`runs/${run.id}/files`);
+    const steps = items.map(({ path, outcome }) => ({ verb: outcome, path, note: null }));
+    fill(dialog.body, warning, ...describe({ steps, unlisted: total - items.length, git: 0, refs: [], notes: [] }));
+  });
 }

@@ -16,7 +16,7 @@ import { timelineView } from "./views/timeline.js";
 /** @import {Run} from "./runs.js" */
 /** @import {Topic} from "./server.js" */
 /**
- * @typedef {Run & {is_collected: boolean, can_redo: boolean}} RunDetails
+ * @typedef {Run & {is_collected: boolean, can_redo: boolean, stage_outcome: string | null}} RunDetails
  * @typedef {{intact: boolean | undefined, finished: boolean, detail: string}} LogState
  * @typedef {{is_complete: boolean, records: number, unreadable: number, totals: number[],
  *   bars: number[][], bar_milliseconds: number}} Totals
@@ -116,7 +116,7 @@ export class RunPage {
     // A run that is killed leaves no mark in its log.
     if (old?.state !== run.state) this.refresh("log");
     redraw(this.heading, { ...run, activity: null }, () => [
-      make("h2", "", make("span", "", run.name ?? lastName(run.folder)), ...stateBadges(run), this.logBadge),
+      make("h2", "", make("span", "", run.name ?? lastName(run.folder)), ...stateBadges(run), run.stage_outcome && badge("accent", run.stage_outcome), run.can_redo && badge("ask", "has an undo"), this.logBadge),
       make("div", "actions", ...actionsOf(run)),
       shortened(make("p", "", code(run.command))),
       make("p", "faint", `${run.folder} · ${moment(run.started)} · ${run.id}`),
@@ -151,7 +151,7 @@ function actionsOf(run) {
     run.is_staged && button("primary", "Apply…", () => applyStage(run, "the whole stage", [])),
     run.is_staged && !isLive && button("danger", "Discard…", () => discardStage(run)),
     run.can_redo && button("", "Redo…", () => redo(run)),
-    !run.is_staged && !run.is_collected && button("", "Undo the run…", () => undo(run, { subject: "the whole run" })),
+    !run.is_staged && !run.is_collected && run.stage_outcome !== "not applied" && button("", "Undo the run…", () => undo(run, { subject: "the whole run" })),
     isLive && button("quiet danger", "End the run…", () => confirmEnd(run.name ?? run.id, run.folder, () => post(`runs/${run.id}/stop`))),
   ];
 }

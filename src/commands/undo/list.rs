@@ -5,7 +5,7 @@ use std::io::Write;
 use anyhow::Result;
 use jiff::Timestamp;
 use reins_model::PromptSource;
-use reins_store::{FileDetail, Turn};
+use reins_store::{FileDetail, Turn, UndoState};
 
 use crate::commands::options::WhichRun;
 use crate::commands::wording;
@@ -40,8 +40,8 @@ pub fn print(which: &WhichRun, limit: usize) -> Result<()> {
             );
             writeln!(out, "{}", painter.paint(Colour::Dim, heading))?;
         }
-        for Row { seq, time, colour, label, files, is_undone } in rows {
-            let state = if is_undone { "; undone" } else { "" };
+        for Row { seq, time, colour, label, files, state } in rows {
+            let state = wording::state(state).map(|state| format!("; {state}")).unwrap_or_default();
             writeln!(
                 out,
                 "--to {seq:<6} {}  {}  {}",
@@ -64,7 +64,7 @@ struct Row {
     colour: Colour,
     label: String,
     files: String,
-    is_undone: bool,
+    state: UndoState,
 }
 
 fn rows_of(turn: &Turn) -> Vec<Row> {
@@ -86,7 +86,7 @@ fn rows_of(turn: &Turn) -> Vec<Row> {
             colour: Colour::Bold,
             label,
             files,
-            is_undone: turn.is_undone,
+            state: turn.state(),
         });
         if turn.undo_points.len() == 1 {
             return rows;
@@ -99,7 +99,7 @@ fn rows_of(turn: &Turn) -> Vec<Row> {
         colour: Colour::Plain,
         label: format!("{indent}$ {}", wording::label(&point.command)),
         files: files_of(point.files.clone(), point.file_count, point.changes_git),
-        is_undone: point.is_undone,
+        state: point.state,
     }));
     rows
 }

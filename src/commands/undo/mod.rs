@@ -11,10 +11,11 @@ use anyhow::{Result, anyhow, ensure};
 use clap::Args;
 use reins_agents::Request;
 use reins_agents::socket::{self, UndoExtent};
-use reins_store::{Error, Moment, RunDir, UndoRequest, Undone};
+use reins_store::{Error, Moment, MovedRef, Preview, RunDir, UndoRequest, Undone};
 
-use super::choice::{Choice, suggest_other_run};
+use super::choice::{Choice, check_prompt_number, suggest_other_run};
 use super::options::{WhichRun, chosen_paths, enclosing_run};
+use super::view;
 use super::wording::{self, say_unmatched};
 use crate::output::{confirm, counted, say};
 
@@ -29,9 +30,9 @@ pub struct Undo {
     /// Take back the last command that changed something; again steps further back
     #[arg(long)]
     last: bool,
-    /// Take back the last prompt that changed something; again steps further back
-    #[arg(long)]
-    prompt: bool,
+    /// Take back the prompt with this number alone, or else the last that changed something
+    #[arg(long, value_name = "N", num_args = 0..=1, require_equals = true)]
+    prompt: Option<Option<usize>>,
     /// Take back the latest undo, as `reins redo` does
     #[arg(long)]
     redo: bool,
@@ -68,11 +69,12 @@ pub struct Common {
 
 impl Undo {
     pub fn redo(common: Common) -> Self {
-        Self { to: None, last: false, prompt: false, redo: true, list: false, limit: 0, common }
+        Self { to: None, last: false, prompt: None, redo: true, list: false, limit: 0, common }
     }
 
     pub fn run(self) -> Result<()> {
         let Common { which, dry_run, all, yes, .. } = &self.common;
+        check_prompt_number(self.prompt, &self.common.paths)?;
         if let Some(run) = enclosing_run() {
             return self.ask_from_inside(&run);
         }
@@ -86,18 +88,25 @@ impl Undo {
         request.force = self.common.force;
         request.moment = choice.moment;
 
-        for line in self.lasting_effects(&choice) {
+        let asks = !yes && std::io::stdin().is_terminal();
+        let needs_preview = *dry_run || asks || self.last;
+        let preview = if needs_preview { Some(run.changes()?.preview(&request)?) } else { None };
+        for line in self.lasting_effects(&choice, preview.as_ref()) {
             say(line);
         }
-        if *dry_run || !yes && std::io::stdin().is_terminal() {
-            let plan = run.changes()?.preview_undo(&request)?;
-            if plan.is_empty() {
-                return self.say_nothing_to_do(run);
+        if let Some(preview) = preview.filter(|_| *dry_run || asks) {
+            for note in &preview.notes {
+                say(note);
             }
-            preview::print(run, &plan, preview::Detail::of(*all, *dry_run))?;
-            if *dry_run || !confirm(&format!("{} {}?", self.verb(), self.subject(&choice)))? {
-                return Ok(());
+            if !preview.differences.is_empty() {
+                preview::print(run, &preview, preview::Detail::of(*all, *dry_run))?;
+                if *dry_run || !confirm(&format!("{} {}?", self.verb(), self.subject(&choice)))? {
+                    return Ok(());
+                }
+            } else if *dry_run {
+                return self.say_nothing_to_do(&choice);
             }
+            request.fingerprint = Some(preview.fingerprint);
         }
         let _pause = reins_control::pause(run)?;
         let undone = run.changes()?.undo(&request).map_err(|error| explain(error, run))?;
@@ -106,8 +115,8 @@ impl Undo {
 
     fn choose(&self) -> Result<Choice> {
         let which = &self.common.which;
-        if self.prompt {
-            return Choice::last_prompt(which);
+        if let Some(number) = self.prompt {
+            return Choice::of_prompt(which, number);
         }
         if self.redo {
             return Choice::last_undo(which);
@@ -124,21 +133,24 @@ impl Undo {
         match self.to {
             Some(seq) => Moment::After(seq),
             None if self.last => Moment::BeforeLastCommand,
-            None if self.prompt => Moment::BeforeLastPrompt,
+            None if self.prompt.is_some() => Moment::BeforeLastPrompt,
             None if self.redo => Moment::BeforeLastUndo,
             None => Moment::Start,
         }
     }
 
-    fn lasting_effects(&self, choice: &Choice) -> Vec<String> {
-        let first = match (choice.moment, &choice.prompt) {
-            _ if !self.common.paths.is_empty() => return Vec::new(),
-            (_, Some(prompt)) => prompt.seq,
-            (Moment::Start, _) => 0,
-            (Moment::After(seq), _) => seq,
-            _ => return Vec::new(),
+    fn lasting_effects(&self, choice: &Choice, preview: Option<&Preview>) -> Vec<String> {
+        let records = match (choice.moment, &choice.prompt) {
+            _ if !self.common.paths.is_empty() => None,
+            // Later prompts that changed no file may have pushed or published this one's work.
+            (_, Some(prompt)) if self.prompt == Some(None) => Some(prompt.seq..=u64::MAX),
+            (_, Some(prompt)) => Some(prompt.seq..=prompt.last_seq),
+            (Moment::Start, _) => Some(0..=u64::MAX),
+            (Moment::After(seq), _) => Some(seq..=u64::MAX),
+            (Moment::BeforeLastUndo, _) => None,
+            _ => preview.and_then(|preview| preview.checkpoint).map(|seq| seq..=u64::MAX),
         };
-        choice.run.lasting_effects(first..=u64::MAX)
+        records.map(|records| choice.run.lasting_effects(records)).unwrap_or_default()
     }
 
     /// The model could have typed this, so the run's supervisor asks a person first.
@@ -150,7 +162,10 @@ impl Undo {
         let extent = match self.moment() {
             Moment::After(seq) => UndoExtent::After(seq),
             Moment::BeforeLastCommand => UndoExtent::Command,
-            Moment::BeforeLastPrompt => UndoExtent::Prompt,
+            Moment::BeforeLastPrompt => match self.prompt.flatten() {
+                Some(number) => UndoExtent::Checkpoint(view::checkpoint_of(run, number)?),
+                None => UndoExtent::Prompt,
+            },
             Moment::BeforeLastUndo => UndoExtent::Undo,
             _ => UndoExtent::Run,
         };
@@ -179,14 +194,16 @@ impl Undo {
         if !self.common.paths.is_empty() {
             subject.insert_str(0, "part of ");
         }
-        if std::env::current_dir().is_ok_and(|here| !choice.run.is_at(&here)) {
+        if !is_here(&choice.run) {
             subject += &format!(" in {}", choice.run.base().display());
         }
         subject
     }
 
-    fn say_nothing_to_do(&self, run: &RunDir) -> Result<()> {
-        say(format!("there is nothing to {}", self.verb()));
+    fn say_nothing_to_do(&self, choice: &Choice) -> Result<()> {
+        let run = &choice.run;
+        let place = choice.prompt.as_ref().map(|prompt| format!(" in {}", wording::prompt(prompt)));
+        say(format!("there is nothing to {}{}", self.verb(), place.unwrap_or_default()));
         let is_plain = self.moment() == Moment::Start && self.common.paths.is_empty();
         if is_plain && self.common.which.run.is_none() && !run.stage_folder().exists() {
             suggest_other_run(run, "undo")?;
@@ -225,22 +242,39 @@ impl Undo {
         if !undone.restored.is_empty() {
             let partly = if is_whole { "" } else { "partly " };
             let verb = if self.redo { "redid" } else { "undid" };
-            let files = wording::files(run, &undone.restored);
+            let files = wording::files(run, undone);
             say(format!("{partly}{verb} {}: {files}", self.subject(choice)));
+            for moved in &undone.refs {
+                say(MovedRef::from(moved).summary);
+            }
             if !self.redo {
-                say(format!("`reins redo{}` takes that back", self.common.which.flag()));
+                let flag = if is_here(run) {
+                    self.common.which.flag()
+                } else {
+                    format!(" --run {}", run.id())
+                };
+                say(format!("`reins redo{flag}` takes that back"));
             }
         } else if is_whole {
-            self.say_nothing_to_do(run)?;
+            self.say_nothing_to_do(choice)?;
         }
         for note in &undone.notes {
             say(note);
+        }
+        if !undone.left.is_empty() && self.prompt == Some(None) {
+            say(
+                "`--prompt` tries this prompt again; add --force to overwrite, or go on with --prompt=N",
+            );
         }
         let left = counted(undone.left.len(), "change");
         ensure!(undone.left.is_empty(), "{left} could not be {}ne", self.verb());
         ensure!(undone.damage.is_empty(), "some changes may not have been undone");
         Ok(())
     }
+}
+
+fn is_here(run: &RunDir) -> bool {
+    std::env::current_dir().is_ok_and(|here| run.is_at(&here))
 }
 
 fn explain(error: Error, run: &RunDir) -> anyhow::Error {

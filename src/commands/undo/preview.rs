@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use anyhow::Result;
-use reins_store::{Difference, FileGroup, FileGroups, RunDir, undo_step};
+use reins_store::{FileGroup, FileGroups, MovedRef, Preview, RunDir, undo_step};
 
 use crate::commands::wording;
 use crate::output::{Colour, Painter, When, stdout};
@@ -28,7 +28,8 @@ impl Detail {
     }
 }
 
-pub fn print(run: &RunDir, plan: &[Difference], detail: Detail) -> Result<()> {
+pub fn print(run: &RunDir, preview: &Preview, detail: Detail) -> Result<()> {
+    let plan = &preview.differences;
     let mut groups = FileGroups::of_all(run, plan);
     let mut rows = Vec::new();
     let mut output = Vec::new();
@@ -71,8 +72,11 @@ pub fn print(run: &RunDir, plan: &[Difference], detail: Detail) -> Result<()> {
     if !output.is_empty() {
         print_row("revert", wording::build_output(output.len(), &groups.places(output)))?;
     }
-    if changes_git {
-        print_row("revert", "git's index or refs".into())?;
+    for moved in &preview.refs {
+        print_row("git", MovedRef::from(moved).summary)?;
+    }
+    if changes_git && preview.refs.is_empty() {
+        print_row("revert", wording::git_files(&[]).into())?;
     }
     Ok(out.flush()?)
 }

@@ -2,6 +2,7 @@
 
 use super::{confirm, open, open_latest};
 use crate::browser::Browser;
+use crate::tmux::Tmux;
 use crate::tools::require_user_namespaces;
 use crate::world::World;
 
@@ -123,7 +124,8 @@ fn a_prompt_of_a_live_run_is_shown_undone_and_redone() {
     browser.evaluate("history.back()");
 
     browser.press(".turn:nth-child(2)", "Undo");
-    browser.expect_in("dialog", "1 later prompt");
+    browser.press("dialog", "1 later prompt");
+    browser.expect_in("dialog", "main moves from");
     confirm(&mut browser, "Undo");
     assert_eq!(world.unsupervised("git status --short; git log --format=%s"), "?? a\ninit\n");
     browser.expect_in(".turn:nth-child(2)", "undone");
@@ -133,7 +135,6 @@ fn a_prompt_of_a_live_run_is_shown_undone_and_redone() {
 
     browser.expect_count(".turn .badge", 0);
     browser.press(".turn:nth-child(3)", "Undo");
-    browser.press("dialog", "Only the files");
     confirm(&mut browser, "Undo");
     assert!(!world.exists("a") && world.exists("b"));
 }
@@ -168,4 +169,46 @@ fn a_stage_is_reviewed_and_then_applied_or_discarded() {
     confirm(&mut browser, "Discard it");
     browser.expect("No file differs");
     assert!(!world.exists("unwanted"));
+}
+
+#[test]
+fn an_undo_does_no_more_than_its_preview_showed() {
+    let world = World::new();
+    let mut run = world.start("git branch side; touch first; read; touch second; read", &[]);
+    world.await_file("first");
+    let (_server, mut browser) = open(&world);
+    open_latest(&world, &mut browser, "Files");
+    browser.press("main", "Git's own");
+    browser.expect_in(".file", "side");
+    browser.expect_count(".file header button:not(.file-toggle)", 0);
+
+    browser.press(".actions", "Undo the run");
+    browser.expect_in("dialog .steps", "first");
+    run.send("\n");
+    world.await_file("second");
+    browser.press("dialog footer", "Undo");
+    browser.expect_in("dialog .steps", "second");
+    assert!(world.exists("first") && world.exists("second"));
+    confirm(&mut browser, "Undo");
+    browser.expect_in("#toast", "Undid 2 files");
+}
+
+#[test]
+fn a_prompt_that_was_sent_with_enter_has_its_diff() {
+    let world = World::new();
+    let hook = r#"echo "{\"prompt\":\"$line\"}" | reins hook UserPromptSubmit"#;
+    world
+        .put("~/agent", format!("echo armed; while read line; do {hook}; echo $line >$line; done"));
+    let tmux = Tmux::new(&world);
+    tmux.keys(&["reins exec -- bash ~/agent", "Enter"]);
+    tmux.expect("armed");
+    for line in ["first", "second"] {
+        tmux.keys(&[line, "Enter"]);
+        world.await_file(line);
+    }
+    let (_server, mut browser) = open(&world);
+    browser.expect_in(".turn:first-child h3", "2. second");
+    browser.press(".turn:first-child", "+1");
+    browser.expect_in(".patch", "second");
+    browser.expect_count(".file", 1);
 }

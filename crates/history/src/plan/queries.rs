@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::io;
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use reins_git::is_refresh;
@@ -235,6 +236,13 @@ impl History {
             past.rewind(position, step, authors.edits.get(&position), force);
         }
         past
+    }
+
+    /// The record of the first prompt among these that changed something.
+    pub fn prompt_in(&self, records: &RangeInclusive<u64>) -> Option<u64> {
+        let prompts =
+            self.journal.timeline.spans.iter().filter(|span| span.kind != CheckpointKind::Command);
+        prompts.map(|span| span.seq).find(|seq| records.contains(seq))
     }
 
     /// A prompt that changed nothing has no span.

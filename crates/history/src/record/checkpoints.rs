@@ -1,11 +1,11 @@
 //! Checkpoints as they are made. One reaches the journal only when a change follows it.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
+
+use reins_model::PromptSource;
 
 use crate::journal::{self, CheckpointKind, Entry};
 
-/// An Enter and a prompt's text that come this close together begin the same prompt.
-const SAME_PROMPT: Duration = Duration::from_secs(10);
 const MAX_UNWRITTEN: usize = 64;
 
 /// Counts the checkpoints so far.
@@ -20,7 +20,8 @@ pub struct Epoch {
 pub struct Checkpoints {
     pub epoch: Epoch,
     unwritten: Vec<Entry>,
-    last_prompt: Option<(CheckpointKind, Instant)>,
+    /// When the latest prompt began, if it was with an Enter, and whether a command has followed.
+    last_enter: Option<(Instant, bool)>,
 }
 
 impl Checkpoints {
@@ -29,28 +30,23 @@ impl Checkpoints {
     }
 
     pub fn add(&mut self, seq: u64, kind: CheckpointKind, label: &str, now: Instant) {
-        let recent = self.last_prompt.filter(|(_, time)| now - *time < SAME_PROMPT);
-        let recent = recent.map(|(kind, _)| kind);
-        let is_waiting = |kind| self.unwritten.iter().any(|entry| kind_of(entry) == Some(kind));
-        match (recent, kind) {
-            (Some(CheckpointKind::Enter), CheckpointKind::Prompt)
-                if !is_waiting(CheckpointKind::Enter) =>
-            {
-                self.unwritten.insert(0, Entry::Label { label: label.to_owned() });
-                self.last_prompt = Some((kind, now));
-                return;
-            }
-            (Some(CheckpointKind::Prompt), CheckpointKind::Enter)
-                if is_waiting(CheckpointKind::Prompt) =>
-            {
-                return;
-            }
-            _ => {}
+        let reports_enter = kind == CheckpointKind::Prompt
+            && self.last_enter.is_some_and(|(time, has_command)| {
+                PromptSource::hook_reports_enter(now - time, has_command)
+            });
+        self.last_enter = match kind {
+            CheckpointKind::Enter => Some((now, false)),
+            CheckpointKind::Command => self.last_enter.map(|(time, _)| (time, true)),
+            CheckpointKind::Prompt | CheckpointKind::Manual => None,
+        };
+        let is_enter = |entry: &Entry| kind_of(entry) == Some(CheckpointKind::Enter);
+        if reports_enter && !self.unwritten.iter().any(is_enter) {
+            self.unwritten.insert(0, Entry::Label { label: label.to_owned() });
+            return;
         }
         self.epoch.all += 1;
         if kind != CheckpointKind::Command {
             self.epoch.prompts += 1;
-            self.last_prompt = Some((kind, now));
         }
         // Nothing has changed since those, so the new one stands for the same state.
         self.unwritten.retain(|entry| match kind_of(entry) {
@@ -108,7 +104,8 @@ mod tests {
     #[test]
     fn an_enter_and_its_text_are_one_prompt() {
         assert_eq!(written(&[Some((Enter, "")), Some((Prompt, "a")), None]), ["Prompt a"]);
-        assert_eq!(written(&[Some((Prompt, "a")), Some((Enter, "")), None]), ["Prompt a"]);
+        let queued = [Some((Enter, "")), Some((Command, "rm")), None, Some((Prompt, "a")), None];
+        assert_eq!(written(&queued), ["Enter ", "Command rm", "Prompt a"]);
         let late = [Some((Enter, "")), None, Some((Prompt, "a")), None];
         assert_eq!(written(&late), ["Enter ", "Label a"]);
     }

@@ -75,7 +75,7 @@ fn by_checkpoint(
 ) -> Result<Vec<Vec<Difference>>> {
     let mut files = vec![Vec::<Difference>::new(); turns.len()];
     let mut groups = FileGroups::new(run);
-    for checkpoint in changes.checkpoints()? {
+    for checkpoint in changes.checkpoints_from(turns[0].seq)? {
         let Some(index) = position(turns, checkpoint.seq) else { continue };
         let turn = &mut *turns[index];
         if checkpoint.kind == CheckpointKind::Command {
@@ -88,7 +88,11 @@ fn by_checkpoint(
         let is_first = turn.checkpoint.is_none();
         turn.checkpoint.get_or_insert(checkpoint.seq);
         turn.changes_git |= checkpoint.changes_git;
+        let has_undone =
+            turn.state() != UndoState::Standing || checkpoint.state != UndoState::Standing;
         turn.is_undone = checkpoint.state == UndoState::Undone && (is_first || turn.is_undone);
+        turn.is_partly_undone = has_undone && !turn.is_undone;
+        turn.refs.extend(checkpoint.refs.iter().map(Into::into));
         files[index].extend(checkpoint.files);
         files[index].sort_by(|one, other| one.path.cmp(&other.path));
         files[index].dedup_by(|one, other| one.path == other.path);
@@ -109,7 +113,7 @@ fn undo_point(run: &RunDir, groups: &mut FileGroups<'_>, checkpoint: &Checkpoint
         files: named.map(|file| run.name_of(&file.path)).collect(),
         file_count: checkpoint.files.len(),
         changes_git: checkpoint.changes_git,
-        is_undone: checkpoint.state == UndoState::Undone,
+        state: checkpoint.state,
     }
 }
 

@@ -4,7 +4,6 @@ use std::io;
 use std::ops::Range;
 use std::path::Path;
 
-use jiff::SignedDuration;
 use reins_audit::Reader;
 use reins_git::is_inside_git_folder;
 use reins_model::{PromptSource, Record, RecordKind};
@@ -15,8 +14,6 @@ use crate::RunDir;
 
 /// How far into a log its first prompt is looked for.
 const OPENING_BYTES: u64 = 256 << 10;
-/// An agent's hook reports a prompt within this long of the Enter that sent it.
-const MAX_HOOK_DELAY: SignedDuration = SignedDuration::from_secs(10);
 
 /// What a run's log says so far. Only the journal knows each turn's files.
 #[derive(Clone, Default)]
@@ -132,7 +129,7 @@ impl RunDir {
 
 /// Whether a hook's record reports the prompt that the Enter which began `turn` sent.
 fn reports_enter(hook: &Record<'_>, turn: &Turn) -> bool {
+    let delay = hook.time.duration_since(turn.time).unsigned_abs();
     turn.source == PromptSource::Enter
-        && turn.command_count == 0
-        && hook.time.duration_since(turn.time) < MAX_HOOK_DELAY
+        && PromptSource::hook_reports_enter(delay, turn.command_count > 0)
 }

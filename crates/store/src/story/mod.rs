@@ -5,6 +5,7 @@ mod event;
 mod files;
 mod fold;
 mod hosts;
+mod moved_ref;
 mod prompts;
 mod turn;
 
@@ -12,5 +13,6 @@ pub use event::Event;
 pub use files::FileDetail;
 pub use fold::Story;
 pub use hosts::{Host, Hosts};
+pub use moved_ref::MovedRef;
 pub use prompts::Prompts;
 pub use turn::{Turn, TurnCommand, TurnEffect, TurnFile, TurnRefusal, UndoPoint};

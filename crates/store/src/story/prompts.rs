@@ -1,6 +1,7 @@
 //! The turns of several runs, in one numbered line.
 
 use std::collections::HashMap;
+use std::path::Path;
 
 use reins_model::{PromptSource, Record};
 
@@ -93,11 +94,18 @@ impl Prompts {
 }
 
 impl Runs {
+    /// The turns of the repository that holds `directory`.
+    pub fn prompts(&self, directory: &Path) -> Prompts {
+        let mut prompts = Prompts::of(self.unconfined().of_repository(directory));
+        prompts.retain_runs(|run| self.reveals(run));
+        prompts
+    }
+
     /// The turns of one run, with the numbers that they have in its repository.
     pub fn prompts_of(&self, run: &RunDir) -> Prompts {
         let is_gone = !run.base().exists();
         let folder = run.original_repository().filter(|_| is_gone).unwrap_or(run.base());
-        let mut runs = self.of_repository(folder);
+        let mut runs = self.unconfined().of_repository(folder);
         runs.retain(|other| other.id() != run.id());
         runs.push(run.clone());
         let mut prompts = Prompts::of(runs);

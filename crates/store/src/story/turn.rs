@@ -3,10 +3,12 @@
 use std::fmt;
 
 use jiff::Timestamp;
+use reins_history::UndoState;
 use reins_model::{Answer, PromptSource, Record};
 use serde::Serialize;
 
 use super::hosts::Hosts;
+use super::moved_ref::MovedRef;
 use crate::command_text;
 
 /// A turn keeps this many commands, files, refusals and effects, and counts the rest.
@@ -43,6 +45,10 @@ pub struct Turn {
     pub changes_git: bool,
     /// Whether all that it changed has been undone.
     pub is_undone: bool,
+    /// Whether only some of it has.
+    pub is_partly_undone: bool,
+    /// The branches and tags that it moved, with their commits.
+    pub refs: Vec<MovedRef>,
     /// The hosts that it was let through to, apart from the agent's model host.
     #[serde(flatten)]
     pub hosts: Hosts,
@@ -94,8 +100,8 @@ pub struct UndoPoint {
     pub file_count: usize,
     /// Whether it changed a repository's commits, refs or index.
     pub changes_git: bool,
-    /// Whether all of that has been undone.
-    pub is_undone: bool,
+    /// How much of that has been undone.
+    pub state: UndoState,
 }
 
 /// Something that undo cannot reach.
@@ -179,6 +185,8 @@ impl Turn {
             build_output_places: String::new(),
             changes_git: false,
             is_undone: false,
+            is_partly_undone: false,
+            refs: Vec::new(),
             hosts: Hosts::default(),
             refusals: Vec::new(),
             effects: Vec::new(),
@@ -225,6 +233,15 @@ impl Turn {
             PromptSource::Start => false,
             PromptSource::Enter => self.has_work,
             PromptSource::Hook | PromptSource::Manual => true,
+        }
+    }
+
+    /// How much of it has been undone.
+    pub fn state(&self) -> UndoState {
+        match (self.is_undone, self.is_partly_undone) {
+            (true, _) => UndoState::Undone,
+            (false, true) => UndoState::PartlyUndone,
+            (false, false) => UndoState::Standing,
         }
     }
 

@@ -59,8 +59,9 @@ class FileRow {
    * @param {number | undefined} prompt
    * @param {File} file
    * @param {boolean} startsOpen
+   * @param {string} group
    */
-  constructor(run, prompt, file, startsOpen) {
+  constructor(run, prompt, file, startsOpen, group) {
     this.file = file;
     /** @type {Pager} */
     this.pager = new Pager("Rows", async () => {
@@ -72,14 +73,15 @@ class FileRow {
       () => get(`runs/${run.id}/patch/${file.key}`, { prompt, old_key: this.file.old_key, offset: this.pager.offset }),
       (patch) => this.showPatch(patch),
     );
+    // Git's own files go back together or not at all, so they get no button.
     const keys = [file.key];
     const action = run.is_staged
       ? button("", "Apply…", () => applyStage(run, file.path, keys))
-      : button("", "Undo…", () => undo(run, { subject: prompt ? `${file.path}, from this prompt on` : file.path, keys, prompt }));
+      : button("", "Undo…", () => undo(run, { subject: prompt ? `what this prompt did to ${file.path}` : file.path, keys, prompt }));
     this.toggle = button("file-toggle", "", () => this.setOpen(!this.isOpen));
     this.toggle.append(this.label);
     this.body = make("div", "file-body", this.loader.problem, this.lines, this.pager.element);
-    this.element = make("li", "file", make("header", "", this.toggle, action), this.body);
+    this.element = make("li", "file", make("header", "", this.toggle, group !== "git" && action), this.body);
     this.isOpen = startsOpen;
   }
 
@@ -117,6 +119,7 @@ export function filesView(run, filters) {
   if (run.is_collected) return { element: collectedNotice(), topics: [], refresh() {} };
   const prompt = run.is_staged ? undefined : Number(filters.prompt) || undefined;
   let group = filters.group;
+  let shownGroup = "";
   /** @type {Set<File>} */
   let toOpen = new Set();
 
@@ -128,8 +131,9 @@ export function filesView(run, filters) {
     await loader.now();
     element.scrollIntoView();
   });
+  pager.offset = Number(filters.offset) || 0;
   /** @type {KeyedList<File, FileRow>} */
-  const list = new KeyedList(make("ol", "files"), (file) => file.key, (file) => new FileRow(run, prompt, file, toOpen.has(file)));
+  const list = new KeyedList(make("ol", "files"), (file) => file.key, (file) => new FileRow(run, prompt, file, toOpen.has(file), shownGroup));
   /** @type {Loader<Files>} */
   const loader = new Loader(() => get(`runs/${run.id}/files`, { prompt, group, search: search.value, offset: pager.offset }), draw);
 
@@ -148,6 +152,8 @@ export function filesView(run, filters) {
     };
     if (files.total === 1) toOpen = new Set(files.items);
     else toOpen = new Set(files.group === "source" ? files.items.slice(0, MAX_OPENED_FILES).filter(isShort) : []);
+    shownGroup = files.group;
+    keepFilters({ offset: files.offset || undefined });
     list.update(files.items);
     pager.update(files);
     subscribe(run.id, files.items.map((file) => file.key));

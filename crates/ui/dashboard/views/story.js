@@ -12,16 +12,20 @@ import { collectedNotice } from "./files.js";
 /** @import {RunDetails, ViewMaker} from "../run.js" */
 /**
  * @typedef {object} Turn
+ * @property {number | null} number
  * @property {number} seq
  * @property {string} time
  * @property {"start" | "hook" | "enter" | "manual"} source
  * @property {string} label
- * @property {{seq: number, command: string}[]} commands
+ * @property {{seq: number, command: string, status: number | null}[]} commands
  * @property {number} command_count
- * @property {{path: string, outcome: string, added: number | null, removed: number | null, is_build_output: boolean}[]} files
+ * @property {{path: string, old_path?: string, outcome: string, added: number | null, removed: number | null, is_build_output: boolean}[]} files
  * @property {number} file_count
  * @property {boolean} changes_git
  * @property {boolean} is_undone
+ * @property {boolean} is_partly_undone
+ * @property {{name: string, gained: string[], summary: string}[]} refs
+ * @property {{kind: string, target: string}[]} effects
  * @property {string[]} hosts
  * @property {string[]} unreachable_hosts
  * @property {{seq: number, action: string, target: string, why: string, answer: string | null}[]} refusals
@@ -66,11 +70,17 @@ function drawTurn(run, turn) {
 
   const commands = turn.commands
     .filter(({ command }) => command !== turn.label)
-    .map(({ seq, command }) => link("line-link", addressOf(run.id, "timeline", { process: seq }), code(command)));
+    .map(({ seq, command, status }) =>
+      link("line-link", addressOf(run.id, "timeline", { process: seq }), code(command), Boolean(status) && make("small", "deny", `exit ${status}`)),
+    );
+  const commits = turn.refs
+    .flatMap(({ name, gained, summary }) => (gained.length ? gained.map((commit) => `${name}: ${commit}`) : [summary]))
+    .map((line) => make("p", "line-link", code(line)));
+  const effects = turn.effects.map(({ kind, target }) => link("line-link", records({ action: "effect" }), badge("ask", kind), code(target)));
   const source = turn.files.filter((file) => !file.is_build_output);
   const isRestOutput = source.length <= MAX_LINES && source.length < turn.files.length;
   const files = source.map((file) =>
-    link("line-link", diffs(file.path), code(file.path), lineCounts(file), file.outcome !== "modified" && make("small", "faint", file.outcome)),
+    link("line-link", diffs(file.path), code(file.old_path ? `${file.old_path} → ${file.path}` : file.path), lineCounts(file), file.outcome !== "modified" && make("small", "faint", file.outcome)),
   );
   const hosts = [...turn.hosts, ...turn.unreachable_hosts].map((host) => {
     const failure = turn.unreachable_hosts.includes(host) && make("small", "ask", "could not connect");
@@ -93,11 +103,20 @@ function drawTurn(run, turn) {
       "header",
       "",
       make("time", "faint", moment(turn.time)),
-      make("h3", "", isPrompt ? label : code(label), turn.is_undone && badge("ask", "undone")),
+      make(
+        "h3",
+        "",
+        turn.number !== null && make("span", "faint", `${turn.number}. `),
+        isPrompt ? label : code(label),
+        turn.is_undone && badge("ask", "undone"),
+        turn.is_partly_undone && badge("ask", "partly taken back"),
+      ),
       canUndo && button("", "Undo…", takeBack),
     ),
     section("Refused", refusals, refusals.length, records({ verdict: "refused" })),
     section("Changed", files, turn.file_count, diffs("", isRestOutput ? "output" : ""), isRestOutput ? "in build output…" : undefined),
+    section("Git", commits, commits.length, diffs("", "git")),
+    section("Beyond undo", effects, effects.length, records({ action: "effect" })),
     section("Commands", commands, commands.length + turn.command_count - turn.commands.length, records({ action: "exec" })),
     section("Hosts", hosts, hosts.length, addressOf(run.id, "hosts")),
   ];

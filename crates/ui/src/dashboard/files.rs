@@ -4,9 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use reins_store::{
-    Changes, Checkpoint, Difference, FileGroup, FileGroups, Moment, Outcome, RunDir,
-};
+use reins_store::{Changes, Difference, FileGroup, FileGroups, Moment, Outcome, Prompts, RunDir};
 use reins_sys::LogError;
 use serde::Serialize;
 
@@ -74,24 +72,32 @@ pub struct Selection {
 
 impl Selection {
     /// If there are `paths`, the differences of other files may be left out.
-    pub fn read(changes: &Changes, query: &Query, paths: &[PathBuf]) -> Result<Self> {
+    pub fn read(run: &RunDir, changes: &Changes, query: &Query, paths: &[PathBuf]) -> Result<Self> {
         if let Some(seq) = query.value("prompt")? {
-            let Checkpoint { files, label, .. } = checkpoint(changes, seq)?;
-            return Ok(Self { differences: files, prompt: Some(label), damage: Vec::new() });
+            let (seq, label) = checkpoint(run, changes, seq)?;
+            let listing = changes.listing(Moment::Checkpoint(seq), paths, |_| true)?;
+            return Ok(Self {
+                differences: listing.differences,
+                prompt: Some(label),
+                damage: listing.damage,
+            });
         }
         let listing = changes.listing(Moment::Start, paths, |_| true)?;
         Ok(Self { differences: listing.differences, prompt: None, damage: listing.damage })
     }
 }
 
-pub fn checkpoint(changes: &Changes, seq: u64) -> Result<Checkpoint> {
-    let found = changes.checkpoints()?.into_iter().find(|checkpoint| checkpoint.seq == seq);
-    found.ok_or_else(|| Failure::not_found(format!("no prompt at record {seq} changed a file")))
+/// The checkpoint and the text of the prompt that the record `seq` belongs to.
+pub fn checkpoint(run: &RunDir, changes: &Changes, seq: u64) -> Result<(u64, String)> {
+    let missing = || Failure::not_found(format!("no prompt at record {seq} changed a file"));
+    let prompts = Prompts::of(vec![run.clone()]);
+    let turn = prompts.turns.iter().find(|turn| turn.contains(seq)).ok_or_else(missing)?;
+    Ok((changes.checkpoint_in(turn.seq..=turn.last_seq)?.ok_or_else(missing)?, turn.title()))
 }
 
 pub fn list(run: &RunDir, query: &Query) -> Result<Files> {
     let changes = run.changes()?;
-    let selection = Selection::read(&changes, query, &[])?;
+    let selection = Selection::read(run, &changes, query, &[])?;
     let search = query.search();
     // A whole name is what a link from the story gives, and means that file alone.
     let is_named = |file: &Difference| run.name_of(&file.path) == query.text("search");

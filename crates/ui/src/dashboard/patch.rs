@@ -46,7 +46,7 @@ pub fn read(run: &RunDir, file: PathKey, query: &Query) -> Result<Patch> {
     let changes = run.changes()?;
     let mut paths = vec![file.0.clone()];
     paths.extend(query.value::<PathKey>("old_key")?.map(|key| key.0));
-    let selection = Selection::read(&changes, query, &paths)?;
+    let selection = Selection::read(run, &changes, query, &paths)?;
     let difference = selection.differences.iter().find(|difference| difference.path == file.0);
     let difference = difference.ok_or_else(|| Failure::not_found("that file does not differ"))?;
     let diff = changes.diff(difference)?;

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 
 use reins_model::text;
 use reins_store::{
-    ApplyRequest, Changes, Difference, Error, FileGroup, FileGroups, Moment, Outcome, RunDir,
-    UndoRequest, Undone, undo_step,
+    ApplyRequest, Changes, Difference, Error, FileGroup, FileGroups, Moment, MovedRef, Outcome,
+    Prompts, RefMove, RunDir, UndoRequest, Undone, names_of, undo_step,
 };
 use serde::{Deserialize, Serialize};
 
@@ -29,6 +29,11 @@ pub struct UndoBody {
     /// Whether to leave the files that only later prompts changed.
     #[serde(default)]
     only_its_files: bool,
+    /// Whether to take back that prompt alone, and keep what later ones did.
+    #[serde(default)]
+    alone: bool,
+    /// That of the preview, which this must then match.
+    fingerprint: Option<String>,
     #[serde(default)]
     redo: bool,
     #[serde(default)]
@@ -39,11 +44,12 @@ pub struct UndoBody {
 pub struct ApplyBody {
     /// With none, the whole stage.
     keys: Vec<PathKey>,
+    fingerprint: Option<String>,
     #[serde(default)]
     force: bool,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Preview {
     /// Those that need attention, and then source before build output.
     steps: Vec<Step>,
@@ -55,6 +61,11 @@ pub struct Preview {
     possible: usize,
     /// How many would not, because of someone else's work.
     conflicts: usize,
+    /// A phrase for each branch or tag that would move.
+    refs: Vec<String>,
+    /// Sentences about what undo cannot reach.
+    notes: Vec<String>,
+    fingerprint: String,
 }
 
 #[derive(Serialize)]
@@ -71,6 +82,9 @@ struct Step {
 #[derive(Serialize)]
 pub struct Report {
     restored: usize,
+    /// How many of those names are files, as the preview lists them.
+    files: usize,
+    refs: Vec<String>,
     /// Each name that stays as it is, with the reason.
     left: Vec<String>,
     notes: Vec<String>,
@@ -78,20 +92,35 @@ pub struct Report {
 
 pub fn preview_undo(run: &RunDir, body: UndoBody) -> Result<Preview> {
     let changes = run.changes()?;
-    let plan = changes.preview_undo(&body.into_request(&changes)?)?;
+    let request = body.into_request(run, &changes)?;
+    let preview = changes.preview(&request)?;
+    let mut notes = match request.moment {
+        _ if !request.paths.is_empty() => Vec::new(),
+        Moment::Start => run.lasting_effects(0..=u64::MAX),
+        Moment::After(seq) => run.lasting_effects(seq..=u64::MAX),
+        Moment::Checkpoint(seq) => {
+            let turn =
+                Prompts::of(vec![run.clone()]).turns.into_iter().find(|turn| turn.contains(seq));
+            run.lasting_effects(seq..=turn.map_or(u64::MAX, |turn| turn.last_seq))
+        }
+        _ => Vec::new(),
+    };
+    notes.extend(preview.notes);
+    let plan = preview.differences;
     let conflicts = plan.iter().filter(|difference| difference.obstacle().is_some()).count();
     let mut file_groups = FileGroups::of_all(run, &plan);
     let steps = plan.iter().filter_map(|difference| {
         let (verb, note) = undo_step(difference);
         Step::new(run, &mut file_groups, difference, verb, note.map(str::to_owned))
     });
-    Ok(Preview::new(steps.collect(), plan.len() - conflicts, conflicts))
+    let listed = Preview::new(steps.collect(), plan.len() - conflicts, conflicts);
+    Ok(Preview { refs: phrases(&preview.refs), notes, fingerprint: preview.fingerprint, ..listed })
 }
 
 pub fn undo(run: &RunDir, body: UndoBody) -> Result<Report> {
     let _pause = reins_control::pause(run)?;
     let changes = run.changes()?;
-    Ok(changes.undo(&body.into_request(&changes)?)?.into())
+    Ok(changes.undo(&body.into_request(run, &changes)?)?.into())
 }
 
 pub fn preview_apply(run: &RunDir, body: ApplyBody, check: StageCheck) -> Result<Preview> {
@@ -123,7 +152,8 @@ pub fn preview_apply(run: &RunDir, body: ApplyBody, check: StageCheck) -> Result
     }));
     // An apply is all or nothing.
     let possible = if conflicts.is_empty() { plan.len() } else { 0 };
-    Ok(Preview::new(steps, possible, conflicts.len()))
+    let fingerprint = Changes::fingerprint(&plan);
+    Ok(Preview { fingerprint, ..Preview::new(steps, possible, conflicts.len()) })
 }
 
 pub fn apply(run: &RunDir, body: ApplyBody) -> Result<Report> {
@@ -135,21 +165,24 @@ pub fn apply(run: &RunDir, body: ApplyBody) -> Result<Report> {
 }
 
 impl UndoBody {
-    fn into_request(self, changes: &Changes) -> Result<UndoRequest> {
+    fn into_request(self, run: &RunDir, changes: &Changes) -> Result<UndoRequest> {
         let mut request = UndoRequest::default();
         request.force = self.force;
+        request.fingerprint = self.fingerprint;
+        request.paths = self.keys.into_iter().map(|key| key.0).collect();
         request.moment = match self.prompt {
             _ if self.redo => Moment::BeforeLastUndo,
+            Some(seq) if self.alone => Moment::Checkpoint(files::checkpoint(run, changes, seq)?.0),
             Some(seq) => Moment::After(seq),
             None => Moment::Start,
         };
-        request.paths = self.keys.into_iter().map(|key| key.0).collect();
         if let Some(seq) = self.prompt.filter(|_| self.only_its_files) {
-            let changed = files::checkpoint(changes, seq)?.files;
+            let own = Moment::Checkpoint(files::checkpoint(run, changes, seq)?.0);
+            let changed = changes.listing(own, &[], |file| !file.is_gits_own())?.differences;
             if changed.is_empty() {
                 return Err(Failure::not_found("that prompt left no file changed"));
             }
-            request.paths.extend(changed.iter().flat_map(names_of));
+            request.paths.extend(changed.iter().flat_map(names_of).map(Into::into));
         }
         if !self.redo {
             add_other_names(&mut request.paths, changes, request.moment)?;
@@ -161,6 +194,7 @@ impl UndoBody {
 impl ApplyBody {
     fn into_request(self, changes: &Changes) -> Result<ApplyRequest> {
         let mut request = ApplyRequest::default();
+        request.fingerprint = self.fingerprint;
         request.force = self.force;
         request.paths = self.keys.into_iter().map(|key| key.0).collect();
         add_other_names(&mut request.paths, changes, Moment::Start)?;
@@ -175,14 +209,14 @@ fn add_other_names(paths: &mut Vec<PathBuf>, changes: &Changes, moment: Moment) 
     }
     for difference in changes.listing(moment, &[], |_| true)?.differences {
         if difference.renamed_from().is_some() && paths.contains(&difference.path) {
-            paths.extend(names_of(&difference));
+            paths.extend(names_of(&difference).map(Into::into));
         }
     }
     Ok(())
 }
 
-fn names_of(difference: &Difference) -> impl Iterator<Item = PathBuf> {
-    difference.renamed_from().into_iter().chain([&*difference.path]).map(Into::into)
+fn phrases(refs: &[RefMove]) -> Vec<String> {
+    refs.iter().map(|moved| MovedRef::from(moved).summary).collect()
 }
 
 impl Step {
@@ -210,7 +244,7 @@ impl Preview {
         steps.sort_by_key(|step| (step.note.is_none(), step.group));
         let unlisted = steps.len().saturating_sub(MAX_STEPS);
         steps.truncate(MAX_STEPS);
-        Self { steps, unlisted, git, possible, conflicts }
+        Self { steps, unlisted, git, possible, conflicts, ..Self::default() }
     }
 }
 
@@ -226,6 +260,14 @@ impl From<Undone> for Report {
             notes.push(format!("there was no room to keep {path}, so a redo will lack it"));
         }
         notes.extend(undone.notes);
-        Self { restored: undone.restored.len(), left: left.collect(), notes }
+        let files =
+            undone.restored.iter().filter(|name| !name.is_directory() && !name.is_gits_own());
+        Self {
+            restored: undone.restored.len(),
+            files: files.count(),
+            refs: phrases(&undone.refs),
+            left: left.collect(),
+            notes,
+        }
     }
 }

@@ -4,7 +4,7 @@ use hyper::{Method, StatusCode};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use reins_model::Response;
-use reins_store::{ChangesKind, FileDetail, Moment, RunDir, Runs, UndoRequest};
+use reins_store::{ChangesKind, FileDetail, RunDir, Runs, SessionKind};
 use serde::{Deserialize, Serialize};
 
 use super::board::{Board, QuestionGroup, RunSummary};
@@ -54,6 +54,8 @@ struct RunDetails {
     summary: RunSummary,
     is_collected: bool,
     can_redo: bool,
+    /// What became of a stage that the run no longer has.
+    stage_outcome: Option<&'static str>,
 }
 
 #[derive(Serialize)]
@@ -150,15 +152,21 @@ impl Api {
 
     fn details(&self, run: &RunDir) -> RunDetails {
         let summary = self.board.lock().summary(run);
-        let mut redo = UndoRequest::default();
-        redo.moment = Moment::BeforeLastUndo;
         // A damaged stage must not hide the run, or the button that discards it.
         let changes = run.changes().ok();
-        let preview = changes.as_ref().and_then(|changes| changes.preview_undo(&redo).ok());
+        let sessions =
+            changes.as_ref().and_then(|changes| changes.sessions().ok()).unwrap_or_default();
+        let has_applied = sessions.iter().any(|session| session.kind == SessionKind::Apply);
+        let has_left_stage = run.was_staged() && !run.stage_folder().exists();
         RunDetails {
             summary,
             is_collected: changes.is_some_and(|changes| changes.kind() == ChangesKind::Collected),
-            can_redo: preview.is_some_and(|differences| !differences.is_empty()),
+            can_redo: sessions.iter().any(|session| session.is_standing),
+            stage_outcome: has_left_stage.then_some(if has_applied {
+                "applied"
+            } else {
+                "not applied"
+            }),
         }
     }
 

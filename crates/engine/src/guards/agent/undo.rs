@@ -34,6 +34,9 @@ impl UndoRequests {
             UndoExtent::Prompt => (Moment::BeforeLastPrompt, "the last prompt".to_owned()),
             UndoExtent::Command => (Moment::BeforeLastCommand, "the last command".to_owned()),
             UndoExtent::Undo => (Moment::BeforeLastUndo, "the last undo".to_owned()),
+            UndoExtent::Checkpoint(seq) => {
+                (Moment::Checkpoint(seq), format!("the prompt at record {seq}"))
+            }
             UndoExtent::After(seq) => (Moment::After(seq), format!("what came after record {seq}")),
         };
         let mut request = UndoRequest::default();
@@ -41,11 +44,12 @@ impl UndoRequests {
         request.paths = paths.into_iter().map(PathBuf::from).collect();
 
         let changes = self.run.dir.changes().map_err(|error| error.to_string())?;
-        let preview = changes.preview_undo(&request).map_err(|error| error.to_string())?;
-        if preview.is_empty() {
+        let preview = changes.preview(&request).map_err(|error| error.to_string())?;
+        request.fingerprint = Some(preview.fingerprint);
+        if preview.differences.is_empty() {
             return Ok(vec!["there is nothing to undo".into()]);
         }
-        let files = preview.into_iter().filter(|difference| !difference.is_directory());
+        let files = preview.differences.into_iter().filter(|difference| !difference.is_directory());
         let files = Vec::from_iter(files.map(|difference| difference.path));
         let why = format!(
             "a program in the run asks to take back {}",
