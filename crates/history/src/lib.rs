@@ -40,14 +40,11 @@ mod stage;
 
 pub use journal::{Bytes, CheckpointKind, Damage, FILE as JOURNAL_FILE, JournalSeal, SessionKind};
 pub use plan::{
-    Checkpoint, Difference, FileDiff, History, Listing, Location, Outcome, Preview, RefMove,
-    RunLog, SessionSummary, Target, UndoRequest, UndoState, diff_by, fingerprint, pair_renames,
-    unified,
+    Checkpoint, Difference, FOLDER, FileDiff, History, Listing, Location, Outcome, Preview,
+    RefMove, RunLog, SessionSummary, Target, UndoRequest, UndoState, diff_by, fingerprint,
+    pair_renames, unified,
 };
 pub use record::{Hold, Mutation, Opening, Prepared, Recorder, is_rebuildable_folder};
 pub use restore::{Report, StalePreview};
 pub use saved::Subject;
 pub use stage::{Layer, Stage, StageNotes};
-
-/// The folder, inside a run's, that holds its journal and saved contents.
-pub const FOLDER: &str = "history";

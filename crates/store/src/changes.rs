@@ -230,6 +230,7 @@ impl Changes {
             original_workspace: run.original_workspace().map(Into::into),
             ended: run.ended(),
             is_live: run.is_live(),
+            runs: run.folder.parent().map(Into::into),
             log: Some(Arc::new(log)),
         })?)
     }

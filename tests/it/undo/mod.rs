@@ -1,9 +1,11 @@
 //! `reins diff`, `reins undo` and `reins gc`.
 
-mod format_1;
+mod in_turn;
 mod interleaving;
+mod one_prompt;
 mod only_copies;
 mod outcomes;
+mod samples;
 mod saving;
 mod seeds;
 mod sharing;

@@ -185,6 +185,10 @@ impl<'a> Authors<'a> {
                 *self.present(path.path()) = Name::absent();
                 if !was.is_shared() {
                     self.by_inode.remove(&was.identity());
+                } else if !self.by_inode.contains_key(&was.identity()) {
+                    // This is what its other names hold, until someone edits those.
+                    let version = self.begin_version(position);
+                    self.learn(version, was);
                 }
                 None
             }

@@ -190,8 +190,10 @@ impl<'a> Comparison<'a> {
             None => None,
         };
         let live = live.map(|live| self.times.identified(live));
-        let is_gone =
-            now.is_none() && node.log.first_step.is_some() && self.present == Present::Disk;
+        let is_gone = now.is_none()
+            && node.log.first_step.is_some()
+            && self.present == Present::Disk
+            && matches!(self.authors.expected(path), Expected::Written(_) | Expected::Inherited);
         let moved_later_to = if is_gone { self.moved_later(path)? } else { None };
         let moved_to = node.live.as_ref().or(node.successor.as_ref());
         Ok(Lineage {
@@ -252,8 +254,19 @@ impl<'a> Comparison<'a> {
             (Expected::Absent | Expected::Others, Some(_)) => None,
             (Expected::Inherited, None) => lineage.then.clone(),
             (Expected::Inherited | Expected::Unknown, Some(now)) => {
-                lineage.origin = self.origin_of_inherited(now)?;
-                return Ok(());
+                let version = self.authors.version_of_inode(now);
+                let Some((version, written)) = version.and_then(|own| Some((own, own.state?)))
+                else {
+                    let is_edited = !now.is_directory() && now.modified > self.times.ended;
+                    lineage.origin =
+                        if is_edited { Origin::InheritedAndEdited } else { Origin::Inherited };
+                    return Ok(());
+                };
+                if self.has_content_of(written, now)? {
+                    lineage.origin = origin_of(version);
+                    return Ok(());
+                }
+                version.as_base(Some(now))
             }
             (Expected::Written(index), _) => {
                 let version = self.authors.version(index);
@@ -282,18 +295,6 @@ impl<'a> Comparison<'a> {
         lineage.edits.push(Edit::new(Edit::LATEST, base, lineage.now.clone()));
         lineage.origin = Origin::Edit;
         Ok(())
-    }
-
-    fn origin_of_inherited(&mut self, now: &State) -> io::Result<Origin> {
-        let version = self.authors.version_of_inode(now);
-        Ok(match version.and_then(|version| Some((version, version.state?))) {
-            Some((version, written)) if self.has_content_of(written, now)? => origin_of(version),
-            Some(_) => Origin::InheritedAndEdited,
-            None if !now.is_directory() && now.modified > self.times.ended => {
-                Origin::InheritedAndEdited
-            }
-            None => Origin::Inherited,
-        })
     }
 
     fn is_as_left(

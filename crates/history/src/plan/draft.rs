@@ -68,7 +68,10 @@ impl Draft {
         for difference in self.differences.iter().filter(|difference| is_chosen(difference, paths))
         {
             if difference.obstacle.is_none() {
-                moving_back.extend(difference.source().map(Path::to_owned));
+                // Only a regular file is renamed. Anything else is made again as it is now.
+                let is_made_again = difference.then.as_ref().is_some_and(|then| !then.is_file());
+                let original = difference.moved_to.as_deref().filter(|_| is_made_again);
+                moving_back.extend(difference.source().or(original).map(Path::to_owned));
             } else if difference.then.as_ref().is_some_and(State::is_file) {
                 stranded.extend(difference.moved_to.clone());
             }

@@ -13,8 +13,10 @@ use crate::journal::{
     Content, Damage, END_OF_TIME, Entry, Journal, JournalSeal, Lines, Time, time_of,
 };
 use crate::record::unperformed_steps;
-use crate::saved::ContentReader;
+use crate::saved::{ContentReader, follow_inodes};
 
+/// The folder, inside a run's, that holds its journal and saved contents.
+pub const FOLDER: &str = "history";
 /// With no record of when a run ended, its last effect is taken to be this many seconds after its
 /// last line.
 const SLACK_SECONDS: i64 = 2;
@@ -42,6 +44,8 @@ pub struct Location {
     pub ended: Option<SystemTime>,
     /// Whether the run is still going.
     pub is_live: bool,
+    /// The folder of all runs. Their undos may have restored this run's files.
+    pub runs: Option<PathBuf>,
     /// Without it, a journal that has lost its last lines looks whole.
     pub log: Option<Arc<dyn RunLog>>,
 }
@@ -127,6 +131,7 @@ impl History {
     /// The lines that a scope needs, with the damage among them and at the journal's end.
     pub(super) fn read(&self, scope: Scope<'_>, paths: &[PathBuf]) -> io::Result<Lines> {
         let mut lines = scope.read(&self.journal, paths)?;
+        follow_inodes(&mut lines.entries, || self.all_histories());
         let Some(log) = self.location.log.as_ref().filter(|_| !self.location.is_live) else {
             return Ok(lines);
         };
@@ -147,6 +152,11 @@ impl History {
             _ => {}
         }
         Ok(lines)
+    }
+
+    fn all_histories(&self) -> Vec<PathBuf> {
+        let Some(runs) = &self.location.runs else { return vec![self.location.folder.clone()] };
+        runs.read_dir().into_iter().flatten().flatten().map(|run| run.path().join(FOLDER)).collect()
     }
 
     fn matches(&self, seal: &JournalSeal) -> io::Result<bool> {

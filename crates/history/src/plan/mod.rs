@@ -29,7 +29,7 @@ pub use diff::{FileDiff, diff_by, pair_renames, unified};
 pub use difference::{Difference, Outcome, has_same_metadata, is_within, leads_to};
 pub use fingerprint::fingerprint;
 pub use git::{RefMove, read_index, ref_moves, with_whole_repositories};
-pub use history::{History, Location, RunLog};
+pub use history::{FOLDER, History, Location, RunLog};
 pub use new_times::give_new_times;
 pub use planner::Plan;
 pub use queries::{Listing, Preview, UndoPlan};

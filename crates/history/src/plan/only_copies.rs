@@ -80,22 +80,6 @@ impl OnlyCopies {
         }
     }
 
-    /// Notes blobs that no ref leads to, and that undo leaves so.
-    pub fn note_unreachable(
-        &mut self,
-        common_dir: &Path,
-        top: &Path,
-        blobs: &[(PathBuf, ObjectId)],
-    ) -> io::Result<()> {
-        let Some(git) = self.git.as_ref().filter(|_| !blobs.is_empty()) else { return Ok(()) };
-        let mut objects = Objects::open(git, common_dir)?;
-        for (inner, id) in blobs {
-            let version = objects.blob(id)?.map(|bytes| State::of_bytes(bytes, None));
-            self.note(&top.join(inner), version.as_ref(), [None, None]);
-        }
-        Ok(())
-    }
-
     /// Blocks each difference that would remove the last file with some unrestored content.
     pub fn keep_files(
         &mut self,
@@ -217,7 +201,8 @@ impl OnlyCopies {
         self.note(&difference.path, difference.then.as_ref(), [difference.now.as_ref(), None]);
     }
 
-    fn note(&mut self, path: &Path, version: Option<&State>, others: [Option<&State>; 2]) {
+    /// Notes a version that is not put back. What the `others` have of it is not at risk.
+    pub fn note(&mut self, path: &Path, version: Option<&State>, others: [Option<&State>; 2]) {
         if let Some(version) = version.filter(|version| version.is_file())
             && !others.contains(&Some(version))
             && self.can_matter(path)

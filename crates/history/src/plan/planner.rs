@@ -68,7 +68,7 @@ pub fn plan_undo(mut comparison: Comparison<'_>, options: &Options<'_>) -> io::R
         draft.block_half_moves(&paths);
     }
     draft.keep_sources(&edited, &paths);
-    repositories.choose(&paths, &mut comparison, &mut only_copies);
+    repositories.choose(&paths, &mut comparison, &mut only_copies, &mut draft)?;
     // What stays in git depends on what no file will hold.
     only_copies.keep_files(&mut draft, &paths, &mut comparison)?;
     repositories.plan(&mut comparison, &mut only_copies, &mut draft)?;

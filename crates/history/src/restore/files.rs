@@ -15,7 +15,7 @@ use rustix::fs::{self, Access, AtFlags, CWD, FileType, Mode, OFlags};
 
 use super::metadata::set_metadata;
 use super::restorer::Restorer;
-use crate::journal::{BY_REINS, Blob, Content, Digest, Entry, State};
+use crate::journal::{BY_REINS, Blob, Content, Digest, Entry, State, identity_of};
 use crate::plan::{Difference, Outcome, has_same_metadata};
 use crate::record::{Authorship, Mutation, PARKED_PREFIX, Prepared, TEMPORARY_NAME};
 use crate::saved::{
@@ -184,6 +184,12 @@ impl Restorer<'_> {
             outcome
         })?;
 
+        if anchor.is_none()
+            && then.born.is_some()
+            && let Some(made) = self.contents.disk.find(path)?
+        {
+            self.new_inodes.push((then.identity(), identity_of(&made.metadata)));
+        }
         if let Some((file, name)) = returned
             && file.metadata()?.nlink() > 1
         {

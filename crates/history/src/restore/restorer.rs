@@ -20,6 +20,8 @@ pub struct Restorer<'a> {
     pub vacated: HashSet<PathBuf>,
     /// Saved files that were moved back into the tree for want of room, and where they went.
     pub returned: HashMap<String, PathBuf>,
+    /// Each file that was made anew: its old identity, and its new one.
+    pub new_inodes: Vec<(Identity, Identity)>,
     pub skipped: HashSet<PathBuf>,
     pub report: Report,
 }
@@ -38,6 +40,7 @@ impl<'a> Restorer<'a> {
             movable: HashMap::new(),
             vacated: HashSet::new(),
             returned: HashMap::new(),
+            new_inodes: Vec::new(),
             skipped: HashSet::new(),
             report: Report::default(),
         }

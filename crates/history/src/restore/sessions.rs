@@ -4,12 +4,14 @@ use std::io;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use reins_sys::LogError;
+
 use super::report::{Report, StalePreview};
 use super::restorer::Restorer;
 use crate::journal::{self, Bytes, Ending, Entry, JournalLock, Session, SessionKind};
 use crate::plan::{Difference, History, Plan, UndoPlan, UndoRequest, give_new_times, ref_moves};
 use crate::record::{Recorder, remove_temporary_of};
-use crate::saved::Priority;
+use crate::saved::{Priority, note_new_inodes};
 
 /// How long an undo waits for a change of the run's, or for another undo.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(30);
@@ -69,6 +71,8 @@ impl History {
         if is_recorded {
             recorder.write(self.opening().into_iter().chain([Entry::Session(session)]))?;
             restorer.change_tree(&differences);
+            note_new_inodes(&self.location.folder, &restorer.new_inodes)
+                .log_error("note new inodes");
         }
         let mut report = restorer.finish(differences, refs);
         if is_recorded {

@@ -2,11 +2,13 @@
 //! each large one in a file of its own.
 
 mod disk;
+mod inodes;
 mod read;
 mod sparse;
 mod write;
 
 pub use disk::{Disk, Found, PIN, Subject, attributes, link_target, read_all, reopen, with_path};
+pub use inodes::{follow_inodes, note_new_inodes};
 pub use read::{ContentReader, MAX_MERGED_SIZE, Source, is_text};
 pub use sparse::{SPARE_ROOM, allocated_size, free_space};
 pub use write::{Adoption, ContentWriter, MAX_PACKED_SIZE, Priority};

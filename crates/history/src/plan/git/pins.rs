@@ -6,7 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use reins_git::layout::{common_dir, part_of, work_tree_of};
-use reins_git::objects::ObjectId;
+use reins_git::objects::{ObjectId, Objects};
 use reins_git::refs::{self, STASH, as_id};
 use reins_git::{DOT_GIT, MAX_FILE_SIZE, Part, Repository, reflog};
 use reins_sys::LogError;
@@ -16,6 +16,7 @@ use super::ref_values::Ref;
 use crate::journal::State;
 use crate::plan::compare::{Comparison, Lineage};
 use crate::plan::difference::is_within;
+use crate::plan::draft::Draft;
 use crate::plan::only_copies::OnlyCopies;
 
 const REMOTES: &str = "refs/remotes";
@@ -88,7 +89,8 @@ pub fn note_dropped_commits(
     lineages: &[Lineage],
     comparison: &mut Comparison<'_>,
     only_copies: &mut OnlyCopies,
-) {
+    draft: &mut Draft,
+) -> io::Result<()> {
     let stash_log = git_dir.join("logs").join(STASH);
     let holds_tips = |file: &&Lineage| {
         file.path == stash_log || matches!(part_of(&file.path), Some((_, Part::Refs)))
@@ -106,11 +108,27 @@ pub fn note_dropped_commits(
             texts.iter().flat_map(|text| text.split(u8::is_ascii_whitespace)).filter_map(as_id),
         )
     });
-    if let Some(top) = work_tree(common_dir, only_copies).filter(|_| !old.is_empty())
-        && let Some(blobs) = blobs_between(common_dir, &old, &present, only_copies)
-    {
-        only_copies.note_unreachable(common_dir, &top, &blobs).log_error("read dropped commits");
+    let dropped =
+        old.into_iter().filter(|id| !present.contains(id) && id.contains(|digit| digit != '0'));
+    let dropped = Vec::from_iter(dropped);
+    let (Some(top), Some(git)) = (work_tree(common_dir, only_copies), &only_copies.git) else {
+        return Ok(());
+    };
+    if dropped.is_empty() {
+        return Ok(());
     }
+    let mut objects = Objects::open(git, common_dir)?;
+    let mut read = |id: &ObjectId| objects.blob(id).ok().flatten();
+    if dropped.iter().flat_map(hex::decode).any(|id| read(&id).is_none()) {
+        return only_copies.keep_all_in(&top, draft, comparison);
+    }
+    for (inner, id) in
+        blobs_between(common_dir, &dropped, &present, only_copies).unwrap_or_default()
+    {
+        let version = read(&id).map(|bytes| State::of_bytes(bytes, None));
+        only_copies.note(&top.join(inner), version.as_ref(), [None, None]);
+    }
+    Ok(())
 }
 
 /// The files of the commits that `tips` lead to, and `excluded` do not.

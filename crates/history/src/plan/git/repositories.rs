@@ -70,14 +70,16 @@ impl Repositories {
         paths: &[PathBuf],
         comparison: &mut Comparison<'_>,
         only_copies: &mut OnlyCopies,
-    ) {
+        draft: &mut Draft,
+    ) -> io::Result<()> {
         let is_unchosen = |_: &PathBuf, files: &mut Vec<Lineage>| {
             !files.iter().any(|file| is_within(&file.path, paths))
         };
         for (git_dir, lineages) in self.old.extract_if(.., is_unchosen) {
-            pins::note_dropped_commits(&git_dir, &lineages, comparison, only_copies);
+            pins::note_dropped_commits(&git_dir, &lineages, comparison, only_copies, draft)?;
         }
         self.new.retain(|git_dir| is_within(git_dir, paths));
+        Ok(())
     }
 
     pub fn plan(
