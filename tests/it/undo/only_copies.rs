@@ -104,6 +104,24 @@ fn a_stash_branch_or_index_with_the_only_copy_stays() {
             expected: "uncommitted\n",
         },
         Case {
+            name: "a file from a stash that has been dropped",
+            steps: &[UNCOMMITTED, "git stash -q", "run: git stash apply -q", "git stash drop"],
+            left: Some("f"),
+            look: "tail -1 f",
+            expected: "uncommitted\n",
+        },
+        Case {
+            name: "a branch that was merged, and has been deleted",
+            steps: &[
+                "git checkout -qb side; MINE; git checkout -q main",
+                "run: git merge side",
+                "git branch -d side",
+            ],
+            left: Some(".git/refs/heads/main"),
+            look: "git show main:mine",
+            expected: "mine\n",
+        },
+        Case {
             name: "an index entry",
             steps: &[WRITE, "run: git add notes; rm notes", "echo new >notes"],
             left: Some(".git/index"),

@@ -27,14 +27,22 @@ const BY_ANYONE: &[&str] = &[
     "git stash -q",
     "git stash -qu",
     "git stash pop -q",
+    "git stash apply -q",
+    "git merge -q --ff-only old",
     "git add -A && git commit -qm change",
     "git checkout -qb branch-NUMBER",
     "git checkout -q main",
     "git checkout -q old",
 ];
 const BY_RUN: &[&str] = &["exec 7>>ONE", "echo WORD >&7", "exec 7>&-"];
-const BY_PERSON: &[&str] =
-    &["echo WORD >ONE", "echo WORD >>ONE", "rm ONE", "git gc -q --prune=now"];
+const BY_PERSON: &[&str] = &[
+    "echo WORD >ONE",
+    "echo WORD >>ONE",
+    "rm ONE",
+    "git stash drop",
+    "git branch -D old",
+    "git gc -q --prune=now",
+];
 const UNDOS: &[&str] = &["", "--prompt", "--prompt", "--redo", "--redo", "--last", "ONE"];
 
 /// Each file, and each commit that a ref or a stash leads to, and the index.

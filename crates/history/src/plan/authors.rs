@@ -8,6 +8,8 @@ use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::path::Path;
 
+use reins_git::layout::looks_like_object;
+
 use crate::journal::{BY_REINS, Bytes, Content, Digest, Entry, Identity, State, Step};
 
 /// A change to one name by someone other than the run. `None` is a free name.
@@ -72,6 +74,9 @@ pub struct Authors<'a> {
     /// The latest version of each inode, under any of its names.
     by_inode: HashMap<Identity, usize>,
     digests: OnceCell<HashSet<Digest>>,
+    /// The git objects that steps made.
+    objects: HashSet<&'a Path>,
+    has_steps_of_run: bool,
     /// By the position of the step that came upon them.
     pub edits: HashMap<usize, Edit>,
 }
@@ -98,6 +103,10 @@ impl<'a> Authors<'a> {
         for (position, entry) in entries {
             match entry {
                 Entry::Change { seq, step } => {
+                    authors.has_steps_of_run |= *seq != BY_REINS;
+                    if step.was().is_none() && looks_like_object(step.path()) {
+                        authors.objects.insert(step.path());
+                    }
                     if let Some(version) = authors.play(position, step) {
                         authors.versions[version].is_by_reins = *seq == BY_REINS;
                         authors.versions[version].state =
@@ -143,6 +152,11 @@ impl<'a> Authors<'a> {
     /// The latest version of this inode. A write through any hard link counts.
     pub fn version_of_inode(&self, state: &State) -> Option<&Version<'a>> {
         self.by_inode.get(&state.identity()).map(|index| &self.versions[*index])
+    }
+
+    /// Whether someone else made a loose git object. A redo cannot tell, and need not.
+    pub fn is_others_object(&self, path: &Path) -> bool {
+        self.has_steps_of_run && !self.objects.contains(path)
     }
 
     /// Whether the run left this content in any file.

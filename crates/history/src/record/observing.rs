@@ -7,7 +7,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use reins_git::layout::{common_dir, git_dir_of_ref};
-use reins_git::refs::symbolic_target;
+use reins_git::refs::{STASH, symbolic_target};
 use reins_sys::LogError;
 use rustix::fs::OFlags;
 
@@ -32,6 +32,8 @@ impl Observations {
         let branch = read(&mut disk, &head).and_then(|text| symbolic_target(&text));
         let mut paths = vec![common_dir.join("packed-refs"), head];
         paths.extend(branch.map(|name| common_dir.join(name)));
+        // The run may be applying a stash, which someone could drop afterwards.
+        paths.extend(Some(common_dir.join("logs").join(STASH)).filter(|log| log.exists()));
         paths.retain(|path| steps.iter().all(|step| step.path() != path));
         let observe =
             |path| self.observe(&mut disk, path, epoch, writer).log_error("observe a ref")?;

@@ -5,10 +5,11 @@ use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use reins_git::layout::{common_dir, part_of, work_tree_of};
+use reins_git::layout::{common_dir, work_tree_of};
 use reins_git::objects::{ObjectId, Objects};
+use reins_git::packs::loose_path;
 use reins_git::refs::{self, STASH, as_id};
-use reins_git::{DOT_GIT, MAX_FILE_SIZE, Part, Repository, reflog};
+use reins_git::{Commit, DOT_GIT, MAX_FILE_SIZE, Repository, reflog};
 use reins_sys::LogError;
 
 use super::git_dir::{GitDirPlanner, Pin};
@@ -18,6 +19,8 @@ use crate::plan::compare::{Comparison, Lineage};
 use crate::plan::difference::is_within;
 use crate::plan::draft::Draft;
 use crate::plan::only_copies::OnlyCopies;
+
+type Blobs = Vec<(PathBuf, ObjectId)>;
 
 const REMOTES: &str = "refs/remotes";
 
@@ -71,36 +74,42 @@ pub fn reason_to_keep(
         return Ok(None);
     };
     let kept = Vec::from_iter(kept.iter().filter_map(|value| as_id(value)));
-    match blobs_between(common_dir, &[tip], &kept, only_copies) {
-        Some(blobs) => {
-            let to_keep = only_copies.blobs_to_keep(common_dir, &top, &blobs, comparison)?;
-            Ok(to_keep.into_iter().next().map(|(_, why)| why))
-        }
-        None if only_copies.is_any_at_risk() => {
-            Ok(Some("it may hold the only copy of someone's work, and git cannot tell".into()))
-        }
-        None => Ok(None),
+    let Some((commits, blobs)) = only_reached_by(common_dir, &[tip], &kept, only_copies) else {
+        let why = "it may hold the only copy of someone's work, and git cannot tell";
+        return Ok(only_copies.is_any_at_risk().then(|| why.into()));
+    };
+    // The run may have merged a branch that someone has deleted since.
+    let is_by_others = |commit: &&Commit| {
+        let file = hex::decode(&commit.id).map(|id| loose_path(&common_dir.join("objects"), &id));
+        file.is_ok_and(|file| comparison.authors.is_others_object(&file))
+    };
+    if let Some(commit) = commits.iter().find(is_by_others) {
+        return Ok(Some(format!(
+            "only it leads to {}, which the run did not commit",
+            &commit.id[..12]
+        )));
     }
+    let to_keep = only_copies.blobs_to_keep(common_dir, &top, &blobs, comparison)?;
+    Ok(to_keep.into_iter().next().map(|(_, why)| why))
 }
 
-/// Notes what the run took out of a repository that is not to be undone, as by popping a stash.
+/// Notes the commits that no ref leads to any more, and that undo does not bring back: the run may
+/// have put their content into files. `sources` are the earlier states of refs and of the stash.
 pub fn note_dropped_commits(
     git_dir: &Path,
-    lineages: &[Lineage],
+    sources: &[&State],
     comparison: &mut Comparison<'_>,
     only_copies: &mut OnlyCopies,
     draft: &mut Draft,
 ) -> io::Result<()> {
-    let stash_log = git_dir.join("logs").join(STASH);
-    let holds_tips = |file: &&Lineage| {
-        file.path == stash_log || matches!(part_of(&file.path), Some((_, Part::Refs)))
-    };
-    let mut read =
-        |state: &Option<State>| comparison.contents.read(state.as_ref()?, MAX_FILE_SIZE).ok()?;
-    let old =
-        Vec::from_iter(lineages.iter().filter(holds_tips).filter_map(|file| read(&file.then)));
+    if sources.is_empty() {
+        return Ok(());
+    }
+    let read = |state: &&State| comparison.contents.read(state, MAX_FILE_SIZE).ok()?;
+    let old = Vec::from_iter(sources.iter().filter_map(read));
     let stashes =
-        reins_sys::file::read_small(&stash_log, MAX_FILE_SIZE as usize).unwrap_or_default();
+        reins_sys::file::read_small(&git_dir.join("logs").join(STASH), MAX_FILE_SIZE as usize);
+    let stashes = stashes.unwrap_or_default();
     let common_dir = common_dir(git_dir);
     let present = Vec::from_iter(refs::read_all(common_dir).into_values().chain([stashes]));
     let [old, present] = [&old, &present].map(|texts| {
@@ -122,25 +131,26 @@ pub fn note_dropped_commits(
     if dropped.iter().flat_map(hex::decode).any(|id| read(&id).is_none()) {
         return only_copies.keep_all_in(&top, draft, comparison);
     }
-    for (inner, id) in
-        blobs_between(common_dir, &dropped, &present, only_copies).unwrap_or_default()
-    {
+    let (_, blobs) =
+        only_reached_by(common_dir, &dropped, &present, only_copies).unwrap_or_default();
+    for (inner, id) in blobs {
         let version = read(&id).map(|bytes| State::of_bytes(bytes, None));
         only_copies.note(&top.join(inner), version.as_ref(), [None, None]);
     }
     Ok(())
 }
 
-/// The files of the commits that `tips` lead to, and `excluded` do not.
-fn blobs_between(
+/// The commits that `tips` lead to and `excluded` do not, and their files.
+fn only_reached_by(
     common_dir: &Path,
     tips: &[&str],
     excluded: &[&str],
     only_copies: &OnlyCopies,
-) -> Option<Vec<(PathBuf, ObjectId)>> {
+) -> Option<(Vec<Commit>, Blobs)> {
     let git = only_copies.git.as_ref()?;
-    let commits = git.commits(common_dir, tips, excluded);
-    commits.and_then(|commits| git.files_in(common_dir, &commits)).log_error("list commits")
+    let commits = git.commits(common_dir, tips, excluded).log_error("list commits")?;
+    let blobs = git.files_in(common_dir, &commits).log_error("list the files of commits")?;
+    Some((commits, blobs))
 }
 
 /// The commits that are also on a remote.

@@ -5,6 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use reins_git::layout::{self, common_dir, dot_git_of, part_of};
+use reins_git::refs::STASH;
 use reins_git::{DOT_GIT, Part, is_inside_git_folder};
 
 use super::git_dir::{GitDirPlanner, Shared};
@@ -72,12 +73,20 @@ impl Repositories {
         only_copies: &mut OnlyCopies,
         draft: &mut Draft,
     ) -> io::Result<()> {
-        let is_unchosen = |_: &PathBuf, files: &mut Vec<Lineage>| {
-            !files.iter().any(|file| is_within(&file.path, paths))
-        };
-        for (git_dir, lineages) in self.old.extract_if(.., is_unchosen) {
-            pins::note_dropped_commits(&git_dir, &lineages, comparison, only_copies, draft)?;
+        let is_chosen = |files: &[Lineage]| files.iter().any(|file| is_within(&file.path, paths));
+        for (git_dir, files) in &self.old {
+            let stash_log = git_dir.join("logs").join(STASH);
+            let is_stash = |file: &&Lineage| file.path == stash_log;
+            let is_ref = |file: &&Lineage| matches!(part_of(&file.path), Some((_, Part::Refs)));
+            let edits = files.iter().filter(is_stash).flat_map(|log| &log.edits);
+            let mut sources = Vec::from_iter(edits.filter_map(|edit| edit.base.as_ref()));
+            if !is_chosen(files) {
+                let holders = files.iter().filter(|file| is_stash(file) || is_ref(file));
+                sources.extend(holders.filter_map(|file| file.then.as_ref()));
+            }
+            pins::note_dropped_commits(git_dir, &sources, comparison, only_copies, draft)?;
         }
+        self.old.retain(|_, files| is_chosen(files));
         self.new.retain(|git_dir| is_within(git_dir, paths));
         Ok(())
     }
