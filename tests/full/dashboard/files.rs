@@ -196,7 +196,8 @@ fn an_undo_does_no_more_than_its_preview_showed() {
 #[test]
 fn a_prompt_that_was_sent_with_enter_has_its_diff() {
     let world = World::new();
-    let hook = r#"echo "{\"prompt\":\"$line\"}" | reins hook UserPromptSubmit"#;
+    let hook =
+        r#"echo "{\"prompt\":\"$line\"}" | sh -c "$(command -v reins) hook UserPromptSubmit""#;
     world
         .put("~/agent", format!("echo armed; while read line; do {hook}; echo $line >$line; done"));
     let tmux = Tmux::new(&world);
