@@ -61,3 +61,11 @@ fn prompts_go_back_and_forward_exactly() {
         }
     });
 }
+
+#[test]
+fn a_link_goes_after_a_later_write_to_its_file_has_gone() {
+    let world = World::new();
+    world.assert_no_questions_with("ln src/main.txt twin", &["--name", "link"]);
+    world.assert_no_questions("echo two >>src/main.txt");
+    world.unsupervised("reins undo; reins undo --run link; test ! -e twin");
+}

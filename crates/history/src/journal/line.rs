@@ -37,13 +37,26 @@ pub fn each_line(
     file.seek(SeekFrom::Start(start.offset))?;
     let mut reader = BufReader::with_capacity(BUFFER_SIZE, file);
     let mut cursor = start;
-    let mut line = Vec::new();
-    loop {
-        line.clear();
-        let length = reader.read_until(b'\n', &mut line)?;
-        let Some(text) = line.strip_suffix(b"\n") else { return Ok(cursor) };
+    let mut visit_line = |text: &[u8]| {
         visit(cursor, text)?;
-        cursor = Cursor { position: cursor.position + 1, offset: cursor.offset + length as u64 };
+        cursor.position += 1;
+        cursor.offset += text.len() as u64 + 1;
+        io::Result::Ok(())
+    };
+    // Only the line that crosses the buffer's end is copied.
+    let mut crossing = Vec::new();
+    loop {
+        let buffer = reader.fill_buf()?;
+        let mut used = 0;
+        for end in memchr::memchr_iter(b'\n', buffer) {
+            visit_line(&buffer[used..end])?;
+            used = end + 1;
+        }
+        reader.consume(used);
+        crossing.clear();
+        reader.read_until(b'\n', &mut crossing)?;
+        let Some(text) = crossing.strip_suffix(b"\n") else { return Ok(cursor) };
+        visit_line(text)?;
     }
 }
 

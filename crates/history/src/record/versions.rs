@@ -92,10 +92,12 @@ impl Recorder {
     pub fn placed(&self, path: &Path) -> io::Result<()> {
         let Some(step) = self.recent_step(path) else { return Ok(()) };
         let metadata = path.symlink_metadata()?;
-        let is_small_import = step.kind == RecentKind::Imported
-            && metadata.is_file()
-            && metadata.len() <= MAX_MERGED_SIZE;
-        if is_small_import && let Some(found) = Disk::default().find(path)? {
+        let is_small_import =
+            step.kind == RecentKind::Imported && metadata.len() <= MAX_MERGED_SIZE;
+        if metadata.is_file()
+            && (is_small_import || self.is_merge_base(path, &metadata))
+            && let Some(found) = Disk::default().find(path)?
+        {
             let opening = Opening { seq: step.seq, path: step.path };
             self.closed(&opening, &saved::reopen(&found.file, OFlags::RDONLY)?)?;
         } else if metadata.is_dir() && step.kind == RecentKind::Imported {
