@@ -1,6 +1,6 @@
 //! `--stage`, `reins apply` and `reins discard`.
 
-use crate::tools::require_user_namespaces;
+use crate::tools::{require, require_user_namespaces};
 use crate::world::{World, until};
 
 fn stage(world: &World, script: &str, flags: &[&str]) -> String {
@@ -402,4 +402,39 @@ fn an_apply_that_is_killed_at_any_moment_goes_on() {
         let look = "find * -printf '%p %y\\n' | sort; cat f/*";
         assert_eq!(world.unsupervised(look), direct.unsupervised(look), "{first_sign}");
     }
+}
+
+#[test]
+fn a_hard_linked_file_stays_whole_on_a_full_disk() {
+    require_user_namespaces();
+    for size in ["100K", "3M"] {
+        let script = format!(
+            "mkdir ~/small; unshare -Urm bash -ec 'mount -t tmpfs -o size=4m none ~/small; cd ~/small
+            mkdir w; cd w; head -c {size} /dev/urandom >a; ln a b; cp a ~/old
+            reins exec -- sh -c \"echo new >a\"; cat /dev/zero >../filler || true
+            reins undo || cat a; rm ../filler; reins undo; cmp b ~/old'"
+        );
+        assert_eq!(World::new().unsupervised(&script), "new\n", "{size}");
+    }
+}
+
+#[test]
+fn a_stage_is_removed_only_after_a_flush() {
+    require("strace");
+    let world = World::new();
+    stage(&world, "echo two >src/main.txt", &[]);
+    let calls = world.unsupervised("strace -fe syncfs,unlink,unlinkat reins apply 2>&1");
+    assert!(calls.find("syncfs(").unwrap() < calls.find("stage.json").unwrap(), "{calls}");
+}
+
+#[test]
+fn history_is_flushed_at_a_checkpoint() {
+    require("strace");
+    let script = "echo two >src/main.txt; reins checkpoint; rm .gitignore";
+    let trace = format!(
+        "strace -fye fdatasync,unlinkat -b execve reins exec --backend notify -- sh -c '{script}' 2>&1"
+    );
+    let calls = World::new().unsupervised(&trace);
+    let (before, _) = calls.split_once(".gitignore").unwrap();
+    assert!(before.contains("/pack-") && before.contains("journal.jsonl"), "{calls}");
 }

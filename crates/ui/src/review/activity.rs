@@ -79,13 +79,12 @@ impl Entry {
     fn of(record: &Record<'_>, run: &RunDir) -> Option<Self> {
         let path = Path::new(&*record.target);
         let target = path.strip_prefix(run.base()).unwrap_or(path).display();
-        let is_gits_own = path.iter().any(|name| name == ".git");
         let (kind, text) = match Event::of(record)? {
             Event::Prompt(source) if source != PromptSource::Start && !record.target.is_empty() => {
                 (EntryKind::Prompt, record.target.to_string())
             }
             Event::Command(command) => (EntryKind::Command, format!("$ {command}")),
-            Event::Change if !is_gits_own => {
+            Event::Change if !reins_git::is_inside_git_folder(path) => {
                 (EntryKind::File, format!("{} {target}", record.action))
             }
             Event::Effect => (EntryKind::Host, format!("{} {target}", record.change.as_deref()?)),

@@ -2,8 +2,8 @@
 //! reads need no trap.
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
+use reins_git::Git;
 use reins_net::Network;
 use reins_policy::{Masking, Policy, Zone};
 use reins_supervisor::MountPlan;
@@ -97,10 +97,6 @@ impl MountedCopy {
 
 /// False for a tracked file, whatever the patterns say.
 fn is_ignored_by_git(policy: &Policy, path: &Path) -> bool {
-    let Some(git) = programs::trusted_program(policy, "git") else { return false };
-    let mut command = Command::new(git);
-    // Reading the index would otherwise start a program that the repository names.
-    command.args(["-c", "core.fsmonitor=false", "check-ignore", "--quiet", "--"]).arg(path);
-    command.current_dir(path.parent().unwrap_or(path)).stdin(Stdio::null()).stderr(Stdio::null());
-    command.status().is_ok_and(|status| status.success())
+    let git = programs::trusted_program(policy, "git").map(Git);
+    git.is_some_and(|git| git.ignored([path]).contains(path))
 }
