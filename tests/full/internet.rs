@@ -12,10 +12,11 @@ printf '127.0.0.1 localhost\n198.51.100.10 listed.test\n' >hosts
 echo "root:x:0:0::/:/bin/sh
 dev:x:1000:1000::$HOME:/bin/sh" >passwd
 for file in resolv.conf hosts passwd; do mount --bind $file /etc/$file; done
+agents='DNS:*.anthropic.com,DNS:*.claude.com,DNS:*.openai.com,DNS:chatgpt.com,DNS:*.googleapis.com'
 new='openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes'
 $new -subj /CN=root -keyout ca.key -out ca.crt -addext keyUsage=keyCertSign 2>/dev/null
 $new -subj /CN=leaf -keyout leaf.key -out leaf.crt -CA ca.crt -CAkey ca.key -addext basicConstraints=CA:false \
-    -addext 'subjectAltName=DNS:*.example.test,DNS:other.test' 2>/dev/null
+    -addext "subjectAltName=DNS:*.example.test,DNS:other.test,$agents" 2>/dev/null
 /usr/bin/python3 ~/servers.py; export SSL_CERT_FILE=~/net/ca.crt
 export CURL_CA_BUNDLE=$SSL_CERT_FILE GIT_SSL_CAINFO=$SSL_CERT_FILE NODE_EXTRA_CA_CERTS=$SSL_CERT_FILE
 cd ~/project; unshare -U --map-user=1000 --map-group=1000 bash ~/script
@@ -29,6 +30,7 @@ impl World {
         require("openssl");
         require("curl");
         self.put("~/servers.py", include_str!("servers.py"));
+        self.put("~/agent_hosts.py", include_str!("agent_hosts.py"));
         self.put("~/setup", SETUP);
         self.put(
             "~/script",

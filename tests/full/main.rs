@@ -8,6 +8,7 @@
 mod support;
 use support::{tools, world};
 
+mod agent_logins;
 mod browser;
 mod claude;
 mod credentials;

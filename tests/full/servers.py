@@ -9,6 +9,8 @@ import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler
 
+import agent_hosts
+
 ADDRESS = "198.51.100.10"
 SPECIAL = {"rebound.example.test": "127.0.0.1", "missing.example.test": None}
 
@@ -66,6 +68,8 @@ class Web(BaseHTTPRequestHandler):
 
     def answer(self):
         body, reply = self.body(), b"hello\n"
+        if self.headers["Host"].endswith(agent_hosts.DOMAINS):
+            return agent_hosts.answer(self, body, log)
         log("http", self.command, self.headers["Host"] + self.path, self.headers.get("Authorization", ""))
         extra = b""
         if self.path.startswith("http:"):

@@ -51,6 +51,14 @@ impl HostPort {
         Some(Self { host: host.to_ascii_lowercase(), port })
     }
 
+    /// Whether a TCP connection to `to` goes there.
+    pub fn is(&self, to: &Endpoint<'_>) -> bool {
+        let Endpoint::Inet { address, name, transport: Transport::Tcp } = *to else { return false };
+        let is_named =
+            name == Some(&self.host) || self.host == "localhost" && address.ip().is_loopback();
+        self.port == address.port() && (is_named || self.host.parse() == Ok(address.ip()))
+    }
+
     /// The TCP endpoint that a run would connect to. No name is looked up.
     pub fn endpoint(&self) -> Endpoint<'_> {
         let (ip, name) = match self.host.parse::<IpAddr>() {

@@ -1,6 +1,6 @@
 //! Chooses how to reach a server: directly, or through the user's own proxy.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::net::IpAddr;
 
 use parking_lot::Mutex;
@@ -45,13 +45,11 @@ pub struct Dialer {
     proxies: ProxySettings,
     /// The servers that have been reached, and how.
     reached: Mutex<HashMap<String, Via>>,
-    /// The servers that a connection has failed to reach.
-    failed: Mutex<HashSet<String>>,
 }
 
 impl Dialer {
     pub fn new(proxies: ProxySettings) -> Self {
-        Self { proxies, reached: Mutex::default(), failed: Mutex::default() }
+        Self { proxies, reached: Mutex::default() }
     }
 
     pub fn has_reached(&self, to: &Destination) -> bool {
@@ -88,17 +86,6 @@ impl Dialer {
         let is_known =
             usual != Traffic::Other || is_direct(Traffic::Http) && is_direct(Traffic::Https);
         is_known.then(|| self.via(to, usual))
-    }
-
-    pub fn has_only_failed(&self, endpoint: &str) -> bool {
-        self.failed.lock().contains(endpoint) && !self.reached.lock().contains_key(endpoint)
-    }
-
-    pub fn note_failed(&self, to: &Destination) {
-        let mut failed = self.failed.lock();
-        if failed.len() < MAX_REMEMBERED {
-            failed.insert(to.endpoint().to_string());
-        }
     }
 
     pub fn note_reached(&self, to: &Destination, via: &Via) {

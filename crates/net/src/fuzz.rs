@@ -12,6 +12,7 @@ use crate::authorizer::{Admission, Authorizer, CredentialUse, Lookup, Message, O
 use crate::connection::Connection;
 use crate::credentials::Broker;
 use crate::destination::Destination;
+use crate::login::{Clearance, Login, Presented};
 use crate::network::Network;
 use crate::proxy_settings::ProxySettings;
 use crate::setup::Setup;
@@ -28,7 +29,7 @@ static NETWORK: LazyLock<Arc<Network>> = LazyLock::new(|| {
     std::fs::remove_dir_all(folder).unwrap();
     let setup =
         Setup { rules: None, broker: Broker::default(), tls, proxies: ProxySettings::default() };
-    Network::new(setup, Arc::new(Unattended))
+    Network::new(setup, Arc::new(Unattended), Arc::new(Unattended))
 });
 
 /// What each side received.
@@ -148,4 +149,16 @@ impl Authorizer for Unattended {
     fn record_failure(&self, _: &Origin, _: Endpoint<'_>, _: &std::io::Error) {}
 
     fn warn(&self, _: String) {}
+}
+
+impl Login for Unattended {
+    fn watches(&self, _: &Origin, _: Endpoint<'_>) -> bool {
+        false
+    }
+
+    fn certificate_refused(&self, _: &Origin, _: Endpoint<'_>) {}
+
+    fn clear(&self, _: &Origin, _: Endpoint<'_>, _: &Presented) -> Result<Clearance, String> {
+        Ok(Clearance::default())
+    }
 }

@@ -5,6 +5,7 @@
 //!   proxied one it gives a [`Ticket`], with the address to which the caller's socket must connect.
 //! - The proxy tells a connection's protocol by its first bytes. It reads HTTP, PostgreSQL, MySQL and
 //!   Redis, and puts each request or statement to an [`Authorizer`], which judges and records it.
+//! - At the agent's own hosts, a [`Login`] says which placeholders become real.
 //! - [`RuleCheck`] tries a request or a statement against the rules, with no connection.
 //!
 //! No thread starts until the first socket needs one.
@@ -31,6 +32,7 @@ mod dns;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod http;
+mod login;
 mod network;
 mod proxy;
 mod proxy_settings;
@@ -52,6 +54,7 @@ pub use credentials::Configured;
 pub use database::DatabaseProtocol;
 pub use destination::Destination;
 pub use dns::is_placeholder;
+pub use login::{Clearance, Login, Presented, TokenFilter};
 pub use network::Network;
 pub use route::{Route, Ticket, UnixTicket};
 pub use setup::{Settings, Setup, WriteCertificates};

@@ -19,6 +19,7 @@ use crate::database::Servers;
 use crate::destination::Destination;
 use crate::dial::{Dialer, is_surprising};
 use crate::dns::{Resolver, StubAddresses, is_placeholder};
+use crate::login::Login;
 use crate::rego::Rules;
 use crate::setup::Setup;
 use crate::tls::Tls;
@@ -31,6 +32,7 @@ const MAX_BLOCKING_THREADS: usize = 2048;
 /// One run's resolver and proxy.
 pub struct Network {
     pub(crate) authorizer: Arc<dyn Authorizer>,
+    pub(crate) login: Arc<dyn Login>,
     pub(crate) rules: Option<Rules>,
     pub(crate) broker: Broker,
     pub(crate) tls: Tls,
@@ -46,11 +48,12 @@ pub struct Network {
 
 impl Network {
     /// Opens no socket and starts no thread until a connection needs one.
-    pub fn new(setup: Setup, authorizer: Arc<dyn Authorizer>) -> Arc<Self> {
+    pub fn new(setup: Setup, authorizer: Arc<dyn Authorizer>, login: Arc<dyn Login>) -> Arc<Self> {
         let dialer = Arc::new(Dialer::new(setup.proxies));
         Arc::new(Self {
             resolver: Arc::new(Resolver::new(authorizer.clone(), dialer.clone())),
             authorizer,
+            login,
             rules: setup.rules,
             broker: setup.broker,
             tls: setup.tls,
@@ -114,6 +117,12 @@ impl Network {
             && !self.authorizer.is_tunnelled(to.endpoint())
     }
 
+    /// Whether this process's requests to this host are put to the [`Login`]. The question about the
+    /// connection can then wait, to be one with that about a credential.
+    pub fn watches_login(&self, origin: &Origin, to: &Destination) -> bool {
+        self.login.watches(origin, to.endpoint())
+    }
+
     /// The secrets of masked files that may be sent to this host, once approved.
     pub fn credentials_for(&self, to: &Destination) -> Vec<CredentialUse> {
         self.broker.masked_for(to.endpoint())
@@ -167,11 +176,6 @@ impl Network {
                 .build()
         });
         runtime.as_ref().map_err(|error| error.kind().into())
-    }
-
-    /// Whether every connection to `HOST:PORT` has failed, though some caller was told otherwise.
-    pub fn is_unreachable(&self, endpoint: &str) -> bool {
-        self.dialer.has_only_failed(endpoint)
     }
 
     /// Resolves an allowed name if `given` only stands for it, and judges any surprising address.

@@ -7,6 +7,7 @@
 //! - A [`Mask`] belongs to one file. [`Mask::hide`] makes the copy, and [`Mask::restore`] puts the
 //!   real values back into an edited copy, each under its own key only.
 //! - [`Mask::credentials`] lists the placeholders that may become real on the wire, and for whom.
+//! - A [`Vault`] does the same for the agent's own keys, logins and settings.
 //!
 //! ```
 //! use reins_secrets::{Mask, Meant};
@@ -33,6 +34,7 @@ mod search;
 mod secret;
 mod syntax;
 mod url;
+mod vault;
 
 use std::ops::Range;
 
@@ -44,6 +46,7 @@ pub use mask::{Credential, Mask};
 pub use names::{is_likely_secret_name, is_public_variable, is_secret_name, words};
 pub use placeholder::{MARKER, MIN_WIRE_LENGTH, is_placeholder};
 pub use secret::Secret;
+pub use vault::{Owner, Slots, Token, Vault, settings_in};
 
 /// The largest file that is masked.
 pub const MAX_FILE_BYTES: usize = 1 << 20;

@@ -43,7 +43,7 @@ pub fn new(secret: &Secret, seed: &[u8]) -> Placeholder {
     Placeholder { sent: spelling.clone(), spelling, real: secret.value() }
 }
 
-fn letters(seed: &[u8], length: usize) -> String {
+pub fn letters(seed: &[u8], length: usize) -> String {
     let marker = &MARKER[..MARKER.len().min(length / 2)];
     marker.chars().chain(characters(seed, b'A', 26)).take(length).collect()
 }

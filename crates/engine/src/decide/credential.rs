@@ -22,8 +22,8 @@ pub struct CredentialRequest<'a> {
     pub id: String,
     /// What the program does with it, as in "sends `TOKEN` from .env".
     pub usage: String,
-    /// Where the secret is kept.
-    pub file: &'a Path,
+    /// Where the secret is kept, if it is in a file.
+    pub file: Option<&'a Path>,
     /// The scope of a yes to an earlier question that covered this one.
     pub earlier: Option<Scope>,
     /// A client sends its token with every request, and must not be asked about each.
@@ -46,7 +46,10 @@ impl CredentialRequest<'_> {
 
     fn by_policy(&self) -> Judgement {
         let program = self.policy.program_name(self.evidence).unwrap_or_else(|| "a program".into());
-        let why = format!("{program} {}, which stays outside the run", self.usage);
+        let mut why = format!("{program} {}", self.usage);
+        if self.file.is_some() {
+            why += ", which stays outside the run";
+        }
         self.policy.judge_credential(self.to, &self.id, self.file, why, self.evidence)
     }
 }

@@ -14,14 +14,17 @@ use reins_sys::LogError;
 use rustix::io::Result;
 
 use super::calls::{Actions, Connection};
+use super::login::AgentLogin;
 use super::ssh::SshAgent;
 use super::undo::Versions;
 use crate::decide::{RunContext, record_of};
+use crate::support::OrWarn;
 
 pub struct Enforcer {
     pub run: Arc<RunContext>,
     pub actions: Actions,
     pub network: Arc<Network>,
+    pub login: Arc<AgentLogin>,
     pub ssh: Arc<SshAgent>,
     pub versions: Arc<Versions>,
 }
@@ -32,7 +35,12 @@ impl Guard for Enforcer {
         if let Action::Read { path } = action {
             self.network.before_read(path);
         }
-        self.actions.preview(action, call)
+        match (self.actions.preview(action, call), action) {
+            (Preview::Routine, Action::Read { path }) if self.login.covers(path) => {
+                Preview::Allowed
+            }
+            (preview, _) => preview,
+        }
     }
 
     fn permit<'a>(
@@ -50,7 +58,13 @@ impl Guard for Enforcer {
                 }
             }
         }
-        Ok(Box::new(self.actions.permit(action, affected, call)?))
+        let mut permit = self.actions.permit(action, affected, call)?;
+        if let (Action::Read { .. }, Some(file)) = (action, affected.changed()) {
+            let copy =
+                self.login.masked_copy(file).or_warn(&self.run.reporter, "mask the agent's file");
+            permit.copy = copy.ok_or(rustix::io::Errno::IO)?;
+        }
+        Ok(Box::new(permit))
     }
 
     fn followed_link(&self, link: &Path, target: &Path) {

@@ -158,7 +158,7 @@ impl Authorizer for NetworkAuthorizer {
             target,
             id: credential_id(credential),
             usage: format!("sends {token}"),
-            file: &credential.file,
+            file: Some(&credential.file),
             earlier: self.run.judge.logins().take_for_token(origin.pid, to, &token),
             lasts_the_run: true,
         };

@@ -194,7 +194,7 @@ impl SshAgent {
             target,
             id,
             usage: format!("{usage} with the ssh key {key_name}"),
-            file: Path::new(key_name),
+            file: Some(Path::new(key_name)),
             earlier: self.run.judge.logins().take(origin.pid, to),
             lasts_the_run: false,
         };

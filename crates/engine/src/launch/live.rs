@@ -17,10 +17,10 @@ use reins_supervisor::{MountPlan, Tree};
 
 use crate::decide::{Asker, AskerSetup, Decider, Judge, RunContext};
 use crate::guards::{
-    Actions, AgentSocket, Checkpoints, Commits, ContentGuard, Deadline, DiskGuard, Effects,
-    Enforcer, FolderMoves, GuestCommands, Journal, Maintenance, MaskMode, MaskedFiles,
-    NetworkAuthorizer, Observer, RecentWrites, Scratch, SecretReads, SshAgent, UndoRequests,
-    Versions, Writes,
+    Actions, AgentLogin, AgentSocket, Checkpoints, Commits, ContentGuard, Deadline, DiskGuard,
+    Effects, Enforcer, FolderMoves, GuestCommands, Journal, Keys, LoginRequests, Maintenance,
+    MaskMode, MaskedFiles, NetworkAuthorizer, Observer, RecentWrites, Scratch, SecretReads,
+    SshAgent, UndoRequests, Versions, Writes,
 };
 use crate::support::{
     Config, Locations, NoticeSink, OpenFiles, OrWarn, Reads, Reporter, RunName, ScratchUse,
@@ -42,6 +42,7 @@ pub struct Parts<'a> {
     pub log_file: Option<WriteLog>,
     pub committer: Option<Committer>,
     pub masks: MaskMode,
+    pub keys: Keys,
     pub ssh_socket: Option<std::path::PathBuf>,
     /// What reins itself has put in scratch for the run.
     pub temporary_files: Vec<PathBuf>,
@@ -122,7 +123,12 @@ impl LiveRun {
 
         let ssh = Arc::new(SshAgent::new(run.clone(), parts.ssh_socket, &places.home));
         let authorizer = NetworkAuthorizer { run: run.clone(), ssh: ssh.clone() };
-        let network = Network::new(parts.network, Arc::new(authorizer));
+        let login = Arc::new(AgentLogin::new(run.clone(), parts.keys)?);
+        if run.policy.profile.is_agent() {
+            watchers.start(login.clone())?;
+        }
+        let requests = Arc::new(LoginRequests(login.clone()));
+        let network = Network::new(parts.network, Arc::new(authorizer), requests);
         let mut masks = None;
         match parts.masks {
             MaskMode::Mounted(copies) => {
@@ -135,6 +141,7 @@ impl LiveRun {
                     run.clone(),
                     content.clone(),
                     network.clone(),
+                    login.clone(),
                     ssh.clone(),
                     environment,
                 )?;
@@ -155,14 +162,15 @@ impl LiveRun {
             folder_moves,
             observers,
         };
-        let enforcer = Arc::new(Enforcer { run, actions, network, ssh, versions });
+        let enforcer = Arc::new(Enforcer { run, actions, network, login, ssh, versions });
         Ok(Self { enforcer, queue, commits, watchers })
     }
 
     /// Stops the watchers, closes the log, and returns the lines of the summary.
     pub fn finish(self, status: u8, runs: &Runs) -> Vec<String> {
-        let Enforcer { run, actions, network, .. } = &*self.enforcer;
+        let Enforcer { run, actions, network, login, .. } = &*self.enforcer;
         network.drain();
+        login.finish();
         if let Some(masks) = &actions.masks {
             masks.finish();
         }

@@ -102,6 +102,7 @@ pub fn supervise(config: &Config, sink: NoticeSink) -> Result<u8, Error> {
         config,
         places: &places,
         masks: env.masks,
+        keys: env.keys,
         ssh_socket: env.ssh_socket.as_ref().map(|socket| socket.path.clone()),
         run: &run,
         policy: policy.clone(),

@@ -7,7 +7,7 @@ use reins_policy::{Places, Policy};
 use reins_supervisor::{BackendKind, Host, MountPlan};
 
 use super::{agent, inherited, landlock_reads, mounts, network, tool_settings};
-use crate::guards::{MaskMode, SshSocket};
+use crate::guards::{Keys, MaskMode, SshSocket};
 use crate::support::{Attempt, Config, Environment, Error, Reads, RemoveIfEmpty, RemoveOnDrop};
 
 pub struct Surroundings {
@@ -23,6 +23,7 @@ pub struct Surroundings {
     pub readable: Option<Vec<PathBuf>>,
     pub mounts: Option<MountPlan>,
     pub masks: MaskMode,
+    pub keys: Keys,
     /// Where the run finds reins's ssh agent, if it is given that.
     pub ssh_socket: Option<SshSocket>,
     /// To be kept until the run ends.
@@ -42,11 +43,12 @@ impl Surroundings {
         let backend = choose_backend(&host, config, warnings)?;
         check_protections(&host, policy, warnings)?;
 
-        let (mut environment, withheld) = policy.withhold(
+        let (mut environment, mut withheld) = policy.withhold(
             std::env::vars_os().collect(),
             &config.passed_variables,
             config.clean_environment,
         );
+        let keys = Keys::collect(config, policy, &mut environment, &mut withheld, warnings);
 
         let suffix = reins_audit::random_hex::<6>().attempt("get random bytes")?;
         let certificates = network::create_folder(&format!("reins-{suffix}"))?;
@@ -107,6 +109,7 @@ impl Surroundings {
             readable,
             mounts,
             masks,
+            keys,
             ssh_socket,
             temporary_files,
             prepared_folders,

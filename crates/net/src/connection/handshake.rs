@@ -34,6 +34,14 @@ impl Connection {
             if is_certificate_refusal(error) {
                 self.network.tls.note_refused(&self.origin.program, host);
             }
+            let to = self.named(host);
+            if self.network.login.watches(&self.origin, to.endpoint()) {
+                // An agent drops many connections half-way, as when its user interrupts it.
+                if is_certificate_refusal(error) {
+                    self.network.login.certificate_refused(&self.origin, to.endpoint());
+                }
+                return accepted;
+            }
             self.network.authorizer.warn(format!(
                 "a client would not let reins inspect {host}; if it pins a certificate, list the host under `tunnel`"
             ));

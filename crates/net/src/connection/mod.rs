@@ -100,8 +100,12 @@ impl Connection {
             this.network.authorizer.use_credential(&this.origin, this.to.endpoint(), &credential)
         };
         self.blocking(judge).await?.map_err(refusal)?;
-        self.admitted.lock().insert(host_and_port(&self.to));
+        self.note_admitted();
         Ok(())
+    }
+
+    pub fn note_admitted(&self) {
+        self.admitted.lock().insert(host_and_port(&self.to));
     }
 
     /// Records, once, that a request rule has let a request through to a host that was not judged.
@@ -176,7 +180,6 @@ impl Connection {
     /// Corrects the connection's record, once, unless the server was reached before on it.
     pub fn record_failure(&self, error: &io::Error) {
         if !self.has_outcome.swap(true, Relaxed) {
-            self.network.dialer.note_failed(&self.to);
             self.network.authorizer.record_failure(&self.origin, self.to.endpoint(), error);
         }
     }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use hyper::HeaderMap;
-use hyper::header::HeaderValue;
+use hyper::header::{ACCEPT_ENCODING, HeaderValue};
 use parking_lot::RwLock;
 use reins_model::Endpoint;
 use reins_secrets::MARKER;
@@ -131,6 +131,11 @@ impl Broker {
 }
 
 impl Credential {
+    /// Its placeholder and its real value.
+    pub fn swap(&self) -> (String, String) {
+        (self.placeholder.clone(), self.real.clone())
+    }
+
     fn is_in(&self, header: &HeaderValue) -> bool {
         header.to_str().is_ok_and(|text| {
             text.contains(&self.placeholder)
@@ -147,14 +152,18 @@ impl Credential {
     }
 }
 
-/// Puts the real values into a request's headers, and returns what takes them out of its response.
-pub fn put_in(credentials: &[Arc<Credential>], headers: &mut HeaderMap) -> Scrubber {
-    let mut scrubber = Scrubber::default();
-    for credential in credentials {
-        scrubber.swaps.push(Swap::new(&credential.real, &credential.placeholder));
+/// Swaps each placeholder in a request's headers for its real value, and has `scrubber` swap them
+/// back in the response.
+pub fn put_in(swaps: &[(String, String)], headers: &mut HeaderMap, scrubber: &mut Scrubber) {
+    if swaps.is_empty() {
+        return;
+    }
+    headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+    for (placeholder, real) in swaps {
+        scrubber.swaps.push(Swap::new(real, placeholder));
     }
     let fill = |text: String| {
-        credentials.iter().fold(text, |text, each| text.replace(&each.placeholder, &each.real))
+        swaps.iter().fold(text, |text, (placeholder, real)| text.replace(placeholder, real))
     };
     for value in headers.values_mut() {
         let Ok(text) = value.to_str() else { continue };
@@ -172,7 +181,6 @@ pub fn put_in(credentials: &[Arc<Credential>], headers: &mut HeaderMap) -> Scrub
             *value = filled;
         }
     }
-    scrubber
 }
 
 /// The encoded and the decoded form of the login in `Basic LOGIN`.

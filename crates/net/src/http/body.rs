@@ -6,7 +6,7 @@ use std::sync::Arc;
 use flate2::write::MultiGzDecoder;
 use http_body_util::channel::{Channel, Sender};
 use http_body_util::combinators::BoxBody;
-use http_body_util::{BodyExt, Full};
+use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::{Body as _, Bytes, Frame, Incoming};
 use hyper::http::request::Parts;
 use hyper::{Response, header};
@@ -45,11 +45,21 @@ pub struct Inspector {
 
 impl BodyStart {
     /// A body of unknown length may be a stream that waits for the response, so it is not waited for.
-    pub async fn read(head: &Parts, mut incoming: Incoming) -> io::Result<Self> {
+    /// The exception is a request for tokens to one of the agent's hosts.
+    pub async fn read(
+        head: &Parts,
+        mut incoming: Incoming,
+        is_agents_host: bool,
+    ) -> io::Result<Self> {
         let limit = if sigv4::needs_body(head) { MAX_SIGNED } else { MAX_WHOLE };
         if incoming.size_hint().exact().is_some_and(|length| length <= limit as u64) {
             let bytes = incoming.collect().await.map_err(io::Error::other)?.to_bytes();
             return Ok(Self { bytes, rest: None });
+        }
+        if is_agents_host && ["/token", "/refresh"].iter().any(|end| head.uri.path().ends_with(end))
+        {
+            let body = Limited::new(incoming, limit).collect().await.map_err(io::Error::other)?;
+            return Ok(Self { bytes: body.to_bytes(), rest: None });
         }
         let mut bytes = Vec::new();
         while git::is_push(head)

@@ -5,6 +5,7 @@ mod connector;
 mod git;
 mod input;
 mod kubernetes;
+mod login;
 mod sigv4;
 mod target;
 mod text;
@@ -12,6 +13,7 @@ mod text;
 use std::error::Error;
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use hyper::body::Incoming;
 use hyper::header::{self, HeaderValue};
@@ -34,10 +36,14 @@ use crate::connection::Connection;
 use crate::credentials::{self, Credential, Scrubber};
 use crate::destination::Destination;
 use crate::dial::{Traffic, Via};
+use crate::login::{Clearance, Login, Presented};
 use crate::stream::{Stream, tunnel};
 
 /// hyper's own limit is 100, which real servers exceed.
 const MAX_HEADERS: usize = 1000;
+const HTTPS_PORT: u16 = 443;
+/// How long a request for tokens may take, since nothing else ends it once its client has gone.
+const TOKEN_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Scheme {
@@ -98,20 +104,65 @@ impl Session {
         let upgrade = hyper::upgrade::on(&mut request);
         let (mut head, incoming) = request.into_parts();
         let to = self.make_url_absolute(&mut head)?;
-        let start = BodyStart::read(&head, incoming).await?;
-        let credentials = self.approve_credentials(&to, &mut head).await?;
+        let login = self.login_for(&to, &head);
+        let mut start = BodyStart::read(&head, incoming, login.is_some()).await?;
+        let Clearance { swaps, filter, .. } = match login {
+            Some(login) => self.clear(login, &to, login::presented(&head, &start)).await?,
+            None => Clearance::default(),
+        };
+        let credentials = self.approve_credentials(&to, &mut head, &swaps).await?;
         let inspector = self.authorize(&to, &head, &start).await?;
-        let scrubber = self.add_credentials(&to, &credentials, &mut head, &start)?;
+        let mut scrubber = self.add_credentials(&to, &credentials, &mut head, &start)?;
+        if !swaps.is_empty() {
+            login::make_real(&swaps, &mut head, &mut start, &mut scrubber)?;
+        }
+        if filter.is_some() {
+            head.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        }
 
         let upstream = if head.version == Version::HTTP_2 { &self.http2 } else { &self.http1 };
         self.adapt_to_next_hop(&mut head);
-        let request = Request::from_parts(head, start.into_body(inspector));
-        let mut response = upstream.request(request).await.map_err(keep_refusal)?;
-        if response.status() == StatusCode::SWITCHING_PROTOCOLS {
-            tokio::spawn(join_upgraded(upgrade, hyper::upgrade::on(&mut response)));
+        let sent = upstream.request(Request::from_parts(head, start.into_body(inspector)));
+        let answered = async move {
+            let mut response = sent.await.map_err(keep_refusal)?;
+            if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+                tokio::spawn(join_upgraded(upgrade, hyper::upgrade::on(&mut response)));
+            }
+            remove_hop_headers(response.headers_mut());
+            io::Result::Ok(response)
+        };
+        let Some(filter) = filter else { return body::scrubbed(answered.await?, scrubber) };
+        // A task of its own, so that new tokens are stored even if the client is killed meanwhile.
+        let filtered = async move { login::filtered(answered.await?, filter, scrubber).await };
+        tokio::spawn(tokio::time::timeout(TOKEN_TIMEOUT, filtered)).await??
+    }
+
+    /// The keeper of the agent's credentials, if it watches this request. A placeholder must reach
+    /// the host that was judged and no other.
+    fn login_for(&self, to: &Destination, head: &Parts) -> Option<Arc<dyn Login>> {
+        let connection = &self.connection;
+        let url_host = head.uri.host().unwrap_or_default().trim_end_matches('.');
+        let is_that_host = match self.scheme {
+            Scheme::Https => !to.is_named() || url_host.eq_ignore_ascii_case(&to.host()),
+            Scheme::Http => to.host() == connection.to.host() && to.port() != HTTPS_PORT,
+        };
+        let login = &connection.network.login;
+        (is_that_host && login.watches(&connection.origin, to.endpoint())).then(|| login.clone())
+    }
+
+    async fn clear(
+        &self,
+        login: Arc<dyn Login>,
+        to: &Destination,
+        request: Presented,
+    ) -> io::Result<Clearance> {
+        let host = to.clone();
+        let clear = move |this: &Connection| login.clear(&this.origin, host.endpoint(), &request);
+        let clearance = self.connection.blocking(clear).await?.map_err(refusal)?;
+        if clearance.is_admitted && to.host() == self.connection.to.host() {
+            self.connection.note_admitted();
         }
-        remove_hop_headers(response.headers_mut());
-        body::scrubbed(response, scrubber)
+        Ok(clearance)
     }
 
     /// Rejects a request that servers could read in different ways, and returns where it is going.
@@ -197,6 +248,7 @@ impl Session {
         &self,
         to: &Destination,
         head: &mut Parts,
+        cleared: &[(String, String)],
     ) -> io::Result<Vec<Arc<Credential>>> {
         let connection = &self.connection;
         let url_host = head.uri.host().unwrap_or_default().trim_end_matches('.');
@@ -206,6 +258,9 @@ impl Session {
         }
         let mut approved = Vec::new();
         for credential in connection.network.broker.for_request(to.endpoint(), &head.headers) {
+            if cleared.contains(&credential.swap()) {
+                continue;
+            }
             let outcome = match &credential.approval {
                 Some(wanted) => connection.use_credential(wanted.clone()).await,
                 None => Ok(()),
@@ -227,11 +282,12 @@ impl Session {
         head: &mut Parts,
         start: &BodyStart,
     ) -> io::Result<Scrubber> {
+        let mut scrubber = Scrubber::default();
         if credentials.is_empty() {
-            return Ok(Scrubber::default());
+            return Ok(scrubber);
         }
-        head.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-        let scrubber = credentials::put_in(credentials, &mut head.headers);
+        let swaps = Vec::from_iter(credentials.iter().map(|credential| credential.swap()));
+        credentials::put_in(&swaps, &mut head.headers, &mut scrubber);
         if let Some(key) = self.connection.network.broker.aws_key(to.endpoint()) {
             sigv4::sign_again(head, start.whole(), &key).map_err(bad_request)?;
         }

@@ -10,6 +10,7 @@ use super::ssh_tap::SshTap;
 use super::{mysql, postgres, redis};
 use crate::authorizer::{Message, Ruling, refusal};
 use crate::connection::Connection;
+use crate::destination::Destination;
 use crate::dial::{Traffic, Via};
 use crate::http::{self, Scheme};
 use crate::sniff::{Hello, Protocol};
@@ -66,9 +67,16 @@ impl Connection {
             || self.network.has_credential_for(&self.to)
     }
 
+    fn is_watched(&self, to: &Destination) -> bool {
+        self.network.login.watches(&self.origin, to.endpoint())
+    }
+
     /// A name must be checked against each `Host` header, and a proxy needs each request rewritten.
     fn reads_plain_http(&self) -> bool {
-        self.is_inspected() || self.to.is_named() || self.via(Traffic::Http) != Via::Direct
+        self.is_inspected()
+            || self.is_watched(&self.to)
+            || self.to.is_named()
+            || self.via(Traffic::Http) != Via::Direct
     }
 
     /// Judges a connection whose content cannot be seen as HTTP requests.
@@ -101,7 +109,8 @@ impl Connection {
             || self.network.judges_requests_to(&self.to);
         let may_be_spared = self.is_download_only() || !is_required;
         let has_failed = may_be_spared && self.network.tls.was_refused(&self.origin.program, &host);
-        if !is_postgres && !is_redis && !has_failed && hello.may_be_http() && self.is_inspected() {
+        let is_inspected = self.is_inspected() || self.is_watched(&asked);
+        if !is_postgres && !is_redis && !has_failed && hello.may_be_http() && is_inspected {
             let client = self.accept_https(client, &host).await?;
             if hello.protocols.is_empty() {
                 return self.serve_decrypted(client, None, &host).await;

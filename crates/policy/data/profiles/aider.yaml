@@ -20,3 +20,18 @@ base_url_settings:
 declined:
   - connect:raw.githubusercontent.com
   - connect:*.posthog.com
+login:
+  variables:
+    - AIDER_ANTHROPIC_API_KEY
+    - AIDER_OPENAI_API_KEY
+    - ANTHROPIC_API_KEY
+    - DEEPSEEK_API_KEY
+    - GEMINI_API_KEY
+    - GROQ_API_KEY
+    - OPENAI_API_KEY
+    - OPENROUTER_API_KEY
+  files: [~/.aider/oauth-keys.env]
+  settings: [~/.aider.conf.yml]
+  keys: [anthropic-api-key, openai-api-key]
+  issuers: ["openrouter.ai:443/api/v1/auth/keys *"]
+  project_files: [.aider.conf.yml, .env]

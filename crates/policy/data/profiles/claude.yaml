@@ -64,3 +64,35 @@ relocate: {variable: CLAUDE_CONFIG_DIR, to: ~/.claude}
 shell_wrappers: [{after: "&& eval "}]
 background_scripts: ["*claude-code-snapshot-started*", "{ 'eval' *} && env", "env"]
 background_shell: /bin/sh
+login:
+  variables:
+    - ANTHROPIC_API_KEY
+    - ANTHROPIC_AUTH_TOKEN
+    - ANTHROPIC_FOUNDRY_API_KEY
+    - AWS_BEARER_TOKEN_BEDROCK
+    - CLAUDE_CODE_OAUTH_TOKEN
+    - CLAUDE_CODE_OAUTH_REFRESH_TOKEN
+  files: [~/.claude/.credentials.json, $CLAUDE_CONFIG_DIR/.credentials.json]
+  settings:
+    - ~/.claude.json
+    - ~/.claude.json.backup*
+    - ~/.claude/.claude.json
+    - ~/.claude/backups/*
+    - ~/.claude/settings.json
+    - ~/.claude/settings.local.json
+    - $CLAUDE_CONFIG_DIR/.claude.json
+    - $CLAUDE_CONFIG_DIR/backups/*
+    - $CLAUDE_CONFIG_DIR/settings.json
+  keys: [claudeAiOauth.accessToken, claudeAiOauth.refreshToken, primaryApiKey, customApiKeyResponses.*]
+  issuers: ["platform.claude.com:443/v1/oauth/token *", "*/api/oauth/claude_cli/create_api_key *"]
+  project_files: [.claude/settings.json, .claude/settings.local.json]
+  unmasked: [AWS_*, AZURE_*, CLAUDE_CODE_CLIENT_*, OTEL_*]
+  # `setup-token` prints a token for use elsewhere.
+  other_source_if:
+    - setup-token
+    - apiKeyHelper=*
+    - "*CLAUDE_CODE_USE_BEDROCK=*"
+    - "*CLAUDE_CODE_USE_FOUNDRY=*"
+    - "*CLAUDE_CODE_USE_VERTEX=*"
+    - CLAUDE_CODE_*_FILE_DESCRIPTOR=*
+  unmasked_if: ["*CLAUDE_CODE_CLIENT_CERT=*", env.NODE_EXTRA_CA_CERTS=*]

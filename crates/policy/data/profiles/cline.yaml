@@ -18,3 +18,10 @@ declined:
   # Its daemon's port, should one be there from before the run.
   - connect:localhost:25463
 background_shell: /bin/sh
+login:
+  variables: [ANTHROPIC_API_KEY, CLINE_API_KEY, OPENAI_API_KEY, OPENROUTER_API_KEY]
+  files: [~/.cline/data/settings/providers.json]
+  settings: [~/.cline/data/settings/cline_mcp_settings.json]
+  providers: [anthropic, cline, openai-native, openrouter]
+  keys: [providers.$PROVIDER.settings.apiKey, providers.cline.settings.auth.*Token]
+  issuers: ["api.cline.bot:443/api/v1/auth/* *"]

@@ -18,10 +18,10 @@ hooks: codex
 state: [~/.codex, $CODEX_HOME]
 variables: [OPENAI_*, CODEX_*]
 hosts: ["api.openai.com:443", "chatgpt.com:443", "auth.openai.com:443"]
-base_urls: [OPENAI_BASE_URL]
+base_urls: [OPENAI_BASE_URL, CODEX_REFRESH_TOKEN_URL_OVERRIDE]
 base_url_settings:
   files: [~/.codex/config.toml, $CODEX_HOME/config.toml]
-  keys: [openai_base_url, model_providers.*.base_url]
+  keys: [openai_base_url, chatgpt_base_url, model_providers.*.base_url]
 declined:
   - exec:tmux *
   # It fetches its plugin catalogue with git.
@@ -33,3 +33,13 @@ declined:
 private_sockets: [~/.codex, $CODEX_HOME]
 background_scripts: ["*__codex_snapshot_command*", "set -e; . \"*/shell_snapshots/*\""]
 shell_wrappers: [{after: "' -c "}]
+login:
+  variables: [OPENAI_API_KEY, CODEX_API_KEY]
+  files: [~/.codex/auth.json, $CODEX_HOME/auth.json]
+  settings: [~/.codex/config.toml, $CODEX_HOME/config.toml]
+  keys: [tokens.*_token, model_providers.*.experimental_bearer_token]
+  issuers: ["auth.openai.com:443/oauth/token *"]
+  project_files: [.codex/config.toml]
+  other_source_if: [model_providers.*.auth.command=*]
+  # reins cannot mask what is in the keyring.
+  unmasked_if: [cli_auth_credentials_store=keyring, cli_auth_credentials_store=auto]

@@ -14,3 +14,13 @@ base_urls: [COPILOT_PROVIDER_BASE_URL]
 declined:
   - exec:tmux *
 background_scripts: ["*__copilot_login_env_snapshot_*"]
+login:
+  variables: [COPILOT_GITHUB_TOKEN, COPILOT_PROVIDER_API_KEY, COPILOT_PROVIDER_BEARER_TOKEN]
+  settings:
+    - ~/.copilot/config.json
+    - ~/.copilot/mcp-config.json
+    - $COPILOT_HOME/config.json
+    - $COPILOT_HOME/mcp-config.json
+  keys: [copilotTokens.*github*, copilot_tokens.*github*]
+  hosts: ["api.github.com:443"]
+  unmasked_if: [COPILOT_GH_HOST=*, GH_HOST=*]

@@ -8,7 +8,7 @@ hosts:
   - generativelanguage.googleapis.com:443
   - cloudcode-pa.googleapis.com:443
   - oauth2.googleapis.com:443
-base_urls: [GOOGLE_GEMINI_BASE_URL, GOOGLE_VERTEX_BASE_URL]
+base_urls: [GOOGLE_GEMINI_BASE_URL, GOOGLE_VERTEX_BASE_URL, CODE_ASSIST_ENDPOINT]
 hosts_if_set:
   GOOGLE_GENAI_USE_VERTEXAI:
     - aiplatform.googleapis.com:443
@@ -21,3 +21,19 @@ declined:
 background_shell: /bin/sh
 shell_wrappers: [{after: "(\n", before: "\n)"}]
 background_scripts: ["ps -o comm= -p $PPID"]
+login:
+  variables: [GEMINI_API_KEY, GOOGLE_API_KEY]
+  files: [~/.gemini/oauth_creds.json, $GEMINI_CLI_HOME/.gemini/oauth_creds.json]
+  settings: [~/.gemini/settings.json, $GEMINI_CLI_HOME/.gemini/settings.json]
+  keys: [access_token, refresh_token, id_token]
+  # The same endpoint logs in to MCP servers, under their own client ids.
+  issuers: ["oauth2.googleapis.com:443/token 681255809395-*"]
+  hosts: ["www.googleapis.com:443"]
+  project_files: [.env, .gemini/.env]
+  other_source_if:
+    - GOOGLE_GENAI_USE_VERTEXAI=*
+    - GOOGLE_APPLICATION_CREDENTIALS=*
+    - GOOGLE_CLOUD_ACCESS_TOKEN=*
+    - security.auth.selectedType=vertex-ai
+    - security.auth.selectedType=compute-default-credentials
+  unmasked_if: [GEMINI_FORCE_ENCRYPTED_FILE_STORAGE=true]

@@ -23,6 +23,7 @@ hosts:
   - models.dev:443
   - api.openai.com:443
   - auth.openai.com:443
+  - chatgpt.com:443
   - api.anthropic.com:443
   - api.githubcopilot.com:443
   - generativelanguage.googleapis.com:443
@@ -35,3 +36,29 @@ declined:
   - exec:tmux *
   # It downloads grammars to colour code with.
   - connect:github.com
+login:
+  variables:
+    - ANTHROPIC_API_KEY
+    - GEMINI_API_KEY
+    - GOOGLE_GENERATIVE_AI_API_KEY
+    - OPENAI_API_KEY
+    - OPENCODE_API_KEY
+    - OPENROUTER_API_KEY
+  files: [~/.local/share/opencode/auth.json]
+  settings:
+    - ~/.config/opencode/config.json
+    - ~/.config/opencode/opencode.json
+    - ~/.config/opencode/opencode.jsonc
+  providers: [anthropic, google, openai, opencode, opencode-go, openrouter]
+  keys:
+    - $PROVIDER.key
+    - provider.$PROVIDER.options.apiKey
+    - anthropic.access
+    - anthropic.refresh
+    - openai.access
+    - openai.refresh
+    - github-copilot.access
+    - github-copilot.refresh
+  issuers: ["auth.openai.com:443/oauth/token *"]
+  hosts: ["api.github.com:443", "*.githubcopilot.com:443", "console.anthropic.com:443", "platform.claude.com:443"]
+  project_files: [opencode.json, opencode.jsonc, .env]

@@ -19,3 +19,10 @@ declined:
   - connect:*.rum.aliyuncs.com
 background_shell: /bin/sh
 background_scripts: ["git rev-parse *", "git log -1 --pretty=%P *", "git diff --find-renames --*"]
+login:
+  variables: [DASHSCOPE_API_KEY, OPENAI_API_KEY, QWEN_API_KEY]
+  files: [~/.qwen/oauth_creds.json]
+  settings: [~/.qwen/settings.json]
+  keys: [access_token, refresh_token, id_token, security.auth.apiKey]
+  issuers: ["chat.qwen.ai:443/api/v1/oauth2/token *"]
+  project_files: [.env, .qwen/.env, .qwen/settings.json]

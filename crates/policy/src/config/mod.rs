@@ -1,5 +1,6 @@
 //! The part of a policy that never changes during a run: its settings, and what it knows of places.
 
+pub(crate) mod agent_hosts;
 mod agent_work;
 pub mod destinations;
 mod environment;
@@ -25,7 +26,7 @@ use self::mark::{Class, Mark};
 use self::places::Places;
 use self::protection::Protection;
 use self::settings::Settings;
-use crate::pattern::{Anchors, DestinationPattern};
+use crate::pattern::Anchors;
 use crate::profile::Profile;
 use crate::rules::CompiledRule;
 
@@ -54,7 +55,9 @@ pub struct Config {
     pub(crate) canaries: Watchlist,
     pub(crate) destinations: Destinations,
     pub(crate) ssh_folder: PathBuf,
-    pub(crate) model_hosts: Vec<DestinationPattern>,
+    pub(crate) agent_hosts: agent_hosts::AgentHosts,
+    pub(crate) login_files: Vec<PathBuf>,
+    pub(crate) token_files: Vec<PathBuf>,
     pub(crate) private_sockets: Vec<PathBuf>,
     pub(crate) agent_state: Vec<PathBuf>,
     /// The profile's lists of the same names.
@@ -104,10 +107,34 @@ impl Config {
         matches!(to, Endpoint::Unix(_)) && self.destinations.find("bypassed", to).is_some()
     }
 
-    /// Whether a connection is to be left undecrypted: to a model host, or one under `tunnel`.
+    /// The agent's files that may hold tokens. The last name of each may end in `*`.
+    pub fn token_files(&self) -> &[PathBuf] {
+        &self.token_files
+    }
+
+    /// Whether the agent keeps its login in this file.
+    pub fn holds_login(&self, path: &Path) -> bool {
+        self.login_files.iter().any(|file| file.as_os_str() == path.as_os_str())
+    }
+
+    /// Whether it is one of the agent's model hosts.
+    pub fn is_model_host(&self, to: &Endpoint<'_>) -> bool {
+        self.agent_hosts.models.iter().any(|host| host.matches(to))
+    }
+
+    /// Whether it is another host that takes the agent's login.
+    pub fn is_login_host(&self, to: &Endpoint<'_>) -> bool {
+        self.agent_hosts.accounts.iter().any(|host| host.matches(to))
+    }
+
+    /// Whether `tunnel` keeps a model host from being decrypted.
+    pub fn tunnels_a_model_host(&self) -> bool {
+        self.agent_hosts.is_any_tunnelled
+    }
+
+    /// Whether requests pass with no rule, scan or record: to a model host, or one under `tunnel`.
     pub fn is_tunnelled(&self, to: &Endpoint<'_>) -> bool {
-        self.model_hosts.iter().any(|host| host.matches(to))
-            || self.settings.tunnel.iter().any(|hosts| hosts.cover(to))
+        self.is_model_host(to) || self.settings.tunnel.iter().any(|hosts| hosts.cover(to))
     }
 
     /// The places under which some read is denied when the run starts. The last name of each may be a

@@ -23,7 +23,7 @@ impl Policy {
         &self,
         to: Endpoint<'_>,
         id: &str,
-        file: &Path,
+        file: Option<&Path>,
         why: String,
         evidence: &dyn Evidence,
     ) -> Judgement {
@@ -43,7 +43,8 @@ impl Policy {
             .map(|rule| rule.decision("rule"));
         let answer =
             self.rules.answers.read().iter().rfind(covers).map(|answer| answer.decision("answer"));
-        let (verdict, reason) = match self.denial_of(&Access::Read(file), evidence).or(strictest) {
+        let denial = file.and_then(|file| self.denial_of(&Access::Read(file), evidence));
+        let (verdict, reason) = match denial.or(strictest) {
             Some(denial @ (Verdict::Deny, _)) => denial,
             rule => answer.or(rule).unwrap_or((Verdict::Ask, None)),
         };

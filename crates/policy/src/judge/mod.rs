@@ -95,7 +95,7 @@ impl Policy {
     pub fn allows_name(&self, name: &str) -> bool {
         let port_for = |rule: &CompiledRule| rule.destination_pattern()?.port_for(name);
         let mut ports = self.rules.map_allow_rules(port_for);
-        ports.extend(self.model_hosts.iter().filter_map(|host| host.port_for(name)));
+        ports.extend(self.agent_hosts.models.iter().filter_map(|host| host.port_for(name)));
         ports.into_iter().any(|port| {
             let address = (FIRST_PLACEHOLDER, port).into();
             let to = Endpoint::Inet { address, name: Some(name), transport: Transport::Tcp };

@@ -21,13 +21,8 @@ impl Policy {
         if !self.settings.registries || self.is_tunnelled(to) {
             return None;
         }
-        let is_target = |host: &HostPort| {
-            let is_named =
-                name == Some(&host.host) || host.host == "localhost" && address.ip().is_loopback();
-            host.port == address.port() && (is_named || host.host.parse() == Ok(address.ip()))
-        };
         let configured = self.probes.configured_registries(self);
-        if let Some((_, tool)) = configured.iter().find(|(host, _)| is_target(host)) {
+        if let Some((_, tool)) = configured.iter().find(|(host, _)| host.is(to)) {
             return Some(tool);
         }
         // Asking takes a second, and no tool's default is a bare address or on this machine.
@@ -35,7 +30,7 @@ impl Policy {
             return None;
         }
         let reported = self.probes.reported_registries(self);
-        reported.iter().find(|(host, _)| is_target(host)).map(|(_, tool)| tool.as_str())
+        reported.iter().find(|(host, _)| host.is(to)).map(|(_, tool)| tool.as_str())
     }
 
     /// Whether `to` is a registry that no rule or answer allows outright. Each request to it must

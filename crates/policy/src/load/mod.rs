@@ -15,6 +15,7 @@ use reins_secrets::{Scanner, Watchlist, load_gitleaks};
 use self::schema::Layer;
 pub use self::stored::{Answers, Canary, rewrite, trust};
 pub use self::write::PolicyFile;
+use crate::config::agent_hosts::AgentHosts;
 use crate::config::destinations::Destinations;
 use crate::config::places::PROJECT_FILE;
 use crate::config::protection::Protection;
@@ -150,7 +151,10 @@ impl Options {
             canary_files: planted.into_iter().map(|canary| canary.path).collect(),
             destinations: Destinations::load(&anchors),
             ssh_folder: resolve_existing(&places.home.join(".ssh")),
-            model_hosts: profile.model_hosts(places, &anchors),
+            agent_hosts: AgentHosts::new(&profile, &settings, places, &anchors),
+            login_files: places.expand_all(&profile.login.files),
+            token_files: places
+                .expand_all(&[&profile.login.files[..], &profile.login.settings].concat()),
             private_sockets: places.expand_all(&profile.private_sockets),
             declined: compile_declined(&profile.declined, &anchors).map_err(Error)?,
             declined_at_start: compile_declined(&profile.declined_at_start, &anchors)

@@ -7,11 +7,8 @@ use crate::Places;
 use crate::pattern::{Anchors, DestinationPattern};
 
 impl Profile {
-    pub(crate) fn model_hosts(
-        &self,
-        places: &Places,
-        anchors: &Anchors,
-    ) -> Vec<DestinationPattern> {
+    /// Each is `HOST:PORT`, and may start with `*.`.
+    pub(crate) fn model_hosts(&self, places: &Places) -> Vec<String> {
         let variable = |name: &String| Some(places.variable(name)?.to_str()?.to_owned());
         let mut urls = Vec::from_iter(self.base_urls.iter().filter_map(variable));
         for file in places.expand_all(&self.base_url_settings.files) {
@@ -24,13 +21,12 @@ impl Profile {
                 hosts.extend(more.iter().filter_map(|host| with_variable(host, places)));
             }
         }
-        let parse = |host: &String| DestinationPattern::parse(host, anchors, Verdict::Allow).ok();
-        hosts.iter().filter_map(parse).collect()
+        hosts
     }
 
     pub(super) fn check_hosts(&self, places: &Places) -> Result<(), String> {
         let anchors = Anchors { home: places.home.clone(), base: places.current.clone() };
-        for host in &self.hosts {
+        for host in self.hosts.iter().chain(&self.login.hosts) {
             DestinationPattern::parse(host, &anchors, Verdict::Allow)
                 .map_err(|cause| format!("bad host `{host}`: {cause}"))?;
         }

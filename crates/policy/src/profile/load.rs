@@ -123,6 +123,7 @@ impl Profile {
         self.resume_session = self.resume_session.take().or(base.resume_session);
         self.state.extend(base.state);
         self.variables.extend(base.variables);
+        self.login.inherit(base.login);
         self.hosts.extend(base.hosts);
         self.base_urls.extend(base.base_urls);
         self.base_url_settings.files.extend(base.base_url_settings.files);

@@ -5,6 +5,7 @@ mod command_line;
 mod commands;
 mod hosts;
 mod load;
+mod login;
 mod url_settings;
 
 use std::collections::BTreeMap;
@@ -56,6 +57,8 @@ pub struct Profile {
     pub(crate) state: Vec<String>,
     /// The secret variables that it is given.
     pub(crate) variables: Vec<String>,
+    /// Its keys and logins, which it gets as placeholders.
+    pub login: login::Login,
     /// Its model hosts.
     hosts: Vec<String>,
     /// Variables that name another model host.

@@ -244,6 +244,8 @@ fn is_named(text: &str, start: usize, shape: Shape) -> bool {
         ["_key", "-key", "_KEY", "-KEY", "Key"].iter().any(|ending| name.ends_with(ending));
     match near {
         [] => false,
+        // Every link to an OAuth login has one.
+        _ if before.ends_with("&client_id=") || before.ends_with("?client_id=") => false,
         // An id says which key, and is not the key.
         [id, ..] if id == "id" => {
             (has(Word::Sure) || has(Word::Weak) || has(Word::Kind)) && has_vendor()

@@ -121,6 +121,11 @@ pub fn as_text(content: &[u8]) -> Result<String, Error> {
     if content.contains(&0) {
         return Err(Error::NotText);
     }
+    Ok(with_same_offsets(content))
+}
+
+/// The same for content of any size.
+pub fn with_same_offsets(content: &[u8]) -> String {
     let mut text = String::with_capacity(content.len());
     for chunk in content.utf8_chunks() {
         text += chunk.valid();
@@ -129,5 +134,5 @@ pub fn as_text(content: &[u8]) -> Result<String, Error> {
     if text.starts_with('\u{feff}') {
         text.replace_range(..3, "  \n");
     }
-    Ok(text)
+    text
 }

@@ -40,6 +40,8 @@ pub struct ActionPermit<'a> {
     folder_move: Option<Arc<FolderMove>>,
     saved: Option<SavedChange<'a>>,
     guarded: Option<GuardedChange<'a>>,
+    /// For a read, what the caller gets in the place of the file.
+    pub copy: Option<OwnedFd>,
 }
 
 impl Actions {
@@ -133,6 +135,7 @@ impl Actions {
             folder_move,
             saved,
             guarded,
+            copy: None,
         })
     }
 }
@@ -185,6 +188,6 @@ impl Permit for ActionPermit<'_> {
     }
 
     fn masked_copy(&mut self) -> Option<OwnedFd> {
-        None
+        self.copy.take()
     }
 }

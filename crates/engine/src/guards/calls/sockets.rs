@@ -83,6 +83,7 @@ impl Connection<'_> {
         if (is_browser
             || judge.policy().settings.vm
             || self.network.judges_requests_to(to)
+            || self.network.watches_login(&self.origin(), to)
             || self.network.has_credential_for(to))
             && self.would_ask(to)
         {

@@ -36,7 +36,7 @@ impl MaskedFiles {
 
 impl Masks for MaskedFiles {
     fn is_masked(&self, path: &Path, call: &Call<'_>) -> bool {
-        self.activate_if_secret(path, call)
+        self.login.needs_draft(path) || self.activate_if_secret(path, call)
     }
 
     fn open_draft(
@@ -47,7 +47,12 @@ impl Masks for MaskedFiles {
         call: &Call<'_>,
     ) -> rustix::io::Result<OwnedFd> {
         self.save_closed_drafts(Some(call));
-        self.draft_of(path, real.into(), flags).map_err(|error| self.failed(path, &error, call))
+        let draft = if self.login.covers(path) && !self.files.lock().contains_key(path) {
+            self.login.open_draft(path, real.into(), flags)
+        } else {
+            self.draft_of(path, real.into(), flags)
+        };
+        draft.map_err(|error| self.failed(path, &error, call))
     }
 
     fn content_after_move(
@@ -56,7 +61,9 @@ impl Masks for MaskedFiles {
         to: &Path,
         call: &Call<'_>,
     ) -> rustix::io::Result<Option<Moved>> {
-        self.plan_move(moved, to, call).map_err(|error| self.failed(to, &error, call))
+        let planned =
+            self.login.before_move(moved, to).and_then(|()| self.plan_move(moved, to, call));
+        planned.map_err(|error| self.failed(to, &error, call))
     }
 
     fn after_move(&self, moved: &Pinned, to: &Path, real: BorrowedFd<'_>) {
@@ -64,6 +71,9 @@ impl Masks for MaskedFiles {
     }
 
     fn renamed(&self, action: &Action<'_>) {
+        if let Action::Rename { from, .. } = action {
+            self.login.after_move(from);
+        }
         self.follow_rename(action);
     }
 

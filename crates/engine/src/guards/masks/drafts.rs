@@ -10,12 +10,12 @@ use std::time::Duration;
 
 use reins_model::Record;
 use reins_supervisor::Call;
-use reins_sys::file::{fd_path, overwrite};
+use reins_sys::file::overwrite;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
-use super::files::{Draft, MaskedFile, MaskedFiles, content_of, errno, memory_file};
-use crate::support::{Shutdown, Watcher, describe, edited_meanwhile, merge};
+use super::files::{Draft, MaskedFile, MaskedFiles, content_of, errno};
+use crate::support::{Shutdown, Watcher, describe, edited_meanwhile, memory_file, merge, reopen};
 
 /// `close` is not trapped, so drafts are looked at this often.
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
@@ -148,9 +148,4 @@ impl Watcher for MaskedFiles {
             has_drafts.then_some(POLL_INTERVAL)
         });
     }
-}
-
-fn reopen(file: &File, flags: OFlags) -> io::Result<OwnedFd> {
-    let kept = OFlags::ACCMODE | OFlags::APPEND | OFlags::TRUNC | OFlags::NONBLOCK;
-    Ok(rustix::fs::open(fd_path(file), flags & kept | OFlags::CLOEXEC, Mode::empty())?)
 }

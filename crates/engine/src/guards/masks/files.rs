@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -13,11 +13,11 @@ use reins_model::{Action, Evidence, Verdict};
 use reins_net::Network;
 use reins_secrets::{MAX_FILE_BYTES, Mask};
 use reins_sys::file::fd_path;
-use rustix::fs::{MemfdFlags, Mode, Timespec, Timestamps};
 use rustix::io::Errno;
 
 use crate::decide::{RunContext, new_mask};
 use crate::guards::content::ContentGuard;
+use crate::guards::login::AgentLogin;
 use crate::guards::ssh::SshAgent;
 use crate::support::{Environment, Event, OpenFile};
 
@@ -25,6 +25,7 @@ pub struct MaskedFiles {
     pub(super) run: Arc<RunContext>,
     pub(super) content: Arc<ContentGuard>,
     pub(super) network: Arc<Network>,
+    pub(super) login: Arc<AgentLogin>,
     pub(super) ssh: Arc<SshAgent>,
     /// The variables that the run was given.
     pub(super) environment: Environment,
@@ -69,6 +70,7 @@ impl MaskedFiles {
         run: Arc<RunContext>,
         content: Arc<ContentGuard>,
         network: Arc<Network>,
+        login: Arc<AgentLogin>,
         ssh: Arc<SshAgent>,
         environment: Environment,
     ) -> io::Result<Self> {
@@ -76,6 +78,7 @@ impl MaskedFiles {
             run,
             content,
             network,
+            login,
             ssh,
             environment,
             files: Mutex::default(),
@@ -110,7 +113,8 @@ impl MaskedFiles {
     ) -> &'a mut MaskedFile {
         self.has_masked.store(true, Ordering::Relaxed);
         self.run.policy.keep_masked(path);
-        self.network.add_credentials(path, mask.credentials());
+        self.network
+            .add_credentials(path, mask.credentials().inspect(|each| self.login.adopt(each)));
         self.run.note_masked(path, self.run.policy.meant(path));
         let draft = files.remove(path).and_then(|file| file.draft);
         files.entry(path.to_owned()).or_insert(MaskedFile { mask, draft })
@@ -143,21 +147,6 @@ pub fn content_of(file: &impl AsFd) -> io::Result<Vec<u8>> {
     let mut content = Vec::new();
     File::open(fd_path(file))?.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut content)?;
     Ok(content)
-}
-
-/// A file in memory with the mode and times of `model`, open for reading only.
-pub fn memory_file(content: &[u8], model: &impl AsFd) -> io::Result<File> {
-    let mut file = File::from(rustix::fs::memfd_create("masked", MemfdFlags::CLOEXEC)?);
-    file.write_all(content)?;
-    let stat = rustix::fs::fstat(model)?;
-    let modified = Timespec { tv_sec: stat.st_mtime as _, tv_nsec: stat.st_mtime_nsec as _ };
-    rustix::fs::futimens(
-        &file,
-        &Timestamps { last_access: modified, last_modification: modified },
-    )?;
-    let reader = File::open(fd_path(&file))?;
-    rustix::fs::fchmod(&file, Mode::from_raw_mode(stat.st_mode & 0o777))?;
-    Ok(reader)
 }
 
 pub fn errno(error: &io::Error) -> Errno {

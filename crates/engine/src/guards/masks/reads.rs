@@ -15,8 +15,9 @@ use reins_sys::file::fd_path;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Result;
 
-use super::files::{MaskedFiles, content_of, errno, memory_file};
+use super::files::{MaskedFiles, content_of, errno};
 use crate::decide::{ActionRequest, Approval, Conclusion, Request, allow_as_copy};
+use crate::support::memory_file;
 
 /// They check that what they opened is what they looked up. See [`reins_supervisor::Masks`].
 const CLONING_PROGRAMS: [&str; 2] = ["cp", "install"];

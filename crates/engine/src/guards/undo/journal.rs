@@ -89,6 +89,14 @@ impl Journal {
         {
             self.versions.hash_before_overwrite(file.metadata());
         }
+        // An undo that brought back a token which has been used up would log the user out.
+        let changed = match *action {
+            Action::Write { path, .. } | Action::Rename { to: path, .. } => Some(path),
+            _ => None,
+        };
+        if changed.is_some_and(|path| self.run.policy.holds_login(path)) {
+            return None;
+        }
         let mutations = self.mutations(action, affected);
         if mutations.is_empty() {
             return None;

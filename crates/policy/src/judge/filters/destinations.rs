@@ -39,7 +39,7 @@ pub(super) fn profile(case: &Case<'_>, findings: &mut Findings) {
     let Some(to) = outward(case) else { return };
     let policy = case.policy;
     let agent = policy.profile.name;
-    if policy.model_hosts.iter().any(|host| host.matches(&to)) {
+    if policy.is_model_host(&to) {
         findings.mark_safe(format!("it is a model host of {agent}"));
     } else if matches!(to, Endpoint::Unix(path) if is_private_socket(policy, path)) {
         findings.add(
