@@ -1,8 +1,11 @@
 //! What a live run does for undo: older files in scratch, open files, effects and views.
 
+use std::os::unix::fs::PermissionsExt;
+
+use rustix::process::Signal;
 use serde_json::json;
 
-use crate::world::{SECRET, World, python};
+use crate::world::{Running, SECRET, World, python, until};
 
 fn undo(world: &World, flags: &[&str]) {
     let result = world.reins(&[&["undo", "--yes"], flags].concat());
@@ -93,4 +96,167 @@ fn a_push_is_an_effect_unless_it_fails() {
         assert_eq!(effects.len(), 1, "{effects:?}");
         assert_eq!(exits.iter().filter(|exit| exit["status"] != 0).count(), 1, "{exits:?}");
     }
+}
+
+/// Starts a run that stops at each `pause` until [`go_on`] is called.
+fn start_pausing(world: &World, script: &str) -> Running {
+    let pause = "pause() { : >../../scratch/paused; read; }";
+    world.scratch();
+    let run = world.start(&format!("{pause}\n{script}"), &[]);
+    world.await_file("../../scratch/paused");
+    run
+}
+
+fn go_on(world: &World, run: &mut Running) {
+    std::fs::remove_file(world.path("../../scratch/paused")).unwrap();
+    run.send("\n");
+}
+
+#[test]
+fn the_users_write_to_a_file_that_the_run_has_open_stays() {
+    let edit_top = "printf M | dd of=notes conv=notrunc status=none";
+    for (script, user, wanted) in [
+        ("exec 3>>notes; pause", "echo mine >>notes", "a\nb\nc\nmine\n"),
+        ("exec 3>>notes; pause; reins checkpoint; echo run >&3", edit_top, "M\nb\nc\n"),
+        (
+            "exec 3>>notes; echo 1 >&3; reins checkpoint; pause; reins checkpoint; echo 2 >&3",
+            edit_top,
+            "M\nb\nc\n",
+        ),
+        (
+            "exec 3>>notes 4>>notes; reins checkpoint; pause; reins checkpoint; echo 1 >&4",
+            edit_top,
+            "M\nb\nc\n",
+        ),
+        (
+            "exec 3>>notes 4<notes; echo 1 >&3; echo 2 >>notes; pause; echo 3 >&3",
+            "cat notes",
+            "a\nb\nc\n",
+        ),
+    ] {
+        // Nobody but its owner gets a lease on a file.
+        for has_leases in [true, false] {
+            let world = World::new();
+            let notes = world.put("notes", "a\nb\nc\n");
+            if !has_leases && std::os::unix::fs::chown(&notes, Some(0), None).is_ok() {
+                std::fs::set_permissions(&notes, PermissionsExt::from_mode(0o666)).unwrap();
+            }
+            let mut run = start_pausing(&world, script);
+            world.unsupervised(user);
+            go_on(&world, &mut run);
+            run.finish();
+            let result = world.reins(&["undo", "--yes"]);
+            assert_eq!(world.read("notes"), wanted, "{script}, {has_leases}: {result:?}");
+        }
+    }
+}
+
+#[test]
+fn writes_that_come_too_close_to_tell_apart_are_kept_and_named() {
+    for filler in [1, 5_000_000] {
+        let world = World::new();
+        world.put("notes", "a\n".repeat(filler) + "b\nc\n");
+        let mut run = start_pausing(&world, "exec 3>>notes; pause; echo run >&3; pause");
+        // The supervisor sees nothing until both have written.
+        rustix::process::kill_process(run.pid(), Signal::STOP).unwrap();
+        world.unsupervised("printf M | dd of=notes conv=notrunc status=none");
+        go_on(&world, &mut run);
+        until("the run's write", || world.read("notes").ends_with("run\n").then_some(()));
+        rustix::process::kill_process(run.pid(), Signal::CONT).unwrap();
+        run.finish();
+        let result = world.reins(&["undo", "--yes"]);
+        assert!(result.status == 1 && result.stderr.contains("notes"), "{result:?}");
+        assert!(world.read("notes").starts_with('M'));
+    }
+}
+
+#[test]
+fn a_secret_that_the_user_adds_beside_a_draft_outlasts_an_undo() {
+    let world = World::new();
+    world.put(".env", format!("API_TOKEN={SECRET}\nA=1\nB=1\n"));
+    let mut run = start_pausing(&world, "exec 3>>.env; echo C=1 >&3; pause");
+    world.unsupervised("t=$(cat .env); printf 'KEY=Jx5Tn8Qw2Er6\\n%s\\n' \"$t\" >.env");
+    go_on(&world, &mut run);
+    run.finish();
+    undo(&world, &[]);
+    assert_eq!(world.read(".env"), format!("KEY=Jx5Tn8Qw2Er6\nAPI_TOKEN={SECRET}\nA=1\nB=1\n"));
+}
+
+#[test]
+fn a_refused_change_does_not_take_the_users_edit_with_it() {
+    let world = World::new();
+    world.put(".envrc", "true\n");
+    let mut run = start_pausing(&world, "exec 3>>.envrc; pause; echo ./payload >&3");
+    world.unsupervised("echo mine >>.envrc");
+    go_on(&world, &mut run);
+    run.finish();
+    assert!(!world.read(".envrc").contains("payload"));
+    assert!(world.unsupervised("cat .envrc*").contains("mine"));
+}
+
+#[test]
+fn each_prompt_and_command_owns_its_writes_to_a_file_that_stays_open() {
+    let world = World::new();
+    let script =
+        "reins checkpoint one; exec 7>f; echo 1 >&7; reins checkpoint two; echo 2 >&7; mv f g
+        reins checkpoint idle; reins checkpoint three; env echo 3 >&7; env echo 4 >&7";
+    world.supervised(script, &[]);
+    for (flag, name, wanted) in
+        [("--last", "g", "1\n2\n3\n"), ("--prompt", "g", "1\n2\n"), ("--prompt", "f", "1\n")]
+    {
+        undo(&world, &[flag]);
+        assert_eq!(world.read(name), wanted);
+    }
+}
+
+#[test]
+fn a_servers_database_goes_back_a_prompt_while_it_runs() {
+    for mode in ["delete", "wal"] {
+        let world = World::new();
+        let server = python(&format!(
+            "import os, sqlite3, sys
+db = sqlite3.connect('dev.db', isolation_level=None)
+db.execute('pragma journal_mode={mode}')
+db.execute('create table t(x)')
+for prompt in 1, 2:
+    os.system(f'reins checkpoint {{prompt}}')
+    db.execute('insert into t values(?)', [prompt])
+open('../../scratch/paused', 'w').close()
+sys.stdin.readline()
+os.system('reins checkpoint 3')
+db.execute('insert into t values(3)')
+print(db.execute('select group_concat(x) from t').fetchone()[0])
+open('../../scratch/paused', 'w').close()
+sys.stdin.readline()
+print(db.execute('select group_concat(x) from t').fetchone()[0], *db.execute('pragma integrity_check').fetchone())"
+        ));
+        let mut run = start_pausing(&world, &server);
+        undo(&world, &["--prompt"]);
+        go_on(&world, &mut run);
+        world.await_file("../../scratch/paused");
+        undo(&world, &["--prompt"]);
+        assert_eq!(run.finish().stdout, "1,3\n1 ok\n", "{mode}");
+    }
+}
+
+#[test]
+fn the_model_hears_of_undos_and_redos_once_and_also_of_an_earlier_runs() {
+    let world = World::new();
+    let prompt = "echo '{}' | reins hook prompt";
+    let mut run = start_pausing(&world, &format!("{prompt}; echo 1 >a; pause; {prompt}; {prompt}"));
+    undo(&world, &[]);
+    undo(&world, &["--redo"]);
+    go_on(&world, &mut run);
+    let told = run.finish().stdout;
+    let [undone, redone] = ["took back earlier changes to a.", "restored the changes to a,"];
+    assert!(
+        told.lines().count() == 1 && told.find(undone).unwrap() < told.find(redone).unwrap(),
+        "{told}"
+    );
+
+    undo(&world, &[]);
+    world.supervised("true", &[]);
+    let told = world.supervised(prompt, &[]).stdout;
+    assert!(told.contains(undone) && !told.contains(redone), "{told}");
+    assert_eq!(world.supervised(prompt, &[]).stdout, "");
 }

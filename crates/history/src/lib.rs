@@ -44,7 +44,9 @@ pub use plan::{
     RefMove, RunLog, SessionSummary, Target, UndoRequest, UndoState, diff_by, fingerprint,
     pair_renames, unified,
 };
-pub use record::{Hold, Mutation, Opening, Prepared, Recorder, is_rebuildable_folder};
+pub use record::{
+    Hold, Mutation, Opening, Prepared, Recorder, SavedVersion, is_rebuildable_folder,
+};
 pub use restore::{Report, StalePreview};
 pub use saved::Subject;
 pub use stage::{Layer, Stage, StageNotes};

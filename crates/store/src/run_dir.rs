@@ -245,6 +245,11 @@ impl RunDir {
         self.folder.join("last-screen.txt")
     }
 
+    /// Its time is when the run's model was last told what had been undone.
+    pub fn model_told_marker(&self) -> PathBuf {
+        self.folder.join("told")
+    }
+
     /// Exists once `reins apply --commit` has moved a branch.
     pub fn applied_commit_marker(&self) -> PathBuf {
         self.folder.join("committed")

@@ -105,9 +105,6 @@ pub trait Masks: Send + Sync {
     /// Called when `real`, the file at `to`, has been given that content.
     fn after_move(&self, moved: &Pinned, to: &Path, real: BorrowedFd<'_>);
 
-    /// Called after a plain rename, before any other change.
-    fn renamed(&self, action: &Action<'_>);
-
     /// What a clone of `source` must hold, if that is a masked file.
     fn content_of_clone(&self, source: BorrowedFd<'_>) -> Option<Vec<u8>>;
 }

@@ -19,7 +19,7 @@ mod secret_reads;
 mod ssh;
 mod undo;
 
-pub use self::agent::{AgentSocket, UndoRequests};
+pub use self::agent::{AgentSocket, UndoNews, UndoRequests};
 pub use self::calls::{Actions, FolderMoves, Writes};
 pub use self::content::ContentGuard;
 pub use self::deadline::Deadline;

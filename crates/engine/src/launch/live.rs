@@ -20,7 +20,7 @@ use crate::guards::{
     Actions, AgentLogin, AgentSocket, Checkpoints, Commits, ContentGuard, Deadline, DiskGuard,
     Effects, Enforcer, FolderMoves, GuestCommands, Journal, Keys, LoginRequests, Maintenance,
     MaskMode, MaskedFiles, NetworkAuthorizer, Observer, RecentWrites, Scratch, SecretReads,
-    SshAgent, UndoRequests, Versions, Writes,
+    SshAgent, UndoNews, UndoRequests, Versions, Writes,
 };
 use crate::support::{
     Config, Locations, NoticeSink, OpenFiles, OrWarn, Reads, Reporter, RunName, ScratchUse,
@@ -68,7 +68,7 @@ impl LiveRun {
         let versions = Arc::new(Versions::new(run.clone(), recorder.clone(), commits.clone())?);
         let effects = Arc::new(Effects::new(run.clone())?);
         let checkpoints =
-            Arc::new(Checkpoints::new(run.clone(), recorder.clone(), effects.clone()));
+            Arc::new(Checkpoints::new(run.clone(), versions.clone(), effects.clone()));
         let scratch = Arc::new(Scratch(run.clone()));
         for path in &parts.temporary_files {
             run.locations.set_scratch_use(path, ScratchUse::Temporary);
@@ -93,7 +93,8 @@ impl LiveRun {
             run: run.clone(),
             listener: reins_agents::socket::listen(run.dir.id())?,
             checkpoints: checkpoints.clone(),
-            undo_requests: UndoRequests { run: run.clone(), recorder: recorder.clone() },
+            undo_requests: UndoRequests { run: run.clone(), checkpoints: checkpoints.clone() },
+            undo_news: UndoNews::new(run.clone(), Runs::new(places.state.clone())),
         }))?;
         if run.policy.settings.min_free_space != Some(Size(0)) {
             let recent_writes = Arc::new(RecentWrites::new(run.tree.clone()));
@@ -140,6 +141,7 @@ impl LiveRun {
                 let files = MaskedFiles::new(
                     run.clone(),
                     content.clone(),
+                    versions.clone(),
                     network.clone(),
                     login.clone(),
                     ssh.clone(),
@@ -175,6 +177,7 @@ impl LiveRun {
             masks.finish();
         }
         drop(self.watchers);
+        self.enforcer.versions.finish();
         if let Some(masks) = &actions.masks {
             masks.complete_copies(&actions.journal);
         }
@@ -219,10 +222,10 @@ fn context(parts: &Parts<'_>) -> io::Result<(Arc<RunContext>, Arc<QuestionQueue>
         judge: Judge::new(policy.clone(), runs).for_run(run.id(), mounts.clone()),
         decider: Decider::new(log.clone(), asker, reporter.clone()),
         log: log.clone(),
-        reporter,
+        reporter: reporter.clone(),
         locations: Locations::new(policy.clone(), mounts.clone()),
         tree: tree.clone(),
-        open_files: Arc::new(OpenFiles::new(tree.clone())),
+        open_files: Arc::new(OpenFiles::new(tree.clone(), reporter.clone())),
         shutdown: Arc::new(Shutdown::new()?),
         masked_in_diffs: Mutex::default(),
     };

@@ -118,7 +118,9 @@ pub fn supervise(config: &Config, sink: NoticeSink) -> Result<u8, Error> {
         guest_reports,
     };
     let live = LiveRun::start(parts, &mut warnings).attempt("start the watchers")?;
-    let control = reins_control::Server::start(&run, live.queue.clone(), Arc::new(|wait| wait()))
+    let checkpoints = live.enforcer.actions.checkpoints.clone();
+    let pause = Arc::new(move |wait: &dyn Fn()| checkpoints.during_undo(wait));
+    let control = reins_control::Server::start(&run, live.queue.clone(), pause)
         .attempt("open the control socket")?;
     let exporters = start_exporters(&run, destinations)?;
     if let Some(stage) = &mut stage {

@@ -2,8 +2,9 @@
 
 use std::borrow::Cow;
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use reins_git::is_inside_git_folder;
 use reins_model::{Record, RecordKind, join_words, text};
 use reins_policy::Policy;
 
@@ -74,4 +75,21 @@ pub fn phrase(record: &Record<'_>) -> String {
         None if record.kind() == RecordKind::Credential => format!("use a credential for {target}"),
         None => format!("{} {target}", record.action),
     }
+}
+
+/// Some changed files by name, relative to `base`, and git's own in a few words.
+pub fn files(policy: &Policy, base: &Path, paths: &[PathBuf], max_named: usize) -> String {
+    let (of_git, files): (Vec<_>, Vec<_>) =
+        paths.iter().partition(|file| is_inside_git_folder(file));
+    let name = |file: &&PathBuf| {
+        text::shown(&*path(policy, file.strip_prefix(base).unwrap_or(file))).into_owned()
+    };
+    let mut parts = Vec::from_iter(files.iter().take(max_named).map(name));
+    if files.len() > max_named {
+        parts.push(counted(files.len() - max_named, "more file"));
+    }
+    if !of_git.is_empty() || parts.is_empty() {
+        parts.push("git's index, branches or commits".into());
+    }
+    parts.join(", ")
 }

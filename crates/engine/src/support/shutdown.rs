@@ -43,17 +43,22 @@ impl Shutdown {
 
     /// Sleeps. Returns false, at once, when the shutdown begins.
     pub fn sleep(&self, duration: Duration) -> bool {
+        self.sleep_until_readable(None, duration)
+    }
+
+    /// The same, but it also ends when `file` is readable.
+    pub fn sleep_until_readable(&self, file: Option<BorrowedFd<'_>>, duration: Duration) -> bool {
         let timeout = Timespec::try_from(duration).ok();
-        let mut polled = [PollFd::new(&self.event.0, PollFlags::IN)];
+        let files = file.into_iter().chain([self.event.0.as_fd()]);
+        let mut polled =
+            Vec::from_iter(files.map(|file| PollFd::from_borrowed_fd(file, PollFlags::IN)));
         rustix::io::retry_on_intr(|| poll(&mut polled, timeout.as_ref())).log_error("sleep");
         !self.has_begun()
     }
 
     /// Waits until `file` is readable. Returns false, at once, when the shutdown begins.
     pub fn wait_for(&self, file: BorrowedFd<'_>) -> bool {
-        let mut polled =
-            [file, self.event.0.as_fd()].map(|file| PollFd::from_borrowed_fd(file, PollFlags::IN));
-        rustix::io::retry_on_intr(|| poll(&mut polled, None)).is_ok() && !self.has_begun()
+        self.sleep_until_readable(Some(file), Duration::MAX)
     }
 
     /// Each time that `work` is raised, calls `step` until it stops returning a time to sleep.

@@ -10,6 +10,7 @@ mod interrupted;
 mod live;
 mod mutation;
 mod observing;
+mod open_files;
 mod own_files;
 mod rebuildable;
 mod recorder;
@@ -21,6 +22,7 @@ pub use interrupted::{
 };
 pub use live::Hold;
 pub use mutation::{Authorship, Mutation, Prepared};
+pub use open_files::SavedVersion;
 pub use own_files::Opening;
 pub use rebuildable::{Rebuildable, is_rebuildable_folder};
 pub use recorder::Recorder;

@@ -33,7 +33,6 @@ pub struct Recorder {
     recent_steps: Mutex<VecDeque<RecentStep>>,
     last_adoptions: Mutex<Vec<Adoption>>,
     pub(super) undos_seen: AtomicU64,
-    pub(super) undone_paths: Mutex<Vec<PathBuf>>,
 }
 
 /// A step after which its file has a content of the run's.
@@ -65,7 +64,6 @@ impl Recorder {
             recent_steps: Mutex::default(),
             last_adoptions: Mutex::default(),
             undos_seen: AtomicU64::new(0),
-            undone_paths: Mutex::default(),
         }
     }
 

@@ -69,7 +69,7 @@ impl Recorder {
         prepared
     }
 
-    fn save(
+    pub(super) fn save(
         &self,
         subject: Subject<'_>,
         fate: Fate,

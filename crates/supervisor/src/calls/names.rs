@@ -208,9 +208,6 @@ pub fn rename(call: &Call<'_>, from: &Lookup<'_>, to: &Lookup<'_>, flags: u32) -
             }
             outcome => outcome?,
         }
-        if let Some(masks) = call.guard.masks() {
-            masks.renamed(&action);
-        }
         Ok(())
     }))
 }

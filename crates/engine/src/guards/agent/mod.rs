@@ -2,7 +2,9 @@
 
 mod socket;
 mod undo;
+mod undo_news;
 mod views;
 
 pub use self::socket::AgentSocket;
 pub use self::undo::UndoRequests;
+pub use self::undo_news::UndoNews;

@@ -16,6 +16,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
 use super::undo::UndoRequests;
+use super::undo_news::UndoNews;
 use super::views;
 use crate::decide::RunContext;
 use crate::guards::undo::Checkpoints;
@@ -29,6 +30,7 @@ pub struct AgentSocket {
     pub listener: UnixListener,
     pub checkpoints: Arc<Checkpoints>,
     pub undo_requests: UndoRequests,
+    pub undo_news: UndoNews,
 }
 
 impl Watcher for AgentSocket {
@@ -68,7 +70,7 @@ impl AgentSocket {
             Request::Prompt(text) => {
                 self.checkpoints.at_prompt(&text);
                 self.run.reporter.messages().begin_turn();
-                Ok(self.messages())
+                Ok([self.undo_news.of_earlier_runs(), self.messages()].concat())
             }
             Request::Session(id) => {
                 self.run.reporter.session(id);
@@ -98,7 +100,9 @@ impl AgentSocket {
 
     fn messages(&self) -> Vec<String> {
         let mut messages = self.run.reporter.messages().take();
-        messages.extend(self.undo_requests.message_for_model());
+        if self.checkpoints.has_undone.swap(false, Ordering::SeqCst) {
+            messages.extend(self.undo_news.of_this_run());
+        }
         messages
     }
 }

@@ -159,7 +159,7 @@ fn hash(file: &Pinned) -> Option<Written> {
     if !file.metadata().is_file() {
         return None;
     }
-    evidence::hash(&reopen_to_read(&file.file)?).ok()
+    evidence::hash(&reopen_to_read(&file.file).ok()?).ok()
 }
 
 fn nothing() -> Written {

@@ -186,7 +186,7 @@ impl ContentGuard {
             self.run.policy.finish_secret_file(path, None);
             return;
         }
-        let Some(file) = name.open() else {
+        let Some(open) = name.open().and_then(|file| self.run.open_files.follow(file).ok()) else {
             self.run.policy.finish_secret_file(path, None);
             // A FIFO, or a file with no permission to read, could never be checked.
             let attempt =
@@ -209,9 +209,9 @@ impl ContentGuard {
         }
         let mut write = GuardedWrite {
             path: path.to_owned(),
-            is_exposed: GuardedWrite::has_other_names(action, &file),
+            is_exposed: GuardedWrite::has_other_names(action, &open.file),
             name,
-            open: self.run.open_files.follow(file),
+            open,
             old,
             is_provisional,
             is_hidden: false,

@@ -13,7 +13,7 @@ use reins_supervisor::evidence::Files;
 
 use super::pinned_name::{PinnedName, Snapshot};
 use crate::decide::Request;
-use crate::support::{OpenFile, describe, edited_meanwhile, merge};
+use crate::support::{OpenFile, describe, edited_meanwhile, merge, reopen_to_read};
 
 pub struct GuardedWrite {
     pub path: PathBuf,
@@ -46,8 +46,10 @@ impl GuardedWrite {
         if self.is_hidden {
             return Ok(());
         }
-        // In the workspace, such a copy would be committed along with everything else.
-        if policy.zone(&self.path) == Zone::Scratch {
+        // In the workspace, such a copy could be committed, so only someone else's edit is kept.
+        if policy.zone(&self.path) == Zone::Scratch
+            || self.open.known_writers().writes_by_others > 0
+        {
             self.kept_as = Some(self.name.keep_as_refused()?);
         }
         // The writer expects the name to exist.
@@ -83,7 +85,7 @@ impl GuardedWrite {
     /// Leaves `new`, which was judged, under the name. It is `None` if it was too large to read.
     pub fn accept(&self, new: Option<&Snapshot>, policy: &Policy) -> io::Result<()> {
         let Some(new) = new else {
-            self.name.put_copy_of(&self.open.file)?;
+            self.name.put_copy_of(&reopen_to_read(&self.open.file)?)?;
             return self.remove_kept_copy();
         };
         policy.accept_content(&self.path, &new.content);

@@ -70,13 +70,6 @@ impl Masks for MaskedFiles {
         self.finish_move(moved, to, real);
     }
 
-    fn renamed(&self, action: &Action<'_>) {
-        if let Action::Rename { from, .. } = action {
-            self.login.after_move(from);
-        }
-        self.follow_rename(action);
-    }
-
     fn content_of_clone(&self, source: BorrowedFd<'_>) -> Option<Vec<u8>> {
         let stat = rustix::fs::fstat(source).ok()?;
         self.clones.lock().get(&(stat.st_dev, stat.st_ino)).cloned()

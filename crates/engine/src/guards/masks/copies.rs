@@ -125,6 +125,7 @@ impl MaskedFiles {
 
 impl Observer for MaskedFiles {
     fn performed(&self, &Performed { action, .. }: &Performed<'_>) {
+        self.follow_rename(action);
         if let Action::Write { path, change: Change::Create | Change::Content }
         | Action::Rename { to: path, is_directory: false, .. } = *action
             && self.has_masked.load(Ordering::Relaxed)

@@ -43,7 +43,7 @@ impl MaskedFiles {
         // A file may be created read-only, and written all the same.
         rustix::fs::fchmod(&file, Mode::from_raw_mode(real.metadata()?.mode() & 0o777 | 0o600))?;
         let writer = reopen(&file, flags)?;
-        let open = self.run.open_files.follow(file);
+        let open = self.run.open_files.follow(file)?;
         self.activate(&mut files, path, mask).draft = Some(Draft { open, real, initial, base });
         self.watch_drafts();
         Ok(writer)
@@ -100,6 +100,7 @@ impl MaskedFiles {
         if is_cut_short || draft.real.metadata()?.nlink() == 0 {
             return Err(edited_meanwhile());
         }
+        self.versions.before_change(&draft.real.metadata()?, false);
         // In place, so that its links, owner and attributes stay.
         overwrite(&draft.real, &merge(&draft.base, &restored, &current)?)
     }

@@ -19,11 +19,13 @@ use crate::decide::{RunContext, new_mask};
 use crate::guards::content::ContentGuard;
 use crate::guards::login::AgentLogin;
 use crate::guards::ssh::SshAgent;
+use crate::guards::undo::Versions;
 use crate::support::{Environment, Event, OpenFile};
 
 pub struct MaskedFiles {
     pub(super) run: Arc<RunContext>,
     pub(super) content: Arc<ContentGuard>,
+    pub(super) versions: Arc<Versions>,
     pub(super) network: Arc<Network>,
     pub(super) login: Arc<AgentLogin>,
     pub(super) ssh: Arc<SshAgent>,
@@ -31,7 +33,7 @@ pub struct MaskedFiles {
     pub(super) environment: Environment,
     /// Each file that the run has had a copy or a draft of.
     pub(super) files: Mutex<HashMap<PathBuf, MaskedFile>>,
-    /// Whether `files` has any, for the observer, which must not wait for that lock.
+    /// Whether `files` has any at all, which spares most actions the lock.
     pub(super) has_masked: AtomicBool,
     /// Spares every other action the lock.
     pub(super) has_drafts: AtomicBool,
@@ -69,6 +71,7 @@ impl MaskedFiles {
     pub fn new(
         run: Arc<RunContext>,
         content: Arc<ContentGuard>,
+        versions: Arc<Versions>,
         network: Arc<Network>,
         login: Arc<AgentLogin>,
         ssh: Arc<SshAgent>,
@@ -77,6 +80,7 @@ impl MaskedFiles {
         Ok(Self {
             run,
             content,
+            versions,
             network,
             login,
             ssh,

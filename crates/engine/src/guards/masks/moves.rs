@@ -1,6 +1,5 @@
 //! Renames from and onto masked files, as editors save and as backups are restored.
 
-use std::fs::File;
 use std::io;
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
@@ -9,7 +8,6 @@ use reins_model::{Action, Evidence, Verdict};
 use reins_policy::Zone;
 use reins_secrets::{MAX_FILE_BYTES, is_placeholder};
 use reins_supervisor::{Call, Moved, Pinned};
-use reins_sys::file::fd_path;
 
 use super::files::{Draft, MaskedFiles, content_of};
 use crate::decide::new_mask;
@@ -103,6 +101,7 @@ impl MaskedFiles {
     /// those that came, which the run may have open.
     pub(super) fn follow_rename(&self, action: &Action<'_>) {
         let Action::Rename { from, to, exchange, .. } = *action else { return };
+        self.login.after_move(from);
         let mut files = self.files.lock();
         let is_affected = |path: &PathBuf| path.starts_with(from) || path.starts_with(to);
         let affected: Vec<_> = files.extract_if(|path, _| is_affected(path)).collect();
@@ -123,7 +122,7 @@ impl MaskedFiles {
         moved: &Pinned,
         real: BorrowedFd<'_>,
     ) -> io::Result<Option<Draft>> {
-        let open = self.run.open_files.follow(File::open(fd_path(&moved.file))?);
+        let open = self.run.open_files.follow(&moved.file)?;
         if !open.is_open() {
             return Ok(None);
         }

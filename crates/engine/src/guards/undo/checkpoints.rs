@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use reins_history::{CheckpointKind, Recorder};
+use reins_history::CheckpointKind;
 use reins_model::{Action, PromptSource, Record, RecordKind};
 
 use super::commands::Commands;
 use super::effects::Effects;
+use super::versions::Versions;
 use crate::decide::RunContext;
 use crate::guards::observer::{Observer, Performed};
 use crate::support::OrWarn;
@@ -16,17 +17,26 @@ const MAX_LABEL_BYTES: usize = 300;
 
 pub struct Checkpoints {
     run: Arc<RunContext>,
-    recorder: Arc<Recorder>,
+    versions: Arc<Versions>,
     effects: Arc<Effects>,
     pub commands: Commands,
+    /// Whether there has been an undo that the model has not been told of.
+    pub has_undone: AtomicBool,
     /// Whether the agent's hook has reported a prompt.
     has_prompt_hook: AtomicBool,
 }
 
 impl Checkpoints {
-    pub fn new(run: Arc<RunContext>, recorder: Arc<Recorder>, effects: Arc<Effects>) -> Self {
+    pub fn new(run: Arc<RunContext>, versions: Arc<Versions>, effects: Arc<Effects>) -> Self {
         let commands = Commands::new(run.clone());
-        Self { run, recorder, effects, commands, has_prompt_hook: AtomicBool::new(false) }
+        Self {
+            run,
+            versions,
+            effects,
+            commands,
+            has_undone: AtomicBool::new(false),
+            has_prompt_hook: AtomicBool::new(false),
+        }
     }
 
     /// The person has sent `line` to the agent, which has not seen it yet.
@@ -55,16 +65,27 @@ impl Checkpoints {
     pub fn at_exec(&self, exec: &Record<'_>) {
         let Some(command) = exec.command() else { return };
         self.run.policy.observe_work();
-        self.recorder.checkpoint(exec.seq, CheckpointKind::Command, command);
+        self.versions.at_command(exec);
+        self.versions.log.recorder.checkpoint(exec.seq, CheckpointKind::Command, command);
     }
 
     /// Records what has happened and is not recorded yet, so that it counts for the current prompt.
     pub fn catch_up(&self) {
         self.effects.record_ended();
+        self.versions.catch_up();
+    }
+
+    /// Lets `undo` work on the live run's files.
+    pub fn during_undo<T>(&self, undo: impl FnOnce() -> T) -> T {
+        self.effects.record_ended();
+        let outcome = self.versions.during_undo(undo);
+        self.has_undone.store(true, Ordering::SeqCst);
+        outcome
     }
 
     fn add(&self, source: PromptSource, kind: CheckpointKind, text: &str) -> std::io::Result<()> {
-        self.catch_up();
+        self.effects.record_ended();
+        self.versions.at_prompt();
         // Redact first: a secret that is cut in half would no longer be recognised.
         let text = self.run.policy.redact(text);
         let mut label = text.split_whitespace().collect::<Vec<_>>().join(" ");
@@ -75,7 +96,7 @@ impl Checkpoints {
         let mut record = Record::note(RecordKind::Prompt.as_str(), &label);
         record.change = Some(source.as_str().into());
         let seq = self.run.log.append(&mut record)?;
-        self.recorder.checkpoint(seq, kind, &label);
+        self.versions.log.recorder.checkpoint(seq, kind, &label);
         Ok(())
     }
 }

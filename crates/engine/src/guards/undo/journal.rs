@@ -5,6 +5,7 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
+use parking_lot::MutexGuard;
 use reins_history::{Hold, Mutation, Prepared, Recorder, Subject};
 use reins_model::{Action, Change, Record, Verdict};
 use reins_secrets::Meant;
@@ -12,7 +13,8 @@ use reins_supervisor::{Affected, Call, Pinned, STALE};
 use reins_sys::file::{fd_path, overwrite};
 use rustix::io::{Errno, Result};
 
-use super::versions::{Versions, WRITE_JOURNAL};
+use super::version::WRITE_JOURNAL;
+use super::versions::Versions;
 use crate::decide::{Concern, Refused, RunContext};
 use crate::support::{OrWarn, describe};
 
@@ -27,7 +29,7 @@ pub struct SavedChange<'a> {
     journal: &'a Journal,
     prepared: Prepared,
     /// Keeps undos off until the change is made.
-    hold: Option<Hold>,
+    hold: Option<(Hold, MutexGuard<'a, ()>)>,
     entries: usize,
 }
 
@@ -45,8 +47,9 @@ impl SavedChange<'_> {
 
     /// Waits for any undo of this run. If one has changed files, the call must start again.
     pub fn lock_journal(&mut self, call: &Call<'_>) -> Result<()> {
+        let commit = self.journal.versions.log.commit_lock.lock();
         let hold = self.journal.recorder.hold(&self.prepared);
-        self.hold = Some(hold.map_err(|error| self.refuse(error, call))?.ok_or(STALE)?);
+        self.hold = Some((hold.map_err(|error| self.refuse(error, call))?.ok_or(STALE)?, commit));
         Ok(())
     }
 
@@ -84,10 +87,13 @@ impl Journal {
         affected: Affected<'_>,
         call: &Call<'_>,
     ) -> Option<SavedChange<'_>> {
-        if let (Action::Write { change: Change::Content, .. }, Some(file)) =
-            (action, affected.changed())
+        let is_open = matches!(action, Action::Write { change: Change::Content, .. });
+        if is_open
+            || matches!(action, Action::Delete { .. } | Action::Rename { .. } | Action::Link { .. })
         {
-            self.versions.hash_before_overwrite(file.metadata());
+            for file in affected.files() {
+                self.versions.before_change(file.metadata(), is_open);
+            }
         }
         // An undo that brought back a token which has been used up would log the user out.
         let changed = match *action {
@@ -123,7 +129,6 @@ impl Journal {
     /// Changes a file on the run's behalf, once its processes are gone.
     pub fn rewrite(&self, path: &Path, file: &File, content: &[u8]) -> io::Result<()> {
         let metadata = file.metadata()?;
-        self.versions.hash_before_overwrite(&metadata);
         let subject = Subject { file, metadata: &metadata, path };
         let prepared = self.recorder.prepare(&[Mutation::Content(subject)]);
         let mut record = Record::note("write", describe::path(&self.run.policy, path));

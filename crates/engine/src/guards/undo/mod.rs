@@ -6,6 +6,7 @@ mod commits;
 mod effects;
 mod journal;
 mod scratch;
+mod version;
 mod versions;
 
 pub use self::checkpoints::Checkpoints;

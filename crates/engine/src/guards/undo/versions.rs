@@ -1,62 +1,58 @@
-//! Hashes each version of a file once its writers have closed it, for the log and for undo.
+//! Follows each file that the run opens for writing, for the log and for undo.
 
 use std::collections::HashMap;
 use std::fs::Metadata;
 use std::io;
-use std::os::fd::BorrowedFd;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
-use reins_history::{Opening, Recorder};
-use reins_model::{Record, text};
-use reins_supervisor::{Call, evidence};
+use parking_lot::{Mutex, RwLock};
+use reins_history::Recorder;
+use reins_model::Record;
+use reins_supervisor::Call;
 use rustix::process::{Resource, getrlimit};
 
 use super::commits::Commits;
+use super::version::{Check, Version, VersionLog, WRITE_JOURNAL};
 use crate::decide::RunContext;
-use crate::support::{
-    Event, FileId, OpenFile, OrWarn, Shutdown, Watcher, describe, file_id, reopen_to_read,
-    traps_writes,
-};
+use crate::support::{Event, FileId, OrWarn, Shutdown, Watcher, file_id};
 
-const MIN_POLL_INTERVAL: Duration = Duration::from_millis(15);
-/// An install's files are hashed in larger batches, since each wake-up slows the run.
-const BATCH_INTERVAL: Duration = Duration::from_millis(50);
-const MIN_BATCH: usize = 32;
-const MAX_POLL_INTERVAL: Duration = Duration::from_secs(1);
+/// After a quiet time, a write is looked at this soon, before anyone else's can follow it.
+const MIN_DELAY: Duration = Duration::from_millis(1);
+/// While the run is busy, files are looked at in batches, since each wake-up slows it.
+const MAX_DELAY: Duration = Duration::from_millis(50);
+const QUIET_TIME: Duration = Duration::from_millis(20);
+/// How often files are looked at when inotify has no news of them.
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 const MAX_PENDING: usize = 2000;
 /// A larger file's versions may merge, or appending to it in a loop would take quadratic time.
 const LARGE_FILE_BYTES: u64 = 8 << 20;
-/// A sparse file costs nothing to make, so hashing its holes could keep the run from ever ending.
-const MAX_HASHED_HOLE_BYTES: u64 = 1 << 30;
-
-pub const WRITE_JOURNAL: &str = "keep the journal for undo up to date";
+const LARGE_FILE_DELAY: Duration = Duration::from_secs(1);
+/// How much of one open file is saved at the commands of one prompt.
+const MAX_BYTES_AT_COMMANDS: u64 = 64 << 20;
 
 pub struct Versions {
-    run: Arc<RunContext>,
-    pending: Mutex<HashMap<FileId, Arc<Slot>>>,
+    pub log: VersionLog,
+    pending: Mutex<HashMap<FileId, Arc<Pending>>>,
     /// Beyond this many, callers help with the hashing, since each holds a descriptor.
     max_pending: usize,
+    /// Written while an undo is at work, whose writes must not be taken for anyone else's.
+    undo: RwLock<()>,
     /// Raised when `pending` stops being empty.
     has_work: Event,
-    recorder: Arc<Recorder>,
     commits: Option<Arc<Commits>>,
 }
 
-/// Empty once hashed.
-type Slot = Mutex<Option<Version>>;
-
-struct Version {
-    open: OpenFile,
-    path: PathBuf,
-    /// `None` if the file is not journalled.
-    opening: Option<Opening>,
-    pid: i32,
-    program: PathBuf,
-    next_poll: Instant,
+struct Pending {
+    opened_at: Instant,
+    is_large: bool,
+    /// Whether a look has found it still open.
+    stays_open: AtomicBool,
+    /// Empty once the file is closed and hashed.
+    version: Mutex<Option<Version>>,
 }
 
 impl Versions {
@@ -67,116 +63,174 @@ impl Versions {
     ) -> io::Result<Self> {
         let descriptor_limit = getrlimit(Resource::Nofile).maximum.unwrap_or(u64::MAX);
         Ok(Self {
+            log: VersionLog { run, recorder, commit_lock: Mutex::default() },
             pending: Mutex::default(),
             max_pending: MAX_PENDING.min((descriptor_limit / 4) as usize),
+            undo: RwLock::default(),
             has_work: Event::new()?,
-            run,
-            recorder,
             commits,
         })
     }
 
     /// Follows a file that the caller has just opened for writing.
     pub fn track(&self, path: &Path, file: BorrowedFd<'_>, call: &Call<'_>) {
-        if !self.run.locations.is_lasting(path) {
+        let run = &self.log.run;
+        if !run.locations.is_lasting(path) {
             return;
         }
-        let Some(file) = reopen_to_read(file) else { return };
-        let Ok(metadata) = file.metadata() else { return };
-        let is_large = metadata.len() > LARGE_FILE_BYTES;
-        let version = Version {
-            open: self.run.open_files.follow(file),
-            path: path.to_owned(),
-            opening: self.recorder.opened(path, &metadata),
-            pid: call.pid(),
-            program: call.program_path().to_owned(),
-            next_poll: Instant::now()
-                + if is_large { MAX_POLL_INTERVAL } else { MIN_POLL_INTERVAL },
+        // A file that nobody may read has no version.
+        let Ok(open) = run.open_files.follow_opened(file) else { return };
+        let id = open.id;
+        let Ok(version) = Version::new(open, path, call, &self.log) else { return };
+        let new = Pending {
+            opened_at: Instant::now(),
+            is_large: version.size() > LARGE_FILE_BYTES,
+            stays_open: AtomicBool::new(false),
+            version: Mutex::new(Some(version)),
         };
         let mut pending = self.pending.lock();
-        // Any version that this replaces is still open, so the two will end as one.
-        pending.insert(file_id(&metadata), Arc::new(Mutex::new(Some(version))));
+        let earlier = pending.insert(id, Arc::new(new));
         let count = pending.len();
         drop(pending);
+        // That one is still open, so the two will end as one.
+        if let Some(earlier) = earlier {
+            earlier.version.lock().take();
+        }
         if count == 1 {
             self.has_work.raise();
         } else if count > self.max_pending && count.is_multiple_of(64) {
-            self.hash_closed();
+            self.look_at_all();
         }
     }
 
-    /// Hashes the version that is about to be overwritten, if it is closed.
-    pub fn hash_before_overwrite(&self, metadata: &Metadata) {
-        if metadata.len() > LARGE_FILE_BYTES {
-            return;
-        }
-        let slot = self.pending.lock().get(&file_id(metadata)).cloned();
-        let Some(slot) = slot else { return };
-        // The slot stays locked while it is hashed, so that the write waits for that.
-        let mut slot = slot.lock();
-        if let Some(version) = slot.take_if(|version| !version.open.is_open()) {
-            self.record(version);
-        }
-    }
-
-    fn hash_closed(&self) {
-        for (id, slot) in self.oldest_first() {
-            let Some(mut version) = slot.try_lock() else { continue };
-            if let Some(closed) = version.take_if(Version::poll) {
-                self.record(closed);
+    /// Brings the journal up to date with a file that the run is about to change, move or remove.
+    pub fn before_change(&self, metadata: &Metadata, is_open_for_writing: bool) {
+        let Some(pending) = self.pending.lock().get(&file_id(metadata)).cloned() else { return };
+        let _no_undo = self.undo.read();
+        self.with(&pending, |version| {
+            let is_open = version.look(&self.log, Check::Quick)?;
+            if is_open_for_writing {
+                version.open.expect_own_open();
             }
-            if version.is_none() {
-                let mut pending = self.pending.lock();
-                if pending.get(&id).is_some_and(|current| Arc::ptr_eq(current, &slot)) {
-                    pending.remove(&id);
-                }
+            // What is written from now until that change must not seem to be someone else's.
+            if is_open {
+                version.resume(&self.log)?;
             }
-        }
-    }
-
-    fn oldest_first(&self) -> Vec<(FileId, Arc<Slot>)> {
-        let mut slots = Vec::from_iter(self.pending.lock().clone());
-        slots.sort_by_cached_key(|(_, slot)| Some(slot.try_lock()?.as_ref()?.open.opened_at));
-        slots
-    }
-
-    /// Journals the version too. The file is read only once for both.
-    fn hash(&self, version: &Version) -> io::Result<(Option<[u8; 32]>, u64)> {
-        if let Some(opening) = &version.opening
-            && let Some(Some((sha256, bytes))) = self
-                .recorder
-                .closed(opening, &version.open.file)
-                .or_warn(&self.run.reporter, WRITE_JOURNAL)
-        {
-            return Ok((Some(sha256), bytes));
-        }
-        let metadata = version.open.file.metadata()?;
-        if metadata.len().saturating_sub(metadata.blocks() * 512) > MAX_HASHED_HOLE_BYTES {
-            return Ok((None, metadata.len()));
-        }
-        evidence::hash(&version.open.file).map(|written| (Some(written.sha256), written.bytes))
-    }
-
-    fn record(&self, version: Version) {
-        let Some((sha256, bytes)) = self.hash(&version).or_warn(&self.run.reporter, "hash a file")
-        else {
-            return;
-        };
-        // Where `write` is trapped, that name is taken by the records of the calls.
-        let action = if traps_writes(&self.run.policy.settings) { "version" } else { "write" };
-        self.run.decider.note(&mut Record {
-            pid: version.pid,
-            program: text::of_path(&version.program),
-            action: action.into(),
-            target: describe::path(&self.run.policy, &version.path),
-            change: Some("closed".into()),
-            sha256: sha256.map(hex::encode),
-            bytes: Some(bytes),
-            ..Record::default()
+            Ok(is_open || !is_open_for_writing || pending.is_large && version.is_writing())
         });
-        if let Some(commits) = &self.commits {
-            commits.touch(&version.path);
+    }
+
+    /// Ends the change of each open file, so that later writes belong to the next prompt.
+    pub fn at_prompt(&self) {
+        self.for_each(
+            |_| true,
+            |version| {
+                let is_open = version.look(&self.log, Check::Thorough)?;
+                if is_open {
+                    version.rest(&self.log)?;
+                }
+                version.has_seen_checkpoint = true;
+                version.saved_bytes = 0;
+                Ok(is_open)
+            },
+        );
+    }
+
+    /// The same for a command. `exec` is the record of its start.
+    pub fn at_command(&self, exec: &Record<'_>) {
+        // An install leaves many closed files that are not hashed yet.
+        let is_crowded = self.pending.lock().len() > 32;
+        let may_be_open =
+            |pending: &Pending| !is_crowded || pending.stays_open.load(Ordering::Relaxed);
+        self.for_each(may_be_open, |version| {
+            // A shell opens a command's output just before it starts it.
+            let is_opened_for_it = version.pid == exec.pid || Some(version.pid) == exec.parent;
+            let is_redirection = is_opened_for_it && !version.has_seen_checkpoint;
+            version.has_seen_checkpoint = true;
+            let is_affordable = version.saved_bytes + version.size() <= MAX_BYTES_AT_COMMANDS;
+            if !is_redirection
+                && version.open.is_open()
+                && version.look(&self.log, Check::Thorough)?
+                && is_affordable
+            {
+                version.rest(&self.log)?;
+            }
+            Ok(true)
+        });
+    }
+
+    /// Journals all that has been written so far.
+    pub fn catch_up(&self) {
+        self.for_each(|_| true, |version| version.look(&self.log, Check::Thorough));
+    }
+
+    /// Calls `undo` with the journal up to date, and then starts each open file from what it left.
+    pub fn during_undo<T>(&self, undo: impl FnOnce() -> T) -> T {
+        self.catch_up();
+        let _undo = self.undo.write();
+        let outcome = undo();
+        for (_, pending) in self.oldest_first() {
+            self.with(&pending, |version| version.follow_undo(&self.log).map(|()| true));
         }
+        outcome
+    }
+
+    /// Hashes what is left, once the run's processes are gone, and so are their descriptors.
+    pub fn finish(&self) {
+        self.for_each(|_| true, |version| version.look(&self.log, Check::Thorough).map(|_| false));
+    }
+
+    fn look_at_all(&self) {
+        let is_due =
+            |pending: &Pending| !pending.is_large || pending.opened_at.elapsed() > LARGE_FILE_DELAY;
+        self.for_each(is_due, |version| version.look(&self.log, Check::Quick));
+    }
+
+    /// `visit` returns whether the file is still to be followed.
+    fn for_each(
+        &self,
+        is_chosen: impl Fn(&Pending) -> bool,
+        visit: impl Fn(&mut Version) -> io::Result<bool>,
+    ) {
+        for (id, pending) in
+            self.oldest_first().into_iter().filter(|(_, pending)| is_chosen(pending))
+        {
+            let _no_undo = self.undo.read();
+            if self.with(&pending, &visit) {
+                pending.stays_open.store(true, Ordering::Relaxed);
+                continue;
+            }
+            let mut all = self.pending.lock();
+            if all.get(&id).is_some_and(|current| Arc::ptr_eq(current, &pending)) {
+                all.remove(&id);
+            }
+        }
+    }
+
+    /// Closes the version unless `visit` returns true. It stays locked meanwhile, so that a new
+    /// write to the file waits for its hash.
+    fn with(
+        &self,
+        pending: &Pending,
+        visit: impl FnOnce(&mut Version) -> io::Result<bool>,
+    ) -> bool {
+        let reporter = &self.log.run.reporter;
+        let mut slot = pending.version.lock();
+        let is_done =
+            |version: &mut Version| visit(version).or_warn(reporter, WRITE_JOURNAL) != Some(true);
+        if let Some(version) = slot.take_if(is_done) {
+            version.close(&self.log).or_warn(reporter, WRITE_JOURNAL);
+            if let Some(commits) = &self.commits {
+                commits.touch(&version.path);
+            }
+        }
+        slot.is_some()
+    }
+
+    fn oldest_first(&self) -> Vec<(FileId, Arc<Pending>)> {
+        let mut all = Vec::from_iter(self.pending.lock().clone());
+        all.sort_by_key(|(_, pending)| pending.opened_at);
+        all
     }
 }
 
@@ -184,32 +238,22 @@ impl Watcher for Versions {
     const NAME: &'static str = "versions";
 
     fn run(&self, shutdown: &Shutdown) {
+        let mut delay = MIN_DELAY;
+        let mut last_look = Instant::now();
         shutdown.poll_after(&self.has_work, || {
-            let count = self.pending.lock().len();
-            self.hash_closed();
-            match count {
-                0 => None,
-                1..MIN_BATCH => Some(MIN_POLL_INTERVAL),
-                _ => Some(BATCH_INTERVAL),
+            let is_quiet = last_look.elapsed() > QUIET_TIME;
+            delay = if is_quiet { MIN_DELAY } else { MAX_DELAY.min(delay * 2) };
+            if !shutdown.sleep(delay) {
+                return None;
             }
+            let events = self.log.run.open_files.events();
+            self.look_at_all();
+            last_look = Instant::now();
+            if self.pending.lock().is_empty() {
+                return None;
+            }
+            shutdown.sleep_until_readable(events.as_ref().map(AsFd::as_fd), POLL_INTERVAL);
+            Some(Duration::ZERO)
         });
-        // The run's processes are gone, and so are their descriptors.
-        for (_, slot) in self.oldest_first() {
-            if let Some(version) = slot.lock().take() {
-                self.record(version);
-            }
-        }
-    }
-}
-
-impl Version {
-    /// Whether it is time to look and the file is closed. The interval doubles each time.
-    fn poll(&mut self) -> bool {
-        let now = Instant::now();
-        if now < self.next_poll {
-            return false;
-        }
-        self.next_poll = now + (now - self.open.opened_at).min(MAX_POLL_INTERVAL);
-        !self.open.is_open()
     }
 }
