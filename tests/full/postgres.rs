@@ -30,6 +30,10 @@ END"
         + "reins refused this statement: TRUNCATE\nn|integer|||\n21\n";
     assert_eq!(world.online(&script), expected);
     assert!(!world.records(json!({"action": "request", "target": "delete from a; on db.example.test:5432", "verdict": "ask"})).is_empty());
+    let effects = world.records(json!({"action": "effect", "change": "sql"}));
+    let verbs =
+        Vec::from_iter(effects.iter().map(|effect| &effect["target"].as_str().unwrap()[..4]));
+    assert_eq!(verbs, ["upda", "copy"].repeat(3));
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! What a live run does for undo: older files in scratch, open files, effects and views.
 
+use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::PermissionsExt;
 
 use rustix::process::Signal;
@@ -259,4 +260,25 @@ fn the_model_hears_of_undos_and_redos_once_and_also_of_an_earlier_runs() {
     let told = world.supervised(prompt, &[]).stdout;
     assert!(told.contains(undone) && !told.contains(redone), "{told}");
     assert_eq!(world.supervised(prompt, &[]).stdout, "");
+}
+
+#[test]
+fn a_request_that_changes_something_is_an_effect() {
+    let world = World::new();
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    std::thread::spawn(move || {
+        for client in listener.incoming().map(Result::unwrap) {
+            BufReader::new(&client).lines().find(|line| line.as_ref().is_ok_and(String::is_empty));
+            (&client).write_all(b"HTTP/1.1 204 No Content\r\nConnection: close\r\n\r\n").ok();
+        }
+    });
+    let client = python(&format!(
+        "from urllib.request import *
+for method in 'GET', 'DELETE': urlopen(Request('http://{address}/orders/7', method=method))"
+    ));
+    world.assert_no_questions_with(&client, &["--allow", &format!("connect:{address}")]);
+    let effects = world.records(json!({"action": "effect", "change": "request"}));
+    let targets = Vec::from_iter(effects.iter().map(|effect| &effect["target"]));
+    assert_eq!(targets, [&json!(format!("DELETE http://{address}/orders/7"))]);
 }

@@ -103,11 +103,6 @@ impl Version {
         self.open.file.metadata().map_or(0, |metadata| metadata.len())
     }
 
-    /// Whether the journal's latest change for the file is still under way.
-    pub fn is_writing(&self) -> bool {
-        !matches!(self.phase, Phase::Resting(_))
-    }
-
     /// Brings the journal up to date with the file. Returns whether the run still has it open.
     pub fn look(&mut self, log: &VersionLog, check: Check) -> io::Result<bool> {
         let mut writers = self.open.writers();

@@ -51,8 +51,16 @@ struct Pending {
     is_large: bool,
     /// Whether a look has found it still open.
     stays_open: AtomicBool,
+    /// Whether its last version is being hashed, which can take long, or has been.
+    is_closed: AtomicBool,
     /// Empty once the file is closed and hashed.
     version: Mutex<Option<Version>>,
+}
+
+impl Pending {
+    fn is_closed(&self) -> bool {
+        self.is_closed.load(Ordering::SeqCst)
+    }
 }
 
 impl Versions {
@@ -86,6 +94,7 @@ impl Versions {
             opened_at: Instant::now(),
             is_large: version.size() > LARGE_FILE_BYTES,
             stays_open: AtomicBool::new(false),
+            is_closed: AtomicBool::new(false),
             version: Mutex::new(Some(version)),
         };
         let mut pending = self.pending.lock();
@@ -93,7 +102,7 @@ impl Versions {
         let count = pending.len();
         drop(pending);
         // That one is still open, so the two will end as one.
-        if let Some(earlier) = earlier {
+        if let Some(earlier) = earlier.filter(|earlier| !earlier.is_closed()) {
             earlier.version.lock().take();
         }
         if count == 1 {
@@ -106,6 +115,11 @@ impl Versions {
     /// Brings the journal up to date with a file that the run is about to change, move or remove.
     pub fn before_change(&self, metadata: &Metadata, is_open_for_writing: bool) {
         let Some(pending) = self.pending.lock().get(&file_id(metadata)).cloned() else { return };
+        // Only a version that is about to be overwritten must be hashed first.
+        let needs_hash = is_open_for_writing && metadata.len() <= LARGE_FILE_BYTES;
+        if pending.is_closed() && !needs_hash {
+            return;
+        }
         let _no_undo = self.undo.read();
         self.with(&pending, |version| {
             let is_open = version.look(&self.log, Check::Quick)?;
@@ -116,32 +130,30 @@ impl Versions {
             if is_open {
                 version.resume(&self.log)?;
             }
-            Ok(is_open || !is_open_for_writing || pending.is_large && version.is_writing())
+            Ok(is_open || !needs_hash)
         });
     }
 
     /// Ends the change of each open file, so that later writes belong to the next prompt.
     pub fn at_prompt(&self) {
-        self.for_each(
-            |_| true,
-            |version| {
-                let is_open = version.look(&self.log, Check::Thorough)?;
-                if is_open {
-                    version.rest(&self.log)?;
-                }
-                version.has_seen_checkpoint = true;
-                version.saved_bytes = 0;
-                Ok(is_open)
-            },
-        );
+        let may_be_open = |pending: &Pending| !pending.is_closed();
+        self.for_each(may_be_open, |version| {
+            if version.look(&self.log, Check::Thorough)? {
+                version.rest(&self.log)?;
+            }
+            version.has_seen_checkpoint = true;
+            version.saved_bytes = 0;
+            Ok(true)
+        });
     }
 
     /// The same for a command. `exec` is the record of its start.
     pub fn at_command(&self, exec: &Record<'_>) {
         // An install leaves many closed files that are not hashed yet.
         let is_crowded = self.pending.lock().len() > 32;
-        let may_be_open =
-            |pending: &Pending| !is_crowded || pending.stays_open.load(Ordering::Relaxed);
+        let may_be_open = |pending: &Pending| {
+            !pending.is_closed() && (!is_crowded || pending.stays_open.load(Ordering::Relaxed))
+        };
         self.for_each(may_be_open, |version| {
             // A shell opens a command's output just before it starts it.
             let is_opened_for_it = version.pid == exec.pid || Some(version.pid) == exec.parent;
@@ -219,6 +231,7 @@ impl Versions {
         let is_done =
             |version: &mut Version| visit(version).or_warn(reporter, WRITE_JOURNAL) != Some(true);
         if let Some(version) = slot.take_if(is_done) {
+            pending.is_closed.store(true, Ordering::SeqCst);
             version.close(&self.log).or_warn(reporter, WRITE_JOURNAL);
             if let Some(commits) = &self.commits {
                 commits.touch(&version.path);
