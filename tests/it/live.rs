@@ -266,7 +266,7 @@ fn the_model_hears_of_undos_and_redos_once_and_also_of_an_earlier_runs() {
 fn a_request_that_changes_something_is_an_effect() {
     let world = World::new();
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = listener.local_addr().unwrap();
+    let address = format!("localhost:{}", listener.local_addr().unwrap().port());
     std::thread::spawn(move || {
         for client in listener.incoming().map(Result::unwrap) {
             BufReader::new(&client).lines().find(|line| line.as_ref().is_ok_and(String::is_empty));

@@ -69,7 +69,7 @@ impl AgentLogin {
         let writer = reopen(&file, flags)?;
         drafts.push(Draft {
             path: path.to_owned(),
-            open: self.run.open_files.follow(file),
+            open: self.run.open_files.follow(file)?,
             real,
             initial,
         });
