@@ -191,11 +191,17 @@ fn is_identifier(value: &str) -> bool {
     in_words * 3 >= letters * 2
 }
 
-/// Whether `start` lies within an AWS resource name, or a hash in a Python package's `RECORD`.
+/// Whether `start` lies within an AWS resource name, a hash in a Python package's `RECORD`, or a
+/// public part of a link to an OAuth login.
 fn is_in_id(text: &str, start: usize) -> bool {
     let before = &text[text.ceil_char_boundary(start.saturating_sub(VENDOR_DISTANCE))..start];
     let word = before.rsplit([' ', '\n', '"', '\'', ',', '&']).next().unwrap_or(before);
-    word.contains("arn:aws") || word == "sha256="
+    word.contains("arn:aws")
+        || word == "sha256="
+        || ["client_id=", "code_challenge=", "state="]
+            .iter()
+            .any(|name| word.rsplit('?').next() == Some(name))
+            && text.contains("response_type=code")
 }
 
 fn is_file_name(value: &str) -> bool {
@@ -244,8 +250,6 @@ fn is_named(text: &str, start: usize, shape: Shape) -> bool {
         ["_key", "-key", "_KEY", "-KEY", "Key"].iter().any(|ending| name.ends_with(ending));
     match near {
         [] => false,
-        // Every link to an OAuth login has one.
-        _ if before.ends_with("&client_id=") || before.ends_with("?client_id=") => false,
         // An id says which key, and is not the key.
         [id, ..] if id == "id" => {
             (has(Word::Sure) || has(Word::Weak) || has(Word::Kind)) && has_vendor()
