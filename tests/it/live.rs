@@ -266,7 +266,7 @@ fn the_model_hears_of_undos_and_redos_once_and_also_of_an_earlier_runs() {
 fn a_request_that_changes_something_is_an_effect() {
     let world = World::new();
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = format!("localhost:{}", listener.local_addr().unwrap().port());
+    let address = listener.local_addr().unwrap();
     std::thread::spawn(move || {
         for client in listener.incoming().map(Result::unwrap) {
             BufReader::new(&client).lines().find(|line| line.as_ref().is_ok_and(String::is_empty));
@@ -277,7 +277,10 @@ fn a_request_that_changes_something_is_an_effect() {
         "from urllib.request import *
 for method in 'GET', 'DELETE': urlopen(Request('http://{address}/orders/7', method=method))"
     ));
-    world.assert_no_questions_with(&client, &["--allow", &format!("connect:{address}")]);
+    // With a rule, the proxy reads the requests of any program.
+    world.put("~/net.rego", "deny if request.method == \"TRACE\"");
+    let policy = world.policy("request_rules: [net.rego]");
+    world.assert_no_questions_with(&client, &[&policy, "--allow", &format!("connect:{address}")]);
     let effects = world.records(json!({"action": "effect", "change": "request"}));
     let targets = Vec::from_iter(effects.iter().map(|effect| &effect["target"]));
     assert_eq!(targets, [&json!(format!("DELETE http://{address}/orders/7"))]);
