@@ -4,10 +4,12 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 target=$(realpath -m "${CARGO_TARGET_DIR:-target}")
+as_root=()
+((EUID == 0)) || as_root=(sudo)
 
 # Installs those of the named Debian packages that are missing.
 need() {
-    local package missing=() as_root=()
+    local package missing=()
     for package; do
         dpkg-query --show --showformat='${Status}' "$package" 2>/dev/null | grep -q 'ok installed' ||
             missing+=("$package")
@@ -17,7 +19,6 @@ need() {
         echo "install what Debian calls: ${missing[*]}" >&2
         return 1
     fi
-    ((EUID == 0)) || as_root=(sudo)
     "${as_root[@]}" apt-get update -qq >&2
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
         apt-get -o DPkg::Lock::Timeout=600 install -qq -y --no-install-recommends "${missing[@]}" >&2

@@ -11,7 +11,7 @@ use anyhow::{Result, anyhow};
 use clap::Args;
 use clap::error::ErrorKind;
 use reins_engine::Judge;
-use reins_model::{Evidence, Kind, Verdict};
+use reins_model::{Evidence, Kind, Principal, Role, Verdict};
 use reins_policy::{Judgement, Places, TypedAction, filter_names};
 use reins_store::Runs;
 use reins_supervisor::evidence;
@@ -34,6 +34,12 @@ pub struct Check {
     /// The program that acts, for rules that name one
     #[arg(long, value_name = "NAME")]
     program: Option<PathBuf>,
+    /// The role that acts: agent, command, install-script or mcp-server [default: that of the run's first process]
+    #[arg(long)]
+    role: Option<Role>,
+    /// The package whose install script acts
+    #[arg(long, value_name = "NAME")]
+    package: Option<String>,
     #[command(flatten)]
     request: RequestArgs,
     #[command(flatten)]
@@ -98,7 +104,12 @@ impl Check {
             say(notice);
         }
 
-        let evidence = CheckEvidence { places: &places, program: self.program };
+        let principal = match self.package {
+            Some(name) => Principal { name: Some(name), ..Principal::of(Role::InstallScript) },
+            None => Principal::of(self.role.unwrap_or(policy.first_role())),
+        };
+        let evidence =
+            CheckEvidence { places: &places, program: self.program, principal: principal.into() };
         let judge = Judge::new(policy.clone(), Runs::new(places.state.clone()));
         let (target, judgement) = match self.kind {
             Subject::Action(kind) => {
@@ -141,9 +152,14 @@ impl Check {
 struct CheckEvidence<'a> {
     places: &'a Places,
     program: Option<PathBuf>,
+    principal: Arc<Principal>,
 }
 
 impl Evidence for CheckEvidence<'_> {
+    fn principal(&self) -> Arc<Principal> {
+        self.principal.clone()
+    }
+
     fn program(&self) -> Option<PathBuf> {
         self.program.as_deref().map(|program| self.places.locate_program(program))
     }

@@ -16,6 +16,7 @@ mod dashboard;
 mod detach;
 mod disk_guard;
 mod init;
+mod install_scripts;
 mod internet;
 mod isolate;
 mod listening;

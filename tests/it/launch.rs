@@ -1,7 +1,5 @@
 //! Starting and ending: statuses, streams, signals, and what is left afterwards.
 
-pub mod agents;
-
 use rustix::process::{Signal, kill_process};
 
 use crate::world::{SECRET, World, python, until};

@@ -8,6 +8,7 @@
 mod support;
 use support::world;
 
+mod agents;
 mod audit;
 mod caps;
 mod commits;
@@ -31,6 +32,7 @@ mod prompts;
 mod questions;
 mod quiet;
 mod request_rules;
+mod roles;
 mod shell;
 mod sockets;
 mod stress;

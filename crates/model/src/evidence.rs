@@ -1,7 +1,10 @@
 //! What is known about the caller and its files, fetched only when a filter asks for them.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
+
+use crate::Principal;
 
 /// A process, told apart from a later one with the same number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -23,10 +26,13 @@ pub struct Entry {
 
 /// What judging may ask about the caller and the files that an action names.
 ///
-/// Every answer but [`Evidence::elapsed`] costs system calls, so ordinary actions ask nothing.
-/// `None` means unknown, and a filter must then assume the worst. By default nothing is known.
+/// Every answer but the first two costs system calls, so ordinary actions ask nothing.
+/// `None` means unknown, and a filter must then assume the worst. That is each default.
 #[allow(unused_variables)]
 pub trait Evidence {
+    /// The caller's role.
+    fn principal(&self) -> Arc<Principal>;
+
     /// The time since the run began.
     fn elapsed(&self) -> Duration {
         Duration::ZERO
@@ -87,4 +93,8 @@ pub trait Evidence {
 /// Evidence that knows nothing.
 pub struct Unknown;
 
-impl Evidence for Unknown {}
+impl Evidence for Unknown {
+    fn principal(&self) -> Arc<Principal> {
+        Principal::command()
+    }
+}

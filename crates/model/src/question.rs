@@ -31,6 +31,12 @@ pub struct Question {
     pub reasons: Vec<Reason>,
     /// The first process that asked.
     pub pid: i32,
+    /// Its role.
+    pub role: Option<crate::Role>,
+    /// The package, if it is an install script.
+    pub package: Option<String>,
+    /// Its name, if it is an MCP server.
+    pub server: Option<String>,
     /// The commands that led to it, from the run's first process down.
     pub chain: Vec<String>,
     /// The change, where it can be seen beforehand.
@@ -103,9 +109,13 @@ impl Question {
 
     /// The action and its target, as one phrase.
     pub fn title(&self) -> String {
-        match &self.from {
+        let deed = match &self.from {
             Some(from) => format!("{} {from} → {}", self.action, self.target),
             None => format!("{} {}", self.action, self.target),
+        };
+        match self.role.zip(self.package.as_ref().or(self.server.as_ref())) {
+            Some((role, name)) => format!("{deed}, by {}", role.phrase(Some(name))),
+            None => deed,
         }
     }
 
@@ -140,6 +150,7 @@ impl Question {
         self.action == other.action
             && self.target == other.target
             && self.from == other.from
+            && self.package == other.package
             && self.effect == other.effect
             && self.diff == other.diff
             && self.causes == other.causes

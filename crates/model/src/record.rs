@@ -47,6 +47,12 @@ pub struct Record<'a> {
     pub time: Timestamp,
     pub pid: i32,
     pub program: Cow<'a, str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub role: Option<crate::Role>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub package: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub server: Option<String>,
     pub action: Cow<'a, str>,
     pub target: Cow<'a, str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -108,6 +114,12 @@ impl<'a> Record<'a> {
         RecordKind::of_action(&self.action)
     }
 
+    /// The install script or MCP server that acted, as a phrase.
+    pub fn acting_for(&self) -> Option<String> {
+        let name = self.package.as_ref().or(self.server.as_ref())?;
+        Some(self.role?.phrase(Some(name)))
+    }
+
     /// Whether the action was stopped.
     pub fn is_refusal(&self) -> bool {
         self.verdict == Some(Verdict::Deny)
@@ -158,6 +170,8 @@ impl<'a> Record<'a> {
             reasons: self.reasons.to_vec().into(),
             rules: self.rules.clone(),
             script: self.script.clone(),
+            package: self.package.clone(),
+            server: self.server.clone(),
             sha256: self.sha256.clone(),
             error: self.error.clone(),
             signature: self.signature.clone(),

@@ -5,9 +5,10 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Verdict;
+use crate::{Principal, Role, Verdict};
 
-/// People type these two after a pattern.
+/// People type these after a pattern.
+const PACKAGE_MARKER: &str = "#package:";
 const CHANGE_MARKER: &str = "#change:";
 const CREDENTIAL_MARKER: &str = "#with:";
 
@@ -77,12 +78,23 @@ pub struct Rule {
     pub qualifier: Option<Qualifier>,
     /// The only executable and script that it covers, such as `node deploy.js`.
     pub program: Option<String>,
+    /// The only role that it covers. With none, an `allow` leaves out install scripts.
+    pub role: Option<Role>,
+    /// The only package whose install script it covers. It may hold wildcards.
+    pub package: Option<String>,
 }
 
 impl Rule {
     /// Covers every use of what `pattern` matches, by any program.
     pub fn new(kind: Kind, pattern: impl Into<String>) -> Self {
-        Self { kind, pattern: pattern.into(), qualifier: None, program: None }
+        Self {
+            kind,
+            pattern: pattern.into(),
+            qualifier: None,
+            program: None,
+            role: None,
+            package: None,
+        }
     }
 
     /// From a pattern as people type it, which may end in a qualifier.
@@ -126,6 +138,21 @@ impl Rule {
         Self { program: Some(program.replace('#', "?")), ..self }
     }
 
+    /// Narrowed to one package's install script.
+    pub fn for_package(self, package: &str) -> Self {
+        Self { role: Some(Role::InstallScript), package: Some(package.to_owned()), ..self }
+    }
+
+    /// Whether, with this verdict, it covers what `principal` does.
+    pub fn covers(&self, verdict: Verdict, principal: &Principal) -> bool {
+        let Some(role) = self.role else {
+            return principal.role != Role::InstallScript || verdict != Verdict::Allow;
+        };
+        let is_package =
+            |wanted: &String| crate::wildcard(wanted, principal.package().unwrap_or_default());
+        role == principal.role && self.package.as_ref().is_none_or(is_package)
+    }
+
     /// Whether it is a `mask` rule.
     pub fn is_mask(&self) -> bool {
         self.qualifier == Some(Qualifier::Masked)
@@ -155,7 +182,11 @@ impl Rule {
 
 impl fmt::Display for Rule {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{}:{}", self.kind.as_str(), self.typed_pattern())
+        write!(out, "{}:{}", self.kind.as_str(), self.typed_pattern())?;
+        match &self.package {
+            Some(package) => write!(out, "{PACKAGE_MARKER}{package}"),
+            None => Ok(()),
+        }
     }
 }
 
@@ -165,7 +196,10 @@ impl FromStr for Rule {
     fn from_str(text: &str) -> Result<Self, String> {
         let expected = "expected KIND:PATTERN, such as write:~/notes";
         let (kind, pattern) = text.split_once(':').ok_or(expected)?;
-        Ok(Self::typed(kind.parse()?, pattern))
+        Ok(match pattern.rsplit_once(PACKAGE_MARKER) {
+            Some((pattern, package)) => Self::typed(kind.parse()?, pattern).for_package(package),
+            None => Self::typed(kind.parse()?, pattern),
+        })
     }
 }
 
@@ -178,11 +212,15 @@ pub struct Cause {
     pub wider: Option<Rule>,
 }
 
-/// A [`Rule`] in logs and JSON, where all that narrows it is appended to its pattern.
+/// A [`Rule`] in logs and JSON, where its qualifier and program are appended to its pattern.
 #[derive(Serialize, Deserialize)]
 struct StoredRule {
     kind: String,
     pattern: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    role: Option<Role>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    package: Option<String>,
 }
 
 impl StoredRule {
@@ -199,7 +237,7 @@ impl From<Rule> for StoredRule {
         if let Some(program) = &rule.program {
             pattern = pattern + Self::PROGRAM_MARKER + program;
         }
-        Self { kind: rule.kind.as_str().into(), pattern }
+        Self { kind: rule.kind.as_str().into(), pattern, role: rule.role, package: rule.package }
     }
 }
 
@@ -217,7 +255,7 @@ impl TryFrom<StoredRule> for Rule {
             Some(path) if kind == Kind::Read => Self::new(kind, path).masked(),
             _ => Self::typed(kind, pattern),
         };
-        Ok(Self { program, ..rule })
+        Ok(Self { program, role: stored.role, package: stored.package, ..rule })
     }
 }
 

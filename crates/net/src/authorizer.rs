@@ -4,17 +4,25 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use reins_model::{Endpoint, Verdict};
+use reins_model::{Endpoint, Principal, Verdict};
 
 use crate::destination::Destination;
 
 /// The process that made a connection.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Origin {
     /// Its process id.
     pub pid: i32,
     /// The file that it runs.
     pub program: PathBuf,
+    /// Its role.
+    pub principal: Arc<Principal>,
+}
+
+impl Default for Origin {
+    fn default() -> Self {
+        Self { pid: 0, program: PathBuf::new(), principal: Principal::command() }
+    }
 }
 
 /// What a request rule, or a default for databases, says about a request.

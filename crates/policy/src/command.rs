@@ -106,6 +106,12 @@ impl<'a> Command<'a> {
         self.invocations.iter().map(|(name, start)| (name.as_str(), &self.arguments[*start..]))
     }
 
+    /// The script, if the program is an interpreter, or the program that a wrapper runs.
+    pub fn script(&self) -> Option<&Path> {
+        let (_, start) = self.invocations.iter().find(|(_, start)| *start > 0)?;
+        Some(Path::new(&*self.arguments[start - 1]))
+    }
+
     pub fn name(&self) -> &str {
         &self.invocations[0].0
     }

@@ -87,7 +87,9 @@ fn folder_rule(rule: &Rule) -> Option<Rule> {
 }
 
 fn covers(folder_rule: &Rule, rule: &Rule) -> bool {
-    lies_in(folder_rule, rule) && folder_rule.program == rule.program
+    lies_in(folder_rule, rule)
+        && folder_rule.program == rule.program
+        && folder_rule.package == rule.package
 }
 
 fn lies_in(folder_rule: &Rule, rule: &Rule) -> bool {

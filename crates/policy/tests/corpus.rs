@@ -13,6 +13,10 @@ use reins_policy::{Judgement, Options, Places, Policy};
 struct Caller;
 
 impl Evidence for Caller {
+    fn principal(&self) -> std::sync::Arc<reins_model::Principal> {
+        reins_model::Principal::command()
+    }
+
     fn lineage(&self) -> Vec<ProcessId> {
         vec![ProcessId { pid: 2, started: 1 }]
     }

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use reins_model::{Action, Intrusion};
+use reins_model::{Action, Evidence, Intrusion, Principal, Role};
 use reins_sys::file::fd_path;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, Result};
@@ -109,6 +109,36 @@ impl<'a> Call<'a> {
             return pid != MONITOR;
         }
         pid == self.caller.tid || pid == self.pid() || self.context.tree.contains(pid)
+    }
+
+    /// The role of a process that the caller names, if the caller has too little authority to
+    /// signal, trace or read it.
+    pub(crate) fn superior(&self, pid: i32) -> Option<Arc<Principal>> {
+        let marks = &self.context.tree.marks;
+        if marks.are_unused() {
+            return None;
+        }
+        let own = self.principal();
+        if own.role == Role::Agent {
+            return None;
+        }
+        let other = if self.context.traps.isolated {
+            marks.principal_in(&self.as_seen(format!("/proc/{pid}/limits").as_ref()))?
+        } else {
+            marks.principal_of(pid)?
+        };
+        if own.may_reach(&other) { None } else { Some(other) }
+    }
+
+    /// Fails if a process of the run has more authority than the caller.
+    pub(crate) fn check_authority(&self, pid: i32, how: Intrusion) -> Result<()> {
+        let Some(other) = self.superior(pid) else { return Ok(()) };
+        let action = Action::Intrude { pid, how }.name();
+        Err(self.refuse(
+            action,
+            &format!("process {pid}, {other}"),
+            "the caller's role has less authority",
+        ))
     }
 
     /// A shell begins as a copy of the monitor, which is not confined and holds reins's secrets.

@@ -6,9 +6,11 @@ use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
+use reins_model::Principal;
 use reins_sys::LogError;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, Result};
@@ -29,6 +31,7 @@ pub type Spans = Vec<(u64, u64)>;
 pub struct Caller {
     pub tid: i32,
     pub umask: Cell<Option<KnownUmask>>,
+    pub principal: RefCell<Option<Arc<Principal>>>,
     cached_at: Instant,
     execs: u64,
     pid: OnceCell<i32>,
@@ -102,6 +105,7 @@ impl Caller {
             let caller = Rc::new(Self {
                 tid,
                 umask: Cell::new(None),
+                principal: RefCell::new(None),
                 cached_at: now,
                 execs,
                 pid: OnceCell::new(),

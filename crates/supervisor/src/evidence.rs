@@ -7,9 +7,10 @@ use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
-use reins_model::{Entry, Evidence, ProcessId};
+use reins_model::{Entry, Evidence, Principal, ProcessId};
 use reins_sys::Sha256;
 use reins_sys::file::{open_regular, read_small, read_up_to};
 use walkdir::WalkDir;
@@ -81,6 +82,10 @@ pub fn arguments(pid: i32) -> Vec<OsString> {
 pub struct Files;
 
 impl Evidence for Files {
+    fn principal(&self) -> Arc<Principal> {
+        Principal::command()
+    }
+
     fn content(&self, path: &Path, limit: usize) -> Option<Vec<u8>> {
         content(path, limit)
     }
@@ -102,9 +107,15 @@ pub struct Process<'a> {
     pub pid: i32,
     /// The file that it ran when it acted. It may have ended since.
     pub program: &'a Path,
+    /// Its role when it made the call that this follows from.
+    pub principal: Arc<Principal>,
 }
 
 impl Evidence for Process<'_> {
+    fn principal(&self) -> Arc<Principal> {
+        self.principal.clone()
+    }
+
     fn elapsed(&self) -> Duration {
         self.tree.started.elapsed()
     }
@@ -123,6 +134,11 @@ impl Evidence for Process<'_> {
 }
 
 impl Evidence for Call<'_> {
+    fn principal(&self) -> Arc<Principal> {
+        let mut known = self.caller.principal.borrow_mut();
+        known.get_or_insert_with(|| self.context.tree.principal_of(self.caller.tid)).clone()
+    }
+
     fn elapsed(&self) -> Duration {
         self.context.tree.started.elapsed()
     }

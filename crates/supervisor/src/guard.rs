@@ -7,7 +7,7 @@ use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use reins_model::{Action, Endpoint, Peer};
+use reins_model::{Action, Endpoint, Peer, Principal};
 use rustix::fs::OFlags;
 use rustix::io::Result;
 
@@ -22,6 +22,15 @@ use crate::state::{Context, Epoch};
 pub trait Guard: Send + Sync {
     /// What [`Guard::permit`] would do, with no question and no record.
     fn preview(&self, action: &Action<'_>, call: &Call<'_>) -> Preview;
+
+    /// The role of the program that `exec` starts, if that has less authority than the caller.
+    /// `variable` looks a name up in the program's environment.
+    fn principal_for(
+        &self,
+        exec: &Action<'_>,
+        variable: &dyn Fn(&str) -> Option<String>,
+        call: &Call<'_>,
+    ) -> Option<Principal>;
 
     /// Judges an action, waiting for a person if need be.
     fn permit<'a>(

@@ -46,6 +46,7 @@ mod mount_table;
 mod permit;
 mod pinned;
 mod resolve;
+mod role_marks;
 mod socket;
 mod sockets;
 mod state;

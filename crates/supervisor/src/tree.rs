@@ -4,10 +4,13 @@ use std::collections::HashMap;
 use std::fs;
 use std::io::Read;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use parking_lot::Mutex;
-use reins_model::ProcessId;
+use reins_model::{Principal, ProcessId, Role};
 use reins_sys::{LogError, signal};
+
+use crate::role_marks::RoleMarks;
 
 /// The fields of `/proc/PID/stat` that matter here.
 pub(crate) struct Stat {
@@ -66,13 +69,21 @@ pub struct Tree {
     /// The process that runs the command itself.
     pub command: i32,
     pub(crate) started: std::time::Instant,
+    pub(crate) marks: RoleMarks,
     /// The processes that [`Tree::hold`] has stopped, each with how many holds it is under.
     holds: Mutex<HashMap<i32, usize>>,
 }
 
 impl Tree {
-    pub(crate) fn new(monitor: i32, command: i32) -> Self {
-        Self { monitor, command, started: std::time::Instant::now(), holds: Mutex::default() }
+    pub(crate) fn new(monitor: i32, command: i32, role: Role) -> Self {
+        let marks = RoleMarks::new(role);
+        Self {
+            monitor,
+            command,
+            marks,
+            started: std::time::Instant::now(),
+            holds: Mutex::default(),
+        }
     }
 
     /// The process, then its parent, and so on. `None` if it is not in the run.
@@ -89,6 +100,11 @@ impl Tree {
             }
             (next == self.monitor && pid != self.monitor).then_some(lineage)
         })
+    }
+
+    /// The role of a process of the run. One that has gone gets the least authority.
+    pub fn principal_of(&self, pid: i32) -> Arc<Principal> {
+        self.marks.principal_of(pid).unwrap_or_else(|| Principal::of(Role::InstallScript).into())
     }
 
     /// The process that started or adopted this one.

@@ -131,3 +131,11 @@ pub fn wait_status(pidfd: BorrowedFd<'_>) -> Result<Option<i32>> {
     checked(unsafe { libc::ioctl(pidfd.as_raw_fd(), PIDFD_GET_INFO as _, &raw mut info) })?;
     Ok((info.mask & PIDFD_INFO_EXIT != 0).then_some(info.exit_code))
 }
+
+/// The hard limit on file locks of a process or thread. Linux keeps it, but does not apply it.
+pub fn lock_limit(pid: i32) -> Result<u64> {
+    let mut limit = libc::rlimit64 { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: with no new limit given, the call only writes to `limit`, which outlives it.
+    let status = unsafe { libc::prlimit64(pid, libc::RLIMIT_LOCKS, std::ptr::null(), &mut limit) };
+    checked(status).map(|_| limit.rlim_max)
+}

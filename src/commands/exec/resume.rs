@@ -8,6 +8,8 @@ use reins_engine::Notice;
 use reins_model::join_words;
 use reins_policy::{Places, Profile};
 
+/// With one of these, an agent only prints something.
+const INQUIRIES: [&str; 3] = ["--help", "-h", "--version"];
 const MAX_SESSION_ID_BYTES: usize = 128;
 
 pub struct Resume {
@@ -27,7 +29,9 @@ impl Resume {
     pub fn of(command: &[OsString], profile: Option<&str>, is_staged: bool) -> Option<Self> {
         let profile = Profile::choose(profile, command, &Places::find().ok()?).ok()?;
         let agent = if command[0] == profile.name { 0 } else { profile.position_in(command)? };
-        if !profile.is_agent() || profile.flags_position(command, agent).is_none() {
+        let is_inquiry =
+            command.get(agent + 1).is_some_and(|first| INQUIRIES.iter().any(|word| first == word));
+        if !profile.is_agent() || is_inquiry || profile.flags_position(command, agent).is_none() {
             return None;
         }
         let mut options = Vec::from_iter(std::env::args_os().skip(1));

@@ -149,7 +149,15 @@ impl Asker {
     }
 
     /// Fails only if the caller stops waiting.
-    pub(super) fn ask(&self, inquiry: Inquiry<'_>, caller: &dyn Caller) -> Result<Reply, Refused> {
+    pub(super) fn ask(
+        &self,
+        mut inquiry: Inquiry<'_>,
+        caller: &dyn Caller,
+    ) -> Result<Reply, Refused> {
+        // An answer about others never covers an install script.
+        if let (Some(topic), Some(package)) = (&mut inquiry.topic, &inquiry.record.package) {
+            *topic = format!("{package}: {topic}");
+        }
         if let Some(reply) = self.reply_without_asking(&inquiry, caller) {
             return Ok(reply);
         }
@@ -214,6 +222,9 @@ impl Asker {
             score: record.score,
             reasons: record.reasons.to_vec(),
             pid: record.pid,
+            role: record.role,
+            package: record.package.clone(),
+            server: record.server.clone(),
             chain,
             diff: (inquiry.diff)(),
             causes: inquiry.causes.to_vec(),

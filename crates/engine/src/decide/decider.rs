@@ -82,6 +82,9 @@ impl Decider {
             self.note(&mut Record {
                 rules: question.exact_rules(),
                 pid: question.pid,
+                role: question.role,
+                package: question.package,
+                server: question.server,
                 action: question.action.into(),
                 target: question.target.into(),
                 verdict: Some(Verdict::Ask),

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use reins_model::{Action, Endpoint, Evidence, Kind, Peer, Reason, Verdict};
+use reins_model::{Action, Endpoint, Evidence, Kind, Peer, Reason, Role, Verdict};
 use reins_policy::{Judgement, Masking, Policy, Zone};
 use reins_store::Runs;
 use reins_supervisor::MountPlan;
@@ -47,7 +47,7 @@ impl Judge {
     /// Judges an action. This changes nothing.
     pub fn judge(&self, action: &Action<'_>, evidence: &dyn Evidence) -> Judgement {
         if let Action::Connect { to, peer: Peer::Outside } = *action
-            && let Some(peer) = self.own_listener(&to)
+            && let Some(peer) = self.own_listener(&to, evidence)
         {
             return self.policy.judge(&Action::Connect { to, peer }, evidence);
         }
@@ -103,11 +103,12 @@ impl Judge {
     }
 
     /// What an endpoint counts as if reins itself listens there.
-    fn own_listener(&self, endpoint: &Endpoint<'_>) -> Option<Peer> {
+    fn own_listener(&self, endpoint: &Endpoint<'_>, evidence: &dyn Evidence) -> Option<Peer> {
         match *endpoint {
             Endpoint::Inet { address, .. } if self.is_dashboard(address) => Some(Peer::Reins),
             Endpoint::Abstract(name) if name == self.agent_socket.as_ref()?.as_bytes() => {
-                Some(Peer::Run)
+                let is_script = evidence.principal().role == Role::InstallScript;
+                Some(if is_script { Peer::Reins } else { Peer::Run })
             }
             _ => None,
         }

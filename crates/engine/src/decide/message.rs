@@ -22,7 +22,7 @@ impl Judge {
             // An answer may have become an `sql` rule since the message was read.
             ruling = self.database_rule(to, database, evidence).or(ruling);
             if judgement.verdict == Verdict::Allow {
-                judgement.causes.extend(self.policy().rules_for_database(to, database));
+                judgement.causes.extend(self.policy().rules_for_database(to, database, evidence));
             }
         }
         if let Some(ruling) = &ruling {

@@ -2,8 +2,9 @@
 
 use std::borrow::Cow;
 use std::path::Path;
+use std::sync::Arc;
 
-use reins_model::{Reason, Record, Scope, Verdict, text};
+use reins_model::{Evidence, Principal, Reason, Record, Scope, Verdict, text};
 use reins_policy::{Judgement, Masking};
 
 /// Something that a guard wants decided.
@@ -56,6 +57,7 @@ pub enum Conclusion {
 pub trait Actor {
     fn pid(&self) -> i32;
     fn program_path(&self) -> &Path;
+    fn acts_as(&self) -> Arc<Principal>;
 
     /// A path that leads the supervisor to what the process finds at `path`.
     fn as_seen<'p>(&self, path: &'p Path) -> Cow<'p, Path> {
@@ -72,6 +74,10 @@ impl Actor for reins_supervisor::Call<'_> {
         reins_supervisor::Call::program_path(self)
     }
 
+    fn acts_as(&self) -> Arc<Principal> {
+        self.principal()
+    }
+
     fn as_seen<'p>(&self, path: &'p Path) -> Cow<'p, Path> {
         reins_supervisor::Call::as_seen(self, path)
     }
@@ -85,6 +91,16 @@ impl Actor for reins_net::Origin {
     fn program_path(&self) -> &Path {
         &self.program
     }
+
+    fn acts_as(&self) -> Arc<Principal> {
+        self.principal.clone()
+    }
+}
+
+/// What is kept of a caller for after its call.
+pub fn origin_of(actor: &dyn Actor) -> reins_net::Origin {
+    let program = actor.program_path().to_owned();
+    reins_net::Origin { pid: actor.pid(), program, principal: actor.acts_as() }
 }
 
 /// A record of something that `actor` does.
@@ -93,8 +109,12 @@ pub fn record_of<'a>(
     action: &'a str,
     target: impl Into<Cow<'a, str>>,
 ) -> Record<'a> {
+    let principal = actor.acts_as();
     Record {
         pid: actor.pid(),
+        role: Some(principal.role),
+        package: principal.package().map(str::to_owned),
+        server: principal.server().map(str::to_owned),
         program: text::of_path(actor.program_path()),
         action: action.into(),
         target: target.into(),

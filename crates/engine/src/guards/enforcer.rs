@@ -5,8 +5,11 @@ use std::os::fd::BorrowedFd;
 use std::path::Path;
 use std::sync::Arc;
 
-use reins_model::{Action, Endpoint, Peer, Reason, Record, RecordKind, Verdict};
+use reins_model::{
+    Action, Endpoint, Evidence, Peer, Principal, Reason, Record, RecordKind, Role, Verdict,
+};
 use reins_net::Network;
+use reins_policy::Starter;
 use reins_supervisor::{
     Affected, Call, Exposure, Guard, Masks, Meter, Permit, Preview, Redirect, Refusal, Route,
 };
@@ -67,6 +70,17 @@ impl Guard for Enforcer {
         Ok(Box::new(permit))
     }
 
+    fn principal_for(
+        &self,
+        exec: &Action<'_>,
+        variable: &dyn Fn(&str) -> Option<String>,
+        call: &Call<'_>,
+    ) -> Option<Principal> {
+        let starter =
+            if call.pid() == self.run.tree.command { Starter::First } else { Starter::Descendant };
+        self.run.policy.principal_for(exec, starter, variable, call)
+    }
+
     fn followed_link(&self, link: &Path, target: &Path) {
         self.run.policy.note_followed_link(link, target);
     }
@@ -108,6 +122,14 @@ impl Guard for Enforcer {
         call: &Call<'_>,
     ) -> Result<Route> {
         if self.ssh.is_at(to) {
+            if call.principal().role == Role::InstallScript {
+                let why = "an install script gets no credential";
+                self.refused(
+                    &Refusal { action: "connect", target: "the run's ssh agent", why },
+                    call,
+                );
+                return Err(rustix::io::Errno::PERM);
+            }
             let accepted = self.ssh.accept(redirect, call).log_error("connect to the ssh agent");
             return accepted.map(|()| Route::Redirected).ok_or(rustix::io::Errno::CONNREFUSED);
         }

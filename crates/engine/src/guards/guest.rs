@@ -165,6 +165,10 @@ impl Caller for GuestCaller<'_> {
 }
 
 impl Actor for GuestCaller<'_> {
+    fn acts_as(&self) -> std::sync::Arc<reins_model::Principal> {
+        self.principal()
+    }
+
     fn pid(&self) -> i32 {
         self.exec.lineage.first().map_or(0, |(pid, _)| *pid)
     }
@@ -176,6 +180,10 @@ impl Actor for GuestCaller<'_> {
 
 /// Files are taken to be the host's of the same name, which most are.
 impl Evidence for GuestCaller<'_> {
+    fn principal(&self) -> std::sync::Arc<reins_model::Principal> {
+        reins_model::Principal::command()
+    }
+
     fn elapsed(&self) -> Duration {
         self.guest.started.elapsed()
     }

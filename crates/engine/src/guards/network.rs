@@ -64,7 +64,12 @@ impl NetworkAuthorizer {
     }
 
     fn evidence<'a>(&'a self, origin: &'a Origin) -> evidence::Process<'a> {
-        evidence::Process { tree: &self.run.tree, pid: origin.pid, program: &origin.program }
+        evidence::Process {
+            tree: &self.run.tree,
+            pid: origin.pid,
+            program: &origin.program,
+            principal: origin.principal.clone(),
+        }
     }
 }
 

@@ -49,7 +49,8 @@ impl SecretReads {
 
     fn record_open(&self, path: &Path) {
         // inotify does not say which process it was.
-        let supervisor = Origin { pid: std::process::id() as i32, program: "reins".into() };
+        let supervisor =
+            Origin { pid: std::process::id() as i32, program: "reins".into(), ..Origin::default() };
         let request = ActionRequest {
             judge: &self.run.judge,
             action: &Action::Read { path },

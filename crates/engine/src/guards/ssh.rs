@@ -100,7 +100,7 @@ impl SshAgent {
             }
         }
         let agent = self.clone();
-        let origin = Origin { pid: call.pid(), program: call.program_path().to_owned() };
+        let origin = crate::decide::origin_of(call);
         let serve = move || {
             let approve = |request: &SignRequest| agent.approve(&origin, request);
             reins_ssh::serve(client, &agent.keyring, &approve).log_error("serve an ssh client");
@@ -154,7 +154,12 @@ impl SshAgent {
     }
 
     fn approve(&self, origin: &Origin, request: &SignRequest) -> bool {
-        let evidence = &Process { tree: &self.run.tree, pid: origin.pid, program: &origin.program };
+        let evidence = &Process {
+            tree: &self.run.tree,
+            pid: origin.pid,
+            program: &origin.program,
+            principal: origin.principal.clone(),
+        };
         let caller = self.run.background();
         let SignRequest { key, key_name, purpose, .. } = request;
         let host = match purpose {

@@ -114,8 +114,8 @@ pub fn guard_secrets(
     environment: &Environment,
     warnings: &mut Vec<String>,
 ) -> MaskMode {
-    // A mount looks the same to every program.
-    if policy.rules.reads_depend_on_program() {
+    // A mount looks the same to every program, and only the agent may read all of its own state.
+    if policy.rules.reads_depend_on_program() || policy.profile.is_agent() {
         mounts.covered = guarded_places(policy, mounts);
         return MaskMode::trapped(policy, mounts, environment);
     }

@@ -48,6 +48,10 @@ pub fn prepare(
 struct Kubectl;
 
 impl Evidence for Kubectl {
+    fn principal(&self) -> std::sync::Arc<reins_model::Principal> {
+        reins_model::Principal::command()
+    }
+
     fn program(&self) -> Option<PathBuf> {
         Some("/usr/bin/kubectl".into())
     }

@@ -74,6 +74,7 @@ pub fn supervise(config: &Config, sink: NoticeSink) -> Result<u8, Error> {
     let mut launcher = Launcher::new(env.host, env.backend, env.command, monitors_lifeline);
     launcher.mounts = env.mounts.clone();
     launcher.traps_isolated_reads = env.masks.traps_reads();
+    launcher.role = policy.first_role();
     launcher.environment = env.environment;
     launcher.readable = env.readable;
     launcher.traps_writes = traps_writes(&policy.settings);

@@ -96,3 +96,11 @@ login:
     - "*CLAUDE_CODE_USE_VERTEX=*"
     - CLAUDE_CODE_*_FILE_DESCRIPTOR=*
   unmasked_if: ["*CLAUDE_CODE_CLIENT_CERT=*", env.NODE_EXTRA_CA_CERTS=*]
+shared:
+  - ~/.claude/projects/{project}
+  - ~/.claude/projects/{project}--claude-worktrees-*
+  - ~/.claude/session-env
+  - ~/.claude/local
+mcp_settings:
+  files: [~/.claude.json, $CLAUDE_CONFIG_DIR/.claude.json, .mcp.json]
+  keys: [mcpServers, projects.*.mcpServers]

@@ -25,3 +25,4 @@ login:
   providers: [anthropic, cline, openai-native, openrouter]
   keys: [providers.$PROVIDER.settings.apiKey, providers.cline.settings.auth.*Token]
   issuers: ["api.cline.bot:443/api/v1/auth/* *"]
+mcp_settings: {files: [~/.cline/data/settings/cline_mcp_settings.json], keys: [mcpServers]}

@@ -24,3 +24,5 @@ login:
   keys: [copilotTokens.*github*, copilot_tokens.*github*]
   hosts: ["api.github.com:443"]
   unmasked_if: [COPILOT_GH_HOST=*, GH_HOST=*]
+shared: [~/.copilot/pkg, ~/.copilot/installed-plugins]
+mcp_settings: {files: [~/.copilot/mcp-config.json, .mcp.json], keys: [mcpServers]}

@@ -37,3 +37,5 @@ login:
     - security.auth.selectedType=vertex-ai
     - security.auth.selectedType=compute-default-credentials
   unmasked_if: [GEMINI_FORCE_ENCRYPTED_FILE_STORAGE=true]
+shared: [~/.gemini/history]
+mcp_settings: {files: [~/.gemini/settings.json, .gemini/settings.json], keys: [mcpServers]}

@@ -62,3 +62,7 @@ login:
   issuers: ["auth.openai.com:443/oauth/token *"]
   hosts: ["api.github.com:443", "*.githubcopilot.com:443", "console.anthropic.com:443", "platform.claude.com:443"]
   project_files: [opencode.json, opencode.jsonc, .env]
+shared: [~/.config/opencode, ~/.cache/opencode, ~/.local/share/opencode/snapshot, ~/.local/share/opencode/tool-output]
+mcp_settings:
+  files: [~/.config/opencode/opencode.json, ~/.config/opencode/opencode.jsonc, ~/.config/opencode/config.json, opencode.json, opencode.jsonc]
+  keys: [mcp]

@@ -31,3 +31,4 @@ login:
   providers: [anthropic, google, openai, openai-codex, openrouter]
   keys: [$PROVIDER.key, $PROVIDER.access, $PROVIDER.refresh, providers.$PROVIDER.apiKey]
   issuers: ["auth.openai.com:443/oauth/token *", "platform.claude.com:443/v1/oauth/token *"]
+shared: [~/.pi/agent/git, ~/.pi/agent/npm]

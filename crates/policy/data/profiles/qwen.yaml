@@ -26,3 +26,5 @@ login:
   keys: [access_token, refresh_token, id_token, security.auth.apiKey]
   issuers: ["chat.qwen.ai:443/api/v1/oauth2/token *"]
   project_files: [.env, .qwen/.env, .qwen/settings.json]
+shared: [~/.qwen/history]
+mcp_settings: {files: [~/.qwen/settings.json, .qwen/settings.json], keys: [mcpServers]}

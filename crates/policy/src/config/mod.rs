@@ -6,10 +6,12 @@ pub mod destinations;
 mod environment;
 pub mod layout;
 pub mod mark;
+pub mod mcp_servers;
 pub mod names;
 mod path_map;
 pub mod places;
 pub mod protection;
+pub mod roles;
 pub mod settings;
 pub mod size;
 
@@ -23,8 +25,10 @@ use reins_secrets::{Scanner, Watchlist};
 use self::destinations::Destinations;
 use self::layout::{Layout, Zone};
 use self::mark::{Class, Mark};
+use self::mcp_servers::McpServer;
 use self::places::Places;
 use self::protection::Protection;
+use self::roles::RolePlaces;
 use self::settings::Settings;
 use crate::pattern::Anchors;
 use crate::profile::Profile;
@@ -45,6 +49,9 @@ pub struct Config {
     pub places: Places,
     /// What the user should hear about how it was loaded.
     pub notices: Vec<String>,
+    /// Those that the agent's settings list.
+    pub mcp_servers: Vec<McpServer>,
+    pub(crate) role_places: RolePlaces,
     pub(crate) anchors: Anchors,
     pub(crate) layout: Layout,
     pub(crate) protection: Protection,

@@ -116,7 +116,7 @@ impl Places {
             .flat_map(|file| self.spellings(file))
     }
 
-    fn of_class(&self, class: &str) -> Vec<PathBuf> {
+    pub(crate) fn of_class(&self, class: &str) -> Vec<PathBuf> {
         table::list(PLACES, class).into_iter().flat_map(|text| self.spellings(text)).collect()
     }
 

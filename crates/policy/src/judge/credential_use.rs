@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use reins_model::{
-    Action, Cause, Change, Endpoint, Evidence, Peer, Qualifier, Reason, Verdict, wildcard,
+    Action, Cause, Change, Endpoint, Evidence, Peer, Qualifier, Reason, Role, Verdict, wildcard,
 };
 
 use super::judgement::Judgement;
@@ -27,6 +27,15 @@ impl Policy {
         why: String,
         evidence: &dyn Evidence,
     ) -> Judgement {
+        let principal = evidence.principal();
+        if principal.role == Role::InstallScript {
+            let text = format!("{principal} gets no credential");
+            return Judgement::new(
+                Verdict::Deny,
+                0.0,
+                vec![Reason { source: "role".into(), score: 0.0, text }],
+            );
+        }
         let access = Access::Connect(to, Peer::Outside);
         let covers = |rule: &&CompiledRule| {
             rule.text.credential().is_some_and(|wanted| wildcard(wanted, id))
@@ -51,7 +60,7 @@ impl Policy {
         let own = Reason { source: "credential".into(), score: 0.0, text: why };
         let mut judgement = Judgement::new(verdict, 0.0, reason.into_iter().chain([own]).collect());
         if verdict != Verdict::Allow
-            && let Some(Cause { exact, .. }) = self.rules_for(&access)
+            && let Some(Cause { exact, .. }) = self.rules_for(&access, evidence)
         {
             let exact = exact.with(Qualifier::Credential(id.to_owned()));
             judgement.causes.push(Cause { exact, wider: None });

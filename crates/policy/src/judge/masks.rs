@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use reins_git::command_line::CommandLine;
-use reins_model::{Evidence, Verdict, table, wildcard};
+use reins_model::{Evidence, Role, Verdict, table, wildcard};
 use reins_secrets::{Finder, Meant, is_secret_name, is_sent_over_http, looks_random};
 use reins_sys::Sha256;
 
@@ -52,6 +52,12 @@ impl Policy {
             return masking;
         }
         let mark = self.unseen_secret(path, evidence)?;
+        let principal = evidence.principal();
+        if principal.role == Role::InstallScript {
+            let is_of_settings = self.layout.store(path).is_none_or(is_settings_store);
+            return (is_of_settings && !self.is_document(&principal, path))
+                .then_some(Masking::Applied);
+        }
         if self.layout.store(path).is_none() {
             let is_settings = self.meant(path) == Meant::ForSettings;
             return Some(if is_settings { Masking::Applied } else { Masking::Suggested });
@@ -83,6 +89,10 @@ impl Policy {
     pub fn would_guard(&self, path: &Path, content: &[u8], evidence: &dyn Evidence) -> bool {
         struct Moved<'a>(&'a Path, &'a [u8]);
         impl Evidence for Moved<'_> {
+            fn principal(&self) -> std::sync::Arc<reins_model::Principal> {
+                reins_model::Principal::command()
+            }
+
             fn content(&self, path: &Path, _: usize) -> Option<Vec<u8>> {
                 (path == self.0).then(|| self.1.to_vec())
             }

@@ -5,11 +5,13 @@ pub mod content;
 mod credential_use;
 pub mod filters;
 mod housekeeping;
+mod install_scripts;
 pub mod judgement;
 pub mod masks;
 mod observe;
 mod own_servers;
 pub mod registries;
+pub mod roles;
 mod secret_files;
 mod split;
 mod suggest;
@@ -175,7 +177,7 @@ impl Policy {
             verdict != Verdict::Allow || self.is_worth_a_record(&access, judgement.recorded);
         if verdict != Verdict::Allow && scored.forced != Some(Verdict::Deny) {
             judgement.causes.extend(
-                self.rules_for(&access)
+                self.rules_for(&access, evidence)
                     .map(|cause| limited_to_change(cause, scored.change.as_deref())),
             );
         }
@@ -220,9 +222,9 @@ impl Policy {
         reasons.splice(0..0, reason);
         let mut judgement = Judgement::new(verdict, score, reasons);
         if verdict != Verdict::Allow && change.is_some() {
-            judgement
-                .causes
-                .extend(self.rules_for(&access).map(|cause| limited_to_change(cause, change)));
+            judgement.causes.extend(
+                self.rules_for(&access, evidence).map(|cause| limited_to_change(cause, change)),
+            );
         }
         judgement
     }

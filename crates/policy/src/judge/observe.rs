@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use reins_model::{Action, Change, Evidence, Peer};
+use reins_model::{Action, Change, Evidence, Peer, Role};
 
 use super::judgement::Judgement;
 use super::secret_files::MAX_CONFIG_BYTES;
@@ -109,6 +109,20 @@ impl Policy {
         let Some(path) = action.path() else { return };
         self.observe_secret_file(action, path, evidence);
         self.observe_new_name(action, path);
+        let is_new_file = matches!(
+            action,
+            Action::Write { change: Change::Create, .. }
+                | Action::Rename { is_directory: false, .. }
+        );
+        if is_new_file && self.role_places.is_private_to_agent(path) {
+            let is_agent = evidence.principal().role == Role::Agent;
+            let made = &mut self.state.write().made_in_agent_state;
+            if is_agent {
+                made.remove(path);
+            } else {
+                insert_bounded(made, path.to_owned());
+            }
+        }
         let writes_bytes =
             matches!(action, Action::Write { change: Change::Create | Change::Content, .. });
         let by_tainted =

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use reins_model::{Cause, Endpoint, Kind, Peer, Rule, escape_word, join_words};
+use reins_model::{Cause, Endpoint, Evidence, Kind, Peer, Rule, escape_word, join_words};
 use reins_secrets::REDACTED;
 
 use crate::Policy;
@@ -17,7 +17,7 @@ struct Patterns {
 
 impl Policy {
     /// The rule that covers just this access, and one that covers its folder, family or domain.
-    pub(crate) fn rules_for(&self, access: &Access<'_>) -> Option<Cause> {
+    pub(crate) fn rules_for(&self, access: &Access<'_>, evidence: &dyn Evidence) -> Option<Cause> {
         let patterns = match access {
             Access::Write(path, _) => self.write_patterns(path),
             Access::Read(path) | Access::MoveUnlisted(path) => self.path_patterns(path),
@@ -26,16 +26,21 @@ impl Policy {
             Access::Intrude(_) | Access::Send { .. } => return None,
         };
         let kind = access.kind()?;
-        Some(Cause {
-            exact: Rule::new(kind, patterns.exact),
-            wider: patterns.wider.map(|pattern| Rule::new(kind, pattern)),
-        })
+        let rule = |pattern| rule_of_caller(Rule::new(kind, pattern), evidence);
+        Some(Cause { exact: rule(patterns.exact), wider: patterns.wider.map(rule) })
     }
 
     /// The `sql` rules that would mark a database as disposable.
-    pub fn rules_for_database(&self, to: Endpoint<'_>, database: &str) -> Option<Cause> {
-        let server = self.rules_for(&Access::Connect(to, Peer::Outside))?.exact.pattern;
-        let rule = |database: &str| Rule::new(Kind::Sql, format!("{server}/{database}"));
+    pub fn rules_for_database(
+        &self,
+        to: Endpoint<'_>,
+        database: &str,
+        evidence: &dyn Evidence,
+    ) -> Option<Cause> {
+        let server = self.rules_for(&Access::Connect(to, Peer::Outside), evidence)?.exact.pattern;
+        let rule = |database: &str| {
+            rule_of_caller(Rule::new(Kind::Sql, format!("{server}/{database}")), evidence)
+        };
         if database == ALL || database.is_empty() {
             return Some(Cause { exact: rule(ALL), wider: None });
         }
@@ -95,5 +100,13 @@ impl Policy {
                 Patterns { exact, wider }
             }
         }
+    }
+}
+
+/// An answer about an install script covers that package alone.
+fn rule_of_caller(rule: Rule, evidence: &dyn Evidence) -> Rule {
+    match evidence.principal().package() {
+        Some(package) => rule.for_package(package),
+        None => rule,
     }
 }

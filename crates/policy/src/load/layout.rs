@@ -19,7 +19,7 @@ pub fn build(places: &Places, workspace: Option<&Path>, agent_state: &[PathBuf])
     let mut layout = Layout::default();
     let mut resolver = Resolver::default();
     for row in table::rows(PLACES) {
-        if matches!(row.class(), "moved" | "toolchain" | "download") {
+        if matches!(row.class(), "moved" | "toolchain" | "download" | "build") {
             continue;
         }
         let meaning = Meaning::of(row);

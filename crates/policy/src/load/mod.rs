@@ -17,8 +17,10 @@ pub use self::stored::{Answers, Canary, rewrite, trust};
 pub use self::write::PolicyFile;
 use crate::config::agent_hosts::AgentHosts;
 use crate::config::destinations::Destinations;
+use crate::config::mcp_servers::McpServer;
 use crate::config::places::PROJECT_FILE;
 use crate::config::protection::Protection;
+use crate::config::roles::RolePlaces;
 use crate::config::{Config, Weights};
 use crate::judge::filters::filter_names;
 use crate::paths::{regular_target, resolve_existing};
@@ -159,6 +161,8 @@ impl Options {
             declined: compile_declined(&profile.declined, &anchors).map_err(Error)?,
             declined_at_start: compile_declined(&profile.declined_at_start, &anchors)
                 .map_err(Error)?,
+            mcp_servers: McpServer::list(&profile, places, &anchors.base),
+            role_places: RolePlaces::new(&profile, &agent_state, places, &anchors.base),
             places: places.clone(),
             anchors: anchors.clone(),
             settings,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
-use reins_model::{Kind, Rule, Verdict};
+use reins_model::{Kind, Role, Rule, Verdict};
 use serde::Deserialize;
 use serde_saphyr::Spanned;
 
@@ -121,6 +121,8 @@ struct SubjectKeys {
     listen: Option<String>,
     sql: Option<String>,
     program: Option<String>,
+    role: Option<String>,
+    package: Option<String>,
 }
 
 /// The one choice that has a value, if there is exactly one.
@@ -143,7 +145,8 @@ impl RuleKeys {
         ];
         let (verdict, subject) =
             only(verdicts).ok_or("a rule needs exactly one of allow, ask, deny and mask")?;
-        let SubjectKeys { read, write, exec, connect, listen, sql, program } = subject;
+        let SubjectKeys { read, write, exec, connect, listen, sql, program, role, package } =
+            subject;
         let kinds = [
             (Kind::Read, read),
             (Kind::Write, write),
@@ -154,7 +157,14 @@ impl RuleKeys {
         ];
         let (kind, pattern) = only(kinds)
             .ok_or("a rule needs exactly one of read, write, exec, connect, listen and sql")?;
-        let text = Rule::typed(kind, pattern);
+        let mut text = Rule::typed(kind, pattern);
+        text.role = role.as_deref().map(str::parse).transpose()?;
+        if let Some(package) = package {
+            if text.role.is_some_and(|role| role != Role::InstallScript) {
+                return Err("`package` goes only with the role install-script".into());
+            }
+            text = text.for_package(package.trim());
+        }
         let text = match self.mask {
             Some(_) if text.kind != Kind::Read => return Err("only a `read` can be masked".into()),
             Some(_) => text.masked(),

@@ -18,8 +18,8 @@ use crate::rules::rule_as_yaml;
 use crate::{Error, Places, yaml};
 
 const VERSION: u32 = 1;
-/// Version 2 added `mask` and `program`. An older reins would apply such an answer to every program.
-const ANSWERS_VERSION: u32 = 2;
+/// Version 2 added `mask` and `program`, and version 3 `role` and `package`.
+const ANSWERS_VERSION: u32 = 3;
 const LOCK_TIMEOUT: Duration = Duration::from_secs(1);
 const LOCK_POLL_INTERVAL: Duration = Duration::from_millis(5);
 

@@ -7,9 +7,6 @@ use reins_model::wildcard;
 
 use super::{Profile, program_names};
 
-/// With one of these, an agent only prints something.
-const INQUIRIES: [&str; 3] = ["--help", "-h", "--version"];
-
 impl Profile {
     /// What `reins NAME ARGUMENTS` runs: the agent, with its own prompts and sandbox off. A mode
     /// that the user chose stays.
@@ -45,7 +42,7 @@ impl Profile {
     pub fn flags_position(&self, command: &[OsString], agent: usize) -> Option<usize> {
         let first = command.get(agent + 1).and_then(|word| word.to_str()).unwrap_or_default();
         let is_first = |subcommand: &String| subcommand == first;
-        if self.subcommands.iter().any(is_first) || INQUIRIES.contains(&first) {
+        if self.subcommands.iter().any(is_first) {
             return None;
         }
         Some(agent + 1 + usize::from(self.sessions.iter().any(is_first)))

@@ -122,6 +122,9 @@ impl Profile {
         self.resume_latest = self.resume_latest.take().or(base.resume_latest);
         self.resume_session = self.resume_session.take().or(base.resume_session);
         self.state.extend(base.state);
+        self.shared.extend(base.shared);
+        self.mcp_settings.files.extend(base.mcp_settings.files);
+        self.mcp_settings.keys.extend(base.mcp_settings.keys);
         self.variables.extend(base.variables);
         self.login.inherit(base.login);
         self.hosts.extend(base.hosts);

@@ -6,7 +6,7 @@ mod commands;
 mod hosts;
 mod load;
 mod login;
-mod url_settings;
+mod settings_keys;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -55,6 +55,10 @@ pub struct Profile {
     pub hooks: Option<Dialect>,
     /// Its own files, which it may read and change.
     pub(crate) state: Vec<String>,
+    /// What its commands may read of those. `{project}` is the workspace's path with `-` for each sign.
+    pub(crate) shared: Vec<String>,
+    /// Where its settings list MCP servers.
+    pub(crate) mcp_settings: settings_keys::SettingsKeys,
     /// The secret variables that it is given.
     pub(crate) variables: Vec<String>,
     /// Its keys and logins, which it gets as placeholders.
@@ -64,7 +68,7 @@ pub struct Profile {
     /// Variables that name another model host.
     base_urls: Vec<String>,
     /// Settings that name another model host.
-    base_url_settings: url_settings::UrlSettings,
+    base_url_settings: settings_keys::SettingsKeys,
     /// More hosts, for when a variable is set. `$NAME` in one stands for a variable's value.
     hosts_if_set: BTreeMap<String, Vec<String>>,
     /// What it tries by itself and can do without, as `KIND:PATTERN`.
@@ -133,7 +137,7 @@ impl Profile {
     }
 
     /// Whether a program or package of this name is the agent, as `claude-code@2` is Claude.
-    fn is_named_by(&self, name: &str) -> bool {
+    pub(crate) fn is_named_by(&self, name: &str) -> bool {
         let program = self.program().rsplit('/').next().unwrap_or_default();
         name == program || stem(name) == program
     }

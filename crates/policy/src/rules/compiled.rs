@@ -81,11 +81,16 @@ impl CompiledRule {
     pub fn read_denied_places(&self) -> &[PathBuf] {
         let denies_reading = self.verdict == Verdict::Deny && self.text.kind == Kind::Read;
         match self.path_pattern() {
-            Some(pattern) if denies_reading && self.program.is_none() && pattern.is_literal() => {
+            Some(pattern) if denies_reading && self.is_for_all() && pattern.is_literal() => {
                 pattern.roots()
             }
             _ => &[],
         }
+    }
+
+    /// Whether it is limited to no program and no role.
+    pub fn is_for_all(&self) -> bool {
+        self.program.is_none() && self.text.role.is_none()
     }
 
     pub fn destination_pattern(&self) -> Option<&DestinationPattern> {
@@ -131,10 +136,20 @@ impl CompiledRule {
             }
             _ => false,
         };
-        covers && self.matches_caller(evidence)
+        covers && (self.matches_caller(evidence) || self.covers_own_folder(access, evidence))
+    }
+
+    /// A rule that lets a package be installed somewhere also lets its script build there.
+    fn covers_own_folder(&self, access: &Access<'_>, evidence: &dyn Evidence) -> bool {
+        let (Access::Read(path) | Access::Write(path, _)) = access else { return false };
+        self.is_for_all()
+            && evidence.principal().folders.iter().any(|folder| path.starts_with(folder))
     }
 
     pub fn matches_caller(&self, evidence: &dyn Evidence) -> bool {
+        if !self.text.covers(self.verdict, &evidence.principal()) {
+            return false;
+        }
         self.program.as_ref().is_none_or(|wanted| {
             let names = caller_names(evidence);
             let is_named = |wanted: &str| names.iter().any(|name| wildcard(wanted, name));
@@ -154,6 +169,12 @@ pub fn rule_as_yaml(verdict: Verdict, rule: &Rule) -> String {
     let mut subject = format!("{}: {}", rule.kind.as_str(), yaml_string(&rule.typed_pattern()));
     if let Some(program) = &rule.program {
         subject += &format!(", program: {}", yaml_string(program));
+    }
+    if let Some(role) = rule.role {
+        subject += &format!(", role: {}", role.as_str());
+    }
+    if let Some(package) = &rule.package {
+        subject += &format!(", package: {}", yaml_string(package));
     }
     format!("- {}: {{{subject}}}", rule.keyword(verdict))
 }

@@ -57,9 +57,9 @@ impl Rules {
         texts
     }
 
-    /// Whether some rule or answer about reading covers only one program.
+    /// Whether some rule or answer about reading covers only one program or role.
     pub fn reads_depend_on_program(&self) -> bool {
-        let is_such = |rule: &CompiledRule| rule.text.kind == Kind::Read && rule.program.is_some();
+        let is_such = |rule: &CompiledRule| rule.text.kind == Kind::Read && !rule.is_for_all();
         self.any(is_such)
     }
 

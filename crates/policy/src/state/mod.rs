@@ -35,6 +35,8 @@ pub struct State {
     pub has_begun_work: bool,
     /// What the run made in hidden and state folders. Under a new state folder, only that is listed.
     pub made_outside: HashSet<PathBuf>,
+    /// The files that others than the agent made in its folders, and so may read.
+    pub made_in_agent_state: HashSet<PathBuf>,
     /// The working trees in the workspace whose `.git` directory the run made.
     pub new_repositories: HashSet<PathBuf>,
     pub reached: HashSet<String>,

@@ -1,5 +1,6 @@
 //! Starting programs. Only the caller can do it, so the call is judged and then continues.
 
+use std::cell::LazyCell;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::MetadataExt;
@@ -18,7 +19,13 @@ use crate::resolve::Lookup;
 const MAX_ARGUMENT_LENGTH: usize = 32 * PAGE;
 const MAX_COMMAND_LENGTH: usize = 6 << 20;
 
-pub fn exec(call: &Call<'_>, lookup: &Lookup<'_>, argv: u64, flags: u32) -> Result<Reply> {
+pub fn exec(
+    call: &Call<'_>,
+    lookup: &Lookup<'_>,
+    argv: u64,
+    envp: u64,
+    flags: u32,
+) -> Result<Reply> {
     let program = lookup.file_by_flags(flags)?;
     if !program.metadata().is_file() {
         return Err(if program.metadata().is_symlink() { Errno::LOOP } else { Errno::ACCESS });
@@ -31,10 +38,9 @@ pub fn exec(call: &Call<'_>, lookup: &Lookup<'_>, argv: u64, flags: u32) -> Resu
     } else {
         OsStr::from_bytes(&lookup.text).as_ref()
     };
-    call.judge_and_perform(
-        &Action::Exec { program: &program.path, named, argv: &argv, cwd: &cwd },
-        || Ok(()),
-    )?;
+    let action = Action::Exec { program: &program.path, named, argv: &argv, cwd: &cwd };
+    lower_role(call, &action, envp)?;
+    call.judge_and_perform(&action, || Ok(()))?;
 
     if program.metadata().mode() & libc::S_ISUID != 0
         && program.metadata().uid() != rustix::process::geteuid().as_raw()
@@ -56,6 +62,27 @@ pub fn exec(call: &Call<'_>, lookup: &Lookup<'_>, argv: u64, flags: u32) -> Resu
     super::unsupported::explain_program(call, &program.path);
     call.context.execs.fetch_add(1, Ordering::Relaxed);
     Ok(Reply::Continue)
+}
+
+/// Gives the caller the role of the program that it starts, so that the start is judged as that.
+fn lower_role(call: &Call<'_>, exec: &Action<'_>, envp: u64) -> Result<()> {
+    let environment = LazyCell::new(|| read_arguments(&call.caller, envp).unwrap_or_default());
+    let variable = |name: &str| {
+        let mut entries = environment.iter().filter_map(|entry| entry.to_str()?.split_once('='));
+        entries.find(|(found, _)| *found == name).map(|(_, value)| value.to_owned())
+    };
+    let Some(principal) = call.guard.principal_for(exec, &variable, call) else { return Ok(()) };
+    let target = principal.to_string();
+    call.check_waiting()?;
+    let Ok(principal) = call.context.tree.marks.lower(call.caller.tid, principal) else {
+        let why =
+            "its role cannot be marked: the process has changed its user, or `ulimit -Hx` is low";
+        return Err(call.refuse("exec", &target, why));
+    };
+    call.caller.principal.replace(Some(principal));
+    // Other workers must forget the old role, even if the start is refused.
+    call.context.execs.fetch_add(1, Ordering::SeqCst);
+    Ok(())
 }
 
 /// Reads by the page, since arguments lie side by side.

@@ -8,6 +8,7 @@ pub mod metadata;
 pub mod names;
 pub mod open;
 pub mod process;
+pub mod signals;
 pub mod special;
 pub mod terminals;
 pub mod unsupported;

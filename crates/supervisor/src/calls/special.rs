@@ -3,8 +3,9 @@
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use reins_model::Intrusion;
+use reins_model::{Intrusion, Principal, Role};
 use rustix::fs::{Access, OFlags};
 use rustix::io::{Errno, Result};
 
@@ -65,15 +66,30 @@ pub fn treatment(call: &Call<'_>, found: &Pinned, writes: bool) -> Result<Treatm
         if !is_public && call.guard.serves_guest() {
             return Err(Errno::ACCESS);
         }
-        if is_public || call.is_in_run(owner) {
-            return Ok(Treatment::Free);
-        }
-        found.check(call, if writes { Access::WRITE_OK } else { Access::READ_OK })?;
-        if !writes && LISTED_ENTRIES.contains(&entry) {
+        // An MCP server's arguments may hold its tokens.
+        let is_mcp_server = |other: Arc<Principal>| other.role == Role::McpServer;
+        if entry == "cmdline"
+            && call.superior(owner).is_some_and(is_mcp_server)
+            && call.is_in_run(owner)
+        {
             return Err(Errno::ACCESS);
         }
-        return Err(call
-            .refuse_intrusion(owner, if writes { Intrusion::Adjust } else { Intrusion::Inspect }));
+        if is_public {
+            return Ok(Treatment::Free);
+        }
+        let how = if writes { Intrusion::Adjust } else { Intrusion::Inspect };
+        let is_listing = !writes && LISTED_ENTRIES.contains(&entry);
+        if call.is_in_run(owner) {
+            if is_listing && call.superior(owner).is_some() {
+                return Err(Errno::ACCESS);
+            }
+            return call.check_authority(owner, how).map(|()| Treatment::Free);
+        }
+        found.check(call, if writes { Access::WRITE_OK } else { Access::READ_OK })?;
+        if is_listing {
+            return Err(Errno::ACCESS);
+        }
+        return Err(call.refuse_intrusion(owner, how));
     }
     match device_of(found) {
         _ if !found.path.is_absolute()

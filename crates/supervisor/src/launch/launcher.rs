@@ -5,6 +5,8 @@ use std::fs::File;
 use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
 
+use reins_model::Role;
+
 use super::mounts::MountPlan;
 use crate::backend::BackendKind;
 use crate::host::Host;
@@ -19,6 +21,8 @@ pub struct Launcher {
     pub mounts: Option<MountPlan>,
     /// The program and its arguments.
     pub command: Vec<OsString>,
+    /// The role of that program.
+    pub role: Role,
     /// Its whole environment.
     pub environment: Vec<(OsString, OsString)>,
     /// The trees that the kernel lets it read. With `None`, reads are trapped unless it is
@@ -42,6 +46,7 @@ impl Launcher {
             backend,
             mounts: None,
             command,
+            role: Role::Command,
             environment: Vec::new(),
             readable: None,
             traps_isolated_reads: false,

@@ -113,7 +113,7 @@ impl Launcher {
                 Arc::new(Notify::new(take_listener(command, listener).doing("reach into the run")?))
             }
         };
-        let tree = Arc::new(Tree::new(monitor, command));
+        let tree = Arc::new(Tree::new(monitor, command, self.role));
         Ok(Started { tree, traps, table, backend, root, channel, terminal, terminals })
     }
 

@@ -199,6 +199,7 @@ impl Walk<'_> {
                 if !call.is_in_run(owner) {
                     return Err(call.refuse_intrusion(owner, Intrusion::Inspect));
                 }
+                call.check_authority(owner, Intrusion::Inspect)?;
                 return openat(&self.at, name, PIN, Mode::empty()).map(Link::Jump);
             }
         }

@@ -35,7 +35,7 @@ pub const CALLS: &[u32] = &[
     __NR_exit, __NR_exit_group, __NR_wait4, __NR_waitid, __NR_getpid, __NR_getppid, __NR_gettid,
     __NR_getuid, __NR_geteuid, __NR_getgid, __NR_getegid, __NR_getresuid, __NR_getresgid,
     __NR_getgroups, __NR_getpgid, __NR_setpgid, __NR_getsid, __NR_setsid, __NR_capget,
-    __NR_getrlimit, __NR_setrlimit, __NR_getrusage, __NR_getpriority, __NR_ioprio_get, __NR_getcpu,
+    __NR_getrlimit, __NR_getrusage, __NR_getpriority, __NR_ioprio_get, __NR_getcpu,
     __NR_uname, __NR_sysinfo, __NR_getrandom, __NR_personality, __NR_rseq, __NR_set_tid_address,
     __NR_pidfd_open, __NR_sched_yield, __NR_sched_getaffinity, __NR_sched_getparam,
     __NR_sched_getscheduler, __NR_sched_getattr, __NR_sched_get_priority_max,

@@ -8,7 +8,7 @@ use super::disposition::Disposition::{self, Fail, Pass, Trap};
 use super::disposition::{Test, first, is, lacks, only_if};
 use crate::calls::exec::exec;
 use crate::calls::process::{self, check_target, note_identity_change, set_priority};
-use crate::calls::{ipc, unsupported};
+use crate::calls::{ipc, signals, unsupported};
 use crate::state::Traps;
 
 const NEW_LISTENER: u32 = 1 << 3;
@@ -16,10 +16,16 @@ const IOPRIO_WHO_PROCESS: i32 = 1;
 
 pub fn dispositions(traps: Traps) -> Vec<(u32, Disposition)> {
     let adjusting = || first([(is(0, 0), Pass)], Trap(|c| check_target(c, c.int(0), Adjust)));
-    // Where Landlock does these two jobs, it does them without a trap.
-    let signalling = |disposition| only_if(!traps.landlock_scopes_signals(), disposition);
-    let inspecting =
-        || only_if(traps.landlock_abi == 0, Trap(|c| check_target(c, c.int(0), Inspect)));
+    let inspecting = || Trap(|c| check_target(c, c.int(0), Inspect));
+    // Go preempts its own threads with SIGURG all the time, and by default that does nothing.
+    let signalling = |index| {
+        first(
+            [(is(index, 0), Pass), (is(index, SIGURG), Pass)],
+            Trap(|c| check_target(c, c.int(0), Signal)),
+        )
+    };
+    // The limit on locks is the mark of a role. A change to it only seems to succeed.
+    let keeping_mark = |old_limit| first([(Test::IsNull(old_limit), Fail(0))], Fail(libc::EPERM));
     let changing_identity = || only_if(traps.privileged, Trap(note_identity_change));
     let entering_namespaces = || first([(lacks(0, CLONE_NEWUSER), Pass)], changing_identity());
     let attaching = || Trap(|c| check_target(c, c.int(1), Inspect));
@@ -35,25 +41,26 @@ pub fn dispositions(traps: Traps) -> Vec<(u32, Disposition)> {
 
     #[rustfmt::skip]
     let mut dispositions = vec![
-        (__NR_execve, Trap(|c| exec(c, &c.path(0)?, c.args[1], 0))),
-        (__NR_execveat, Trap(|c| exec(c, &c.path_at(0)?, c.args[2], c.bits(4)))),
+        (__NR_execve, Trap(|c| exec(c, &c.path(0)?, c.args[1], c.args[2], 0))),
+        (__NR_execveat, Trap(|c| exec(c, &c.path_at(0)?, c.args[2], c.args[3], c.bits(4)))),
         // `clone3` is left unknown: its flags are in memory, and every caller falls back to `clone`.
         (__NR_clone, cloning),
         (__NR_unshare, entering_namespaces()),
         (__NR_chroot, Trap(process::note_root)),
 
-        (__NR_kill, first([(is(1, 0), Pass)], Trap(process::kill))),
-        (__NR_pidfd_send_signal, signalling(Trap(process::signal_by_descriptor))),
-        (__NR_fcntl, signalling(first([(is(1, F_SETOWN), Trap(process::set_owner)), (is(1, F_SETOWN_EX), Fail(libc::EPERM))], Pass))),
+        (__NR_kill, first([(is(1, 0), Pass)], Trap(signals::kill))),
+        (__NR_pidfd_send_signal, first([(is(1, 0), Pass)], Trap(signals::signal_by_descriptor))),
+        (__NR_fcntl, first([(is(1, F_SETOWN), Trap(signals::set_owner)), (is(1, F_SETOWN_EX), Trap(signals::set_owner_in_memory))], Pass)),
         (__NR_rt_sigaction, only_if(traps.channel.is_none(), first([(Test::IsNull(1), Pass), (is(0, SIGCHLD), Trap(process::restart_after_sigchld))], Pass))),
 
         (__NR_ptrace, first([(is(0, libc::PTRACE_ATTACH), attaching()), (is(0, libc::PTRACE_SEIZE), attaching())], Pass)),
         (__NR_process_vm_readv, inspecting()),
         (__NR_process_vm_writev, inspecting()),
         (__NR_kcmp, inspecting()),
-        (__NR_pidfd_getfd, only_if(traps.landlock_abi == 0, Fail(libc::EPERM))),
+        (__NR_pidfd_getfd, Trap(process::copy_descriptor)),
 
-        (__NR_prlimit64, first([(Test::IsNull(2), Pass)], adjusting())),
+        (__NR_prlimit64, first([(Test::IsNull(2), Pass), (is(1, RLIMIT_LOCKS), keeping_mark(3))], adjusting())),
+        (__NR_setrlimit, first([(is(0, RLIMIT_LOCKS), Fail(0))], Pass)),
         (__NR_setpriority, first([(lacks(1, -1), first([(is(0, PRIO_PROCESS), Pass)], Fail(libc::EPERM)))], Trap(|c| set_priority(c, c.bits(0) == PRIO_PROCESS)))),
         (__NR_ioprio_set, Trap(|c| set_priority(c, c.int(0) == IOPRIO_WHO_PROCESS))),
         // An undumpable process could not be read, so the call only seems to succeed.
@@ -68,10 +75,8 @@ pub fn dispositions(traps: Traps) -> Vec<(u32, Disposition)> {
     let mut add = |numbers: &[u32], disposition: Disposition| {
         dispositions.extend(numbers.iter().map(|&number| (number, disposition.clone())))
     };
-    add(
-        &[__NR_tkill, __NR_tgkill, __NR_rt_sigqueueinfo, __NR_rt_tgsigqueueinfo],
-        signalling(Trap(|c| check_target(c, c.int(0), Signal))),
-    );
+    add(&[__NR_tkill, __NR_rt_sigqueueinfo], signalling(1));
+    add(&[__NR_tgkill, __NR_rt_tgsigqueueinfo], signalling(2));
     add(
         &[__NR_sched_setaffinity, __NR_sched_setparam, __NR_sched_setscheduler, __NR_sched_setattr],
         adjusting(),

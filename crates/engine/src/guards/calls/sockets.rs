@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
 
-use reins_model::{Action, Endpoint, Peer, Transport, Verdict};
+use reins_model::{Action, Endpoint, Evidence, Peer, Role, Transport, Verdict};
 use reins_net::{Admission, Destination, Network, Origin, Route};
 use reins_supervisor::{Affected, Call, Permit, Redirect};
 use rustix::io::{Errno, Result};
@@ -80,11 +80,14 @@ impl Connection<'_> {
         // question can also cover a credential. It does so for a browser and a guest too, which
         // make all their connections on one thread and would stall as a whole.
         let is_browser = browsers::is_browser(self.call.program_path());
-        if (is_browser
-            || judge.policy().settings.vm
-            || self.network.judges_requests_to(to)
-            || self.network.watches_login(&self.origin(), to)
-            || self.network.has_credential_for(to))
+        // Request rules allow hosts to the run, and an install script has none of those.
+        let is_script = self.call.principal().role == Role::InstallScript;
+        if !is_script
+            && (is_browser
+                || judge.policy().settings.vm
+                || self.network.judges_requests_to(to)
+                || self.network.watches_login(&self.origin(), to)
+                || self.network.has_credential_for(to))
             && self.would_ask(to)
         {
             if is_browser
@@ -119,7 +122,7 @@ impl Connection<'_> {
     }
 
     fn origin(&self) -> Origin {
-        Origin { pid: self.call.pid(), program: self.call.program_path().to_owned() }
+        crate::decide::origin_of(self.call)
     }
 }
 

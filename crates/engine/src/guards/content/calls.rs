@@ -216,8 +216,7 @@ impl ContentGuard {
             is_provisional,
             is_hidden: false,
             kept_as: None,
-            pid: call.pid(),
-            program: call.program_path().to_owned(),
+            writer: crate::decide::origin_of(call),
             looked_at: Instant::now(),
         };
         if is_provisional {

@@ -101,7 +101,7 @@ impl ContentGuard {
         if write.take_back(&self.run.policy).or_warn(&self.run.reporter, &attempt).is_none() {
             return;
         }
-        state.unanswered.push((write.path.clone(), write.pid));
+        state.unanswered.push((write.path.clone(), write.writer.pid));
         state.taken_back.push(TakenBack { write, new });
     }
 
@@ -163,8 +163,10 @@ impl ContentGuard {
                 kept.unwrap_or_default()
             ));
         }
-        if let Some(index) =
-            state.unanswered.iter().position(|(path, pid)| *path == write.path && *pid == write.pid)
+        if let Some(index) = state
+            .unanswered
+            .iter()
+            .position(|(path, pid)| *path == write.path && *pid == write.writer.pid)
         {
             state.unanswered.remove(index);
         }

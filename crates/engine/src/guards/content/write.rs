@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use reins_model::{Action, Evidence, Record, Verdict, text};
+use reins_model::{Action, Evidence, Record, Verdict};
 use reins_policy::{Judgement, Policy, Zone};
 use reins_supervisor::evidence::Files;
 
@@ -30,8 +30,7 @@ pub struct GuardedWrite {
     pub is_exposed: bool,
     /// The name beside it under which an agent's refused settings are kept.
     pub kept_as: Option<OsString>,
-    pub pid: i32,
-    pub program: PathBuf,
+    pub writer: reins_net::Origin,
     pub looked_at: Instant,
 }
 
@@ -120,8 +119,12 @@ impl ContentRequest<'_> {
 
 /// The writer may be gone by now, but rules can name its program.
 impl Evidence for ContentRequest<'_> {
+    fn principal(&self) -> std::sync::Arc<reins_model::Principal> {
+        self.write.writer.principal.clone()
+    }
+
     fn program(&self) -> Option<PathBuf> {
-        Some(self.write.program.clone())
+        Some(self.write.writer.program.clone())
     }
 }
 
@@ -131,13 +134,11 @@ impl<'a> Request<'a> for ContentRequest<'a> {
     }
 
     fn describe(&self) -> Record<'a> {
-        Record {
-            pid: self.write.pid,
-            program: text::of_path(&self.write.program),
-            action: "write".into(),
-            target: describe::path(self.policy, &self.write.path),
-            ..Record::default()
-        }
+        crate::decide::record_of(
+            &self.write.writer,
+            "write",
+            describe::path(self.policy, &self.write.path),
+        )
     }
 
     fn diff(&self) -> Option<String> {

@@ -149,7 +149,12 @@ impl AgentLogin {
         let request = CredentialRequest {
             policy: &self.run.policy,
             origin,
-            evidence: &Process { tree: &self.run.tree, pid: origin.pid, program: &origin.program },
+            evidence: &Process {
+                tree: &self.run.tree,
+                pid: origin.pid,
+                program: &origin.program,
+                principal: origin.principal.clone(),
+            },
             to,
             target: self.run.policy.redact(&to.to_string()).into_owned(),
             id,

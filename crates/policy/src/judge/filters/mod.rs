@@ -6,6 +6,7 @@ mod destinations;
 pub mod findings;
 mod leaks;
 mod operation;
+mod roles;
 mod sensitive;
 mod shape;
 
@@ -88,6 +89,8 @@ pub fn run(case: &Case<'_>, may_stop_early: bool) -> Scored {
             break;
         }
     }
+    findings.filter = ("role", 1.0);
+    roles::limits(case, &mut findings);
     let score = findings.score();
     let mut reasons: Vec<_> = findings.found.into_iter().map(|finding| finding.reason).collect();
     reasons.sort_by(|a, b| b.score.total_cmp(&a.score));

@@ -4,7 +4,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use reins_git::commits::Wanted;
-use reins_model::{Change, Evidence};
+use reins_model::{Change, Evidence, Role};
 
 use super::findings::{ASK, Case, DENY, Fact, Findings};
 use crate::access::{Access, Edit};
@@ -46,6 +46,7 @@ fn is_owner(policy: &Policy, mark: Mark, evidence: &dyn Evidence) -> bool {
         .iter()
         .any(|name| mark.owners.split_whitespace().any(|owner| owner == name));
     is_named
+        && evidence.principal().role != Role::InstallScript
         && evidence.program().is_some_and(|program| {
             policy.zone(&program) == Zone::Outside && !policy.has_made(&program)
         })

@@ -1,27 +1,37 @@
-//! The model hosts that an agent's settings name.
+//! Values in an agent's settings files, such as its model hosts.
 
 use std::path::Path;
 
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{program_settings, yaml};
+use crate::program_settings;
 
-/// Where an agent's settings can name a model host.
+const MAX_FILE_BYTES: usize = 32 << 20;
+
+/// Where an agent's settings can name something.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(super) struct UrlSettings {
+pub(crate) struct SettingsKeys {
     pub files: Vec<String>,
     /// Each is a path from the top of the file, in which `*` is any name or any item of a list.
     pub keys: Vec<String>,
 }
 
-impl UrlSettings {
+impl SettingsKeys {
+    pub fn values_in(&self, file: &Path) -> Vec<Value> {
+        let Ok(content) = reins_sys::file::read_small(file, MAX_FILE_BYTES) else {
+            return Vec::new();
+        };
+        let Some(settings) = program_settings::parse(file, &String::from_utf8_lossy(&content))
+        else {
+            return Vec::new();
+        };
+        self.keys.iter().flat_map(|key| values_at(&settings, key)).cloned().collect()
+    }
+
     pub fn urls_in(&self, file: &Path) -> Vec<String> {
-        let Ok(text) = yaml::read_text(file) else { return Vec::new() };
-        let Some(settings) = program_settings::parse(file, &text) else { return Vec::new() };
-        let values = self.keys.iter().flat_map(|key| values_at(&settings, key));
-        values.filter_map(Value::as_str).map(str::to_owned).collect()
+        self.values_in(file).iter().filter_map(Value::as_str).map(str::to_owned).collect()
     }
 }
 
