@@ -201,10 +201,12 @@ fn a_prompt_that_was_sent_with_enter_has_its_diff() {
     world
         .put("~/agent", format!("echo armed; while read line; do {hook}; echo $line >$line; done"));
     let tmux = Tmux::new(&world);
-    tmux.keys(&["reins exec -- bash ~/agent", "Enter"]);
+    tmux.keys(&["reins exec -- python3 ~/agent", "Enter"]);
     tmux.expect("armed");
     for line in ["first", "second"] {
-        tmux.keys(&[line, "Enter"]);
+        tmux.keys(&[line]);
+        tmux.expect(line);
+        tmux.keys(&["Enter"]);
         world.await_file(line);
     }
     let (_server, mut browser) = open(&world);

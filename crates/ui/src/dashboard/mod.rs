@@ -116,7 +116,7 @@ impl Site {
         match self.try_respond(request).await {
             Ok(reply) => reply,
             Err(failure) if is_for_a_program => failure.as_json(),
-            Err(failure) => failure.as_text(),
+            Err(failure) => failure.as_page(),
         }
     }
 

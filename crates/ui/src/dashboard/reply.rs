@@ -76,9 +76,12 @@ impl Failure {
         Reply { status: self.status, ..Reply::ok(JSON, body) }
     }
 
-    pub fn as_text(&self) -> Reply {
-        let body = format!("{}\n", self.message);
-        Reply { status: self.status, ..Reply::ok("text/plain; charset=utf-8", body) }
+    /// Plain text would be too small to read on a phone.
+    pub fn as_page(&self) -> Reply {
+        let message = self.message.replace('&', "&amp;").replace('<', "&lt;");
+        let head = r#"<!doctype html><meta name="viewport" content="width=device-width">"#;
+        let body = format!("{head}<title>reins</title><p>{message}</p>\n");
+        Reply { status: self.status, ..Reply::ok("text/html; charset=utf-8", body) }
     }
 }
 
