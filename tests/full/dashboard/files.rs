@@ -196,10 +196,14 @@ fn an_undo_does_no_more_than_its_preview_showed() {
 #[test]
 fn a_prompt_that_was_sent_with_enter_has_its_diff() {
     let world = World::new();
-    let hook =
-        r#"echo "{\"prompt\":\"$line\"}" | sh -c "$(command -v reins) hook UserPromptSubmit""#;
-    world
-        .put("~/agent", format!("echo armed; while read line; do {hook}; echo $line >$line; done"));
+    let agent = "import json, shutil, subprocess, sys
+print('armed')
+for line in map(str.strip, sys.stdin):
+    hook = shutil.which('reins') + ' hook UserPromptSubmit'
+    subprocess.run(hook, shell=True, text=True, input=json.dumps({'prompt': line}))
+    with open(line, 'w') as file:
+        print(line, file=file)";
+    world.put("~/agent", agent);
     let tmux = Tmux::new(&world);
     tmux.keys(&["reins exec -- python3 ~/agent", "Enter"]);
     tmux.expect("armed");
