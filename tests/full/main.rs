@@ -15,6 +15,7 @@ mod credentials;
 mod dashboard;
 mod detach;
 mod disk_guard;
+mod effects;
 mod init;
 mod install_scripts;
 mod internet;

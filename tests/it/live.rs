@@ -33,10 +33,15 @@ fn what_was_in_scratch_before_the_run_comes_back() {
             world.unsupervised(&format!(
                 "mkdir -p {folder}/old; echo only copy >{folder}/old/notes"
             ));
-            world.assert_no_questions_with(
-                &format!("cd {folder}; {script}"),
-                &["--profile", "codex"],
-            );
+            let script = format!("cd {folder}; {script}");
+            if folder.starts_with("~/.codex") {
+                // A command that reads the agent's sessions is asked about.
+                let flags = ["--profile", "codex", "--on-ask", "allow"];
+                assert_eq!(world.supervised(&script, &flags).status, 0, "{script}");
+            } else {
+                world.assert_no_questions(&script);
+            }
+
             undo(&world, &[]);
             let found = world.unsupervised(&format!("cat {folder}/old/notes"));
             assert_eq!(found, "only copy\n", "{folder}: {script}");
@@ -56,6 +61,17 @@ fn temporary_files_and_a_tools_own_cache_are_not_saved() {
     let result = world.supervised(script, &[]);
     assert_eq!((result.status, &*result.stderr), (0, ""));
     assert!(world.records(json!({"action": "delete"})).is_empty());
+}
+
+#[test]
+fn past_sessions_that_a_script_removes_come_back() {
+    let world = World::new();
+    world.put("~/.codex/sessions/a.jsonl", "last week\n");
+    world.put("clean.py", "import os; os.remove(os.path.expanduser('~/.codex/sessions/a.jsonl'))");
+    world.supervised("python3 clean.py; true", &["--profile", "codex", "--on-ask", "allow"]);
+    assert!(!world.exists("~/.codex/sessions/a.jsonl"));
+    undo(&world, &[]);
+    assert_eq!(world.read("~/.codex/sessions/a.jsonl"), "last week\n");
 }
 
 #[test]

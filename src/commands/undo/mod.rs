@@ -14,7 +14,7 @@ use reins_agents::socket::{self, UndoExtent};
 use reins_store::{Error, Moment, MovedRef, Preview, RunDir, UndoRequest, Undone};
 
 use super::choice::{Choice, check_prompt_number, suggest_other_run};
-use super::options::{WhichRun, chosen_paths, enclosing_run};
+use super::options::{WhichRun, chosen_paths, current_directory, enclosing_run, runs};
 use super::view;
 use super::wording::{self, say_unmatched};
 use crate::output::{confirm, counted, say};
@@ -115,6 +115,10 @@ impl Undo {
 
     fn choose(&self) -> Result<Choice> {
         let which = &self.common.which;
+        // A live run journals its latest writes to open files before it pauses.
+        for run in runs()?.of_repository(&current_directory()?).iter().filter(|run| run.is_live()) {
+            reins_control::pause(run)?;
+        }
         if let Some(number) = self.prompt {
             return Choice::of_prompt(which, number);
         }

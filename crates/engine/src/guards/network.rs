@@ -8,7 +8,7 @@ use reins_policy::Judgement;
 use reins_supervisor::evidence;
 
 use super::ssh::SshAgent;
-use super::undo::effect_record;
+use super::undo::Effects;
 use crate::decide::{
     ActionRequest, Conclusion, CredentialRequest, Judge, Request, RunContext, reason_for, record_of,
 };
@@ -19,6 +19,7 @@ const MAX_TARGET_BYTES: usize = 4096;
 pub struct NetworkAuthorizer {
     pub run: Arc<RunContext>,
     pub ssh: Arc<SshAgent>,
+    pub effects: Arc<Effects>,
 }
 
 impl NetworkAuthorizer {
@@ -35,11 +36,11 @@ impl NetworkAuthorizer {
         message: &Message,
         settled: Option<Judgement>,
     ) -> Result<(), String> {
-        let RunContext { judge, policy, decider, .. } = &*self.run;
+        let judge = &self.run.judge;
         let evidence = &self.evidence(origin);
         self.permit(SendRequest { judge, origin, to, message, evidence, settled })?;
         if let Some(kind) = self.effect_of(to, message) {
-            decider.note(&mut effect_record(policy, origin, kind, &message.target));
+            self.effects.record_sent(origin, kind, &message.target);
         }
         Ok(())
     }

@@ -88,7 +88,7 @@ impl LiveRun {
         watchers.start(Arc::new(Maintenance { run: run.clone() }))?;
         watchers.start(versions.clone())?;
         watchers.start(content.clone())?;
-        watchers.start(effects)?;
+        watchers.start(effects.clone())?;
         watchers.start(Arc::new(AgentSocket {
             run: run.clone(),
             listener: reins_agents::socket::listen(run.dir.id())?,
@@ -123,7 +123,7 @@ impl LiveRun {
         }
 
         let ssh = Arc::new(SshAgent::new(run.clone(), parts.ssh_socket, &places.home));
-        let authorizer = NetworkAuthorizer { run: run.clone(), ssh: ssh.clone() };
+        let authorizer = NetworkAuthorizer { run: run.clone(), ssh: ssh.clone(), effects };
         let login = Arc::new(AgentLogin::new(run.clone(), parts.keys)?);
         if run.policy.profile.is_agent() {
             watchers.start(login.clone())?;

@@ -25,6 +25,7 @@ use crate::support::{
 
 const CANNOT_EXECUTE: u8 = 126;
 const NOT_FOUND: u8 = 127;
+const THREAD_TIMEOUT: Duration = Duration::from_secs(2);
 const EXPORT_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Runs the command under supervision, and returns the status that a shell would give for it.
@@ -93,6 +94,7 @@ pub fn supervise(config: &Config, sink: NoticeSink) -> Result<u8, Error> {
         let server = vec![reins.into(), reins_session::SERVER_FLAG.into()];
         launcher.shells = Some(Shells { listener: shells, command: server });
     }
+    await_only_thread();
     // The command now waits at its first `execve`, and threads may be started.
     let started = launcher.start()?;
     let guest_reports = guest.map(|guest| guest.reports);
@@ -171,6 +173,16 @@ fn choose_mode(flags: &Config, policy: &Policy) -> Result<Config, Error> {
         guest::check_flags(&config)?;
     }
     Ok(config)
+}
+
+/// The launch needs a process with one thread. Those that served git during the set-up have
+/// finished, but the kernel may count them for a moment longer.
+fn await_only_thread() {
+    let threads = || procfs::process::Process::myself().and_then(|own| own.stat());
+    let began = std::time::Instant::now();
+    while threads().is_ok_and(|stat| stat.num_threads > 1) && began.elapsed() < THREAD_TIMEOUT {
+        std::thread::yield_now();
+    }
 }
 
 fn open_log_file(policy: &Policy) -> Result<Option<WriteLog>, Error> {

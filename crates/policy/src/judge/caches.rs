@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use reins_model::{Evidence, table, wildcard};
+use reins_model::{Evidence, Role, table, wildcard};
 
 use crate::Policy;
 use crate::command::{caller_names, is_shell};
@@ -18,6 +18,12 @@ impl Policy {
             return false;
         }
         let has_no_script = names.iter().all(|name| is_listed("interpreter", name));
+        let inner = path.strip_prefix(root).unwrap_or(path);
+        let is_session = self.agent_state.iter().any(|state| state == root)
+            && inner.iter().any(|name| is_listed("session", &name.to_string_lossy()));
+        if is_session {
+            return !has_no_script && evidence.principal().role == Role::Agent;
+        }
         let folder = path.iter().nth(root.iter().count()).unwrap_or_default().to_string_lossy();
         let root_name = root.file_name().unwrap_or_default().to_string_lossy();
         let is_variable = |name| self.places.variable(name).is_some_and(|value| root == value);

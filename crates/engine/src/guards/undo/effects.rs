@@ -8,8 +8,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use reins_model::{Action, Record, text};
+use reins_model::{Action, Endpoint, Peer, Record, text};
 use reins_policy::Policy;
+use reins_supervisor::Tree;
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
 use crate::decide::{Actor, RunContext, record_of};
@@ -33,10 +34,12 @@ struct Watched {
     pidfd: OwnedFd,
     /// Written when it ends. The record of an effect is dropped if the process has failed.
     record: Record<'static>,
+    /// Whether it is a request that has yet to connect to a server outside the run.
+    awaits_connection: bool,
 }
 
 /// The record of something that undo cannot reach. `kind` is `push`, `publish`, `sql` or `request`.
-pub fn effect_record<'a>(
+fn effect_record<'a>(
     policy: &Policy,
     actor: &'a dyn Actor,
     kind: &'a str,
@@ -54,15 +57,25 @@ impl Effects {
     /// Records the processes that have ended. Returns whether any other is still watched.
     pub fn record_ended(&self) -> bool {
         let mut watched = self.watched.lock();
-        watched.retain_mut(|Watched { pidfd, record }| {
+        watched.retain_mut(|Watched { pidfd, record, awaits_connection }| {
             match reins_sys::process::wait_status(pidfd.as_fd()) {
                 Ok(None) => return true,
+                Err(_) if *awaits_connection && is_alive(record.pid) => return true,
+                _ if *awaits_connection => {}
                 Ok(Some(status)) => self.record(record, Some(shell_status(status))),
                 Err(_) => self.record(record, None),
             }
             false
         });
         !watched.is_empty()
+    }
+
+    /// Records an effect that the proxy has seen, in place of what its program's arguments suggest.
+    pub fn record_sent(&self, actor: &dyn Actor, kind: &str, what: &str) {
+        let is_guess =
+            |other: &Watched| other.record.pid == actor.pid() && is_request(&other.record);
+        self.watched.lock().retain(|other| !is_guess(other));
+        self.run.decider.note(&mut effect_record(&self.run.policy, actor, kind, what));
     }
 
     fn record(&self, record: &mut Record<'_>, status: Option<i32>) {
@@ -86,8 +99,11 @@ impl Effects {
         watched.retain(|other| !is_same(other) || !is_running(&other.pidfd));
         let pidfd =
             Pid::from_raw(record.pid).and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
+        let awaits_connection = is_request(&record);
         match pidfd {
-            Some(pidfd) if watched.len() < MAX_WATCHED => watched.push(Watched { pidfd, record }),
+            Some(pidfd) if watched.len() < MAX_WATCHED => {
+                watched.push(Watched { pidfd, record, awaits_connection });
+            }
             _ => self.record(&mut record, None),
         }
         if watched.len() == 1 {
@@ -98,6 +114,11 @@ impl Effects {
 
 impl Observer for Effects {
     fn performed(&self, &Performed { action, call, record, .. }: &Performed<'_>) {
+        if let Action::Connect { to: Endpoint::Inet { .. }, peer: Peer::Outside } = action {
+            for watched in self.watched.lock().iter_mut() {
+                watched.awaits_connection &= watched.record.pid != call.pid();
+            }
+        }
         let (Action::Exec { .. }, Some(exec)) = (action, record) else { return };
         if let Some((kind, command)) = self.run.policy.effect_of(action, call) {
             let effect = effect_record(&self.run.policy, call, kind, &command);
@@ -116,6 +137,14 @@ impl Watcher for Effects {
         shutdown.poll_after(&self.has_work, || self.record_ended().then_some(POLL_INTERVAL));
         self.record_ended();
     }
+}
+
+fn is_request(record: &Record<'_>) -> bool {
+    record.change.as_deref() == Some("request")
+}
+
+fn is_alive(pid: i32) -> bool {
+    Tree::parent_of(pid).is_some()
 }
 
 fn is_running(pidfd: &OwnedFd) -> bool {

@@ -11,7 +11,7 @@ mod versions;
 
 pub use self::checkpoints::Checkpoints;
 pub use self::commits::Commits;
-pub use self::effects::{Effects, effect_record};
+pub use self::effects::Effects;
 pub use self::journal::{Journal, SavedChange};
 pub use self::scratch::Scratch;
 pub use self::versions::Versions;
