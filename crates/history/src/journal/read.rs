@@ -1,6 +1,6 @@
 //! Reads a journal, or as much of it as is wanted, and says which of those parts are damaged.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{self, Read};
 use std::ops::RangeInclusive;
@@ -11,7 +11,7 @@ use reins_sys::Sha256;
 use super::bytes::Bytes;
 use super::entry::{BY_REINS, Entry};
 use super::line::{self, Cursor, FILE, VERSION};
-use super::state::Content;
+use super::state::{Content, State};
 use super::timeline::Timeline;
 
 /// The length and hash of a journal at the end of its run. The run's signed log holds them.
@@ -242,10 +242,17 @@ impl Journal {
 
 /// A version that was only hashed may have been saved later, when it was about to be overwritten.
 fn find_saved_copies(entries: &mut [(usize, Entry)]) {
+    let states = entries.iter_mut().flat_map(|(_, entry)| entry.states_mut());
+    let hashed = |state: &mut State| {
+        if let Content::Hashed(digest) = state.content { Some(digest) } else { None }
+    };
+    let wanted: HashSet<_> = states.filter_map(hashed).collect();
     let mut saved = HashMap::new();
     for state in entries.iter_mut().rev().flat_map(|(_, entry)| entry.states_mut()) {
         match state.content {
-            Content::Saved(blob) => drop(saved.insert(blob.digest, blob)),
+            Content::Saved(blob) if wanted.contains(&blob.digest) => {
+                saved.insert(blob.digest, blob);
+            }
             Content::Hashed(digest) if saved.contains_key(&digest) => {
                 state.content = Content::Saved(saved[&digest]);
             }

@@ -112,8 +112,7 @@ impl<'a> Comparison<'a> {
         self.visit_children(Path::new("/"), &self.past.root, paths, &mut lineages)?;
 
         // A name that differs only in having lost its hard links can anchor the others.
-        let mut kept = Vec::with_capacity(lineages.len());
-        for lineage in lineages {
+        lineages.retain(|lineage| {
             if let (Some(then), Some(now)) = (&lineage.then, &lineage.now)
                 && then.is_shared()
                 && !now.is_shared()
@@ -121,12 +120,12 @@ impl<'a> Comparison<'a> {
                 && has_same_metadata(then, now)
                 && self.contents.are_same(then, now).unwrap_or(false)
             {
-                self.anchors.insert(then.identity(), lineage.path);
-            } else {
-                kept.push(lineage);
+                self.anchors.insert(then.identity(), lineage.path.clone());
+                return false;
             }
-        }
-        Ok(kept)
+            true
+        });
+        Ok(lineages)
     }
 
     /// The lineage of any name, whether or not it differs.

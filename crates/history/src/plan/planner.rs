@@ -38,11 +38,12 @@ pub struct Options<'a> {
 
 pub fn plan_diff(mut comparison: Comparison<'_>, paths: &[PathBuf]) -> io::Result<Plan> {
     let mut differences = Vec::new();
-    for lineage in comparison.lineages(paths)? {
+    let mut lineages = comparison.lineages(paths)?;
+    while let Some(lineage) = pop_and_shrink(&mut lineages) {
         differences.extend(merge::resolve(&lineage, Purpose::Diff, &mut comparison.contents)?);
     }
     differences.retain(|difference| is_chosen(difference, paths));
-    differences.sort_by(|a, b| a.path.cmp(&b.path));
+    differences.sort_unstable_by(|a, b| a.path.cmp(&b.path));
     let refs = git::ref_moves_by_run(&differences, &mut comparison);
     Ok(Plan { differences, refs, ..Plan::default() })
 }
@@ -53,14 +54,16 @@ pub fn plan_undo(mut comparison: Comparison<'_>, options: &Options<'_>) -> io::R
     let mut only_copies = OnlyCopies::new(options.workspace, !is_forced);
     // Every name is looked at, since one may depend on another that was not chosen.
     let lineages = comparison.lineages(&[])?;
-    let (mut repositories, files) = Repositories::split(lineages, &mut comparison, &mut draft)?;
+    let (mut repositories, mut files) = Repositories::split(lineages, &mut comparison, &mut draft)?;
     let mut edited = HashSet::new();
-    for lineage in files {
+    while let Some(lineage) = pop_and_shrink(&mut files) {
         if lineage.origin == Origin::InheritedAndEdited && !is_forced {
             edited.insert(lineage.path.clone());
         }
         plan_file(&lineage, options, &mut comparison, &mut draft, &mut only_copies)?;
     }
+
+    draft.differences.reverse();
 
     let paths = git::with_whole_repositories(draft.with_old_names(options.paths));
     if !is_forced {
@@ -76,7 +79,7 @@ pub fn plan_undo(mut comparison: Comparison<'_>, options: &Options<'_>) -> io::R
         draft.block_doubtful(options.doubtful);
     }
     draft.keep_sources(&edited, &paths);
-    draft.differences.sort_by(|a, b| a.path.cmp(&b.path));
+    draft.differences.sort_by_cached_key(|difference| difference.path.clone());
 
     let mut anchors = std::mem::take(&mut comparison.anchors);
     if !anchors.is_empty() {
@@ -90,6 +93,14 @@ pub fn plan_undo(mut comparison: Comparison<'_>, options: &Options<'_>) -> io::R
     let Draft { differences, notes, .. } = draft;
     let refs = git::ref_moves(&differences, &mut comparison.contents);
     Ok(Plan { differences, anchors, refs, notes, paths })
+}
+
+/// Gives the memory back as it goes, since a large plan takes as much again.
+fn pop_and_shrink(lineages: &mut Vec<Lineage>) -> Option<Lineage> {
+    if lineages.len().is_multiple_of(1024) {
+        lineages.shrink_to_fit();
+    }
+    lineages.pop()
 }
 
 fn plan_file(

@@ -41,7 +41,7 @@ pub fn with_whole_repositories(mut paths: Vec<PathBuf>) -> Vec<PathBuf> {
 impl Repositories {
     /// Also returns the names that are planned as plain files.
     pub fn split(
-        lineages: Vec<Lineage>,
+        mut lineages: Vec<Lineage>,
         comparison: &mut Comparison<'_>,
         draft: &mut Draft,
     ) -> io::Result<(Self, Vec<Lineage>)> {
@@ -49,20 +49,22 @@ impl Repositories {
         let continued = keep_continued(&git_dirs, &lineages, comparison, draft)?;
         let is_continued = |path: &Path| path.ancestors().any(|folder| continued.contains(folder));
         let mut repositories = Self::default();
-        let mut files = Vec::new();
-        for lineage in lineages.into_iter().filter(|lineage| !is_continued(&lineage.path)) {
-            match lineage.path.ancestors().skip(1).find_map(|above| git_dirs.get_key_value(above)) {
-                Some((git_dir, Age::Old)) => {
-                    repositories.old.entry(git_dir.clone()).or_default().push(lineage);
-                }
-                _ => files.push(lineage),
+        lineages.retain(|lineage| !is_continued(&lineage.path));
+        let old_git_dir_of = |lineage: &Lineage| {
+            let nearest =
+                lineage.path.ancestors().skip(1).find_map(|above| git_dirs.get_key_value(above));
+            nearest.filter(|(_, age)| **age == Age::Old).map(|(git_dir, _)| git_dir)
+        };
+        for lineage in lineages.extract_if(.., |lineage| old_git_dir_of(lineage).is_some()) {
+            if let Some(git_dir) = old_git_dir_of(&lineage) {
+                repositories.old.entry(git_dir.clone()).or_default().push(lineage);
             }
         }
         let new =
             git_dirs.into_iter().filter(|(path, age)| *age == Age::New && !is_continued(path));
         repositories.new = new.map(|(git_dir, _)| git_dir).collect();
         repositories.shared.continued = continued;
-        Ok((repositories, files))
+        Ok((repositories, lineages))
     }
 
     /// Forgets the repositories that are not among `paths`, which keep what the run made of them.
