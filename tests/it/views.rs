@@ -190,10 +190,11 @@ fn commits_and_pushes_are_told_and_undo_names_them_before_it_acts() {
     for part in ["src/main.txt => moved.txt", "commit on main:", "Move it", "pushed"] {
         assert!(shown.contains(part), "{part} is missing from {shown}");
     }
+    assert_eq!(shown.matches("commit on").count(), 1, "{shown}");
     let plan = world.reins(&["undo", "--prompt", "--dry-run"]);
     assert!(plan.stdout.contains("main moves from") && !plan.stdout.contains(".git/"), "{plan:?}");
     let said = world.reins(&["undo", "--prompt"]).stderr;
-    assert!(said.starts_with("reins: cannot be undone: it pushed"), "{said}");
+    assert!(said.starts_with("reins: undo cannot take back that it pushed"), "{said}");
     assert!(said.contains("main moves from") && said.contains("Move it"), "{said}");
 }
 

@@ -4,8 +4,8 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::{fs, io};
 
+use reins_sys::Sha256;
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
 use crate::Dialect;
 use crate::hook::BACKGROUND_EVENT;
@@ -109,7 +109,7 @@ fn codex(hook: &str) -> Injection {
 /// The hash of the hook as compact JSON, with its keys in order and its defaults filled in.
 fn codex_hash(event_key: &str, handler: &Value) -> String {
     let identity = json!({"event_name": event_key, "hooks": [handler]});
-    format!("sha256:{}", hex::encode(Sha256::digest(identity.to_string())))
+    format!("sha256:{}", hex::encode(Sha256::of(identity.to_string().as_bytes())))
 }
 
 fn copilot(folder: &Path, hook: &str) -> io::Result<Injection> {

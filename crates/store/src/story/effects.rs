@@ -32,7 +32,7 @@ impl RunDir {
         let mut lines = Vec::new();
         for alike in effects.chunk_by(|one, other| one.kind == other.kind) {
             let named = alike.iter().take(MAX_NAMED);
-            lines.extend(named.map(|effect| format!("cannot be undone: it {effect}")));
+            lines.extend(named.map(|effect| format!("undo cannot take back that it {effect}")));
             if alike.len() > MAX_NAMED {
                 let more = alike.len() - MAX_NAMED;
                 lines.push(format!("and {more} more like that; see `reins log --action effect`"));

@@ -2,7 +2,10 @@
 
 use std::collections::HashMap;
 
-use reins_history::{Checkpoint, CheckpointKind, Difference, Outcome, Target as Moment, UndoState};
+use reins_git::DOT_GIT;
+use reins_history::{
+    Checkpoint, CheckpointKind, Difference, Outcome, RefMove, Target as Moment, UndoState,
+};
 use reins_model::{PromptSource, text};
 
 use super::event::Event;
@@ -92,12 +95,17 @@ fn by_checkpoint(
             turn.state() != UndoState::Standing || checkpoint.state != UndoState::Standing;
         turn.is_undone = checkpoint.state == UndoState::Undone && (is_first || turn.is_undone);
         turn.is_partly_undone = has_undone && !turn.is_undone;
-        turn.refs.extend(checkpoint.refs.iter().map(Into::into));
+        turn.refs.extend(checkpoint.refs.iter().filter(|moved| is_local(moved)).map(Into::into));
         files[index].extend(checkpoint.files);
         files[index].sort_by(|one, other| one.path.cmp(&other.path));
         files[index].dedup_by(|one, other| one.path == other.path);
     }
     Ok(files)
+}
+
+/// A push also moves a remote-tracking ref, and a bare repository's own. It is told as an effect.
+fn is_local(moved: &RefMove) -> bool {
+    !moved.name.starts_with("refs/remotes/") && moved.git_dir.iter().any(|name| name == DOT_GIT)
 }
 
 fn undo_point(run: &RunDir, groups: &mut FileGroups<'_>, checkpoint: &Checkpoint) -> UndoPoint {

@@ -155,16 +155,16 @@ impl TurnEffect {
     }
 }
 
-/// As a phrase, such as `pushed main to origin`.
+/// As a phrase, such as `pushed: main to origin`.
 impl fmt::Display for TurnEffect {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let verb = match self.kind.as_str() {
             "push" => "pushed",
             "publish" => "published",
-            "sql" => "ran",
+            "sql" => "ran SQL",
             _ => "sent",
         };
-        write!(out, "{verb} {}", self.target)
+        write!(out, "{verb}: {}", self.target)
     }
 }
 
