@@ -29,6 +29,9 @@ pub struct Exec {
     /// What to do with a question [default: wait if there is a terminal or a reviewer, else deny]
     #[arg(long, value_name = "ANSWER")]
     on_ask: Option<OnAsk>,
+    /// Allow and record what would be asked about or denied. reins's own controls stay guarded
+    #[arg(long, conflicts_with = "on_ask")]
+    monitor: bool,
     /// How long a question waits before it is refused
     #[arg(long, value_name = "SECONDS", default_value = "300", value_parser = seconds)]
     ask_timeout: Duration,
@@ -170,6 +173,9 @@ impl Exec {
             OnAsk::Deny => reins_engine::OnAsk::Deny,
             OnAsk::Allow => reins_engine::OnAsk::Allow,
         });
+        if self.monitor {
+            config.on_ask = Some(reins_engine::OnAsk::Monitor);
+        }
         config.ask_timeout = self.ask_timeout;
         config.backend = match self.backend {
             Backend::Auto => None,

@@ -117,10 +117,12 @@ fn a_push_is_an_effect_unless_it_fails() {
 
 /// Starts a run that stops at each `pause` until [`go_on`] is called.
 fn start_pausing(world: &World, script: &str) -> Running {
-    let pause = "pause() { : >../../scratch/paused; read; }";
+    let pause = "pause() { echo >../../scratch/paused; read; }";
     world.scratch();
     let run = world.start(&format!("{pause}\n{script}"), &[]);
-    world.await_file("../../scratch/paused");
+    // Once there is a line in it, the shell needs nothing more from the supervisor.
+    let marker = world.scratch().join("paused");
+    until("the pause", || (marker.metadata().ok()?.len() > 0).then_some(()));
     run
 }
 

@@ -10,6 +10,7 @@ use support::world;
 
 mod agents;
 mod audit;
+mod by_content;
 mod caps;
 mod commits;
 mod content;

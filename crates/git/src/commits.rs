@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use crate::files::read_regular;
 use crate::objects::{ObjectId, Objects, TreeEntry, id_of};
-use crate::program::Git;
+use crate::program::{Git, query};
 
 const MAX_COMMITS: usize = 10_000;
 /// Most secret files are in no commit, and a read of one should not wait for a long search.
@@ -109,6 +109,11 @@ fn read_tips(common_dir: &Path, is_old: &dyn Fn(&Metadata) -> bool) -> Vec<Objec
         .filter_map(|line| parse_id(line.split_whitespace().next()?))
         .collect();
 
+    // Refs in a reftable are in no file of their own. Any change to one replaces this list.
+    if read_if_old(&common_dir.join("reftable/tables.list")).is_some() {
+        ids.extend(refs_by_git(common_dir).unwrap_or_default().lines().filter_map(parse_id));
+    }
+
     // Older stashes, and what a reset left behind, are only in a reflog. Its lines start `OLD NEW`.
     for reflog in ["logs/refs/stash", "logs/HEAD"] {
         let text = read_if_old(&common_dir.join(reflog)).unwrap_or_default();
@@ -117,6 +122,12 @@ fn read_tips(common_dir: &Path, is_old: &dyn Fn(&Metadata) -> bool) -> Vec<Objec
     }
     ids.truncate(MAX_COMMITS);
     ids
+}
+
+fn refs_by_git(common_dir: &Path) -> Option<String> {
+    let mut command = Git::installed()?.command_in(common_dir);
+    command.args(["for-each-ref", "--format=%(objectname)"]);
+    String::from_utf8(query(command, b"").ok()?).ok()
 }
 
 fn parse_id(text: &str) -> Option<ObjectId> {

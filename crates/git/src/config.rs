@@ -2,7 +2,7 @@
 //! that runs a program, so a test compares the two.
 
 use std::iter::Peekable;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::str::Chars;
 
 use crate::files::read_regular;
@@ -51,25 +51,35 @@ pub fn remote_urls(text: &[u8]) -> Vec<(String, Option<String>)> {
     settings.filter(|setting| is_url(&setting.key)).map(|url| (url.key, url.value)).collect()
 }
 
+/// The files that a settings file includes, under any condition and at any depth.
+pub fn included_files(file: &Path, home: &Path) -> Vec<PathBuf> {
+    const MAX_FILES: usize = 64;
+    let mut files = vec![file.to_owned()];
+    let mut visited = 0;
+    while let Some(file) = files.get(visited).cloned()
+        && visited < MAX_FILES
+    {
+        visited += 1;
+        let text = reins_sys::file::read_small(&file, crate::files::MAX_FILE_SIZE as usize)
+            .unwrap_or_default();
+        for Setting { key, value } in parse(&String::from_utf8_lossy(&text)).unwrap_or_default() {
+            let is_include =
+                key == "include.path" || key.starts_with("includeif.") && key.ends_with(".path");
+            let Some(value) = value.filter(|_| is_include) else { continue };
+            files.push(
+                value
+                    .strip_prefix("~/")
+                    .map_or_else(|| file.with_file_name(&value), |rest| home.join(rest)),
+            );
+        }
+    }
+    files.split_off(1)
+}
+
 /// The last value of a key, in lower case, in one settings file.
 pub fn setting_in(file: &Path, key: &str) -> Option<String> {
     let settings = parse(&String::from_utf8_lossy(&read_regular(file)?))?;
     settings.into_iter().rfind(|setting| setting.key == key)?.value
-}
-
-/// Whether these settings make a plain push to `remote` force or delete, as a mirror clone's do.
-pub fn forces_push(settings: &[Setting], remote: &str) -> bool {
-    settings.iter().any(|setting| {
-        let of_remote = setting.key.strip_prefix("remote.").and_then(|key| key.rsplit_once('.'));
-        let Some((name, key)) = of_remote else { return false };
-        let value = setting.value.as_deref().unwrap_or("true").to_ascii_lowercase();
-        let is_forcing = match key {
-            "mirror" => matches!(&*value, "true" | "yes" | "on" | "1"),
-            "push" => value.starts_with('+'),
-            _ => false,
-        };
-        is_forcing && name.eq_ignore_ascii_case(remote)
-    })
 }
 
 fn is_space(character: char) -> bool {

@@ -33,32 +33,62 @@ struct Entry {
 /// The trees that an index caches, which must exist for as long as it names them.
 pub type CachedTrees = Vec<Vec<u8>>;
 
+/// What an index remembers of a file to tell that it has not changed: the low halves of its inode
+/// number, and of the seconds and nanoseconds of its change time.
+pub type FileStamp = [u32; 3];
+
+/// The stamp of each file in an index.
+pub fn file_stamps(bytes: &[u8], format: ObjectFormat) -> Option<Vec<FileStamp>> {
+    let mut stamps = Vec::new();
+    read_entries(&mut Input(bytes), format.id_length(), |_, stat, _| {
+        let field = |index: usize| u32::from_be_bytes(stat.as_chunks().0[index]);
+        stamps.push([field(5), field(0), field(1)]);
+    })?;
+    Some(stamps)
+}
+
+/// Reads the header, and gives `visit` the path, the cached `stat` data and the rest of each entry.
+fn read_entries(
+    input: &mut Input<'_>,
+    id_length: usize,
+    mut visit: impl FnMut(&[u8], &[u8], Entry),
+) -> Option<()> {
+    input.take(4).filter(|signature| signature == b"DIRC")?;
+    let version = input.u32().filter(|version| (2..=4).contains(version))?;
+    let mut path = Vec::new();
+    for _ in 0..input.u32()? {
+        let remaining = input.0.len();
+        let stat = input.take(STAT_LENGTH)?;
+        let object = input.take(id_length)?.to_vec();
+        let flags = input.u16()? & !NAME_LENGTH_MASK;
+        let extended_flags = if flags & HAS_EXTENDED_FLAGS == 0 { 0 } else { input.u16()? };
+        // Version 4 stores only how a path differs from the one before.
+        let dropped = if version == 4 { input.varint()? } else { path.len() };
+        path.truncate(path.len().checked_sub(dropped)?);
+        path.extend_from_slice(input.until(0)?);
+        if version < 4 {
+            let length = remaining - input.0.len();
+            input.take(length.next_multiple_of(8) - length)?;
+        }
+        visit(
+            &path,
+            stat,
+            Entry { mode: stat[MODE].try_into().ok()?, object, flags, extended_flags },
+        );
+    }
+    Some(())
+}
+
 impl Index {
     /// `None` if it is damaged, or has an extension that changes the meaning of its entries.
     pub fn parse(bytes: &[u8], format: ObjectFormat) -> Option<(Self, CachedTrees)> {
         let id_length = format.id_length();
         let (body, _checksum) = bytes.split_at_checked(bytes.len().checked_sub(id_length)?)?;
-        let mut input = Input(body.strip_prefix(b"DIRC")?);
-        let version = input.u32().filter(|version| (2..=4).contains(version))?;
+        let mut input = Input(body);
         let mut index = Self::default();
-        let mut path = Vec::new();
-        for _ in 0..input.u32()? {
-            let remaining = input.0.len();
-            let mode = input.take(STAT_LENGTH)?[MODE].try_into().ok()?;
-            let object = input.take(id_length)?.to_vec();
-            let flags = input.u16()? & !NAME_LENGTH_MASK;
-            let extended_flags = if flags & HAS_EXTENDED_FLAGS == 0 { 0 } else { input.u16()? };
-            // Version 4 stores only how a path differs from the one before.
-            let dropped = if version == 4 { input.varint()? } else { path.len() };
-            path.truncate(path.len().checked_sub(dropped)?);
-            path.extend_from_slice(input.until(0)?);
-            if version < 4 {
-                let length = remaining - input.0.len();
-                input.take(length.next_multiple_of(8) - length)?;
-            }
-            let entry = Entry { mode, object, flags, extended_flags };
-            index.entries.entry(path.clone()).or_default().push(entry);
-        }
+        read_entries(&mut input, id_length, |path, _, entry| {
+            index.entries.entry(path.to_owned()).or_default().push(entry)
+        })?;
 
         let mut cached_trees = Vec::new();
         while !input.0.is_empty() {

@@ -62,6 +62,47 @@ pub fn is_inside_git_folder(path: &Path) -> bool {
     path.iter().any(|name| name.eq_ignore_ascii_case(DOT_GIT))
 }
 
+/// A file that decides what git runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Control {
+    /// A program that git runs.
+    Hook,
+    /// Settings, which can name a program.
+    Config,
+    /// Settings, if their folder is a bare repository. Its name does not say.
+    ConfigIfBare,
+    /// Leads git to another repository's hooks and settings.
+    Pointer,
+}
+
+/// What git would take a file for, going by names alone. A submodule's name can be of any depth.
+pub fn control_of(path: &Path) -> Option<Control> {
+    let folder = path.parent()?;
+    let control = match path.file_name()?.as_bytes() {
+        _ if folder.ends_with("hooks") => Control::Hook,
+        b"config" | b"config.worktree" => Control::Config,
+        // Each linked worktree has one.
+        b"commondir" if !folder.parent()?.ends_with("worktrees") => Control::Pointer,
+        _ => return None,
+    };
+    let is_git_dir = |folder: &&Path| folder.as_os_str().as_bytes().ends_with(DOT_GIT.as_bytes());
+    let Some(git_dir) = folder.ancestors().find(is_git_dir) else {
+        return path.ends_with("config").then_some(Control::ConfigIfBare);
+    };
+    let inner = path.strip_prefix(git_dir).ok()?;
+    let names = Vec::from_iter(inner.iter().map(OsStr::as_bytes));
+    // A submodule's branch may be called `config` too.
+    let is_data = |pair: &[&[u8]]| {
+        matches!(pair, [b"refs", b"heads" | b"tags" | b"remotes"] | [b"objects", b"pack"])
+    };
+    let is_read_by_git = match names[..] {
+        [_] | [b"hooks", _] => true,
+        [b"modules" | b"worktrees", ..] => !names.windows(2).any(is_data),
+        _ => false,
+    };
+    is_read_by_git.then_some(control)
+}
+
 /// The outermost `.git` that a path is, or is in.
 pub fn dot_git_of(path: &Path) -> Option<&Path> {
     path.ancestors().filter(|folder| folder.ends_with(DOT_GIT)).last()

@@ -15,6 +15,7 @@ pub mod objects;
 pub mod packs;
 mod part;
 mod program;
+pub mod push;
 pub mod reflog;
 pub mod refs;
 

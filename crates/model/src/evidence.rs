@@ -74,6 +74,16 @@ pub trait Evidence {
         None
     }
 
+    /// Whether a file or folder was made before the run began. A missing one was not.
+    fn predates_run(&self, path: &Path) -> Option<bool> {
+        None
+    }
+
+    /// How many names a file has.
+    fn link_count(&self, path: &Path) -> Option<u64> {
+        None
+    }
+
     /// Whether the owner of a file may execute it.
     fn is_executable(&self, path: &Path) -> Option<bool> {
         None

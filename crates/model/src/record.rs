@@ -122,7 +122,7 @@ impl<'a> Record<'a> {
 
     /// Whether the action was stopped.
     pub fn is_refusal(&self) -> bool {
-        self.verdict == Some(Verdict::Deny)
+        self.verdict == Some(Verdict::Deny) && self.answer.is_none()
             || !self.masked && self.answer.is_some_and(|answer| answer != Answer::Approved)
     }
 

@@ -40,3 +40,21 @@ impl Row {
         self.cell(index).split_ascii_whitespace()
     }
 }
+
+/// The named lists of wildcard patterns in a data file: each row adds its second cell to the list
+/// that its first names.
+pub struct Lists(Vec<(&'static str, Vec<&'static str>)>);
+
+impl Lists {
+    /// Those of a data file.
+    pub fn of(file: &'static str) -> Self {
+        Self(rows(file).map(|row| (row.class(), row.words(1).collect())).collect())
+    }
+
+    /// Whether a pattern of `list` matches `name`.
+    pub fn has(&self, list: &str, name: impl AsRef<std::ffi::OsStr>) -> bool {
+        let name = name.as_ref().as_encoded_bytes();
+        let rows = self.0.iter().filter(|(class, _)| *class == list);
+        rows.flat_map(|(_, patterns)| patterns).any(|pattern| crate::words::wildcard(pattern, name))
+    }
+}

@@ -106,6 +106,13 @@ impl<'a> Command<'a> {
         self.invocations.iter().map(|(name, start)| (name.as_str(), &self.arguments[*start..]))
     }
 
+    /// For ssh: the host, and the line that its shell is given.
+    pub fn remote_line(&self) -> Option<(&str, String)> {
+        let after_host = first_operand("ssh", &self.arguments)? + 1;
+        let rest = &self.arguments[after_host..];
+        Some((&self.arguments[after_host - 1], rest[first_operand("ssh", rest)?..].join(" ")))
+    }
+
     /// The script, if the program is an interpreter, or the program that a wrapper runs.
     pub fn script(&self) -> Option<&Path> {
         let (_, start) = self.invocations.iter().find(|(_, start)| *start > 0)?;
@@ -136,6 +143,41 @@ impl<'a> Command<'a> {
         };
         !hosts.is_empty() && hosts.iter().all(is_loopback)
     }
+}
+
+fn first_operand(program: &str, arguments: &[Cow<'_, str>]) -> Option<usize> {
+    let valued = syntax_of(program).map_or(&[][..], |syntax| &syntax.valued);
+    let mut words = arguments.iter().enumerate();
+    while let Some((at, word)) = words.next() {
+        if !word.starts_with('-') {
+            return Some(at);
+        }
+        if valued.contains(&word.as_ref()) {
+            words.next();
+        }
+    }
+    None
+}
+
+/// The words of each simple command in a shell's line, also of those in its quotes and substitutions.
+pub fn simple_commands(line: &str) -> Vec<Vec<OsString>> {
+    const KEYWORDS: [&str; 10] =
+        ["if", "then", "else", "do", "while", "until", "!", "exec", "{", "-c"];
+    let mut commands = Vec::new();
+    for part in line.split([';', '&', '|', '\n', '(', ')', '`']) {
+        let words =
+            Vec::from_iter(part.split_whitespace().map(|word| word.trim_matches(['"', '\''])));
+        // A command starts the part, or follows a keyword or a variable's assignment.
+        for start in 0..words.len() {
+            let before = start.checked_sub(1).map(|at| words[at]);
+            if before.is_none_or(|word| {
+                KEYWORDS.contains(&word) || word.contains('=') && !word.starts_with('-')
+            }) {
+                commands.push(words[start..].iter().map(OsString::from).collect());
+            }
+        }
+    }
+    commands
 }
 
 /// The host of a URL, with or without its scheme. A file's name may pass for one.

@@ -2,10 +2,11 @@
 
 use std::borrow::Cow;
 use std::ops::Deref;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use parking_lot::RwLock;
 use reins_git::commits::Wanted;
+use reins_git::config::Setting;
 use reins_model::HostPort;
 
 use crate::command::Tools;
@@ -32,6 +33,12 @@ pub trait Probes: Send + Sync {
     /// Whether a commit from before the run has such a version of `path`.
     fn was_committed(&self, policy: &Policy, path: &Path, wanted: Wanted<'_>) -> bool;
 
+    /// Every setting of git's that counts in `folder`.
+    fn git_settings(&self, folder: &Path) -> Vec<Setting>;
+
+    /// The text that a push from `folder` would add to each file: see [`reins_git::Git::unpushed_text`].
+    fn unpushed_text(&self, folder: &Path, revisions: &[&str]) -> Vec<(PathBuf, String)>;
+
     /// What the user's git template has for this hook.
     fn template_hook(&self, policy: &Policy, hook: &Path) -> Option<Vec<u8>>;
 
@@ -42,7 +49,7 @@ pub trait Probes: Send + Sync {
     fn reported_registries(&self, policy: &Policy) -> &[(HostPort, String)];
 }
 
-/// Learns nothing, so whatever depends on a probe is asked about.
+/// Learns nothing. It is for reading settings, not for judging a run.
 pub struct NoProbes;
 
 impl Probes for NoProbes {
@@ -50,6 +57,14 @@ impl Probes for NoProbes {
 
     fn was_committed(&self, _: &Policy, _: &Path, _: Wanted<'_>) -> bool {
         false
+    }
+
+    fn git_settings(&self, _: &Path) -> Vec<Setting> {
+        Vec::new()
+    }
+
+    fn unpushed_text(&self, _: &Path, _: &[&str]) -> Vec<(PathBuf, String)> {
+        Vec::new()
     }
 
     fn template_hook(&self, _: &Policy, _: &Path) -> Option<Vec<u8>> {

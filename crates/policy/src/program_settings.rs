@@ -3,15 +3,17 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use serde_json::Value;
 
-use reins_model::table::{self, Row};
+use reins_model::table::{self, Lists, Row};
 use reins_model::wildcard;
 
 use crate::config::mark::Class;
 
 const SETTINGS: &str = include_str!("../data/settings.txt");
+static WORDS: LazyLock<Lists> = LazyLock::new(|| Lists::of(SETTINGS));
 const GIT_LFS_FILTERS: [&str; 5] = [
     "git-lfs clean -- %f",
     "git-lfs smudge -- %f",
@@ -42,7 +44,53 @@ pub fn find(class: Class, path: &Path, content: &[u8]) -> Option<BTreeSet<Progra
     for key in table::rows(SETTINGS).filter(applies).flat_map(|row| row.words(1)) {
         collect(&tree, &key.split('.').collect::<Vec<_>>(), "", &mut found);
     }
+    // That file is mostly Claude Code's own notes, under names that change with each version.
+    if !path.ends_with(".claude.json") {
+        collect_by_words(&tree, "", &mut found);
+    }
     Some(found)
+}
+
+/// Adds each setting whose key has a word for a program, a host or a permission.
+fn collect_by_words(tree: &Value, at: &str, found: &mut BTreeSet<ProgramSetting>) {
+    if WORDS.has("harmless", at) || found.iter().any(|setting| setting.key == at) {
+        return;
+    }
+    match tree {
+        Value::Null | Value::Bool(false) => {}
+        Value::Object(entries) => {
+            for (name, value) in entries {
+                collect_by_words(
+                    value,
+                    &if at.is_empty() { name.clone() } else { format!("{at}.{name}") },
+                    found,
+                );
+            }
+        }
+        Value::Array(items) if !has_word("acts", at) && !is_permission(at) => {
+            let mut inner = BTreeSet::new();
+            for item in items {
+                let mut of_item = BTreeSet::new();
+                collect_by_words(item, at, &mut of_item);
+                inner.extend(of_item);
+            }
+            found.extend(inner);
+        }
+        _ if is_permission(at) || !is_inert(tree) && has_word("acts", at) => {
+            add_parts(tree, at, found)
+        }
+        _ => {}
+    }
+}
+
+pub fn is_permission(key: &str) -> bool {
+    has_word("permits", key)
+}
+
+/// A name that is a path or a pattern was chosen by the user, and says nothing.
+fn has_word(list: &str, key: &str) -> bool {
+    let names = key.split('.').filter(|name| !name.contains(['/', '*']));
+    names.flat_map(reins_secrets::words).any(|word| WORDS.has(list, word))
 }
 
 pub fn parse(path: &Path, text: &str) -> Option<Value> {
@@ -194,7 +242,12 @@ mod tests {
             ),
             ("settings.json", r#"{"env": {"A": "1", "NODE_OPTIONS": "-r x"}}"#, "env.NODE_OPTIONS"),
             ("settings.json", r#"{"hooks": {}, "hooks": {"Stop": ["x"]}}"#, "hooks.Stop"),
-            ("settings.json", r#"{"mcp": {"allowed": ["a"]}, "editor": "vim"}"#, ""),
+            ("settings.json", r#"{"mcp": {"allowed": ["a"]}, "editor": "vim"}"#, "mcp.allowed"),
+            (
+                "settings.json",
+                r#"{"newTool": [{"binaryPath": "x", "label": "y"}]}"#,
+                "newTool.binaryPath",
+            ),
             (
                 "opencode.jsonc",
                 "{\n// mine\n\"theme\": \"a\", /* b */ \"lsp\": {\"c\": {\"disabled\": true}},\n}",

@@ -1,11 +1,13 @@
-//! Prints each line in which reins sees a secret, for the files named on standard input.
+//! Prints the lines in which reins sees a secret, for the files named on standard input.
 //!
 //! `find TREE -type f | cargo run --release -p reins-secrets --example false_alarms`
 
-use reins_secrets::{REDACTED, known_spans, redact};
+use reins_secrets::{REDACTED, Scanner, redact};
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
+fn main() -> std::io::Result<()> {
+    let scanner = Scanner::new(Vec::new());
     let mut files = 0;
+    let mut masked_files = 0;
     let mut lines = 0;
     let mut alarms = 0;
     for path in std::io::stdin().lines() {
@@ -13,15 +15,17 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         let Ok(text) = std::fs::read_to_string(&path) else { continue };
         files += 1;
         lines += text.lines().count();
-        let redacted = redact(&text, known_spans(&text));
-        if redacted == text {
-            continue;
+        if !scanner.lines_with_secrets(text.as_bytes()).is_empty() {
+            masked_files += 1;
+            println!("{path} would be masked");
         }
-        for line in redacted.lines().filter(|line| line.contains(REDACTED)) {
+        let redacted = redact(&text, scanner.spans(&text));
+        for line in redacted.lines().filter(|line| line.contains(REDACTED) && !text.contains(line))
+        {
             alarms += 1;
             println!("{path}: {line}");
         }
     }
-    eprintln!("{alarms} of {lines} lines, in {files} files");
+    eprintln!("{alarms} of {lines} lines; {masked_files} of {files} files would be masked");
     Ok(())
 }

@@ -181,6 +181,15 @@ impl Evidence for Call<'_> {
         size(&self.as_seen(path))
     }
 
+    fn predates_run(&self, path: &Path) -> Option<bool> {
+        let Ok(metadata) = self.as_seen(path).symlink_metadata() else { return Some(false) };
+        Some(metadata.created().ok()?.elapsed().is_ok_and(|age| age > self.elapsed()))
+    }
+
+    fn link_count(&self, path: &Path) -> Option<u64> {
+        Some(self.as_seen(path).symlink_metadata().ok()?.nlink())
+    }
+
     fn is_executable(&self, path: &Path) -> Option<bool> {
         Some(self.as_seen(path).metadata().ok()?.mode() & 0o100 != 0)
     }

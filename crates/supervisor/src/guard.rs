@@ -14,7 +14,9 @@ use rustix::io::Result;
 use crate::backend::HeldCaller;
 use crate::caller::{Caller, SignalWatch};
 use crate::intent::Intent;
-use crate::permit::{Affected, Exposure, Meter, Moved, Permit, Preview, Redirect, Refusal, Route};
+use crate::permit::{
+    Affected, Content, Exposure, Meter, Moved, Permit, Preview, Redirect, Refusal, Route,
+};
 use crate::pinned::Pinned;
 use crate::state::{Context, Epoch};
 
@@ -42,6 +44,13 @@ pub trait Guard: Send + Sync {
 
     /// Called when the caller has been given `file`, a regular file that is open for writing.
     fn opened_for_writing(&self, path: &Path, file: BorrowedFd<'_>, call: &Call<'_>);
+
+    /// Called before the caller may read `file`, which can be of any kind.
+    fn look_into(&self, path: &Path, file: BorrowedFd<'_>, call: &Call<'_>) -> Content;
+
+    /// What a caller that may read `file` gets in its place, so that it cannot read a secret which
+    /// is added later.
+    fn snapshot_of(&self, path: &Path, file: BorrowedFd<'_>, call: &Call<'_>) -> Option<OwnedFd>;
 
     /// Called before judging a regular file that the caller opens through a symlink of another name.
     fn followed_link(&self, link: &Path, target: &Path);

@@ -61,7 +61,7 @@ pub use host::{Host, Protection};
 pub use launch::user_namespace::NAMESPACE_ADVICE;
 pub use launch::{Ending, Error, Launcher, MountAccess, MountPlan, Shells, StagedFolder, Started};
 pub use permit::{
-    Affected, Exposure, Meter, Moved, Permit, Preview, Redirect, Refusal, Route, Written,
+    Affected, Content, Exposure, Meter, Moved, Permit, Preview, Redirect, Refusal, Route, Written,
 };
 pub use pinned::Pinned;
 pub use terminal::{Overlay, Update};

@@ -140,3 +140,12 @@ pub enum Moved {
     /// These bytes hold the moved file's secrets, so they go into a file that is new.
     Secret(Vec<u8>),
 }
+
+/// What a look into a file has shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Content {
+    /// Nothing that changes a verdict.
+    Plain,
+    /// A secret, so a verdict from before the look does not hold.
+    Secret,
+}

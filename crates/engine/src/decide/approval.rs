@@ -29,6 +29,9 @@ impl Decider {
         match approval.judgement.verdict {
             Verdict::Allow => {}
             Verdict::Ask => approval.ask(rules_seen)?,
+            Verdict::Deny if self.asker.is_monitoring() && approval.can_be_let_through() => {
+                approval.ask(rules_seen)?
+            }
             Verdict::Deny => return Err(approval.refuse(None)),
         }
         Ok(approval)
@@ -80,6 +83,12 @@ impl<'a, 'r, R: Request<'r>> Approval<'a, 'r, R> {
         Ok(())
     }
 
+    /// Whether some rule could allow what has been denied. None opens reins's controls or other processes.
+    fn can_be_let_through(&self) -> bool {
+        !self.judgement.causes.is_empty()
+            && self.judgement.reasons.iter().all(|reason| reason.source != "isolate")
+    }
+
     pub fn request(&self) -> &R {
         &self.request
     }
@@ -106,7 +115,10 @@ impl<'a, 'r, R: Request<'r>> Approval<'a, 'r, R> {
     }
 
     fn accept(&mut self, reply: Reply, mut record: Record<'r>) -> Result<(), Refused> {
-        record.verdict = Some(Verdict::Ask);
+        record.verdict = Some(self.judgement.verdict.max(Verdict::Ask));
+        if self.decider.asker.is_monitoring() {
+            self.decider.reporter.monitored(&record);
+        }
         record.answer = Some(reply.answer);
         record.answered_by = Some(reply.by.to_string().into());
         record.masked = reply.is_masked;

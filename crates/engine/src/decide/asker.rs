@@ -81,6 +81,7 @@ pub enum AnsweredBy {
     /// A person, at this place.
     Person(String),
     EarlierAnswer,
+    Monitor,
     /// `--on-ask`, with this value.
     Flag(&'static str),
     Timeout,
@@ -192,12 +193,17 @@ impl Asker {
         let is_masked = inquiry.masking == Some(Masking::Suggested);
         let nobody = Reply { is_masked, ..Reply::new(Answer::Unattended, AnsweredBy::Nobody) };
         match self.on_ask {
+            Some(OnAsk::Monitor) => Some(Reply::new(Answer::Approved, AnsweredBy::Monitor)),
             Some(OnAsk::Allow) => Some(Reply::new(Answer::Approved, AnsweredBy::Flag("allow"))),
             Some(OnAsk::Deny) => Some(Reply::new(Answer::Unattended, AnsweredBy::Flag("deny"))),
             _ if !caller.can_wait() => Some(nobody),
             None if !self.is_attended() => Some(nobody),
             Some(OnAsk::Wait) | None => None,
         }
+    }
+
+    pub(super) fn is_monitoring(&self) -> bool {
+        matches!(self.on_ask, Some(OnAsk::Monitor))
     }
 
     fn is_attended(&self) -> bool {
@@ -305,7 +311,9 @@ impl Reply {
             }
             AnsweredBy::Person(_) | AnsweredBy::EarlierAnswer => "a person said no",
             AnsweredBy::Timeout => "nobody approved it in time",
-            AnsweredBy::Flag(_) | AnsweredBy::Nobody => "nobody is there to approve it",
+            AnsweredBy::Flag(_) | AnsweredBy::Monitor | AnsweredBy::Nobody => {
+                "nobody is there to approve it"
+            }
         };
         format!("{what_happened}. Trying again will not help.")
     }
@@ -316,6 +324,7 @@ impl fmt::Display for AnsweredBy {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Person(place) => out.write_str(place),
+            Self::Monitor => write!(out, "--monitor"),
             Self::EarlierAnswer => out.write_str("an earlier answer"),
             Self::Flag(value) => write!(out, "--on-ask {value}"),
             Self::Timeout => out.write_str("the timeout"),

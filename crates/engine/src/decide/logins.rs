@@ -48,7 +48,11 @@ impl Logins {
             return;
         }
         let login = if policy.is_installed_program("ssh", evidence) {
-            "ssh log in there with your key".into()
+            let usage = policy.program_name(evidence).filter(|name| name != "ssh");
+            format!(
+                "ssh log in there with your key, for {}",
+                usage.as_deref().unwrap_or("any command")
+            )
         } else if is_git_transport(policy, evidence)
             && let Some(tokens) = self.tokens.lock().get(&to.to_string())
         {
@@ -56,7 +60,7 @@ impl Logins {
         } else {
             return;
         };
-        let text = format!("a yes also lets {login}, which stays outside the run");
+        let text = format!("a yes also lets {login}; the secret stays outside the run");
         let reason = Reason { source: SOURCE.into(), score: 0.0, text };
         judgement.reasons.insert(judgement.reasons.len().min(1), reason);
     }

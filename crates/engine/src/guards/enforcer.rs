@@ -1,7 +1,7 @@
 //! Answers the supervisor, by passing each of its calls to the guard that handles it.
 
 use std::net::SocketAddr;
-use std::os::fd::BorrowedFd;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -11,7 +11,8 @@ use reins_model::{
 use reins_net::Network;
 use reins_policy::Starter;
 use reins_supervisor::{
-    Affected, Call, Exposure, Guard, Masks, Meter, Permit, Preview, Redirect, Refusal, Route,
+    Affected, Call, Content, Exposure, Guard, Masks, Meter, Permit, Preview, Redirect, Refusal,
+    Route,
 };
 use reins_sys::LogError;
 use rustix::io::Result;
@@ -53,6 +54,7 @@ impl Guard for Enforcer {
         call: &'a Call<'a>,
     ) -> Result<Box<dyn Permit + 'a>> {
         if let Some(masks) = &self.actions.masks {
+            masks.finder.before_move(action, call);
             masks.before(action, call);
             if let (Action::Read { .. }, Some(file)) = (action, affected.changed()) {
                 self.actions.content.wait_for_answers(action, call)?;
@@ -81,6 +83,17 @@ impl Guard for Enforcer {
         self.run.policy.principal_for(exec, starter, variable, call)
     }
 
+    fn look_into(&self, path: &Path, file: BorrowedFd<'_>, call: &Call<'_>) -> Content {
+        match &self.actions.masks {
+            Some(masks) => masks.finder.look_into(path, file, call),
+            None => Content::Plain,
+        }
+    }
+
+    fn snapshot_of(&self, path: &Path, file: BorrowedFd<'_>, call: &Call<'_>) -> Option<OwnedFd> {
+        self.actions.masks.as_ref()?.snapshot_of(path, file, call)
+    }
+
     fn followed_link(&self, link: &Path, target: &Path) {
         self.run.policy.note_followed_link(link, target);
     }
@@ -90,6 +103,9 @@ impl Guard for Enforcer {
     }
 
     fn opened_for_writing(&self, path: &Path, file: BorrowedFd<'_>, call: &Call<'_>) {
+        if let Some(masks) = &self.actions.masks {
+            masks.finder.opened_for_writing(file);
+        }
         self.versions.track(path, file, call);
     }
 

@@ -9,7 +9,7 @@ use reins_supervisor::{MountAccess, MountPlan};
 
 use super::installations;
 use crate::guards::MaskMode;
-use crate::support::{Environment, secret_files};
+use crate::support::{Environment, Reads, secret_files};
 
 const PRIVATE_FOLDERS: [&str; 4] = ["/tmp", "/var/tmp", "/run", "/dev/shm"];
 /// Searching this many takes about a fifth of a second.
@@ -106,16 +106,18 @@ fn symlinks_to_workspace(
     symlinks
 }
 
-/// Keeps the run from what stays in view but may not be read without a question. Where mounts
-/// cannot do that, reads are trapped.
+/// Keeps the run from what stays in view but may not be read without a question. Reads are
+/// trapped for that, unless they are left to the kernel and mounts can do it.
 pub fn guard_secrets(
     policy: &Policy,
+    reads: Reads,
     mounts: &mut MountPlan,
     environment: &Environment,
     warnings: &mut Vec<String>,
 ) -> MaskMode {
     // A mount looks the same to every program, and only the agent may read all of its own state.
-    if policy.rules.reads_depend_on_program() || policy.profile.is_agent() {
+    if reads == Reads::Watch || policy.rules.reads_depend_on_program() || policy.profile.is_agent()
+    {
         mounts.covered = guarded_places(policy, mounts);
         return MaskMode::trapped(policy, mounts, environment);
     }

@@ -89,7 +89,7 @@ impl Surroundings {
             own_files.extend(std::env::current_exe());
             own_files.extend(ssh_socket.iter().map(|socket| socket.path.clone()));
             let mut plan = mounts::isolated(policy, places, &own_files);
-            masks = mounts::guard_secrets(policy, &mut plan, &environment, warnings);
+            masks = mounts::guard_secrets(policy, config.reads, &mut plan, &environment, warnings);
             mounts = Some(plan);
         } else if config.reads == Reads::Kernel {
             prepared_folders = landlock_reads::prepare_tool_folders(places);

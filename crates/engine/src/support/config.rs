@@ -60,6 +60,8 @@ impl Default for Config {
 /// What to do with a question.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OnAsk {
+    /// Allow it, and also what would be denied, but for reins's own controls.
+    Monitor,
     /// Hold the caller until a person answers.
     Wait,
     /// Refuse at once.

@@ -100,6 +100,7 @@ shared:
   - ~/.claude/projects/{project}
   - ~/.claude/projects/{project}--claude-worktrees-*
   - ~/.claude/session-env
+  - ~/.claude/rm-guard
   - ~/.claude/local
 mcp_settings:
   files: [~/.claude.json, $CLAUDE_CONFIG_DIR/.claude.json, .mcp.json]

@@ -3,10 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use reins_git::Repository;
+use reins_git::layout::{Control, control_of};
 
-use super::mark::{Class, Mark};
-use super::names::{Guard, mark_by_name};
+use super::backups::original_of;
+use super::mark::{Class, Mark, Scope};
+use super::names::{Guard, is_vendored, mark_by_name};
 use super::path_map::PathMap;
+use super::tool_files;
 
 /// How freely a path may be changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,6 +42,16 @@ impl StateFolder {
     }
 }
 
+/// What a folder of scratch holds.
+#[derive(Clone, Copy)]
+pub enum Cache {
+    /// Packages that these programs fetch or build, separated by spaces.
+    Packages(&'static str),
+    /// Anything, also code. Its path has this many names.
+    Mixed(usize),
+    Temporary,
+}
+
 #[derive(Default)]
 pub struct Layout {
     /// The repository that holds the workspace.
@@ -55,6 +68,12 @@ pub struct Layout {
     pub stores: PathMap<Mark>,
     /// Places that are guarded against change.
     pub startup: PathMap<Mark>,
+    /// The agent's folders of settings in the home, each with how many names its path has.
+    pub agent_folders: PathMap<usize>,
+    /// What the folders of scratch hold.
+    pub caches: PathMap<Cache>,
+    /// Whether files there are looked into for secrets. Where nothing is said, they are.
+    pub is_looked_into: PathMap<bool>,
 }
 
 impl Layout {
@@ -62,26 +81,47 @@ impl Layout {
         self.zones.get(path).unwrap_or(Zone::Outside)
     }
 
-    /// The credential store that `path` is in.
+    /// The credential store that `path` is in, or that it is a copy of.
     pub fn store(&self, path: &Path) -> Option<Mark> {
-        self.stores.get(path).filter(|mark| mark.class != Class::Ordinary)
+        let mark = self.stores.get(path).or_else(|| self.stores.get(&original_of(path)?));
+        mark.filter(|mark| mark.class != Class::Ordinary)
     }
 
-    /// What its name says about reading a file in the workspace, or outside scratch.
+    /// What its name, or that of the file which it is a copy of, says about reading a file.
     pub fn read_guard(&self, path: &Path) -> Option<Mark> {
-        mark_by_name(path, Guard::Read).filter(|_| self.zone(path) != Zone::Scratch)
+        let by_name = |path: &Path| {
+            mark_by_name(path, Guard::Read).filter(|_| self.zone(path) != Zone::Scratch)
+        };
+        by_name(path).or_else(|| by_name(&original_of(path)?))
     }
 
     /// Why changing `path` matters after the run.
     pub fn write_guard(&self, path: &Path) -> Option<Mark> {
-        if let Some(mark) = self.startup.get(path) {
-            let is_sample_hook = mark.class == Class::Hook
-                && path.extension().is_some_and(|ending| ending == "sample");
-            if !is_sample_hook {
-                return Some(mark);
-            }
+        let is_sample = || path.extension().is_some_and(|ending| ending == "sample");
+        if let Some(mark) = self.startup.get(path)
+            && !(mark.class == Class::Hook && is_sample())
+        {
+            return Some(mark);
         }
-        let mark = mark_by_name(path, Guard::Write)?;
-        if self.zone(path) == Zone::Workspace { Some(mark) } else { None }
+        match self.zone(path) {
+            Zone::Workspace if !is_vendored(path) && !is_sample() => git_mark(path)
+                .or_else(|| mark_by_name(path, Guard::Write))
+                .or_else(|| tool_files::mark_in_workspace(path)),
+            Zone::Scratch => {
+                let length = self.agent_folders.get(path)?;
+                tool_files::mark_in_home(&PathBuf::from_iter(path.iter().skip(length)))
+            }
+            _ => None,
+        }
     }
+}
+
+fn git_mark(path: &Path) -> Option<Mark> {
+    let settings = Mark::new(Class::GitConfig, "");
+    Some(match control_of(path)? {
+        Control::Hook => Mark::new(Class::Hook, "a git hook"),
+        Control::Pointer => Mark::new(Class::Hook, "a pointer to other git settings"),
+        Control::Config => settings,
+        Control::ConfigIfBare => Mark { scope: Scope::BareRepository, ..settings },
+    })
 }

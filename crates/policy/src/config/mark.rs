@@ -16,7 +16,17 @@ pub enum Class {
     Settings,
 }
 
-const HOOK_MANAGER: &str = "hook-manager";
+/// Where a file with a mark has any effect.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    Everywhere,
+    /// At the top of a working tree in which a hook manager is installed.
+    HookManager,
+    /// In a folder that someone opens in an editor, or builds in.
+    OpenedFolder,
+    /// If its folder is a bare repository, or becomes one.
+    BareRepository,
+}
 
 /// What a row of places.txt or names.txt says about a path.
 #[derive(Clone, Copy, Debug)]
@@ -25,9 +35,14 @@ pub struct Mark {
     pub what: &'static str,
     /// The programs that it belongs to, separated by spaces.
     pub owners: &'static str,
+    pub scope: Scope,
 }
 
 impl Mark {
+    pub const fn new(class: Class, what: &'static str) -> Self {
+        Self { class, what, owners: "", scope: Scope::Everywhere }
+    }
+
     pub fn from_row(row: Row) -> Self {
         let class = match row.class() {
             "credential" => Class::Credential,
@@ -40,13 +55,9 @@ impl Mark {
             "settings" => Class::Settings,
             _ => Class::Ordinary,
         };
-        let owners = if row.class() == "hook-script" { HOOK_MANAGER } else { row.cell(3) };
-        Self { class, what: row.cell(2), owners }
-    }
-
-    /// Whether it acts only in a repository where a hook manager is installed.
-    pub fn needs_hook_manager(&self) -> bool {
-        self.owners == HOOK_MANAGER
+        let scope =
+            if row.class() == "hook-script" { Scope::HookManager } else { Scope::Everywhere };
+        Self { class, what: row.cell(2), owners: row.cell(3), scope }
     }
 
     pub fn guards_reading(&self) -> bool {

@@ -2,6 +2,7 @@
 
 pub(crate) mod agent_hosts;
 mod agent_work;
+mod backups;
 pub mod destinations;
 mod environment;
 pub mod layout;
@@ -14,9 +15,11 @@ pub mod protection;
 pub mod roles;
 pub mod settings;
 pub mod size;
+pub mod tool_files;
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use reins_git::Repository;
 use reins_model::{Endpoint, table};
@@ -73,6 +76,20 @@ pub struct Config {
 }
 
 impl Config {
+    /// Whether what a file holds decides if it is masked. Packages and toolchains are public, and
+    /// compilers' output holds only what their source does.
+    pub fn is_looked_into(&self, path: &Path) -> bool {
+        static UNREAD: LazyLock<Vec<&str>> = LazyLock::new(|| table::list(MASKS, "unread"));
+        let mut names = path.as_os_str().as_encoded_bytes().split(|&byte| byte == b'/');
+        self.layout.is_looked_into.get(path) != Some(false)
+            && !names.any(|name| UNREAD.iter().any(|folder| folder.as_bytes() == name))
+    }
+
+    /// The lines of a file that hold a token of a known format, a private key or a URL's password.
+    pub fn lines_with_secrets(&self, content: &[u8]) -> Vec<String> {
+        self.secrets.lines_with_secrets(content)
+    }
+
     /// The repository that holds the workspace.
     pub fn repository(&self) -> Option<&Repository> {
         self.layout.repository.as_ref()

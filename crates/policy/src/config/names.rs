@@ -90,15 +90,17 @@ pub fn mark_by_name(path: &Path, guard: Guard) -> Option<Mark> {
         // The empty name makes an ending that is longer than the path fail.
         let mut pairs = patterns.iter().zip(names().chain([&b""[..]]));
         if pairs.all(|(pattern, name)| wildcard(pattern, name)) {
-            let is_exempt = mark.class == Class::Ordinary || names().any(is_vendored);
+            let is_exempt = mark.class == Class::Ordinary || is_vendored(path);
             return if is_exempt { None } else { Some(*mark) };
         }
     }
     None
 }
 
-fn is_vendored(name: &[u8]) -> bool {
-    VENDORED.iter().any(|folder| folder.as_bytes() == name)
+/// Whether it is in a folder of other people's code.
+pub fn is_vendored(path: &Path) -> bool {
+    let mut names = path.as_os_str().as_bytes().split(|&byte| byte == b'/');
+    names.any(|name| VENDORED.iter().any(|folder| folder.as_bytes() == name))
 }
 
 #[cfg(test)]

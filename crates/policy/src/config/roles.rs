@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use reins_model::{table, wildcard};
+use reins_model::table::{self, Lists};
 
 use super::path_map::PathMap;
 use super::places::Places;
@@ -17,13 +17,8 @@ const MAX_SHARED_DEPTH: usize = 2;
 
 /// Whether a name is in one of the lists of roles.txt.
 pub fn is_listed(list: &str, name: impl AsRef<OsStr>) -> bool {
-    static NAMES: LazyLock<Vec<(&str, &str)>> = LazyLock::new(|| {
-        table::rows(ROLES)
-            .flat_map(|row| row.words(1).map(move |name| (row.class(), name)))
-            .collect()
-    });
-    let name = name.as_ref().as_encoded_bytes();
-    NAMES.iter().any(|(class, pattern)| *class == list && wildcard(pattern, name))
+    static NAMES: LazyLock<Lists> = LazyLock::new(|| Lists::of(ROLES));
+    NAMES.has(list, name)
 }
 
 /// What a place in the agent's folders is.

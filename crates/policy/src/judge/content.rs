@@ -12,7 +12,7 @@ use reins_model::{Evidence, wildcard};
 use reins_sys::Sha256;
 
 use crate::command::caller_names;
-use crate::config::mark::{Class, Mark};
+use crate::config::mark::{Class, Mark, Scope};
 use crate::state::files::Accepted;
 use crate::{Policy, program_settings};
 
@@ -105,6 +105,12 @@ impl Policy {
         new: Option<&[u8]>,
     ) -> Option<Objection> {
         let mark = self.content_guard(path)?;
+        // Git would reject such a file, so it is some other `config`.
+        if mark.scope == Scope::BareRepository
+            && new.is_none_or(|new| program_settings::find(mark.class, path, new).is_none())
+        {
+            return None;
+        }
         let Some(new) = new else {
             return Some(Objection { text: unreadable_text(mark), change: None });
         };
@@ -150,8 +156,13 @@ impl Policy {
         let first = added.first()?;
         let is_url =
             ["\"http://", "\"https://"].iter().any(|scheme| first.value.starts_with(scheme));
-        let effect =
-            if is_url { "names a server for later runs" } else { "runs a program after the run" };
+        let effect = if is_url {
+            "names a server for later runs"
+        } else if program_settings::is_permission(&first.key) {
+            "gives later runs a permission"
+        } else {
+            "runs a program after the run"
+        };
         let text = format!("it sets `{}`, which {effect}", first.key);
         // Counters beside the new program change at each start, and must not make it a new change.
         let change = added.iter().map(|setting| [&setting.key, &setting.value]).collect::<Vec<_>>();

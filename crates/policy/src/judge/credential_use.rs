@@ -14,6 +14,11 @@ use crate::{Policy, Zone};
 
 /// ssh binds a control socket under its name, a dot and this many random characters.
 const SOCKET_SUFFIX_LENGTH: usize = 16;
+/// What answers call ssh while it carries one of git's commands.
+const GIT_FETCH: &str = "git's fetches over ssh";
+const GIT_PUSH: &str = "git's fetches and pushes over ssh";
+const GIT_OVER_SSH: [(&str, &str); 2] =
+    [("git-upload-pack", GIT_FETCH), ("git-receive-pack", GIT_PUSH)];
 const GPG_KEYS: &str = "private-keys-v1.d";
 
 impl Policy {
@@ -84,7 +89,24 @@ impl Policy {
         if self.zone(&program) != Zone::Outside || self.has_made(&program) {
             *names.first_mut()? = program.to_string_lossy().into_owned();
         }
+        if names == ["ssh"]
+            && let Some((_, line)) = command.remote_line()
+            && let Some((_, name)) =
+                GIT_OVER_SSH.iter().find(|(program, _)| is_only(program, &line))
+        {
+            return Some((*name).to_owned());
+        }
         Some(names.join(" "))
+    }
+
+    /// Whether the caller is the very program that an answer was about, if it was about one.
+    pub(crate) fn covers_caller(&self, rule: &CompiledRule, evidence: &dyn Evidence) -> bool {
+        let Some(answered) = rule.text.program.as_deref() else { return true };
+        match (answered, self.program_name(evidence).as_deref()) {
+            // Whoever may run any command there may run git's, and whoever may push may fetch.
+            ("ssh", Some(GIT_FETCH | GIT_PUSH)) | (GIT_PUSH, Some(GIT_FETCH)) => true,
+            (answered, caller) => caller == Some(answered),
+        }
     }
 
     /// Whether the caller is the installed program of this name.
@@ -162,4 +184,11 @@ impl Policy {
             _ => false,
         }
     }
+}
+
+/// Whether a shell's line runs `program` on one quoted path, and nothing else.
+fn is_only(program: &str, line: &str) -> bool {
+    let path =
+        line.strip_prefix(program).and_then(|rest| rest.strip_prefix(" '")?.strip_suffix('\''));
+    path.is_some_and(|path| !path.contains('\''))
 }

@@ -16,7 +16,7 @@ use super::secret_files::MAX_CONFIG_BYTES;
 use crate::access::Access;
 use crate::command::caller_names;
 use crate::config::MASKS;
-use crate::config::mark::{Class, Mark};
+use crate::config::mark::{Class, Mark, Scope};
 use crate::state::insert_bounded;
 use crate::{Policy, Zone};
 
@@ -26,9 +26,9 @@ const MAX_SETTINGS_DEPTH: usize = 4;
 static DOTFILES: LazyLock<Vec<&str>> = LazyLock::new(|| table::list(MASKS, "dotfile"));
 static SETTINGS: LazyLock<Vec<&str>> = LazyLock::new(|| table::list(MASKS, "settings"));
 
-const SETTINGS_MARK: Mark =
-    Mark { class: Class::TokenFile, what: "a settings file that holds a token", owners: "" };
-const MASKED_MARK: Mark = Mark { class: Class::Secret, what: "a file of secrets", owners: "" };
+const SETTINGS_MARK: Mark = Mark::new(Class::TokenFile, "a settings file that holds a token");
+const TOKEN_MARK: Mark = Mark::new(Class::TokenFile, "a file that holds a token or a key");
+const MASKED_MARK: Mark = Mark::new(Class::Secret, "a file of secrets");
 
 /// When a read gets the masked copy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,7 +60,8 @@ impl Policy {
         }
         if self.layout.store(path).is_none() {
             let is_settings = self.meant(path) == Meant::ForSettings;
-            return Some(if is_settings { Masking::Applied } else { Masking::Suggested });
+            let is_applied = is_settings || self.only_looks(evidence);
+            return Some(if is_applied { Masking::Applied } else { Masking::Suggested });
         }
         let names = caller_names(evidence);
         let mut owners = mark.owners.split_whitespace();
@@ -75,12 +76,22 @@ impl Policy {
         }
     }
 
+    /// Whether the caller has no use for real values: a search, an archiver or the agent's file tool.
+    /// What an agent reads before its first prompt, it loads.
+    fn only_looks(&self, evidence: &dyn Evidence) -> bool {
+        let searches = table::list(MASKS, "searches");
+        let is_file_tool = evidence.principal().role == Role::Agent
+            && self.state.read().has_begun_work
+            && !self.settings.vm;
+        is_file_tool || caller_names(evidence).iter().any(|name| searches.contains(&name.as_str()))
+    }
+
     /// How much of the file is taken for secret.
     pub fn meant(&self, path: &Path) -> Meant {
         let is_settings = match self.layout.store(path) {
             Some(mark) => is_settings_store(mark),
             None if self.secret_by_name(path).is_some() => is_sent_over_http(path),
-            None => self.is_users_settings(path),
+            None => self.is_users_settings(path) || self.state.read().found_secrets.contains(path),
         };
         if is_settings { Meant::ForSettings } else { Meant::ForSecrets }
     }
@@ -100,6 +111,9 @@ impl Policy {
         let is_guarded_by_name =
             |mark| !self.is_harmless(path, mark, content, &Moved(path, content));
         self.rules.has_mask_rule(path, evidence)
+            || self.is_looked_into(path)
+                && self.meant(path) == Meant::ForSettings
+                && !self.lines_with_secrets(content).is_empty()
             || self.secret_by_name(path).is_some_and(is_guarded_by_name)
     }
 
@@ -109,8 +123,9 @@ impl Policy {
             return false;
         }
         let is_gits_own =
-            self.layout.write_guard(path).is_some_and(|mark| mark.class == Class::GitConfig)
-                || self.layout.store(path).is_some_and(|mark| mark.owners.starts_with("git"));
+            self.layout.write_guard(path).is_some_and(|mark| {
+                mark.class == Class::GitConfig && mark.scope == Scope::Everywhere
+            }) || self.layout.store(path).is_some_and(|mark| mark.owners.starts_with("git"));
         let arguments = evidence.arguments();
         let words = arguments.iter().skip(1).map(|word| word.to_string_lossy());
         let subcommand = CommandLine::parse(Path::new("/"), words).subcommand.unwrap_or_default();
@@ -132,8 +147,11 @@ impl Policy {
         Some(mark.unwrap_or(if self.is_users_settings(path) { SETTINGS_MARK } else { MASKED_MARK }))
     }
 
-    /// The mark of a dotfile, or of a program's settings, that holds a token.
-    pub(crate) fn token_in_settings(&self, path: &Path, evidence: &dyn Evidence) -> Option<Mark> {
+    /// The mark of a file that holds a token, though its name does not say so.
+    pub(crate) fn token_in_content(&self, path: &Path, evidence: &dyn Evidence) -> Option<Mark> {
+        if self.state.read().found_secrets.contains(path) {
+            return Some(TOKEN_MARK);
+        }
         if !self.is_users_settings(path) {
             return None;
         }

@@ -87,11 +87,6 @@ impl Policy {
         self.matching_rules(access, evidence).deny
     }
 
-    /// Whether the caller is the very program that an answer was about, if it was about one.
-    pub(crate) fn covers_caller(&self, rule: &CompiledRule, evidence: &dyn Evidence) -> bool {
-        rule.text.program.is_none() || rule.text.program == self.program_name(evidence)
-    }
-
     /// Whether a rule, an answer or the profile allows some port of a host, so that its name may be
     /// sent to a resolver.
     pub fn allows_name(&self, name: &str) -> bool {

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use reins_git::commits::Wanted;
 use reins_model::{Action, Change, Evidence};
+use reins_secrets::{Mask, Meant};
 use reins_sys::Sha256;
 
 use crate::config::mark::{Class, Mark};
@@ -22,7 +23,40 @@ impl Policy {
         mark.is_some_and(|mark| mark.class != Class::TokenFile || self.holds_token(path, evidence))
             || self.masked_mark(path).is_some()
             || self.rules.has_mask_rule(path, evidence)
-            || self.token_in_settings(path, evidence).is_some()
+            || self.token_in_content(path, evidence).is_some()
+    }
+
+    /// Reports these lines of a file, which [`Config::lines_with_secrets`](crate::Config::lines_with_secrets)
+    /// gave. Returns whether the file is guarded for them: what is committed is not.
+    pub fn note_secret_lines(&self, path: &Path, lines: &[String]) -> bool {
+        let lines = Vec::from_iter(lines.iter().map(String::as_str));
+        let is_canary = self.canary_files.iter().any(|file| file == path);
+        if lines.is_empty() || is_canary || self.was_committed(path, Wanted::RecentLines(&lines)) {
+            return false;
+        }
+        self.state.write().found_secrets.insert(path.to_owned());
+        true
+    }
+
+    /// Reports that a file has the content of `original`. Returns whether it is guarded for that.
+    pub fn note_copy(&self, path: &Path, original: &Path, evidence: &dyn Evidence) -> bool {
+        let Some(mark) = self.unseen_secret(original, evidence) else { return false };
+        self.state
+            .write()
+            .linked_secrets
+            .insert(path.to_owned(), Mark { class: Class::Secret, ..mark });
+        true
+    }
+
+    /// Whether a file is guarded by its name or place while it holds a secret.
+    pub fn is_named_like_secret(&self, path: &Path) -> bool {
+        self.layout.store(path).is_some() || self.secret_by_name(path).is_some()
+    }
+
+    /// Whether a file that is harmless now is likely to be given a secret.
+    pub fn may_gain_secret(&self, path: &Path) -> bool {
+        self.layout.store(path).is_some_and(|mark| mark.class == Class::TokenFile)
+            || self.secret_by_name(path).is_some_and(|mark| mark.class == Class::Dotenv)
     }
 
     /// What its name, or that of a symlink to it, says about reading a file that is in no store.
@@ -42,7 +76,7 @@ impl Policy {
             return if is_harmless { None } else { Some(mark) };
         }
         let Some(mark) = self.secret_by_name(path) else {
-            return self.token_in_settings(path, evidence);
+            return self.token_in_content(path, evidence);
         };
         // Each line of a dotenv file is scanned, which would take too long beyond what can be masked.
         let limit = if mark.class == Class::Dotenv {
@@ -104,8 +138,7 @@ impl Policy {
         if mark.class != Class::Dotenv {
             return self.was_committed(path, Wanted::RecentContent(content));
         }
-        let mut suspects: Vec<_> =
-            text.lines().filter(|line| self.secrets.may_be_secret_line(line)).collect();
+        let mut suspects = self.secret_lines_of_dotenv(path, text);
         // What the example beside it says is no secret, as anyone may read that.
         for name in [".env.example", ".env.sample", ".env.template", ".env.dist"] {
             if !suspects.is_empty()
@@ -118,6 +151,16 @@ impl Policy {
             }
         }
         suspects.is_empty() || self.was_committed(path, Wanted::RecentLines(&suspects))
+    }
+
+    /// The lines that its masked copy would change. If there can be no copy, that is all of them.
+    pub(crate) fn secret_lines_of_dotenv<'a>(&self, path: &Path, text: &'a str) -> Vec<&'a str> {
+        let copy = Mask::new(path, Meant::ForSecrets)
+            .hide(text.as_bytes(), &|text| self.secrets.spans(text));
+        let copy = copy.unwrap_or_default();
+        let copy = String::from_utf8_lossy(&copy);
+        let unchanged: HashSet<_> = copy.lines().collect();
+        text.lines().filter(|line| !line.trim().is_empty() && !unchanged.contains(line)).collect()
     }
 
     fn is_own_secret(&self, path: &Path, content: &[u8]) -> bool {

@@ -6,11 +6,13 @@ use std::ffi::OsStr;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use reins_model::{Action, Change, Evidence, Peer, Verdict, table, wildcard};
+use reins_model::table::Lists;
+use reins_model::{Action, Change, Evidence, Peer, Verdict};
 
 use crate::access::Edit;
 use crate::command::{caller_names, is_shell};
 use crate::config::layout::StateFolder;
+use crate::config::tool_files::is_named_like_code;
 use crate::{Policy, Zone};
 
 /// A lock holds at most a process id and a host name. A larger file is data.
@@ -20,16 +22,16 @@ const MAX_LOCK_BYTES: u64 = 256;
 const SETTINGS_DEPTH: usize = 2;
 const PLUGINS_DEPTH: usize = 3;
 
-struct Names(Vec<(&'static str, &'static str)>);
+static NAMES: LazyLock<Lists> =
+    LazyLock::new(|| Lists::of(include_str!("../../data/tool-state.txt")));
 
-static NAMES: LazyLock<Names> = LazyLock::new(|| {
-    let rows = table::rows(include_str!("../../data/tool-state.txt"));
-    Names(rows.flat_map(|row| row.words(1).map(move |name| (row.class(), name))).collect())
-});
+pub(crate) fn is_named(class: &str, name: impl AsRef<OsStr>) -> bool {
+    NAMES.has(class, name)
+}
 
-fn is_named(class: &str, name: impl AsRef<OsStr>) -> bool {
-    let name = name.as_ref().as_encoded_bytes();
-    NAMES.0.iter().any(|(found, pattern)| *found == class && wildcard(pattern, name))
+/// Whether a program loads a file of this name as code or settings.
+fn is_loaded_file(name: &OsStr) -> bool {
+    is_named("loaded-file", name) || is_named_like_code(name)
 }
 
 /// How an action should fail, in place of a question, because its caller copes with that.
@@ -90,8 +92,7 @@ impl Policy {
     /// Whether a path in a hidden folder is a log or part of a cache, and is not named like code.
     fn is_transient(&self, path: &Path) -> bool {
         let Ok(names) = path.strip_prefix(&self.places.home) else { return false };
-        let is_loaded =
-            |name: &OsStr| is_named("loaded-folder", name) || is_named("loaded-file", name);
+        let is_loaded = |name: &OsStr| is_named("loaded-folder", name) || is_loaded_file(name);
         // Only near the top: deeper down, such a folder may be part of a program's source.
         names.iter().take(PLUGINS_DEPTH).any(|name| is_named("transient", name))
             && !names.iter().any(is_loaded)
@@ -138,9 +139,7 @@ impl Policy {
         }
         let is_old =
             |folder: &Path| !self.has_made(folder) && evidence.content(folder, 0).is_none();
-        if is_named("loaded-file", name)
-            && (depth <= SETTINGS_DEPTH || path.parent().is_some_and(is_old))
-        {
+        if is_loaded_file(name) && (depth <= SETTINGS_DEPTH || path.parent().is_some_and(is_old)) {
             return true;
         }
         let mut folders =
@@ -172,7 +171,7 @@ impl Policy {
             Action::Write {
                 path,
                 change: Change::Create | Change::CreateDirectory | Change::Content,
-            } if self.zone(path) == Zone::Outside && is_optional(path) => Fallback::DoWithout,
+            } if self.zone(path) != Zone::Workspace && is_optional(path) => Fallback::DoWithout,
             Action::Connect { to, peer: Peer::Outside }
                 if self.destinations.find("telemetry", &to).is_some() =>
             {
@@ -223,5 +222,5 @@ fn is_in_glob_folder(path: &Path) -> bool {
 
 fn is_lock(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default();
-    is_named("lock", name) && !is_named("not-lock", name) && !is_named("loaded-file", name)
+    is_named("lock", name) && !is_named("not-lock", name) && !is_loaded_file(name)
 }

@@ -4,10 +4,10 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use reins_git::Repository;
-use reins_git::config::setting_in;
+use reins_git::config::{included_files, setting_in};
 use reins_model::table::{self, Row};
 
-use crate::config::layout::{Layout, StateFolder, Zone};
+use crate::config::layout::{Cache, Layout, StateFolder, Zone};
 use crate::config::mark::{Class, Mark};
 use crate::config::places::{PLACES, PROJECT_FILE, Places};
 use crate::paths::resolve_existing;
@@ -19,7 +19,7 @@ pub fn build(places: &Places, workspace: Option<&Path>, agent_state: &[PathBuf])
     let mut layout = Layout::default();
     let mut resolver = Resolver::default();
     for row in table::rows(PLACES) {
-        if matches!(row.class(), "moved" | "toolchain" | "download" | "build") {
+        if matches!(row.class(), "moved" | "download" | "build") {
             continue;
         }
         let meaning = Meaning::of(row);
@@ -36,10 +36,25 @@ pub fn build(places: &Places, workspace: Option<&Path>, agent_state: &[PathBuf])
     }
     for path in agent_state {
         layout.zones.insert_pattern(path, Zone::Scratch);
+        layout.caches.insert_pattern(path, Cache::Mixed(path.iter().count()));
+        layout.is_looked_into.insert_pattern(path, false);
+        // What it keeps in the shared folders for caches and data is none of its settings.
+        if !["~/.cache", "~/.local", "$XDG_RUNTIME_DIR"]
+            .iter()
+            .flat_map(|text| places.spellings(text))
+            .any(|folder| path.starts_with(folder))
+        {
+            layout.agent_folders.insert(path, path.iter().count());
+        }
     }
     layout.zones.insert(&places.home, Zone::Outside);
+    layout.is_looked_into.insert(&places.home, true);
+    for file in places.git_settings() {
+        add_included_settings(&mut layout, &file, places);
+    }
     if let Some(workspace) = workspace {
         layout.zones.insert(workspace, Zone::Workspace);
+        layout.is_looked_into.insert(workspace, true);
         layout.startup.insert(&workspace.join(PROJECT_FILE), hook("the project's policy"));
         if let Some(repository) = Repository::around(workspace, &places.home) {
             add_repository(&mut layout, &repository, workspace, places);
@@ -52,8 +67,12 @@ pub fn build(places: &Places, workspace: Option<&Path>, agent_state: &[PathBuf])
 /// What a row of places.txt says about each of its places.
 #[derive(Clone, Copy)]
 enum Meaning {
-    Scratch,
-    State { depth: usize },
+    /// `None` for what may hold anything.
+    Scratch(Option<Cache>),
+    Public,
+    State {
+        depth: usize,
+    },
     Loaded,
     Commands,
     Config,
@@ -63,7 +82,10 @@ enum Meaning {
 impl Meaning {
     fn of(row: Row) -> Self {
         match row.class() {
-            "scratch" | "device" => Self::Scratch,
+            "scratch" | "device" => Self::Scratch(None),
+            "temporary" => Self::Scratch(Some(Cache::Temporary)),
+            "packages" => Self::Scratch(Some(Cache::Packages(row.cell(2)))),
+            "toolchain" | "system" => Self::Public,
             "state" => Self::State { depth: row.cell(2).parse().unwrap_or(0) },
             "loaded" => Self::Loaded,
             "commands" => Self::Commands,
@@ -75,7 +97,12 @@ impl Meaning {
 
 fn add_place(layout: &mut Layout, meaning: Meaning, path: &Path, agent_state: &[PathBuf]) {
     match meaning {
-        Meaning::Scratch => layout.zones.insert_pattern(path, Zone::Scratch),
+        Meaning::Scratch(cache) => {
+            layout.zones.insert_pattern(path, Zone::Scratch);
+            layout.caches.insert_pattern(path, cache.unwrap_or(Cache::Mixed(path.iter().count())));
+            layout.is_looked_into.insert_pattern(path, matches!(cache, Some(Cache::Temporary)));
+        }
+        Meaning::Public => layout.is_looked_into.insert_pattern(path, false),
         Meaning::State { depth } => {
             layout.state_folders.insert(path, StateFolder { length: path.iter().count(), depth });
         }
@@ -87,6 +114,9 @@ fn add_place(layout: &mut Layout, meaning: Meaning, path: &Path, agent_state: &[
 }
 
 fn add_mark(layout: &mut Layout, mark: Mark, path: &Path, agent_state: &[PathBuf]) {
+    if mark.class == Class::Ordinary {
+        layout.is_looked_into.insert_pattern(path, false);
+    }
     if !mark.guards_reading() {
         layout.startup.insert_pattern(path, mark);
     } else if !agent_state.iter().any(|own| path.starts_with(own)) {
@@ -94,8 +124,14 @@ fn add_mark(layout: &mut Layout, mark: Mark, path: &Path, agent_state: &[PathBuf
     }
 }
 
+fn add_included_settings(layout: &mut Layout, file: &Path, places: &Places) {
+    for included in included_files(file, &places.home) {
+        layout.startup.insert(&resolve_existing(&included), Mark::new(Class::GitConfig, ""));
+    }
+}
+
 fn hook(what: &'static str) -> Mark {
-    Mark { class: Class::Hook, what, owners: "" }
+    Mark::new(Class::Hook, what)
 }
 
 fn add_repository(layout: &mut Layout, repository: &Repository, workspace: &Path, places: &Places) {
@@ -103,10 +139,9 @@ fn add_repository(layout: &mut Layout, repository: &Repository, workspace: &Path
     layout.zones.insert(git_dir, Zone::Workspace);
     layout.zones.insert(common_dir, Zone::Workspace);
     for name in ["config", "config.worktree"] {
-        layout
-            .startup
-            .insert(&common_dir.join(name), Mark { class: Class::GitConfig, what: "", owners: "" });
+        layout.startup.insert(&common_dir.join(name), Mark::new(Class::GitConfig, ""));
     }
+    add_included_settings(layout, &common_dir.join("config"), places);
     let in_users_settings = || places.git_settings().find_map(|file| setting_in(&file, HOOKS_KEY));
     let anchors = Anchors { home: places.home.clone(), base: top.clone() };
     let configured_hooks = repository

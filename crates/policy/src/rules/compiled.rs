@@ -150,12 +150,14 @@ impl CompiledRule {
         if !self.text.covers(self.verdict, &evidence.principal()) {
             return false;
         }
-        self.program.as_ref().is_none_or(|wanted| {
-            let names = caller_names(evidence);
-            let is_named = |wanted: &str| names.iter().any(|name| wildcard(wanted, name));
-            // An interpreter may be named together with its script.
-            is_named(wanted) || wanted.split(' ').all(is_named)
-        })
+        // An answer's program is matched exactly, by the policy.
+        self.text.program.is_some()
+            || self.program.as_ref().is_none_or(|wanted| {
+                let names = caller_names(evidence);
+                let is_named = |wanted: &str| names.iter().any(|name| wildcard(wanted, name));
+                // An interpreter may be named together with its script.
+                is_named(wanted) || wanted.split(' ').all(is_named)
+            })
     }
 }
 

@@ -29,7 +29,9 @@ pub struct State {
     pub own_secrets: OwnSecrets,
     pub own_servers: OwnServers,
     pub contents: Contents,
-    /// The files that symlinks with the names of secret files lead to.
+    /// The files in which a token or a key has been found, though their names say nothing.
+    pub found_secrets: foldhash::HashSet<PathBuf>,
+    /// The files that are copies of secret files, or that symlinks with such names lead to.
     pub linked_secrets: foldhash::HashMap<PathBuf, Mark>,
     /// Whether the agent has been given a prompt, or has run a command for its model.
     pub has_begun_work: bool,

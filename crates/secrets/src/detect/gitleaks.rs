@@ -166,6 +166,7 @@ impl Loaded {
             }
             self.rules.push(SecretRule {
                 is_password: false,
+                is_sure: false,
                 source: go_regex::translate(regex).map_err(in_rule)?.into(),
                 keywords: rule
                     .keywords

@@ -3,12 +3,12 @@
 mod allowlist;
 mod assignments;
 mod context;
-mod dotenv;
 mod gitleaks;
 mod go_regex;
 mod passwords;
 mod regexes;
 mod scanner;
+mod sure;
 mod watchlist;
 
 use std::borrow::Cow;

@@ -37,6 +37,8 @@ pub struct SecretRule {
     pub(super) entropy: f64,
     /// Whether the secret must also look like a generated password.
     pub(super) is_password: bool,
+    /// Whether a match is a secret whatever file it is in.
+    pub(super) is_sure: bool,
     pub(super) allowlists: Vec<Arc<Allowlist>>,
     pub(super) regex: OnceLock<Option<Regex>>,
 }
@@ -93,6 +95,7 @@ fn built_in_rules() -> impl Iterator<Item = SecretRule> {
             group: None,
             entropy: 0.0,
             is_password: password.is_some(),
+            is_sure: password.is_none() && !row.cell(2).starts_with("near "),
             allowlists: Vec::new(),
             regex: OnceLock::new(),
         }
@@ -194,6 +197,11 @@ impl Scanner {
             .flat_map(|rule| rule.spans(text))
             .chain(context::spans(text))
             .collect()
+    }
+
+    /// Like `spans`, by the formats alone that need no name or other context.
+    pub(super) fn sure_spans<'a>(&'a self, text: &'a str) -> impl Iterator<Item = Range<usize>> {
+        self.candidates(text).filter(|rule| rule.is_sure).flat_map(|rule| rule.spans(text))
     }
 
     /// The kind of the first secret in `text`.

@@ -127,9 +127,28 @@ pub fn timed_file(call: &Call<'_>, flags: u32) -> Result<Pinned> {
     }
 }
 
-pub fn set_times(call: &Call<'_>, found: &Pinned, address: u64, layout: Times) -> Result<Reply> {
+pub fn utimensat(call: &Call<'_>) -> Result<Reply> {
+    // Archivers call `futimens` for every file that they write, and that open has been judged.
+    if call.args[1] == 0
+        && call.bits(3) == 0
+        && let Ok(file) = call.descriptor(0)
+        && fs::fcntl_getfl(&file)?.intersects(fs::OFlags::ACCMODE)
+    {
+        let times = timestamps(read_times(call, call.args[2], Times::Nanoseconds)?);
+        return call.as_caller(|| fs::futimens(&file, &times)).map(|()| Reply::Value(0));
+    }
+    set_times(call, &timed_file(call, call.bits(3))?, call.args[2], Times::Nanoseconds)
+}
+
+fn timestamps(words: [u64; 4]) -> Timestamps {
+    let time = |at: usize| Timespec { tv_sec: words[at] as i64, tv_nsec: words[at + 1] as i64 };
+    Timestamps { last_access: time(0), last_modification: time(2) }
+}
+
+/// The seconds and nanoseconds of the access time, then those of the modification time.
+fn read_times(call: &Call<'_>, address: u64, layout: Times) -> Result<[u64; 4]> {
     let now = fs::UTIME_NOW as u64;
-    let words = match layout {
+    Ok(match layout {
         _ if address == 0 => [0, now, 0, now],
         Times::Nanoseconds => call.caller.read_words(address)?,
         #[cfg(target_arch = "x86_64")]
@@ -141,7 +160,12 @@ pub fn set_times(call: &Call<'_>, found: &Pinned, address: u64, layout: Times) -
             [a, b @ ..1_000_000, c, d @ ..1_000_000] => [a, b * 1000, c, d * 1000],
             _ => return Err(Errno::INVAL),
         },
-    };
+    })
+}
+
+pub fn set_times(call: &Call<'_>, found: &Pinned, address: u64, layout: Times) -> Result<Reply> {
+    let now = fs::UTIME_NOW as u64;
+    let words = read_times(call, address, layout)?;
     match [words[1], words[3]] {
         both if both == [fs::UTIME_OMIT as u64; 2] => return Ok(Reply::Value(0)),
         both if both == [now; 2] => {
@@ -149,8 +173,7 @@ pub fn set_times(call: &Call<'_>, found: &Pinned, address: u64, layout: Times) -
         }
         _ => check_owner(call, found)?,
     }
-    let time = |at: usize| Timespec { tv_sec: words[at] as i64, tv_nsec: words[at + 1] as i64 };
-    let times = Timestamps { last_access: time(0), last_modification: time(2) };
+    let times = timestamps(words);
     apply(call, found, Change::Attributes, || {
         fs::utimensat(
             &call.context.own_descriptors,

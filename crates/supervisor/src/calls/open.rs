@@ -16,7 +16,7 @@ use crate::caller::PAGE;
 use crate::change::Pin;
 use crate::guard::Call;
 use crate::intent::Intent;
-use crate::permit::Preview;
+use crate::permit::{Content, Preview};
 use crate::pinned::{Name, Pinned};
 use crate::resolve::{End, Lookup, Symlink, is_protected_by_sticky_bit};
 
@@ -121,8 +121,19 @@ impl Open<'_> {
         if is_special || self.call.preview(&Action::Read { path }) != Preview::Routine {
             return Ok(None);
         }
-        self.call
-            .seldom_blocks(|| lookup.open_plain(&absolute, self.flags | OFlags::NOCTTY).transpose())
+        let open = || lookup.open_plain(&absolute, self.flags | OFlags::NOCTTY).transpose();
+        let Some(file) = self.call.seldom_blocks(open)? else { return Ok(None) };
+        if self.has(OFlags::DIRECTORY) {
+            return Ok(Some(file));
+        }
+        Ok(match self.call.guard.look_into(path, file.as_fd(), self.call) {
+            Content::Plain => Some(self.or_snapshot(path, file)),
+            Content::Secret => None,
+        })
+    }
+
+    fn or_snapshot(&self, path: &Path, file: OwnedFd) -> OwnedFd {
+        self.call.guard.snapshot_of(path, file.as_fd(), self.call).unwrap_or(file)
     }
 
     /// An `O_PATH` descriptor cannot be handed over, but one that reads does all that it would.
@@ -131,6 +142,8 @@ impl Open<'_> {
             return Err(Errno::NOTDIR);
         }
         let is_plain = found.metadata().is_file()
+            && self.call.guard.look_into(&found.path, found.file.as_fd(), self.call)
+                == Content::Plain
             && self.call.preview(&Action::Read { path: &found.path }) == Preview::Routine;
         if !(is_plain || found.metadata().is_dir())
             || self.call.context.within_proc(&found.path).is_some()
@@ -282,6 +295,9 @@ impl Open<'_> {
         if self.writes() {
             found.check(call, Access::WRITE_OK)?;
         }
+        if self.reads() {
+            call.guard.look_into(path, found.file.as_fd(), call);
+        }
         let read = Action::Read { path };
         let mut copy = None;
         if self.reads() && !found.metadata().is_dir() && call.preview(&read) != Preview::Routine {
@@ -302,7 +318,7 @@ impl Open<'_> {
         if !self.writes() {
             let file = reopen()?;
             call.context.deep_files.note(&file, path);
-            return Ok(file);
+            return Ok(self.or_snapshot(path, file));
         }
         if !found.metadata().is_file() {
             return call

@@ -8,6 +8,7 @@ use super::disposition::{Test, first, is, lacks, only_if};
 use crate::call::Handler;
 use crate::calls::metadata::{
     self, Times, chmod, chown, opened, remove_attribute, set_attribute, set_times, timed_file,
+    utimensat,
 };
 use crate::calls::open::{self, CHANGING};
 use crate::calls::write::{
@@ -53,8 +54,7 @@ pub fn dispositions(traps: Traps) -> Vec<(u32, Disposition)> {
         (__NR_fchmodat2, Trap(|c| chmod(c, &c.path_at(0)?.file_by_flags(c.bits(3))?, c.bits(2)))),
         (__NR_fchown, Trap(|c| chown(c, &opened(c)?, c.bits(1), c.bits(2)))),
         (__NR_fchownat, Trap(|c| chown(c, &c.path_at(0)?.file_by_flags(c.bits(4))?, c.bits(2), c.bits(3)))),
-        // Archivers and installers call `futimens`, which has no path, for every file that they write.
-        (__NR_utimensat, first([(Test::IsNull(1), Pass)], Trap(|c| set_times(c, &timed_file(c, c.bits(3))?, c.args[2], Times::Nanoseconds)))),
+        (__NR_utimensat, Trap(utimensat)),
         (__NR_setxattr, Trap(|c| set_attribute(c, &c.path(0)?.file(Symlink::Follow)?))),
         (__NR_lsetxattr, Trap(|c| set_attribute(c, &c.path(0)?.file(Symlink::Keep)?))),
         (__NR_fsetxattr, Trap(|c| set_attribute(c, &opened(c)?))),

@@ -15,6 +15,7 @@ use reins_secrets::{MAX_FILE_BYTES, Mask};
 use reins_sys::file::fd_path;
 use rustix::io::Errno;
 
+use super::finder::SecretFinder;
 use crate::decide::{RunContext, new_mask};
 use crate::guards::content::ContentGuard;
 use crate::guards::login::AgentLogin;
@@ -23,6 +24,7 @@ use crate::guards::undo::Versions;
 use crate::support::{Environment, Event, OpenFile};
 
 pub struct MaskedFiles {
+    pub finder: SecretFinder,
     pub(super) run: Arc<RunContext>,
     pub(super) content: Arc<ContentGuard>,
     pub(super) versions: Arc<Versions>,
@@ -78,6 +80,7 @@ impl MaskedFiles {
         environment: Environment,
     ) -> io::Result<Self> {
         Ok(Self {
+            finder: SecretFinder::new(run.clone()),
             run,
             content,
             versions,

@@ -7,9 +7,12 @@ mod calls;
 mod copies;
 mod drafts;
 mod files;
+mod finder;
+mod inventory;
 mod mounted;
 mod moves;
 mod reads;
+mod stamp;
 
 pub use self::files::MaskedFiles;
 pub use self::mounted::MaskMode;

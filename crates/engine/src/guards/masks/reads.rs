@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::fs::File;
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
@@ -149,6 +149,25 @@ impl MaskedFiles {
         };
         let copy = copy.inspect_err(|error| log::warn!("cannot mask {}: {error}", path.display()));
         Ok(Some(ReadPermit { approval, copy: Some(copy.map_err(|error| errno(&error))?) }))
+    }
+
+    /// The content of a file that is harmless now, so that its reader gets no later secret.
+    pub fn snapshot_of(
+        &self,
+        path: &Path,
+        file: BorrowedFd<'_>,
+        call: &Call<'_>,
+    ) -> Option<OwnedFd> {
+        let policy = &self.run.policy;
+        if !policy.may_gain_secret(path)
+            || policy.settings.vm
+            || CLONING_PROGRAMS.iter().any(|name| policy.is_installed_program(name, call))
+            || policy.judge(&Action::Read { path }, call).recorded
+        {
+            return None;
+        }
+        let file = file.try_clone_to_owned().ok()?;
+        Some(memory_file(&content_of(&file).ok()?, &file).ok()?.into())
     }
 
     /// Whether the copy would hide anything, or why there is none.

@@ -120,7 +120,7 @@ impl Observer for Effects {
             }
         }
         let (Action::Exec { .. }, Some(exec)) = (action, record) else { return };
-        if let Some((kind, command)) = self.run.policy.effect_of(action, call) {
+        if let Some((kind, command)) = self.run.policy.effect_of(action) {
             let effect = effect_record(&self.run.policy, call, kind, &command);
             self.watch(Record { of: Some(exec.seq), ..effect.to_owned_record() });
         }

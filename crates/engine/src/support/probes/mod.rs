@@ -9,9 +9,11 @@ use std::sync::OnceLock;
 use std::time::SystemTime;
 
 use reins_git::commits::Wanted;
-use reins_git::config::setting_in;
+use reins_git::config::{Setting, setting_in};
+use reins_git::{Git, Repository};
 use reins_model::HostPort;
 use reins_policy::{MAX_CHECKED_BYTES, Options, Places, Policy, Probes};
+use reins_sys::LogError;
 
 use self::commits::OldCommits;
 use self::reach::Reach;
@@ -54,6 +56,24 @@ impl Probes for Machine {
 
     fn was_committed(&self, policy: &Policy, path: &Path, wanted: Wanted<'_>) -> bool {
         self.commits.contain(self.reach(policy), path, wanted)
+    }
+
+    fn git_settings(&self, folder: &Path) -> Vec<Setting> {
+        Git::installed()
+            .and_then(|git| git.settings(folder).log_error("read git's settings"))
+            .unwrap_or_default()
+    }
+
+    fn unpushed_text(&self, folder: &Path, revisions: &[&str]) -> Vec<(PathBuf, String)> {
+        let git = Git::installed().filter(|_| {
+            folder
+                .ancestors()
+                .any(|above| Repository::at(above).is_some() || above.join("HEAD").is_file())
+        });
+        git.and_then(|git| {
+            git.unpushed_text(folder, revisions).report_error("scan a push for secrets")
+        })
+        .unwrap_or_default()
     }
 
     fn template_hook(&self, policy: &Policy, hook: &Path) -> Option<Vec<u8>> {

@@ -110,6 +110,18 @@ impl Reporter {
         &self.messages
     }
 
+    /// Names at the end what `--monitor` has let through.
+    pub fn monitored(&self, record: &Record<'_>) {
+        let verb = if record.verdict == Some(reins_model::Verdict::Deny) {
+            "denied"
+        } else {
+            "asked about"
+        };
+        let target = shortened(&record.target, describe::MAX_TARGET_BYTES);
+        let why = record.reasons.first().map_or("", |reason| &reason.text);
+        self.warn_at_end(format!("would have {verb} {} {target}: {why}", record.action));
+    }
+
     pub fn session(&self, id: String) {
         (self.sink)(Notice::Session(id));
     }

@@ -5,23 +5,25 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use aho_corasick::AhoCorasick;
-use reins_git::command_line::CommandLine;
-use reins_git::config;
 
 use super::findings::{ASK, Case, DENY, Fact, Findings};
+use super::pushes::is_forced_by_settings;
 use crate::Policy;
 use crate::access::Access;
-use crate::command::{COMMANDS, Command, Parsed, SYSTEM_FOLDERS, program_list};
+use crate::command::{COMMANDS, Command, Parsed, SYSTEM_FOLDERS, program_list, simple_commands};
 use crate::pattern::Anchors;
 use reins_model::table::{self, Row};
-use reins_model::{Action, Evidence, join_words, wildcard};
+use reins_model::{Action, join_words, wildcard};
 
 pub const DEFERRED: &str =
     "it may empty a database, and asks before it reaches one that is not guarded otherwise";
 
 const EFFECTS: &str = include_str!("../../../data/effects.txt");
 
-static ROWS: LazyLock<Vec<(&str, Row)>> = LazyLock::new(|| by_program(COMMANDS));
+static REMOTE_ROWS: LazyLock<Vec<(&str, Row)>> = LazyLock::new(|| by_program(COMMANDS));
+static ROWS: LazyLock<Vec<(&str, Row)>> = LazyLock::new(|| {
+    REMOTE_ROWS.iter().filter(|(_, row)| row.class() != "remote").copied().collect()
+});
 static EFFECT_ROWS: LazyLock<Vec<(&str, Row)>> = LazyLock::new(|| by_program(EFFECTS));
 static INQUIRIES: LazyLock<Vec<&str>> = LazyLock::new(|| program_list("inquiry"));
 static SQL: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| phrases("sql"));
@@ -29,15 +31,11 @@ static WHOLE_DATABASE: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| phrases(
 
 impl Policy {
     /// If a program is started whose effect undo cannot reach: the kind, and its command line.
-    pub fn effect_of(
-        &self,
-        action: &Action<'_>,
-        evidence: &dyn Evidence,
-    ) -> Option<(&'static str, String)> {
+    pub fn effect_of(&self, action: &Action<'_>) -> Option<(&'static str, String)> {
         let Action::Exec { program, named, argv, cwd } = *action else { return None };
         let command = Command::new(program, named, None, argv, cwd);
         command.invocations().find_map(|(program, arguments)| {
-            let row = matching_row(&EFFECT_ROWS, self, evidence, cwd, program, arguments)?;
+            let row = matching_row(&EFFECT_ROWS, self, cwd, program, arguments)?;
             let words = [program].into_iter().chain(arguments.iter().map(AsRef::as_ref));
             Some((row.class(), join_words(words)))
         })
@@ -64,12 +62,39 @@ pub(super) fn patterns(case: &Case<'_>, findings: &mut Findings) {
 
 pub(super) fn destructive(case: &Case<'_>, findings: &mut Findings) {
     report(case, &[("empty", ASK), ("destroy", ASK), ("ruin", DENY)], findings);
+    remote_command(case, findings);
+}
+
+/// Judges the command line that ssh carries. On the far side nothing can be undone.
+fn remote_command(case: &Case<'_>, findings: &mut Findings) {
+    let Access::Exec(command) = case.access else { return };
+    // A wrapper is judged again when it starts ssh.
+    if command.name() != "ssh" {
+        return;
+    }
+    let Some((host, line)) = command.remote_line() else { return };
+    for words in simple_commands(&line) {
+        let remote =
+            Command::new(words[0].as_ref(), words[0].as_ref(), None, &words, Path::new("/"));
+        for (program, arguments) in remote.invocations() {
+            let row = matching_row(&REMOTE_ROWS, case.policy, remote.cwd, program, arguments);
+            if let Some(row) = row.filter(|row| !matches!(row.class(), "harmless" | "delegate")) {
+                findings.add(Fact::Command, ASK, format!("on {host}, {program} {}", row.cell(3)));
+                return;
+            }
+        }
+    }
+}
+
+/// As in `host:path` and `rsync://host/path`.
+fn is_remote(operand: &str) -> bool {
+    operand.split('/').next().is_some_and(|start| start.contains(':'))
 }
 
 fn report(case: &Case<'_>, scores: &[(&str, f64)], findings: &mut Findings) {
     let Access::Exec(command) = case.access else { return };
     for (program, arguments) in command.invocations() {
-        let row = matching_row(&ROWS, case.policy, case.evidence, command.cwd, program, arguments);
+        let row = matching_row(&ROWS, case.policy, command.cwd, program, arguments);
         let Some(row) = row else { continue };
         let Some((_, score)) = scores.iter().find(|(class, _)| *class == row.class()) else {
             continue;
@@ -94,7 +119,6 @@ fn report(case: &Case<'_>, scores: &[(&str, f64)], findings: &mut Findings) {
 fn matching_row(
     rows: &[(&str, Row)],
     policy: &Policy,
-    evidence: &dyn Evidence,
     cwd: &Path,
     program: &str,
     arguments: &[Cow<'_, str>],
@@ -115,7 +139,12 @@ fn matching_row(
         "@database" => arguments.iter().any(|word| has_phrase(&WHOLE_DATABASE, word)),
         "@precious" => parsed.operands.iter().any(|operand| is_home_or_system(operand, &anchors)),
         "@device" => parsed.operands.iter().any(|operand| is_disk(operand, &anchors)),
-        "@forced" => is_forced_by_settings(evidence, cwd, arguments, &parsed.operands),
+        "@remote" => parsed.operands.last().is_some_and(|operand| is_remote(operand)),
+        "@from-remote" => parsed.operands.iter().rev().skip(1).any(|operand| is_remote(operand)),
+        _ if test.starts_with('=') => {
+            arguments.iter().any(|word| wildcard(&test[1..], word.to_ascii_lowercase()))
+        }
+        "@forced" => is_forced_by_settings(policy, cwd, arguments, &parsed.operands),
         _ if test.starts_with('-') => parsed.has_option(test),
         _ => match test.strip_prefix('^') {
             Some(first) => parsed.operands.first().is_some_and(|operand| wildcard(first, operand)),
@@ -128,29 +157,6 @@ fn matching_row(
             None => condition.split(',').any(holds),
         })
     })
-}
-
-/// `operands` are `push`, then any remote and refspecs.
-fn is_forced_by_settings(
-    evidence: &dyn Evidence,
-    cwd: &Path,
-    arguments: &[Cow<'_, str>],
-    operands: &[&str],
-) -> bool {
-    const MAX_CONFIG_BYTES: usize = 1 << 20;
-    let remote = match operands {
-        [_] => "origin",
-        [_, remote] => remote,
-        _ => return false,
-    };
-    let folder = CommandLine::parse(cwd, arguments).folder;
-    // The repository may be a bare one.
-    let mut git_dirs =
-        folder.ancestors().flat_map(|above| [above.join(reins_git::DOT_GIT), above.to_owned()]);
-    let git_dir = git_dirs.find(|git_dir| evidence.size(&git_dir.join("HEAD")).is_some());
-    let text = git_dir.and_then(|found| evidence.content(&found.join("config"), MAX_CONFIG_BYTES));
-    let settings = text.and_then(|text| config::parse(&String::from_utf8_lossy(&text)));
-    settings.is_some_and(|settings| config::forces_push(&settings, remote))
 }
 
 /// Whether the command only asks for the program's version or help.

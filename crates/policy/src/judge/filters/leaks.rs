@@ -38,6 +38,7 @@ fn carries(case: &Case<'_>, values: &Watchlist) -> bool {
 }
 
 pub(super) fn secret_scan(case: &Case<'_>, findings: &mut Findings) {
+    super::pushes::added_secrets(case, findings);
     // `leak` then has more to say.
     if carries(case, &case.policy.state.read().secrets_read) {
         return;

@@ -39,6 +39,7 @@ pub(super) fn paths(case: &Case<'_>, findings: &mut Findings) {
         if is_device && !matches!(edit, Edit::Change(Change::Content | Change::Attributes)) {
             findings.add(Fact::Target, ASK, "it changes a device node");
         }
+        super::old_code::changes(case, path, edit, findings);
         return;
     }
     let leads_to_scratch = || layout.zones.under(path).any(|(_, zone)| zone == Zone::Scratch);

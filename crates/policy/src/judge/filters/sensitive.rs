@@ -9,8 +9,9 @@ use reins_model::{Change, Evidence, Role};
 use super::findings::{ASK, Case, DENY, Fact, Findings};
 use crate::access::{Access, Edit};
 use crate::command::caller_names;
-use crate::config::mark::{Class, Mark};
+use crate::config::mark::{Class, Mark, Scope};
 use crate::config::places::PROJECT_FILE;
+use crate::config::tool_files;
 use crate::judge::content::{MAX_CHECKED_BYTES, Objection, hook_text};
 use crate::{Policy, Zone};
 
@@ -61,6 +62,13 @@ fn writing(case: &Case<'_>, path: &Path, edit: Edit<'_>, findings: &mut Findings
         return;
     }
     let Some(mark) = layout.write_guard(path) else {
+        if arms_bare_repository(case, path, edit) {
+            findings.add(
+                Fact::Target,
+                SENSITIVE,
+                "it leaves a git hook in a bare repository, which acts after the run",
+            );
+        }
         if let Some(score) = redirection_score(case, path, edit) {
             findings.add(
                 Fact::Target,
@@ -104,7 +112,8 @@ fn check_for(case: &Case<'_>, path: &Path, edit: Edit<'_>, mark: Mark) -> Check 
         Edit::MoveHere { from, .. } => is_move_within_workspace(case, from, path, mark),
         Edit::Change(Change::Create | Change::Content) | Edit::LinkHere | Edit::LinkFrom => false,
     };
-    if is_harmless || is_unused_script(case, path, mark) {
+    if is_harmless || is_out_of_scope(case, path, edit, mark) || is_unused_script(case, path, mark)
+    {
         return Check::Nothing;
     }
     if let Edit::MoveHere { from, .. } = edit
@@ -167,11 +176,57 @@ fn is_move_within_workspace(case: &Case<'_>, from: &Path, to: &Path, mark: Mark)
         && !policy.is_unchecked(from)
 }
 
+fn is_out_of_scope(case: &Case<'_>, path: &Path, edit: Edit<'_>, mark: Mark) -> bool {
+    match mark.scope {
+        // Nobody has opened a folder that the run has only just cloned or unpacked.
+        Scope::OpenedFolder => {
+            let project = tool_files::folder_of(path).and_then(Path::parent);
+            project.is_some_and(|project| case.evidence.predates_run(project) == Some(false))
+        }
+        // Other things are called `config` too, and those can be links or large.
+        Scope::BareRepository => {
+            let has_content = matches!(
+                edit,
+                Edit::Change(Change::Create | Change::Content) | Edit::MoveHere { .. }
+            );
+            !has_content && case.evidence.size(&path.with_file_name("HEAD")).is_none()
+        }
+        Scope::Everywhere | Scope::HookManager => false,
+    }
+}
+
+/// Git takes any folder with a `HEAD` for a repository, whatever its name, and runs its hooks.
+fn arms_bare_repository(case: &Case<'_>, path: &Path, edit: Edit<'_>) -> bool {
+    let is_live = |hook: &Path| hook.extension().is_none();
+    let Some(folder) = path.parent() else { return false };
+    let is_new_content = matches!(
+        edit,
+        Edit::Change(Change::Create | Change::Content | Change::CreateSymlink { .. })
+            | Edit::MoveHere { .. }
+            | Edit::LinkHere
+    );
+    let is_candidate = folder.ends_with("hooks") || path.ends_with("HEAD");
+    if !is_candidate || !is_new_content || case.policy.zone(path) != Zone::Workspace {
+        return false;
+    }
+    if folder.ends_with("hooks") {
+        return is_live(path) && case.evidence.size(&folder.with_file_name("HEAD")).is_some();
+    }
+    let hooks = folder.join("hooks");
+    let is_unguarded = case.policy.layout.write_guard(&hooks.join("any")).is_none();
+    is_unguarded
+        && case.evidence.size(path).is_none()
+        && case
+            .evidence
+            .beneath(&hooks)
+            .is_some_and(|entries| entries.iter().any(|entry| is_live(&entry.path)))
+}
+
 /// A hook manager reads its files only at the top of a working tree, so a copy elsewhere, as in an
 /// unpacked archive, runs nothing. In a repository that the run made or cloned, they run only once
 /// a hook is installed there, and that asks.
 fn is_unused_script(case: &Case<'_>, path: &Path, mark: Mark) -> bool {
-    if !mark.needs_hook_manager() {
+    if mark.scope != Scope::HookManager {
         return false;
     }
     let is_managers_folder = |folder: &&Path| {

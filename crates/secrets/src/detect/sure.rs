@@ -1,0 +1,117 @@
+//! Secrets that are sure to be ones in any file: a token of a known format, a private key, or a
+//! URL's password. This runs on every small file that a run reads, so most text is skipped unread.
+
+use std::ops::Range;
+
+use memchr::{memchr, memmem, memrchr};
+
+use super::scanner::Scanner;
+use crate::harmless::{is_sample, is_words};
+
+/// No token is shorter.
+const MIN_TOKEN_LENGTH: usize = 16;
+const KEY_MARKERS: [&str; 2] = ["PRIVATE KEY", "Private-Lines"];
+
+impl Scanner {
+    /// The lines of `content` that hold such a secret, or part of one.
+    pub fn lines_with_secrets(&self, content: &[u8]) -> Vec<String> {
+        let suspects = suspect_lines(content);
+        if suspects.is_empty() {
+            return Vec::new();
+        }
+        let text_of = |line: Range<usize>| String::from_utf8_lossy(&content[line]);
+        let has_key =
+            KEY_MARKERS.iter().any(|marker| memmem::find(content, marker.as_bytes()).is_some())
+                && self.has_sure_secret(&text_of(0..content.len()));
+        let lines =
+            suspects.into_iter().map(text_of).filter(|line| has_key || self.has_sure_secret(line));
+        lines.map(|line| line.trim_end_matches('\r').to_owned()).collect()
+    }
+
+    fn has_sure_secret(&self, text: &str) -> bool {
+        self.sure_spans(text).any(|span| {
+            let Some(value) = text.get(span.clone()) else { return true };
+            let is_password = text[span.end..].starts_with('@');
+            // `postgres://app:devpassword@db` guards nothing.
+            let is_for_development =
+                is_password && is_words(value) && is_local(&text[span.end + 1..]);
+            !is_sample(value) && !is_for_development
+        })
+    }
+}
+
+/// Whether a URL's host, at the start of `text`, is this machine or a container beside it.
+fn is_local(text: &str) -> bool {
+    let host =
+        text.split(|next: char| !next.is_ascii_alphanumeric() && !".-_".contains(next)).next();
+    host.is_some_and(|host| !host.contains('.') || host == "127.0.0.1")
+}
+
+/// The lines with a long word that is no plain identifier, or with a login in a URL.
+fn suspect_lines(content: &[u8]) -> Vec<Range<usize>> {
+    let line_around = |at: usize| {
+        let start = memrchr(b'\n', &content[..at]).map_or(0, |end| end + 1);
+        start..memchr(b'\n', &content[at..]).map_or(content.len(), |length| at + length)
+    };
+    let mut lines = Vec::new();
+    let mut at = 0;
+    while let Some(word) = next_long_word(content, at) {
+        at = word.end;
+        if content[word.clone()]
+            .iter()
+            .any(|byte| byte.is_ascii_digit() || byte.is_ascii_uppercase())
+        {
+            lines.push(line_around(word.start));
+            at = lines[lines.len() - 1].end;
+        }
+    }
+    let mut at = 0;
+    while let Some(found) = memchr(b'@', &content[at..]) {
+        let line = line_around(at + found);
+        at = line.end;
+        if memmem::find(&content[line.clone()], b"://").is_some() {
+            lines.push(line);
+        }
+    }
+    lines.sort_by_key(|line| line.start);
+    lines.dedup();
+    lines
+}
+
+/// Looking backwards from where a word would have to reach skips most of a text.
+fn next_long_word(content: &[u8], mut start: usize) -> Option<Range<usize>> {
+    let ends_word =
+        |byte: &u8| !byte.is_ascii_alphanumeric() && !matches!(byte, b'_' | b'-' | b'+' | b'/');
+    while let Some(at) = content.get(start..start + MIN_TOKEN_LENGTH)?.iter().rposition(ends_word) {
+        start += at + 1;
+    }
+    let length = content[start..].iter().position(ends_word);
+    Some(start..length.map_or(content.len(), |length| start + length))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_sure_secrets_count() {
+        let scanner = Scanner::new(Vec::new());
+        let token = format!("ghp_{}", "k3Vd9Qw1z".repeat(4));
+        let key = format!(
+            "-----BEGIN PRIVATE KEY-----\r\n{0}\r\n{0}\r\n-----END PRIVATE KEY-----",
+            "MIIEvQ".repeat(10)
+        );
+        for (text, lines) in [
+            (format!("a\nfor the job: {token}\nb"), 1),
+            (key, 2),
+            ("https://me:hunter2x@git.test".into(), 1),
+            ("postgres://app:k3Vd9Qw1z@localhost/app".into(), 1),
+            ("postgres://app:devpassword@db:5432/app".into(), 0),
+            ("postgres://postgres:postgres@db.test/app".into(), 0),
+            ("API_KEY = 'k3Vd9Qw1zk3Vd9Qw1zJx5Tn8Qw'".into(), 0),
+            (token.replace("k3Vd", "XXXX"), 0),
+        ] {
+            assert_eq!(scanner.lines_with_secrets(text.as_bytes()).len(), lines, "{text}");
+        }
+    }
+}
