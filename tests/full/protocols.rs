@@ -77,6 +77,24 @@ for speaks_first in False, True:
 }
 
 #[test]
+fn another_protocol_passes_unchanged_unless_it_turns_into_http() {
+    let world = World::new();
+    world.put("~/echo.py", "import socket, threading
+def echo(client):
+    while piece := client.recv(99): client.sendall(piece)
+server = socket.create_server(('127.0.0.1', 7007))
+while True: threading.Thread(target=echo, args=[server.accept()[0]]).start()");
+    world.put("client.py", r"import socket
+kafka = b'\0\0\0\x30\0\x03\0\x0c\0\0\0\x01'
+for pieces in [b'ruok'], [b'JDWP-Handshake', b'\0\0'], [b'hello world\n'], [b'\0\0\0\x01'], [kafka], [b'PURGE', b' / HTTP/1.1\r\n']:
+    server = socket.create_connection(('127.0.0.1', 7007), 20)
+    print(all(server.sendall(piece) or server.recv(99) == piece for piece in pieces))");
+    let script = "python3 ~/echo.py >&- 2>&- & until (: </dev/tcp/127.0.0.1/7007) 2>/dev/null; do sleep 0.05; done
+        run --allow connect:127.0.0.1:7007 <<<'python3 client.py'";
+    assert_eq!(world.online(script), "True\n".repeat(5) + "False\n");
+}
+
+#[test]
 fn unusual_http_passes() {
     let world = World::new();
     let script = format!(

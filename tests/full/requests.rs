@@ -33,6 +33,18 @@ fn an_allow_opens_part_of_a_host_and_no_spelling_dodges_a_deny() {
 }
 
 #[test]
+fn a_rule_sees_the_whole_request_or_else_it_asks() {
+    let world = World::new();
+    let rules = "deny if request.body.force\ndeny if request.query.force == \"1\"\ndeny if request.headers.force == \"1\"";
+    let script = r#"u=https://api.example.test; chunked() { status --http1.1 -H 'Transfer-Encoding: chunked' "$@" $u; }
+        chunked -d '{"force": true}'; chunked -d '{"force": false}'; status "$u/?force=1&force=0"; status -H 'Force: 1' -H 'Force: 0' $u
+        head -c 2000000 /dev/zero | tr '\0' ' ' >blank; (echo x; cat blank) | chunked --data-binary @-
+        (cat blank; echo '{"force": true}') | status --data-binary @- $u"#;
+    assert_eq!(with_rules(&world, rules, "--allow connect:api.example.test", script), "403 200 403 403 200 403 ");
+    assert_eq!(world.records(json!({"verdict": "ask"})).len(), 1);
+}
+
+#[test]
 fn a_client_that_dials_an_address_gets_a_certificate_for_its_name() {
     let script = "status --resolve api.example.test:443:198.51.100.10 https://api.example.test/";
     let rules = "deny if request.method == \"DELETE\"";

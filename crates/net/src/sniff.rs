@@ -1,11 +1,15 @@
 //! Tells a protocol by its first bytes.
 
 use std::io;
+use std::time::Duration;
 
 use crate::wire::Reader;
 
 const MAX_OPENING: usize = 64 << 10;
 const MAX_METHOD: usize = 24;
+/// A side that is silent for this long is waiting for the other to speak.
+pub const SILENCE: Duration = Duration::from_millis(500);
+const METHODS: [&str; 9] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "CONNECT", "PRI"];
 const TLS_HANDSHAKE: u8 = 0x16;
 const SERVER_NAME_EXTENSION: u16 = 0;
 const ALPN_EXTENSION: u16 = 16;
@@ -81,10 +85,25 @@ pub fn by_client(bytes: &[u8]) -> io::Result<Option<Protocol>> {
         [TLS_HANDSHAKE, 3, ..] => client_hello(bytes)?.map(Protocol::Tls),
         // A length, then version 3 or one of the special requests.
         [0] | [0, 0] | [0, 0, _] | [0, 0, _, _] | [0, 0, _, _, 0 | 4] => None,
-        [0, 0, _, _, 0, 3, ..] | [0, 0, 0, _, 4, 0xd2, ..] => Some(Protocol::Postgres),
+        [0, 0, _, _, 0, 3] | [0, 0, _, _, 0, 3, _] | [0, 0, _, _, 0, 3, _, _] => None,
+        // Kafka's request for metadata starts alike, but has a number where a setting's name starts.
+        [0, 0, _, _, 0, 3, _, _, 1..=255, ..] | [0, 0, 0, _, 4, 0xd2, ..] => Some(Protocol::Postgres),
         [b'*', rest @ ..] => redis_array(rest),
         _ => first_line(bytes),
     })
+}
+
+/// How long to wait for more, when `by_client` cannot tell yet. `None` is for as long as it takes.
+pub fn patience(bytes: &[u8]) -> Option<Duration> {
+    let starts = |word: &&str| {
+        let mut pairs = word.bytes().chain(*b" ").zip(bytes.trim_ascii_start());
+        pairs.all(|(own, sent)| own.eq_ignore_ascii_case(sent))
+    };
+    if bytes.first() == Some(&TLS_HANDSHAKE) || METHODS.iter().any(starts) {
+        return None;
+    }
+    let is_other_word = is_method(bytes) && !INLINE_REDIS.iter().any(starts);
+    Some(if is_other_word { Duration::ZERO } else { SILENCE })
 }
 
 /// By what the server sends first. `None` until there are enough bytes to tell.
@@ -107,22 +126,24 @@ fn redis_array(bytes: &[u8]) -> Option<Protocol> {
     }
 }
 
+fn is_method(word: &[u8]) -> bool {
+    word.len() <= MAX_METHOD
+        && word.iter().all(|byte| byte.is_ascii_alphabetic() || b"-_".contains(byte))
+}
+
 /// HTTP servers skip blank lines before a request, and some take any word as a method.
 fn first_line(bytes: &[u8]) -> Option<Protocol> {
     let bytes = bytes.trim_ascii_start();
     let line = bytes.split(|&byte| byte == b'\n').next()?;
     let words: Vec<_> =
         line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty()).collect();
-    let is_method = |word: &[u8]| {
-        word.len() <= MAX_METHOD
-            && word.iter().all(|byte| byte.is_ascii_alphabetic() || b"-_".contains(byte))
-    };
     Some(match words[..] {
         [method, ..] if !is_method(method) => Protocol::Other,
         _ if !bytes.contains(&b'\n') => return None,
         [_, target, .., version] if version.to_ascii_uppercase().starts_with(b"HTTP/") => {
             Protocol::Http { is_for_a_proxy: !b"/*".contains(&target[0]) }
         }
+        [verb, greeted, ..] if verb.eq_ignore_ascii_case(b"HELLO") && !matches!(greeted, b"2" | b"3") => Protocol::Other,
         // memcached has these too, but only in lower case.
         [b"GET", [b'0'..=b'z', ..]] | [b"SET", _, _, ..] => Protocol::Redis,
         [verb, ..]
@@ -204,7 +225,9 @@ mod tests {
             (b"\r\nget /a HTTP/1.1\r\n".into(), Protocol::Http { is_for_a_proxy: false }),
             (b"CONNECT a:1 HTTP/1.1\n".into(), Protocol::Http { is_for_a_proxy: true }),
             (b"\0\0\0\x08\x04\xd2".into(), Protocol::Postgres),
-            (b"\0\0\0\x30\0\x03".into(), Protocol::Postgres),
+            (b"\0\0\0\x30\0\x03\0\0u".into(), Protocol::Postgres),
+            (b"\0\0\0\x30\0\x03\0\x0c\0".into(), Protocol::Other),
+            (b"hello world\n".into(), Protocol::Other),
             (b"*12\r\n$".into(), Protocol::Redis),
             (b"flushall\r\n".into(), Protocol::Redis),
             (b"set k 0 0 1\r\n".into(), Protocol::Other),

@@ -1,12 +1,14 @@
 //! Bodies pass in bounded memory: a short one is judged whole, and a long one piece by piece.
 
+use std::future::ready;
 use std::io::{self, Write};
 use std::sync::Arc;
+use std::time::Duration;
 
 use flate2::write::MultiGzDecoder;
 use http_body_util::channel::{Channel, Sender};
 use http_body_util::combinators::BoxBody;
-use http_body_util::{BodyExt, Full, Limited};
+use http_body_util::{BodyExt, Full};
 use hyper::body::{Body as _, Bytes, Frame, Incoming};
 use hyper::http::request::Parts;
 use hyper::{Response, header};
@@ -24,6 +26,9 @@ const OVERLAP: usize = 1024;
 /// Unzipping this much at a time gives at most about a megabyte.
 const UNZIP_STEP: usize = 1024;
 
+/// A body that pauses for this long is a stream.
+const STREAM_SILENCE: Duration = Duration::from_secs(1);
+
 pub type Body = BoxBody<Bytes, io::Error>;
 type BodySender = Sender<Bytes, io::Error>;
 
@@ -31,10 +36,24 @@ pub fn whole(bytes: Bytes) -> Body {
     Full::new(bytes).map_err(|never| match never {}).boxed()
 }
 
+/// What must be seen of a body before any of it is sent.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Need {
+    Nothing,
+    /// All of it if it is JSON, for request rules.
+    Json,
+    /// All of it, as of a request for tokens.
+    Whole,
+}
+
+fn may_be_json(start: &[u8]) -> bool {
+    matches!(start.trim_ascii_start(), [] | [b'{' | b'[', ..])
+}
+
 /// The start of a request's body, and the rest if there is any.
 pub struct BodyStart {
     pub bytes: Bytes,
-    rest: Option<Incoming>,
+    rest: Option<Body>,
 }
 
 /// Judges the later pieces of a request's body.
@@ -44,32 +63,43 @@ pub struct Inspector {
 }
 
 impl BodyStart {
-    /// A body of unknown length may be a stream that waits for the response, so it is not waited for.
-    /// The exception is a request for tokens to one of the agent's hosts.
-    pub async fn read(
-        head: &Parts,
-        mut incoming: Incoming,
-        is_agents_host: bool,
-    ) -> io::Result<Self> {
+    /// A body of unknown length may be a stream that waits for the response, so it is waited for
+    /// only as far as `need` says.
+    pub async fn read(head: &Parts, incoming: Incoming, need: Need) -> io::Result<Self> {
         let limit = if sigv4::needs_body(head) { MAX_SIGNED } else { MAX_WHOLE };
         if incoming.size_hint().exact().is_some_and(|length| length <= limit as u64) {
             let bytes = incoming.collect().await.map_err(io::Error::other)?.to_bytes();
             return Ok(Self { bytes, rest: None });
         }
-        if is_agents_host && ["/token", "/refresh"].iter().any(|end| head.uri.path().ends_with(end))
-        {
-            let body = Limited::new(incoming, limit).collect().await.map_err(io::Error::other)?;
-            return Ok(Self { bytes: body.to_bytes(), rest: None });
-        }
+        let mut rest = incoming.map_err(io::Error::other).boxed();
         let mut bytes = Vec::new();
-        while git::is_push(head)
-            && git::ref_updates(head, &bytes).is_none()
-            && bytes.len() < MAX_WHOLE
-        {
-            let Some(frame) = incoming.frame().await else { break };
-            bytes.extend(frame.map_err(io::Error::other)?.into_data().unwrap_or_default());
+        let is_wanted = |bytes: &[u8]| match need {
+            _ if git::is_push(head) => git::ref_updates(head, bytes).is_none(),
+            Need::Nothing => false,
+            Need::Json => may_be_json(bytes),
+            Need::Whole => true,
+        };
+        while bytes.len() <= MAX_WHOLE && is_wanted(&bytes) {
+            let patience = if need == Need::Json && !git::is_push(head) { STREAM_SILENCE } else { Duration::MAX };
+            let Ok(frame) = tokio::time::timeout(patience, rest.frame()).await else { break };
+            match frame.transpose()?.map(Frame::into_data) {
+                None => return Ok(Self { bytes: bytes.into(), rest: None }),
+                Some(Ok(piece)) => bytes.extend(piece),
+                Some(Err(trailers)) => {
+                    rest = rest.with_trailers(ready(trailers.into_trailers().ok().map(Ok))).boxed();
+                    break;
+                }
+            }
         }
-        Ok(Self { bytes: bytes.into(), rest: Some(incoming) })
+        Ok(Self { bytes: bytes.into(), rest: Some(rest) })
+    }
+
+    /// Whether it may be JSON that request rules are not shown.
+    pub fn hides_json(&self, head: &Parts) -> bool {
+        let says = |name, word| head.headers.get(name).is_some_and(|value| String::from_utf8_lossy(value.as_bytes()).contains(word));
+        let is_compressed = head.headers.contains_key(header::CONTENT_ENCODING) && !says(header::CONTENT_ENCODING, "identity");
+        is_compressed && says(header::CONTENT_TYPE, "json")
+            || may_be_json(&self.bytes) && self.whole().is_none_or(|body| body.len() > MAX_WHOLE)
     }
 
     pub fn whole(&self) -> Option<&[u8]> {
@@ -90,14 +120,14 @@ impl BodyStart {
 
 async fn send_inspected(
     start: Bytes,
-    mut rest: Incoming,
+    mut rest: Body,
     inspector: Option<Inspector>,
     sender: &mut BodySender,
 ) -> io::Result<()> {
     let mut overlap = start[start.len().saturating_sub(OVERLAP)..].to_vec();
     send_data(sender, start).await?;
     while let Some(frame) = rest.frame().await {
-        let frame = frame.map_err(io::Error::other)?;
+        let frame = frame?;
         if let Some(inspector) = &inspector {
             inspector.inspect(&frame, &mut overlap).await?;
         }

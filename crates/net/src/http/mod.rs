@@ -25,18 +25,19 @@ use hyper_util::client::legacy::Client;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use reins_model::Verdict;
 
-use self::body::{Body, BodyStart, Inspector};
+use self::body::{Body, BodyStart, Inspector, Need};
 use self::connector::{Connector, Speaks};
 pub use self::input::rule_on;
 pub use self::target::escape_target;
 use self::target::{BetweenRequests, TargetEscaper};
 use self::text::headers_as_text;
-use crate::authorizer::{Message, RequestLine, refusal};
+use crate::authorizer::{Message, RequestLine, Ruling, refusal};
 use crate::connection::Connection;
 use crate::credentials::{self, Credential, Scrubber};
 use crate::destination::Destination;
 use crate::dial::{Traffic, Via};
 use crate::login::{Clearance, Login, Presented};
+use crate::rego::Rules;
 use crate::stream::{Stream, tunnel};
 
 /// hyper's own limit is 100, which real servers exceed.
@@ -105,7 +106,13 @@ impl Session {
         let (mut head, incoming) = request.into_parts();
         let to = self.make_url_absolute(&mut head)?;
         let login = self.login_for(&to, &head);
-        let mut start = BodyStart::read(&head, incoming, login.is_some()).await?;
+        let is_for_tokens = login.is_some() && ["/token", "/refresh"].iter().any(|end| head.uri.path().ends_with(end));
+        let need = match self.rules_for(&to) {
+            _ if is_for_tokens => Need::Whole,
+            Some(rules) if rules.read_bodies => Need::Json,
+            _ => Need::Nothing,
+        };
+        let mut start = BodyStart::read(&head, incoming, need).await?;
         let Clearance { swaps, filter, .. } = match login {
             Some(login) => self.clear(login, &to, login::presented(&head, &start)).await?,
             None => Clearance::default(),
@@ -204,6 +211,19 @@ impl Session {
         named.iter().all(agrees).then(|| first.clone())
     }
 
+    fn rules_for(&self, to: &Destination) -> Option<&Rules> {
+        let network = &self.connection.network;
+        network.rules.as_ref().filter(|_| !network.authorizer.is_tunnelled(to.endpoint()))
+    }
+
+    fn ruling(&self, to: &Destination, head: &Parts, start: &BodyStart) -> io::Result<Option<Ruling>> {
+        let Some(rules) = self.rules_for(to) else { return Ok(None) };
+        let ruling = rule_on(rules, to, head, &start.bytes).map_err(bad_request)?;
+        let would_pass = ruling.as_ref().is_none_or(|ruling| ruling.verdict == Verdict::Allow);
+        let is_unseen = would_pass && rules.read_bodies && start.hides_json(head);
+        Ok(if is_unseen { Some(input::unseen_body()) } else { ruling })
+    }
+
     /// Judges the host and the start of the request. Returns what judges the rest of its body.
     async fn authorize(
         &self,
@@ -213,12 +233,7 @@ impl Session {
     ) -> io::Result<Option<Inspector>> {
         let connection = &self.connection;
         let is_tunnelled = connection.network.authorizer.is_tunnelled(to.endpoint());
-        let ruling = match &connection.network.rules {
-            Some(rules) if !is_tunnelled => {
-                rule_on(rules, to, head, &start.bytes).map_err(bad_request)?
-            }
-            _ => None,
-        };
+        let ruling = self.ruling(to, head, start)?;
         if ruling.is_none() {
             connection.admit(to.clone()).await?;
         }

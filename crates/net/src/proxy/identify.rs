@@ -3,17 +3,15 @@
 use std::io;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
-use std::time::Duration;
+use std::task::{Context, Poll, ready};
 
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, ReadBuf, ReadHalf};
 use tokio::time::timeout;
 
 use crate::connection::Connection;
-use crate::sniff::{self, Protocol};
+use crate::sniff::{self, Protocol, SILENCE};
 use crate::stream::{Stream, rewound};
 
-/// A client that is silent for this long is waiting for its server to speak first.
-const SILENCE: Duration = Duration::from_millis(500);
 const READ_SIZE: usize = 2048;
 
 /// Both sides of a connection, with nothing missing from either stream.
@@ -42,7 +40,7 @@ impl Connection {
                 Ok(Ok(None)) if self.is_admitted(&self.to) => {}
                 Ok(heard) => {
                     let protocol = heard?.ok_or(io::ErrorKind::UnexpectedEof)?;
-                    return Ok(Identified { protocol, client: rewound(request, client), server });
+                    return Ok(Identified { protocol, client: resumed(request, client), server });
                 }
                 Err(_silence) => self.admit(self.to.clone()).await?,
             }
@@ -72,7 +70,44 @@ impl Connection {
         };
         let protocol = protocol.ok_or(io::ErrorKind::UnexpectedEof)?;
         let server = server.map(|server| rewound(greeting, server));
-        Ok(Identified { protocol, client: rewound(request, client), server })
+        Ok(Identified { protocol, client: resumed(request, client), server })
+    }
+}
+
+/// The client's stream from its start.
+fn resumed(opening: Vec<u8>, client: Stream) -> Stream {
+    if opening.is_empty() || !matches!(sniff::by_client(&opening), Ok(None)) {
+        return rewound(opening, client);
+    }
+    let (reader, writer) = tokio::io::split(client);
+    let unfinished = Unfinished { opening: Some(opening.clone()), reader };
+    rewound(opening, Box::new(tokio::io::join(unfinished, writer)))
+}
+
+/// A client whose first bytes were passed on before they told a protocol. It is cut off if they
+/// turn out to start one that is judged.
+struct Unfinished {
+    /// `None` once it is known to be another protocol.
+    opening: Option<Vec<u8>>,
+    reader: ReadHalf<Stream>,
+}
+
+impl AsyncRead for Unfinished {
+    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        let start = buffer.filled().len();
+        ready!(Pin::new(&mut self.reader).poll_read(context, buffer))?;
+        if let Some(opening) = &mut self.opening {
+            opening.extend_from_slice(&buffer.filled()[start..]);
+            match sniff::by_client(opening) {
+                Ok(None) => {}
+                Ok(Some(Protocol::Other)) => self.opening = None,
+                _ => {
+                    buffer.set_filled(start);
+                    return Poll::Ready(Err(io::Error::other("the request began too slowly to be judged")));
+                }
+            }
+        }
+        Poll::Ready(Ok(()))
     }
 }
 
@@ -93,7 +128,11 @@ async fn hear_client(client: &mut Stream, read: &mut Vec<u8>) -> io::Result<Opti
             return Ok(Some(protocol));
         }
         read.reserve(READ_SIZE);
-        if client.read_buf(read).await? == 0 {
+        let count = match sniff::patience(read) {
+            Some(patience) => timeout(patience, client.read_buf(read)).await.unwrap_or(Ok(0))?,
+            None => client.read_buf(read).await?,
+        };
+        if count == 0 {
             return Ok((!read.is_empty()).then_some(Protocol::Other));
         }
     }

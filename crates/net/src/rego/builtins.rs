@@ -29,6 +29,27 @@ const FUNCTIONS: [(&str, u8, Function); 13] = [
     ("io.jwt.decode", 1, decode_token),
 ];
 
+const MAX_ITEMS: u128 = 100_000;
+/// The engine's functions that make a list of any length, each with a bound on that length.
+const LISTS: [(&str, u8, Length); 3] = [
+    ("numbers.range", 2, range_length),
+    ("numbers.range_step", 3, range_length),
+    ("net.cidr_expand", 1, block_length),
+];
+
+type Length = fn(&[Value]) -> Option<u128>;
+
+fn range_length(given: &[Value]) -> Option<u128> {
+    let distance = given[0].as_i128().ok()?.abs_diff(given[1].as_i128().ok()?);
+    distance.checked_div(given.get(2).map_or(Some(1), |step| step.as_u128().ok())?)
+}
+
+fn block_length(given: &[Value]) -> Option<u128> {
+    let (address, prefix) = text(&given[0])?.split_once('/')?;
+    let bits: u32 = if address.contains(':') { 128 } else { 32 };
+    Some(2_u128.saturating_pow(bits.checked_sub(prefix.parse().ok()?)?))
+}
+
 pub fn add_to(engine: &mut Engine) -> Result<(), String> {
     for (name, count, function) in FUNCTIONS {
         let call =
@@ -36,6 +57,20 @@ pub fn add_to(engine: &mut Engine) -> Result<(), String> {
         engine
             .add_extension(name.into(), count, Box::new(call))
             .map_err(|error| error.to_string())?;
+    }
+    for (name, count, length) in LISTS {
+        let arguments = Vec::from_iter((0..count).map(|index| format!("input[{index}]"))).join(",");
+        let call = move |given: Vec<Value>| {
+            let Some(length) = length(&given) else { return Ok(Value::Undefined) };
+            if length > MAX_ITEMS {
+                return Err(std::io::Error::other(format!("`{name}` would make over {MAX_ITEMS} items")).into());
+            }
+            let mut plain = Engine::new();
+            plain.set_input(given.into());
+            let results = plain.eval_query(format!("{name}({arguments})"), false)?.result;
+            Ok(results.first().map_or(Value::Undefined, |first| first.expressions[0].value.clone()))
+        };
+        engine.add_extension(name.into(), count, Box::new(call)).map_err(|error| error.to_string())?;
     }
     Ok(())
 }

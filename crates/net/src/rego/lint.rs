@@ -1,6 +1,6 @@
 //! Finds rules that load but cannot do what their author meant.
 
-use regorus::unstable::{BUILTINS, Module, Ref};
+use regorus::unstable::{BUILTINS, Module, Ref, Rule, RuleHead};
 
 use super::builtins;
 use super::source::{is_keyword, is_word_character, tokens};
@@ -54,6 +54,62 @@ pub fn warnings(modules: &[Ref<Module>], packages: &[String]) -> Vec<String> {
     }
     warnings.dedup();
     warnings
+}
+
+pub fn mention_body(modules: &[Ref<Module>]) -> bool {
+    modules.iter().flat_map(|module| tokens(text_of(module))).any(|token| token.trim_matches(['"', '`']) == "body")
+}
+
+/// One definition of a function.
+struct Function<'a> {
+    package: &'a str,
+    name: &'a str,
+    calls: Vec<Reference<'a>>,
+    place: String,
+}
+
+impl Function<'_> {
+    fn calls(&self, other: &Self) -> bool {
+        self.calls.iter().any(|call| match call.names[..] {
+            [name] => name == other.name && self.package == other.package,
+            // The package may have been imported under any name.
+            [first, .., name] => {
+                let path = call.names.join(".");
+                let is_other_package = self.package != other.package && first != "data";
+                name == other.name && (is_other_package || format!("{}.{name}", other.package).ends_with(&path))
+            }
+            [] => false,
+        })
+    }
+}
+
+/// Names a function that calls itself. OPA refuses one too, and the engine would overflow its stack.
+pub fn recursion(modules: &[Ref<Module>], packages: &[String]) -> Option<String> {
+    let mut functions = Vec::new();
+    for (module, package) in modules.iter().zip(packages) {
+        for rule in &module.policy {
+            let Rule::Spec { head: RuleHead::Func { .. }, span, .. } = &**rule else { continue };
+            let mut calls = references(span.text()).into_iter().filter(|each| each.is_call);
+            let Some(name) = calls.next().and_then(|mut head| head.names.pop()) else { continue };
+            let place = format!("{}:{}", file_name(module), span.line);
+            functions.push(Function { package, name, calls: calls.collect(), place });
+        }
+    }
+    let is_recursive = |start: &usize| {
+        let mut reached = vec![*start];
+        let mut next = 0;
+        while let Some(caller) = reached.get(next).map(|index| &functions[*index]) {
+            if caller.calls(&functions[*start]) {
+                return true;
+            }
+            let is_new = |index: &usize| !reached.contains(index) && caller.calls(&functions[*index]);
+            reached.extend(Vec::from_iter((0..functions.len()).filter(is_new)));
+            next += 1;
+        }
+        false
+    };
+    let Function { place, name, .. } = &functions[(0..functions.len()).find(is_recursive)?];
+    Some(format!("{place}: `{name}` calls itself, which Rego does not allow"))
 }
 
 fn text_of(module: &Module) -> &str {

@@ -12,15 +12,23 @@ mod syntax;
 mod tests;
 
 use std::io;
+use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use regorus::unstable::{Module, Ref, Rule};
-use regorus::{Engine, Value};
+use regorus::utils::limits::ExecutionTimerConfig;
+use regorus::{Engine, PolicyLengthConfig, Value};
 use reins_model::Verdict;
 
 use self::syntax::{VERDICTS, file_name, verdict_of};
 use crate::authorizer::Ruling;
+
+/// The engine draws a line in its errors, with a width that must fit 16 bits.
+const MAX_COLUMNS: NonZeroU32 = NonZeroU32::new(60_000).unwrap();
+const TIME_LIMIT: ExecutionTimerConfig =
+    ExecutionTimerConfig { limit: Duration::from_secs(2), check_interval: NonZeroU32::new(100).unwrap() };
 
 pub struct Rules {
     engine: Mutex<Engine>,
@@ -28,6 +36,8 @@ pub struct Rules {
     entry_points: Vec<EntryPoint>,
     /// Whether any rule could apply to an HTTP request.
     pub concern_http: bool,
+    /// Whether any rule could look at a request's body.
+    pub read_bodies: bool,
     /// Mistakes that do not stop the rules from loading, each with its place.
     pub warnings: Vec<String>,
 }
@@ -59,6 +69,8 @@ impl Rules {
         // With every keyword imported, the older syntax includes the newer one.
         engine.set_rego_v0(true);
         engine.set_strict_builtin_errors(false);
+        engine.set_execution_timer_config(TIME_LIMIT);
+        engine.set_policy_length_config(PolicyLengthConfig { max_col: MAX_COLUMNS, ..PolicyLengthConfig::default() });
         builtins::add_to(&mut engine).map_err(io::Error::other)?;
 
         let mut packages = Vec::new();
@@ -72,15 +84,19 @@ impl Rules {
             let text = source::with_header(&text, &format!("reins_file_{index}"), &mut defaults);
             packages.push(add_file(&mut engine, path, text)?);
         }
+        let modules = engine.get_modules().clone();
+        if let Some(mistake) = lint::recursion(&modules, &packages) {
+            return Err(io::Error::other(mistake));
+        }
         // Unknown names come to light only at the first evaluation.
         if let Err(error) = engine.eval_query("true".into(), false) {
             return Err(io::Error::other(one_line(&files[0], &error.to_string())));
         }
 
-        let modules = engine.get_modules().clone();
         let entry_points = entry_points(&modules, &packages);
         Ok(Some(Self {
             concern_http: scope::concern_http(&modules),
+            read_bodies: lint::mention_body(&modules),
             warnings: lint::warnings(&modules, &packages),
             entry_points,
             engine: Mutex::new(engine),

@@ -27,6 +27,28 @@ fn ruling(files: &[&str], method: &str) -> Option<Ruling> {
 }
 
 #[test]
+fn no_rule_can_exhaust_the_supervisor() {
+    for files in [
+        &["f(x) := f(x)\ndeny if f(1)"][..],
+        &["f(x) if { g(x) }\ng(x) if { x == 1 } else := f(x)"],
+        &["package a\nf(x) := data.b.g(x)", "package b\nimport data.a as z\ng(x) := z.f(x)"],
+    ] {
+        let error = load(files).err().unwrap().to_string();
+        assert_eq!(error, "net.rego:".to_owned() + &files.len().to_string() + ": `f` calls itself, which Rego does not allow");
+    }
+    for endless in [
+        "count(numbers.range(1, 99999999999)) == 0",
+        "count(net.cidr_expand(\"::/0\")) == 0",
+        "some a in numbers.range(1, 99999); some b in numbers.range(1, 99999); a + b == 0",
+    ] {
+        let failure = ruling(&[&format!("allow if {{ {endless} }}")], "GET").unwrap();
+        assert!(failure.verdict == Verdict::Deny && failure.text.contains("failed"), "{failure:?}");
+    }
+    let long = format!("f(x) := numbers.range_step(1, x, 2)\nask if {{ f(3) == [1, 3] {}}}", "; true".repeat(999));
+    assert_eq!(ruling(&[&long], "GET").unwrap().verdict, Verdict::Ask);
+}
+
+#[test]
 fn each_way_to_refuse_a_post_refuses_only_that() {
     for text in [
         "allow if request.method == \"GET\"\ndeny if not allow",
