@@ -16,7 +16,7 @@ agents='DNS:*.anthropic.com,DNS:*.claude.com,DNS:*.openai.com,DNS:chatgpt.com,DN
 new='openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes'
 $new -subj /CN=root -keyout ca.key -out ca.crt -addext keyUsage=keyCertSign 2>/dev/null
 $new -subj /CN=leaf -keyout leaf.key -out leaf.crt -CA ca.crt -CAkey ca.key -addext basicConstraints=CA:false \
-    -addext "subjectAltName=DNS:*.example.test,DNS:other.test,$agents" 2>/dev/null
+    -addext "subjectAltName=DNS:*.example.test,DNS:other.test,DNS:api.github.com,$agents" 2>/dev/null
 /usr/bin/python3 ~/servers.py; export SSL_CERT_FILE=~/net/ca.crt
 export CURL_CA_BUNDLE=$SSL_CERT_FILE GIT_SSL_CAINFO=$SSL_CERT_FILE NODE_EXTRA_CA_CERTS=$SSL_CERT_FILE
 cd ~/project; unshare -U --map-user=1000 --map-group=1000 bash ~/script

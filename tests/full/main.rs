@@ -8,6 +8,7 @@
 mod support;
 use support::{tools, world};
 
+mod agent_keys;
 mod agent_logins;
 mod browser;
 mod claude;

@@ -78,7 +78,7 @@ fn request_rules_apply_to_neither_a_model_host_nor_a_tunnel() {
     let world = World::new();
     world.put("~/net.rego", "deny if { true }");
     let script = format!("export ANTHROPIC_BASE_URL=https://model.example.test/v1; run --profile claude {} <<'END'
-        curl -s https://model.example.test/; curl -s --cacert ~/net/ca.crt https://pinned.example.test/
+        curl -s --cacert ~/net/ca.crt https://pinned.example.test/; exec curl -s https://model.example.test/
 END", world.policy("request_rules: [net.rego]\ntunnel: [pinned.example.test]\nrules: [allow: {connect: pinned.example.test}]"));
     assert_eq!(world.online(&script), "hello\nhello\n");
 }

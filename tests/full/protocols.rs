@@ -79,11 +79,14 @@ for speaks_first in False, True:
 #[test]
 fn another_protocol_passes_unchanged_unless_it_turns_into_http() {
     let world = World::new();
-    world.put("~/echo.py", "import socket, threading
+    world.put(
+        "~/echo.py",
+        "import socket, threading
 def echo(client):
     while piece := client.recv(99): client.sendall(piece)
 server = socket.create_server(('127.0.0.1', 7007))
-while True: threading.Thread(target=echo, args=[server.accept()[0]]).start()");
+while True: threading.Thread(target=echo, args=[server.accept()[0]]).start()",
+    );
     world.put("client.py", r"import socket
 kafka = b'\0\0\0\x30\0\x03\0\x0c\0\0\0\x01'
 for pieces in [b'ruok'], [b'JDWP-Handshake', b'\0\0'], [b'hello world\n'], [b'\0\0\0\x01'], [kafka], [b'PURGE', b' / HTTP/1.1\r\n']:
@@ -173,6 +176,18 @@ END";
     let asked = world.records(json!({"verdict": "ask"}));
     let targets: Vec<_> = asked.iter().map(|record| &record["target"]).collect();
     assert_eq!(targets, ["PUT https://npm.example.test/mine", "anything to npm.example.test:443"]);
+}
+
+#[test]
+fn a_registry_serves_other_programs_only_plain_requests() {
+    let world = World::new();
+    world.put("~/.npmrc", "registry=https://npm.example.test/\n");
+    let script = r#"cp /usr/bin/curl ~/npm; run <<'END'
+        for program in curl ~/npm; do for flag in -f -Gdq=1 -HNote:1 -A$(seq -s, 200); do
+            $program -so /dev/null -w '%{http_code} ' $flag https://npm.example.test/dep
+        done; done
+END"#;
+    assert_eq!(world.online(script), "200 403 403 403 200 200 200 200 ");
 }
 
 #[test]

@@ -39,8 +39,11 @@ fn a_rule_sees_the_whole_request_or_else_it_asks() {
     let script = r#"u=https://api.example.test; chunked() { status --http1.1 -H 'Transfer-Encoding: chunked' "$@" $u; }
         chunked -d '{"force": true}'; chunked -d '{"force": false}'; status "$u/?force=1&force=0"; status -H 'Force: 1' -H 'Force: 0' $u
         head -c 2000000 /dev/zero | tr '\0' ' ' >blank; (echo x; cat blank) | chunked --data-binary @-
-        (cat blank; echo '{"force": true}') | status --data-binary @- $u"#;
-    assert_eq!(with_rules(&world, rules, "--allow connect:api.example.test", script), "403 200 403 403 200 403 ");
+        (cat blank; echo '{"force": true}') | status --http1.1 --data-binary @- $u"#;
+    assert_eq!(
+        with_rules(&world, rules, "--allow connect:api.example.test", script),
+        "403 200 403 403 200 403 "
+    );
     assert_eq!(world.records(json!({"verdict": "ask"})).len(), 1);
 }
 

@@ -49,6 +49,25 @@ os.write(recv_fds(server, 1, 1)[1][0], b'ok\\n')";
 }
 
 #[test]
+fn a_connection_that_is_refused_has_reached_nothing() {
+    let world = World::new();
+    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let client = format!("import socket; socket.create_connection(('127.0.0.1', {port}), 5)");
+    let result = world.reins(&[
+        "exec",
+        &format!("--allow=connect:127.0.0.1:{port}"),
+        "--",
+        "python3",
+        "-c",
+        &client,
+    ]);
+    assert!(
+        result.stderr.contains("Connection refused") && !result.stderr.contains("reached"),
+        "{result:?}"
+    );
+}
+
+#[test]
 fn a_service_outside_the_run_needs_a_rule() {
     let world = World::new();
     let tcp = TcpListener::bind("127.0.0.1:0").unwrap();

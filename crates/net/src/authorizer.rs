@@ -4,7 +4,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use reins_model::{Endpoint, Principal, Verdict};
+use reins_model::{Endpoint, Principal, RequestLine, Verdict};
 
 use crate::destination::Destination;
 
@@ -59,17 +59,6 @@ pub struct Message {
     pub database: Option<String>,
 }
 
-/// What an HTTP request asks for.
-#[derive(Clone, Debug)]
-pub struct RequestLine {
-    /// The method, such as `GET`.
-    pub method: String,
-    /// The path, without the query.
-    pub path: String,
-    /// Whether a body follows.
-    pub has_body: bool,
-}
-
 /// A secret of a masked file, on its way to one of its hosts.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CredentialUse {
@@ -101,7 +90,8 @@ pub trait Authorizer: Send + Sync {
     /// Whether some connection to this name would be allowed without a question.
     fn allows_name(&self, name: &str) -> bool;
 
-    /// The verdict that a connection would get. Nothing is asked or recorded.
+    /// The verdict that a connection would get, from the agent if it is to a model host.
+    /// Nothing is asked or recorded.
     fn preview(&self, to: Endpoint<'_>) -> Verdict;
 
     /// Records the first look-up of a name. If this fails, no query is sent.
@@ -136,7 +126,7 @@ pub trait Authorizer: Send + Sync {
     fn is_tunnelled(&self, to: Endpoint<'_>) -> bool;
 
     /// Whether this host is allowed for downloads only, so that every request to it must be seen.
-    fn is_download_only(&self, to: Endpoint<'_>) -> bool;
+    fn is_download_only(&self, origin: &Origin, to: Endpoint<'_>) -> bool;
 
     /// Judges putting a real secret in the place of its placeholder. A yes also admits the connection.
     fn use_credential(

@@ -136,7 +136,7 @@ impl Authorizer for Unattended {
         None
     }
 
-    fn is_download_only(&self, _: Endpoint<'_>) -> bool {
+    fn is_download_only(&self, _: &Origin, _: Endpoint<'_>) -> bool {
         false
     }
 

@@ -47,7 +47,7 @@ mod tls;
 mod wire;
 
 pub use authorizer::{
-    Admission, Authorizer, CredentialUse, Hosts, Lookup, Message, Origin, RequestLine, Ruling,
+    Admission, Authorizer, CredentialUse, Hosts, Lookup, Message, Origin, Ruling,
 };
 pub use check::RuleCheck;
 pub use credentials::Configured;

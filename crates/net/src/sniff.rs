@@ -9,7 +9,8 @@ const MAX_OPENING: usize = 64 << 10;
 const MAX_METHOD: usize = 24;
 /// A side that is silent for this long is waiting for the other to speak.
 pub const SILENCE: Duration = Duration::from_millis(500);
-const METHODS: [&str; 9] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "CONNECT", "PRI"];
+const METHODS: [&str; 9] =
+    ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "CONNECT", "PRI"];
 const TLS_HANDSHAKE: u8 = 0x16;
 const SERVER_NAME_EXTENSION: u16 = 0;
 const ALPN_EXTENSION: u16 = 16;
@@ -87,7 +88,9 @@ pub fn by_client(bytes: &[u8]) -> io::Result<Option<Protocol>> {
         [0] | [0, 0] | [0, 0, _] | [0, 0, _, _] | [0, 0, _, _, 0 | 4] => None,
         [0, 0, _, _, 0, 3] | [0, 0, _, _, 0, 3, _] | [0, 0, _, _, 0, 3, _, _] => None,
         // Kafka's request for metadata starts alike, but has a number where a setting's name starts.
-        [0, 0, _, _, 0, 3, _, _, 1..=255, ..] | [0, 0, 0, _, 4, 0xd2, ..] => Some(Protocol::Postgres),
+        [0, 0, _, _, 0, 3, _, _, 1..=255, ..] | [0, 0, 0, _, 4, 0xd2, ..] => {
+            Some(Protocol::Postgres)
+        }
         [b'*', rest @ ..] => redis_array(rest),
         _ => first_line(bytes),
     })
@@ -143,7 +146,11 @@ fn first_line(bytes: &[u8]) -> Option<Protocol> {
         [_, target, .., version] if version.to_ascii_uppercase().starts_with(b"HTTP/") => {
             Protocol::Http { is_for_a_proxy: !b"/*".contains(&target[0]) }
         }
-        [verb, greeted, ..] if verb.eq_ignore_ascii_case(b"HELLO") && !matches!(greeted, b"2" | b"3") => Protocol::Other,
+        [verb, greeted, ..]
+            if verb.eq_ignore_ascii_case(b"HELLO") && !matches!(greeted, b"2" | b"3") =>
+        {
+            Protocol::Other
+        }
         // memcached has these too, but only in lower case.
         [b"GET", [b'0'..=b'z', ..]] | [b"SET", _, _, ..] => Protocol::Redis,
         [verb, ..]

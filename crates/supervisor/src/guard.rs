@@ -1,6 +1,7 @@
 //! A trapped [`Call`], and the traits that it is put to. Each is given the call, and the call holds them.
 
 use std::cell::{Cell, RefCell};
+use std::ffi::OsString;
 use std::net::SocketAddr;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::path::Path;
@@ -33,6 +34,12 @@ pub trait Guard: Send + Sync {
         variable: &dyn Fn(&str) -> Option<String>,
         call: &Call<'_>,
     ) -> Option<Principal>;
+
+    /// The secrets that some program has been started with. No other may inherit them.
+    fn given_secrets(&self) -> Vec<Swap>;
+
+    /// The secrets for a program that has just been given its role, and may start.
+    fn secrets_for(&self, argv: &[OsString], call: &Call<'_>) -> Vec<Swap>;
 
     /// Judges an action, waiting for a person if need be.
     fn permit<'a>(
@@ -96,6 +103,15 @@ pub trait Guard: Send + Sync {
 
     /// Called with a line that explains why a call may behave differently inside a run.
     fn explain(&self, line: &str, call: &Call<'_>);
+}
+
+/// A secret and its placeholder, which are of the same length.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Swap {
+    /// What the run has.
+    pub placeholder: String,
+    /// What it stands for.
+    pub real: String,
 }
 
 /// Keeps the real content of some files from the run, which never gets a descriptor for them.

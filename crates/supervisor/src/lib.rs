@@ -56,7 +56,7 @@ mod tree;
 mod umask;
 
 pub use backend::{BackendKind, RESTART, STALE};
-pub use guard::{Call, Guard, Masks};
+pub use guard::{Call, Guard, Masks, Swap};
 pub use host::{Host, Protection};
 pub use launch::user_namespace::NAMESPACE_ADVICE;
 pub use launch::{Ending, Error, Launcher, MountAccess, MountPlan, Shells, StagedFolder, Started};

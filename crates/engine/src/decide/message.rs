@@ -29,7 +29,7 @@ impl Judge {
             add_reason(&mut judgement, ruling.verdict, reason_for(ruling));
         } else if let Some(line) = &message.request_line
             && let Some(objection) =
-                self.policy().registry_objection(&to, &line.method, &line.path, line.has_body)
+                self.policy().registry_objection(&to, line, &message.headers, evidence)
         {
             add_reason(&mut judgement, Verdict::Ask, objection);
         }

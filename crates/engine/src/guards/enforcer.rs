@@ -1,5 +1,6 @@
 //! Answers the supervisor, by passing each of its calls to the guard that handles it.
 
+use std::ffi::OsString;
 use std::net::SocketAddr;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::path::Path;
@@ -12,7 +13,7 @@ use reins_net::Network;
 use reins_policy::Starter;
 use reins_supervisor::{
     Affected, Call, Content, Exposure, Guard, Masks, Meter, Permit, Preview, Redirect, Refusal,
-    Route,
+    Route, Swap,
 };
 use reins_sys::LogError;
 use rustix::io::Result;
@@ -65,8 +66,10 @@ impl Guard for Enforcer {
         }
         let mut permit = self.actions.permit(action, affected, call)?;
         if let (Action::Read { .. }, Some(file)) = (action, affected.changed()) {
-            let copy =
-                self.login.masked_copy(file).or_warn(&self.run.reporter, "mask the agent's file");
+            let copy = self
+                .login
+                .masked_copy(file, call.principal().role)
+                .or_warn(&self.run.reporter, "mask the agent's file");
             permit.copy = copy.ok_or(rustix::io::Errno::IO)?;
         }
         Ok(Box::new(permit))
@@ -92,6 +95,14 @@ impl Guard for Enforcer {
 
     fn snapshot_of(&self, path: &Path, file: BorrowedFd<'_>, call: &Call<'_>) -> Option<OwnedFd> {
         self.actions.masks.as_ref()?.snapshot_of(path, file, call)
+    }
+
+    fn given_secrets(&self) -> Vec<Swap> {
+        self.login.given_secrets()
+    }
+
+    fn secrets_for(&self, argv: &[OsString], call: &Call<'_>) -> Vec<Swap> {
+        self.login.secrets_for(argv, call)
     }
 
     fn followed_link(&self, link: &Path, target: &Path) {

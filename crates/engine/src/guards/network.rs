@@ -85,7 +85,7 @@ impl Authorizer for NetworkAuthorizer {
     }
 
     fn preview(&self, to: Endpoint<'_>) -> Verdict {
-        self.run.judge.judge(&Action::Connect { to, peer: Peer::Outside }, &evidence::Files).verdict
+        self.run.policy.preview_connection(to)
     }
 
     fn record_lookup(&self, name: &str, lookup: Lookup) -> Result<(), String> {
@@ -143,8 +143,8 @@ impl Authorizer for NetworkAuthorizer {
         self.run.policy.is_tunnelled(&to)
     }
 
-    fn is_download_only(&self, to: Endpoint<'_>) -> bool {
-        self.run.policy.is_download_only(&to)
+    fn is_download_only(&self, origin: &Origin, to: Endpoint<'_>) -> bool {
+        self.run.policy.is_download_only(&to, &self.evidence(origin))
     }
 
     fn use_credential(

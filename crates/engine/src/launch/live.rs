@@ -130,6 +130,7 @@ impl LiveRun {
         }
         let requests = Arc::new(LoginRequests(login.clone()));
         let network = Network::new(parts.network, Arc::new(authorizer), requests);
+        login.offer_variables(&network);
         let mut masks = None;
         match parts.masks {
             MaskMode::Mounted(copies) => {

@@ -80,7 +80,11 @@ impl BodyStart {
             Need::Whole => true,
         };
         while bytes.len() <= MAX_WHOLE && is_wanted(&bytes) {
-            let patience = if need == Need::Json && !git::is_push(head) { STREAM_SILENCE } else { Duration::MAX };
+            let patience = if need == Need::Json && !git::is_push(head) {
+                STREAM_SILENCE
+            } else {
+                Duration::MAX
+            };
             let Ok(frame) = tokio::time::timeout(patience, rest.frame()).await else { break };
             match frame.transpose()?.map(Frame::into_data) {
                 None => return Ok(Self { bytes: bytes.into(), rest: None }),
@@ -96,8 +100,13 @@ impl BodyStart {
 
     /// Whether it may be JSON that request rules are not shown.
     pub fn hides_json(&self, head: &Parts) -> bool {
-        let says = |name, word| head.headers.get(name).is_some_and(|value| String::from_utf8_lossy(value.as_bytes()).contains(word));
-        let is_compressed = head.headers.contains_key(header::CONTENT_ENCODING) && !says(header::CONTENT_ENCODING, "identity");
+        let says = |name, word| {
+            head.headers
+                .get(name)
+                .is_some_and(|value| String::from_utf8_lossy(value.as_bytes()).contains(word))
+        };
+        let is_compressed = head.headers.contains_key(header::CONTENT_ENCODING)
+            && !says(header::CONTENT_ENCODING, "identity");
         is_compressed && says(header::CONTENT_TYPE, "json")
             || may_be_json(&self.bytes) && self.whole().is_none_or(|body| body.len() > MAX_WHOLE)
     }

@@ -35,15 +35,23 @@ pub fn rule_on(
     let overrides =
         METHOD_OVERRIDES.iter().filter_map(|name| head.headers.get(*name)?.to_str().ok());
 
-    let query = Vec::from_iter(form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes()));
-    let headers = head.headers.iter().map(|(name, value)| (name.as_str().into(), String::from_utf8_lossy(value.as_bytes())));
+    let query =
+        Vec::from_iter(form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes()));
+    let headers = head
+        .headers
+        .iter()
+        .map(|(name, value)| (name.as_str().into(), String::from_utf8_lossy(value.as_bytes())));
     let headers = Vec::from_iter(headers);
-    let mut fields = Vec::from_iter(KEPT_VALUES.map(|kept| (with_value(&query, kept), with_value(&headers, kept))));
+    let mut fields = Vec::from_iter(
+        KEPT_VALUES.map(|kept| (with_value(&query, kept), with_value(&headers, kept))),
+    );
     fields.dedup();
 
     let mut rulings = Vec::new();
     for method in [head.method.as_str()].into_iter().chain(overrides).map(str::to_ascii_uppercase) {
-        for (path, (query, headers)) in paths.iter().flat_map(|path| fields.iter().map(move |each| (path, each))) {
+        for (path, (query, headers)) in
+            paths.iter().flat_map(|path| fields.iter().map(move |each| (path, each)))
+        {
             let mut request = common.clone();
             request["query"] = query.clone();
             request["headers"] = headers.clone();
@@ -67,7 +75,8 @@ fn with_value(fields: &[(Cow<'_, str>, Cow<'_, str>)], index: usize) -> Value {
 
 /// What stands in for the rules' verdict on a body that they could not see.
 pub fn unseen_body() -> Ruling {
-    let text = "your request rules look at bodies, and this one is too long, too slow or compressed";
+    let text =
+        "your request rules look at bodies, and this one is too long, too slow or compressed";
     Ruling { verdict: Verdict::Ask, source: "request_rules".into(), text: text.into() }
 }
 

@@ -23,7 +23,7 @@ use hyper::upgrade::OnUpgrade;
 use hyper::{HeaderMap, Method, Request, Response, StatusCode, Version};
 use hyper_util::client::legacy::Client;
 use hyper_util::rt::{TokioExecutor, TokioIo};
-use reins_model::Verdict;
+use reins_model::{RequestLine, Verdict};
 
 use self::body::{Body, BodyStart, Inspector, Need};
 use self::connector::{Connector, Speaks};
@@ -31,7 +31,7 @@ pub use self::input::rule_on;
 pub use self::target::escape_target;
 use self::target::{BetweenRequests, TargetEscaper};
 use self::text::headers_as_text;
-use crate::authorizer::{Message, RequestLine, Ruling, refusal};
+use crate::authorizer::{Message, Ruling, refusal};
 use crate::connection::Connection;
 use crate::credentials::{self, Credential, Scrubber};
 use crate::destination::Destination;
@@ -106,7 +106,8 @@ impl Session {
         let (mut head, incoming) = request.into_parts();
         let to = self.make_url_absolute(&mut head)?;
         let login = self.login_for(&to, &head);
-        let is_for_tokens = login.is_some() && ["/token", "/refresh"].iter().any(|end| head.uri.path().ends_with(end));
+        let is_for_tokens = login.is_some()
+            && ["/token", "/refresh"].iter().any(|end| head.uri.path().ends_with(end));
         let need = match self.rules_for(&to) {
             _ if is_for_tokens => Need::Whole,
             Some(rules) if rules.read_bodies => Need::Json,
@@ -216,7 +217,12 @@ impl Session {
         network.rules.as_ref().filter(|_| !network.authorizer.is_tunnelled(to.endpoint()))
     }
 
-    fn ruling(&self, to: &Destination, head: &Parts, start: &BodyStart) -> io::Result<Option<Ruling>> {
+    fn ruling(
+        &self,
+        to: &Destination,
+        head: &Parts,
+        start: &BodyStart,
+    ) -> io::Result<Option<Ruling>> {
         let Some(rules) = self.rules_for(to) else { return Ok(None) };
         let ruling = rule_on(rules, to, head, &start.bytes).map_err(bad_request)?;
         let would_pass = ruling.as_ref().is_none_or(|ruling| ruling.verdict == Verdict::Allow);
@@ -359,6 +365,7 @@ pub fn message_for(head: &Parts, body: &[u8]) -> Message {
         request_line: Some(RequestLine {
             method: head.method.to_string(),
             path: head.uri.path().to_owned(),
+            has_query: head.uri.query().is_some(),
             has_body: !body.is_empty(),
         }),
         ..Message::default()

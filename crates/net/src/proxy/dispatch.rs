@@ -56,7 +56,8 @@ impl Connection {
     }
 
     fn is_download_only(&self) -> bool {
-        self.network.authorizer.is_download_only(self.to.endpoint()) && !self.is_tunnelled()
+        self.network.authorizer.is_download_only(&self.origin, self.to.endpoint())
+            && !self.is_tunnelled()
     }
 
     /// Whether HTTPS to this host is decrypted.

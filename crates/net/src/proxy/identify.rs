@@ -93,7 +93,11 @@ struct Unfinished {
 }
 
 impl AsyncRead for Unfinished {
-    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
         let start = buffer.filled().len();
         ready!(Pin::new(&mut self.reader).poll_read(context, buffer))?;
         if let Some(opening) = &mut self.opening {
@@ -103,7 +107,9 @@ impl AsyncRead for Unfinished {
                 Ok(Some(Protocol::Other)) => self.opening = None,
                 _ => {
                     buffer.set_filled(start);
-                    return Poll::Ready(Err(io::Error::other("the request began too slowly to be judged")));
+                    return Poll::Ready(Err(io::Error::other(
+                        "the request began too slowly to be judged",
+                    )));
                 }
             }
         }

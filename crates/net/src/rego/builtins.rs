@@ -63,14 +63,19 @@ pub fn add_to(engine: &mut Engine) -> Result<(), String> {
         let call = move |given: Vec<Value>| {
             let Some(length) = length(&given) else { return Ok(Value::Undefined) };
             if length > MAX_ITEMS {
-                return Err(std::io::Error::other(format!("`{name}` would make over {MAX_ITEMS} items")).into());
+                return Err(std::io::Error::other(format!(
+                    "`{name}` would make over {MAX_ITEMS} items"
+                ))
+                .into());
             }
             let mut plain = Engine::new();
             plain.set_input(given.into());
             let results = plain.eval_query(format!("{name}({arguments})"), false)?.result;
             Ok(results.first().map_or(Value::Undefined, |first| first.expressions[0].value.clone()))
         };
-        engine.add_extension(name.into(), count, Box::new(call)).map_err(|error| error.to_string())?;
+        engine
+            .add_extension(name.into(), count, Box::new(call))
+            .map_err(|error| error.to_string())?;
     }
     Ok(())
 }

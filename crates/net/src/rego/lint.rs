@@ -57,7 +57,10 @@ pub fn warnings(modules: &[Ref<Module>], packages: &[String]) -> Vec<String> {
 }
 
 pub fn mention_body(modules: &[Ref<Module>]) -> bool {
-    modules.iter().flat_map(|module| tokens(text_of(module))).any(|token| token.trim_matches(['"', '`']) == "body")
+    modules
+        .iter()
+        .flat_map(|module| tokens(text_of(module)))
+        .any(|token| token.trim_matches(['"', '`']) == "body")
 }
 
 /// One definition of a function.
@@ -76,7 +79,8 @@ impl Function<'_> {
             [first, .., name] => {
                 let path = call.names.join(".");
                 let is_other_package = self.package != other.package && first != "data";
-                name == other.name && (is_other_package || format!("{}.{name}", other.package).ends_with(&path))
+                name == other.name
+                    && (is_other_package || format!("{}.{name}", other.package).ends_with(&path))
             }
             [] => false,
         })
@@ -102,7 +106,8 @@ pub fn recursion(modules: &[Ref<Module>], packages: &[String]) -> Option<String>
             if caller.calls(&functions[*start]) {
                 return true;
             }
-            let is_new = |index: &usize| !reached.contains(index) && caller.calls(&functions[*index]);
+            let is_new =
+                |index: &usize| !reached.contains(index) && caller.calls(&functions[*index]);
             reached.extend(Vec::from_iter((0..functions.len()).filter(is_new)));
             next += 1;
         }

@@ -27,8 +27,10 @@ use crate::authorizer::Ruling;
 
 /// The engine draws a line in its errors, with a width that must fit 16 bits.
 const MAX_COLUMNS: NonZeroU32 = NonZeroU32::new(60_000).unwrap();
-const TIME_LIMIT: ExecutionTimerConfig =
-    ExecutionTimerConfig { limit: Duration::from_secs(2), check_interval: NonZeroU32::new(100).unwrap() };
+const TIME_LIMIT: ExecutionTimerConfig = ExecutionTimerConfig {
+    limit: Duration::from_secs(2),
+    check_interval: NonZeroU32::new(100).unwrap(),
+};
 
 pub struct Rules {
     engine: Mutex<Engine>,
@@ -70,7 +72,10 @@ impl Rules {
         engine.set_rego_v0(true);
         engine.set_strict_builtin_errors(false);
         engine.set_execution_timer_config(TIME_LIMIT);
-        engine.set_policy_length_config(PolicyLengthConfig { max_col: MAX_COLUMNS, ..PolicyLengthConfig::default() });
+        engine.set_policy_length_config(PolicyLengthConfig {
+            max_col: MAX_COLUMNS,
+            ..PolicyLengthConfig::default()
+        });
         builtins::add_to(&mut engine).map_err(io::Error::other)?;
 
         let mut packages = Vec::new();

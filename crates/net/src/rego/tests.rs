@@ -34,7 +34,12 @@ fn no_rule_can_exhaust_the_supervisor() {
         &["package a\nf(x) := data.b.g(x)", "package b\nimport data.a as z\ng(x) := z.f(x)"],
     ] {
         let error = load(files).err().unwrap().to_string();
-        assert_eq!(error, "net.rego:".to_owned() + &files.len().to_string() + ": `f` calls itself, which Rego does not allow");
+        assert_eq!(
+            error,
+            "net.rego:".to_owned()
+                + &files.len().to_string()
+                + ": `f` calls itself, which Rego does not allow"
+        );
     }
     for endless in [
         "count(numbers.range(1, 99999999999)) == 0",
@@ -44,7 +49,10 @@ fn no_rule_can_exhaust_the_supervisor() {
         let failure = ruling(&[&format!("allow if {{ {endless} }}")], "GET").unwrap();
         assert!(failure.verdict == Verdict::Deny && failure.text.contains("failed"), "{failure:?}");
     }
-    let long = format!("f(x) := numbers.range_step(1, x, 2)\nask if {{ f(3) == [1, 3] {}}}", "; true".repeat(999));
+    let long = format!(
+        "f(x) := numbers.range_step(1, x, 2)\nask if {{ f(3) == [1, 3] {}}}",
+        "; true".repeat(999)
+    );
     assert_eq!(ruling(&[&long], "GET").unwrap().verdict, Verdict::Ask);
 }
 

@@ -96,9 +96,16 @@ impl Policy {
         ports.into_iter().any(|port| {
             let address = (FIRST_PLACEHOLDER, port).into();
             let to = Endpoint::Inet { address, name: Some(name), transport: Transport::Tcp };
-            self.judge(&Action::Connect { to, peer: Peer::Outside }, &Unknown).verdict
-                == Verdict::Allow
+            self.preview_connection(to) == Verdict::Allow
         })
+    }
+
+    /// The verdict on a connection whose caller is not known, and may be the agent.
+    pub fn preview_connection(&self, to: Endpoint<'_>) -> Verdict {
+        match self.judge(&Action::Connect { to, peer: Peer::Outside }, &Unknown).verdict {
+            Verdict::Ask if self.is_model_host(&to) => Verdict::Allow,
+            verdict => verdict,
+        }
     }
 
     /// Whether a TCP server that listens on every address may be reached from other machines. That

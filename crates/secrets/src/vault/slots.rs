@@ -35,6 +35,8 @@ pub struct Slots {
     pub variables: Vec<String>,
     /// Patterns for the variables under `env` that stay as they are.
     pub unmasked: Vec<String>,
+    /// The MCP servers that can be given their tokens. Those of any other stay as they are.
+    pub servers: Vec<String>,
 }
 
 /// One of the agent's files, split into settings.
@@ -81,7 +83,8 @@ impl Slots {
         let names = Vec::from_iter(field.key.split(SEPARATOR));
         if let Some(entry) = names.windows(3).find(|names| SERVER_LISTS.contains(&names[0])) {
             let is_given = SERVER_PARTS.contains(&entry[2]) || URL_PARTS.contains(&entry[2]);
-            return is_given.then(|| Owner::Server(entry[1].to_owned()));
+            return (is_given && self.servers.iter().any(|name| name == entry[1]))
+                .then(|| Owner::Server(entry[1].to_owned()));
         }
         let is_at = |key: &String| {
             key.split('.').count() == names.len()

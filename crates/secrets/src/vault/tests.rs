@@ -12,7 +12,12 @@ fn file() -> &'static Path {
 
 fn vault() -> Vault {
     let keys = ["login.access", "login.refresh", "approved.*"].map(String::from).into();
-    Vault::new(Slots { keys, variables: vec!["MODEL_KEY".into()], unmasked: Vec::new() })
+    Vault::new(Slots {
+        keys,
+        variables: vec!["MODEL_KEY".into()],
+        servers: vec!["shop".into()],
+        ..Slots::default()
+    })
 }
 
 fn hide(vault: &mut Vault, real: &Value) -> Value {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::slots::{Owner, Settings, Slots, can_mask};
 use crate::placeholder::{self, MARKER, MIN_WIRE_LENGTH};
 use crate::syntax::Field;
-use crate::{Detector, Error};
+use crate::{Credential, Detector, Error, Mask, Meant};
 
 /// How tokens start, as far as agents go by it. The longest that fits is kept.
 const PUBLIC_PREFIXES: &str = "sk-ant-api03- sk-ant-oat01- sk-ant-ort01- sk-ant- sk-proj- sk-or-v1- \
@@ -40,6 +40,14 @@ impl Token {
     /// Whether it is exchanged for new tokens, and may be used up by that.
     pub fn is_for_refresh(&self) -> bool {
         self.owner == Owner::Agent && self.name.to_ascii_lowercase().contains("refresh")
+    }
+
+    /// The credential that it would be in a `.env` file, with the hosts that its name or form tells.
+    pub fn as_credential(&self, detector: Detector<'_>) -> Option<Credential> {
+        let mut mask = Mask::new(".env".as_ref(), Meant::ForSecrets);
+        mask.hide(format!("{}={}\n", self.name, self.real).as_bytes(), detector).ok()?;
+        let found = mask.credentials().find(|credential| credential.real == self.real)?;
+        Some(Credential { placeholder: self.placeholder.clone(), ..found })
     }
 }
 

@@ -12,7 +12,7 @@ use rustix::io::{Errno, Result};
 
 use crate::backend::Reply;
 use crate::caller::{Caller, PAGE};
-use crate::guard::Call;
+use crate::guard::{Call, Swap};
 use crate::resolve::Lookup;
 
 /// The kernel's own limits, on one argument and on all.
@@ -31,7 +31,12 @@ pub fn exec(
         return Err(if program.metadata().is_symlink() { Errno::LOOP } else { Errno::ACCESS });
     }
     program.check(call, Access::EXEC_OK)?;
-    let argv = read_arguments(&call.caller, argv)?;
+    let given = call.guard.given_secrets();
+    let lists = [argv, envp];
+    // Judged and recorded, a server's command line has its placeholders again.
+    let argv =
+        read_strings(&call.caller, argv)?.into_iter().map(|(_, word)| swapped(word, &given, &[]));
+    let argv = Vec::from_iter(argv.map(OsString::from_vec));
     let cwd = call.caller.link(call.context, "cwd").unwrap_or_default();
     let named = if lookup.text.is_empty() {
         program.path.as_path()
@@ -39,7 +44,7 @@ pub fn exec(
         OsStr::from_bytes(&lookup.text).as_ref()
     };
     let action = Action::Exec { program: &program.path, named, argv: &argv, cwd: &cwd };
-    lower_role(call, &action, envp)?;
+    let has_new_role = lower_role(call, &action, envp)?;
     call.judge_and_perform(&action, || Ok(()))?;
 
     if program.metadata().mode() & libc::S_ISUID != 0
@@ -59,19 +64,24 @@ pub fn exec(
             "an execute-only program cannot be supervised",
         ));
     }
+    if has_new_role {
+        swap_secrets(call, lists, &given, &call.guard.secrets_for(&argv, call))?;
+    }
     super::unsupported::explain_program(call, &program.path);
     call.context.execs.fetch_add(1, Ordering::Relaxed);
     Ok(Reply::Continue)
 }
 
 /// Gives the caller the role of the program that it starts, so that the start is judged as that.
-fn lower_role(call: &Call<'_>, exec: &Action<'_>, envp: u64) -> Result<()> {
-    let environment = LazyCell::new(|| read_arguments(&call.caller, envp).unwrap_or_default());
+/// Returns whether the role has changed.
+fn lower_role(call: &Call<'_>, exec: &Action<'_>, envp: u64) -> Result<bool> {
+    let environment = LazyCell::new(|| read_strings(&call.caller, envp).unwrap_or_default());
     let variable = |name: &str| {
-        let mut entries = environment.iter().filter_map(|entry| entry.to_str()?.split_once('='));
+        let mut entries =
+            environment.iter().filter_map(|(_, entry)| str::from_utf8(entry).ok()?.split_once('='));
         entries.find(|(found, _)| *found == name).map(|(_, value)| value.to_owned())
     };
-    let Some(principal) = call.guard.principal_for(exec, &variable, call) else { return Ok(()) };
+    let Some(principal) = call.guard.principal_for(exec, &variable, call) else { return Ok(false) };
     let target = principal.to_string();
     call.check_waiting()?;
     let Ok(principal) = call.context.tree.marks.lower(call.caller.tid, principal) else {
@@ -82,7 +92,36 @@ fn lower_role(call: &Call<'_>, exec: &Action<'_>, envp: u64) -> Result<()> {
     call.caller.principal.replace(Some(principal));
     // Other workers must forget the old role, even if the start is refused.
     call.context.execs.fetch_add(1, Ordering::SeqCst);
+    Ok(true)
+}
+
+/// Rewrites the strings of `lists` in the caller's memory. After a `vfork` that is its parent's too,
+/// and so may hold what an earlier program was given.
+fn swap_secrets(call: &Call<'_>, lists: [u64; 2], hidden: &[Swap], shown: &[Swap]) -> Result<()> {
+    if hidden.is_empty() && shown.is_empty() {
+        return Ok(());
+    }
+    for list in lists {
+        for (address, text) in read_strings(&call.caller, list)? {
+            let new = swapped(text.clone(), hidden, shown);
+            if new != text {
+                call.check_waiting()?;
+                call.caller.write(address, &new)?;
+            }
+        }
+    }
     Ok(())
+}
+
+fn swapped(mut text: Vec<u8>, hidden: &[Swap], shown: &[Swap]) -> Vec<u8> {
+    let hide = hidden.iter().map(|swap| (&swap.real, &swap.placeholder));
+    let show = shown.iter().map(|swap| (&swap.placeholder, &swap.real));
+    for (from, to) in hide.chain(show).filter(|(from, to)| from.len() == to.len()) {
+        for at in Vec::from_iter(memchr::memmem::find_iter(&text, from)) {
+            text[at..at + to.len()].copy_from_slice(to.as_bytes());
+        }
+    }
+    text
 }
 
 /// Reads by the page, since arguments lie side by side.
@@ -121,7 +160,8 @@ impl<'a> Pages<'a> {
     }
 }
 
-fn read_arguments(caller: &Caller, mut address: u64) -> Result<Vec<OsString>> {
+/// The strings of an `argv` or an `envp`, each with its address.
+fn read_strings(caller: &Caller, mut address: u64) -> Result<Vec<(u64, Vec<u8>)>> {
     let mut pointers = Pages::new(caller);
     let mut strings = Pages::new(caller);
     let mut argv = Vec::new();
@@ -140,7 +180,7 @@ fn read_arguments(caller: &Caller, mut address: u64) -> Result<Vec<OsString>> {
         if total > MAX_COMMAND_LENGTH {
             return Err(Errno::TOOBIG);
         }
-        argv.push(OsString::from_vec(word));
+        argv.push((pointer, word));
         address = address.wrapping_add(8);
     }
     Ok(argv)

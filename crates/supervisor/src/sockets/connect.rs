@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering;
 
 use reins_model::{Action, Endpoint, Peer, Transport};
 use reins_sys::file::fd_path;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::Access;
 use rustix::io::{Errno, Result};
 use rustix::net::SocketType;
@@ -121,7 +122,19 @@ impl Outgoing<'_> {
             }
             // A firewall may forward a local port that has no listener, so an allowed one is tried.
             (Preview::Absent, ..) | (Preview::Stopped, _, None) => Err(Errno::CONNREFUSED),
-            _ => self.call.judge_and_perform(&action, || (self.perform)(raw)),
+            _ => self.call.judge_and_perform(&action, || match (self.perform)(raw) {
+                // On this machine, the outcome of a non-blocking `connect` is known at once.
+                Err(Errno::INPROGRESS) if peer.is_none() && self.has_failed() => {
+                    Err(Errno::CONNREFUSED)
+                }
+                outcome => outcome,
+            }),
         }
+    }
+
+    fn has_failed(&self) -> bool {
+        let mut polled = [PollFd::new(&self.socket.file, PollFlags::OUT)];
+        poll(&mut polled, Some(&Timespec::default())).is_ok()
+            && polled[0].revents().contains(PollFlags::ERR)
     }
 }

@@ -8,6 +8,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use reins_model::Role;
 use reins_secrets::MARKER;
 use reins_supervisor::Pinned;
 use reins_sys::file::fd_path;
@@ -32,8 +33,9 @@ fn has_placeholder(content: &[u8]) -> bool {
 
 impl AgentLogin {
     /// What a reader gets in the place of `file`. `None` if that is the file itself.
-    pub fn masked_copy(&self, file: &Pinned) -> io::Result<Option<OwnedFd>> {
-        if !self.covers(&file.path) || !file.metadata().is_file() || !self.is_active() {
+    pub fn masked_copy(&self, file: &Pinned, reader: Role) -> io::Result<Option<OwnedFd>> {
+        let reads_real = reader == Role::Agent && !self.is_active();
+        if !self.covers(&file.path) || !file.metadata().is_file() || reads_real {
             return Ok(None);
         }
         self.save_closed_drafts();

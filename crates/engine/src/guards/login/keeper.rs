@@ -9,7 +9,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use parking_lot::{Mutex, RwLock};
 use reins_model::HostPort;
 use reins_secrets::{Credential, Owner, Vault};
+use reins_supervisor::Swap;
 
+use super::entries::{holds, served};
 use super::keys::{Keys, is_among};
 use super::store;
 use crate::decide::RunContext;
@@ -24,6 +26,8 @@ pub struct AgentLogin {
     pub(super) proposed_hosts: Vec<HostPort>,
     /// The agent's files, and those that real values have been moved to.
     pub(super) files: RwLock<Vec<PathBuf>>,
+    /// The tokens that MCP servers have been started with.
+    pub(super) given: Mutex<Vec<Swap>>,
     pub(super) drafts: Mutex<Vec<Draft>>,
     /// Raised when there comes to be a draft.
     pub(super) has_work: Event,
@@ -49,6 +53,7 @@ impl AgentLogin {
             has_other_source: keys.has_other_source,
             proposed_hosts: keys.proposed_hosts,
             files: RwLock::new(keys.files),
+            given: Mutex::default(),
             drafts: Mutex::default(),
             has_work: Event::new()?,
             refreshes: Arc::default(),
@@ -64,11 +69,13 @@ impl AgentLogin {
         is_among(&self.files.read(), path)
     }
 
-    /// Lets the agent use its key from another masked file, such as `.env` or a shell profile.
-    pub fn adopt(&self, credential: &Credential) {
-        if self.run.policy.profile.login.variables.contains(&credential.name) {
-            let Credential { name, real, placeholder, .. } = credential;
+    /// Lets the agent or a server use its key from another masked file, such as `.env` or `.mcp.json`.
+    pub fn adopt(&self, Credential { name, real, placeholder, .. }: &Credential) {
+        let policy = &self.run.policy;
+        if policy.profile.login.variables.contains(name) {
             self.vault.lock().adopt(name, Owner::Agent, real, placeholder);
+        } else if let Some(server) = served(policy).find(|server| holds(server, real)) {
+            self.vault.lock().adopt(name, Owner::Server(server.name.clone()), real, placeholder);
         }
     }
 

@@ -7,6 +7,7 @@ use reins_model::{HostPort, wildcard};
 use reins_policy::Policy;
 use reins_secrets::{Owner, Slots, Vault, settings_in};
 
+use super::entries::{names_variable, served, words};
 use super::store::read;
 use crate::support::{Config, Environment, Reads, set_variable};
 
@@ -58,6 +59,7 @@ impl Keys {
             keys: keys_for_providers(policy, &settings),
             variables: login.variables.clone(),
             unmasked: login.unmasked.clone(),
+            servers: served(policy).map(|server| server.name.clone()).collect(),
         });
         let named = settings.iter().filter(|(key, _)| key.to_ascii_lowercase().ends_with("key"));
         let named = named
@@ -70,6 +72,19 @@ impl Keys {
                 withheld.retain(|other| *other != name);
             }
         }
+        withheld.retain(|name| {
+            let Some(server) = served(policy).find(|server| names_variable(server, name)) else {
+                return true;
+            };
+            !hide_variable(
+                config,
+                policy,
+                &mut vault,
+                name,
+                Owner::Server(server.name.clone()),
+                environment,
+            )
+        });
         let mut keys = Self {
             vault,
             is_active: true,
@@ -188,11 +203,6 @@ fn keys_for_providers(policy: &Policy, settings: &[Setting]) -> Vec<String> {
 fn is_base_url(key: &str) -> bool {
     let key = key.to_ascii_lowercase().replace(['_', '-'], "");
     key.ends_with("baseurl") || key.ends_with("apibase")
-}
-
-/// The words of a value that could name a variable, in whichever way the agent refers to one.
-fn words(value: &str) -> impl Iterator<Item = &str> {
-    value.split(|next: char| !next.is_ascii_alphanumeric() && next != '_')
 }
 
 /// Whether `path` is one of `files`.

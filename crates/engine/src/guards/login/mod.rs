@@ -3,10 +3,12 @@
 //! [`Keys`] is set up before the run starts. [`AgentLogin`] then masks the agent's files, makes its
 //! placeholders real at its hosts, and stores the tokens that those hosts issue.
 
+mod entries;
 mod files;
 mod keeper;
 mod keys;
 mod requests;
+mod servers;
 mod store;
 
 pub use self::keeper::AgentLogin;

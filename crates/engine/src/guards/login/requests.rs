@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use reins_model::{Endpoint, wildcard};
+use reins_model::{Endpoint, Role, wildcard};
 use reins_net::{Clearance, Login, Origin, Presented, TokenFilter};
 use reins_secrets::{Owner, Token, Vault, is_placeholder};
 use reins_supervisor::evidence::Process;
@@ -34,7 +34,7 @@ impl Login for LoginRequests {
         match self.0.host(to) {
             Some(Host::Model) => true,
             Some(_) => self.0.is_agent(origin) && !self.0.vault.lock().tokens().is_empty(),
-            None => false,
+            None => self.0.is_agent(origin) && !self.0.server_tokens_at(to).is_empty(),
         }
     }
 
@@ -72,10 +72,22 @@ impl Login for LoginRequests {
                 clearance.is_admitted = true;
             }
         }
-        if !login.is_agent(origin) || host.is_none() {
+        let sent = login.tokens_in(request);
+        if !login.is_agent(origin) {
+            if let Some(token) = sent.iter().find(|token| token.owner == Owner::Agent) {
+                login.explain_placeholder(origin, token);
+            }
             return Ok(clearance);
         }
-        let sent = login.tokens_in(request);
+        for (server, token) in login.server_tokens_at(to) {
+            if request.values.iter().any(|value| value.contains(&token.placeholder)) {
+                login.permit_token(origin, to, server, &token)?;
+                clearance.swaps.push((token.placeholder, token.real));
+            }
+        }
+        if host.is_none() {
+            return Ok(clearance);
+        }
         if host == Some(Host::Proposed) {
             for token in &sent {
                 let usage = format!(
@@ -89,14 +101,24 @@ impl Login for LoginRequests {
         clearance.filter = login.filter_for(to, request, &sent);
         // Only now, under the lock that a refresh takes, are the real values final.
         let swap = |token: Token| (token.placeholder, token.real);
-        clearance.swaps = login.tokens_in(request).into_iter().map(swap).collect();
+        clearance.swaps.extend(login.tokens_in(request).into_iter().map(swap));
         Ok(clearance)
     }
 }
 
 impl AgentLogin {
-    fn is_agent(&self, _origin: &Origin) -> bool {
-        true
+    fn is_agent(&self, origin: &Origin) -> bool {
+        origin.principal.role == Role::Agent
+    }
+
+    fn explain_placeholder(&self, origin: &Origin, token: &Token) {
+        let (sender, agent, name) = (&origin.principal, self.run.policy.profile.name, &token.name);
+        let mut line =
+            format!("{sender} sent a placeholder for `{name}`, which only {agent} itself may use");
+        if token.place.is_none() {
+            line += &format!("; `--env {name}` gives the whole run the real one");
+        }
+        self.run.reporter.warn_at_end(line);
     }
 
     fn host(&self, to: Endpoint<'_>) -> Option<Host> {
@@ -139,7 +161,7 @@ impl AgentLogin {
         self.vault.lock().tokens().iter().filter(is_sent).cloned().collect()
     }
 
-    fn ask(
+    pub(super) fn ask(
         &self,
         origin: &Origin,
         to: Endpoint<'_>,

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use reins_model::{Endpoint, Peer, wildcard};
+use reins_model::{Endpoint, Peer, Role, wildcard};
 
 use super::findings::{ASK, Case, DENY, Fact, Findings};
 use crate::Policy;
@@ -39,7 +39,7 @@ pub(super) fn profile(case: &Case<'_>, findings: &mut Findings) {
     let Some(to) = outward(case) else { return };
     let policy = case.policy;
     let agent = policy.profile.name;
-    if policy.is_model_host(&to) {
+    if policy.is_model_host(&to) && case.evidence.principal().role == Role::Agent {
         findings.mark_safe(format!("it is a model host of {agent}"));
     } else if matches!(to, Endpoint::Unix(path) if is_private_socket(policy, path)) {
         findings.add(
@@ -75,6 +75,9 @@ pub(super) fn egress(case: &Case<'_>, findings: &mut Findings) {
         return;
     }
     let text = match to {
+        _ if policy.is_model_host(&to) => {
+            "it is a model host, which only the agent reaches unasked"
+        }
         Endpoint::Inet { address, .. } if !address.ip().is_loopback() => {
             "no rule covers this destination"
         }
