@@ -122,6 +122,17 @@ fn a_stash_branch_or_index_with_the_only_copy_stays() {
             expected: "mine\n",
         },
         Case {
+            name: "a file from a branch that was checked out, and has been reset",
+            steps: &[
+                "git checkout -qb side; MINE; git checkout -q main",
+                "run: git checkout side",
+                "git reset -q HEAD~",
+            ],
+            left: Some("mine"),
+            look: "cat mine",
+            expected: "mine\n",
+        },
+        Case {
             name: "an index entry",
             steps: &[WRITE, "run: git add notes; rm notes", "echo new >notes"],
             left: Some(".git/index"),

@@ -55,6 +55,8 @@ struct Game {
     random: Random,
     /// By name. `None` once it has been killed.
     runs: BTreeMap<&'static str, Option<Running>>,
+    /// Words that the person had discarded, and an undo brought back. A redo removes them again.
+    revived: BTreeSet<String>,
     /// What has been done, for the message of a failure.
     turns: Vec<String>,
 }
@@ -72,7 +74,13 @@ impl Game {
             (name, Some(run))
         };
         let runs = ["first", "second"].map(start).into();
-        Self { world, random: Random(seed), runs, turns: vec![format!("seed {seed}")] }
+        Self {
+            world,
+            random: Random(seed),
+            runs,
+            revived: BTreeSet::new(),
+            turns: vec![format!("seed {seed}")],
+        }
     }
 
     fn command(&mut self, who: &str, choices: &[&str]) -> String {
@@ -129,7 +137,10 @@ impl Game {
         let story = format!("{:#?}\n{preview:?}\n{undo:?}", self.turns);
         assert!(matches!(undo.status, 0 | 1), "{story}");
 
-        let lost = &words_before - &self.persons_words();
+        let words_after = self.persons_words();
+        self.revived.extend(&words_after - &words_before);
+        let mut lost = &words_before - &words_after;
+        lost.retain(|word| flags != "--redo" || !self.revived.contains(word));
         assert!(lost.is_empty(), "{story}\nlost {lost:?}");
         for ((file, before), after) in FILES.iter().zip(files_before).zip(self.files()) {
             let says = |verbs: &[&str]| {

@@ -33,12 +33,7 @@ pub fn pushes(
     let logs = git_dir.join("logs");
     let mut pushes = Vec::new();
     for log in lineages.iter().filter(|log| log.path.starts_with(logs.join(REMOTES))) {
-        let [then, now] = [&log.then, &log.now].map(|state| {
-            let text = state
-                .as_ref()
-                .and_then(|state| comparison.contents.read(state, MAX_FILE_SIZE).ok()?);
-            reflog::parse(&text.unwrap_or_default())
-        });
+        let [then, now] = [&log.then, &log.now].map(|state| read_log(state.as_ref(), comparison));
         let name = log.path.strip_prefix(&logs).unwrap_or(&log.path);
         let pushed = now.into_iter().filter(|line| line.is_push() && !line.is_in(&then));
         pushes.extend(pushed.map(|line| (git_dir.join(name), line.new)));
@@ -79,11 +74,9 @@ pub fn reason_to_keep(
         return Ok(only_copies.is_any_at_risk().then(|| why.into()));
     };
     // The run may have merged a branch that someone has deleted since.
-    let is_by_others = |commit: &&Commit| {
-        let file = hex::decode(&commit.id).map(|id| loose_path(&common_dir.join("objects"), &id));
-        file.is_ok_and(|file| comparison.authors.is_others_object(&file))
-    };
-    if let Some(commit) = commits.iter().find(is_by_others) {
+    if let Some(commit) =
+        commits.iter().find(|commit| is_by_others(common_dir, commit.id.as_bytes(), comparison))
+    {
         return Ok(Some(format!(
             "only it leads to {}, which the run did not commit",
             &commit.id[..12]
@@ -93,20 +86,38 @@ pub fn reason_to_keep(
     Ok(to_keep.into_iter().next().map(|(_, why)| why))
 }
 
+/// The commits by others that the run checked out or reset to.
+pub fn checked_out(git_dir: &Path, log: &Lineage, comparison: &mut Comparison<'_>) -> Vec<Vec<u8>> {
+    let then = read_log(log.then.as_ref(), comparison);
+    let mut lines = read_log(log.last(), comparison);
+    lines.retain(|line| {
+        !line.is_in(&then) && is_by_others(common_dir(git_dir), &line.new, comparison)
+    });
+    lines.into_iter().map(|line| line.new).collect()
+}
+
+fn read_log(log: Option<&State>, comparison: &mut Comparison<'_>) -> Vec<reflog::Line> {
+    let text = log.and_then(|log| comparison.contents.read(log, MAX_FILE_SIZE).ok()?);
+    reflog::parse(&text.unwrap_or_default())
+}
+
+fn is_by_others(common_dir: &Path, commit: &[u8], comparison: &Comparison<'_>) -> bool {
+    let Some(id) = as_id(commit).and_then(|id| hex::decode(id).ok()) else { return false };
+    comparison.authors.is_others_object(&loose_path(&common_dir.join("objects"), &id))
+}
+
 /// Notes the commits that no ref leads to any more, and that undo does not bring back: the run may
-/// have put their content into files. `sources` are the earlier states of refs and of the stash.
+/// have put their content into files. `old` are texts with the ids of the commits in question.
 pub fn note_dropped_commits(
     git_dir: &Path,
-    sources: &[&State],
+    old: Vec<Vec<u8>>,
     comparison: &mut Comparison<'_>,
     only_copies: &mut OnlyCopies,
     draft: &mut Draft,
 ) -> io::Result<()> {
-    if sources.is_empty() {
+    if old.is_empty() {
         return Ok(());
     }
-    let read = |state: &&State| comparison.contents.read(state, MAX_FILE_SIZE).ok()?;
-    let old = Vec::from_iter(sources.iter().filter_map(read));
     let stashes =
         reins_sys::file::read_small(&git_dir.join("logs").join(STASH), MAX_FILE_SIZE as usize);
     let stashes = stashes.unwrap_or_default();

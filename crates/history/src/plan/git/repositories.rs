@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use reins_git::layout::{self, common_dir, dot_git_of, part_of};
 use reins_git::refs::STASH;
-use reins_git::{DOT_GIT, Part, is_inside_git_folder};
+use reins_git::{DOT_GIT, MAX_FILE_SIZE, Part, is_inside_git_folder};
 
 use super::git_dir::{GitDirPlanner, Shared};
 use super::objects::Objects;
@@ -86,7 +86,12 @@ impl Repositories {
                 let holders = files.iter().filter(|file| is_stash(file) || is_ref(file));
                 sources.extend(holders.filter_map(|file| file.then.as_ref()));
             }
-            pins::note_dropped_commits(git_dir, &sources, comparison, only_copies, draft)?;
+            let read = |state| comparison.contents.read(state, MAX_FILE_SIZE).ok()?;
+            let mut old = Vec::from_iter(sources.into_iter().filter_map(read));
+            if let Some(log) = files.iter().find(|file| file.path == git_dir.join("logs/HEAD")) {
+                old.extend(pins::checked_out(git_dir, log, comparison));
+            }
+            pins::note_dropped_commits(git_dir, old, comparison, only_copies, draft)?;
         }
         self.old.retain(|_, files| is_chosen(files));
         self.new.retain(|git_dir| is_within(git_dir, paths));
