@@ -231,7 +231,8 @@ impl Printer<'_> {
     fn refusal_line(&self, refusal: &TurnRefusal) -> String {
         let target = self.run.name_of(Path::new(&refusal.target));
         let why = if refusal.answer == Some(Answer::Denied) { "you said no" } else { &refusal.why };
-        let line = format!("refused to {} {target}: {why}", refusal.action);
+        let by = refusal.by.as_ref().map(|by| format!(", by {by}")).unwrap_or_default();
+        let line = format!("refused to {} {target}{by}: {why}", refusal.action);
         self.painter.paint(Colour::Red, self.fitted(&line))
     }
 

@@ -108,6 +108,16 @@ fn an_allow_rule_covers_an_install_script_only_if_it_says_so() {
 }
 
 #[test]
+fn show_and_log_name_the_install_script_that_was_refused() {
+    let world = world_with("npm 'echo planted > ../../planted.js'");
+    run(&world);
+    for command in ["show", "log"] {
+        let printed = world.reins(&[command, "--all"]).stdout;
+        assert!(printed.contains("by dep's install script"), "{printed}");
+    }
+}
+
+#[test]
 fn an_answer_about_an_install_script_covers_that_package_alone() {
     let world = world_with("npm 'cat ~/documents/thesis.txt ~/documents/thesis.txt'");
     let agent = world.spawn(&["reins", "--on-ask=wait", "claude"]);

@@ -3,7 +3,7 @@
 import { addressOf } from "./address.js";
 import { confirmEnd, toast } from "./dialogs.js";
 import { badge, button, checkbox, code, fill, link, make, redraw, shortened } from "./dom.js";
-import { counted, lastName, messageOf } from "./format.js";
+import { actingFor, counted, lastName, messageOf } from "./format.js";
 import { plainPatch } from "./patch.js";
 import { ServerError, post } from "./server.js";
 
@@ -25,6 +25,8 @@ import { ServerError, post } from "./server.js";
  * @property {boolean} can_mask
  * @property {boolean} lasts_the_run
  * @property {string | null} program
+ * @property {string | null} [package]
+ * @property {string | null} [server]
  * @property {string} expires
  * @typedef {{questions: Question[], is_suspended: boolean}} Group
  * @typedef {{allow?: boolean, scope?: string, masked?: boolean, message?: string}} Decision
@@ -46,8 +48,10 @@ const RULE_WORDS = {
 };
 
 /** @param {Question} question */
-function title({ action, from, target }) {
-  return [badge(action === "delete" ? "deny" : "ask", action), " ", code(from ? `${from} → ${target}` : target)];
+function title(question) {
+  const { action, from, target } = question;
+  const by = actingFor(question);
+  return [badge(action === "delete" ? "deny" : "ask", action), " ", code(from ? `${from} → ${target}` : target), by && `, by ${by}`];
 }
 
 /**

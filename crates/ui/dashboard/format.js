@@ -40,3 +40,12 @@ export function relative(path, folder) {
 export function messageOf(error) {
   return error instanceof Error ? error.message : String(error);
 }
+
+/**
+ * The install script or MCP server that acted, if one did.
+ * @param {{package?: string | null, server?: string | null}} actor
+ */
+export function actingFor(actor) {
+  if (actor.package) return `${actor.package}'s install script`;
+  return actor.server ? `the MCP server ${actor.server}` : null;
+}

@@ -142,6 +142,8 @@ pub struct TurnRefusal {
     pub action: String,
     /// On what.
     pub target: String,
+    /// The install script or MCP server that tried it, as a phrase.
+    pub by: Option<String>,
     /// The main reason.
     pub why: String,
     /// What came of the question, if there was one.
@@ -206,13 +208,16 @@ impl Turn {
     }
 
     pub(super) fn add_refusal(&mut self, record: &Record<'_>) {
-        let is_same =
-            |known: &TurnRefusal| known.action == record.action && known.target == record.target;
+        let by = record.acting_for();
+        let is_same = |known: &TurnRefusal| {
+            known.action == record.action && known.target == record.target && known.by == by
+        };
         if self.refusals.len() < MAX_LISTED && !self.refusals.iter().any(is_same) {
             self.refusals.push(TurnRefusal {
                 seq: record.seq,
                 action: record.action.to_string(),
                 target: record.target.to_string(),
+                by,
                 why: record.reasons.first().map(|reason| reason.text.clone()).unwrap_or_default(),
                 answer: record.answer,
             });

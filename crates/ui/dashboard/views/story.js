@@ -28,7 +28,7 @@ import { collectedNotice } from "./files.js";
  * @property {{kind: string, target: string}[]} effects
  * @property {string[]} hosts
  * @property {string[]} unreachable_hosts
- * @property {{seq: number, action: string, target: string, why: string, answer: string | null}[]} refusals
+ * @property {{seq: number, action: string, target: string, by: string | null, why: string, answer: string | null}[]} refusals
  * @typedef {Turn & {last: number | undefined, laterPrompts: number, isAlone: boolean}} PlacedTurn
  */
 
@@ -86,11 +86,12 @@ function drawTurn(run, turn) {
     const failure = turn.unreachable_hosts.includes(host) && make("small", "ask", "could not connect");
     return link("line-link", records({ host }), code(host), failure);
   });
-  const refusals = turn.refusals.map(({ action, target, why, answer }) =>
+  const refusals = turn.refusals.map(({ action, target, by, why, answer }) =>
     link(
       "line-link refusal",
       records({ verdict: "refused", action, text: target }),
       make("code", "deny", `${action} ${relative(target, run.folder)}`),
+      by && make("small", "", `by ${by}`),
       make("small", "faint", answer ? `${why}; ${ANSWERS[answer]}` : why),
     ),
   );

@@ -2,7 +2,7 @@
 
 import { addressOf, keepFilters } from "../address.js";
 import { KeyedList, badge, button, code, fill, link, make, redraw, searchBox } from "../dom.js";
-import { lastName, relative, timeOfDay } from "../format.js";
+import { actingFor, lastName, relative, timeOfDay } from "../format.js";
 import { Loader, get } from "../server.js";
 
 /** @import {RunDetails, ViewMaker} from "../run.js" */
@@ -16,6 +16,9 @@ import { Loader, get } from "../server.js";
  * @property {string} action
  * @property {string} target
  * @property {string} [from]
+ * @property {string} [role]
+ * @property {string} [package]
+ * @property {string} [server]
  * @property {string} [script]
  * @property {string} [change]
  * @property {string} [verdict]
@@ -86,7 +89,7 @@ function summaryOf(run, entry) {
       (entry.count ?? 1) > 1 && badge("deny", `${entry.count?.toLocaleString()} times`),
       note && make("small", "faint", note),
     ),
-    make("code", "faint origin", origin?.command ?? lastName(entry.program)),
+    make("code", "faint origin", actingFor(entry) ?? origin?.command ?? lastName(entry.program)),
   ];
 }
 
@@ -101,7 +104,7 @@ function detailsOf(run, entry) {
     "entry-details",
     make("ul", "reasons", ...entry.reasons.map((reason) => make("li", "", reason.text))),
     make("ol", "chain", ...chain.reverse()),
-    make("small", "faint", `Record ${entry.seq} · ${entry.program} · pid ${entry.pid}`, entry.answered_by && ` · answered by ${entry.answered_by}`),
+    make("small", "faint", `Record ${entry.seq} · ${entry.program} · pid ${entry.pid}`, entry.role && ` · role ${entry.role}`, entry.answered_by && ` · answered by ${entry.answered_by}`),
   );
 }
 
