@@ -47,14 +47,14 @@ fn a_mounted_masked_copy_never_takes_the_real_files_place() {
     let script = "head -c 24 .env; cp .env copy
         sed -i s/3000/40/ .env || echo A=1 >>.env || mv copy .env || mv .env old || rm -f .env ||
         echo ' kept'";
-    let shown = isolated(&world, script, &["--on-ask", "allow"]);
+    let shown = isolated(&world, script, &["--reads=kernel", "--on-ask", "allow"]);
     assert_eq!(shown, "PORT=3000\nAPI_TOKEN=XXXX kept\n");
     assert_eq!(world.read(".env"), real);
     assert!(world.records(json!({"action": "read"})).is_empty(), "reads were trapped");
 
     // Git would commit this one, so its reads are trapped.
     world.put(".gitignore", "");
-    isolated(&world, "git add -A; git commit -qm all", &[]);
+    isolated(&world, "git add -A; git commit -qm all", &["--reads=kernel"]);
     assert!(!world.unsupervised("git log -p -- .env").contains("XXXX"));
 }
 
@@ -216,7 +216,7 @@ fn a_secret_is_guarded_however_large_the_workspace() {
     world.put("deep/er/.env", format!("TOKEN={SECRET}\n"));
     for (names, traps_reads) in [(5000, false), (100_000, true)] {
         world.unsupervised(&format!("mkdir -p many; cd many; seq {names} | xargs touch"));
-        let result = world.supervised("cat deep/er/.env", &["--isolate"]);
+        let result = world.supervised("cat deep/er/.env", &["--isolate", "--reads=kernel"]);
         assert!(result.stdout.starts_with("TOKEN=XXXX"), "{result:?}");
         assert_eq!(result.stderr.contains("reads are trapped"), traps_reads, "{result:?}");
         assert_eq!(!world.records(json!({"action": "read"})).is_empty(), traps_reads);

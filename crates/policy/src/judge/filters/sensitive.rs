@@ -282,7 +282,12 @@ fn is_folder_of_guarded_names(case: &Case<'_>, path: &Path, edit: Edit<'_>) -> b
         return false;
     }
     let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
-    let is_guarded = |inner: &&str| case.policy.layout.write_guard(&path.join(inner)).is_some();
+    let is_guarded_in =
+        |folder: &Path, inner: &str| case.policy.layout.write_guard(&folder.join(inner)).is_some();
+    // In a tool's folder some files are guarded under any name, so this one adds nothing.
+    let other_name = path.with_file_name("other");
+    let is_guarded =
+        |inner: &&str| is_guarded_in(path, inner) && !is_guarded_in(&other_name, inner);
     (name == "hooks" || name.starts_with('.'))
         && ["x", "hooks/x", "settings.json", "config.toml"].iter().any(is_guarded)
 }
