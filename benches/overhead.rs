@@ -360,6 +360,12 @@ fn network(world: &World) {
     };
     let added = measure(tunnelled, "connect", port) - measure("", "connect", port);
     report("added to a connection and its first reply", added, "ms");
+    let key = "ANTHROPIC_API_KEY=sk-ant-api03-Zq7xT2mK9vB4Zq7xT2mK9vB4";
+    let agent = format!(
+        "{key} ANTHROPIC_BASE_URL=https://localhost:{secure} reins exec -q --profile claude"
+    );
+    let added = measure(&agent, "stream", secure) - measure(key, "stream", secure);
+    report("added to a chunk from the model", added, "ms");
     println!("{:<28}{:>11}{:>11}{:>11}", "MB/s", "direct", "tunnelled", "inspected");
     for test in ["download", "upload"] {
         for (scheme, port) in [("HTTP", port), ("HTTPS", &format!("{secure} tls"))] {

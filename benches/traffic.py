@@ -1,8 +1,10 @@
 """A web server on loopback, and the benchmark's clients for it.
 
-usage: traffic.py serve | traffic.py connect|download|upload|hold PORT [tls]
+usage: traffic.py serve | traffic.py connect|download|upload|stream|hold PORT [tls]
 """
 
+import http.client
+import os
 import resource
 import socket
 import ssl
@@ -14,6 +16,7 @@ from pathlib import Path
 
 BLOCK = (b"the quick brown fox jumps over the lazy dog, " * 30000)[: 1 << 20]
 BLOCKS = 500
+CHUNKS = 500
 
 
 def drain(peer: socket.socket, count: int) -> None:
@@ -22,8 +25,22 @@ def drain(peer: socket.socket, count: int) -> None:
         count -= received
 
 
+def send_stream(peer: socket.socket) -> None:
+    """Each chunk is the time at which it was sent."""
+    peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    peer.sendall(b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n")
+    for _ in range(CHUNKS):
+        time.sleep(0.002)
+        line = b"%d\n" % time.monotonic_ns()
+        peer.sendall(b"%x\r\n%s\r\n" % (len(line), line))
+    peer.sendall(b"0\r\n\r\n")
+
+
 def answer(peer: socket.socket) -> None:
     while head := peer.recv(4096):
+        if head.startswith(b"GET /stream"):
+            send_stream(peer)
+            continue
         if head.startswith(b"PUT"):
             drain(peer, BLOCKS * len(BLOCK) - len(head.partition(b"\r\n\r\n")[2]))
         blocks = BLOCKS if head.startswith(b"GET /large") else 0
@@ -69,6 +86,12 @@ def seconds(test: str) -> float:
     return time.perf_counter() - started
 
 
+def chunk_delays() -> list[float]:
+    model = http.client.HTTPSConnection("localhost", int(sys.argv[2]))
+    model.request("GET", "/stream", headers={"x-api-key": os.environ["ANTHROPIC_API_KEY"]})
+    return [(time.monotonic_ns() - int(line)) / 1e6 for line in model.getresponse()]
+
+
 resource.setrlimit(resource.RLIMIT_NOFILE, (2000, 2000))
 if sys.argv[1] == "serve":
     serve()
@@ -76,6 +99,8 @@ elif sys.argv[1] == "hold":
     held = [request("GET", "/") for _ in range(1000)]
     Path("holding").touch()
     sys.stdin.read()
+elif sys.argv[1] == "stream":
+    print(statistics.median(chunk_delays()))
 elif sys.argv[1] == "connect":
     print(statistics.median(seconds("connect") for _ in range(500)) * 1e3)
 else:
