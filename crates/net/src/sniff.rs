@@ -105,7 +105,7 @@ pub fn patience(bytes: &[u8]) -> Option<Duration> {
     if bytes.first() == Some(&TLS_HANDSHAKE) || METHODS.iter().any(starts) {
         return None;
     }
-    let is_other_word = is_method(bytes) && !INLINE_REDIS.iter().any(starts);
+    let is_other_word = is_method(bytes) && !INLINE_REDIS.iter().chain(&["SET"]).any(starts);
     Some(if is_other_word { Duration::ZERO } else { SILENCE })
 }
 

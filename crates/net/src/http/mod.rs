@@ -73,7 +73,7 @@ pub async fn serve(connection: Arc<Connection>, client: Stream, scheme: Scheme) 
     let http2 = upstream(Speaks::Http2);
     let session = Arc::new(Session { connection, scheme, http1, http2 });
     let between_requests = BetweenRequests::new();
-    let client = TargetEscaper::new(client, between_requests.clone());
+    let client = TargetEscaper::around(client, between_requests.clone());
     let service = hyper::service::service_fn(|request: Request<Incoming>| {
         let session = session.clone();
         let between_requests = between_requests.clone();

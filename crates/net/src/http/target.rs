@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::task::{Context, Poll, ready};
 
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, ReadBuf, ReadHalf};
 
 use crate::stream::Stream;
 
@@ -51,15 +51,16 @@ impl BetweenRequests {
 }
 
 pub struct TargetEscaper {
-    client: Stream,
+    client: ReadHalf<Stream>,
     between_requests: BetweenRequests,
     /// Escaped bytes that have yet to be read.
     pending: Vec<u8>,
 }
 
 impl TargetEscaper {
-    pub fn new(client: Stream, between_requests: BetweenRequests) -> Self {
-        Self { client, between_requests, pending: Vec::new() }
+    pub fn around(client: Stream, between_requests: BetweenRequests) -> Stream {
+        let (client, writer) = tokio::io::split(client);
+        Box::new(tokio::io::join(Self { client, between_requests, pending: Vec::new() }, writer))
     }
 }
 
@@ -84,23 +85,5 @@ impl AsyncRead for TargetEscaper {
         let count = self.pending.len().min(buffer.remaining());
         buffer.put_slice(self.pending.drain(..count).as_slice());
         Poll::Ready(Ok(()))
-    }
-}
-
-impl AsyncWrite for TargetEscaper {
-    fn poll_write(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        bytes: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.client).poll_write(context, bytes)
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.client).poll_flush(context)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.client).poll_shutdown(context)
     }
 }

@@ -4,9 +4,9 @@ use std::io;
 use std::sync::Arc;
 
 use reins_model::Verdict;
+use reins_ssh::{Handshake, host_key_in};
 
 use super::identify::Identified;
-use super::ssh_tap::SshTap;
 use super::{mysql, postgres, redis};
 use crate::authorizer::{Message, Ruling, refusal};
 use crate::connection::Connection;
@@ -14,7 +14,7 @@ use crate::destination::Destination;
 use crate::dial::{Traffic, Via};
 use crate::http::{self, Scheme};
 use crate::sniff::{Hello, Protocol};
-use crate::stream::{Stream, tunnel};
+use crate::stream::{Stream, tunnel, watched};
 
 impl Connection {
     pub async fn serve(self: Arc<Self>, client: Stream) -> io::Result<()> {
@@ -46,9 +46,20 @@ impl Connection {
             _ => {
                 self.admit_other_than_http().await?;
                 let server = self.server(Traffic::Other).await?;
-                tunnel(client, SshTap::around(server, self)).await
+                tunnel(client, self.noting_ssh_key(server)).await
             }
         }
+    }
+
+    /// The key that an ssh server shows tells the run's ssh agent whose key it is.
+    fn noting_ssh_key(self: Arc<Self>, server: Stream) -> Stream {
+        watched(server, move |read| {
+            let handshake = host_key_in(read);
+            if let Handshake::HostKey(key) = &handshake {
+                self.network.authorizer.saw_ssh_host(&self.origin, &self.to, key);
+            }
+            Ok(!matches!(handshake, Handshake::Incomplete))
+        })
     }
 
     fn is_tunnelled(&self) -> bool {

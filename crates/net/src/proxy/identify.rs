@@ -3,14 +3,13 @@
 use std::io;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
 
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, ReadBuf, ReadHalf};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
 
 use crate::connection::Connection;
 use crate::sniff::{self, Protocol, SILENCE};
-use crate::stream::{Stream, rewound};
+use crate::stream::{Stream, rewound, watched};
 
 const READ_SIZE: usize = 2048;
 
@@ -74,47 +73,17 @@ impl Connection {
     }
 }
 
-/// The client's stream from its start.
+/// The client's stream from its start. If its first bytes have told no protocol yet, it is cut off
+/// should they turn out to start one that is judged.
 fn resumed(opening: Vec<u8>, client: Stream) -> Stream {
     if opening.is_empty() || !matches!(sniff::by_client(&opening), Ok(None)) {
         return rewound(opening, client);
     }
-    let (reader, writer) = tokio::io::split(client);
-    let unfinished = Unfinished { opening: Some(opening.clone()), reader };
-    rewound(opening, Box::new(tokio::io::join(unfinished, writer)))
-}
-
-/// A client whose first bytes were passed on before they told a protocol. It is cut off if they
-/// turn out to start one that is judged.
-struct Unfinished {
-    /// `None` once it is known to be another protocol.
-    opening: Option<Vec<u8>>,
-    reader: ReadHalf<Stream>,
-}
-
-impl AsyncRead for Unfinished {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        buffer: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        let start = buffer.filled().len();
-        ready!(Pin::new(&mut self.reader).poll_read(context, buffer))?;
-        if let Some(opening) = &mut self.opening {
-            opening.extend_from_slice(&buffer.filled()[start..]);
-            match sniff::by_client(opening) {
-                Ok(None) => {}
-                Ok(Some(Protocol::Other)) => self.opening = None,
-                _ => {
-                    buffer.set_filled(start);
-                    return Poll::Ready(Err(io::Error::other(
-                        "the request began too slowly to be judged",
-                    )));
-                }
-            }
-        }
-        Poll::Ready(Ok(()))
-    }
+    watched(rewound(opening, client), |read| match sniff::by_client(read)? {
+        None => Ok(false),
+        Some(Protocol::Other) => Ok(true),
+        Some(_) => Err(io::Error::other("the request began too slowly to be judged")),
+    })
 }
 
 async fn connected<'a>(

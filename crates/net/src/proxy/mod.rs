@@ -10,5 +10,4 @@ mod pipe;
 pub mod postgres;
 pub mod redis;
 mod refusals;
-mod ssh_tap;
 mod statements;
