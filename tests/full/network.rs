@@ -89,7 +89,7 @@ fn git_works_over_ssh() {
     let script = r#"cd ~/net; ssh-keygen -qN '' -t ed25519 -f key; cp key ../project/login; git clone -q --bare ../project repo.git
         /usr/sbin/sshd -f /dev/null -p 2222 -h $PWD/key -o AuthorizedKeysFile=$PWD/key.pub -o StrictModes=no -o PidFile=none; cd ../project
         export GIT_SSH_COMMAND='ssh -F /dev/null -i login -o IdentitiesOnly=yes -o UserKnownHostsFile=known -o StrictHostKeyChecking=no'
-        run --allow connect:git.example.test:2222 <<'END'
+        run --allow 'connect:git.example.test:2222#with:ssh-key:*' <<'END'
         git clone -q ssh://git.example.test:2222/$HOME/net/repo.git copy; cat copy/src/main.txt
 END"#;
     assert_eq!(World::new().online(script), "one\n");
