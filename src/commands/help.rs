@@ -6,7 +6,7 @@ const GROUPS: [(&str, &[&str]); 6] = [
     ("Start work", &["exec", "init"]),
     ("See what happened", &["status", "show", "diff", "runs", "log", "verify"]),
     ("Keep it or take it back", &["undo", "redo", "checkpoint", "apply", "discard"]),
-    ("Answer questions", &["review", "dashboard", "pending", "approve", "deny"]),
+    ("Answer questions", &["review", "dashboard", "pending", "approve", "deny", "allow"]),
     ("Reach a live run", &["attach", "shell", "wait", "stop"]),
     ("Tune the policy", &["check", "answers", "learn", "trust", "canary"]),
 ];

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 use clap::Args;
-use reins_model::{Answer, Kind, Verdict, text};
+use reins_model::{Answer, Kind, Record, Rule, Verdict, text};
 use reins_policy::{Places, PolicyFile, Proposal, Proposals};
 use reins_store::RunDir;
 
@@ -64,18 +64,7 @@ fn proposals_of(run: &RunDir) -> Result<Vec<Proposal>> {
     let mut proposals = Proposals::default();
     while let Some((record, _)) = reader.next_record()? {
         let why = record.reasons.first().map_or("", |reason| &reason.text);
-        let is_about_secret = record
-            .reasons
-            .iter()
-            .any(|reason| ["sensitive", "credential"].contains(&&*reason.source));
-        if record.masked {
-            continue;
-        }
-        let program = record.program.rsplit('/').next().unwrap_or_default();
-        for mut rule in record.rules.iter().cloned() {
-            if is_about_secret && (rule.kind == Kind::Read || rule.credential().is_some()) {
-                rule = rule.for_program(program);
-            }
+        for rule in rules_for(&record) {
             if record.verdict == Some(Verdict::Deny) || record.answer == Some(Answer::Denied) {
                 proposals.add_denied(&rule, why);
             } else {
@@ -84,6 +73,21 @@ fn proposals_of(run: &RunDir) -> Result<Vec<Proposal>> {
         }
     }
     Ok(proposals.condensed())
+}
+
+/// The rules that would have let an action pass. One about a secret covers only its program.
+pub fn rules_for(record: &Record<'_>) -> Vec<Rule> {
+    if record.masked {
+        return Vec::new();
+    }
+    let is_about_secret =
+        record.reasons.iter().any(|reason| ["sensitive", "credential"].contains(&&*reason.source));
+    let program = record.program.rsplit('/').next().unwrap_or_default();
+    let narrow = |rule: Rule| {
+        let reaches_secret = rule.kind == Kind::Read || rule.credential().is_some();
+        if is_about_secret && reaches_secret { rule.for_program(program) } else { rule }
+    };
+    record.rules.iter().cloned().map(narrow).collect()
 }
 
 fn print(run: &RunDir, proposals: &[Proposal]) -> Result<()> {

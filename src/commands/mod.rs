@@ -12,6 +12,7 @@ mod detach;
 mod diff;
 mod doctor;
 mod exec;
+mod expired;
 mod gc;
 mod help;
 mod init;
@@ -114,7 +115,9 @@ enum Command {
     Review,
     /// Follow, answer and review runs in a browser; prints the address to open
     Dashboard(dashboard::Dashboard),
-    /// List or remove the answers given with `always`
+    /// Add a rule to a live run, with no restart
+    Allow(answers::Allow),
+    /// List or withdraw lasting answers, also those of live runs
     Answers(answers::Answers),
     /// Explain the verdict on an action, without doing it
     Check(check::Check),
@@ -181,6 +184,7 @@ impl Cli {
             Command::Deny(command) => done(command.run()),
             Command::Review => done(questions::review()),
             Command::Dashboard(command) => done(command.run()),
+            Command::Allow(command) => done(command.run()),
             Command::Answers(command) => done(command.run()),
             Command::Check(command) => command.run(),
             Command::Init(command) => done(command.run()),

@@ -19,6 +19,9 @@ pub struct PolicyArgs {
     /// The folder that the run may change freely [default: the repository that holds the current directory, or that directory]
     #[arg(long, value_name = "DIR")]
     workspace: Option<PathBuf>,
+    /// One more folder to treat as the workspace
+    #[arg(long, value_name = "DIR")]
+    add_dir: Vec<PathBuf>,
     /// A policy to apply on top of the user's and the project's
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
@@ -65,6 +68,7 @@ impl PolicyArgs {
             .flat_map(|(verdict, rules)| rules.into_iter().map(move |rule| (verdict, rule)));
         Options {
             workspace: self.workspace,
+            added_folders: self.add_dir,
             file: self.policy,
             profile: self.profile,
             rules: rules.collect(),

@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
 use reins_model::{Question, Response, Scope};
 
+use super::expired;
 use super::options::runs;
 use crate::output::{Colour, Painter, When, stdout, write_json};
 
@@ -14,10 +15,16 @@ pub struct Pending {
     /// Print one JSON object a line
     #[arg(long)]
     json: bool,
+    /// List those that nobody answered, each with the command that allows it after all
+    #[arg(long)]
+    expired: bool,
 }
 
 impl Pending {
     pub fn run(self) -> Result<()> {
+        if self.expired {
+            return expired::list(self.json);
+        }
         let questions = reins_control::questions(&runs()?.live());
         let mut out = stdout();
         if self.json {

@@ -47,3 +47,19 @@ fn a_run_ends_with_the_command_that_resumes_it_under_reins() {
     assert!(!world.reins(&["claude", "mcp", "list"]).stderr.contains("resume"));
     assert!(!world.supervised("true", &[]).stderr.contains("resume"));
 }
+
+#[test]
+fn a_folder_that_the_agents_own_flag_adds_is_free() {
+    let world = with_agent("gemini", "echo new >~/documents/new");
+    assert_eq!(world.reins(&["gemini"]).status, 1);
+    let result = world.reins(&["gemini", "--include-directories", "../documents,../missing"]);
+    assert_eq!(result.status, 0, "{result:?}");
+    assert!(result.stderr.contains("cannot add ../missing"), "{result:?}");
+}
+
+#[test]
+fn a_proxy_in_the_agents_settings_is_pointed_out() {
+    let world = with_agent("claude", "true");
+    world.put("~/.claude/settings.json", r#"{"env": {"HTTPS_PROXY": "http://proxy.test:3128"}}"#);
+    assert!(world.reins(&["claude"]).stderr.contains("settings set HTTPS_PROXY"));
+}

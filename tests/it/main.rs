@@ -9,6 +9,7 @@ mod support;
 use support::world;
 
 mod agents;
+mod answers;
 mod audit;
 mod by_content;
 mod caps;
@@ -17,6 +18,7 @@ mod content;
 mod dashboard;
 mod detach;
 mod differential;
+mod folders;
 mod guard;
 mod guards;
 mod judging;

@@ -5,11 +5,12 @@ use std::io::{self, BufRead, BufReader};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-use reins_model::{Question, Response};
+use reins_model::{Question, Response, Rule, Verdict};
 use reins_store::{RunDir, Runs};
 use reins_sys::LogError;
+use serde::de::DeserializeOwned;
 
-use crate::protocol::{self, Reply, Request};
+use crate::protocol::{self, AnswersReply, AnswersRequest, Reply, Request};
 use crate::{is_suspended, socket};
 
 /// The change that is under way may be saving a large file.
@@ -29,6 +30,35 @@ pub fn respond(runs: &Runs, id: &str, response: Response) -> io::Result<()> {
     let request = Request::Answer { id: id.to_owned(), decision: response };
     Connection::open(&run.ok_or_else(not_open)?, &request, protocol::TIMEOUT)?;
     Ok(())
+}
+
+/// Lists or changes a live run's lasting answers. Returns those that count afterwards.
+pub fn answers(run: &RunDir, request: AnswersRequest) -> io::Result<Vec<(Verdict, Rule)>> {
+    let (_, reply): (_, AnswersReply) =
+        exchange(run, &Request::Answers(request), protocol::TIMEOUT)?;
+    reply.map_err(io::Error::other)
+}
+
+/// Sends a request, and waits for the first reply.
+fn exchange<R: DeserializeOwned>(
+    run: &RunDir,
+    request: &Request,
+    timeout: Duration,
+) -> io::Result<(BufReader<UnixStream>, R)> {
+    let id = run.id();
+    if is_suspended(run) {
+        return Err(io::Error::other(format!("run {id} is suspended; resume it with `fg`")));
+    }
+    let attempt = || -> io::Result<_> {
+        let stream = socket::connect(&run.control_socket())?;
+        stream.set_read_timeout(Some(timeout))?;
+        protocol::send(&stream, request)?;
+        let mut replies = BufReader::new(stream);
+        let mut line = String::new();
+        replies.read_line(&mut line)?;
+        Ok((replies, serde_json::from_str(&line)?))
+    };
+    attempt().map_err(|error| io::Error::other(format!("run {id} did not reply: {error}")))
 }
 
 /// While this lives, a run's changes wait.
@@ -76,25 +106,10 @@ struct Connection {
 }
 
 impl Connection {
-    /// Sends a request, and waits for the first reply.
     fn open(run: &RunDir, request: &Request, timeout: Duration) -> io::Result<Self> {
-        let id = run.id();
-        if is_suspended(run) {
-            return Err(io::Error::other(format!("run {id} is suspended; resume it with `fg`")));
-        }
-        let exchange = || -> io::Result<(Self, Reply)> {
-            let stream = socket::connect(&run.control_socket())?;
-            stream.set_read_timeout(Some(timeout))?;
-            protocol::send(&stream, request)?;
-            let replies = BufReader::new(stream);
-            let mut connection = Self { replies, line: Vec::new(), questions: Vec::new() };
-            let reply = connection.receive()?;
-            connection.replies.get_ref().set_nonblocking(true)?;
-            Ok((connection, reply))
-        };
-        let (connection, reply) = exchange()
-            .map_err(|error| io::Error::other(format!("run {id} did not reply: {error}")))?;
-        Ok(Self { questions: reply.map_err(io::Error::other)?, ..connection })
+        let (replies, reply): (_, Reply) = exchange(run, request, timeout)?;
+        replies.get_ref().set_nonblocking(true)?;
+        Ok(Self { replies, line: Vec::new(), questions: reply.map_err(io::Error::other)? })
     }
 
     fn receive(&mut self) -> io::Result<Reply> {

@@ -2,8 +2,8 @@
 //!
 //! Each run has one [`QuestionQueue`]. A thread whose action needs an answer adds a question, and
 //! waits on the [`Ticket`] that it gets. The run's [`Server`] lets other processes list
-//! [`questions`], follow them with [`Subscriptions`], [`respond`], and [`pause`] the run's changes
-//! for an undo or an apply.
+//! [`questions`], follow them with [`Subscriptions`], [`respond`], change its lasting [`answers`], and
+//! [`pause`] the run's changes for an undo or an apply.
 //!
 //! ```
 //! use std::time::Duration;
@@ -29,8 +29,9 @@ mod queue;
 mod server;
 pub mod socket;
 
-pub use client::{Pause, Subscriptions, pause, questions, respond};
+pub use client::{Pause, Subscriptions, answers, pause, questions, respond};
 pub use presence::{claim_port, has_reviewer, is_dashboard_port, register_reviewer};
 pub use process::{is_suspended, stop, wait};
+pub use protocol::{AnswersReply, AnswersRequest};
 pub use queue::{MAX_OPEN_QUESTIONS, Outcome, QuestionQueue, Ticket};
-pub use server::{HoldChanges, Server};
+pub use server::{HoldChanges, ServeAnswers, Server};

@@ -12,7 +12,7 @@ use reins_sys::LogError;
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, Shutdown};
 
-use crate::protocol::{self, Reply, Request};
+use crate::protocol::{self, AnswersReply, AnswersRequest, Reply, Request};
 use crate::{QuestionQueue, socket};
 
 const MAX_REQUEST_BYTES: u64 = 1 << 16;
@@ -23,6 +23,9 @@ const RECHECK_INTERVAL: Duration = Duration::from_millis(200);
 /// until that returns.
 pub type HoldChanges = Arc<dyn Fn(&dyn Fn()) + Send + Sync>;
 
+/// Lists or changes the run's lasting answers.
+pub type ServeAnswers = Arc<dyn Fn(AnswersRequest) -> AnswersReply + Send + Sync>;
+
 /// Serves until it is dropped.
 pub struct Server {
     listener: Arc<UnixListener>,
@@ -32,13 +35,18 @@ pub struct Server {
 
 impl Server {
     /// Binds the run's socket and serves it from a new thread.
-    pub fn start(run: &RunDir, queue: Arc<QuestionQueue>, hold: HoldChanges) -> io::Result<Self> {
+    pub fn start(
+        run: &RunDir,
+        queue: Arc<QuestionQueue>,
+        hold: HoldChanges,
+        answers: ServeAnswers,
+    ) -> io::Result<Self> {
         let path = run.control_socket();
         let listener = Arc::new(socket::listen(&path)?);
         let accepting = listener.clone();
         let thread = thread::Builder::new()
             .name("control".into())
-            .spawn(move || accept_until_shutdown(&accepting, &Handler { queue, hold }))?;
+            .spawn(move || accept_until_shutdown(&accepting, &Handler { queue, hold, answers }))?;
         Ok(Self { listener, path, thread: Some(thread) })
     }
 }
@@ -74,6 +82,7 @@ fn accept_until_shutdown(listener: &UnixListener, handler: &Handler) {
 struct Handler {
     queue: Arc<QuestionQueue>,
     hold: HoldChanges,
+    answers: ServeAnswers,
 }
 
 impl Handler {
@@ -88,6 +97,9 @@ impl Handler {
                 Err("only the user who started a run can answer for it".into())
             }
             Ok(Request::Subscribe) => return self.publish_questions(stream),
+            Ok(Request::Answers(request)) => {
+                return protocol::send(stream, &(self.answers)(request));
+            }
             Ok(Request::Pause) => {
                 (self.hold)(&|| {
                     await_close(stream).log_error("pause for an undo");

@@ -44,6 +44,20 @@ impl Repository {
             .find_map(Self::at)
     }
 
+    /// The main working tree, or the bare repository, if that lists this as a linked worktree.
+    pub fn main_tree(&self) -> Option<&Path> {
+        let is_listed = self.git_dir.parent()? == self.common_dir.join("worktrees")
+            && follow(&self.git_dir, "gitdir", "")? == self.top.join(DOT_GIT);
+        if !is_listed {
+            return None;
+        }
+        if self.common_dir.ends_with(DOT_GIT) {
+            self.common_dir.parent()
+        } else {
+            Some(&self.common_dir)
+        }
+    }
+
     /// The last value of a key, in lower case, in the repository's own settings.
     pub fn setting(&self, key: &str) -> Option<String> {
         setting_in(&self.common_dir.join("config"), key)

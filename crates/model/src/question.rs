@@ -79,8 +79,9 @@ impl Question {
         let scope =
             self.program.as_ref().map(|program| format!("A lasting yes covers only {program}."));
         let duration = self.lasts_the_run.then_some("Any answer lasts until the run ends.");
-        let folder = self.exact_rules().into_iter().find(|rule| rule.pattern.ends_with("/**"));
-        let folder = folder.map(|rule| format!("A lasting answer covers all of {rule}."));
+        let folder = self.exact_rules().into_iter().find(Rule::is_for_folder);
+        let answer = if self.lasts_the_run { "It" } else { "A lasting answer" };
+        let folder = folder.map(|rule| format!("{answer} covers all of {rule}."));
         let sentences =
             [self.effect.as_deref(), mask, duration, scope.as_deref(), folder.as_deref()];
         let sentences = Vec::from_iter(sentences.into_iter().flatten());

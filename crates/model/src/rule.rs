@@ -153,6 +153,11 @@ impl Rule {
         role == principal.role && self.package.as_ref().is_none_or(is_package)
     }
 
+    /// Whether it is about changing a whole folder.
+    pub fn is_for_folder(&self) -> bool {
+        self.kind == Kind::Write && self.pattern.ends_with("/**")
+    }
+
     /// Whether it is a `mask` rule.
     pub fn is_mask(&self) -> bool {
         self.qualifier == Some(Qualifier::Masked)

@@ -94,6 +94,11 @@ impl Policy {
         Self { probes: Box::new(probes), ..self }
     }
 
+    /// Keeps new worktrees from joining the workspace, for a run that could not use or keep them.
+    pub fn fix_workspace(&mut self) {
+        self.config.layout.is_workspace_fixed = true;
+    }
+
     /// Whether the run has made anything in a hidden folder of the home, such as a new toolchain.
     pub fn has_made_outside(&self) -> bool {
         !self.state.read().made_outside.is_empty()

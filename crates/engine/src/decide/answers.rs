@@ -59,6 +59,20 @@ impl LastingAnswers {
         Ok(())
     }
 
+    pub fn list(&self) -> Vec<(Verdict, Rule)> {
+        self.policy.rules.answers()
+    }
+
+    pub fn allow(&self, rule: Rule) -> Result<(), String> {
+        self.policy.rules.remember(Verdict::Allow, rule)
+    }
+
+    /// A topic does not say which rule it was approved with, so all of them go.
+    pub fn withdraw(&self, answers: &[(Verdict, Rule)]) {
+        self.policy.rules.forget(answers);
+        self.approved_topics.lock().clear();
+    }
+
     pub fn approve_topic(&self, topic: String) {
         let mut topics = self.approved_topics.lock();
         if topics.len() < MAX_TOPICS {

@@ -133,9 +133,13 @@ impl Asker {
         self.rules_made.load(Ordering::SeqCst)
     }
 
-    pub(super) fn rules_changed(&self) {
+    pub(super) fn answers(&self) -> &LastingAnswers {
+        &self.answers
+    }
+
+    pub(super) fn rules_changed(&self, place: &str) {
         self.rules_made.fetch_add(1, Ordering::SeqCst);
-        self.queue.rules_changed("an edit of the policy");
+        self.queue.rules_changed(place);
     }
 
     /// Stores a yes that was given to another question, which covered these causes too.
@@ -219,6 +223,9 @@ impl Asker {
             chain.push(text::shortened(&command, MAX_CHAIN_COMMAND_BYTES).into_owned());
         }
         chain.dedup();
+        // An answer for one file of an install or a new folder would only bring the next question.
+        let is_about_folders = !inquiry.causes.is_empty()
+            && inquiry.causes.iter().all(|cause| cause.exact.is_for_folder());
         Question {
             name: self.name.clone(),
             folder: self.folder.clone(),
@@ -236,7 +243,7 @@ impl Asker {
             causes: inquiry.causes.to_vec(),
             can_mask: inquiry.masking.is_some(),
             program: inquiry.program.clone(),
-            lasts_the_run: inquiry.lasts_the_run,
+            lasts_the_run: inquiry.lasts_the_run || is_about_folders,
             ..Question::default()
         }
     }
@@ -310,7 +317,11 @@ impl Reply {
                 );
             }
             AnsweredBy::Person(_) | AnsweredBy::EarlierAnswer => "a person said no",
-            AnsweredBy::Timeout => "nobody approved it in time",
+            AnsweredBy::Timeout => {
+                return "nobody approved it in time. The user can find it with \
+                    `reins pending --expired`; try again once they have allowed it."
+                    .into();
+            }
             AnsweredBy::Flag(_) | AnsweredBy::Monitor | AnsweredBy::Nobody => {
                 "nobody is there to approve it"
             }

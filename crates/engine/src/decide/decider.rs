@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use reins_audit::Log;
+use reins_control::{AnswersReply, AnswersRequest};
 use reins_model::{Answer, Record, RecordKind, Verdict};
 use reins_sys::LogError;
 
@@ -64,7 +65,32 @@ impl Decider {
 
     /// Settles the open questions that the policy's new rules cover.
     pub fn rules_changed(&self) {
-        self.asker.rules_changed();
+        self.asker.rules_changed("an edit of the policy");
+    }
+
+    /// Serves `reins allow` and `reins answers`.
+    pub fn serve_answers(&self, request: AnswersRequest) -> AnswersReply {
+        let answers = self.asker.answers();
+        match request {
+            AnswersRequest::List => {}
+            AnswersRequest::Allow(rules) => {
+                for rule in rules {
+                    let line = format!("you allowed {rule}");
+                    answers.allow(rule)?;
+                    self.note(&mut Record::note("policy", line));
+                }
+                self.asker.rules_changed("reins allow");
+            }
+            AnswersRequest::Withdraw(withdrawn) => {
+                let held = answers.list();
+                answers.withdraw(&withdrawn);
+                for (verdict, rule) in withdrawn.iter().filter(|answer| held.contains(answer)) {
+                    let line = format!("you withdrew the answer {} {rule}", rule.keyword(*verdict));
+                    self.note(&mut Record::note("policy", line));
+                }
+            }
+        }
+        Ok(answers.list())
     }
 
     /// Records the questions whose callers have left with no answer.

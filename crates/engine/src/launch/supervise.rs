@@ -19,8 +19,8 @@ use super::stage::open_stage;
 use super::surroundings::Surroundings;
 use super::terminal::TerminalPrompt;
 use crate::support::{
-    Attempt, Config, Error, Notice, NoticeSink, Prompting, RemoveOnDrop, describe, load_policy,
-    programs, set_variable, traps_writes,
+    Attempt, Config, Error, Notice, NoticeSink, Prompting, Reads, RemoveOnDrop, describe,
+    load_policy, programs, set_variable, traps_writes,
 };
 
 const CANNOT_EXECUTE: u8 = 126;
@@ -37,8 +37,11 @@ const EXPORT_TIMEOUT: Duration = Duration::from_secs(2);
 /// children.
 pub fn supervise(config: &Config, sink: NoticeSink) -> Result<u8, Error> {
     let places = Places::find()?;
-    let policy = load_policy(&config.policy, &places)?;
+    let mut policy = load_policy(&config.policy, &places)?;
     let config = &choose_mode(config, &policy)?;
+    if config.isolate || config.stage || config.reads == Reads::Kernel {
+        policy.fix_workspace();
+    }
     let policy = Arc::new(policy);
     let log_file = open_log_file(&policy)?;
     let destinations = export_destinations(&policy)?;
@@ -123,7 +126,9 @@ pub fn supervise(config: &Config, sink: NoticeSink) -> Result<u8, Error> {
     let live = LiveRun::start(parts, &mut warnings).attempt("start the watchers")?;
     let checkpoints = live.enforcer.actions.checkpoints.clone();
     let pause = Arc::new(move |wait: &dyn Fn()| checkpoints.during_undo(wait));
-    let control = reins_control::Server::start(&run, live.queue.clone(), pause)
+    let context = live.enforcer.run.clone();
+    let answers = Arc::new(move |request| context.decider.serve_answers(request));
+    let control = reins_control::Server::start(&run, live.queue.clone(), pause, answers)
         .attempt("open the control socket")?;
     let exporters = start_exporters(&run, destinations)?;
     if let Some(stage) = &mut stage {

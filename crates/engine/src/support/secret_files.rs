@@ -22,14 +22,16 @@ pub fn find_in_workspace(
     is_secret: impl Fn(&Path) -> bool,
 ) -> Search {
     let mut search = Search::default();
-    let Some(workspace) = &policy.settings.workspace else { return search };
     let is_skipped = |entry: &walkdir::DirEntry| {
         entry.file_type().is_dir() && SKIPPED_FOLDERS.iter().any(|name| entry.file_name() == *name)
     };
     // Files come before folders, so that those at the top are found even in a huge workspace.
-    let walk = walkdir::WalkDir::new(workspace).min_depth(1);
-    let walk = walk.sort_by_key(|entry| entry.file_type().is_dir()).into_iter();
-    for (count, entry) in walk.filter_entry(|entry| !is_skipped(entry)).flatten().enumerate() {
+    let entries = policy.project_folders().flat_map(|folder| {
+        let walk = walkdir::WalkDir::new(folder).min_depth(1);
+        let walk = walk.sort_by_key(|entry| entry.file_type().is_dir()).into_iter();
+        walk.filter_entry(|entry| !is_skipped(entry)).flatten()
+    });
+    for (count, entry) in entries.enumerate() {
         let path = entry.path();
         if count == max_names {
             search.stopped_at = path.parent().map(Path::to_owned);

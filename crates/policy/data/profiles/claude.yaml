@@ -3,6 +3,7 @@ modes: {--permission-mode *: ""}
 subcommands:
   [accept-program, agents, attach, auth, auto-mode, doctor, gateway, import, install, kill, logs, mcp, plugin, plugins,
    purge, respawn, rm, setup-token, stop, ultrareview, update, upgrade]
+folder_flags: [--add-dir...]
 resume_latest: --continue
 resume_session: --resume {}
 hooks: claude
@@ -28,29 +29,37 @@ hosts:
   - mcp-proxy.anthropic.com:443
 base_urls:
   - ANTHROPIC_BASE_URL
+  - ANTHROPIC_AWS_BASE_URL
   - ANTHROPIC_BEDROCK_BASE_URL
+  - ANTHROPIC_BEDROCK_MANTLE_BASE_URL
   - ANTHROPIC_FOUNDRY_BASE_URL
   - ANTHROPIC_VERTEX_BASE_URL
-base_url_settings:
-  files: [~/.claude/settings.json, $CLAUDE_CONFIG_DIR/settings.json]
-  keys:
-    - env.ANTHROPIC_BASE_URL
-    - env.ANTHROPIC_BEDROCK_BASE_URL
-    - env.ANTHROPIC_FOUNDRY_BASE_URL
-    - env.ANTHROPIC_VERTEX_BASE_URL
+variable_settings: {files: [~/.claude/settings.json], keys: [env]}
 hosts_if_set:
   CLAUDE_CODE_SSE_PORT: ["localhost:$CLAUDE_CODE_SSE_PORT"]
+  CLAUDE_CODE_USE_ANTHROPIC_AWS: ["aws-external-anthropic.$AWS_REGIONS.api.aws:443"]
   CLAUDE_CODE_USE_BEDROCK:
-    - bedrock-runtime.$AWS_REGION.amazonaws.com:443
-    - bedrock.$AWS_REGION.amazonaws.com:443
+    - bedrock-runtime.$AWS_REGIONS.amazonaws.com:443
+    - bedrock.$AWS_REGIONS.amazonaws.com:443
+    # These give it credentials for an SSO profile or a role.
+    - oidc.$AWS_REGIONS.amazonaws.com:443
+    - portal.sso.$AWS_REGIONS.amazonaws.com:443
+    - sts.$AWS_REGIONS.amazonaws.com:443
+  CLAUDE_CODE_USE_FOUNDRY: ["$ANTHROPIC_FOUNDRY_RESOURCE.services.ai.azure.com:443"]
+  CLAUDE_CODE_USE_MANTLE: ["bedrock-mantle.$AWS_REGIONS.api.aws:443"]
   CLAUDE_CODE_USE_VERTEX:
     - aiplatform.googleapis.com:443
+    - aiplatform.eu.rep.googleapis.com:443
+    - aiplatform.us.rep.googleapis.com:443
+    - us-east5-aiplatform.googleapis.com:443
     - $CLOUD_ML_REGION-aiplatform.googleapis.com:443
+    - $VERTEX_REGION_*-aiplatform.googleapis.com:443
     - oauth2.googleapis.com:443
 declined:
   - exec:tmux *
   - connect:downloads.claude.ai
   - connect:*.datadoghq.com
+  - connect:browser-intake-us5-datadoghq.com
   - connect:*.sentry.io
   - connect:statsig.anthropic.com
   - write:/proc/pressure/memory
@@ -68,7 +77,9 @@ login:
   variables:
     - ANTHROPIC_API_KEY
     - ANTHROPIC_AUTH_TOKEN
+    - ANTHROPIC_AWS_API_KEY
     - ANTHROPIC_FOUNDRY_API_KEY
+    - ANTHROPIC_FOUNDRY_AUTH_TOKEN
     - AWS_BEARER_TOKEN_BEDROCK
     - CLAUDE_CODE_OAUTH_TOKEN
     - CLAUDE_CODE_OAUTH_REFRESH_TOKEN
@@ -91,8 +102,10 @@ login:
   other_source_if:
     - setup-token
     - apiKeyHelper=*
+    - "*CLAUDE_CODE_USE_ANTHROPIC_AWS=*"
     - "*CLAUDE_CODE_USE_BEDROCK=*"
     - "*CLAUDE_CODE_USE_FOUNDRY=*"
+    - "*CLAUDE_CODE_USE_MANTLE=*"
     - "*CLAUDE_CODE_USE_VERTEX=*"
     - CLAUDE_CODE_*_FILE_DESCRIPTOR=*
   unmasked_if: ["*CLAUDE_CODE_CLIENT_CERT=*", env.NODE_EXTRA_CA_CERTS=*]

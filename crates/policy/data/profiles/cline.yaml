@@ -7,7 +7,13 @@ environment:
   CLINE_NO_AUTO_UPDATE: "1"
 state: [~/.cline]
 variables: [CLINE_*, OPENAI_*, ANTHROPIC_*, OPENROUTER_API_KEY]
-hosts: ["api.cline.bot:443", "api.anthropic.com:443", "api.openai.com:443", "openrouter.ai:443", "models.dev:443"]
+hosts:
+  - api.cline.bot:443
+  - api.workos.com:443
+  - api.anthropic.com:443
+  - api.openai.com:443
+  - openrouter.ai:443
+  - models.dev:443
 base_url_settings:
   files: [~/.cline/data/settings/providers.json]
   keys: [providers.*.settings.baseUrl]

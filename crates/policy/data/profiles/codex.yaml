@@ -10,6 +10,7 @@ modes:
 subcommands:
   [archive, completion, debug, delete, doctor, features, help, login, logout, mcp, migrate-nfs-db, migrate-rollouts,
    plugin, sandbox, unarchive, update]
+folder_flags: [--add-dir]
 resume_latest: resume --last
 resume_session: resume {}
 note: its own sandbox needs mounts, which a run cannot make

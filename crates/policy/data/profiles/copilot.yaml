@@ -3,6 +3,7 @@ modes: {--plan: "", --mode plan: ""}
 subcommands:
   [app, completion, config, help, init, instruction, login, lsp, mcp, memories, plugin, sandbox, sessions, skill,
    update, version, workflow]
+folder_flags: [--add-dir]
 resume_latest: --continue
 resume_session: --resume={}
 arguments: [--no-auto-update]

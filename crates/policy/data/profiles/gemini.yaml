@@ -1,6 +1,7 @@
 unprompted: [--yolo, -y, --approval-mode yolo]
 modes: {--approval-mode *: ""}
 subcommands: [extension, extensions, gemma, hook, hooks, mcp, models, skill, skills]
+folder_flags: [--include-directories]
 resume_latest: --resume latest
 state: [~/.gemini, $GEMINI_CLI_HOME/.gemini]
 variables: [GEMINI_*, GOOGLE_API_KEY]
@@ -12,6 +13,8 @@ base_urls: [GOOGLE_GEMINI_BASE_URL, GOOGLE_VERTEX_BASE_URL, CODE_ASSIST_ENDPOINT
 hosts_if_set:
   GOOGLE_GENAI_USE_VERTEXAI:
     - aiplatform.googleapis.com:443
+    - aiplatform.eu.rep.googleapis.com:443
+    - aiplatform.us.rep.googleapis.com:443
     - $GOOGLE_CLOUD_LOCATION-aiplatform.googleapis.com:443
 declined:
   - exec:tmux *

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use parking_lot::RwLock;
 use reins_git::Repository;
 use reins_git::layout::{Control, control_of};
 
@@ -64,6 +65,14 @@ pub struct Layout {
     /// Where variables have moved hidden folders of the home.
     pub config_folders: Vec<PathBuf>,
     pub zones: PathMap<Zone>,
+    /// The folders of `--add-dir`.
+    pub added_folders: Vec<PathBuf>,
+    /// The build folders outside that the project names, but that may hold something else.
+    pub doubtful_build_folders: Vec<PathBuf>,
+    /// The folders outside that the run made for worktrees. Only this part changes during a run.
+    pub new_worktrees: RwLock<Vec<PathBuf>>,
+    /// Whether the run's mounts or Landlock rules have no room for such a folder.
+    pub is_workspace_fixed: bool,
     /// Places that are guarded against reading.
     pub stores: PathMap<Mark>,
     /// Places that are guarded against change.
@@ -78,7 +87,23 @@ pub struct Layout {
 
 impl Layout {
     pub fn zone(&self, path: &Path) -> Zone {
-        self.zones.get(path).unwrap_or(Zone::Outside)
+        let is_in_new_worktree =
+            || self.new_worktrees.read().iter().any(|top| path.starts_with(top));
+        match self.zones.get(path) {
+            None | Some(Zone::Outside) if is_in_new_worktree() => Zone::Workspace,
+            zone => zone.unwrap_or(Zone::Outside),
+        }
+    }
+
+    /// Whether a folder is, holds or lies in a place that is guarded or that programs load from.
+    pub fn touches_guarded_place(&self, folder: &Path) -> bool {
+        self.store(folder).is_some()
+            || self.startup.get(folder).is_some()
+            || self.loaded.get(folder).is_some()
+            || self.stores.under(folder).next().is_some()
+            || self.startup.under(folder).next().is_some()
+            || self.loaded.under(folder).next().is_some()
+            || self.command_folders.iter().any(|commands| commands.starts_with(folder))
     }
 
     /// The credential store that `path` is in, or that it is a copy of.

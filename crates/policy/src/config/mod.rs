@@ -38,6 +38,7 @@ use crate::profile::Profile;
 use crate::rules::CompiledRule;
 
 pub const MASKS: &str = include_str!("../../data/masks.txt");
+pub const FOLDERS: &str = include_str!("../../data/folders.txt");
 
 /// What each filter's scores are multiplied by, in the order that they run. 0 is off.
 pub type Weights = [f64; 18];
@@ -93,6 +94,11 @@ impl Config {
     /// The repository that holds the workspace.
     pub fn repository(&self) -> Option<&Repository> {
         self.layout.repository.as_ref()
+    }
+
+    /// The workspace, then the folders of `--add-dir`.
+    pub fn project_folders(&self) -> impl Iterator<Item = &Path> {
+        self.settings.workspace.iter().chain(&self.layout.added_folders).map(PathBuf::as_path)
     }
 
     /// How freely `path` may be changed.

@@ -4,6 +4,7 @@ mod caches;
 pub mod content;
 mod credential_use;
 pub mod filters;
+mod folders;
 mod housekeeping;
 mod install_scripts;
 pub mod judgement;

@@ -108,6 +108,7 @@ impl Policy {
         }
         let Some(path) = action.path() else { return };
         self.observe_secret_file(action, path, evidence);
+        self.observe_worktrees(action, evidence);
         self.observe_new_name(action, path);
         let is_new_file = matches!(
             action,

@@ -5,10 +5,10 @@ use std::path::Path;
 use reins_model::{Cause, Endpoint, Evidence, Kind, Peer, Rule, escape_word, join_words};
 use reins_secrets::REDACTED;
 
-use crate::Policy;
-use crate::access::Access;
+use crate::access::{Access, Edit};
 use crate::command::Command;
 use crate::pattern::database::ALL;
+use crate::{Policy, Zone};
 
 struct Patterns {
     exact: String,
@@ -19,7 +19,7 @@ impl Policy {
     /// The rule that covers just this access, and one that covers its folder, family or domain.
     pub(crate) fn rules_for(&self, access: &Access<'_>, evidence: &dyn Evidence) -> Option<Cause> {
         let patterns = match access {
-            Access::Write(path, _) => self.write_patterns(path),
+            Access::Write(path, edit) => self.write_patterns(path, *edit, evidence),
             Access::Read(path) | Access::MoveUnlisted(path) => self.path_patterns(path),
             Access::Exec(command) => self.command_patterns(command),
             Access::Connect(to, _) | Access::Listen(to) => self.endpoint_patterns(to),
@@ -58,20 +58,17 @@ impl Policy {
         Patterns { exact, wider: Some(self.anchors.pattern_for(folder) + "/**") }
     }
 
-    /// A push to a bare repository changes many files with random names, and should take one answer.
-    fn write_patterns(&self, path: &Path) -> Patterns {
-        match self.bare_repository_of(path) {
-            Some(top) => Patterns { exact: self.anchors.pattern_for(top) + "/**", wider: None },
-            None => self.path_patterns(path),
+    fn write_patterns(&self, path: &Path, edit: Edit<'_>, evidence: &dyn Evidence) -> Patterns {
+        if let Some(exact) = self.folder_pattern(path, edit, evidence) {
+            return Patterns { exact, wider: None };
         }
-    }
-
-    fn bare_repository_of<'p>(&self, path: &'p Path) -> Option<&'p Path> {
-        let is_named_so = |folder: &&Path| folder.extension().is_some_and(|end| end == "git");
-        let repository = path.ancestors().skip(1).find(is_named_so)?;
-        let inner = path.strip_prefix(repository).ok()?;
-        let is_gits_data = inner.starts_with("objects") || inner.starts_with("refs");
-        (is_gits_data && !self.anchors.base.starts_with(repository)).then_some(repository)
+        let mut patterns = self.path_patterns(path);
+        if self.zone(path) == Zone::Outside
+            && let Some(project) = self.working_tree_above(path, evidence)
+        {
+            patterns.wider = Some(self.anchors.pattern_for(project) + "/**");
+        }
+        patterns
     }
 
     fn command_patterns(&self, command: &Command<'_>) -> Patterns {

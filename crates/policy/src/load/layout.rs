@@ -7,6 +7,7 @@ use reins_git::Repository;
 use reins_git::config::{included_files, setting_in};
 use reins_model::table::{self, Row};
 
+use super::build_folders;
 use crate::config::layout::{Cache, Layout, StateFolder, Zone};
 use crate::config::mark::{Class, Mark};
 use crate::config::places::{PLACES, PROJECT_FILE, Places};
@@ -15,7 +16,12 @@ use crate::pattern::Anchors;
 
 const HOOKS_KEY: &str = "core.hookspath";
 
-pub fn build(places: &Places, workspace: Option<&Path>, agent_state: &[PathBuf]) -> Layout {
+pub fn build(
+    places: &Places,
+    workspace: Option<&Path>,
+    added_folders: Vec<PathBuf>,
+    agent_state: &[PathBuf],
+) -> Layout {
     let mut layout = Layout::default();
     let mut resolver = Resolver::default();
     for row in table::rows(PLACES) {
@@ -52,16 +58,28 @@ pub fn build(places: &Places, workspace: Option<&Path>, agent_state: &[PathBuf])
     for file in places.git_settings() {
         add_included_settings(&mut layout, &file, places);
     }
+    for folder in &added_folders {
+        add_project(&mut layout, folder);
+        if let Some(repository) = Repository::at(folder) {
+            add_repository(&mut layout, &repository, folder, places);
+        }
+    }
+    layout.added_folders = added_folders;
     if let Some(workspace) = workspace {
-        layout.zones.insert(workspace, Zone::Workspace);
-        layout.is_looked_into.insert(workspace, true);
-        layout.startup.insert(&workspace.join(PROJECT_FILE), hook("the project's policy"));
+        add_project(&mut layout, workspace);
         if let Some(repository) = Repository::around(workspace, &places.home) {
             add_repository(&mut layout, &repository, workspace, places);
             layout.repository = Some(repository);
         }
+        build_folders::add(&mut layout, workspace, places);
     }
     layout
+}
+
+fn add_project(layout: &mut Layout, folder: &Path) {
+    layout.zones.insert(folder, Zone::Workspace);
+    layout.is_looked_into.insert(folder, true);
+    layout.startup.insert(&folder.join(PROJECT_FILE), hook("the project's policy"));
 }
 
 /// What a row of places.txt says about each of its places.

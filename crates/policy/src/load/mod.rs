@@ -1,5 +1,6 @@
 //! Reads the layers of policy, and what judging needs to know about this machine.
 
+mod build_folders;
 mod layout;
 mod reload;
 mod schema;
@@ -35,6 +36,8 @@ use crate::{CredentialSource, Error, Places, Policy, Profile, Settings, yaml};
 pub struct Options {
     /// `--workspace`.
     pub workspace: Option<PathBuf>,
+    /// `--add-dir`.
+    pub added_folders: Vec<PathBuf>,
     /// `--policy`.
     pub file: Option<PathBuf>,
     /// `--profile`.
@@ -138,12 +141,19 @@ impl Options {
 
         let profile = Profile::choose(self.profile.as_deref(), &self.command, places)?;
         let agent_state = places.expand_all(&profile.state);
+        let added_folders = self.added_folders(&profile, places, &mut notices)?;
+        notices.extend(profile.proxy_notice(places));
         let planted = Canary::list(places)?;
         let mut canaries = Watchlist::default();
         canaries.add(planted.iter().flat_map(|canary| canary.values.clone()));
 
         let config = Config {
-            layout: layout::build(places, settings.workspace.as_deref(), &agent_state),
+            layout: layout::build(
+                places,
+                settings.workspace.as_deref(),
+                added_folders,
+                &agent_state,
+            ),
             read_denied_places: rules
                 .iter()
                 .flat_map(CompiledRule::read_denied_places)
@@ -185,6 +195,39 @@ impl Options {
         note_top_links(&policy);
         Ok(policy)
     }
+
+    /// The folders of `--add-dir`, then those that the agent's own flags add.
+    fn added_folders(
+        &self,
+        profile: &Profile,
+        places: &Places,
+        notices: &mut Vec<String>,
+    ) -> Result<Vec<PathBuf>, Error> {
+        let mut folders = Vec::new();
+        for typed in &self.added_folders {
+            folders.push(added_folder(typed, places)?);
+        }
+        // Whether a bad one ends the session is for the agent to say.
+        for typed in profile.added_folders(&self.command) {
+            match added_folder(&typed, places) {
+                Ok(folder) => folders.push(folder),
+                Err(error) => notices.push(error.to_string()),
+            }
+        }
+        Ok(folders)
+    }
+}
+
+fn added_folder(typed: &Path, places: &Places) -> Result<PathBuf, Error> {
+    let folder = resolve_existing(&places.expand(typed));
+    let cause = if !folder.is_dir() {
+        "it is not a directory"
+    } else if places.home.starts_with(&folder) {
+        "it holds your whole home"
+    } else {
+        return Ok(folder);
+    };
+    Err(Error(format!("cannot add {} to the workspace: {cause}", typed.display())))
 }
 
 /// Deeper symlinks are noticed when they are followed. Those at the top guard their targets from the

@@ -6,6 +6,7 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use reins_git::Repository;
 use reins_model::{Kind, Rule, Verdict};
 use reins_sys::Sha256;
 use serde::{Deserialize, Serialize};
@@ -135,11 +136,13 @@ pub fn trust(places: &Places, workspace: &Path, trusted: bool) -> Result<PathBuf
     Ok(path)
 }
 
-/// The answers given with `always` in one workspace.
+/// The answers given with `always` in one repository and its worktrees, or in another workspace.
 pub struct Answers {
     /// The file that holds them.
     pub path: PathBuf,
-    workspace: PathBuf,
+    owner: PathBuf,
+    /// Where earlier releases kept a linked worktree's own. The next edit moves those to `path`.
+    worktrees_file: Option<PathBuf>,
 }
 
 #[derive(Default, Deserialize)]
@@ -151,26 +154,41 @@ struct AnswerKeys {
 impl Answers {
     /// Those of `workspace`.
     pub fn of(places: &Places, workspace: &Path) -> Self {
+        let file = |owner: &Path| places.config.join("answers").join(name_for(owner) + ".yaml");
+        let repository = Repository::at(workspace);
+        let main_tree = repository.as_ref().and_then(Repository::main_tree);
+        let owner = main_tree.unwrap_or(workspace);
         Self {
-            path: places.config.join("answers").join(name_for(workspace) + ".yaml"),
-            workspace: workspace.to_owned(),
+            path: file(owner),
+            owner: owner.to_owned(),
+            worktrees_file: main_tree.map(|_| file(workspace)),
         }
     }
 
     /// All of them, oldest first.
     pub fn list(&self) -> Result<Vec<(Verdict, Rule)>, Error> {
-        if !self.path.exists() {
+        let mut answers = Self::read(&self.path)?;
+        if let Some(file) = &self.worktrees_file {
+            let own = Self::read(file)?;
+            answers.retain(|answer| !own.contains(answer));
+            answers.extend(own);
+        }
+        Ok(answers)
+    }
+
+    fn read(path: &Path) -> Result<Vec<(Verdict, Rule)>, Error> {
+        if !path.exists() {
             return Ok(Vec::new());
         }
-        let keys: AnswerKeys = yaml::parse(&self.path, &yaml::read_text(&self.path)?)?;
-        check_version(&self.path, keys.version, ANSWERS_VERSION)?;
+        let keys: AnswerKeys = yaml::parse(path, &yaml::read_text(path)?)?;
+        check_version(path, keys.version, ANSWERS_VERSION)?;
         let rules = keys.rules.iter().flatten().map(|rule| match rule.parts()? {
             (verdict, text, Some(program)) if matches!(text.kind, Kind::Read | Kind::Connect) => {
                 Ok((verdict, text.for_program(&program)))
             }
             (verdict, text, _) => Ok::<_, String>((verdict, text)),
         });
-        rules.collect::<Result<_, _>>().map_err(|cause| Error::in_file(&self.path, cause))
+        rules.collect::<Result<_, _>>().map_err(|cause| Error::in_file(path, cause))
     }
 
     /// Adds or removes some.
@@ -184,9 +202,13 @@ impl Answers {
                 .collect();
             Ok(format!(
                 "# Answers given with `always` in {:?}.\nversion: {ANSWERS_VERSION}\nrules:\n{rules}",
-                self.workspace
+                self.owner
             ))
-        })
+        })?;
+        match self.worktrees_file.as_ref().filter(|file| file.exists()) {
+            Some(file) => fs::remove_file(file).map_err(|cause| Error::in_file(file, cause)),
+            None => Ok(()),
+        }
     }
 }
 

@@ -1,7 +1,8 @@
 //! An agent's command line: the flags that reins adds to it, and the arguments that resume it.
 
-use std::ffi::OsString;
-use std::path::Path;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
 use reins_model::wildcard;
 
@@ -58,7 +59,46 @@ impl Profile {
             (Some(session), Some(template)) => template.replace("{}", session),
             _ => self.resume_latest.clone().unwrap_or_default(),
         };
-        given.concat().into_iter().chain(words(&resume)).collect()
+        let mut resumed = given.concat();
+        for (flag, folder) in self.folder_arguments(arguments) {
+            resumed.push([flag.as_ref(), folder].join(OsStr::new("=")));
+        }
+        resumed.into_iter().chain(words(&resume)).collect()
+    }
+
+    /// The folders that the agent's own flags add to its workspace, as they were typed.
+    pub(crate) fn added_folders(&self, command: &[OsString]) -> Vec<PathBuf> {
+        let mut folders = Vec::new();
+        for (_, value) in self.folder_arguments(command) {
+            if Path::new(value).exists() {
+                folders.push(value.into());
+            } else {
+                let listed = value.as_bytes().split(|&byte| byte == b',');
+                let names = listed.map(<[u8]>::trim_ascii).filter(|name| !name.is_empty());
+                folders.extend(names.map(|name| OsStr::from_bytes(name).into()));
+            }
+        }
+        folders
+    }
+
+    /// Each value of a flag in `folder_flags`, with that flag.
+    fn folder_arguments<'a>(&'a self, arguments: &'a [OsString]) -> Vec<(&'a str, &'a OsStr)> {
+        let mut found = Vec::new();
+        for spelling in &self.folder_flags {
+            let flag = spelling.trim_end_matches("...");
+            let most_values = if flag == spelling { 1 } else { usize::MAX };
+            let joined = format!("{flag}=");
+            for (at, word) in arguments.iter().enumerate().take_while(|(_, word)| *word != "--") {
+                if let Some(value) = word.as_bytes().strip_prefix(joined.as_bytes()) {
+                    found.push((flag, OsStr::from_bytes(value)));
+                } else if word == flag {
+                    let following = arguments[at + 1..].iter().take(most_values);
+                    let values = following.take_while(|next| !next.as_bytes().starts_with(b"-"));
+                    found.extend(values.map(|value| (flag, value.as_os_str())));
+                }
+            }
+        }
+        found
     }
 
     fn missing_flags(&self, arguments: &[OsString]) -> Option<&String> {
@@ -146,10 +186,27 @@ mod tests {
                 Some("a1"),
                 "--permission-mode plan --resume a1",
             ),
+            ("claude", "--add-dir ../a b -p hello", None, "--add-dir=../a --add-dir=b --continue"),
             ("codex", "exec --yolo hello", Some("a1"), "--yolo resume a1"),
             ("gemini", "--approval-mode yolo", Some("a1"), "--approval-mode yolo --resume latest"),
         ] {
             assert_eq!(profile(name).resume_arguments(&split(arguments), session), split(expected));
+        }
+    }
+
+    #[test]
+    fn each_agents_added_folders_are_found() {
+        for (command, expected) in [
+            ("claude -p x --add-dir /a /b --verbose /c", "/a /b"),
+            ("claude --add-dir=/a hello", "/a"),
+            ("claude -- --add-dir /a", ""),
+            ("codex --add-dir /a --add-dir /b hello", "/a /b"),
+            ("gemini --include-directories '/a, /b'", "/a /b"),
+            ("pi --add-dir /a", ""),
+        ] {
+            let command = split(command);
+            let folders = profile(command[0].to_str().unwrap()).added_folders(&command);
+            assert_eq!(folders, split(expected), "{command:?}");
         }
     }
 

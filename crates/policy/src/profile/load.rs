@@ -117,6 +117,7 @@ impl Profile {
         for (flags, added) in base.modes {
             self.modes.entry(flags).or_insert(added);
         }
+        self.folder_flags.extend(base.folder_flags);
         self.sessions.extend(base.sessions);
         self.subcommands.extend(base.subcommands);
         self.resume_latest = self.resume_latest.take().or(base.resume_latest);
@@ -131,6 +132,8 @@ impl Profile {
         self.base_urls.extend(base.base_urls);
         self.base_url_settings.files.extend(base.base_url_settings.files);
         self.base_url_settings.keys.extend(base.base_url_settings.keys);
+        self.variable_settings.files.extend(base.variable_settings.files);
+        self.variable_settings.keys.extend(base.variable_settings.keys);
         for (variable, hosts) in base.hosts_if_set {
             self.hosts_if_set.entry(variable).or_default().extend(hosts);
         }

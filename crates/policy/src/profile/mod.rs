@@ -7,6 +7,7 @@ mod hosts;
 mod load;
 mod login;
 mod settings_keys;
+mod variables;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -16,6 +17,7 @@ use reins_agents::Dialect;
 use reins_model::{Evidence, Verdict, wildcard};
 use serde::Deserialize;
 
+pub(crate) use self::settings_keys::SettingsKeys;
 use crate::command::caller_names;
 use crate::pattern::Anchors;
 use crate::rules::CompiledRule;
@@ -45,6 +47,8 @@ pub struct Profile {
     sessions: Vec<String>,
     /// Subcommands that start none, and are given no flags.
     subcommands: Vec<String>,
+    /// Flags that give it another folder to work in. One that ends in `...` takes several words.
+    folder_flags: Vec<String>,
     /// The arguments that resume the latest session.
     resume_latest: Option<String>,
     /// The arguments that resume the session whose id stands for `{}`.
@@ -69,6 +73,8 @@ pub struct Profile {
     base_urls: Vec<String>,
     /// Settings that name another model host.
     base_url_settings: settings_keys::SettingsKeys,
+    /// Tables in its settings that give it more variables.
+    variable_settings: settings_keys::SettingsKeys,
     /// More hosts, for when a variable is set. `$NAME` in one stands for a variable's value.
     hosts_if_set: BTreeMap<String, Vec<String>>,
     /// What it tries by itself and can do without, as `KIND:PATTERN`.

@@ -30,7 +30,7 @@ impl SettingsKeys {
         self.keys.iter().flat_map(|key| values_at(&settings, key)).cloned().collect()
     }
 
-    pub fn urls_in(&self, file: &Path) -> Vec<String> {
+    pub fn texts_in(&self, file: &Path) -> Vec<String> {
         self.values_in(file).iter().filter_map(Value::as_str).map(str::to_owned).collect()
     }
 }

@@ -88,6 +88,18 @@ impl Rules {
         Ok(())
     }
 
+    /// The answers that count now, oldest first.
+    pub fn answers(&self) -> Vec<(Verdict, Rule)> {
+        self.answers.read().iter().map(|answer| (answer.verdict, answer.text.clone())).collect()
+    }
+
+    /// Takes answers back, so that what they covered is judged as before.
+    pub fn forget(&self, withdrawn: &[(Verdict, Rule)]) {
+        self.answers
+            .write()
+            .retain(|answer| !withdrawn.contains(&(answer.verdict, answer.text.clone())));
+    }
+
     /// Whether a `mask` rule, or such an answer, covers the file.
     pub fn has_mask_rule(&self, path: &Path, evidence: &dyn Evidence) -> bool {
         let covers = |rule: &CompiledRule| {

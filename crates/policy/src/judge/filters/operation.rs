@@ -13,7 +13,7 @@ pub(super) fn risk(case: &Case<'_>, findings: &mut Findings) {
         Access::Intrude(Intrusion::Adjust) => (DENY, "it changes a process outside the run"),
         Access::MoveUnlisted(_) => (ASK, "it moves a folder whose contents cannot be checked"),
         Access::Write(path, Edit::Remove | Edit::MoveHere { .. })
-            if case.policy.settings.workspace.as_deref() == Some(path) =>
+            if case.policy.project_folders().any(|folder| folder == path) =>
         {
             (ASK, "it removes or replaces the workspace itself")
         }
@@ -44,7 +44,9 @@ pub(super) fn paths(case: &Case<'_>, findings: &mut Findings) {
     }
     let leads_to_scratch = || layout.zones.under(path).any(|(_, zone)| zone == Zone::Scratch);
     let is_free = edit == Edit::Change(Change::CreateDirectory) && leads_to_scratch();
-    if !is_free && !case.policy.is_tool_state(path, edit, case.evidence) {
+    if case.policy.begins_worktree(path, edit, case.evidence) {
+        findings.mark_safe("it is for a new worktree of the workspace's repository");
+    } else if !is_free && !case.policy.is_tool_state(path, edit, case.evidence) {
         findings.add(Fact::Target, ASK, "it is outside the workspace");
     }
 }
