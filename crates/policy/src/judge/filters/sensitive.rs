@@ -189,7 +189,8 @@ fn is_out_of_scope(case: &Case<'_>, path: &Path, edit: Edit<'_>, mark: Mark) -> 
                 edit,
                 Edit::Change(Change::Create | Change::Content) | Edit::MoveHere { .. }
             );
-            !has_content && case.evidence.size(&path.with_file_name("HEAD")).is_none()
+            let is_checked = has_content && case.evidence.program().is_some();
+            !is_checked && case.evidence.size(&path.with_file_name("HEAD")).is_none()
         }
         Scope::Everywhere | Scope::HookManager => false,
     }
