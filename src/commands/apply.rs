@@ -34,9 +34,8 @@ impl Apply {
         let name = |path: &PathBuf| run.name_of(path);
         let _pause = reins_control::pause(&run)?;
         let changes = run.changes()?;
-        let mut request = ApplyRequest::default();
-        request.paths = chosen_paths(&self.paths)?;
-        request.force = self.force;
+        let paths = chosen_paths(&self.paths)?;
+        let request = ApplyRequest { paths, force: self.force, fingerprint: None };
 
         let plan = match changes.plan_apply(&request) {
             Err(Error::Conflicts(paths)) => {

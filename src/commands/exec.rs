@@ -11,7 +11,7 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::{Args, ValueEnum};
 use reins_control::embedding::{Report, Sender, StartFailure};
-use reins_engine::{Config, Notice, NoticeSink, Prompting};
+use reins_engine::{Config, Limits, Notice, NoticeSink, Prompting};
 use reins_policy::Places;
 
 use self::resume::Resume;
@@ -165,37 +165,39 @@ impl Exec {
     }
 
     fn into_config(self) -> Config {
-        let mut config = Config::default();
-        config.policy = self.policy.options(self.with_added_flags.unwrap_or(self.command));
-        config.name = self.name;
-        config.on_ask = self.on_ask.map(|on_ask| match on_ask {
+        let mut policy = self.policy.options(self.with_added_flags.unwrap_or(self.command));
+        policy.vm = self.vm;
+        let on_ask = self.on_ask.map(|on_ask| match on_ask {
             OnAsk::Wait => reins_engine::OnAsk::Wait,
             OnAsk::Deny => reins_engine::OnAsk::Deny,
             OnAsk::Allow => reins_engine::OnAsk::Allow,
         });
-        if self.monitor {
-            config.on_ask = Some(reins_engine::OnAsk::Monitor);
+        Config {
+            policy,
+            name: self.name,
+            on_ask: if self.monitor { Some(reins_engine::OnAsk::Monitor) } else { on_ask },
+            ask_timeout: self.ask_timeout,
+            backend: match self.backend {
+                Backend::Auto => None,
+                Backend::Notify => Some(reins_supervisor::BackendKind::Notify),
+                Backend::Ptrace => Some(reins_supervisor::BackendKind::Ptrace),
+            },
+            reads: match self.reads {
+                Reads::Watch => reins_engine::Reads::Watch,
+                Reads::Kernel => reins_engine::Reads::Kernel,
+            },
+            isolate: self.isolate,
+            stage: self.stage || self.resume.is_some(),
+            resume: self.resume,
+            limits: Limits {
+                processes: self.max_processes,
+                memory: self.max_memory,
+                time: self.max_time,
+            },
+            passed_variables: self.passed_variables,
+            clean_environment: self.clean_env,
+            ..Config::default()
         }
-        config.ask_timeout = self.ask_timeout;
-        config.backend = match self.backend {
-            Backend::Auto => None,
-            Backend::Notify => Some(reins_supervisor::BackendKind::Notify),
-            Backend::Ptrace => Some(reins_supervisor::BackendKind::Ptrace),
-        };
-        config.reads = match self.reads {
-            Reads::Watch => reins_engine::Reads::Watch,
-            Reads::Kernel => reins_engine::Reads::Kernel,
-        };
-        config.isolate = self.isolate;
-        config.policy.vm = self.vm;
-        config.stage = self.stage || self.resume.is_some();
-        config.resume = self.resume;
-        config.limits.processes = self.max_processes;
-        config.limits.memory = self.max_memory;
-        config.limits.time = self.max_time;
-        config.passed_variables = self.passed_variables;
-        config.clean_environment = self.clean_env;
-        config
     }
 }
 

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use clap::Args;
+use reins_model::Retention;
 use reins_policy::{Options, Places, Size};
 use reins_store::Collection;
 
@@ -30,12 +31,13 @@ impl Gc {
             say(format!("freed {} from run {title}", Size(bytes)));
             return Ok(());
         }
-        let mut collection = Collection::default();
-        collection.older_than_days = self.older_than;
-        collection.includes_logs = self.logs;
         let settings = Options::default().load(&Places::find()?)?.settings.clone();
-        collection.fallback.max_saved_size = settings.max_saved_size.0;
-        collection.fallback.keep_saved_days = settings.keep_saved_days;
+        let fallback = Retention {
+            max_saved_size: settings.max_saved_size.0,
+            keep_saved_days: settings.keep_saved_days,
+        };
+        let collection =
+            Collection { older_than_days: self.older_than, includes_logs: self.logs, fallback };
         let collected = runs()?.collect(&collection)?;
         say(format!("freed {} from {}", Size(collected.bytes), counted(collected.runs, "run")));
         Ok(())

@@ -114,15 +114,18 @@ impl Log {
 
     fn filter(&self) -> Result<RecordFilter> {
         let is_named = |verdict: &Verdict| self.verdict.iter().any(|name| name == verdict.as_str());
-        let mut filter = RecordFilter::default();
-        filter.verdicts = vec![Verdict::Allow, Verdict::Ask, Verdict::Deny];
-        filter.verdicts.retain(is_named);
-        filter.actions = self.action.iter().map(|name| name.trim().to_lowercase()).collect();
-        filter.only_refusals = self.refused;
-        filter.path = self.path.as_deref().map(recorded_path).transpose()?;
-        filter.since = self.since;
-        filter.until = self.until;
-        Ok(filter)
+        Ok(RecordFilter {
+            verdicts: [Verdict::Allow, Verdict::Ask, Verdict::Deny]
+                .into_iter()
+                .filter(is_named)
+                .collect(),
+            actions: self.action.iter().map(|name| name.trim().to_lowercase()).collect(),
+            only_refusals: self.refused,
+            path: self.path.as_deref().map(recorded_path).transpose()?,
+            since: self.since,
+            until: self.until,
+            ..RecordFilter::default()
+        })
     }
 }
 

@@ -36,10 +36,9 @@ impl Vm {
         let home = Home::new(&places.state);
         match self {
             Self::Setup { kernel, virtiofsd } => {
-                let mut choice = Choice::default();
-                choice.kernel = kernel.map(absolute).transpose()?;
-                choice.virtiofsd = virtiofsd.map(absolute).transpose()?;
-                set_up(&home, choice)
+                let kernel = kernel.map(absolute).transpose()?;
+                let virtiofsd = virtiofsd.map(absolute).transpose()?;
+                set_up(&home, Choice { kernel, virtiofsd })
             }
             Self::Reset { workspace } => reset(&home, &places, workspace),
         }

@@ -29,7 +29,6 @@ const CODEX_EVENTS: [(&str, &str); 3] = [
 
 /// What to add to an agent's command for it to load the hooks.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Injection {
     /// These go right after the agent's name.
     pub arguments: Vec<OsString>,

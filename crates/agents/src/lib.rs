@@ -39,7 +39,6 @@ pub const VIEW_VARIABLE: &str = "REINS_VIEW_FOR";
 /// A way of giving an agent hooks. A profile names one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-#[non_exhaustive]
 pub enum Dialect {
     /// A plugin in `CLAUDE_CODE_PLUGIN_DIRS`.
     Claude,

@@ -19,7 +19,6 @@ const TIMEOUT: Duration = Duration::from_secs(2);
 /// What a program inside the run can ask of its supervisor. All of it is untrusted.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Request {
     /// A prompt with this text begins. The reply is as for [`Request::Messages`].
     Prompt(String),

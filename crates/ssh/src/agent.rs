@@ -19,7 +19,6 @@ const MAX_SESSIONS: usize = 16;
 
 /// What a signature would do.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Purpose {
     /// Log in to a server.
     Login {
@@ -39,7 +38,6 @@ pub enum Purpose {
 
 /// One signature that a client wants.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct SignRequest {
     /// The key's fingerprint.
     pub key: String,

@@ -10,7 +10,6 @@ const REPLIES: [u8; 2] = [31, 33];
 
 /// What [`host_key_in`] found.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Handshake {
     /// The fingerprint of the server's key.
     HostKey(String),

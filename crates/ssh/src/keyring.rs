@@ -30,7 +30,6 @@ pub struct KeyFile {
 
 /// Who can sign with a key file's key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Signer {
     /// This agent, by itself or through the user's.
     Agent,

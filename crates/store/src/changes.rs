@@ -29,7 +29,6 @@ pub enum ChangesKind {
 
 /// What [`Changes::apply`] is to bring in. The default is the whole stage.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct ApplyRequest {
     /// Only what is at or under these absolute paths, if there are any.
     pub paths: Vec<PathBuf>,

@@ -8,7 +8,6 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// A failure to find, read or change a stored run. A `String` is the run's id, or what was typed
 /// for it.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 #[allow(missing_docs)]
 pub enum Error {
     #[error("there is no run `{0}`; see `reins runs --all`")]

@@ -7,7 +7,6 @@ use reins_model::{Record, Verdict, text};
 
 /// Conditions that a record must all meet. The default accepts every record.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct RecordFilter {
     /// One of these verdicts, if there are any.
     pub verdicts: Vec<Verdict>,

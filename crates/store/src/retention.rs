@@ -19,7 +19,6 @@ const STAMP_FILE: &str = "collected";
 
 /// What [`Runs::collect`] is to remove.
 #[derive(Clone, Copy, Debug, Default)]
-#[non_exhaustive]
 pub struct Collection {
     /// An age that replaces each run's own `keep_saved_days`.
     pub older_than_days: Option<u32>,
@@ -31,7 +30,6 @@ pub struct Collection {
 
 /// What was removed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Collected {
     /// From how many runs.
     pub runs: usize,

@@ -20,7 +20,6 @@ const MAX_NAME_LENGTH: usize = 64;
 
 /// What a run that is about to start is.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct NewRun<'a> {
     /// The directory that it begins in.
     pub directory: &'a Path,

@@ -13,7 +13,6 @@ use crate::messages::Setup;
 /// How the guest's instructions are run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
-#[non_exhaustive]
 pub enum Acceleration {
     /// By the processor.
     Kvm,

@@ -7,7 +7,6 @@ use reins_supervisor::BackendKind;
 
 /// The arguments of `reins exec`.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Config {
     /// The command, and the layers of policy.
     pub policy: reins_policy::Options,
@@ -90,7 +89,6 @@ pub enum Reads {
 
 /// `--max-processes`, `--max-memory` and `--max-time`.
 #[derive(Clone, Copy, Debug, Default)]
-#[non_exhaustive]
 pub struct Limits {
     /// The most processes and threads at once.
     pub processes: Option<u32>,

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 
 /// Why [`supervise`](crate::supervise) could not run the command.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
     /// A policy file or a rule is wrong.
     #[error(transparent)]

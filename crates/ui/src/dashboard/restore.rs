@@ -193,12 +193,9 @@ impl UndoBody {
 
 impl ApplyBody {
     fn into_request(self, changes: &Changes) -> Result<ApplyRequest> {
-        let mut request = ApplyRequest::default();
-        request.fingerprint = self.fingerprint;
-        request.force = self.force;
-        request.paths = self.keys.into_iter().map(|key| key.0).collect();
-        add_other_names(&mut request.paths, changes, Moment::Start)?;
-        Ok(request)
+        let mut paths = self.keys.into_iter().map(|key| key.0).collect();
+        add_other_names(&mut paths, changes, Moment::Start)?;
+        Ok(ApplyRequest { paths, force: self.force, fingerprint: self.fingerprint })
     }
 }
 

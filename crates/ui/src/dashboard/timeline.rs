@@ -79,10 +79,12 @@ pub fn read<'a>(run: &RunDir, overview: &'a Overview, query: &Query) -> Result<T
 
 impl<'a> Selection<'a> {
     fn new(query: &Query, overview: &'a Overview) -> Result<Self> {
-        let mut filter = RecordFilter::default();
-        filter.text = query.text("text").to_owned();
-        filter.actions.extend(query.value::<String>("action")?);
-        filter.host = query.value("host")?;
+        let mut filter = RecordFilter {
+            text: query.text("text").to_owned(),
+            actions: Vec::from_iter(query.value("action")?),
+            host: query.value("host")?,
+            ..RecordFilter::default()
+        };
         let mut has_outcome: fn(&Record<'_>) -> bool = |_| true;
         match query.text("verdict") {
             "" => {}

@@ -16,7 +16,6 @@ const CHECKSUM_MODULE: &str = "crc32c_generic";
 
 /// A kernel that can boot a guest.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Kernel {
     /// Its `vmlinuz`.
     pub image: PathBuf,

@@ -27,7 +27,6 @@ const DEFAULT_MEMORY: u64 = 4 << 30;
 const NEVER_SHARED: [&str; 3] = ["/dev", "/proc", "/sys"];
 
 /// What a guest is asked to be.
-#[non_exhaustive]
 pub struct Guest {
     /// The program to run in it, and its arguments.
     pub command: Vec<OsString>,
@@ -61,7 +60,6 @@ impl Guest {
 }
 
 /// A guest that is ready to start. Keep this until `command` has been forked.
-#[non_exhaustive]
 pub struct Launch {
     /// Boots the guest, and runs its command with the same environment and directory.
     pub command: Vec<OsString>,

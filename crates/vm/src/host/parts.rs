@@ -18,7 +18,6 @@ const VIRTIOFSD_FOLDERS: [&str; 3] = ["/usr/libexec", "/usr/lib", "/usr/lib/qemu
 
 /// All that a guest needs.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Parts {
     /// QEMU's program for this architecture.
     pub qemu: PathBuf,
@@ -32,7 +31,6 @@ pub struct Parts {
 
 /// Which of the [`Parts`] this machine has.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Survey {
     /// See [`Parts::qemu`].
     pub qemu: Option<PathBuf>,
@@ -174,7 +172,6 @@ fn install_command(os_release: &str, missing: &[Part]) -> Option<String> {
 
 /// What the user has named, in place of what would be found.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Choice {
     /// A kernel's image.
     pub kernel: Option<PathBuf>,

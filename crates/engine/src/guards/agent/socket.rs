@@ -94,7 +94,6 @@ impl AgentSocket {
                 .map(|path| views::visibility(&self.run, path.as_ref()).into())
                 .collect()),
             Request::Undo { extent, paths } => self.undo_requests.ask(extent, paths, client),
-            _ => Err("this reins does not know that request".into()),
         }
     }
 
