@@ -240,12 +240,12 @@ db.execute('create table t(x)')
 for prompt in 1, 2:
     os.system(f'reins checkpoint {{prompt}}')
     db.execute('insert into t values(?)', [prompt])
-open('../../scratch/paused', 'w').close()
+print(file=open('../../scratch/paused', 'w'), flush=True)
 sys.stdin.readline()
 os.system('reins checkpoint 3')
 db.execute('insert into t values(3)')
 print(db.execute('select group_concat(x) from t').fetchone()[0])
-open('../../scratch/paused', 'w').close()
+print(file=open('../../scratch/paused', 'w'), flush=True)
 sys.stdin.readline()
 print(db.execute('select group_concat(x) from t').fetchone()[0], *db.execute('pragma integrity_check').fetchone())"
         ));
