@@ -128,6 +128,12 @@ impl Network {
         self.broker.masked_for(to.endpoint())
     }
 
+    /// The same for a login, if a database is there.
+    pub fn passwords_for(&self, to: &Destination) -> Vec<CredentialUse> {
+        let passwords = self.broker.passwords_for(to);
+        passwords.iter().filter_map(|password| password.approval.clone()).collect()
+    }
+
     /// The real address for datagrams to an allowed name.
     pub fn address_for_datagrams(
         &self,

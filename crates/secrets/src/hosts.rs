@@ -9,7 +9,7 @@ use reins_model::table;
 use crate::names::has_ending;
 use crate::{Secret, names, url};
 
-const HOSTS: &str = include_str!("../data/hosts.txt");
+pub const HOSTS: &str = include_str!("../data/hosts.txt");
 /// The last word of a setting that says where a service is.
 const ADDRESS_WORDS: [&str; 9] =
     ["url", "uri", "host", "endpoint", "server", "registry", "repository", "base", "addr"];
@@ -21,8 +21,8 @@ pub fn is_sent_over_http(path: &Path) -> bool {
 
 /// The settings of one file, by the section that they are in.
 pub struct Index<'a> {
-    path: &'a Path,
-    text: &'a str,
+    pub path: &'a Path,
+    pub text: &'a str,
     scopes: HashMap<&'a str, Vec<&'a Field>>,
     /// The hosts that settings name, by the [`Index::group`] of the setting.
     addresses: HashMap<(String, Option<String>), BTreeSet<String>>,
@@ -59,7 +59,7 @@ impl<'a> Index<'a> {
     fn named_beside(&self, secret: &Secret) -> Vec<String> {
         if secret.is_in_url {
             let start = self.text[..secret.range.start].rfind("://").unwrap_or(0);
-            // Only HTTP has its placeholders made real.
+            // A database's password must not become real in a request.
             if !self.text[..start].trim_end_matches('s').ends_with("http") {
                 return Vec::new();
             }
@@ -92,6 +92,19 @@ impl<'a> Index<'a> {
         let is_flat = field.scope.is_empty() && !is_sent_over_http(self.path);
         let first_word = names::words(&field.name).into_iter().next();
         (field.scope.clone(), first_word.filter(|_| is_flat))
+    }
+
+    /// The names and values of the settings in its section whose names start as its own does.
+    pub fn settings_beside(&self, field: &Field) -> Vec<(&'a str, &'a str)> {
+        let start = |field: &Field| {
+            let mut words = names::words(&field.name);
+            // libpq's variables are one word each.
+            let is_of_libpq = words.pop().is_some_and(|last| last.starts_with("pg"));
+            (words, is_of_libpq)
+        };
+        let in_section = self.scopes.get(field.scope.as_str()).into_iter().flatten();
+        let beside = in_section.filter(|other| start(other) == start(field));
+        beside.map(|other| (other.name.as_str(), &self.text[other.value.clone()])).collect()
     }
 
     /// A kubeconfig's contexts pair each user with a cluster.

@@ -22,6 +22,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod databases;
 mod detect;
 mod find;
 mod harmless;

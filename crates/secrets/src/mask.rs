@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::placeholder::{self, MIN_WIRE_LENGTH, Placeholder};
 use crate::syntax::{self, Field, Quote};
-use crate::{Detector, Error, Finder, Meant, Secret, hosts};
+use crate::{Detector, Error, Finder, Meant, Secret, databases, hosts};
 
 /// Very short secrets have few placeholders to choose from.
 const MAX_ATTEMPTS: usize = 200;
@@ -21,6 +21,7 @@ pub(crate) struct Entry {
     pub placeholder: Placeholder,
     /// Those that the file named when it was first seen. No edit adds one.
     hosts: Vec<String>,
+    databases: Vec<String>,
 }
 
 /// A placeholder that may become real on its way to some hosts.
@@ -35,6 +36,8 @@ pub struct Credential {
     pub real: String,
     /// Each is `HOST` or `HOST:PORT`, and may start with `*.`. There may be none.
     pub hosts: Vec<String>,
+    /// The servers at which it is a password, each as `HOST:PORT`. There may be none.
+    pub databases: Vec<String>,
 }
 
 /// Makes the masked copies of one file, and remembers every secret that it has hidden.
@@ -91,6 +94,7 @@ impl Mask {
                         quoted: is_whole.then(|| content[secret.field.quoted()].to_vec()),
                         placeholder: self.unused_placeholder(&secret)?,
                         hosts: hosts.of(&secret),
+ databases: databases::servers_of(&secret, &hosts),
                         field: secret.field,
                     };
                     self.add(entry)
@@ -149,16 +153,19 @@ impl Mask {
 
     /// Every secret that it has hidden, in the order in which they were first seen.
     pub fn credentials(&self) -> impl Iterator<Item = Credential> {
-        let is_usable = |entry: &&Entry| {
-            entry.placeholder.sent.len() >= MIN_WIRE_LENGTH
-                && entry.field.quote != Quote::Number
-                && !entry.field.is_comment
+        let is_distinct = |entry: &Entry| {
+            entry.placeholder.sent.len() >= MIN_WIRE_LENGTH && entry.field.quote != Quote::Number
         };
-        self.entries.iter().filter(is_usable).map(|entry| Credential {
+        // In a login the password stands alone, so even a short one cannot turn up by chance.
+        let is_usable = move |entry: &&Entry| {
+            !entry.field.is_comment && (is_distinct(entry) || !entry.databases.is_empty())
+        };
+        self.entries.iter().filter(is_usable).map(move |entry| Credential {
             name: entry.field.name.clone(),
             placeholder: entry.placeholder.sent.clone(),
             real: entry.placeholder.real.clone(),
-            hosts: entry.hosts.clone(),
+            hosts: if is_distinct(entry) { entry.hosts.clone() } else { Vec::new() },
+ databases: entry.databases.clone(),
         })
     }
 }

@@ -224,6 +224,27 @@ fn a_secret_is_for_the_hosts_named_beside_it() {
     }
 }
 
+#[test]
+fn a_password_is_for_the_database_named_beside_it() {
+    for (name, text, servers) in [
+        (".env", "URL=postgresql+asyncpg://me:k3V%64@a.test,b.test:1/app", "a.test:5432 b.test:1"),
+        (".env", "URL='rediss://:k3Vd@a.test'", "a.test:6379"),
+        (".env", "URL=jdbc:mysql://a.test/app?user=me&password=k3Vd", "a.test:3306"),
+        (".env", "DB_HOST=a.test\nDB_PORT=1\nDB_TEST_HOST=b.test\nDB_PASSWORD=k3Vd", "a.test:1"),
+        (".env", "HOST=b.test\nPGHOST=a.test\nPGPASSWORD=k3Vd", "a.test:5432"),
+        (".env", "PORT=3000\nREDIS_PASSWORD=k3Vd", "localhost:6379"),
+        ("database.yml", "test:\n  host: a.test\n  password: k3Vd", "a.test:5432 a.test:3306"),
+        ("a.properties", "x.url=jdbc:postgresql://a.test/b\nx.password=k3Vd", "a.test:5432"),
+        (".env", "SMTP_HOST=a.test\nSMTP_PASSWORD=k3Vd", ""),
+        (".env", "URL=https://me:k3Vd@a.test", ""),
+    ] {
+        let mut mask = Mask::new(name.as_ref(), ForSecrets);
+        hide(&mut mask, text).unwrap();
+        let found = mask.credentials().find(|found| found.real == "k3Vd");
+        assert_eq!(found.map(|found| found.databases.join(" ")).unwrap_or_default(), servers, "{text}");
+    }
+}
+
 /// Writes files of one syntax, and says which secrets it put in them.
 struct Generator {
     random: fastrand::Rng,

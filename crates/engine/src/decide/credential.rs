@@ -9,7 +9,7 @@ use reins_policy::{Judgement, Policy};
 use super::decider::Decider;
 use super::refused::Refused;
 use super::request::{Request, record_of};
-use crate::support::{Caller, OrWarn};
+use crate::support::{Caller, OrWarn, describe_listener};
 
 pub struct CredentialRequest<'a> {
     pub policy: &'a Policy,
@@ -32,7 +32,8 @@ pub struct CredentialRequest<'a> {
 
 impl CredentialRequest<'_> {
     pub fn decide(self, decider: &Decider, caller: &dyn Caller) -> Result<(), Refused> {
-        if let Some(mut scope) = self.earlier {
+        if let Some(mut scope) = self.earlier
+ && self.by_policy().verdict == Verdict::Ask {
             if self.lasts_the_run && scope == Scope::Once {
                 scope = Scope::Run;
             }
@@ -61,6 +62,12 @@ impl<'a> Request<'a> for CredentialRequest<'a> {
             judgement.verdict = Verdict::Allow;
             let text = "the answer about the connection covers it".into();
             judgement.reasons.push(Reason { source: "answer".into(), score: 0.0, text });
+        }
+        if judgement.verdict == Verdict::Ask
+            && let Some(listener) = describe_listener(&self.to)
+        {
+            let text = format!("the server is {listener}");
+            judgement.reasons.push(Reason { source: "credential".into(), score: 0.0, text });
         }
         judgement
     }

@@ -1,6 +1,6 @@
 //! One question for a connection and the login that follows it.
 //!
-//! ssh and git connect first, and turn to their credential only when the server asks. So the
+//! ssh, git and database clients connect first, and turn to their credential only when the server asks. So the
 //! question about the connection names the credential too, and a yes covers both.
 
 use std::collections::HashMap;
@@ -8,6 +8,8 @@ use std::collections::HashMap;
 use parking_lot::Mutex;
 use reins_model::{Action, Endpoint, Evidence, Reason, Scope, Verdict};
 use reins_policy::{Judgement, Policy};
+
+use crate::support::describe_listener;
 
 const SOURCE: &str = "login";
 const MAX_REMEMBERED: usize = 1000;
@@ -18,6 +20,8 @@ const GIT_TRANSPORTS: [&str; 2] = ["git-remote-http", "git-remote-https"];
 pub struct Logins {
     /// For each host, the stored tokens that git could send there, each as a phrase.
     tokens: Mutex<HashMap<String, Vec<String>>>,
+    /// The same for the passwords that any program could log in to a database with.
+    passwords: Mutex<HashMap<String, Vec<String>>>,
     /// The logins that were approved together with their connections, by process and host.
     approved: Mutex<HashMap<(i32, String), Scope>>,
 }
@@ -35,6 +39,15 @@ impl Logins {
         }
     }
 
+    /// Notes the passwords that a question about any connection to this server is to name.
+    pub fn offer_passwords(&self, to: Endpoint<'_>, passwords: Vec<String>) {
+        let mut offered = self.passwords.lock();
+        if !passwords.is_empty() && offered.len() < MAX_REMEMBERED {
+            // They stay as they are, so that no earlier yes comes to cover more than it named.
+            offered.entry(to.to_string()).or_insert(passwords);
+        }
+    }
+
     /// Widens a question about a connection to cover the login.
     pub fn mention(
         &self,
@@ -43,11 +56,17 @@ impl Logins {
         judgement: &mut Judgement,
         evidence: &dyn Evidence,
     ) {
-        let Action::Connect { to: to @ Endpoint::Inet { .. }, .. } = action else { return };
+        let Action::Connect { to, .. } = action else { return };
         if judgement.verdict != Verdict::Ask {
             return;
         }
-        let login = if policy.is_installed_program("ssh", evidence) {
+        let is_inet = matches!(to, Endpoint::Inet { .. });
+        let passwords = self.passwords.lock().get(&to.to_string()).map(|all| all.join(" or "));
+        let login = if let Some(passwords) = passwords {
+            let program = policy.program_name(evidence).unwrap_or_else(|| "it".into());
+            let server = describe_listener(to).map_or("there".into(), |name| format!("to {name}"));
+            format!("{program} log in {server} with {passwords}")
+        } else if is_inet && policy.is_installed_program("ssh", evidence) {
             let usage = policy.program_name(evidence).filter(|name| name != "ssh");
             format!(
                 "ssh log in there with your key, for {}",
@@ -83,7 +102,12 @@ impl Logins {
 
     /// The same, if the question named this token.
     pub fn take_for_token(&self, pid: i32, to: Endpoint<'_>, token: &String) -> Option<Scope> {
-        let was_named = self.tokens.lock().get(&to.to_string())?.contains(token);
+        let host = to.to_string();
+        // A pool logs in on many connections at once, so this yes is not used up.
+        if self.passwords.lock().get(&host).is_some_and(|named| named.contains(token)) {
+            return self.approved.lock().get(&(pid, host)).copied();
+        }
+        let was_named = self.tokens.lock().get(&host)?.contains(token);
         if was_named { self.take(pid, to) } else { None }
     }
 }

@@ -3,6 +3,7 @@
 
 use std::ffi::OsString;
 use std::io;
+use std::net::Ipv4Addr;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -15,9 +16,11 @@ use reins_model::Endpoint;
 use reins_secrets::MARKER;
 
 use crate::authorizer::{Authorizer, CredentialUse, Hosts};
+use crate::destination::Destination;
 
 /// `getrandom` never returns less than this when asked for it.
 const RANDOM_CHUNK: usize = 256;
+const MYSQL_PORT: u16 = 3306;
 
 #[derive(Default)]
 pub struct Broker {
@@ -25,14 +28,16 @@ pub struct Broker {
     configured: Vec<Arc<Credential>>,
     /// The secrets of the files that have been masked so far.
     masked: RwLock<Vec<Arc<Credential>>>,
+    /// The same, each with the database servers at which it is a password.
+    passwords: RwLock<Vec<Arc<Credential>>>,
 }
 
 pub struct Credential {
     /// Its variable or setting.
-    name: String,
-    real: String,
-    placeholder: String,
-    hosts: Hosts,
+    pub name: String,
+    pub real: String,
+    pub placeholder: String,
+    pub hosts: Hosts,
     /// What a person must approve. A credential of the policy needs no approval.
     pub approval: Option<CredentialUse>,
 }
@@ -65,7 +70,7 @@ impl Broker {
                 approval: None,
             }));
         }
-        Ok(Self { configured, masked: RwLock::default() })
+        Ok(Self { configured, ..Self::default() })
     }
 
     /// The variables that the run is given.
@@ -77,6 +82,7 @@ impl Broker {
 
     /// Adds a secret of a masked file. If the policy has the same one, it gets those hosts.
     pub fn add(&self, file: &Path, found: reins_secrets::Credential, authorizer: &dyn Authorizer) {
+        self.add_password(file, &found, authorizer);
         let mut masked = self.masked.write();
         if masked.iter().any(|known| known.placeholder == found.placeholder) {
             return;
@@ -92,6 +98,48 @@ impl Broker {
         };
         let reins_secrets::Credential { name, real, placeholder, .. } = found;
         masked.push(Arc::new(Credential { name, real, placeholder, hosts, approval }));
+    }
+
+    fn add_password(
+        &self,
+        file: &Path,
+        found: &reins_secrets::Credential,
+        authorizer: &dyn Authorizer,
+    ) {
+        let mut passwords = self.passwords.write();
+        let is_known = passwords.iter().any(|known| known.placeholder == found.placeholder);
+        if is_known {
+            return;
+        }
+        let (hosts, approval) = match self.configured.iter().find(|each| each.real == found.real) {
+            Some(configured) => (configured.hosts.clone(), None),
+            None => (
+                authorizer.hosts(&found.databases).unwrap_or_else(|| Arc::new(|_| false)),
+                Some(CredentialUse { name: found.name.clone(), file: file.to_owned() }),
+            ),
+        };
+        let reins_secrets::Credential { name, real, placeholder, .. } = found.clone();
+        passwords.push(Arc::new(Credential { name, real, placeholder, hosts, approval }));
+    }
+
+    /// Every credential whose placeholder a database client could log in with.
+    pub fn passwords(&self) -> Vec<Arc<Credential>> {
+        self.configured.iter().chain(&*self.passwords.read()).cloned().collect()
+    }
+
+    /// Those that are for this server.
+    pub fn passwords_for(&self, to: &Destination) -> Vec<Arc<Credential>> {
+        let to = match to {
+            Destination::Inet { .. } => to.clone(),
+            // For `localhost`, clients use the socket. PostgreSQL's has the port in its name.
+            Destination::Unix(_) => {
+                let port = if to.port() == 0 { MYSQL_PORT } else { to.port() };
+                Destination::Inet { address: (Ipv4Addr::LOCALHOST, port).into(), name: None }
+            }
+        };
+        let mut passwords = self.passwords();
+        passwords.retain(|password| (password.hosts)(to.endpoint()));
+        passwords
     }
 
     /// Whether one of the policy's credentials is for this host.

@@ -6,6 +6,7 @@
 mod dispatch;
 mod identify;
 pub mod mysql;
+mod passwords;
 mod pipe;
 pub mod postgres;
 pub mod redis;

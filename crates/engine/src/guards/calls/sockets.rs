@@ -76,6 +76,7 @@ impl Connection<'_> {
         let tokens = self.network.credentials_for(to);
         let tokens = tokens.iter().map(|token| describe::credential(judge.policy(), token));
         judge.logins().offer(to.endpoint(), tokens.collect());
+        self.offer_passwords(to);
         // The proxy asks later where a request rule may yet allow the connection, or where one
         // question can also cover a credential. It does so for a browser and a guest too, which
         // make all their connections on one thread and would stall as a whole.
@@ -102,6 +103,7 @@ impl Connection<'_> {
     }
 
     fn proxy_unix(&self, path: &Path, pinned: &Path) -> Result<()> {
+        self.offer_passwords(&Destination::Unix(path.to_owned()));
         self.permit(Endpoint::Unix(path), || {
             let Some(ticket) = self.network.open_unix(self.origin(), path, pinned)? else {
                 return Ok(self.redirect.connect_to_pinned()?);
@@ -109,6 +111,13 @@ impl Connection<'_> {
             self.redirect.connect_to_abstract(ticket.abstract_name())?;
             ticket.accept()
         })
+    }
+
+    fn offer_passwords(&self, to: &Destination) {
+        let judge = &self.actions.run.judge;
+        let passwords = self.network.passwords_for(to);
+        let names = passwords.iter().map(|password| describe::credential(judge.policy(), password));
+        judge.logins().offer_passwords(to.endpoint(), names.collect());
     }
 
     /// Decides and records the connection, and then makes it.

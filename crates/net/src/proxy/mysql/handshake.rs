@@ -8,7 +8,7 @@ use crate::proxy::pipe::malformed;
 use crate::stream::Stream;
 use crate::wire::Reader;
 
-const HEADER: usize = 4;
+pub const HEADER: usize = 4;
 const MAX_HANDSHAKE: usize = 128 << 10;
 
 // Capabilities.
@@ -48,14 +48,27 @@ pub fn withdraw_compression(greeting: &mut [u8]) -> io::Result<u32> {
     Ok(offered)
 }
 
+/// The greeting's challenge, which comes in two parts.
+pub fn salt(greeting: &[u8]) -> Option<Vec<u8>> {
+    let mut fields = Reader(greeting.get(HEADER + 1..)?);
+    let _version = fields.until_nul()?;
+    let _connection_id = fields.bytes(4)?;
+    let first = fields.bytes(8)?;
+    let _capabilities_and_fillers = fields.bytes(19)?;
+    Some([first, fields.bytes(12)?].concat())
+}
+
 pub fn requests_tls(response: &[u8]) -> bool {
     Reader(&response[HEADER..]).u32_le().is_some_and(|capabilities| capabilities & TLS != 0)
 }
 
+#[derive(Default)]
 pub struct Login {
     pub user: String,
     /// Empty if there is none.
     pub database: String,
+    /// What the client's first packet has for a password.
+    pub proof: Vec<u8>,
     capabilities: u32,
 }
 
@@ -75,13 +88,13 @@ impl Login {
         // The capabilities, the largest packet, the character set and a filler.
         fields.bytes(32)?;
         let user = text(fields.until_nul()?);
-        if capabilities & LENGTH_ENCODED_PASSWORD != 0 {
-            fields.length_encoded_bytes()?;
+        let proof = if capabilities & LENGTH_ENCODED_PASSWORD != 0 {
+            fields.length_encoded_bytes()?
         } else {
-            skip_password(&mut fields, capabilities)?;
-        }
+            skip_password(&mut fields, capabilities)?
+        };
         let database = if capabilities & CONNECT_WITH_DB == 0 { None } else { fields.until_nul() };
-        Some(Self { user, database: text(database.unwrap_or_default()), capabilities })
+        Some(Self { user, database: text(database.unwrap_or_default()), proof: proof.to_vec(), capabilities })
     }
 
     pub fn change_user(&mut self, body: &[u8]) -> Option<()> {
@@ -152,7 +165,7 @@ mod tests {
         b"\x03\x01\x04\x01\xfe\0\x01a\x08\0\x01b\x08\0\x01c\x02hi12345678drop table t";
 
     fn login() -> Login {
-        Login { user: String::new(), database: String::new(), capabilities: QUERY_ATTRIBUTES }
+        Login { capabilities: QUERY_ATTRIBUTES, ..Login::default() }
     }
 
     #[test]

@@ -1,6 +1,8 @@
 //! The client and server protocol of MySQL and MariaDB.
 
 mod handshake;
+mod login;
+mod packets;
 mod replies;
 
 use std::collections::HashMap;
@@ -11,7 +13,8 @@ use parking_lot::Mutex;
 use tokio::io::AsyncWriteExt;
 
 use self::handshake::{Login, read_packet};
-use self::replies::{ERROR, Expected, Replies};
+use self::packets::{ERROR, MAX_PACKET, header, packet, pass_payload, read_header};
+use self::replies::{Expected, Replies};
 use super::pipe::{Half, pipes, relay};
 use super::refusals::Refusals;
 use super::statements::{MAX_STATEMENT, NO_LONGER_OWNED};
@@ -19,11 +22,9 @@ use crate::connection::Connection;
 use crate::database::ownership::{Ledger, Location, Plan};
 use crate::database::sql::Dialect;
 use crate::dial::Traffic;
-use crate::stream::{Stream, tunnel};
+use crate::stream::{Stream, rewound, tunnel};
 use crate::wire::Reader;
 
-/// A packet of this length is continued by the next.
-const MAX_PACKET: usize = 0xff_ffff;
 /// Errors, confirmations and a prepared statement's id all fit in this much of a packet.
 const MAX_SHORT_PACKET: usize = 2048;
 /// MariaDB's name for the statement that was prepared last.
@@ -45,7 +46,6 @@ const SEND_LONG_DATA: u8 = 0x18;
 const CLOSE_STATEMENT: u8 = 0x19;
 const RESET_CONNECTION: u8 = 0x1f;
 const BULK_EXECUTE: u8 = 0xfa;
-// The first byte of a reply.
 
 pub async fn serve(connection: Arc<Connection>, mut client: Stream) -> io::Result<()> {
     let mut server = connection.server(Traffic::Other).await?;
@@ -63,8 +63,15 @@ pub async fn serve(connection: Arc<Connection>, mut client: Stream) -> io::Resul
         response = read_packet(&mut client).await?;
     }
     let login = Login::parse(&mut response, offered)?;
-    server.write_all(&response).await?;
-    server.flush().await?;
+    if connection.has_placeholders() {
+        let salt = handshake::salt(&greeting).unwrap_or_default();
+        let relay = login::Relay { connection: &connection, client: &mut client, server: &mut server, is_tls };
+        let unsent = relay.run(response, login.proof.clone(), salt).await?;
+        server = rewound(unsent, server);
+    } else {
+        server.write_all(&response).await?;
+        server.flush().await?;
+    }
 
     let location = Location { database: login.database.clone(), schema: None };
     let session = Session {
@@ -83,36 +90,6 @@ pub async fn serve(connection: Arc<Connection>, mut client: Stream) -> io::Resul
         session.connection.note_uninspectable(why);
     }
     outcome
-}
-
-fn header(length: usize, sequence: u8) -> [u8; 4] {
-    let [a, b, c, _] = (length as u32).to_le_bytes();
-    [a, b, c, sequence]
-}
-
-/// A packet's length and sequence number.
-async fn read_header(pipe: &mut Half) -> io::Result<(usize, u8)> {
-    let [a, b, c, sequence] = pipe.read_array().await?;
-    Ok((u32::from_le_bytes([a, b, c, 0]) as usize, sequence))
-}
-
-/// Passes on a payload that begins with a packet of `length`, of which `start` has been read.
-/// Returns the sequence number of its last packet.
-async fn pass_payload(
-    pipe: &mut Half,
-    start: &[u8],
-    mut length: usize,
-    mut sequence: u8,
-) -> io::Result<u8> {
-    pipe.write(&header(length, sequence)).await?;
-    pipe.write(start).await?;
-    pipe.pass(length - start.len()).await?;
-    while length == MAX_PACKET {
-        (length, sequence) = read_header(pipe).await?;
-        pipe.write(&header(length, sequence)).await?;
-        pipe.pass(length).await?;
-    }
-    Ok(sequence)
 }
 
 /// A command, which may have come in several packets.
@@ -302,6 +279,6 @@ impl Refusal {
     fn packet(&self) -> Vec<u8> {
         let text = format!("{ACCESS_DENIED_STATE}reins refused this statement: {}", self.why);
         let payload = [&[ERROR][..], &ACCESS_DENIED.to_le_bytes(), text.as_bytes()].concat();
-        [&header(payload.len(), self.reply_sequence)[..], &payload].concat()
+        packet(self.reply_sequence, &payload)
     }
 }

@@ -6,6 +6,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use super::packets::{EOF, ERROR, OK};
 use crate::database::ownership::{Ledger, Outcome, Plan, Transaction};
 use crate::wire::Reader;
 
@@ -110,7 +111,3 @@ fn status(confirmation: &[u8]) -> Option<u16> {
     let _last_id = fields.length_encoded()?;
     fields.u16_le()
 }
-
-pub const OK: u8 = 0x00;
-pub const EOF: u8 = 0xfe;
-pub const ERROR: u8 = 0xff;

@@ -120,6 +120,20 @@ impl<'a> Command<'a> {
         self.arguments.first().is_some_and(|first| first.eq_ignore_ascii_case(name.as_bytes()))
     }
 
+    /// Which argument is the password, if it is a login.
+    pub fn password_index(&self) -> Option<usize> {
+        let count = self.arguments.len();
+        if self.verb == "AUTH" {
+            return matches!(count, 1 | 2).then(|| count - 1);
+        }
+        // After the version come `AUTH user password` and `SETNAME name`, in any order.
+        let is = |index: usize, word: &str| {
+            self.arguments.get(index).is_some_and(|each| each.eq_ignore_ascii_case(word.as_bytes()))
+        };
+        let start = if is(1, "SETNAME") { 3 } else { 1 };
+        (self.verb == "HELLO" && is(start, "AUTH") && start + 2 < count).then_some(start + 2)
+    }
+
     pub fn deletes_keys(&self) -> bool {
         matches!(self.verb.as_str(), "DEL" | "UNLINK" | "GETDEL")
     }

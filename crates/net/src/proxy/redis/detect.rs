@@ -27,6 +27,9 @@ impl Connection {
         if self.to.port() == 443 {
             return false;
         }
+        if !self.network.passwords_for(&self.to).is_empty() {
+            return true;
+        }
         let program = self.origin.program.file_name().unwrap_or_default().to_string_lossy();
         let host = self.to.host();
         let is_hinted = NAME_HINTS.iter().any(|hint| program.contains(hint) || host.contains(hint));

@@ -19,10 +19,12 @@ use tokio::io::AsyncWriteExt;
 use tokio::sync::watch;
 
 use self::commands::Command;
+use super::passwords::{Password, Proof};
 use super::pipe::{Half, pipes, relay};
 use super::refusals::Refusals;
 use super::statements::server_key;
 use crate::connection::Connection;
+use crate::credentials::Credential;
 use crate::database::DatabaseProtocol;
 use crate::database::keys::{Keys, Owner};
 use crate::database::ownership::ALL_DATABASES;
@@ -35,6 +37,8 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 /// What `PTTL` answers for a key that is missing, and for one that never expires.
 const MISSING: i64 = -2;
 const LASTING: i64 = -1;
+const MAY_SHOW_PASSWORD: &str =
+    "in a transaction or a subscription, reins cannot keep the password out of its reply";
 
 /// Replies that reins needs to read.
 enum Probe {
@@ -46,6 +50,12 @@ enum Probe {
     Select {
         earlier: String,
     },
+    /// The client's own login, as it sent it.
+    Login(Proof),
+    /// The same, with a real password for its placeholder.
+    RealLogin,
+    /// The client's own `CONFIG`, whose reply may hold that password.
+    Settings(Arc<Credential>),
 }
 
 /// What both directions share.
@@ -87,6 +97,7 @@ pub async fn serve(connection: Arc<Connection>, client: Stream, server: Stream) 
         session: &session,
         pipe,
         user: "default".into(),
+        password: None,
         sent: 0,
         last_probe: 0,
         in_transaction: false,
@@ -110,9 +121,23 @@ impl Session {
                 count += 1;
             }
             let probe = self.state.lock().probes.pop_front_if(|(number, _)| *number == count);
+            let mut hidden = None;
             if let Some((_, probe)) = probe {
-                let is_clients_own = matches!(probe, Probe::Select { .. });
-                self.learn(probe, &line);
+                let is_clients_own = !matches!(probe, Probe::BeforeWrite { .. } | Probe::BeforeDeletion);
+                match probe {
+                    Probe::Login(proof) if line.starts_with(b"-WRONGPASS") => {
+                        if let Some(why) = self.connection.explain_failed_login(&proof).await? {
+                            line = resp::error(&format!("WRONGPASS {why}"));
+                        }
+                    }
+                    // A server that lacks the command quotes its arguments.
+                    Probe::RealLogin if line[0] == b'-' => {
+                        let text = String::from_utf8_lossy(&line[1..]);
+                        line = resp::error(text.split(", with args").next().unwrap_or_default().trim_end());
+                    }
+                    Probe::Settings(password) => hidden = Some(password),
+                    probe => self.learn(probe, &line),
+                }
                 self.answered.send_replace(count);
                 if !is_clients_own {
                     continue;
@@ -121,10 +146,9 @@ impl Session {
             if line[0] == b'-'
                 && let Some(why) = self.state.lock().refusals.take(&line)
             {
-                let why = why.replace(['\r', '\n'], " ");
-                line = format!("-NOPERM reins refused this command: {why}\r\n").into_bytes();
+                line = resp::error(&format!("NOPERM reins refused this command: {why}"));
             }
-            resp::pass_reply(pipe, line).await?;
+            resp::pass_reply(pipe, line, hidden.as_deref()).await?;
         }
         Ok(())
     }
@@ -152,6 +176,8 @@ struct Requests<'a> {
     session: &'a Session,
     pipe: Half,
     user: String,
+    /// The password that reins has logged in with.
+    password: Option<Arc<Credential>>,
     /// How many commands the server has been sent, probes included.
     sent: u64,
     last_probe: u64,
@@ -172,7 +198,10 @@ impl Requests<'_> {
             match self.authorize(&command).await? {
                 Ok(()) => {
                     self.track(&command).await?;
-                    self.send(&words).await?;
+                    match command.password_index() {
+                        Some(index) if self.can_probe() => self.log_in(words.clone(), index + 1).await?,
+                        _ => self.send(&words).await?,
+                    }
                 }
                 Err(why) => self.refuse(why).await?,
             }
@@ -185,6 +214,22 @@ impl Requests<'_> {
         self.pipe.write(&resp::encode(words)).await
     }
 
+    /// Sends a login, in which the word at `index` is the password.
+    async fn log_in(&mut self, mut words: Vec<Vec<u8>>, index: usize) -> io::Result<()> {
+        let sent = words[index].clone();
+        let proof: Proof = Arc::new(move |password| password.as_bytes() == sent);
+        match self.session.connection.password_of(&proof).await? {
+            Password::Refused(why) => return self.refuse(why).await,
+            Password::Other => self.watch_next(Probe::Login(proof)),
+            Password::Approved(password) => {
+                words[index] = password.real.clone().into();
+                self.password = Some(password);
+                self.watch_next(Probe::RealLogin);
+            }
+        }
+        self.send(&words).await
+    }
+
     /// The stand-in is an unknown command, which also makes the server discard a transaction.
     async fn refuse(&mut self, why: String) -> io::Result<()> {
         let mark = self.session.state.lock().refusals.add(why);
@@ -193,6 +238,9 @@ impl Requests<'_> {
 
     /// The inner error is the reason for a refusal.
     async fn authorize(&mut self, command: &Command<'_>) -> io::Result<Result<(), String>> {
+        if command.verb == "CONFIG" && self.password.is_some() && !self.can_probe() {
+            return Ok(Err(MAY_SHOW_PASSWORD.into()));
+        }
         let connection = &self.session.connection;
         let deletes_users_key =
             command.deletes_keys() && self.has_users_key(&command.keys()).await?;
@@ -287,6 +335,11 @@ impl Requests<'_> {
             }
             ("SELECT", [database]) => self.select(text(database)),
             ("AUTH", [user, _]) | ("HELLO", [_, _, user, _, ..]) => self.user = text(user),
+            ("CONFIG", _) => {
+                if let Some(password) = self.password.clone() {
+                    self.watch_next(Probe::Settings(password));
+                }
+            }
             ("MULTI", _) => self.in_transaction = true,
             ("EXEC" | "DISCARD", _) => self.in_transaction = false,
             ("RESET", _) => {

@@ -4,6 +4,7 @@ use std::io;
 
 use tokio::io::AsyncBufReadExt;
 
+use crate::credentials::Credential;
 use crate::proxy::pipe::{Half, malformed};
 use crate::proxy::statements::MAX_STATEMENT;
 
@@ -67,6 +68,14 @@ pub fn encode(words: &[impl AsRef<[u8]>]) -> Vec<u8> {
     bytes
 }
 
+pub fn error(text: &str) -> Vec<u8> {
+    format!("-{}\r\n", text.replace(['\r', '\n'], " ")).into_bytes()
+}
+
+fn bulk_string(string: &[u8]) -> Vec<u8> {
+    [format!("${}\r\n", string.len()).as_bytes(), string, b"\r\n"].concat()
+}
+
 /// Splits a typed command as the server does. `None` if a quote is not closed.
 pub fn split_inline(line: &[u8]) -> Option<Vec<Vec<u8>>> {
     let mut words = Vec::new();
@@ -117,22 +126,33 @@ fn unescaped(byte: u8) -> u8 {
     }
 }
 
-/// Passes on a reply whose first line has been read.
-pub async fn pass_reply(pipe: &mut Half, mut line: Vec<u8>) -> io::Result<()> {
+/// Passes on a reply whose first line has been read, with any string that is `hidden` as its placeholder.
+pub async fn pass_reply(pipe: &mut Half, mut line: Vec<u8>, hidden: Option<&Credential>) -> io::Result<()> {
     let mut remaining = 1_u64;
     loop {
-        pipe.write(&line).await?;
         // A null has the size -1.
         let size = number(&line[1..]).and_then(|size| u64::try_from(size).ok());
-        let elements = match (line[0], size) {
-            (b'$' | b'=' | b'!', Some(size)) => {
+        let may_be = |password: &&Credential| line[0] == b'$' && size == Some(password.real.len() as u64);
+        let suspect = hidden.filter(may_be);
+        if suspect.is_none() {
+            pipe.write(&line).await?;
+        }
+        let elements = match (line[0], size, suspect) {
+            (_, _, Some(Credential { real, placeholder, .. })) => {
+                let string = pipe.read(real.len()).await?;
+                pipe.discard(2).await?;
+                let is_real = string == real.as_bytes();
+                pipe.write(&bulk_string(if is_real { placeholder.as_bytes() } else { &string })).await?;
+                0
+            }
+            (b'$' | b'=' | b'!', Some(size), _) => {
                 pipe.pass((size as usize).saturating_add(2)).await?;
                 0
             }
-            (b'*' | b'~' | b'>', Some(size)) => size,
-            (b'%', Some(size)) => size.saturating_mul(2),
+            (b'*' | b'~' | b'>', Some(size), _) => size,
+            (b'%', Some(size), _) => size.saturating_mul(2),
             // Attributes come before the value that they describe.
-            (b'|', Some(size)) => size.saturating_mul(2).saturating_add(1),
+            (b'|', Some(size), _) => size.saturating_mul(2).saturating_add(1),
             _ => 0,
         };
         while !line.ends_with(b"\n") {

@@ -1,5 +1,9 @@
 //! PostgreSQL's wire protocol, version 3.
 
+mod login;
+mod messages;
+mod scram;
+
 use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
@@ -7,6 +11,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
+use self::messages::{BIND, COPY_DONE, COPY_FAIL, ERROR, EXECUTE, FUNCTION_CALL, PARSE, PASSWORD, QUERY, READY, SYNC, error_fields, header, message, read_header};
 use super::pipe::{Half, malformed, pipes, relay};
 use super::refusals::Refusals;
 use super::statements::{MAX_STATEMENT, NO_LONGER_OWNED};
@@ -26,20 +31,6 @@ const MAX_SHORT_MESSAGE: usize = 8192;
 const MAX_PREPARED: usize = 100_000;
 const CHANNEL_BINDING: &str = "the login uses channel binding, which no proxy can pass. \
     Connect with channel_binding=disable";
-
-// The kinds of message that the client sends.
-const QUERY: u8 = b'Q';
-const PARSE: u8 = b'P';
-const BIND: u8 = b'B';
-const EXECUTE: u8 = b'E';
-const SYNC: u8 = b'S';
-const FUNCTION_CALL: u8 = b'F';
-const PASSWORD: u8 = b'p';
-const COPY_DONE: u8 = b'c';
-const COPY_FAIL: u8 = b'f';
-// And those that the server sends.
-const ERROR: u8 = b'E';
-const READY: u8 = b'Z';
 
 /// How the client begins.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -84,6 +75,11 @@ pub async fn serve(
     }
     server.write_all(&startup).await?;
     server.flush().await?;
+    if connection.has_placeholders() {
+        let user = parameter(&startup, "user").unwrap_or_default();
+        let unread = login::relay(&connection, user, &mut client, &mut server).await?;
+        client = rewound(unread, client);
+    }
 
     let session = Session::new(connection, &startup, is_tls);
     // The login ends with a `ReadyForQuery`, as a batch does.
@@ -117,26 +113,6 @@ fn parameter(startup: &[u8], name: &str) -> Option<String> {
     let words: Vec<_> = startup.get(8..)?.split(|&byte| byte == 0).collect();
     let pair = words.chunks_exact(2).rfind(|pair| pair[0] == name.as_bytes())?;
     Some(String::from_utf8_lossy(pair[1]).into_owned())
-}
-
-fn message(kind: u8, body: &[u8]) -> Vec<u8> {
-    [&header(kind, body.len()), body].concat()
-}
-
-fn header(kind: u8, body_length: usize) -> [u8; 5] {
-    let [a, b, c, d] = (body_length as u32 + 4).to_be_bytes();
-    [kind, a, b, c, d]
-}
-
-/// A message's kind, and the length of its body.
-async fn read_header(pipe: &mut Half) -> io::Result<(u8, usize)> {
-    let [kind, length @ ..] = pipe.read_array::<5>().await?;
-    let length = u32::from_be_bytes(length).checked_sub(4).ok_or_else(|| malformed("length"))?;
-    Ok((kind, length as usize))
-}
-
-fn error_fields(severity: &str, code: &str, text: &str) -> Vec<u8> {
-    format!("S{severity}\0V{severity}\0C{code}\0M{}\0\0", text.replace('\0', "")).into_bytes()
 }
 
 /// Whether a login is bound to the certificate that reins showed. Hiding the server's offer would

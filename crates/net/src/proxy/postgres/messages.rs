@@ -1,0 +1,42 @@
+//! The framing of PostgreSQL's messages.
+
+use std::io;
+
+use crate::proxy::pipe::{Half, malformed};
+
+// The kinds of message that the client sends.
+pub const QUERY: u8 = b'Q';
+pub const PARSE: u8 = b'P';
+pub const BIND: u8 = b'B';
+pub const EXECUTE: u8 = b'E';
+pub const SYNC: u8 = b'S';
+pub const FUNCTION_CALL: u8 = b'F';
+pub const PASSWORD: u8 = b'p';
+pub const COPY_DONE: u8 = b'c';
+pub const COPY_FAIL: u8 = b'f';
+// And those that the server sends.
+pub const AUTHENTICATION: u8 = b'R';
+pub const NEGOTIATION: u8 = b'v';
+pub const ERROR: u8 = b'E';
+pub const READY: u8 = b'Z';
+
+pub fn message(kind: u8, body: &[u8]) -> Vec<u8> {
+    [&header(kind, body.len()), body].concat()
+}
+
+pub fn header(kind: u8, body_length: usize) -> [u8; 5] {
+    let [a, b, c, d] = (body_length as u32 + 4).to_be_bytes();
+    [kind, a, b, c, d]
+}
+
+/// A message's kind, and the length of its body.
+pub async fn read_header(pipe: &mut Half) -> io::Result<(u8, usize)> {
+    let [kind, length @ ..] = pipe.read_array::<5>().await?;
+    let length = u32::from_be_bytes(length).checked_sub(4).ok_or_else(|| malformed("length"))?;
+    Ok((kind, length as usize))
+}
+
+pub fn error_fields(severity: &str, code: &str, text: &str) -> Vec<u8> {
+    format!("S{severity}\0V{severity}\0C{code}\0M{}\0\0", text.replace('\0', "")).into_bytes()
+}
+
