@@ -6,7 +6,7 @@ use crate::tools::{require, require_user_namespaces};
 use crate::world::{SECRET, World};
 
 /// `asked HOW... <<END` supervises a script, answers each question so, and keeps them in `~/asked`.
-const ASKED: &str = r#"
+pub const ASKED: &str = r#"
 asked() {
     reins exec --on-ask wait $FLAGS -- bash -c "$(cat)" </dev/null & local run=$!
     while kill -0 $run 2>/dev/null; do
@@ -54,7 +54,7 @@ fn questions(world: &World) -> Vec<Value> {
 }
 
 /// Checks that there was one question, which mentions each of `words`.
-fn assert_one_question(world: &World, words: &[&str]) {
+pub fn assert_one_question(world: &World, words: &[&str]) {
     let questions = questions(world);
     assert_eq!(questions.len(), 1, "{questions:#?}");
     let text = format!("{} {}", questions[0]["target"], questions[0]["reasons"]);

@@ -14,6 +14,7 @@ mod browser;
 mod claude;
 mod credentials;
 mod dashboard;
+mod database_logins;
 mod detach;
 mod disk_guard;
 mod effects;

@@ -65,6 +65,53 @@ fn a_dump_is_restored_into_a_new_database_unasked() {
 }
 
 #[test]
+fn a_change_of_many_rows_is_counted_before_it_runs() {
+    require("pymysql");
+    let world = World::new();
+    world.put(
+        "prepared.py",
+        r#"import pymysql, struct
+db = pymysql.connect(host="127.0.0.1", port=3344, database="app")
+db._execute_command(0x16, "update many set n = ? where n > ?")
+id = db._read_packet().get_all_data()[1:5]
+for _ in range(3):
+    db._read_packet()
+for types, low in (b"\1\3\0\3\0", 1499), (b"\0", 8):
+    db._execute_command(0x17, id + b"\0\1\0\0\0\0" + types + struct.pack("<ii", 1500, low))
+    try:
+        db._read_packet()
+    except pymysql.Error as error:
+        print(error)
+"#,
+    );
+    let script = format!(
+        r#"count() {{ "$@" 2>&1 | grep -o 'changes [0-9]* rows'; }}
+        for sql in 'delete from many where n > 3' 'update ignore many m set n = 0 where m.n > 4 order by n limit 1400' \
+            'delete many from many join t where n > a' 'delete from many where n > 6 returning n'; do count my {TCP} -e "$sql"; done
+        count /usr/bin/python3 prepared.py
+        my {TCP} -e 'delete from many where n > 500; select row_count(), count(*), min(n) from many'"#
+    );
+    require("mariadbd");
+    let output = world.online(&format!(
+        "{SERVER}; my {TCP} -e 'create table many select seq n from seq_1_to_1500'
+        run --allow connect:localhost <<'END'\n{script}\nEND"
+    ));
+    let counts = [1497, 1400, 1493, 1494, 1492].map(|rows| format!("changes {rows} rows\n"));
+    assert_eq!(output, counts.concat() + "1000\t500\t1\n");
+}
+
+#[test]
+fn a_dump_is_restored_unasked_where_it_replaces_nothing() {
+    let world = World::new();
+    let script = format!(
+        "mariadb-dump --no-defaults {TCP} app >dump.sql; sed 's/`t`/`u`/' dump.sql | my {TCP}; echo $?
+        my {TCP} -e 'select a from u; drop table u; create database if not exists d; drop database d'; echo $?
+        my {TCP} <dump.sql 2>/dev/null; echo $?"
+    );
+    assert_eq!(with_server(&world, "", &script), "0\n7\n0\n1\n");
+}
+
+#[test]
 fn rego_and_the_sql_rule_apply() {
     let world = World::new();
     world.put("~/net.rego", r#"deny if { request.protocol == "mysql"; request.verb == "INSERT"; "t" in request.tables }"#);

@@ -121,6 +121,75 @@ fn only_what_the_server_confirms_is_the_runs_own() {
     assert_eq!(with_server(&world, "", script), "0 0 1 1 1 0 2\n");
 }
 
+/// Adds the user's table `many`, with 1,500 rows.
+fn with_many_rows(world: &World, flags: &str, script: &str) -> String {
+    require("postgres");
+    require("psql");
+    world.online(&format!(
+        "{}{SERVER}; export PGHOST=db.example.test; psql -qc 'create table many as select generate_series(1, 1500) n'
+        FLAGS='--env PGPASSWORD --allow connect:db.example.test'; {flags} <<'END'\n{script}\nEND",
+        crate::credentials::ASKED
+    ))
+}
+
+#[test]
+fn a_change_of_many_rows_is_refused_before_any_commit() {
+    let world = World::new();
+    world.put("extended.sql", "\\set low 3\ndelete from many where n > :low;");
+    world.put("pipeline.sql", "\\startpipeline\ninsert into b values (1);\nupdate many set n = 0 where n > 3;\n\\endpipeline");
+    let script = r#"count() { "$@" 2>&1 | grep -o 'changes [0-9]* rows' | head -1; }
+        count psql -c 'delete from many where n > 3'
+        count psql -c 'insert into b values (1); update many set n = 0 where n > 4 returning n; select 1'
+        count psql -c 'begin; delete from many where n > 5; commit'
+        count psql -c begin -c 'delete from many where n > 6' -c commit
+        count psql -c 'prepare p as delete from many where n > $1' -c 'execute p(7)'
+        for mode in extended prepared; do count pgbench -n -M $mode -t 1 -f extended.sql; done
+        count pgbench -n -M extended -t 1 -f pipeline.sql
+        psql -Atc 'select count(*), min(n), (select count(*) from b) from many'"#;
+    let counts = [1497, 1496, 1495, 1494, 1493, 1497, 1497, 1497]
+        .map(|rows| format!("changes {rows} rows\n"));
+    assert_eq!(with_many_rows(&world, "run $FLAGS", script), counts.concat() + "1500|1|0\n");
+}
+
+#[test]
+fn a_yes_commits_the_counted_rows() {
+    let world = World::new();
+    let script = "psql -c 'delete from many where n > 3'; psql -Atc 'select count(*) from many'";
+    let output = with_many_rows(&world, "asked approve", script);
+    assert!(output.contains("DELETE 1497\n") && output.ends_with("3\n"), "{output}");
+    crate::credentials::assert_one_question(&world, &["DELETE changes 1497 rows"]);
+}
+
+#[test]
+fn a_counted_change_of_few_rows_behaves_as_without_reins() {
+    let world = World::new();
+    world.put("pipeline.sql", "\\startpipeline\nselect 1;\nupdate many set n = n where n < 9;\nupdate many set n = n where n < 1001;\n\\endpipeline");
+    let script = r#"exec 2>&1
+        psql -Atc 'lock many; update many set n = n where n = 1 returning n; select 2'
+        psql -Atc 'delete from many where n = 2; select 1 / 0'
+        psql -Atc 'begin; delete from many where n = 3; commit; delete from many where n = 4; rollback'
+        echo 5 | psql -Atc 'copy b from stdin; delete from many where n in (table b)'
+        psql -qc 'create table mine as table many; delete from mine where n > 0'
+        pgbench -n -M prepared -t 2 -f pipeline.sql >/dev/null; psql -Atc 'select n from many where n < 6 order by n'"#;
+    let expected = "LOCK TABLE\n1\nUPDATE 1\n2\nDELETE 1\nERROR:  division by zero\n\
+        BEGIN\nDELETE 1\nCOMMIT\nDELETE 1\nROLLBACK\nCOPY 1\nDELETE 1\n1\n2\n4\n";
+    assert_eq!(with_many_rows(&world, "run $FLAGS", script), expected);
+}
+
+#[test]
+fn what_was_missing_is_no_loss() {
+    let world = World::new();
+    let script = r#"try() { psql -q "$@" >/dev/null 2>&1; echo -n "$? "; }
+        try -c 'create table if not exists mine ()' -c 'drop table mine'
+        try -c 'drop table if exists nothing; drop schema if exists nothing'
+        try -c 'set client_min_messages = error' -c 'create table if not exists a ()' -c 'drop table if exists a'
+        try -c 'alter table a rename to z; drop table if exists z'
+        try -c 'alter table b rename to schema_migrations' -c 'insert into schema_migrations values (1)'
+        try -c begin -c 'truncate "public"."schema_migrations"' -c 'insert into schema_migrations values (1), (2)' -c commit
+        try -c 'truncate schema_migrations'"#;
+    assert_eq!(with_server(&world, "", script), "0 0 1 1 0 0 1 ");
+}
+
 #[test]
 fn a_refusal_offers_the_rule_that_lifts_it() {
     let world = World::new();

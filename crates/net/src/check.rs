@@ -8,7 +8,8 @@ use crate::authorizer::{Message, Ruling};
 use crate::database::DatabaseProtocol;
 use crate::database::judge::Judge;
 use crate::database::ownership::{Ledger, Location};
-use crate::database::sql::Dialect;
+use crate::database::scripts::Scripts;
+use crate::database::sql::{Dialect, Sql};
 use crate::destination::Destination;
 use crate::proxy::redis::commands::Command;
 use crate::proxy::redis::resp::split_inline;
@@ -73,12 +74,16 @@ impl RuleCheck {
                     .ok_or_else(|| invalid("a quote is not closed"))?;
                 let command =
                     Command::new(&words).ok_or_else(|| invalid("the command is empty"))?;
-                let finding = command.judge(&judge, database, command.deletes_keys());
+                let finding = command.judge(
+                    &judge,
+                    database,
+                    !command.keys_deleted(&Scripts::default()).is_empty(),
+                );
                 return Ok(finding.into_message(to, &command.shown(), command.text()));
             }
         };
         let ledger = Ledger::new(Location { database: database.into(), schema }, Arc::default());
-        let (finding, _plan) = judge.sql(text, dialect, &ledger);
+        let (finding, _plan) = judge.sql(&Sql::read(text.as_bytes(), dialect), &ledger);
         Ok(finding.into_message(to, text, text.to_owned()))
     }
 }

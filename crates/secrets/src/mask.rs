@@ -94,7 +94,7 @@ impl Mask {
                         quoted: is_whole.then(|| content[secret.field.quoted()].to_vec()),
                         placeholder: self.unused_placeholder(&secret)?,
                         hosts: hosts.of(&secret),
- databases: databases::servers_of(&secret, &hosts),
+                        databases: databases::servers_of(&secret, &hosts),
                         field: secret.field,
                     };
                     self.add(entry)
@@ -165,7 +165,7 @@ impl Mask {
             placeholder: entry.placeholder.sent.clone(),
             real: entry.placeholder.real.clone(),
             hosts: if is_distinct(entry) { entry.hosts.clone() } else { Vec::new() },
- databases: entry.databases.clone(),
+            databases: entry.databases.clone(),
         })
     }
 }

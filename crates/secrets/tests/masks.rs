@@ -241,7 +241,11 @@ fn a_password_is_for_the_database_named_beside_it() {
         let mut mask = Mask::new(name.as_ref(), ForSecrets);
         hide(&mut mask, text).unwrap();
         let found = mask.credentials().find(|found| found.real == "k3Vd");
-        assert_eq!(found.map(|found| found.databases.join(" ")).unwrap_or_default(), servers, "{text}");
+        assert_eq!(
+            found.map(|found| found.databases.join(" ")).unwrap_or_default(),
+            servers,
+            "{text}"
+        );
     }
 }
 

@@ -33,7 +33,8 @@ pub struct CredentialRequest<'a> {
 impl CredentialRequest<'_> {
     pub fn decide(self, decider: &Decider, caller: &dyn Caller) -> Result<(), Refused> {
         if let Some(mut scope) = self.earlier
- && self.by_policy().verdict == Verdict::Ask {
+            && self.by_policy().verdict == Verdict::Ask
+        {
             if self.lasts_the_run && scope == Scope::Once {
                 scope = Scope::Run;
             }

@@ -14,10 +14,13 @@ pub fn describe_listener(to: &Endpoint<'_>) -> Option<String> {
         return None;
     }
     let takes = |local: SocketAddr| {
-        local.port() == address.port() && (local.ip() == address.ip() || local.ip().is_unspecified())
+        local.port() == address.port()
+            && (local.ip() == address.ip() || local.ip().is_unspecified())
     };
-    let mut sockets = [procfs::net::tcp, procfs::net::tcp6].into_iter().flat_map(|list| list()).flatten();
-    let socket = sockets.find(|each| each.state == TcpState::Listen && takes(each.local_address))?;
+    let mut sockets =
+        [procfs::net::tcp, procfs::net::tcp6].into_iter().flat_map(|list| list()).flatten();
+    let socket =
+        sockets.find(|each| each.state == TcpState::Listen && takes(each.local_address))?;
     let holds_it = |process: &Process| {
         let mut descriptors = process.fd().into_iter().flatten().flatten();
         descriptors.any(|fd| matches!(fd.target, FDTarget::Socket(inode) if inode == socket.inode))

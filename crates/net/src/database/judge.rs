@@ -1,11 +1,14 @@
 //! Gives each statement or command its ruling, whichever database it is for.
 
+use std::cell::LazyCell;
+
 use reins_model::Verdict;
 use serde_json::json;
 
+use super::counted::Counted;
 use super::ownership::{ALL_DATABASES, Ledger, Plan, Planner};
 use super::protocol::DatabaseProtocol;
-use super::sql::{self, Dialect};
+use super::sql::{self, Object, Sql};
 use crate::authorizer::{Message, Ruling};
 use crate::destination::Destination;
 use crate::rego::Rules;
@@ -72,15 +75,17 @@ impl Finding {
 }
 
 impl Judge<'_> {
-    pub fn sql(&self, text: &str, dialect: Dialect, ledger: &Ledger) -> (Finding, Plan) {
+    pub fn sql(&self, sql: &Sql, ledger: &Ledger) -> (Finding, Plan) {
+        let text = &sql.text;
+        let pieces = LazyCell::new(|| sql::pieces(text, sql.dialect));
         let mut planner = Planner::new(ledger);
         let mut finding = Finding::default();
-        for statement in sql::statements(text, dialect) {
+        for statement in &sql.statements {
             finding.writes |= statement.writes();
             let mut risks = Vec::new();
-            for harm in statement.harms {
+            for harm in &statement.harms {
                 if let Some(database) = planner.database_at_risk(&harm.target) {
-                    risks.push(Risk { database, text: harm.text });
+                    risks.push(Risk { database, text: harm.text.clone() });
                 }
             }
             let fields = || {
@@ -91,20 +96,43 @@ impl Judge<'_> {
                     "sql": text,
                 })
             };
-            self.add(&mut finding, &planner.location().database, fields, risks);
+            let is_settled = self.add(&mut finding, &planner.location().database, fields, risks);
+            if let Some(change) = statement.row_change.as_ref().filter(|_| !is_settled)
+                && let Some(database) = self.unruled_database(&change.tables, &planner)
+                && let Some(piece) = pieces.get(pieces.partition_point(|piece| piece.range.end <= change.offset))
+                && piece.range.contains(&change.offset)
+                // One statement may hold many changes, and has one count.
+                && planner.plan.counted.last().is_none_or(|last| last.piece != piece.range)
+            {
+                planner.plan.counted.push(Counted {
+                    piece: piece.range.clone(),
+                    offset: change.offset,
+                    verb: statement.verb.clone(),
+                    text: text[piece.range.clone()].to_owned(),
+                    database,
+                    counter: None,
+                });
+            }
             planner.add_statement(&statement.effects);
         }
         (finding, planner.plan)
     }
 
+    /// The database of the first of the user's tables that no `sql` rule covers.
+    fn unruled_database(&self, tables: &[Object], planner: &Planner<'_>) -> Option<String> {
+        let mut databases = tables.iter().filter_map(|table| planner.database_unless_owned(table));
+        databases.find(|database| (self.database_rule)(database).is_none())
+    }
+
     /// Judges one statement. `fields` makes the part of `request` that is particular to it.
+    /// Returns whether a request rule has decided.
     pub fn add(
         &self,
         finding: &mut Finding,
         database: &str,
         fields: impl FnOnce() -> serde_json::Value,
         risks: Vec<Risk>,
-    ) {
+    ) -> bool {
         finding.writes |= !risks.is_empty();
         let by_rego = self.rules.and_then(|rules| {
             let mut request = fields();
@@ -128,5 +156,6 @@ impl Judge<'_> {
         }
         let restriction = (self.database_rule)(database);
         finding.add(restriction.filter(|ruling| ruling.verdict != Verdict::Allow), None);
+        is_settled
     }
 }

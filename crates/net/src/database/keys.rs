@@ -3,7 +3,10 @@
 use std::collections::HashMap;
 use std::hash::RandomState;
 
+use super::scripts::Scripts;
+
 const MAX_KEYS: usize = 1 << 20;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Owner {
     Run,
@@ -15,6 +18,7 @@ pub enum Owner {
 pub struct Keys {
     pub owners: HashMap<u64, Owner>,
     pub hasher: RandomState,
+    pub scripts: Scripts,
 }
 
 impl Keys {

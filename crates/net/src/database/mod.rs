@@ -1,9 +1,11 @@
 //! What statements and commands do to a database, and whose data that is. No I/O with servers.
 
+pub mod counted;
 pub mod judge;
 pub mod keys;
 pub mod ownership;
 mod protocol;
+pub mod scripts;
 pub mod socket;
 pub mod sql;
 #[cfg(test)]

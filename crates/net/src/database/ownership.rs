@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::counted::Counted;
 use super::sql::{Effect, Name, Object};
 
 const MAX_OBJECTS: usize = 100_000;
@@ -72,6 +73,7 @@ pub struct Plan {
     statement_count: usize,
     /// What they may destroy only because the run created it.
     relied_on: Vec<Path>,
+    pub counted: Vec<Counted>,
 }
 
 impl Plan {
@@ -84,6 +86,7 @@ impl Plan {
         self.changes.is_empty()
             && self.location.is_none()
             && self.relied_on.is_empty()
+            && self.counted.is_empty()
             && !self.discards_temporary
     }
 }
@@ -161,6 +164,10 @@ impl Ledger {
         }
         self.unanswered.push_back(std::mem::take(&mut self.open));
         Ok(())
+    }
+
+    pub fn awaits_answer(&self) -> bool {
+        !self.unanswered.is_empty()
     }
 
     /// Notes the server's answer to the oldest batch.
@@ -286,6 +293,12 @@ impl<'a> Planner<'a> {
         }
         self.plan.relied_on.push(path);
         None
+    }
+
+    /// The same for a harm that is not sure, and so does not tie a prepared statement to the object.
+    pub fn database_unless_owned(&self, object: &Object) -> Option<String> {
+        let mut path = self.resolve(object);
+        if self.owns(&path) { None } else { Some(path.swap_remove(0)) }
     }
 
     pub fn add_statement(&mut self, effects: &[Effect]) {

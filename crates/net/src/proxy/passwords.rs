@@ -55,11 +55,14 @@ impl Connection {
     /// Tells the user why a placeholder did not work, and returns the same for the client.
     pub fn explain_placeholder(&self, password: &Credential, why: &str) -> String {
         let Credential { name, approval, .. } = password;
-        let mut line = format!("the login to {} had a placeholder for `{name}`", self.to.endpoint());
+        let mut line =
+            format!("the login to {} had a placeholder for `{name}`", self.to.endpoint());
         match approval {
             Some(CredentialUse { file, .. }) => {
                 let file = text::of_path(file);
-                line += &format!(" in {file}, and {why}. For the real value, run with --allow read:{file}");
+                line += &format!(
+                    " in {file}, and {why}. For the real value, run with --allow read:{file}"
+                );
             }
             None => line += &format!(" of the policy's `credentials`, and {why}"),
         }

@@ -3,6 +3,7 @@
 use std::io;
 
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader, BufWriter};
+use tokio::sync::{Mutex, MutexGuard, Notify};
 
 use crate::stream::{BUFFER_SIZE, Stream};
 
@@ -95,6 +96,37 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Pipe<R, W> {
 }
 
 pub type Half = Pipe<tokio::io::ReadHalf<Stream>, tokio::io::WriteHalf<Stream>>;
+
+/// The server's replies. The side that relays requests takes them over while it must see one.
+pub struct SharedPipe {
+    pipe: Mutex<Half>,
+    is_wanted: Notify,
+}
+
+impl SharedPipe {
+    pub fn new(pipe: Half) -> Self {
+        Self { pipe: Mutex::new(pipe), is_wanted: Notify::new() }
+    }
+
+    /// Waits for the start of a message, and lets [`Self::take`] go first. `None` at the end.
+    pub async fn next(&self) -> io::Result<Option<MutexGuard<'_, Half>>> {
+        loop {
+            let mut pipe = self.pipe.lock().await;
+            let has_more = tokio::select! {
+                biased;
+                has_more = pipe.has_more() => has_more?,
+                () = self.is_wanted.notified() => continue,
+            };
+            return Ok(has_more.then_some(pipe));
+        }
+    }
+
+    /// Gets the pipe between two messages.
+    pub async fn take(&self) -> MutexGuard<'_, Half> {
+        self.is_wanted.notify_one();
+        self.pipe.lock().await
+    }
+}
 
 /// The direction towards the server, and the one back.
 pub fn pipes(client: Stream, server: Stream) -> (Half, Half) {

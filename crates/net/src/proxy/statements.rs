@@ -8,9 +8,10 @@ use reins_model::Verdict;
 use crate::authorizer::{Message, Ruling};
 use crate::connection::Connection;
 use crate::database::DatabaseProtocol;
+use crate::database::counted::Counted;
 use crate::database::judge::{Finding, Judge};
 use crate::database::ownership::{ALL_DATABASES, Created, Ledger, Plan};
-use crate::database::sql::Dialect;
+use crate::database::sql::{Dialect, MAX_ROWS, Sql};
 
 /// The longest statement, or the most that is held of a Redis command.
 pub const MAX_STATEMENT: usize = 32 << 20;
@@ -47,21 +48,38 @@ impl Connection {
     /// Judges and records SQL. An error is the reason for a refusal.
     pub async fn authorize_sql(
         self: &Arc<Self>,
-        text: &[u8],
-        dialect: Dialect,
+        sql: &Sql,
         user: Option<&str>,
         ledger: &Mutex<Ledger>,
     ) -> Result<Plan, String> {
-        let text = String::from_utf8_lossy(text);
-        let protocol = if dialect == Dialect::Postgres {
+        let protocol = if sql.dialect == Dialect::Postgres {
             DatabaseProtocol::Postgres
         } else {
             DatabaseProtocol::Mysql
         };
         let (finding, plan) =
-            self.with_judge(protocol, user, |judge| judge.sql(&text, dialect, &ledger.lock()));
-        self.inspect(finding.into_message(&self.to, &text, text.to_string())).await?;
+            self.with_judge(protocol, user, |judge| judge.sql(sql, &ledger.lock()));
+        self.inspect(finding.into_message(&self.to, &sql.text, sql.text.clone())).await?;
         Ok(plan)
+    }
+
+    /// Judges a statement by how many rows it changes. An error is the reason for a refusal.
+    pub async fn authorize_rows(
+        self: &Arc<Self>,
+        statement: &Counted,
+        rows: u64,
+    ) -> Result<(), String> {
+        if rows <= MAX_ROWS {
+            return Ok(());
+        }
+        let text =
+            format!("{} changes {rows} rows of a table that the run did not make", statement.verb);
+        let finding = Finding {
+            ruling: Some(Ruling { verdict: Verdict::Ask, source: "sql".into(), text }),
+            database: Some(statement.database.clone()),
+            writes: false,
+        };
+        self.inspect(finding.into_message(&self.to, &statement.text, String::new())).await
     }
 
     /// Records the refusal of a statement that is over the limit, and returns the reason.

@@ -80,7 +80,9 @@ pub fn create(statement: &mut Statement, mut rest: Cursor<'_>) {
     let created = object(&kind, Some(name));
     if replaces && (kind == "TABLE" || kind == "DATABASE") {
         statement.harm(format!("CREATE OR REPLACE {kind} destroys data"), created);
-    } else if !replaces && !may_exist && created != Object::Unnamed {
+    } else if may_exist {
+        statement.may_be_missing.push(created);
+    } else if !replaces && created != Object::Unnamed {
         statement.effects.push(Effect::Create(created));
     }
 }
@@ -91,7 +93,7 @@ pub fn drop(statement: &mut Statement, mut rest: Cursor<'_>) {
     }
     let is_temporary = rest.eat("TEMPORARY");
     let kind = kind(&mut rest);
-    rest.eat("IF EXISTS");
+    let may_be_missing = rest.eat("IF EXISTS");
     let parent = rest.after(&["ON"]).name();
     for mut item in rest.items() {
         let name = item.name();
@@ -103,6 +105,9 @@ pub fn drop(statement: &mut Statement, mut rest: Cursor<'_>) {
         } else {
             let dropped = object(&kind, name);
             statement.harm("DROP destroys data", dropped.clone());
+            if may_be_missing {
+                statement.may_be_missing.push(dropped.clone());
+            }
             statement.effects.push(Effect::Remove(dropped));
         }
     }

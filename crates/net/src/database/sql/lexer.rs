@@ -13,6 +13,12 @@ pub enum Backslash {
     IsPlain,
 }
 
+impl Dialect {
+    pub fn usual_backslash(self) -> Backslash {
+        if self == Self::Postgres { Backslash::IsPlain } else { Backslash::Escapes }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Token<'a> {
     /// A keyword, a number or a bare name.
@@ -38,6 +44,12 @@ impl Token<'_> {
     }
 }
 
+/// Where a word is in `sql`. `None` if it is from elsewhere, such as the inside of a string.
+pub fn offset_in(sql: &str, token: Token<'_>) -> Option<usize> {
+    let Token::Word(word) = token else { return None };
+    word.as_ptr().addr().checked_sub(sql.as_ptr().addr()).filter(|offset| *offset < sql.len())
+}
+
 /// What a string or a quoted name holds. Of backslash escapes, only those that matter to the
 /// structure of SQL inside it are undone.
 pub fn unquoted(text: &str) -> String {
@@ -61,6 +73,11 @@ pub struct Lexer<'a> {
 impl<'a> Lexer<'a> {
     pub fn new(sql: &'a str, dialect: Dialect, backslash: Backslash) -> Self {
         Self { rest: sql, dialect, backslash, previous: None, in_executable_comment: false }
+    }
+
+    /// How many bytes follow the last token.
+    pub fn remaining(&self) -> usize {
+        self.rest.len()
     }
 
     fn take(&mut self, length: usize) -> &'a str {

@@ -3,9 +3,12 @@
 //! This reads tokens, not a grammar. A grammar would reject whatever syntax it lacks, and each
 //! server release adds some; the few phrases that destroy data are plain in the tokens.
 
+mod catalog;
 mod cursor;
 mod definitions;
 mod lexer;
+mod pieces;
+mod rows;
 mod statement;
 mod tables;
 #[cfg(test)]
@@ -14,14 +17,17 @@ mod tests;
 use self::cursor::Cursor;
 pub use self::cursor::Name;
 pub use self::lexer::Dialect;
-use self::lexer::{Backslash, Lexer, Token, unquoted};
-use self::statement::Statement;
+use self::lexer::{Backslash, Lexer, Token, offset_in, unquoted};
+pub use self::pieces::pieces;
+pub use self::rows::{MAX_ROWS, selection};
 pub use self::statement::{Effect, Object};
+use self::statement::{RowChange, Statement};
 
 /// In one message. These limits bound the memory and time that judging takes.
 const MAX_TOKENS: usize = 4 << 20;
 const MAX_STATEMENTS: usize = 100_000;
 const MAX_NESTING: usize = 16;
+const MAX_LOOK_UPS: usize = 1000;
 
 const QUERY_VERBS: &[&str] =
     &["SELECT", "INSERT", "UPDATE", "DELETE", "MERGE", "REPLACE", "WITH", "VALUES", "TABLE"];
@@ -33,9 +39,57 @@ const PROCEDURAL_VERBS: &[&str] = &[
 /// What starts a piece of one of MariaDB's compound statements.
 const COMPOUND_WORDS: &[&str] =
     &["BEGIN", "IF", "ELSE", "ELSEIF", "CASE", "WHEN", "WHILE", "FOR", "LOOP", "REPEAT", "DECLARE"];
-/// Migration tools keep one row in these, and update it with no `WHERE`.
-const MIGRATION_TABLE_ENDINGS: [&str; 4] =
-    ["migrations_lock", "schema_info", "schema_version", "alembic_version"];
+
+/// One message's SQL.
+pub struct Sql {
+    /// It has the offsets of the message's bytes.
+    pub text: String,
+    pub dialect: Dialect,
+    pub statements: Vec<Statement>,
+}
+
+impl Sql {
+    pub fn read(bytes: &[u8], dialect: Dialect) -> Self {
+        let mut text = String::with_capacity(bytes.len());
+        for chunk in bytes.utf8_chunks() {
+            text += chunk.valid();
+            text.extend(chunk.invalid().iter().map(|_| '_'));
+        }
+        Self { statements: statements(&text, dialect), text, dialect }
+    }
+
+    /// What to ask the server before the message is judged.
+    pub fn look_ups(&self) -> Vec<LookUp> {
+        let mut look_ups = Vec::new();
+        for (index, statement) in self.statements.iter().enumerate() {
+            for (object, query) in catalog::look_ups(statement, self.dialect) {
+                look_ups.push(LookUp { index, object, query });
+            }
+            // After these, a name may lead to something that it did not lead to before the message.
+            let moves_names = statement.effects.iter().any(|effect| {
+                matches!(
+                    effect,
+                    Effect::Rename { .. } | Effect::UseDatabase(_) | Effect::SearchPath(_)
+                )
+            });
+            if moves_names || look_ups.len() > MAX_LOOK_UPS {
+                break;
+            }
+        }
+        look_ups
+    }
+
+    pub fn note_nothing_found(&mut self, look_up: &LookUp) {
+        self.statements[look_up.index].assume_nothing_in(&look_up.object);
+    }
+}
+
+/// A query about one object of one statement.
+pub struct LookUp {
+    index: usize,
+    object: Object,
+    pub query: String,
+}
 
 /// Every statement, also those inside another.
 pub fn statements(sql: &str, dialect: Dialect) -> Vec<Statement> {
@@ -43,10 +97,10 @@ pub fn statements(sql: &str, dialect: Dialect) -> Vec<Statement> {
         Dialect::Postgres => [Backslash::IsPlain, Backslash::Escapes],
         Dialect::Mysql => [Backslash::Escapes, Backslash::IsPlain],
     };
-    let mut found = Reader::new(dialect, usual).read(sql);
+    let mut found = Reader::new(sql, dialect, usual).read();
     // A session can change what a backslash does, and with it where a string ends.
     if sql.contains("\\'") || sql.contains("\\\"") {
-        let second = Reader { stops_at_error: true, ..Reader::new(dialect, other) }.read(sql);
+        let second = Reader { stops_at_error: true, ..Reader::new(sql, dialect, other) }.read();
         if second.len() > found.len() || !second.iter().zip(&found).all(|(a, b)| a.harms == b.harms)
         {
             found.extend(second);
@@ -56,7 +110,9 @@ pub fn statements(sql: &str, dialect: Dialect) -> Vec<Statement> {
     found
 }
 
-struct Reader {
+struct Reader<'a> {
+    /// The whole message.
+    sql: &'a str,
     dialect: Dialect,
     backslash: Backslash,
     /// Whether to stop, as the server would, at a statement with an open bracket or string.
@@ -65,17 +121,20 @@ struct Reader {
     found: Vec<Statement>,
 }
 
-impl Reader {
-    fn new(dialect: Dialect, backslash: Backslash) -> Self {
-        Self { dialect, backslash, stops_at_error: false, nesting: 0, found: Vec::new() }
+impl<'a> Reader<'a> {
+    fn new(sql: &'a str, dialect: Dialect, backslash: Backslash) -> Self {
+        Self { sql, dialect, backslash, stops_at_error: false, nesting: 0, found: Vec::new() }
     }
 
-    fn read(mut self, sql: &str) -> Vec<Statement> {
-        self.read_each(sql, Self::statement);
+    fn read(mut self) -> Vec<Statement> {
+        self.read_each(self.sql, Self::statement);
         // In MySQL a routine's body is not quoted, so its statements look like the message's own.
         let is_compound = |each: &Statement| each.verb == "END" || each.verb == "UNTIL";
         if self.dialect == Dialect::Mysql && self.found.iter().any(is_compound) {
-            self.found.iter_mut().for_each(Statement::make_uncertain);
+            for statement in &mut self.found {
+                statement.make_uncertain();
+                statement.row_change = None;
+            }
         }
         self.found
     }
@@ -137,7 +196,7 @@ impl Reader {
         let is_mysql = self.dialect == Dialect::Mysql;
         let mut rest = whole.over(&whole.rest[1..]);
         match statement.verb.as_str() {
-            "DELETE" | "UPDATE" => change_of_rows(statement, whole),
+            "DELETE" | "UPDATE" => rows::change(statement, whole, self.sql),
             "MERGE" => self.merge(statement, whole),
             "DROP" => definitions::drop(statement, rest),
             "TRUNCATE" => definitions::truncate(statement, rest),
@@ -155,13 +214,18 @@ impl Reader {
             "EXPLAIN" | "ANALYZE" | "DESCRIBE" | "DESC" => self.explain(whole),
             "PREPARE" if is_mysql => self.dynamic(rest.after(&["FROM"])),
             "EXECUTE" if rest.eat("IMMEDIATE") => self.dynamic(rest.before(&["USING"])),
+            // What it runs was prepared earlier, and only the server's answer tells its verb.
+            "EXECUTE" if !is_mysql => {
+                let change = |offset| RowChange { offset, tables: vec![Object::Unnamed] };
+                statement.row_change = offset_in(self.sql, whole.rest[0]).map(change);
+            }
             "PREPARE" if rest.eat("TRANSACTION") => statement.effects.push(Effect::Rollback),
             "PREPARE" => _ = self.nested(|this| this.statement(rest.after(&["AS"]))),
             "DO" if !is_mysql => self.block(rest),
             "SET" if is_mysql && rest.eat("STATEMENT") => {
                 self.nested(|this| this.statement(rest.after(&["FOR"])));
             }
-            "COPY" if rest.has(&["PROGRAM"]) => {
+            "COPY" if rest.after(&["FROM", "TO"]).is_at(&["PROGRAM"]) => {
                 statement.harm("COPY runs a program on the server", Object::Server);
             }
             "COPY" => statement.copies_in = rest.has(&["FROM"]),
@@ -220,7 +284,9 @@ impl Reader {
         }
         for statement in self.nested(|this| this.statement(inner)) {
             statement.effects.clear();
+            statement.may_be_missing.clear();
             if !runs {
+                statement.row_change = None;
                 statement.harms.clear();
             }
         }
@@ -301,42 +367,6 @@ fn main_query(list: Cursor<'_>) -> Cursor<'_> {
             && previous.is_some_and(|each| each != Token::Sign(b',') && !each.is("RECURSIVE"))
     });
     list.over(&list.rest[last_item.map_or(list.rest.len(), |(index, _)| index)..])
-}
-
-/// `DELETE` and `UPDATE`.
-fn change_of_rows(statement: &mut Statement, whole: Cursor<'_>) {
-    let condition = whole.before(&["RETURNING"]).after(&["WHERE"]).before(&["ORDER", "LIMIT"]);
-    statement.is_unbounded = is_always_true(condition);
-    if !statement.is_unbounded {
-        return;
-    }
-    let mut targets = tables::named_in(whole.before(&["SET", "WHERE", "RETURNING"]));
-    // In MySQL one statement can change several tables.
-    if whole.dialect == Dialect::Postgres {
-        targets.truncate(1);
-    }
-    let text = format!("{} without WHERE changes every row", statement.verb);
-    if targets.is_empty() {
-        statement.harm(&text, Object::Unnamed);
-    }
-    for target in targets {
-        let table = &target[target.len() - 1];
-        let is_bookkeeping = MIGRATION_TABLE_ENDINGS.iter().any(|ending| table.ends_with(ending));
-        if !(is_bookkeeping && statement.verb == "UPDATE") {
-            statement.harm(&text, definitions::table(Some(target)));
-        }
-    }
-}
-
-/// Query builders write `WHERE 1=1` or `WHERE true` when they are given no condition.
-fn is_always_true(condition: Cursor<'_>) -> bool {
-    let bare = condition.rest.iter().filter(|token| !matches!(token, Token::Sign(b'(' | b')')));
-    match bare.take(4).collect::<Vec<_>>()[..] {
-        [] => true,
-        [only] => only.is_any(&["TRUE", "1"]),
-        [left, Token::Sign(b'='), right] => left == right,
-        _ => false,
-    }
 }
 
 /// The effect of `SET search_path`, and of the other ways to change it.

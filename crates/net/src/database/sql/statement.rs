@@ -11,6 +11,10 @@ pub struct Statement {
     pub is_unbounded: bool,
     /// Whether it is a `COPY` into a table.
     pub copies_in: bool,
+    /// Set if only the server can tell how many rows it changes.
+    pub row_change: Option<RowChange>,
+    /// What it names after `IF EXISTS` or `IF NOT EXISTS`.
+    pub may_be_missing: Vec<Object>,
     pub harms: Vec<Harm>,
     pub effects: Vec<Effect>,
 }
@@ -32,7 +36,26 @@ impl Statement {
     /// For a statement that may not run even though its message succeeds.
     pub fn make_uncertain(&mut self) {
         self.effects.retain(|effect| !matches!(effect, Effect::Create(_)));
+        if self.verb == "CREATE" {
+            self.may_be_missing.clear();
+        }
     }
+
+    /// Where the server has found nothing, nothing is lost, and what is created is the run's.
+    pub fn assume_nothing_in(&mut self, object: &Object) {
+        self.harms.retain(|harm| harm.target != *object);
+        if self.verb == "CREATE" {
+            self.effects.push(Effect::Create(object.clone()));
+        }
+    }
+}
+
+/// A `DELETE` or `UPDATE` that picks its rows by something other than a key.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RowChange {
+    /// Where its verb is in the message.
+    pub offset: usize,
+    pub tables: Vec<Object>,
 }
 
 /// A loss that a statement may cause.

@@ -60,6 +60,54 @@ fn verbs_and_tables() {
 }
 
 #[test]
+fn only_a_change_by_key_goes_uncounted() {
+    let is_counted = |sql: &str, dialect| {
+        statements(sql, dialect).iter().any(|statement| statement.row_change.is_some())
+    };
+    for sql in [
+        "delete from t where id = 1",
+        "update t set a = $1 where (\"t\".\"id\" = $2::uuid and 1=1) returning *",
+        "delete from users where a > 1 and user_id in (1, '2', ?)",
+        "delete from t where a > 1 limit 1000",
+        "explain delete from t where a > 1",
+    ] {
+        assert!(!is_counted(sql, Postgres), "{sql}");
+    }
+    for sql in [
+        "delete from t where user_id = 1",
+        "delete from t where id = id",
+        "delete from t where id = any($1)",
+        "delete from t where a and id = 1 or b",
+        "delete from t where not id = 1",
+        "delete from t where id in (select id from u)",
+        "delete from t using u where u.id = 1",
+        "update t set a = 1 from u where u.id = 1",
+        "delete from t where a > 1 limit 1001",
+        "with u as (select 1) delete from t where a > 1",
+    ] {
+        assert!(is_counted(sql, Postgres), "{sql}");
+    }
+    assert!(is_counted("update t, u set t.a = 1 where u.id = 1", Mysql));
+    assert!(!is_counted("create procedure p() begin select 1; delete from t where a; end", Mysql));
+}
+
+#[test]
+fn a_message_is_cut_only_between_statements() {
+    let statements = [
+        "begin",
+        "create rule r as on insert to t do (select ';'; select 2)",
+        "create function f() returns int begin atomic select case when true then 1 end; end",
+        "rollback to s",
+        "end",
+    ];
+    let sql = statements.join(";") + ";; -- ;";
+    let found = pieces(&sql, Postgres);
+    assert_eq!(Vec::from_iter(found.iter().map(|piece| &sql[piece.range.clone()])), statements);
+    let controls = Vec::from_iter(found.iter().map(|piece| piece.is_transaction_control));
+    assert_eq!(controls, [true, false, false, false, true]);
+}
+
+#[test]
 fn size_and_depth_are_no_obstacle_within_the_limits() {
     let rows = ",(1)".repeat(60_000);
     assert!(!is_harmful(&format!("insert into a values (1){rows}"), Postgres));
@@ -87,6 +135,17 @@ proptest! {
         for dialect in [Postgres, Mysql] {
             let found = statements(&format!("drop table t; {sql}"), dialect);
             prop_assert!(!found[0].harms.is_empty() && found.len() < sql.len() + 4);
+        }
+    }
+
+    #[test]
+    fn any_change_gives_a_whole_selection_or_none(sql in any_case()) {
+        let found = pieces(&sql, Mysql);
+        for change in statements(&sql, Mysql).into_iter().filter_map(|each| each.row_change) {
+            if let Some(piece) = found.iter().find(|piece| piece.range.contains(&change.offset)) {
+                let query = selection(&sql, sql.as_bytes(), piece.range.clone(), change.offset);
+                prop_assert!(query.is_none_or(|query| query.ends_with(b"FOR UPDATE")));
+            }
         }
     }
 

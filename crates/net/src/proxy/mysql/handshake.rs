@@ -18,6 +18,7 @@ const PROTOCOL_41: u32 = 1 << 9;
 const TLS: u32 = 1 << 11;
 const SECURE_CONNECTION: u32 = 1 << 15;
 const LENGTH_ENCODED_PASSWORD: u32 = 1 << 21;
+const NO_EOF_PACKETS: u32 = 1 << 24;
 const ZSTD: u32 = 1 << 26;
 const QUERY_ATTRIBUTES: u32 = 1 << 27;
 
@@ -94,7 +95,12 @@ impl Login {
             skip_password(&mut fields, capabilities)?
         };
         let database = if capabilities & CONNECT_WITH_DB == 0 { None } else { fields.until_nul() };
-        Some(Self { user, database: text(database.unwrap_or_default()), proof: proof.to_vec(), capabilities })
+        Some(Self {
+            user,
+            database: text(database.unwrap_or_default()),
+            proof: proof.to_vec(),
+            capabilities,
+        })
     }
 
     pub fn change_user(&mut self, body: &[u8]) -> Option<()> {
@@ -103,6 +109,16 @@ impl Login {
         skip_password(&mut fields, self.capabilities)?;
         self.database = text(fields.until_nul()?);
         Some(())
+    }
+
+    /// Whether a list of columns or parameters has a packet that ends it.
+    pub fn has_eof_packets(&self) -> bool {
+        self.capabilities & NO_EOF_PACKETS == 0
+    }
+
+    /// What comes before the text of a query that has no attributes.
+    pub fn empty_attributes(&self) -> &'static [u8] {
+        if self.capabilities & QUERY_ATTRIBUTES == 0 { b"" } else { b"\0\x01" }
     }
 
     /// Since MySQL 8.0.23, attributes may come before a query's text.

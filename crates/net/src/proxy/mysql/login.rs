@@ -56,9 +56,9 @@ impl Relay<'_> {
             };
             let password = match self.connection.password_of(&proof).await? {
                 Password::Refused(why) => {
- let text = format!("reins refused this login: {why}");
- return self.fail(response[3].wrapping_add(1), text).await;
- }
+                    let text = format!("reins refused this login: {why}");
+                    return self.fail(response[3].wrapping_add(1), text).await;
+                }
                 Password::Approved(password) => Some(password),
                 Password::Other => None,
             };
@@ -140,7 +140,8 @@ async fn write(stream: &mut Stream, packet: &[u8]) -> io::Result<()> {
 
 /// The proof of `password`, by the plugin that made `sent`.
 fn proof_like(sent: &[u8], password: &str, salt: &[u8]) -> Vec<u8> {
-    let is_cleartext = sent.strip_suffix(b"\0").is_some_and(|text| text.iter().all(u8::is_ascii_alphanumeric));
+    let is_cleartext =
+        sent.strip_suffix(b"\0").is_some_and(|text| text.iter().all(u8::is_ascii_alphanumeric));
     if is_cleartext {
         return format!("{password}\0").into();
     }

@@ -19,6 +19,15 @@ const MIN_CERTIFICATE_PROOF: usize = 64;
 pub enum Expected {
     Results(Arc<Plan>),
     StatementId(Arc<Plan>),
+    /// The reply to a command of reins's own.
+    Own,
+}
+
+pub enum Observed {
+    /// The id of a statement that has a plan.
+    Prepared(u32, Arc<Plan>),
+    /// The first packet of a reply that is not for the client.
+    OwnReply,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -50,13 +59,13 @@ impl Replies {
         self.may_have_ended = true;
     }
 
-    /// Takes in the start of a packet. Returns a newly prepared statement, if it has a plan.
+    /// Takes in the start of a packet.
     pub fn observe(
         &mut self,
         packet: &[u8],
         sequence: u8,
         ledger: &mut Ledger,
-    ) -> Option<(u32, Arc<Plan>)> {
+    ) -> Option<Observed> {
         let kind = packet.first().copied();
         // In a long reply the numbers wrap round, and so reach that of a first packet again.
         let continues = sequence == self.last_sequence.wrapping_add(1) && !self.may_have_ended;
@@ -70,12 +79,16 @@ impl Replies {
             self.state = State::Confirming;
         }
         match (kind, begun) {
+            (_, Some((Expected::Own, _))) => {
+                self.settle(Outcome::Succeeded, ledger);
+                return Some(Observed::OwnReply);
+            }
             (Some(ERROR), _) if packet[1..].starts_with(&PROGRESS) => {}
             (Some(ERROR), _) => self.settle(Outcome::Failed, ledger),
             (Some(OK), Some((Expected::StatementId(plan), _))) => {
                 self.settle(Outcome::Succeeded, ledger);
                 let id = Reader(&packet[1..]).u32_le()?;
-                return if plan.is_empty() { None } else { Some((id, plan)) };
+                return if plan.is_empty() { None } else { Some(Observed::Prepared(id, plan)) };
             }
             (Some(OK), _) if self.state == State::Confirming && has_more_results(packet) => {}
             (Some(OK), _) if self.state == State::Confirming => {

@@ -155,7 +155,8 @@ fn text_of(error: &[u8]) -> String {
 async fn read(stream: &mut Stream) -> io::Result<(u8, Vec<u8>)> {
     let kind = stream.read_u8().await?;
     let length = (stream.read_u32().await? as usize).checked_sub(4);
-    let length = length.filter(|length| *length <= MAX_MESSAGE).ok_or_else(|| malformed("login"))?;
+    let length =
+        length.filter(|length| *length <= MAX_MESSAGE).ok_or_else(|| malformed("login"))?;
     let mut body = vec![0; length];
     stream.read_exact(&mut body).await?;
     Ok((kind, body))

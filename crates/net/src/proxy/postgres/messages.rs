@@ -10,6 +10,7 @@ pub const PARSE: u8 = b'P';
 pub const BIND: u8 = b'B';
 pub const EXECUTE: u8 = b'E';
 pub const SYNC: u8 = b'S';
+pub const FLUSH: u8 = b'H';
 pub const FUNCTION_CALL: u8 = b'F';
 pub const PASSWORD: u8 = b'p';
 pub const COPY_DONE: u8 = b'c';
@@ -19,6 +20,15 @@ pub const AUTHENTICATION: u8 = b'R';
 pub const NEGOTIATION: u8 = b'v';
 pub const ERROR: u8 = b'E';
 pub const READY: u8 = b'Z';
+pub const COMPLETE: u8 = b'C';
+pub const EMPTY_QUERY: u8 = b'I';
+pub const SUSPENDED: u8 = b's';
+pub const ROW_DESCRIPTION: u8 = b'T';
+pub const ROW: u8 = b'D';
+pub const COPY_IN: u8 = b'G';
+
+/// Names, logins and the errors of stand-ins are all shorter than this.
+pub const MAX_SHORT_MESSAGE: usize = 8192;
 
 pub fn message(kind: u8, body: &[u8]) -> Vec<u8> {
     [&header(kind, body.len()), body].concat()
@@ -40,3 +50,8 @@ pub fn error_fields(severity: &str, code: &str, text: &str) -> Vec<u8> {
     format!("S{severity}\0V{severity}\0C{code}\0M{}\0\0", text.replace('\0', "")).into_bytes()
 }
 
+/// Passes on a message whose header has been read.
+pub async fn pass(pipe: &mut Half, kind: u8, length: usize) -> io::Result<()> {
+    pipe.write(&header(kind, length)).await?;
+    pipe.pass(length).await
+}

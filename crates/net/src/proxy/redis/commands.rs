@@ -4,6 +4,7 @@ use serde_json::json;
 
 use crate::database::judge::{Finding, Judge, Risk};
 use crate::database::ownership::ALL_DATABASES;
+use crate::database::scripts::{DELETING_ALL, DELETING_FIRST, Deleted, Scripts, deleted_by};
 
 /// How much of a command goes into its record.
 const MAX_SHOWN_KEYS: usize = 8;
@@ -102,6 +103,7 @@ const KEYLESS: &[&str] = &[
     "XINFO",
     "WAIT",
 ];
+const DROPS_DOCUMENTS: &str = "deletes every document of the index";
 const SCRIPTS: [&str; 6] = ["EVAL", "EVALSHA", "EVAL_RO", "EVALSHA_RO", "FCALL", "FCALL_RO"];
 
 pub struct Command<'a> {
@@ -134,8 +136,53 @@ impl<'a> Command<'a> {
         (self.verb == "HELLO" && is(start, "AUTH") && start + 2 < count).then_some(start + 2)
     }
 
-    pub fn deletes_keys(&self) -> bool {
-        matches!(self.verb.as_str(), "DEL" | "UNLINK" | "GETDEL")
+    fn has_option(&self, names: &[&str]) -> bool {
+        let mut options = self.arguments.iter().skip(1);
+        options.any(|option| names.iter().any(|name| option.eq_ignore_ascii_case(name.as_bytes())))
+    }
+
+    /// The script that it runs or loads.
+    pub fn script(&self) -> Option<&'a [u8]> {
+        match (self.verb.as_str(), self.arguments) {
+            ("EVAL", [script, ..]) => Some(script),
+            ("SCRIPT" | "FUNCTION", [.., script]) if self.has_subcommand("LOAD") => Some(script),
+            _ => None,
+        }
+    }
+
+    /// The keys that it may delete, now or by an expiry.
+    pub fn keys_deleted(&self, scripts: &Scripts) -> Vec<Vec<u8>> {
+        let deleted = match (self.verb.as_str(), self.arguments) {
+            ("EVAL", [script, ..]) => deleted_by(script),
+            ("EVALSHA", [hash, ..]) => scripts.deleted_by_hash(hash),
+            ("FCALL", _) => vec![Deleted::AnyKey],
+            ("GETEX", _) if self.has_option(&["EX", "PX", "EXAT", "PXAT"]) => vec![Deleted::AnyKey],
+            ("JSON.DEL" | "JSON.FORGET", [_, path @ ..])
+                if path.iter().all(|path| path == b"$" || path == b".") =>
+            {
+                vec![Deleted::AnyKey]
+            }
+            (verb, _) if DELETING_ALL.contains(&verb) || DELETING_FIRST.contains(&verb) => {
+                vec![Deleted::AnyKey]
+            }
+            _ => return Vec::new(),
+        };
+        let given = self.keys();
+        // A script's arguments follow its text, its count of keys and those keys.
+        let arguments = self.arguments.get(2 + given.len()..).unwrap_or_default();
+        let mut keys = Vec::new();
+        if deleted.contains(&Deleted::AnyKey) {
+            keys.extend(given.iter().map(|key| key.to_vec()));
+        }
+        for each in deleted {
+            keys.extend(match each {
+                Deleted::Key(index) => given.get(index).map(|key| key.to_vec()),
+                Deleted::Argument(index) => arguments.get(index).cloned(),
+                Deleted::Literal(key) => Some(key.into_bytes()),
+                Deleted::AnyKey => None,
+            });
+        }
+        keys
     }
 
     /// All the keys of the common commands, and the first key of the rest.
@@ -160,7 +207,9 @@ impl<'a> Command<'a> {
     pub fn keys_created(&self) -> Vec<&'a [u8]> {
         match self.verb.as_str() {
             "MSET" | "MSETNX" | "EVAL" | "EVALSHA" | "FCALL" => self.keys(),
-            "COPY" | "LMOVE" | "SMOVE" | "RPOPLPUSH" => self.keys().into_iter().skip(1).collect(),
+            "RENAME" | "RENAMENX" | "COPY" | "LMOVE" | "SMOVE" | "RPOPLPUSH" => {
+                self.keys().into_iter().skip(1).collect()
+            }
             verb if CREATING.contains(&verb) => self.keys(),
             _ => Vec::new(),
         }
@@ -195,7 +244,12 @@ impl<'a> Command<'a> {
     pub fn judge(&self, judge: &Judge<'_>, database: &str, deletes_users_key: bool) -> Finding {
         let mut risks = Vec::from_iter(self.risk(database));
         if deletes_users_key {
-            let text = format!("{} removes a key that the run did not make", self.verb);
+            let does = if self.verb.starts_with("DEL") || self.verb == "UNLINK" {
+                "removes"
+            } else {
+                "may remove"
+            };
+            let text = format!("{} {does} a key that the run did not make", self.verb);
             risks.push(Risk { database: database.into(), text });
         }
         let fields = || {
@@ -233,9 +287,16 @@ impl<'a> Command<'a> {
                 }
                 return risk(ALL_DATABASES, "changes where data is saved, or how much is kept");
             }
-            ("EVAL", [script, ..]) => script,
-            ("SCRIPT" | "FUNCTION", [.., script]) if self.has_subcommand("LOAD") => script,
-            _ => return None,
+            ("FT.DROPINDEX", _) if self.has_option(&["DD"]) => {
+                return risk(database, DROPS_DOCUMENTS);
+            }
+            ("FT.DROP", _) if !self.has_option(&["KEEPDOCS"]) => {
+                return risk(database, DROPS_DOCUMENTS);
+            }
+            ("MIGRATE", _) if !self.has_option(&["COPY"]) => {
+                return risk(database, "moves keys off the server");
+            }
+            _ => self.script()?,
         };
         let script = String::from_utf8_lossy(script).to_ascii_lowercase().replace('"', "'");
         let calls = |verbs: &[&str]| verbs.iter().any(|verb| script.contains(&format!("'{verb}'")));

@@ -2,7 +2,8 @@
 //!
 //! Deleting a key is harmless if the run made it, if it is missing, or if it would expire anyway.
 //! Only the server knows, so reins sends `PTTL` ahead of a key's first write and ahead of a doubtful
-//! deletion, and keeps the reply to itself.
+//! deletion, and keeps the reply to itself. In a transaction the server would only queue that. So
+//! reins does the queueing, and sends the whole transaction once the client ends it.
 
 pub mod commands;
 mod detect;
@@ -22,7 +23,7 @@ use self::commands::Command;
 use super::passwords::{Password, Proof};
 use super::pipe::{Half, pipes, relay};
 use super::refusals::Refusals;
-use super::statements::server_key;
+use super::statements::{MAX_STATEMENT, server_key};
 use crate::connection::Connection;
 use crate::credentials::Credential;
 use crate::database::DatabaseProtocol;
@@ -34,8 +35,28 @@ use crate::tls::is_certificate_refusal;
 const MAX_PROBES: usize = 1 << 20;
 /// A probe can queue behind a blocking command, or behind replies that the client is not reading.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
-/// What `PTTL` answers for a key that is missing, and for one that never expires.
-const MISSING: i64 = -2;
+/// Commands that end a transaction, or that the server does not simply queue, or whose own reply
+/// reins reads.
+const NOT_QUEUED: [&str; 17] = [
+    "EXEC",
+    "DISCARD",
+    "MULTI",
+    "WATCH",
+    "RESET",
+    "QUIT",
+    "SELECT",
+    "AUTH",
+    "HELLO",
+    "CONFIG",
+    "MONITOR",
+    "SUBSCRIBE",
+    "PSUBSCRIBE",
+    "SSUBSCRIBE",
+    "UNSUBSCRIBE",
+    "PUNSUBSCRIBE",
+    "SUNSUBSCRIBE",
+];
+/// What `PTTL` answers for a key that never expires.
 const LASTING: i64 = -1;
 const MAY_SHOW_PASSWORD: &str =
     "in a transaction or a subscription, reins cannot keep the password out of its reply";
@@ -50,6 +71,12 @@ enum Probe {
     Select {
         earlier: String,
     },
+    /// A `PING` that keeps the place of a command which reins has queued, and the reply to give.
+    Queued(&'static str),
+    /// That command, which the client has had a reply to.
+    Replayed,
+    /// The client's own `EXEC`.
+    Exec,
     /// The client's own login, as it sent it.
     Login(Proof),
     /// The same, with a real password for its placeholder.
@@ -66,6 +93,8 @@ struct State {
     probes: VecDeque<(u64, Probe)>,
     /// Whether a probe before the current deletion found a lasting key, or failed.
     found_lasting_key: bool,
+    /// Where a cluster has sent a command of the current transaction.
+    redirection: Option<Vec<u8>>,
     refusals: Refusals<String>,
 }
 
@@ -100,6 +129,7 @@ pub async fn serve(connection: Arc<Connection>, client: Stream, server: Stream) 
         password: None,
         sent: 0,
         last_probe: 0,
+        queue: None,
         in_transaction: false,
         is_counted: true,
     };
@@ -123,7 +153,10 @@ impl Session {
             let probe = self.state.lock().probes.pop_front_if(|(number, _)| *number == count);
             let mut hidden = None;
             if let Some((_, probe)) = probe {
-                let is_clients_own = !matches!(probe, Probe::BeforeWrite { .. } | Probe::BeforeDeletion);
+                let is_clients_own = !matches!(
+                    probe,
+                    Probe::BeforeWrite { .. } | Probe::BeforeDeletion | Probe::Replayed
+                );
                 match probe {
                     Probe::Login(proof) if line.starts_with(b"-WRONGPASS") => {
                         if let Some(why) = self.connection.explain_failed_login(&proof).await? {
@@ -133,7 +166,14 @@ impl Session {
                     // A server that lacks the command quotes its arguments.
                     Probe::RealLogin if line[0] == b'-' => {
                         let text = String::from_utf8_lossy(&line[1..]);
-                        line = resp::error(text.split(", with args").next().unwrap_or_default().trim_end());
+                        line = resp::error(
+                            text.split(", with args").next().unwrap_or_default().trim_end(),
+                        );
+                    }
+                    Probe::Queued(reply) => line = reply.into(),
+                    Probe::Exec => {
+                        let redirection = self.state.lock().redirection.take();
+                        line = redirection.filter(|_| line[0] == b'-').unwrap_or(line);
                     }
                     Probe::Settings(password) => hidden = Some(password),
                     probe => self.learn(probe, &line),
@@ -156,8 +196,11 @@ impl Session {
     fn learn(&self, probe: Probe, reply: &[u8]) {
         let time_to_live = reply.strip_prefix(b":").and_then(resp::number);
         match (probe, time_to_live) {
-            (Probe::BeforeWrite { key }, Some(MISSING)) => self.keys.lock().note(key, Owner::Run),
-            (Probe::BeforeWrite { key }, Some(_)) => self.keys.lock().note(key, Owner::User),
+            (Probe::BeforeWrite { key }, Some(LASTING)) => self.keys.lock().note(key, Owner::User),
+            (Probe::BeforeWrite { key }, Some(_)) => self.keys.lock().note(key, Owner::Run),
+            (Probe::Replayed, _) if reply.starts_with(b"-MOVED") || reply.starts_with(b"-ASK") => {
+                self.state.lock().redirection = Some(reply.to_vec());
+            }
             // The deletion will be sent to another node too, and is judged there.
             (Probe::BeforeDeletion, None) if reply.starts_with(b"-MOVED") => {}
             (Probe::BeforeDeletion, None | Some(LASTING)) => {
@@ -171,6 +214,12 @@ impl Session {
     }
 }
 
+#[derive(Default)]
+struct Queue {
+    commands: Vec<Vec<u8>>,
+    size: usize,
+}
+
 /// The direction from the client to the server.
 struct Requests<'a> {
     session: &'a Session,
@@ -181,6 +230,9 @@ struct Requests<'a> {
     /// How many commands the server has been sent, probes included.
     sent: u64,
     last_probe: u64,
+    /// The transaction that the server has yet to hear of.
+    queue: Option<Queue>,
+    /// Whether the server is in one.
     in_transaction: bool,
     /// Whether each command still gets exactly one reply, which a subscriber's do not.
     is_counted: bool,
@@ -195,11 +247,24 @@ impl Requests<'_> {
                 continue;
             };
             let Some(command) = Command::new(&words) else { continue };
+            if NOT_QUEUED.contains(&command.verb.as_str()) || command.has_subcommand("REPLY") {
+                self.send_queue().await?;
+            }
             match self.authorize(&command).await? {
+                Ok(()) if command.verb == "MULTI" && self.can_probe() => {
+                    self.queue = Some(Queue::default());
+                    self.enqueue(&words, "+OK\r\n").await?;
+                }
+                Ok(()) if self.queue.is_some() => {
+                    self.track(&command).await?;
+                    self.enqueue(&words, "+QUEUED\r\n").await?;
+                }
                 Ok(()) => {
                     self.track(&command).await?;
                     match command.password_index() {
-                        Some(index) if self.can_probe() => self.log_in(words.clone(), index + 1).await?,
+                        Some(index) if self.can_probe() => {
+                            self.log_in(words.clone(), index + 1).await?
+                        }
                         _ => self.send(&words).await?,
                     }
                 }
@@ -212,6 +277,32 @@ impl Requests<'_> {
     async fn send(&mut self, words: &[impl AsRef<[u8]>]) -> io::Result<()> {
         self.sent += 1;
         self.pipe.write(&resp::encode(words)).await
+    }
+
+    /// The `PING` keeps `reply` in order with the server's own.
+    async fn enqueue(&mut self, words: &[Vec<u8>], reply: &'static str) -> io::Result<()> {
+        self.watch_next(Probe::Queued(reply));
+        self.send(&["PING"]).await?;
+        let Some(queue) = &mut self.queue else { return Ok(()) };
+        let command = resp::encode(words);
+        queue.size += command.len();
+        queue.commands.push(command);
+        if queue.size > MAX_STATEMENT {
+            self.send_queue().await?;
+        }
+        Ok(())
+    }
+
+    /// From here on, the server does the queueing.
+    async fn send_queue(&mut self) -> io::Result<()> {
+        let Some(queue) = self.queue.take() else { return Ok(()) };
+        self.in_transaction = true;
+        for command in queue.commands {
+            self.watch_next(Probe::Replayed);
+            self.sent += 1;
+            self.pipe.write(&command).await?;
+        }
+        Ok(())
     }
 
     /// Sends a login, in which the word at `index` is the password.
@@ -232,6 +323,7 @@ impl Requests<'_> {
 
     /// The stand-in is an unknown command, which also makes the server discard a transaction.
     async fn refuse(&mut self, why: String) -> io::Result<()> {
+        self.send_queue().await?;
         let mark = self.session.state.lock().refusals.add(why);
         self.send(&[mark]).await
     }
@@ -242,8 +334,8 @@ impl Requests<'_> {
             return Ok(Err(MAY_SHOW_PASSWORD.into()));
         }
         let connection = &self.session.connection;
-        let deletes_users_key =
-            command.deletes_keys() && self.has_users_key(&command.keys()).await?;
+        let deleted = command.keys_deleted(&self.session.keys.lock().scripts);
+        let deletes_users_key = !deleted.is_empty() && self.has_users_key(&deleted).await?;
         let database = self.session.state.lock().database.clone();
         let finding = connection.with_judge(DatabaseProtocol::Redis, Some(&self.user), |judge| {
             command.judge(judge, &database, deletes_users_key)
@@ -272,8 +364,12 @@ impl Requests<'_> {
 
     /// Has `probe` read the reply to the next command.
     fn watch_next(&mut self, probe: Probe) {
-        self.last_probe = self.sent + 1;
-        self.session.state.lock().probes.push_back((self.last_probe, probe));
+        let number = self.sent + 1;
+        if matches!(probe, Probe::BeforeWrite { .. } | Probe::BeforeDeletion | Probe::Select { .. })
+        {
+            self.last_probe = number;
+        }
+        self.session.state.lock().probes.push_back((number, probe));
     }
 
     async fn probe(&mut self, key: &[u8], probe: Probe) -> io::Result<()> {
@@ -290,7 +386,10 @@ impl Requests<'_> {
     }
 
     /// Whether any of `keys` may be a lasting key that the run did not make.
-    async fn has_users_key(&mut self, keys: &[&[u8]]) -> io::Result<bool> {
+    async fn has_users_key(&mut self, keys: &[Vec<u8>]) -> io::Result<bool> {
+        if keys.iter().all(|key| self.owner(key) == Some(Owner::Run)) {
+            return Ok(false);
+        }
         if !self.wait_for_probes().await? {
             return Ok(true);
         }
@@ -311,15 +410,16 @@ impl Requests<'_> {
     async fn track(&mut self, command: &Command<'_>) -> io::Result<()> {
         for key in command.keys_created() {
             let hash = self.hash(key);
-            if !self.can_probe() {
-                self.session.keys.lock().note(hash, Owner::Run);
-            } else if self.owner(key).is_none() {
+            if self.can_probe() && self.owner(key).is_none() {
                 self.probe(key, Probe::BeforeWrite { key: hash }).await?;
             }
         }
+        if let Some(script) = command.script() {
+            self.session.keys.lock().scripts.note(script);
+        }
         let text = |word: &Vec<u8>| String::from_utf8_lossy(word).into_owned();
         match (command.verb.as_str(), command.arguments) {
-            (_, keys) if command.deletes_keys() => {
+            ("DEL" | "UNLINK" | "GETDEL", keys) => {
                 for key in keys {
                     let hash = self.hash(key);
                     self.session.keys.lock().owners.remove(&hash);
@@ -327,7 +427,12 @@ impl Requests<'_> {
             }
             ("RENAME" | "RENAMENX", [from, to]) => {
                 self.wait_for_probes().await?;
-                let owner = self.owner(from).unwrap_or(Owner::User);
+                // A rename that is only queued may never happen, and `RENAMENX` may change nothing.
+                let is_sure =
+                    command.verb == "RENAME" && self.queue.is_none() && !self.in_transaction;
+                let is_runs = self.owner(from) == Some(Owner::Run)
+                    && (is_sure || self.owner(to) == Some(Owner::Run));
+                let owner = if is_runs { Owner::Run } else { Owner::User };
                 let hash = self.hash(to);
                 let mut keys = self.session.keys.lock();
                 keys.owners.remove(&hash);
@@ -341,6 +446,10 @@ impl Requests<'_> {
                 }
             }
             ("MULTI", _) => self.in_transaction = true,
+            ("EXEC", _) if self.is_counted => {
+                self.in_transaction = false;
+                self.watch_next(Probe::Exec);
+            }
             ("EXEC" | "DISCARD", _) => self.in_transaction = false,
             ("RESET", _) => {
                 self.in_transaction = false;

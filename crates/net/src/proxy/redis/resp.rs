@@ -127,12 +127,17 @@ fn unescaped(byte: u8) -> u8 {
 }
 
 /// Passes on a reply whose first line has been read, with any string that is `hidden` as its placeholder.
-pub async fn pass_reply(pipe: &mut Half, mut line: Vec<u8>, hidden: Option<&Credential>) -> io::Result<()> {
+pub async fn pass_reply(
+    pipe: &mut Half,
+    mut line: Vec<u8>,
+    hidden: Option<&Credential>,
+) -> io::Result<()> {
     let mut remaining = 1_u64;
     loop {
         // A null has the size -1.
         let size = number(&line[1..]).and_then(|size| u64::try_from(size).ok());
-        let may_be = |password: &&Credential| line[0] == b'$' && size == Some(password.real.len() as u64);
+        let may_be =
+            |password: &&Credential| line[0] == b'$' && size == Some(password.real.len() as u64);
         let suspect = hidden.filter(may_be);
         if suspect.is_none() {
             pipe.write(&line).await?;
@@ -142,7 +147,8 @@ pub async fn pass_reply(pipe: &mut Half, mut line: Vec<u8>, hidden: Option<&Cred
                 let string = pipe.read(real.len()).await?;
                 pipe.discard(2).await?;
                 let is_real = string == real.as_bytes();
-                pipe.write(&bulk_string(if is_real { placeholder.as_bytes() } else { &string })).await?;
+                pipe.write(&bulk_string(if is_real { placeholder.as_bytes() } else { &string }))
+                    .await?;
                 0
             }
             (b'$' | b'=' | b'!', Some(size), _) => {
