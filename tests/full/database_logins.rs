@@ -47,7 +47,7 @@ fn postgres_takes_every_method_after_one_question() {
         script,
     );
     assert_eq!(output, "scram\nscram\nmd5\nmd5\nclear\nclear\n");
-    assert_one_question(&world, &["psql", "postgres (process", "PGPASSWORD"]);
+    assert_one_question(&world, &["psql", "postgres, process", "PGPASSWORD"]);
 }
 
 #[test]
@@ -93,7 +93,7 @@ fn mariadb_takes_it_with_tls_and_after_a_switch_of_plugins() {
         script,
     );
     assert_eq!(output, "app@%\n".repeat(3));
-    assert_one_question(&world, &["mariadbd (process", "DB_PASSWORD"]);
+    assert_one_question(&world, &["mariadbd, process", "DB_PASSWORD"]);
 }
 
 #[test]

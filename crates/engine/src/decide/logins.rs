@@ -64,8 +64,8 @@ impl Logins {
         let passwords = self.passwords.lock().get(&to.to_string()).map(|all| all.join(" or "));
         let login = if let Some(passwords) = passwords {
             let program = policy.program_name(evidence).unwrap_or_else(|| "it".into());
-            let server = describe_listener(to).map_or("there".into(), |name| format!("to {name}"));
-            format!("{program} log in {server} with {passwords}")
+            let server = describe_listener(to).map(|name| format!(" ({name})")).unwrap_or_default();
+            format!("{program} log in there{server} with {passwords}")
         } else if is_inet && policy.is_installed_program("ssh", evidence) {
             let usage = policy.program_name(evidence).filter(|name| name != "ssh");
             format!(

@@ -75,7 +75,7 @@ fn only_a_change_by_key_goes_uncounted() {
     }
     for sql in [
         "delete from t where user_id = 1",
-        "delete from t where id = id",
+        "delete from t where id = a",
         "delete from t where id = any($1)",
         "delete from t where a and id = 1 or b",
         "delete from t where not id = 1",
