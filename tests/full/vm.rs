@@ -123,3 +123,18 @@ fn a_killed_reins_leaves_no_qemu() {
     run.0.kill().unwrap();
     until("its end", || (!world.exists(&format!("/proc/{}", qemu["pid"]))).then_some(()));
 }
+
+#[test]
+#[ignore = "boots a guest; run scripts/test-vm --all"]
+fn git_in_a_guest_commits_no_masked_copy() {
+    let world = World::new();
+    world.put(".env.local", format!("API_TOKEN={SECRET}\n"));
+    let script = "git add .env.local && exit 9; echo two >src/main.txt; git commit -qam two";
+    let result = finish(world.start(script, &["--vm"]));
+    assert_eq!(result.status, 0, "{result:?}");
+    assert!(result.stderr.contains("would commit its placeholders"), "{result:?}");
+    assert_eq!(
+        world.unsupervised("git status --short; git log -1 --format=%s"),
+        "?? .env.local\ntwo\n"
+    );
+}

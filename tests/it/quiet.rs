@@ -244,3 +244,35 @@ fn exempt_paths_are_never_throttled() {
     assert_eq!(writes.len(), 6);
     assert!(writes.iter().all(|write| write["throttled_ms"].is_null()));
 }
+
+#[test]
+fn a_forced_push_passes_only_to_a_repository_that_the_run_made() {
+    let world = World::new();
+    world.unsupervised("git clone -q --bare . data/old.git");
+    world.assert_no_questions(
+        "git init -q --bare data/new.git; git remote add origin data/new.git; git push -qu origin main
+        git commit -q --amend -m again; cd src; git push -f; git push --force-with-lease origin main",
+    );
+    for push in [
+        "git push -f origin main",
+        "ln -s old.git data/link.git; git push -f data/link.git main",
+        "git init -q --bare data/a.git; git push -f --repo=data/old.git data/a.git",
+        "git init -q --bare data/b.git; git remote add b data/b.git
+        git remote set-url --add b data/old.git; git push -f b main",
+    ] {
+        assert_eq!(world.supervised(push, &[]).status, 126, "{push}");
+    }
+}
+
+#[test]
+fn a_gradle_daemon_outside_the_run_is_refused_with_no_question() {
+    let world = World::new();
+    let daemon = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = daemon.local_addr().unwrap().port();
+    let client = python(&format!("import socket; socket.create_connection(('127.0.0.1', {port}))"));
+    world.assert_no_questions(&format!(
+        "if {client} org.gradle.launcher.GradleMain; then exit 1; fi"
+    ));
+    world.supervised(&client, &[]);
+    assert_eq!(world.records(json!({"verdict": "ask"})).len(), 1);
+}

@@ -11,6 +11,7 @@ mod files;
 mod hash;
 pub mod index;
 pub mod layout;
+pub mod loose;
 pub mod objects;
 pub mod packs;
 mod part;

@@ -34,6 +34,29 @@ pub fn is_forced_by(settings: &[Setting], remote: Option<&str>) -> bool {
     })
 }
 
+/// Every URL that a push to `remote`, or to the default one, could go to. Empty if the settings
+/// leave that in doubt.
+pub fn destinations<'a>(settings: &'a [Setting], remote: Option<&'a str>) -> Vec<&'a str> {
+    let has_key = |ending: &str| settings.iter().any(|setting| setting.key.ends_with(ending));
+    if settings.is_empty() || has_key("insteadof") || has_key(".receivepack") || has_key(".vcs") {
+        return Vec::new();
+    }
+    let urls_of = |name: &'a str| {
+        let keys = [format!("remote.{name}.url"), format!("remote.{name}.pushurl")];
+        let found = settings.iter().filter(|setting| keys.contains(&setting.key));
+        let urls = Vec::from_iter(found.filter_map(|setting| setting.value.as_deref()));
+        if urls.is_empty() { vec![name] } else { urls }
+    };
+    if let Some(remote) = remote {
+        return urls_of(remote);
+    }
+    let chooses = |setting: &&Setting| {
+        [".remote", ".pushremote", ".pushdefault"].iter().any(|end| setting.key.ends_with(end))
+    };
+    let chosen = settings.iter().filter(chooses).filter_map(|setting| setting.value.as_deref());
+    chosen.chain(["origin"]).flat_map(urls_of).collect()
+}
+
 impl Git {
     /// Every setting that counts in `folder`: the user's, the repository's, and what those include.
     pub fn settings(&self, folder: &Path) -> io::Result<Vec<Setting>> {

@@ -57,6 +57,7 @@ impl Guard for Enforcer {
         if let Some(masks) = &self.actions.masks {
             masks.finder.before_move(action, call);
             masks.before(action, call);
+            masks.check_git_object(action, call)?;
             if let (Action::Read { .. }, Some(file)) = (action, affected.changed()) {
                 self.actions.content.wait_for_answers(action, call)?;
                 if let Some(permit) = masks.permit_read(action, file, call)? {

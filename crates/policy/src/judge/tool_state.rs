@@ -3,11 +3,12 @@
 //! or settings, still ask. The names are in tool-state.txt.
 
 use std::ffi::OsStr;
+use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::LazyLock;
 
 use reins_model::table::Lists;
-use reins_model::{Action, Change, Evidence, Peer, Verdict};
+use reins_model::{Action, Change, Endpoint, Evidence, Peer, Verdict};
 
 use crate::access::Edit;
 use crate::command::{caller_names, is_shell};
@@ -21,6 +22,8 @@ const MAX_LOCK_BYTES: u64 = 256;
 /// Deeper in a folder that the run made, such names belong to something that it unpacked.
 const SETTINGS_DEPTH: usize = 2;
 const PLUGINS_DEPTH: usize = 3;
+/// The kernel picks a port from here on. A proxy or a mirror has a fixed one, below.
+const FIRST_EPHEMERAL_PORT: u16 = 32768;
 
 static NAMES: LazyLock<Lists> =
     LazyLock::new(|| Lists::of(include_str!("../../data/tool-state.txt")));
@@ -39,7 +42,7 @@ fn is_loaded_file(name: &OsStr) -> bool {
 pub enum Fallback {
     /// A hard link fails with `EXDEV`, and the caller copies the file.
     Copy,
-    /// The use of a cache, command history or telemetry fails with `EACCES`, and the caller does without it.
+    /// The use of a cache, command history, telemetry or an old daemon fails with `EACCES`, and the caller does without it.
     DoWithout,
 }
 
@@ -177,6 +180,11 @@ impl Policy {
             {
                 Fallback::DoWithout
             }
+            Action::Connect { to: Endpoint::Inet { address, .. }, peer: Peer::Outside }
+                if is_build_daemon(address, evidence) =>
+            {
+                Fallback::DoWithout
+            }
             Action::Read { path } if is_optional(path) && is_interactive_shell(evidence) => {
                 Fallback::DoWithout
             }
@@ -202,6 +210,13 @@ impl Policy {
 
 fn is_optional(path: &Path) -> bool {
     path.iter().rev().take(2).any(|name| is_named("optional", name))
+}
+
+/// Whether the caller is looking for a daemon from an earlier build, and would start its own.
+fn is_build_daemon(address: SocketAddr, evidence: &dyn Evidence) -> bool {
+    address.ip().to_canonical().is_loopback()
+        && address.port() >= FIRST_EPHEMERAL_PORT
+        && evidence.arguments().iter().any(|word| is_named("daemon-client", word))
 }
 
 /// Such a shell reads its history as it starts.

@@ -8,6 +8,7 @@ mod copies;
 mod drafts;
 mod files;
 mod finder;
+mod git_objects;
 mod inventory;
 mod mounted;
 mod moves;

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use aho_corasick::AhoCorasick;
 
 use super::findings::{ASK, Case, DENY, Fact, Findings};
-use super::pushes::is_forced_by_settings;
+use super::pushes::{goes_to_own_repository, is_forced_by_settings};
 use crate::Policy;
 use crate::access::Access;
 use crate::command::{COMMANDS, Command, Parsed, SYSTEM_FOLDERS, program_list, simple_commands};
@@ -99,6 +99,9 @@ fn report(case: &Case<'_>, scores: &[(&str, f64)], findings: &mut Findings) {
         let Some((_, score)) = scores.iter().find(|(class, _)| *class == row.class()) else {
             continue;
         };
+        if program == "git" && goes_to_own_repository(case, command.cwd, arguments) {
+            continue;
+        }
         let has_disposable_database = case.policy.rules.has_disposable_database(None);
         let state = case.policy.state.read();
         if state.was_approved(program, arguments, case.evidence) {
