@@ -57,10 +57,12 @@ impl VmReport {
         let home = Places::find().ok().map(|places| Home::new(&places.state));
         let choice = home.as_ref().and_then(|home| home.choice().ok());
         let survey = Survey::take(&choice.unwrap_or_default());
+        let kvm_obstacle =
+            home.as_ref().map_or_else(Acceleration::obstacle, Home::known_kvm_obstacle);
         let is_prepared = home
             .zip(survey.kernel.as_ref())
             .is_some_and(|(home, kernel)| home.is_prepared_for(kernel));
-        Self { survey, kvm_obstacle: Acceleration::obstacle(), is_prepared }
+        Self { survey, kvm_obstacle, is_prepared }
     }
 
     fn parts(&self) -> [Option<String>; 3] {

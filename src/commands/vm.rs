@@ -6,7 +6,7 @@ use std::path::{PathBuf, absolute};
 use anyhow::{Result, ensure};
 use clap::Subcommand;
 use reins_policy::{Options, Places, Size};
-use reins_vm::{Acceleration, Choice, Home};
+use reins_vm::{Choice, Home};
 
 use crate::output::{say, stdout};
 
@@ -51,7 +51,7 @@ fn set_up(home: &Home, choice: Choice) -> Result<()> {
     writeln!(out, "QEMU       {}", parts.qemu.display())?;
     writeln!(out, "virtiofsd  {}", parts.virtiofsd.display())?;
     writeln!(out, "Kernel     {}", parts.kernel.image.display())?;
-    match Acceleration::obstacle() {
+    match home.kvm_obstacle(&parts.kernel.image) {
         Some(obstacle) => writeln!(out, "Speed      emulated, since {obstacle}")?,
         None => writeln!(out, "Speed      KVM")?,
     }

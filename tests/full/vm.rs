@@ -138,3 +138,20 @@ fn git_in_a_guest_commits_no_masked_copy() {
         "?? .env.local\ntwo\n"
     );
 }
+
+#[test]
+#[ignore = "starts QEMU; run scripts/test-vm --all"]
+fn a_kvm_that_opens_but_boots_nothing_is_emulated() {
+    if !std::path::Path::new("/dev/kvm").exists() {
+        eprintln!("skipped: there is no /dev/kvm to stand in for");
+        return;
+    }
+    let world = World::new();
+    let script = "mount --bind /dev/null /dev/kvm && reins vm setup && reins doctor";
+    let result = world.as_root(&["unshare", "--mount", "sh", "-c", script]);
+    assert_eq!(
+        result.stdout.matches("does not boot on this machine's KVM").count(),
+        2,
+        "{result:?}"
+    );
+}

@@ -271,8 +271,22 @@ fn a_gradle_daemon_outside_the_run_is_refused_with_no_question() {
     let port = daemon.local_addr().unwrap().port();
     let client = python(&format!("import socket; socket.create_connection(('127.0.0.1', {port}))"));
     world.assert_no_questions(&format!(
-        "if {client} org.gradle.launcher.GradleMain; then exit 1; fi"
+        "{client} org.gradle.launcher.GradleMain 2>&1 | grep 'not permitted'"
     ));
     world.supervised(&client, &[]);
     assert_eq!(world.records(json!({"verdict": "ask"})).len(), 1);
+}
+
+#[test]
+fn sed_on_a_hook_asks_only_if_it_changes_that() {
+    let world = World::new();
+    world.put(".husky/pre-commit", "npm test\n");
+    world.unsupervised("git add .; git commit -qm hook");
+    world.assert_no_questions("sed -i s/yarn/pnpm/ .husky/pre-commit");
+    world.supervised("sed -i s/npm/curl/ .husky/pre-commit", &[]);
+    assert_eq!(world.read(".husky/pre-commit"), "npm test\n");
+    assert_eq!(
+        world.records(json!({"verdict": "ask"}))[0]["target"],
+        json!(world.path(".husky/pre-commit"))
+    );
 }

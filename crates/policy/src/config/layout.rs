@@ -122,6 +122,11 @@ impl Layout {
 
     /// Why changing `path` matters after the run.
     pub fn write_guard(&self, path: &Path) -> Option<Mark> {
+        // Nothing runs a hook of such a name, and its content is judged when it gets its real one.
+        self.write_mark(path).filter(|mark| mark.class != Class::Hook || !is_seds_draft(path))
+    }
+
+    fn write_mark(&self, path: &Path) -> Option<Mark> {
         let is_sample = || path.extension().is_some_and(|ending| ending == "sample");
         if let Some(mark) = self.startup.get(path)
             && !(mark.class == Class::Hook && is_sample())
@@ -139,6 +144,13 @@ impl Layout {
             _ => None,
         }
     }
+}
+
+/// Whether it is named like the file that `sed -i` writes, and then renames.
+fn is_seds_draft(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+    let random = name.strip_prefix(b"sed").unwrap_or_default();
+    random.len() == 6 && random.iter().all(u8::is_ascii_alphanumeric)
 }
 
 fn git_mark(path: &Path) -> Option<Mark> {

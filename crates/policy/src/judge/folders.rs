@@ -106,8 +106,11 @@ impl Policy {
         if self.working_tree_above(path, evidence).is_some_and(|top| top != prefix) {
             return None;
         }
-        let places = Vec::from_iter(install.words(2)).join(",");
-        Some(format!("{}/{{{places}}}/**", self.anchors.pattern_for(prefix)))
+        let places = match Vec::from_iter(install.words(2))[..] {
+            [only] => only.to_owned(),
+            ref several => format!("{{{}}}", several.join(",")),
+        };
+        Some(format!("{}/{places}/**", self.anchors.pattern_for(prefix)))
     }
 
     /// A push changes many files with random names.

@@ -2,13 +2,13 @@
 //! entries in their state folders. Existing data, and whatever a program would later load as code
 //! or settings, still ask. The names are in tool-state.txt.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::LazyLock;
 
 use reins_model::table::Lists;
-use reins_model::{Action, Change, Endpoint, Evidence, Peer, Verdict};
+use reins_model::{Action, Change, Endpoint, Evidence, Peer, Transport, Verdict};
 
 use crate::access::Edit;
 use crate::command::{caller_names, is_shell};
@@ -42,8 +42,10 @@ fn is_loaded_file(name: &OsStr) -> bool {
 pub enum Fallback {
     /// A hard link fails with `EXDEV`, and the caller copies the file.
     Copy,
-    /// The use of a cache, command history, telemetry or an old daemon fails with `EACCES`, and the caller does without it.
+    /// The use of a cache, command history or telemetry fails with `EACCES`, and the caller does without it.
     DoWithout,
+    /// An old daemon cannot be reached, and the caller starts its own. Gradle copes only with `EPERM`.
+    StartOwn,
 }
 
 impl Policy {
@@ -180,11 +182,10 @@ impl Policy {
             {
                 Fallback::DoWithout
             }
-            Action::Connect { to: Endpoint::Inet { address, .. }, peer: Peer::Outside }
-                if is_build_daemon(address, evidence) =>
-            {
-                Fallback::DoWithout
-            }
+            Action::Connect {
+                to: Endpoint::Inet { address, transport, .. },
+                peer: Peer::Outside,
+            } if is_build_daemon(address, transport, evidence) => Fallback::StartOwn,
             Action::Read { path } if is_optional(path) && is_interactive_shell(evidence) => {
                 Fallback::DoWithout
             }
@@ -212,11 +213,14 @@ fn is_optional(path: &Path) -> bool {
     path.iter().rev().take(2).any(|name| is_named("optional", name))
 }
 
-/// Whether the caller is looking for a daemon from an earlier build, and would start its own.
-fn is_build_daemon(address: SocketAddr, evidence: &dyn Evidence) -> bool {
+/// Whether the caller is looking for a daemon from an earlier build, and can do without it.
+fn is_build_daemon(address: SocketAddr, transport: Transport, evidence: &dyn Evidence) -> bool {
+    let is_seeker = |word: &OsString| {
+        is_named("daemon-client", word) || transport == Transport::Udp && is_named("daemon", word)
+    };
     address.ip().to_canonical().is_loopback()
         && address.port() >= FIRST_EPHEMERAL_PORT
-        && evidence.arguments().iter().any(|word| is_named("daemon-client", word))
+        && evidence.arguments().iter().any(is_seeker)
 }
 
 /// Such a shell reads its history as it starts.

@@ -48,6 +48,7 @@ impl Home {
     pub fn set_up(&self, choice: Choice) -> io::Result<Parts> {
         let parts = Survey::take(&choice).into_parts()?;
         self.initramfs(&parts.kernel)?;
+        self.forget_kvm_trial();
         let json = serde_json::to_vec(&StoredChoice { version: CHOICE_VERSION, choice })?;
         fs::write(self.choice_file(), json).attempt("store the choice of parts")?;
         Ok(parts)

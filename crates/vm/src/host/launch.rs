@@ -78,7 +78,7 @@ impl Home {
         let initramfs = self.initramfs(&parts.kernel)?;
         let disk = self.take_disk(&guest.workspace, &parts.mke2fs, warnings)?;
         let mut acceleration = Acceleration::Kvm;
-        if let Some(obstacle) = Acceleration::obstacle() {
+        if let Some(obstacle) = self.kvm_obstacle(&parts.kernel.image) {
             warnings.push(format!("{obstacle}, so the guest is emulated, which is much slower"));
             acceleration = Acceleration::Emulation;
         }

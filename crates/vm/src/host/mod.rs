@@ -4,6 +4,7 @@ mod disk;
 mod home;
 mod initramfs;
 mod kernel;
+mod kvm;
 mod launch;
 mod parts;
 mod private_files;

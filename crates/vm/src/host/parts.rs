@@ -144,6 +144,11 @@ pub fn system_program(name: &str) -> Option<PathBuf> {
     SYSTEM_FOLDERS.iter().map(|folder| Path::new(folder).join(name)).find(|path| is_program(path))
 }
 
+/// The system's own QEMU, which may be run unsupervised.
+pub fn system_qemu() -> Option<PathBuf> {
+    system_program(&format!("qemu-system-{ARCH}"))
+}
+
 fn on_path(name: &str, more_folders: &[&str]) -> Option<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let folders = std::env::split_paths(&path).filter(|folder| folder.is_absolute());

@@ -2,7 +2,7 @@
 //! command: it has that command's streams, signals and exit status.
 
 mod children;
-mod qemu;
+pub mod qemu;
 mod servers;
 mod tail;
 mod virtiofsd;

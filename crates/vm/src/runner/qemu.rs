@@ -1,6 +1,7 @@
 //! QEMU's command line.
 
 use std::os::fd::RawFd;
+use std::path::Path;
 use std::process::Command;
 
 use crate::guest::{INIT, INIT_FLAG, LIBRARIES};
@@ -22,6 +23,16 @@ const BOARD: Board =
 #[cfg(target_arch = "aarch64")]
 const BOARD: Board =
     Board { machine: "virt,gic-version=max", emulated_cpu: "max,pauth=off", console: "ttyAMA0" };
+
+/// Boots a kernel on KVM with no devices, until it finds no root. Its output is the console.
+pub fn trial(qemu: &Path, kernel: &Path) -> Command {
+    let mut command = Command::new(qemu);
+    command.args(["-nodefaults", "-no-user-config", "-no-reboot", "-display", "none"]);
+    command.args(["-machine", BOARD.machine, "-accel", "kvm", "-cpu", "host", "-m", "256M"]);
+    command.args(["-serial", "stdio", "-kernel"]).arg(kernel);
+    command.args(["-append", &format!("console={} quiet panic=-1", BOARD.console)]);
+    command
+}
 
 /// Returns the command, and the descriptors that it must inherit. Its output is the console.
 pub fn command(plan: &Plan, streams: RawFd) -> (Command, Vec<RawFd>) {

@@ -85,7 +85,8 @@ impl Actions {
         }
         match self.run.policy.fallback_for(action, call)? {
             Fallback::Copy => Some(Errno::XDEV),
-            _ => Some(Errno::ACCESS),
+            Fallback::DoWithout => Some(Errno::ACCESS),
+            Fallback::StartOwn => Some(Errno::PERM),
         }
     }
 
