@@ -184,10 +184,11 @@ fn what_was_missing_is_no_loss() {
         try -c 'drop table if exists nothing; drop schema if exists nothing'
         try -c 'set client_min_messages = error' -c 'create table if not exists a ()' -c 'drop table if exists a'
         try -c 'alter table a rename to z; drop table if exists z'
+        try -c begin -c 'create table schema_migrations (); truncate schema_migrations; drop table schema_migrations'
         try -c 'alter table b rename to schema_migrations' -c 'insert into schema_migrations values (1)'
         try -c begin -c 'truncate "public"."schema_migrations"' -c 'insert into schema_migrations values (1), (2)' -c commit
         try -c 'truncate schema_migrations'"#;
-    assert_eq!(with_server(&world, "", script), "0 0 1 1 0 0 1 ");
+    assert_eq!(with_server(&world, "", script), "0 0 1 1 0 0 0 1 ");
 }
 
 #[test]

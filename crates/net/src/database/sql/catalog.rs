@@ -7,12 +7,18 @@ use super::statement::{Object, Statement};
 const VERSION_TABLE: &str = "schema_migrations";
 
 /// Objects of the statement, each with a `SELECT` that gives no rows if there is nothing to lose.
-pub fn look_ups(statement: &Statement, dialect: Dialect) -> Vec<(Object, String)> {
+pub fn look_ups(
+    statement: &Statement,
+    earlier: &[Statement],
+    dialect: Dialect,
+) -> Vec<(Object, String)> {
     let mut found = Vec::new();
     for object in &statement.may_be_missing {
         found.extend(existence(object, dialect).map(|query| (object.clone(), query)));
     }
-    if statement.verb == "TRUNCATE" || statement.verb == "DELETE" {
+    let empties = statement.verb == "TRUNCATE" || statement.verb == "DELETE";
+    // An earlier statement may make the table, and a query that fails aborts the transaction.
+    if empties && earlier.iter().all(|each| each.verb == "BEGIN") {
         for object in statement.harms.iter().map(|harm| &harm.target) {
             found.extend(second_version(object, dialect).map(|query| (object.clone(), query)));
         }

@@ -62,7 +62,9 @@ impl Sql {
     pub fn look_ups(&self) -> Vec<LookUp> {
         let mut look_ups = Vec::new();
         for (index, statement) in self.statements.iter().enumerate() {
-            for (object, query) in catalog::look_ups(statement, self.dialect) {
+            for (object, query) in
+                catalog::look_ups(statement, &self.statements[..index], self.dialect)
+            {
                 look_ups.push(LookUp { index, object, query });
             }
             // After these, a name may lead to something that it did not lead to before the message.
