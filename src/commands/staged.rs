@@ -23,7 +23,14 @@ pub struct StageReview<'a> {
 impl<'a> StageReview<'a> {
     /// Loads the policy.
     pub fn new(run: &'a RunDir) -> Result<Self> {
-        let options = Options { workspace: Some(run.base().to_owned()), ..Options::default() };
+        let layers = run.stage()?.map(|stage| stage.layers()).unwrap_or_default();
+        let staged = layers.into_iter().map(|layer| layer.real);
+        let is_added = |root: &PathBuf| root != run.base() && root.is_dir();
+        let options = Options {
+            workspace: Some(run.base().to_owned()),
+            added_folders: staged.filter(is_added).collect(),
+            ..Options::default()
+        };
         Ok(Self { run, policy: reins_engine::load_policy(&options, &Places::find()?)? })
     }
 

@@ -438,3 +438,14 @@ fn history_is_flushed_at_a_checkpoint() {
     let (before, _) = calls.split_once(".gitignore").unwrap();
     assert!(before.contains("/pack-") && before.contains("journal.jsonl"), "{calls}");
 }
+
+#[test]
+fn an_added_folder_is_staged_too() {
+    let world = World::new();
+    world.put("~/lib/a", "old\n");
+    world.assert_no_questions_with("echo new >../lib/a", &["--stage", "--add-dir", "../lib"]);
+    assert_eq!(world.read("~/lib/a"), "old\n");
+    let applied = world.reins(&["apply"]);
+    assert!(!applied.stderr.contains("look at"), "{applied:?}");
+    assert_eq!(world.read("~/lib/a"), "new\n");
+}

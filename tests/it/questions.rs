@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::world::{World, python, until};
+use crate::world::{SECRET, World, python, until};
 
 const WAIT: &[&str] = &["--on-ask", "wait"];
 
@@ -163,4 +163,29 @@ fn the_desktop_is_told() {
     ]);
     world.await_file("~/shown");
     assert!(world.read("~/shown").ends_with("/&lt;b>\n"));
+}
+
+#[test]
+fn a_local_service_is_named() {
+    let world = World::new();
+    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let source = "import socket, sys
+server = socket.create_server(('127.0.0.1', int(sys.argv[1]))); open('ready', 'w'); input()";
+    let server = world.spawn(&["python3", "-c", source, &port.to_string()]);
+    world.await_file("ready");
+    let result = world.supervised(&format!("echo >/dev/tcp/127.0.0.1/{port}"), &[]);
+    let named = format!("(probably python3, process {})", server.pid().as_raw_nonzero());
+    assert!(result.stderr.contains(&named), "{result:?}");
+}
+
+#[test]
+fn a_registry_asks_after_a_secret_and_says_so() {
+    let world = World::new();
+    let registry = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = registry.local_addr().unwrap().port();
+    world.put("~/.npmrc", format!("registry=http://127.0.0.1:{port}/\n"));
+    world.put(".env", format!("API_TOKEN={SECRET}\n"));
+    let script = format!(". ./.env; echo >/dev/tcp/127.0.0.1/{port}");
+    let result = world.supervised(&script, &["--allow", "read:.env"]);
+    assert!(result.stderr.contains("but this run has read a real secret"), "{result:?}");
 }

@@ -8,7 +8,7 @@ use reins_supervisor::Tree;
 
 use super::judge::Judge;
 use super::request::{Actor, Conclusion, Request, record_of};
-use crate::support::describe;
+use crate::support::{describe, describe_listener};
 
 const MAX_PREVIEWED_BYTES: usize = 256 << 10;
 
@@ -22,7 +22,17 @@ pub struct ActionRequest<'a> {
 
 impl<'a> Request<'a> for ActionRequest<'a> {
     fn judge(&self) -> Judgement {
-        self.judge.judge(self.action, self.evidence)
+        let mut judgement = self.judge.judge(self.action, self.evidence);
+        if let Action::Connect { to, .. } = self.action
+            && judgement.verdict == Verdict::Ask
+            && let Some(listener) = describe_listener(to)
+            && !judgement.reasons.iter().any(|reason| reason.text.contains(&listener))
+            && let Some(reason) =
+                judgement.reasons.iter_mut().find(|reason| reason.source == "egress")
+        {
+            reason.text += &format!(" ({listener})");
+        }
+        judgement
     }
 
     fn describe(&self) -> Record<'a> {

@@ -1,4 +1,4 @@
-//! Finds the process behind a database's port on this machine.
+//! Finds the process behind a port on this machine.
 //!
 //! Landlock keeps the supervisor from other processes' descriptors. So this goes by what anyone
 //! can see: the socket's owner, and the names and arguments of that user's processes.
@@ -35,12 +35,14 @@ pub fn describe_listener(to: &Endpoint<'_>) -> Option<String> {
     let owner = owner_of(address)?;
     let processes = procfs::process::all_processes().ok()?.flatten();
     let owned = processes.filter(|process| process.uid().is_ok_and(|uid| uid == owner));
-    let servers = owned.filter_map(|process| as_server(&process, address.port()));
+    let owned = Vec::from_iter(owned);
+    let servers = owned.iter().filter_map(|process| as_server(process, address.port()));
     // A server's workers are younger than it is.
     let likeliest =
         servers.min_by_key(|(names_port, stat)| (!names_port, stat.starttime, stat.pid));
-    Some(match likeliest {
-        Some((_, stat)) => format!("probably {}, process {}", text::shown(&stat.comm), stat.pid),
+    let likeliest = likeliest.map(|(_, stat)| stat);
+    Some(match likeliest.or_else(|| started_with_port(&owned, address.port())) {
+        Some(stat) => format!("probably {}, process {}", text::shown(&stat.comm), stat.pid),
         None => format!("a process of the user with id {owner}"),
     })
 }
@@ -63,4 +65,17 @@ fn as_server(process: &Process, port: u16) -> Option<(bool, Stat)> {
     let mut numbers = arguments.split(|next: char| !next.is_ascii_digit());
     let names_port = numbers.any(|number| number.parse() == Ok(port));
     (names_port || *usual_port == Some(port)).then_some((names_port, stat))
+}
+
+/// The youngest process from before the run whose arguments name `port`. Older ones that do have
+/// probably just launched it, and those of the run are clients.
+fn started_with_port(processes: &[Process], port: u16) -> Option<Stat> {
+    let run_began = Process::myself().ok()?.stat().ok()?.starttime;
+    let is_port = |word: &String| {
+        !word.contains(' ') && word.rsplit([':', '=']).next() == Some(&port.to_string())
+    };
+    let naming =
+        processes.iter().filter(|each| each.cmdline().is_ok_and(|words| words.iter().any(is_port)));
+    let stats = naming.filter_map(|each| each.stat().ok());
+    stats.filter(|stat| stat.starttime < run_began).max_by_key(|stat| (stat.starttime, stat.pid))
 }

@@ -130,7 +130,7 @@ impl Panel<'_> {
             return vec![("Enter", "deny and send"), ("Esc", "back")];
         }
         let mut keys = vec![
-            ("y", "once"),
+            ("y", if self.question.lasts_the_run { "allow" } else { "once" }),
             ("r", "this run"),
             ("a", "always"),
             ("n", "deny"),

@@ -68,10 +68,14 @@ pub(super) fn egress(case: &Case<'_>, findings: &mut Findings) {
     }
     let policy = case.policy;
     if !case.is_covered
-        && !policy.state.read().has_read_a_secret
         && let Some(tool) = policy.registry_user(&to)
     {
-        findings.mark_safe(format!("it is where your {tool} gets packages; an upload would ask"));
+        let what = format!("it is where your {tool} gets packages");
+        if policy.state.read().has_read_a_secret {
+            findings.add(Fact::Target, ASK, format!("{what}, but this run has read a real secret"));
+        } else {
+            findings.mark_safe(format!("{what}; an upload would ask"));
+        }
         return;
     }
     let text = match to {
