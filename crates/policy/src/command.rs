@@ -59,6 +59,11 @@ fn syntax_of(program: &str) -> Option<&'static Syntax> {
     SYNTAXES.iter().find(|syntax| wildcard(syntax.program, program))
 }
 
+/// The module of Python's `-mNAME`.
+fn attached_module(word: &str) -> Option<&str> {
+    word.strip_prefix("-m").filter(|name| !name.is_empty())
+}
+
 fn base_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
@@ -94,7 +99,8 @@ impl<'a> Command<'a> {
                 }
                 invocations.push(invocation);
                 let Some(at) = wrapped(name, &arguments[start..]) else { break };
-                name = base_name(&arguments[start + at]);
+                let word = &arguments[start + at];
+                name = attached_module(word).unwrap_or(base_name(word));
                 start += at + 1;
             }
         }
@@ -210,6 +216,9 @@ fn wrapped(program: &str, arguments: &[Cow<'_, str>]) -> Option<usize> {
             }
             option if syntax.valued.contains(&option) => {
                 words.next();
+            }
+            module if program.starts_with("python") && attached_module(module).is_some() => {
+                return Some(at);
             }
             other if other.starts_with('-') || other.contains('=') => {}
             _ if own_operands > 0 => own_operands -= 1,

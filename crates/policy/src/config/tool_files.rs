@@ -56,6 +56,10 @@ fn mark_of(inner: &Path, unknown: Unknown) -> Option<Mark> {
     if is_in("data-folder") {
         return None;
     }
+    // Its content is judged when it is renamed to the file that it replaces.
+    if NAMES.has("temporary", name) && !NAMES.has("code", name) && !NAMES.has("settings", name) {
+        return None;
+    }
     let is_loaded = is_in("code-folder") || NAMES.has("code", name);
     if NAMES.has("document", name) || NAMES.has("data", name) && !is_loaded {
         return None;
