@@ -79,6 +79,14 @@ impl Network {
         }
     }
 
+    /// Whether this is the added kubeconfig, whose keys only stand in for the user's.
+    pub fn is_stand_in(&self, path: &Path) -> bool {
+        self.tls
+            .overlay
+            .as_ref()
+            .is_some_and(|overlay| overlay.path.as_os_str() == path.as_os_str())
+    }
+
     /// Where the run's DNS queries are answered.
     pub fn resolver_address(self: &Arc<Self>, transport: Transport) -> io::Result<SocketAddr> {
         let _context = self.runtime()?.enter();

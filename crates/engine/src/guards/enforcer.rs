@@ -89,8 +89,10 @@ impl Guard for Enforcer {
 
     fn look_into(&self, path: &Path, file: BorrowedFd<'_>, call: &Call<'_>) -> Content {
         match &self.actions.masks {
-            Some(masks) => masks.finder.look_into(path, file, call),
-            None => Content::Plain,
+            Some(masks) if !self.network.is_stand_in(path) => {
+                masks.finder.look_into(path, file, call)
+            }
+            _ => Content::Plain,
         }
     }
 

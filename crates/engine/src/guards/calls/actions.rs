@@ -161,8 +161,12 @@ impl Permit for ActionPermit<'_> {
             checkpoints.commands.label(self.action, record);
         }
         self.approval.begin()?;
-        if let (Some(saved), Some(record)) = (&mut saved, &self.approval.record) {
-            saved.commit(record.seq, self.call)?;
+        if let (Some(saved), Some(record)) = (&mut saved, &self.approval.record)
+            && let Err(errno) = saved.commit(record.seq, self.call)
+        {
+            // Otherwise the log would have a change that the journal lacks.
+            self.approval.failed(errno);
+            return Err(errno);
         }
         self.saved = saved;
         self.guarded = guarded;
