@@ -55,6 +55,28 @@ fn a_client_that_dials_an_address_gets_a_certificate_for_its_name() {
 }
 
 #[test]
+fn wget_trusts_the_runs_authority() {
+    require("wget");
+    let world = World::new();
+    with_rules(
+        &world,
+        "",
+        "--allow connect:api.example.test",
+        "wget -qO- https://api.example.test/a",
+    );
+    assert_eq!(world.seen("http"), ["GET api.example.test/a"]);
+}
+
+#[test]
+fn a_name_that_is_not_yet_allowed_has_addresses_that_look_public() {
+    let script = "run <<'END'
+python3 -c 'import ipaddress, socket
+print({ipaddress.ip_address(found[4][0]).is_global for found in socket.getaddrinfo(\"other.test\", 443)})'
+END";
+    assert_eq!(World::new().online(script), "{True}\n");
+}
+
+#[test]
 fn a_question_really_holds_the_request() {
     let world = World::new();
     world.put("~/net.rego", "ask if request.method == \"POST\"");

@@ -9,9 +9,9 @@ use http::uri::Authority;
 
 use crate::{Endpoint, Transport};
 
-/// The first address that stands for a host name which has not been looked up. It is in
-/// 198.18.0.0/15, which RFC 2544 sets aside for testing.
-pub const FIRST_PLACEHOLDER: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 1);
+/// The first address that stands for a host name which has not been looked up. Agents' web tools
+/// refuse private and reserved addresses, so it is in a public block that has no public services.
+pub const FIRST_PLACEHOLDER: Ipv4Addr = Ipv4Addr::new(28, 186, 0, 1);
 const HTTP_PORT: u16 = 80;
 const HTTPS_PORT: u16 = 443;
 

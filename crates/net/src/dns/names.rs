@@ -14,8 +14,8 @@ use super::system::{HOSTS, SETTINGS};
 use crate::authorizer::{Authorizer, Lookup};
 use crate::dial::{Dialer, is_surprising};
 
-/// From a private IPv6 block.
-const FIRST_PLACEHOLDER_6: Ipv6Addr = Ipv6Addr::new(0xfd72, 0x6569, 0x6e73, 0, 0, 0, 0, 1);
+/// From the block of the former 6bone, which is neither private nor routed.
+const FIRST_PLACEHOLDER_6: Ipv6Addr = Ipv6Addr::new(0x3ffe, 0x7265, 0x696e, 0, 0, 0, 0, 1);
 const MAX_NAMES: usize = 100_000;
 /// Long enough for a client's A and AAAA queries, and its connection, to share one look-up.
 const CACHE_LIFETIME: Duration = Duration::from_secs(5);
@@ -121,7 +121,7 @@ impl Resolver {
             return Ok(placeholders(number));
         }
         match self.resolve(name) {
-            // Some programs reject the placeholder range, so real addresses are given if possible.
+            // A program may pass an address on, so real addresses are given if possible.
             Ok(real) if self.reserve(name, &real) => Ok(real),
             Ok(_) => Ok(placeholders(number)),
             Err(error)

@@ -37,12 +37,16 @@ const OVERRIDING_VARIABLES: [&str; 6] = [
 ];
 /// Node adds this file to roots of its own, and parses it at every start.
 const EXTRA_ROOTS_VARIABLE: &str = "NODE_EXTRA_CA_CERTS";
+/// wget, built with GnuTLS, takes its roots from settings alone.
+const WGET_VARIABLE: &str = "SYSTEM_WGETRC";
 
 pub struct TrustFiles {
     /// The user's roots and the run's CA.
     all_roots: TrustFile,
     /// The run's CA, and what the user gave Node.
     extra_roots: TrustFile,
+    /// The system's settings for wget, and a line that names `all_roots`.
+    wget_settings: TrustFile,
 }
 
 /// It is kept open, since by the time it is written the run may have changed where its path leads.
@@ -57,6 +61,7 @@ impl TrustFiles {
         Ok(Self {
             all_roots: TrustFile::create(&folder.join("roots.pem"))?,
             extra_roots: TrustFile::create(&folder.join("extra-roots.pem"))?,
+            wget_settings: TrustFile::create(&folder.join("wgetrc"))?,
         })
     }
 
@@ -71,17 +76,21 @@ impl TrustFiles {
         let mut variables: Vec<(OsString, OsString)> =
             names.map(|name| (name.into(), self.all_roots.path.clone().into())).collect();
         variables.push((EXTRA_ROOTS_VARIABLE.into(), self.extra_roots.path.clone().into()));
+        variables.push((WGET_VARIABLE.into(), self.wget_settings.path.clone().into()));
         variables
     }
 
     pub fn include(&self, path: &Path) -> bool {
-        [&self.all_roots, &self.extra_roots]
+        [&self.all_roots, &self.extra_roots, &self.wget_settings]
             .iter()
             .any(|own| own.path.as_os_str() == path.as_os_str())
     }
 
     pub fn write(&self, authority_pem: &str) -> io::Result<()> {
         self.all_roots.write(users_roots_as_pem(), authority_pem)?;
+        let system_file = std::env::var_os(WGET_VARIABLE).unwrap_or("/etc/wgetrc".into());
+        let roots_line = format!("\nca_certificate = {}\n", self.all_roots.path.display());
+        self.wget_settings.write(std::fs::read(system_file).unwrap_or_default(), &roots_line)?;
         let named = std::env::var_os(EXTRA_ROOTS_VARIABLE).map(PathBuf::from);
         self.extra_roots.write(to_pem(&certificates_in(named)).into(), authority_pem)
     }
@@ -92,8 +101,8 @@ impl TrustFile {
         Ok(Self { file: File::create_new(path)?, path: path.to_owned() })
     }
 
-    fn write(&self, roots_pem: Vec<u8>, authority_pem: &str) -> io::Result<()> {
-        (&self.file).write_all(&[&roots_pem, authority_pem.as_bytes()].concat())
+    fn write(&self, users_part: Vec<u8>, runs_part: &str) -> io::Result<()> {
+        (&self.file).write_all(&[&users_part, runs_part.as_bytes()].concat())
     }
 }
 
