@@ -363,7 +363,7 @@ fn a_resumed_stage_applies_over_what_was_applied_from_it() {
 #[test]
 fn one_file_of_git_brings_the_rest_with_it() {
     let world = World::new();
-    stage(&world, "echo two >src/main.txt; git commit -qam staged", &[]);
+    stage(&world, "echo second >src/main.txt; git commit -qam staged", &[]);
     apply(&world, &[".git/refs/heads/main"]);
     let look = "git fsck; git log -1 --format=%s; git status --porcelain";
     assert_eq!(world.unsupervised(look), "staged\n M src/main.txt\n");
