@@ -59,10 +59,12 @@ impl Policy {
     }
 
     fn write_patterns(&self, path: &Path, edit: Edit<'_>, evidence: &dyn Evidence) -> Patterns {
-        if let Some(exact) = self.folder_pattern(path, edit, evidence) {
-            return Patterns { exact, wider: None };
-        }
         let mut patterns = self.path_patterns(path);
+        if let Some(exact) = self.folder_pattern(path, edit, evidence) {
+            // A new folder still widens to the one that holds it.
+            let is_new_folder = exact.strip_suffix("/**") == Some(&patterns.exact);
+            return Patterns { exact, wider: patterns.wider.filter(|_| is_new_folder) };
+        }
         if self.zone(path) == Zone::Outside
             && let Some(project) = self.working_tree_above(path, evidence)
         {
