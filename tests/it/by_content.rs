@@ -39,6 +39,16 @@ fn what_is_committed_installed_or_the_runs_own_is_not_masked() {
 }
 
 #[test]
+fn a_token_in_utf_16_is_not_read_unasked() {
+    let world = World::new();
+    world.put("plain", token());
+    world.unsupervised("iconv -t utf-16 plain >note.txt");
+    let result = world.supervised("iconv -f utf-16 note.txt", &[]);
+    assert!(!result.stdout.contains(&token()), "{result:?}");
+    assert!(!world.records(json!({"action": "read", "verdict": "ask"})).is_empty());
+}
+
+#[test]
 fn a_file_with_no_masked_copy_asks_and_says_why() {
     let world = World::new();
     world.put("dump.bin", format!("\0\0{}\0", token()));

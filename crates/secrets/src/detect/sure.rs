@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 
+use encoding_rs::{Encoding, UTF_8};
 use memchr::{memchr, memmem, memrchr};
 
 use super::scanner::Scanner;
@@ -15,6 +16,11 @@ const KEY_MARKERS: [&str; 2] = ["PRIVATE KEY", "Private-Lines"];
 impl Scanner {
     /// The lines of `content` that hold such a secret, or part of one.
     pub fn lines_with_secrets(&self, content: &[u8]) -> Vec<String> {
+        if let Some((encoding, _)) = Encoding::for_bom(content)
+            && encoding != UTF_8
+        {
+            return self.lines_with_secrets(encoding.decode(content).0.as_bytes());
+        }
         let suspects = suspect_lines(content);
         if suspects.is_empty() {
             return Vec::new();
