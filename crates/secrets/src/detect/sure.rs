@@ -11,6 +11,8 @@ use crate::harmless::{is_sample, is_words};
 
 /// No token is shorter.
 const MIN_TOKEN_LENGTH: usize = 16;
+/// The last part of a UUID has this length.
+const MIN_RANDOM_LENGTH: usize = 12;
 const KEY_MARKERS: [&str; 2] = ["PRIVATE KEY", "Private-Lines"];
 
 impl Scanner {
@@ -63,10 +65,7 @@ fn suspect_lines(content: &[u8]) -> Vec<Range<usize>> {
     let mut at = 0;
     while let Some(word) = next_long_word(content, at) {
         at = word.end;
-        if content[word.clone()]
-            .iter()
-            .any(|byte| byte.is_ascii_digit() || byte.is_ascii_uppercase())
-        {
+        if could_be_token(&content[word.clone()]) {
             lines.push(line_around(word.start));
             at = lines[lines.len() - 1].end;
         }
@@ -82,6 +81,16 @@ fn suspect_lines(content: &[u8]) -> Vec<Range<usize>> {
     lines.sort_by_key(|line| line.start);
     lines.dedup();
     lines
+}
+
+/// False for a name in one case that is made of short words, as most constants and paths are.
+fn could_be_token(word: &[u8]) -> bool {
+    let has = |test: fn(&u8) -> bool| word.iter().any(test);
+    let has_upper = has(u8::is_ascii_uppercase);
+    let mut parts = word.split(|byte| !byte.is_ascii_alphanumeric());
+    has_upper && has(u8::is_ascii_lowercase)
+        || (has_upper || has(u8::is_ascii_digit))
+            && parts.any(|part| part.len() >= MIN_RANDOM_LENGTH)
 }
 
 /// Looking backwards from where a word would have to reach skips most of a text.
