@@ -182,12 +182,21 @@ fn await_line(run: &mut Running) {
 
 #[test]
 fn no_undo_loses_the_persons_work_or_misleads() {
-    try_seeds(6, |seed| {
-        let mut game = Game::new(seed);
-        for _ in 0..24 {
-            game.take_turn();
-        }
-        game.undo("second");
-        game.undo("first");
-    });
+    try_seeds(6, play);
+}
+
+#[test]
+fn work_stays_after_a_partial_undo_a_new_branch_or_a_pruned_stash() {
+    play(359);
+    play(390);
+    play(443);
+}
+
+fn play(seed: u64) {
+    let mut game = Game::new(seed);
+    for _ in 0..24 {
+        game.take_turn();
+    }
+    game.undo("second");
+    game.undo("first");
 }

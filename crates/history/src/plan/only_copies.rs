@@ -159,27 +159,35 @@ impl OnlyCopies {
     }
 
     /// Blocks each difference that would remove uncommitted lines from a working tree. Nobody can
-    /// tell any more which of them a pruned stash or commit had.
+    /// tell any more which of them a pruned stash or commit had. Returns whether such a file also had
+    /// uncommitted lines that it now does not get back.
     pub fn keep_all_in(
         &mut self,
         top: &Path,
         draft: &mut Draft,
         comparison: &mut Comparison<'_>,
-    ) -> io::Result<()> {
+    ) -> io::Result<bool> {
+        let mut withholds_work = false;
         for difference in &mut draft.differences {
             let path = &difference.path;
             if difference.obstacle.is_some() || !path.starts_with(top) || !self.can_matter(path) {
                 continue;
             }
             let now = pieces_of(difference.now.as_ref(), &mut comparison.contents);
-            let removed = &now - &pieces_of(difference.then.as_ref(), &mut comparison.contents);
-            if !removed.is_empty() && !removed.is_subset(&self.committed(path, comparison)?) {
+            let then = pieces_of(difference.then.as_ref(), &mut comparison.contents);
+            let removed = &now - &then;
+            if removed.is_empty() {
+                continue;
+            }
+            let committed = self.committed(path, comparison)?;
+            if !removed.is_subset(&committed) {
+                withholds_work |= !(&then - &now).is_subset(&committed);
                 difference.block(
                     "it may hold work whose stash or commit has been pruned; --force overwrites it",
                 );
             }
         }
-        Ok(())
+        Ok(withholds_work)
     }
 
     /// Whether some unrestored content is in no file that stays.

@@ -3,9 +3,11 @@
 use std::io;
 use std::path::PathBuf;
 
+use reins_git::refs::STASH;
+
 use crate::journal::{
     BY_REINS, Cursor, Entry, Journal, Lines, PastSession, PathFilter, SequelFilter, Session,
-    SessionKind, Span, Timeline,
+    SessionKind, Span, Step, Timeline,
 };
 
 /// Lines of the journal, each with its position.
@@ -79,7 +81,7 @@ impl Scope<'_> {
         let is_in_scope = |&(position, entry): &(usize, &Entry)| match entry {
             Entry::Change { seq, step } if *seq != BY_REINS => {
                 steps_of_run.contains(&position)
-                    && !timeline.is_undone(&other_undos, position, step)
+                    && (observes_stash(step) || !timeline.is_undone(&other_undos, position, step))
             }
             Entry::Written { of, .. } | Entry::Folder { of, .. } if *of != BY_REINS => true,
             _ => timeline.session_at(position).is_none_or(|own| self.includes(own, timeline)),
@@ -99,4 +101,9 @@ impl Scope<'_> {
             Self::Undo(undo) => undo.start.position <= session.start.position,
         }
     }
+}
+
+/// A file that an earlier undo left may have come out of one of those stashes.
+fn observes_stash(step: &Step) -> bool {
+    matches!(step, Step::Observe { .. }) && step.path().ends_with(STASH)
 }

@@ -140,7 +140,8 @@ pub fn note_dropped_commits(
     let mut objects = Objects::open(git, common_dir)?;
     let mut read = |id: &ObjectId| objects.blob(id).ok().flatten();
     if dropped.iter().flat_map(hex::decode).any(|id| read(&id).is_none()) {
-        return only_copies.keep_all_in(&top, draft, comparison);
+        only_copies.keep_all_in(&top, draft, comparison)?;
+        return Ok(());
     }
     let (_, blobs) =
         only_reached_by(common_dir, &dropped, &present, only_copies).unwrap_or_default();

@@ -155,7 +155,8 @@ impl GitDirPlanner<'_, '_> {
         let commit_then = old.as_ref().map_or(&head.then, |branch| &branch.then);
         let commit_now = present.as_ref().map_or(&head.now, |branch| &branch.now);
         let commit_after = wanted.as_ref().map_or(&head.target, |branch| &branch.target);
-        let fate = if commit_after == commit_then && head.target == head.then {
+        // On another branch at the same commit, the index still goes back with the files.
+        let fate = if commit_after == commit_then {
             Head::GoesBack
         } else if commit_after == commit_now {
             Head::Stays

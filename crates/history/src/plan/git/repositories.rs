@@ -129,8 +129,14 @@ impl Repositories {
             match planner.plan(lineages) {
                 Ok(()) => {
                     let top = pins::work_tree(common_dir, planner.only_copies);
-                    if let Some(top) = top.filter(|_| planner.has_lost_commit) {
-                        planner.only_copies.keep_all_in(&top, draft, planner.comparison)?;
+                    if let Some(top) = top.filter(|_| planner.has_lost_commit)
+                        && planner.only_copies.keep_all_in(&top, draft, planner.comparison)?
+                    {
+                        // The refs were planned as if that file went back.
+                        let why = "it may hold the only copy of work that a file does not get back";
+                        draft.differences.push(Difference::conflict(&git_dir, why));
+                        draft.staying.push(git_dir.clone());
+                        continue;
                     }
                     draft.differences.append(&mut planner.draft.differences);
                     draft.staying.append(&mut planner.draft.staying);
