@@ -48,6 +48,7 @@ fn print_group(out: &mut impl Write, group: &[Question]) -> Result<()> {
     writeln!(out, "{id}  {title}  ({} s left)", first.seconds_left())?;
 
     let mut details = Vec::from_iter(first.reasons.iter().map(|reason| reason.text.clone()));
+    details.extend(first.arguments.clone());
     details.extend(first.advice());
     details.push(first.origin());
     details.extend(first.chain.last().map(|command| format!("$ {command}")));

@@ -5,6 +5,8 @@ use std::fmt;
 use std::net::SocketAddr;
 use std::path::Path;
 
+use crate::ToolCall;
+
 /// One thing that a process tries to do. Every path is absolute and free of symlinks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action<'a> {
@@ -72,6 +74,8 @@ pub enum Action<'a> {
         /// The part in which a token may, though not one that the run has read from a file.
         headers: &'a str,
     },
+    /// Call a tool of an MCP server.
+    Tool(ToolCall<'a>),
     /// Bind a socket. Binding to a path is also a `Write` that creates it.
     Listen {
         /// The address. Port 0 asks for an ephemeral one.
@@ -182,6 +186,7 @@ impl<'a> Action<'a> {
             Self::Exec { .. } => "exec",
             Self::Connect { .. } => "connect",
             Self::Send { .. } => "request",
+            Self::Tool(_) => "tool",
             Self::Listen { .. } => "listen",
             Self::Intrude { how: Intrusion::Signal, .. } => "signal",
             Self::Intrude { how: Intrusion::Inspect, .. } => "inspect",

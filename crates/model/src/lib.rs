@@ -19,6 +19,7 @@ mod role;
 mod rule;
 pub mod table;
 pub mod text;
+mod tool_call;
 mod verdict;
 mod words;
 
@@ -34,6 +35,7 @@ pub use response::{Response, Scope};
 pub use retention::Retention;
 pub use role::{Principal, Role};
 pub use rule::{Cause, Kind, Qualifier, Rule};
+pub use tool_call::{ToolCall, ToolHint};
 pub use verdict::{HOUSEKEEPING, Reason, Verdict};
 pub use words::{escape_word, join_words, wildcard};
 

@@ -23,6 +23,8 @@ pub struct Question {
     pub target: String,
     /// The old path of a rename or a link.
     pub from: Option<String>,
+    /// The arguments of a tool call, as JSON in which long values are cut short.
+    pub arguments: Option<String>,
     /// A sentence on what it would do to the file, such as to append to it or to empty it.
     pub effect: Option<String>,
     /// The filters' total risk score.
@@ -151,6 +153,7 @@ impl Question {
         self.action == other.action
             && self.target == other.target
             && self.from == other.from
+            && self.arguments == other.arguments
             && self.package == other.package
             && self.effect == other.effect
             && self.diff == other.diff

@@ -64,6 +64,8 @@ pub struct Record<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub script: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub arguments: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub verdict: Option<Verdict>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub answer: Option<Answer>,
@@ -170,6 +172,7 @@ impl<'a> Record<'a> {
             reasons: self.reasons.to_vec().into(),
             rules: self.rules.clone(),
             script: self.script.clone(),
+            arguments: self.arguments.clone(),
             package: self.package.clone(),
             server: self.server.clone(),
             sha256: self.sha256.clone(),

@@ -21,6 +21,8 @@ pub enum RecordKind {
     Listen,
     Dns,
     Request,
+    /// A call to a tool of an MCP server.
+    Tool,
     /// The hash of a closed file, where writes are trapped.
     Version,
     /// The effect of an earlier record failed.
@@ -50,7 +52,7 @@ pub enum RecordKind {
     Other,
 }
 
-const NAMES: [(RecordKind, &str); 28] = [
+const NAMES: [(RecordKind, &str); 29] = [
     (RecordKind::Start, "start"),
     (RecordKind::End, "end"),
     (RecordKind::Checkpoint, "checkpoint"),
@@ -65,6 +67,7 @@ const NAMES: [(RecordKind, &str); 28] = [
     (RecordKind::Listen, "listen"),
     (RecordKind::Dns, "dns"),
     (RecordKind::Request, "request"),
+    (RecordKind::Tool, "tool"),
     (RecordKind::Version, "version"),
     (RecordKind::Failed, "failed"),
     (RecordKind::Commit, "commit"),

@@ -27,11 +27,13 @@ pub enum Kind {
     Listen,
     /// Every statement to a database.
     Sql,
+    /// Calling a tool of an MCP server.
+    Tool,
 }
 
 impl Kind {
-    const ALL: [Self; 6] =
-        [Self::Read, Self::Write, Self::Exec, Self::Connect, Self::Listen, Self::Sql];
+    const ALL: [Self; 7] =
+        [Self::Read, Self::Write, Self::Exec, Self::Connect, Self::Listen, Self::Sql, Self::Tool];
 
     /// The word used in rules.
     pub fn as_str(self) -> &'static str {
@@ -42,6 +44,7 @@ impl Kind {
             Self::Connect => "connect",
             Self::Listen => "listen",
             Self::Sql => "sql",
+            Self::Tool => "tool",
         }
     }
 }
@@ -51,7 +54,9 @@ impl FromStr for Kind {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let kind = Self::ALL.into_iter().find(|kind| kind.as_str() == text);
-        kind.ok_or_else(|| format!("`{text}` is not read, write, exec, connect, listen or sql"))
+        kind.ok_or_else(|| {
+            format!("`{text}` is not read, write, exec, connect, listen, sql or tool")
+        })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use reins_model::{Change, Endpoint, Intrusion, Kind, Peer};
+use reins_model::{Change, Endpoint, Intrusion, Kind, Peer, ToolCall};
 
 use crate::command::Command;
 
@@ -19,6 +19,9 @@ pub enum Access<'a> {
         content: &'a str,
         headers: &'a str,
     },
+    Tool(ToolCall<'a>),
+    /// The text that a tool is given.
+    ToolInput(&'a str),
     Listen(Endpoint<'a>),
     Intrude(Intrusion),
 }
@@ -49,8 +52,9 @@ impl Access<'_> {
             Self::Exec(_) => Some(Kind::Exec),
             Self::Connect(..) => Some(Kind::Connect),
             Self::Listen(_) => Some(Kind::Listen),
-            // Allowing a host does not allow all that could be sent to it.
-            Self::Intrude(_) | Self::Send { .. } => None,
+            Self::Tool(_) => Some(Kind::Tool),
+            // Allowing a host or a tool does not allow all that could be sent to it.
+            Self::Intrude(_) | Self::Send { .. } | Self::ToolInput(_) => None,
         }
     }
 }

@@ -42,6 +42,7 @@ impl TypedAction {
                 argv: words.to_vec(),
                 cwd: places.current.clone(),
             },
+            Kind::Tool => return Err("a tool call is judged with its arguments".into()),
             Kind::Connect | Kind::Listen | Kind::Sql => {
                 match first.as_bytes().strip_prefix(b"unix:") {
                     Some([b'@', name @ ..]) => Target::AbstractSocket(name.to_vec()),

@@ -20,6 +20,7 @@ import { ServerError, post } from "./server.js";
  * @property {string | null} effect
  * @property {{text: string}[]} reasons
  * @property {string[]} chain
+ * @property {string | null} arguments
  * @property {string | null} diff
  * @property {{exact: Rule, wider: Rule | null}[]} causes
  * @property {boolean} can_mask
@@ -45,6 +46,7 @@ const RULE_WORDS = {
   connect: "connecting to",
   listen: "listening on",
   sql: "statements for",
+  tool: "calling",
 };
 
 /** @param {Question} question */
@@ -106,6 +108,7 @@ export class Card {
       "card",
       make("header", "", owner, this.clock, make("small", "faint", question.folder)),
       make("h3", "", ...title(question)),
+      question.arguments && make("p", "", code(question.arguments)),
       question.effect && make("p", "effect", question.effect),
       make("ul", "reasons", ...question.reasons.map((reason) => make("li", "", reason.text))),
       question.can_mask && make("p", "faint", "A masked copy has a placeholder for each secret, and is usually enough."),

@@ -232,6 +232,7 @@ impl Asker {
             action: record.action.to_string(),
             target: record.target.to_string(),
             from: describe::old_path(record).map(str::to_owned),
+            arguments: record.arguments.clone(),
             score: record.score,
             reasons: record.reasons.to_vec(),
             pid: record.pid,

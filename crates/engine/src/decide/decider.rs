@@ -113,6 +113,7 @@ impl Decider {
                 server: question.server,
                 action: question.action.into(),
                 target: question.target.into(),
+                arguments: question.arguments,
                 verdict: Some(Verdict::Ask),
                 answer: Some(Answer::Expired),
                 answered_by: Some("its caller, which stopped waiting".into()),

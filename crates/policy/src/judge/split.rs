@@ -47,6 +47,10 @@ pub fn split(
             visit(Access::Connect(to, peer));
         }
         Action::Send { to, content, headers } => visit(Access::Send { to, content, headers }),
+        Action::Tool(call) => {
+            visit(Access::ToolInput(call.content));
+            visit(Access::Tool(call));
+        }
         Action::Listen { on } => visit(Access::Listen(on)),
         Action::Intrude { how, .. } => visit(Access::Intrude(how)),
     }

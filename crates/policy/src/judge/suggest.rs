@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use reins_model::{Cause, Endpoint, Evidence, Kind, Peer, Rule, escape_word, join_words};
+use reins_model::{Cause, Endpoint, Evidence, Kind, Peer, Rule, ToolCall, escape_word, join_words};
 use reins_secrets::REDACTED;
 
 use crate::access::{Access, Edit};
@@ -23,7 +23,8 @@ impl Policy {
             Access::Read(path) | Access::MoveUnlisted(path) => self.path_patterns(path),
             Access::Exec(command) => self.command_patterns(command),
             Access::Connect(to, _) | Access::Listen(to) => self.endpoint_patterns(to),
-            Access::Intrude(_) | Access::Send { .. } => return None,
+            Access::Tool(call) => self.tool_patterns(call),
+            Access::Intrude(_) | Access::Send { .. } | Access::ToolInput(_) => return None,
         };
         let kind = access.kind()?;
         let rule = |pattern| rule_of_caller(Rule::new(kind, pattern), evidence);
@@ -82,6 +83,15 @@ impl Policy {
         });
         let family = if has_subcommand { &words[..2] } else { &words[..1] };
         Patterns { exact: join_words(&words), wider: Some(join_words(family) + " *") }
+    }
+
+    fn tool_patterns(&self, call: &ToolCall<'_>) -> Patterns {
+        // A `#` could pass for the start of a qualifier.
+        let pattern_for =
+            |name: &str| escape_word(&self.redact(name)).replace(REDACTED, "?*").replace('#', "?");
+        let server = pattern_for(call.server);
+        let exact = format!("{server}/{}", pattern_for(call.tool));
+        Patterns { exact, wider: Some(server + "/*") }
     }
 
     fn endpoint_patterns(&self, endpoint: &Endpoint<'_>) -> Patterns {

@@ -120,6 +120,7 @@ struct SubjectKeys {
     connect: Option<String>,
     listen: Option<String>,
     sql: Option<String>,
+    tool: Option<String>,
     program: Option<String>,
     role: Option<String>,
     package: Option<String>,
@@ -145,7 +146,7 @@ impl RuleKeys {
         ];
         let (verdict, subject) =
             only(verdicts).ok_or("a rule needs exactly one of allow, ask, deny and mask")?;
-        let SubjectKeys { read, write, exec, connect, listen, sql, program, role, package } =
+        let SubjectKeys { read, write, exec, connect, listen, sql, tool, program, role, package } =
             subject;
         let kinds = [
             (Kind::Read, read),
@@ -154,9 +155,11 @@ impl RuleKeys {
             (Kind::Connect, connect),
             (Kind::Listen, listen),
             (Kind::Sql, sql),
+            (Kind::Tool, tool),
         ];
-        let (kind, pattern) = only(kinds)
-            .ok_or("a rule needs exactly one of read, write, exec, connect, listen and sql")?;
+        let (kind, pattern) = only(kinds).ok_or(
+            "a rule needs exactly one of read, write, exec, connect, listen, sql and tool",
+        )?;
         let mut text = Rule::typed(kind, pattern);
         text.role = role.as_deref().map(str::parse).transpose()?;
         if let Some(package) = package {

@@ -3,9 +3,11 @@
 pub mod database;
 mod destination;
 mod path;
+mod tool;
 pub mod typos;
 mod words;
 
 pub use destination::{DestinationPattern, Hosts};
 pub use path::{Anchors, PathPattern};
+pub use tool::ToolPattern;
 pub use words::WordsPattern;

@@ -7,7 +7,7 @@ use reins_model::{Change, Evidence, Kind, Reason, Rule, Verdict, wildcard};
 use crate::access::{Access, Edit};
 use crate::command::caller_names;
 use crate::pattern::database::DatabasePattern;
-use crate::pattern::{Anchors, DestinationPattern, PathPattern, WordsPattern, typos};
+use crate::pattern::{Anchors, DestinationPattern, PathPattern, ToolPattern, WordsPattern, typos};
 
 /// A verdict that does not come from the score, and the rule that gave it.
 pub type Decision = (Verdict, Option<Reason>);
@@ -18,6 +18,7 @@ enum Pattern {
     Words(WordsPattern),
     Destination(DestinationPattern),
     Database(DatabasePattern),
+    Tool(ToolPattern),
 }
 
 #[derive(Clone, Debug)]
@@ -35,6 +36,7 @@ impl CompiledRule {
     pub fn typed(verdict: Verdict, text: Rule, anchors: &Anchors) -> Result<Self, String> {
         let checked = match text.kind {
             Kind::Read | Kind::Write => typos::check_path(&text.pattern),
+            Kind::Tool => Ok(()),
             Kind::Exec => typos::check_command(&text.pattern),
             Kind::Connect | Kind::Listen | Kind::Sql => {
                 text.pattern.strip_prefix("unix:").map_or(Ok(()), typos::check_path)
@@ -52,6 +54,7 @@ impl CompiledRule {
                 PathPattern::parse(source, anchors, verdict).map(Pattern::Path)
             }
             Kind::Exec => WordsPattern::parse(source).map(Pattern::Words),
+            Kind::Tool => ToolPattern::parse(source).map(Pattern::Tool),
             Kind::Sql => DatabasePattern::parse(source, anchors, verdict).map(Pattern::Database),
             Kind::Connect | Kind::Listen => {
                 DestinationPattern::parse(source, anchors, verdict).map(Pattern::Destination)
@@ -128,6 +131,7 @@ impl CompiledRule {
             (Pattern::Path(pattern), Access::Read(path) | Access::Write(path, _)) => {
                 pattern.matches(path)
             }
+            (Pattern::Tool(pattern), Access::Tool(call)) => pattern.matches(call),
             (Pattern::Words(pattern), Access::Exec(command)) => command
                 .invocations()
                 .any(|(program, arguments)| pattern.matches(program, arguments)),

@@ -12,6 +12,7 @@ const RED: &str = "\x1b[31m";
 const GREEN: &str = "\x1b[32m";
 const KEY: &str = "\x1b[1;36m";
 const PLAIN: &str = "\x1b[m";
+const MAX_ARGUMENT_LINES: usize = 8;
 const MAX_DIFF_LINES: usize = 12;
 const MAX_COMMANDS: usize = 4;
 const MAX_REASONS: usize = 3;
@@ -73,6 +74,9 @@ impl Panel<'_> {
         let question = self.question;
         let mut body = Lines::new(width);
         body.add(BOLD, &question.title(), 4);
+        if let Some(arguments) = &question.arguments {
+            body.add("", arguments, MAX_ARGUMENT_LINES);
+        }
         for reason in question.reasons.iter().take(MAX_REASONS) {
             body.add("", &reason.text, 2);
         }

@@ -64,6 +64,7 @@ impl Review<'_> {
 
     fn details(&self, question: &Question) -> Vec<Line<'static>> {
         let mut spans = vec![escaped(&question.title()).bold()];
+        spans.extend(question.arguments.as_deref().map(escaped));
         spans.extend(question.reasons.iter().map(|reason| escaped(&reason.text).yellow()));
         spans.extend(question.advice().map(|advice| escaped(&advice)));
         spans.push(escaped(&question.origin()).dim());

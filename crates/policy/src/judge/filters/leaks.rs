@@ -20,7 +20,7 @@ fn outgoing<'a>(case: &Case<'a>) -> Option<Cow<'a, str>> {
         Access::Connect(Endpoint::Inet { name: Some(name), .. }, Peer::Outside) => {
             Some(name.into())
         }
-        Access::Send { content, .. } => Some(content.into()),
+        Access::Send { content, .. } | Access::ToolInput(content) => Some(content.into()),
         _ => None,
     }
 }

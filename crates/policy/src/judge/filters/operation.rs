@@ -1,6 +1,6 @@
 //! What an operation risks in itself, and where it lands.
 
-use reins_model::{Change, Endpoint, Intrusion, Transport};
+use reins_model::{Change, Endpoint, Intrusion, ToolHint, Transport};
 
 use super::findings::{ASK, Case, DENY, Fact, Findings};
 use crate::Zone;
@@ -17,6 +17,12 @@ pub(super) fn risk(case: &Case<'_>, findings: &mut Findings) {
         {
             (ASK, "it removes or replaces the workspace itself")
         }
+        Access::Tool(call) => match call.hint {
+            ToolHint::Ordinary => return,
+            ToolHint::Destructive => (ASK, "its server marks it destructive"),
+            ToolHint::Unlisted => (ASK, "its server has not listed it, so it may be destructive"),
+            ToolHint::RunsInEditor => (ASK, "your editor would carry it out, outside the run"),
+        },
         // A server on every address is kept on loopback, and what a UDP socket sends is judged.
         Access::Listen(Endpoint::Inet { address, transport: Transport::Tcp, .. })
             if !address.ip().is_loopback()
