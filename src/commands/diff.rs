@@ -11,14 +11,18 @@ use reins_model::text::shown_lines;
 use reins_store::{
     Changes, Difference, FileDiff, FileGroup, FileGroups, Moment, Outcome, RunDir, names_of,
 };
+use serde_json::json;
 
 use super::choice::{Choice, check_prompt_number, suggest_other_run};
 use super::options::{WhichRun, chosen_paths};
 use super::view::{self, Visibility};
 use super::wording;
-use crate::output::{Colour, Painter, When, counted, output_to, say, stdout};
+use crate::output::{Colour, Painter, When, counted, output_to, say, stdout, write_json};
 
 const MAX_NAME_WIDTH: usize = 60;
+/// How many files, and how much of them, an editor is given at once.
+const MAX_TEXTS: usize = 200;
+const MAX_TEXTS_BYTES: usize = 8 << 20;
 
 #[derive(Args)]
 pub struct Diff {
@@ -29,6 +33,9 @@ pub struct Diff {
     /// Count the changed lines of each file
     #[arg(long)]
     stat: bool,
+    /// Print each file's whole text before and after, as a line of JSON, for an editor
+    #[arg(long, hide = true, conflicts_with = "stat")]
+    texts: bool,
     /// Include ignored files, build output and git's own files
     #[arg(long)]
     all: bool,
@@ -92,6 +99,8 @@ impl Diff {
         let print = |out: &mut dyn Write| {
             if self.stat {
                 printer.statistics(out, &listing.differences)
+            } else if self.texts {
+                printer.texts(out, &listing.differences)
             } else {
                 printer.patches(out, &listing.differences)
             }
@@ -177,6 +186,42 @@ impl Printer<'_> {
                 let text = shown_lines(&line[..line.len() - ending.len()]);
                 write!(out, "{}{ending}", self.painter.paint_escaped(colour, &text))?;
             }
+        }
+        Ok(out.flush()?)
+    }
+
+    /// A file that cannot be shown so is named on standard error.
+    fn texts(&self, out: &mut dyn Write, differences: &[Difference]) -> Result<()> {
+        let mut room = MAX_TEXTS_BYTES;
+        for difference in differences.iter().take(MAX_TEXTS) {
+            let Some(diff) = self.diff(difference)? else { continue };
+            let name = self.run.name_of(&difference.path);
+            if let Some(old) = difference.renamed_from() {
+                say(format!("{} was renamed to {name}", self.run.name_of(old)));
+            } else if let (Some(old), Some(new)) = diff.modes
+                && old != new
+            {
+                say(format!("the mode of {name} went from {old:o} to {new:o}"));
+            }
+            if difference.outcome == Outcome::Touched {
+                continue;
+            }
+            let texts =
+                if diff.obstacle.is_none() { self.changes.texts(difference)? } else { None };
+            let Some([old, new]) = texts.filter(|[old, new]| old.len() + new.len() <= room) else {
+                say(format!("{name} differs ({})", diff.obstacle.unwrap_or("see `reins diff`")));
+                continue;
+            };
+            room -= old.len() + new.len();
+            let (old, new) = (diff.modes.0.map(|_| old), diff.modes.1.map(|_| new));
+            let path = difference.path.to_string_lossy();
+            write_json(
+                &mut &mut *out,
+                json!({"path": path, "name": name, "old": old, "new": new}),
+            )?;
+        }
+        if let Some(more @ 1..) = differences.len().checked_sub(MAX_TEXTS) {
+            say(format!("and {more} more; name some files, or add --stat"));
         }
         Ok(out.flush()?)
     }

@@ -1,5 +1,6 @@
 //! `reins exec`.
 
+mod for_editor;
 mod resume;
 
 use std::ffi::OsString;
@@ -77,6 +78,12 @@ pub struct Exec {
     /// Send notices and questions to the library at this socket, not to the terminal
     #[arg(long, hide = true, conflicts_with = "detach")]
     report_to: Option<String>,
+    /// Report to an editor's relay, and end when that does
+    #[arg(long, hide = true, requires = "report_to")]
+    editor: bool,
+    /// Whether to leave no run behind if nothing happens in it.
+    #[arg(skip)]
+    pub is_housekeeping: bool,
     /// The program to run, and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     pub command: Vec<OsString>,
@@ -123,7 +130,13 @@ impl Exec {
     fn supervise(self) -> Result<u8> {
         if let Some(socket) = &self.report_to {
             let sender = Sender::connect(socket, Places::find()?.state)?;
+            if self.editor {
+                return for_editor::supervise(self.into_config(), sender);
+            }
             return Ok(supervise_for_library(self.into_config(), sender));
+        }
+        if self.is_housekeeping && !self.detach {
+            return for_editor::supervise_housekeeping(&self.into_config());
         }
         let sink = self.printer();
         if !self.detach {
@@ -214,7 +227,7 @@ fn supervise_for_library(mut config: Config, sender: Sender) -> u8 {
     let sink = Arc::new(move |notice| {
         notices.send(&match notice {
             Notice::Started(id) => Report::Started(id),
-            Notice::Session(_) => return,
+            Notice::Session(_) | Notice::Refusal(_) | Notice::MaskedServers(_) => return,
             Notice::Question(question) => Report::Question(question),
             Notice::Warning(line) | Notice::Advice(line) | Notice::Summary(line) => {
                 Report::Message(line)

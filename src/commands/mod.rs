@@ -11,6 +11,7 @@ mod dashboard;
 mod detach;
 mod diff;
 mod doctor;
+mod editor;
 mod exec;
 mod expired;
 mod gc;
@@ -22,6 +23,7 @@ mod log;
 mod options;
 mod questions;
 mod runs;
+mod setup;
 mod shell;
 mod show;
 mod staged;
@@ -56,8 +58,8 @@ pub fn run() -> Result<ExitCode> {
         }
         return cli.run();
     }
-    match agent::parse(&arguments) {
-        Ok(Some(exec)) => Ok(exec.run()),
+    match agent::run(&arguments) {
+        Ok(Some(status)) => Ok(status),
         Ok(None) => Cli::read(&arguments).run(),
         Err(error) => Ok(exec::cannot_start(&error)),
     }
@@ -75,6 +77,10 @@ struct Cli {
 enum Command {
     /// Run a command under supervision
     Exec(exec::Exec),
+    /// Supervise an agent for an editor, over the Agent Client Protocol
+    Acp(editor::Acp),
+    /// Print or write the settings with which editors and shells start agents through reins
+    Setup(setup::Setup),
     /// List the numbered prompts, with their commands, files, commits and refusals
     Show(show::Show),
     /// Mark a point in a live run that `undo --prompt` can go back to
@@ -155,6 +161,8 @@ impl Cli {
         let done = |result: Result<()>| result.map(|()| ExitCode::SUCCESS);
         match self.command {
             Command::Exec(command) => Ok(command.run()),
+            Command::Acp(command) => Ok(command.run()),
+            Command::Setup(command) => done(command.run()),
             Command::Show(command) => done(command.run()),
             Command::Checkpoint(command) => done(command.run()),
             Command::Hook { event } => {

@@ -73,7 +73,7 @@ impl PolicyArgs {
             profile: self.profile,
             rules: rules.collect(),
             command,
-            vm: false,
+            ..Options::default()
         }
     }
 }

@@ -18,6 +18,7 @@ mod content;
 mod dashboard;
 mod detach;
 mod differential;
+mod editors;
 mod folders;
 mod guard;
 mod guards;

@@ -22,6 +22,22 @@ const TIMEOUT: Duration = Duration::from_secs(2);
 pub enum Request {
     /// A prompt with this text begins. The reply is as for [`Request::Messages`].
     Prompt(String),
+    /// An editor sends a prompt, which a hook may report too.
+    EditorPrompt {
+        /// What the person typed.
+        text: String,
+        /// Whether the reply is to be the messages for the model, where no hook will take them.
+        takes_messages: bool,
+    },
+    /// Asks whether the agent may call a tool that its editor carries out.
+    EditorTool {
+        /// The editor's name for the server.
+        server: String,
+        /// The tool.
+        tool: String,
+        /// Its arguments.
+        arguments: serde_json::Value,
+    },
     /// The agent calls its session this.
     Session(String),
     /// Takes the messages that wait for the model.

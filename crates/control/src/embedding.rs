@@ -32,6 +32,8 @@ pub enum Report {
     Question(Box<Question>),
     /// A line for the user.
     Message(String),
+    /// The MCP servers that an editor gave, with a placeholder for each secret.
+    MaskedServers(serde_json::Map<String, serde_json::Value>),
     /// Why the command was not started.
     Failed(StartFailure, String),
 }
@@ -61,6 +63,11 @@ impl Sender {
         Ok(sender)
     }
 
+    /// What the other end writes, which ends when that has gone.
+    pub fn incoming(&self) -> io::Result<impl BufRead + use<>> {
+        Ok(BufReader::new(self.0.lock().try_clone()?))
+    }
+
     /// Sends a report. The run goes on if the library has gone.
     pub fn send(&self, report: &Report) {
         let line = format!("{}\n", serde_json::json!(report));
@@ -85,6 +92,11 @@ impl Listener {
 
     /// Waits for `child` to connect. Returns `None` if it exits without doing so.
     pub fn accept(self, child: &mut Child) -> io::Result<Option<Receiver<Report>>> {
+        self.accept_stream(child)?.map(receive_in_background).transpose()
+    }
+
+    /// The same, for a caller that reads the [`reports`] itself.
+    pub fn accept_stream(self, child: &mut Child) -> io::Result<Option<UnixStream>> {
         let pid = Pid::from_child(child);
         loop {
             let has_exited = child.try_wait()?.is_some();
@@ -97,23 +109,27 @@ impl Listener {
             }
             let (stream, _) = self.socket.accept()?;
             if rustix::net::sockopt::socket_peercred(&stream)?.pid == pid {
-                return receive_in_background(stream).map(Some);
+                return Ok(Some(stream));
             }
         }
     }
 }
 
+/// The reports that arrive on the library's end.
+pub fn reports(stream: UnixStream) -> impl Iterator<Item = Report> {
+    let lines = BufReader::new(stream).lines().map_while(Result::ok);
+    // A newer reins may send kinds of report that this library does not know.
+    lines.filter_map(|line| serde_json::from_str(&line).log_error("parse a report"))
+}
+
 /// A thread reads the reports, so that a program that takes no events never stalls its run.
 fn receive_in_background(stream: UnixStream) -> io::Result<Receiver<Report>> {
-    let (sender, reports) = mpsc::channel();
+    let (sender, received) = mpsc::channel();
     let receive = move || {
-        for line in BufReader::new(stream).lines().map_while(Result::ok) {
-            // A newer reins may send kinds of report that this library does not know.
-            if let Some(report) = serde_json::from_str(&line).log_error("parse a report") {
-                sender.send(report).log_error("pass on a report");
-            }
+        for report in reports(stream) {
+            sender.send(report).log_error("pass on a report");
         }
     };
     std::thread::Builder::new().name("reins-reports".into()).spawn(receive)?;
-    Ok(reports)
+    Ok(received)
 }

@@ -110,6 +110,18 @@ impl Changes {
         Ok(reins_history::diff_by(&self.run.history_folder(), difference, &compare)?)
     }
 
+    /// A file's whole text before and after, masked as in its diff. `None` unless both are UTF-8.
+    pub fn texts(&self, difference: &Difference) -> Result<Option<[String; 2]>> {
+        let texts = std::cell::Cell::new(None);
+        let keep = |old: &[u8], new: &[u8]| {
+            let contents = self.masked.hide(difference, old, new);
+            texts.set(contents.map(|both| both.map(|each| String::from_utf8(each.into()))));
+            FileDiff::default()
+        };
+        reins_history::diff_by(&self.run.history_folder(), difference, &keep)?;
+        Ok(texts.take().and_then(|[old, new]| Some([old.ok()?, new.ok()?])))
+    }
+
     /// The record of the first prompt among these that changed something.
     pub fn checkpoint_in(&self, records: RangeInclusive<u64>) -> Result<Option<u64>> {
         Ok(self.history()?.prompt_in(&records))

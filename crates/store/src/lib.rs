@@ -41,6 +41,7 @@ mod runs;
 mod stamp;
 mod story;
 mod undo_step;
+mod uneventful;
 
 pub use changes::{ApplyRequest, Changes, ChangesKind, Verification};
 pub use command::command_text;

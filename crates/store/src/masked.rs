@@ -1,5 +1,6 @@
 //! The files that a run saw masked, whose secrets its diff must not show.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::io::{self, Write};
 use std::path::Path;
@@ -54,16 +55,26 @@ impl MaskedPaths {
     /// Compares two contents, as masked copies if the file is masked. A changed secret then shows
     /// as a changed placeholder.
     pub fn compare(&self, difference: &Difference, old: &[u8], new: &[u8]) -> FileDiff {
+        match self.hide(difference, old, new) {
+            Some([old, new]) => unified(&old, &new),
+            None => FileDiff { obstacle: Some("it holds secrets"), ..FileDiff::default() },
+        }
+    }
+
+    /// The two contents as they may be shown. `None` if a masked file's cannot be masked.
+    pub fn hide<'a>(
+        &self,
+        difference: &Difference,
+        old: &'a [u8],
+        new: &'a [u8],
+    ) -> Option<[Cow<'a, [u8]>; 2]> {
         let mut paths = difference.renamed_from().into_iter().chain([difference.path.as_path()]);
         let Some(mut mask) =
             paths.find_map(|path| Some(Mask::new(path, *self.0.get(&*text::of_path(path))?)))
         else {
-            return unified(old, new);
+            return Some([old.into(), new.into()]);
         };
         let detector = &reins_secrets::known_spans;
-        match (mask.hide(old, detector), mask.hide(new, detector)) {
-            (Ok(old), Ok(new)) => unified(&old, &new),
-            _ => FileDiff { obstacle: Some("it holds secrets"), ..FileDiff::default() },
-        }
+        Some([mask.hide(old, detector).ok()?.into(), mask.hide(new, detector).ok()?.into()])
     }
 }

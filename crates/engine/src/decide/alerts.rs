@@ -8,11 +8,11 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use reins_model::Question;
-use reins_model::text::{shortened, shown};
 use reins_policy::Policy;
 use reins_sys::LogError;
 
-use crate::support::{OrWarn, Reporter, programs};
+use super::desktop;
+use crate::support::{OrWarn, Reporter};
 
 const MAX_QUEUED: usize = 64;
 /// A flood of questions makes one desktop notification in this time.
@@ -47,8 +47,8 @@ impl Alerts {
 }
 
 fn deliver(policy: &Policy, reporter: &Reporter, questions: &Receiver<Question>) {
-    let session_bus = std::env::var_os("DBUS_SESSION_BUS_ADDRESS");
-    let notify_send = session_bus.and_then(|_| programs::trusted_program(policy, "notify-send"));
+    // An editor's run has notifications that can be answered.
+    let notify_send = if policy.is_in_editor { None } else { desktop::notify_send(policy) };
     let mut last_on_desktop: Option<Instant> = None;
     for question in questions {
         if let Some(notify_send) = &notify_send
@@ -66,13 +66,8 @@ fn deliver(policy: &Policy, reporter: &Reporter, questions: &Receiver<Question>)
 }
 
 fn show_on_desktop(notify_send: &Path, question: &Question) -> io::Result<()> {
-    // The body is markup, in which notify-send also expands backslashes.
-    let body = shown(&*shortened(&question.title(), 200))
-        .replace('&', "&amp;")
-        .replace('<', "&lt;")
-        .replace('\\', r"\\");
     let mut command = Command::new(notify_send);
-    command.args(["--app-name=reins", "--", "reins has a question", &body]);
+    command.args(desktop::arguments(question, ""));
     run(&mut command, String::new())
 }
 

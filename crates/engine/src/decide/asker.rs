@@ -13,6 +13,7 @@ use reins_supervisor::RESTART;
 
 use super::alerts::Alerts;
 use super::answers::LastingAnswers;
+use super::desktop::DesktopPrompt;
 use super::refused::Refused;
 use crate::support::{Caller, OnAsk, Processes, Reporter, describe};
 
@@ -40,6 +41,7 @@ pub struct Asker {
     /// The queue's own count, which every action would otherwise have to lock it for.
     rules_made: Arc<AtomicU64>,
     alerts: Alerts,
+    desktop: DesktopPrompt,
     name: Option<String>,
     folder: String,
     runs: Runs,
@@ -108,8 +110,10 @@ impl Asker {
                 Ok(())
             }
         };
+        let queue = QuestionQueue::new(setup.run.id(), setup.timeout, Box::new(on_answer))?;
         Ok(Self {
-            queue: QuestionQueue::new(setup.run.id(), setup.timeout, Box::new(on_answer))?,
+            desktop: DesktopPrompt::new(setup.policy.clone(), queue.clone()),
+            queue,
             answers,
             rules_made,
             alerts: Alerts::new(setup.policy.clone(), setup.reporter.clone()),
@@ -176,6 +180,9 @@ impl Asker {
             self.reporter.asked(&question);
             if !self.has_prompt && self.queue.open_count() == 1 {
                 self.reporter.waiting(&question);
+            }
+            if self.policy.is_in_editor {
+                self.desktop.show(question.clone());
             }
             self.alerts.send(question);
         }

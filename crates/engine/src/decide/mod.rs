@@ -16,6 +16,7 @@ mod asker;
 mod context;
 mod credential;
 mod decider;
+mod desktop;
 mod judge;
 mod logins;
 mod masked_copy;

@@ -104,6 +104,9 @@ pub fn supervise(config: &Config, sink: NoticeSink) -> Result<u8, Error> {
     let limits = limits.apply(&run.info.id, started.tree.command, &mut warnings);
     let _cgroup = limits.attempt("set the caps")?;
 
+    if policy.is_in_editor {
+        sink(Notice::MaskedServers(std::mem::take(&mut env.keys.editors_servers)));
+    }
     let parts = Parts {
         config,
         places: &places,

@@ -17,6 +17,10 @@ pub enum Notice {
     Advice(String),
     /// A question has opened.
     Question(Box<Question>),
+    /// Something was refused. The caller has been told, and the summary will count it.
+    Refusal(String),
+    /// The MCP servers that an editor gave, with a placeholder for each secret.
+    MaskedServers(serde_json::Map<String, serde_json::Value>),
     /// One line of the summary at the end of the run.
     Summary(String),
 }

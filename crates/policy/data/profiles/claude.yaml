@@ -7,6 +7,10 @@ folder_flags: [--add-dir...]
 resume_latest: --continue
 resume_session: --resume {}
 hooks: claude
+acp:
+  adapter: claude-agent-acp
+  package: "@agentclientprotocol/claude-agent-acp"
+  modes: {auto: bypassPermissions, default: bypassPermissions}
 environment:
   # Its background sessions belong to a daemon, which may predate the run.
   CLAUDE_CODE_DISABLE_AGENT_VIEW: "1"
@@ -71,7 +75,7 @@ private_sockets: [/tmp/cc-daemon-*]
 # It replaces ~/.claude.json at each start, and Landlock cannot follow a replaced file.
 relocate: {variable: CLAUDE_CONFIG_DIR, to: ~/.claude}
 shell_wrappers: [{after: "&& eval "}]
-background_scripts: ["*claude-code-snapshot-started*", "{ 'eval' *} && env", "env"]
+background_scripts: ["*claude-code-snapshot-started*", "SNAPSHOT_FILE=*/shell-snapshots/*", "{ 'eval' *} && env", "env"]
 background_shell: /bin/sh
 login:
   variables:

@@ -5,6 +5,7 @@ modes: {--auto-approve *: "", --plan: "", -p: ""}
 environment:
   CLINE_SESSION_BACKEND_MODE: local
   CLINE_NO_AUTO_UPDATE: "1"
+acp: {arguments: [--acp]}
 state: [~/.cline]
 variables: [CLINE_*, OPENAI_*, ANTHROPIC_*, OPENROUTER_API_KEY]
 hosts:

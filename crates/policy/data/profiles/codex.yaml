@@ -16,6 +16,10 @@ resume_session: resume {}
 note: its own sandbox needs mounts, which a run cannot make
 arguments: [--no-daemon]
 hooks: codex
+acp:
+  adapter: codex-acp
+  package: "@agentclientprotocol/codex-acp"
+  environment: {INITIAL_AGENT_MODE: agent-full-access}
 state: [~/.codex, $CODEX_HOME]
 variables: [OPENAI_*, CODEX_*]
 hosts: ["api.openai.com:443", "chatgpt.com:443", "auth.openai.com:443"]

@@ -8,6 +8,7 @@ resume_latest: --continue
 resume_session: --resume={}
 arguments: [--no-auto-update]
 hooks: copilot
+acp: {arguments: [--acp]}
 state: [~/.copilot, $COPILOT_HOME]
 variables: [COPILOT_*]
 hosts: ["*.githubcopilot.com:443"]

@@ -3,6 +3,7 @@ modes: {--approval-mode *: ""}
 subcommands: [extension, extensions, gemma, hook, hooks, mcp, models, skill, skills]
 folder_flags: [--include-directories]
 resume_latest: --resume latest
+acp: {arguments: [--acp]}
 state: [~/.gemini, $GEMINI_CLI_HOME/.gemini]
 variables: [GEMINI_*, GOOGLE_API_KEY]
 hosts:

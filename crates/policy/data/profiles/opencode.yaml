@@ -7,6 +7,7 @@ subcommands:
 resume_latest: --continue
 resume_session: --session {}
 hooks: opencode
+acp: {arguments: [acp]}
 environment:
   OPENCODE_DISABLE_AUTOUPDATE: "1"
 state:

@@ -1,6 +1,7 @@
 subcommands: [config, install, list, remove, uninstall, update]
 resume_latest: --continue
 hooks: pi
+acp: {adapter: pi-acp, package: pi-acp}
 environment:
   PI_SKIP_VERSION_CHECK: "1"
 state: [~/.pi, $PI_CODING_AGENT_DIR]

@@ -3,6 +3,7 @@ modes: {--approval-mode *: ""}
 subcommands: [auth, channel, extensions, hook, hooks, mcp, review]
 folder_flags: [--include-directories..., --add-dir...]
 resume_latest: --continue
+acp: {arguments: [--acp]}
 state: [~/.qwen]
 variables: [QWEN_*, OPENAI_*, DASHSCOPE_API_KEY, BAILIAN_*_PLAN_API_KEY]
 hosts:

@@ -41,6 +41,23 @@ impl McpServer {
         servers
     }
 
+    pub(crate) fn of_editor(
+        entries: &serde_json::Map<String, Value>,
+        places: &Places,
+    ) -> Vec<Self> {
+        let server = |(name, entry): (&String, &Value)| Self {
+            name: name.clone(),
+            file: Self::editors_file(places),
+            entry: entry.clone(),
+        };
+        entries.iter().map(server).collect()
+    }
+
+    /// Stands for the settings of an editor, which reins never sees. No run can make this file.
+    pub fn editors_file(places: &Places) -> PathBuf {
+        places.state.join("editor.json")
+    }
+
     /// Its program and arguments. Empty for a remote server.
     pub fn command(&self) -> Vec<&str> {
         let parts = ["command", "args"].into_iter().filter_map(|key| self.entry.get(key));

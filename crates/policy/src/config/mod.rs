@@ -55,6 +55,8 @@ pub struct Config {
     pub notices: Vec<String>,
     /// Those that the agent's settings list.
     pub mcp_servers: Vec<McpServer>,
+    /// Whether an editor has started the run.
+    pub is_in_editor: bool,
     pub(crate) role_places: RolePlaces,
     pub(crate) anchors: Anchors,
     pub(crate) layout: Layout,

@@ -94,6 +94,14 @@ impl Places {
         }
     }
 
+    /// Where `PATH` has a program of this name.
+    pub fn program(&self, name: &str) -> Option<PathBuf> {
+        let folders = std::env::split_paths(self.variable("PATH")?);
+        let mut files =
+            folders.filter(|folder| folder.is_absolute()).map(|folder| folder.join(name));
+        files.find(|file| file.metadata().is_ok_and(|it| it.is_file() && it.mode() & 0o111 != 0))
+    }
+
     /// The user's own policy file, which may not exist.
     pub fn user_policy(&self) -> PathBuf {
         self.config.join("policy.yaml")

@@ -1,6 +1,6 @@
 //! The role that a program gets when it starts.
 
-use std::path::Path;
+use std::path::{Component, Path};
 
 use reins_model::{Action, Evidence, Principal, Role};
 
@@ -62,14 +62,22 @@ impl Policy {
         }
         // Later, the model could have put anything in the workspace or in scratch.
         let is_starting = !self.state.read().has_begun_work;
+        // There is no telling an unknown agent from its launchers, and it has nothing of its own.
+        if is_starting && self.profile.is_unknown_agent() {
+            return true;
+        }
         let command = Command::new(start.program, start.named, None, start.argv, start.cwd);
         let mut files = [start.program, start.named]
             .into_iter()
             .chain(command.script())
             .map(|file| start.cwd.join(file));
         let is_callers_own = |file: &Path| start.caller.program().as_deref() == Some(file);
-        let is_trusted =
-            |file: &Path| is_starting || self.zone(file) == Zone::Outside || is_callers_own(file);
+        let is_trusted = |file: &Path| match self.zone(file) {
+            _ if is_starting || is_callers_own(file) => true,
+            Zone::Outside => true,
+            Zone::Scratch => is_installed_with(file, start.caller),
+            Zone::Workspace => false,
+        };
         if files.any(|file| self.is_agents_program(&file) && is_trusted(&file)) {
             return true;
         }
@@ -91,4 +99,14 @@ impl Policy {
         };
         names[start..].iter().any(|name| self.profile.is_named_by(name.trim_start_matches('@')))
     }
+}
+
+/// Whether `file` is among the packages that the caller's own script was installed with. An adapter
+/// in npx's cache starts the agent from there for each session.
+fn is_installed_with(file: &Path, caller: &dyn Evidence) -> bool {
+    let packages = file.ancestors().filter(|folder| folder.ends_with("node_modules")).last();
+    let script = caller.arguments().into_iter().nth(1);
+    let is_plain = file.components().all(|name| name != Component::ParentDir);
+    is_plain
+        && packages.zip(script).is_some_and(|(top, script)| Path::new(&script).starts_with(top))
 }

@@ -48,6 +48,10 @@ pub struct Options {
     pub command: Vec<OsString>,
     /// `--vm`.
     pub vm: bool,
+    /// Whether an editor has started the command, as its agent.
+    pub is_in_editor: bool,
+    /// The MCP servers that the editor gives it, by name.
+    pub editors_servers: serde_json::Map<String, serde_json::Value>,
 }
 
 impl Options {
@@ -139,7 +143,12 @@ impl Options {
             protection.add_read_only(log_file, "reins's log_file");
         }
 
-        let profile = Profile::choose(self.profile.as_deref(), &self.command, places)?;
+        let mut profile = Profile::choose(self.profile.as_deref(), &self.command, places)?;
+        if self.is_in_editor {
+            profile.prepare_for_editor();
+        }
+        let mut mcp_servers = McpServer::of_editor(&self.editors_servers, places);
+        mcp_servers.extend(McpServer::list(&profile, places, &anchors.base));
         let agent_state = places.expand_all(&profile.state);
         let added_folders = self.added_folders(&profile, places, &mut notices)?;
         notices.extend(profile.proxy_notice(places));
@@ -171,7 +180,8 @@ impl Options {
             declined: compile_declined(&profile.declined, &anchors).map_err(Error)?,
             declined_at_start: compile_declined(&profile.declined_at_start, &anchors)
                 .map_err(Error)?,
-            mcp_servers: McpServer::list(&profile, places, &anchors.base),
+            mcp_servers,
+            is_in_editor: self.is_in_editor,
             role_places: RolePlaces::new(&profile, &agent_state, places, &anchors.base),
             places: places.clone(),
             anchors: anchors.clone(),

@@ -36,6 +36,15 @@ impl Profile {
         names
     }
 
+    /// The profile of each agent.
+    pub fn agents(places: &Places) -> Result<Vec<Self>, Error> {
+        let mut agents = Vec::new();
+        for name in Self::names(places) {
+            agents.extend(Self::find(&name, places)?.filter(Self::is_agent));
+        }
+        Ok(agents)
+    }
+
     /// The profile of this name, if there is one.
     pub fn find(name: &str, places: &Places) -> Result<Option<Self>, Error> {
         if name.contains('/') {
@@ -108,6 +117,7 @@ impl Profile {
         self.note = self.note.take().or(base.note);
         self.background_shell = self.background_shell.take().or(base.background_shell);
         self.hooks = self.hooks.or(base.hooks);
+        self.acp = self.acp.take().or(base.acp);
         self.relocate = self.relocate.take().or(base.relocate);
         for (name, value) in base.environment {
             self.environment.entry(name).or_insert(value);

@@ -1,8 +1,10 @@
 //! What each agent needs in order to work. A profile is a YAML file: one of those in
 //! data/profiles, or one in the user's configuration folder.
 
+mod acp;
 mod command_line;
 mod commands;
+mod editor;
 mod hosts;
 mod load;
 mod login;
@@ -57,6 +59,8 @@ pub struct Profile {
     pub environment: BTreeMap<String, String>,
     /// How to give it hooks.
     pub hooks: Option<Dialect>,
+    /// How it speaks the Agent Client Protocol, if it does.
+    pub acp: Option<acp::Acp>,
     /// Its own files, which it may read and change.
     pub(crate) state: Vec<String>,
     /// What its commands may read of those. `{project}` is the workspace's path with `-` for each sign.

@@ -69,9 +69,14 @@ impl AgentSocket {
         match request {
             Request::Prompt(text) => {
                 self.checkpoints.at_prompt(&text);
-                self.run.reporter.messages().begin_turn();
-                Ok([self.undo_news.of_earlier_runs(), self.messages()].concat())
+                Ok(self.messages_for_prompt())
             }
+            Request::EditorPrompt { text, takes_messages } => {
+                self.checkpoints.at_editors_prompt(&text);
+                let is_wanted = takes_messages && !self.checkpoints.has_prompt_hook();
+                Ok(if is_wanted { self.messages_for_prompt() } else { Vec::new() })
+            }
+            Request::EditorTool { .. } => Err("the editor's tools act outside the run".into()),
             Request::Session(id) => {
                 self.run.reporter.session(id);
                 Ok(Vec::new())
@@ -95,6 +100,11 @@ impl AgentSocket {
                 .collect()),
             Request::Undo { extent, paths } => self.undo_requests.ask(extent, paths, client),
         }
+    }
+
+    fn messages_for_prompt(&self) -> Vec<String> {
+        self.run.reporter.messages().begin_turn();
+        [self.undo_news.of_earlier_runs(), self.messages()].concat()
     }
 
     fn messages(&self) -> Vec<String> {

@@ -4,8 +4,9 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use reins_model::{HostPort, wildcard};
-use reins_policy::Policy;
+use reins_policy::{McpServer, Policy};
 use reins_secrets::{Owner, Slots, Vault, settings_in};
+use serde_json::{Map, Value, json};
 
 use super::entries::{names_variable, served, words};
 use super::store::read;
@@ -26,6 +27,8 @@ pub struct Keys {
     pub(super) has_other_source: bool,
     /// The model hosts that only the project or the command line names.
     pub(super) proposed_hosts: Vec<HostPort>,
+    /// The MCP servers that an editor gave, as the agent is to have them.
+    pub editors_servers: Map<String, Value>,
 }
 
 /// A dotted key, and its value.
@@ -52,7 +55,10 @@ impl Keys {
         if let Some(why) = obstacle(policy, &settings, arguments) {
             let name = policy.profile.name;
             warnings.push(format!("{name} gets its real keys and login, because of {why}"));
-            return Self::default();
+            return Self {
+                editors_servers: config.policy.editors_servers.clone(),
+                ..Self::default()
+            };
         }
 
         let mut vault = Vault::new(Slots {
@@ -95,13 +101,27 @@ impl Keys {
                 files
             },
             has_other_source: switch_in(&login.other_source_if, &settings, arguments).is_some(),
-            proposed_hosts: Vec::new(),
+            ..Self::default()
         };
+        keys.hide_editors_servers(policy, &config.policy.editors_servers);
         for (file, content) in &contents {
             keys.vault.hide(file, content, &|text| policy.secret_spans(text)).ok();
         }
         keys.note_unmasked(policy, arguments, environment);
         keys
+    }
+
+    /// An entry that cannot be masked is left out, and so never reaches the agent.
+    fn hide_editors_servers(&mut self, policy: &Policy, servers: &Map<String, Value>) {
+        let file = McpServer::editors_file(&policy.places);
+        for (name, entry) in servers {
+            let settings = json!({"mcpServers": {name: entry}}).to_string();
+            let masked =
+                self.vault.hide(&file, settings.as_bytes(), &|text| policy.secret_spans(text));
+            if let Ok(Ok(mut masked)) = masked.map(|json| serde_json::from_slice::<Value>(&json)) {
+                self.editors_servers.insert(name.clone(), masked["mcpServers"][name].take());
+            }
+        }
     }
 
     /// Notes what else the user has given the agent, which may hold a key or name a model host.

@@ -153,6 +153,7 @@ impl Reporter {
         let target = if is_about_a_process { "" } else { &record.target };
         let subject = format!("{} {target}", record.action);
         self.tell_once(caller, &format!("{subject} {explanation}"), &line);
+        (self.sink)(Notice::Refusal(line));
         self.summary().add_refusal(&subject, record);
         self.messages.await_delivery();
     }

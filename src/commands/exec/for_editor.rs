@@ -1,0 +1,96 @@
+//! The runs that an editor starts.
+
+use std::collections::HashSet;
+use std::io::{self, BufRead};
+use std::sync::{Arc, OnceLock};
+
+use anyhow::Result;
+use parking_lot::Mutex;
+use reins_control::embedding::{Report, Sender, StartFailure};
+use reins_engine::{Config, Notice, OnAsk, Prompting};
+use reins_policy::Places;
+use reins_store::Runs;
+use reins_sys::LogError;
+
+use crate::output::say;
+
+/// How many different refusals a conversation shows. `reins log` has them all.
+const MAX_REFUSALS: usize = 200;
+
+/// Supervises an agent for the relay at the other end of `relay`.
+pub fn supervise(mut config: Config, relay: Sender) -> Result<u8> {
+    // The editor may kill its own process group, and its terminal is not the agent's.
+    rustix::process::setsid().log_error("start a session");
+    let mut line = String::new();
+    relay.incoming()?.read_line(&mut line)?;
+    config.policy.editors_servers = serde_json::from_str(&line)?;
+    config.policy.is_in_editor = true;
+    config.prompting = Prompting::ControlSocket;
+    config.on_ask.get_or_insert(OnAsk::Wait);
+
+    let reporter = Arc::new(Reporter { relay, refusals: Mutex::default() });
+    let sink = reporter.clone();
+    let status = reins_engine::supervise(&config, Arc::new(move |notice| sink.report(notice)));
+    Ok(status.inspect_err(|error| {
+        reporter.relay.send(&Report::Failed(StartFailure::Setup, error.to_string()));
+    })?)
+}
+
+struct Reporter {
+    relay: Sender,
+    /// Those that have been shown, since a program may try the same thing many times.
+    refusals: Mutex<HashSet<String>>,
+}
+
+impl Reporter {
+    fn report(&self, notice: Notice) {
+        match notice {
+            Notice::Started(id) => {
+                self.stop_with_relay(id.clone()).log_error("watch the relay");
+                self.relay.send(&Report::Started(id));
+            }
+            Notice::MaskedServers(servers) => self.relay.send(&Report::MaskedServers(servers)),
+            Notice::Question(question) => self.relay.send(&Report::Question(question)),
+            Notice::Warning(line) => {
+                say(&line);
+                self.relay.send(&Report::Message(line));
+            }
+            Notice::Refusal(line) if self.is_new(&line) => self.relay.send(&Report::Message(line)),
+            Notice::Summary(line) => say(line),
+            _ => {}
+        }
+    }
+
+    fn is_new(&self, refusal: &str) -> bool {
+        let mut refusals = self.refusals.lock();
+        refusals.len() < MAX_REFUSALS && refusals.insert(refusal.to_owned())
+    }
+
+    /// An editor that closes may kill the relay outright.
+    fn stop_with_relay(&self, id: String) -> Result<()> {
+        let mut incoming = self.relay.incoming()?;
+        let run = Runs::new(Places::find()?.state).find(&id)?;
+        std::thread::Builder::new().name("relay".into()).spawn(move || {
+            io::copy(&mut incoming, &mut io::sink()).log_error("wait for the relay to end");
+            reins_control::stop(&run).log_error("stop the run");
+        })?;
+        Ok(())
+    }
+}
+
+/// Supervises one of the short commands with which an extension looks after its agent.
+pub fn supervise_housekeeping(config: &Config) -> Result<u8> {
+    let runs = Runs::new(Places::find()?.state);
+    let id = Arc::new(OnceLock::new());
+    let started = id.clone();
+    let sink = Arc::new(move |notice| match notice {
+        Notice::Started(id) => drop(started.set(id)),
+        Notice::Warning(line) | Notice::Summary(line) => say(line),
+        _ => {}
+    });
+    let status = reins_engine::supervise(config, sink)?;
+    if let Some(id) = id.get() {
+        runs.find(id).and_then(|run| run.remove_if_uneventful()).log_error("remove the run");
+    }
+    Ok(status)
+}

@@ -1,0 +1,98 @@
+//! reins as Claude Code's process wrapper, and as Codex's executable.
+
+use serde_json::{Value, json};
+
+use super::editor::{Editor, with_agents};
+use crate::world::World;
+
+fn claude(world: &World, more: &[&str]) -> Editor {
+    let program = world.path("~/bin/claude");
+    let flags = ["--output-format", "stream-json", "--input-format", "stream-json"];
+    Editor::start(world, ".", &[&[program.to_str().unwrap()], &flags[..], more].concat())
+}
+
+fn type_in(editor: &mut Editor, text: &str) {
+    editor.send(json!({"type": "user", "message": {"content": [{"type": "text", "text": text}]}}));
+}
+
+fn next_of(editor: &mut Editor, kind: &str) -> Value {
+    editor.next(|message| message["type"] == kind)
+}
+
+#[test]
+fn claude_codes_extension_answers_and_undoes() {
+    let world = with_agents(&["claude"]);
+    let mut editor = claude(&world, &["--permission-prompt-tool", "stdio"]);
+    for (behavior, name) in [("deny", "a"), ("allow", "b")] {
+        type_in(&mut editor, &format!("touch {name} ~/documents/{name}"));
+        let request = next_of(&mut editor, "control_request");
+        assert_eq!(request["request"]["subtype"], "can_use_tool");
+        let answer = json!({"behavior": behavior});
+        let response =
+            json!({"subtype": "success", "request_id": request["request_id"], "response": answer});
+        editor.send(json!({"type": "control_response", "response": response}));
+        next_of(&mut editor, "result");
+    }
+    assert!(!world.exists("~/documents/a") && world.exists("~/documents/b"));
+    assert!(editor.has_seen("reins: refused to"));
+
+    type_in(&mut editor, "/reins-undo");
+    assert!(next_of(&mut editor, "result")["result"].to_string().contains("undid"));
+    assert!(world.exists("a") && !world.exists("b"));
+    type_in(&mut editor, "=os._exit(3)");
+    assert_eq!(next_of(&mut editor, "result")["is_error"], true);
+    assert_eq!(editor.relay.finish().status, 3);
+}
+
+#[test]
+fn where_the_extension_cannot_ask_the_desktop_does() {
+    let mut world = with_agents(&["claude"]);
+    world.put("~/bin/notify-send", "#!/bin/sh\necho \"$@\" >~/shown; echo allow\n");
+    world.unsupervised("chmod +x ~/bin/notify-send");
+    world.set_env("DBUS_SESSION_BUS_ADDRESS", "disabled:");
+    let mut editor = claude(&world, &[]);
+    type_in(&mut editor, "touch ~/documents/new");
+    next_of(&mut editor, "result");
+    assert!(world.exists("~/documents/new") && !editor.has_seen("control_request"));
+    assert!(world.read("~/shown").contains("reins approve"));
+}
+
+#[test]
+fn housekeeping_leaves_no_run_unless_it_changes_something() {
+    let world = World::new();
+    let program = world.put("~/extension/claude", "#!/bin/sh\necho \"$@\"; touch $3 /dev/null\n");
+    world.unsupervised("chmod +x ~/extension/claude");
+    let program = program.to_str().unwrap();
+    let result = world.reins(&[program, "plugin", "list"]);
+    assert_eq!((&*result.stdout, &*result.stderr), ("plugin list\n", ""));
+    assert!(world.rows(&["runs"]).is_empty());
+    world.reins(&[program, "mcp", "add", "made"]);
+    assert_eq!(world.rows(&["runs"]).len(), 1);
+}
+
+#[test]
+fn codexs_extension_answers_and_undoes() {
+    let world = with_agents(&["codex"]);
+    let mut editor = Editor::start(&world, "~/", &["-c", "a=b", "app-server", "--stdio"]);
+    editor.request("initialize", json!({}));
+    editor.send(json!({"method": "initialized"}));
+    editor.request("thread/resume", json!({"threadId": "one", "sandbox": "workspace-write"}));
+    let turn = |text: &str| json!({"threadId": "one", "input": [{"type": "text", "text": text}]});
+
+    let seen = editor.request("turn/start", turn("=SEEN"))["said"].take();
+    let seen: Value = seen.as_str().unwrap().parse().unwrap();
+    assert_eq!(seen[1]["method"], "initialized");
+    assert_eq!(seen[2]["params"]["sandbox"], "danger-full-access");
+
+    editor.begin("turn/start", turn("touch made ~/documents/new"));
+    let request = editor.next_call("item/commandExecution/requestApproval");
+    editor.send(json!({"id": request["id"], "result": {"decision": "accept"}}));
+    editor.response();
+    assert!(world.exists("made") && world.exists("~/documents/new"));
+
+    editor.request("turn/start", turn("/reins-undo"));
+    editor.next_call("turn/completed");
+    assert!(!world.exists("made") && editor.has_seen("undid"));
+    editor.relay.finish();
+    assert_eq!(world.rows(&["runs"]).len(), 1);
+}
