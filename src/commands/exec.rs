@@ -16,6 +16,7 @@ use reins_engine::{Config, Limits, Notice, NoticeSink, Prompting};
 use reins_policy::Places;
 
 use self::resume::Resume;
+use super::invocation;
 use super::options::PolicyArgs;
 use crate::output::{say, stdout};
 
@@ -60,6 +61,9 @@ pub struct Exec {
     /// Go on from the stage of an earlier run
     #[arg(long, value_name = "ID")]
     resume: Option<String>,
+    /// Give the run's servers ports of their own, so that several runs can each listen on 3000
+    #[arg(long)]
+    private_ports: bool,
     /// Run in the background, and print the run's id
     #[arg(long)]
     detach: bool,
@@ -178,6 +182,7 @@ impl Exec {
     }
 
     fn into_config(self) -> Config {
+        let invocation = if self.detach { invocation::typed(&self.command) } else { None };
         let mut policy = self.policy.options(self.with_added_flags.unwrap_or(self.command));
         policy.vm = self.vm;
         let on_ask = self.on_ask.map(|on_ask| match on_ask {
@@ -202,6 +207,8 @@ impl Exec {
             isolate: self.isolate,
             stage: self.stage || self.resume.is_some(),
             resume: self.resume,
+            private_ports: self.private_ports,
+            invocation,
             limits: Limits {
                 processes: self.max_processes,
                 memory: self.max_memory,

@@ -5,9 +5,9 @@ use clap::Command;
 const GROUPS: [(&str, &[&str]); 6] = [
     ("Start work", &["exec", "init", "setup", "acp"]),
     ("See what happened", &["status", "show", "diff", "runs", "log", "verify"]),
-    ("Keep it or take it back", &["undo", "redo", "checkpoint", "apply", "discard"]),
+    ("Keep it or take it back", &["undo", "redo", "checkpoint", "apply", "discard", "clone"]),
     ("Answer questions", &["review", "dashboard", "pending", "approve", "deny", "allow"]),
-    ("Reach a live run", &["attach", "shell", "wait", "stop"]),
+    ("Reach a live run", &["attach", "shell", "wait", "stop", "restart"]),
     ("Tune the policy", &["check", "answers", "learn", "trust", "canary"]),
 ];
 /// Takes every command that no group names.

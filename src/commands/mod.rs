@@ -7,6 +7,7 @@ mod canary;
 mod check;
 mod check_message;
 mod choice;
+mod clone;
 mod dashboard;
 mod detach;
 mod diff;
@@ -18,10 +19,12 @@ mod gc;
 mod help;
 mod init;
 mod inside;
+mod invocation;
 mod learn;
 mod log;
 mod options;
 mod questions;
+mod restart;
 mod runs;
 mod setup;
 mod shell;
@@ -103,6 +106,8 @@ enum Command {
     Apply(apply::Apply),
     /// Drop a staged run's changes
     Discard(apply::Discard),
+    /// Copy a stage, to try two ways from one point
+    Clone(clone::CloneStage),
     /// Join a detached run's terminal; Ctrl-] leaves it again
     Attach(WhichRun),
     /// Open a shell inside a live run, under the same verdicts
@@ -111,6 +116,8 @@ enum Command {
     Wait(WhichRun),
     /// End a run
     Stop(WhichRun),
+    /// Start a detached run again, after ending it if it is live
+    Restart(restart::Restart),
     /// List the open questions of all live runs
     Pending(questions::Pending),
     /// Answer a question with yes
@@ -178,11 +185,13 @@ impl Cli {
             Command::Redo(common) => done(undo::Undo::redo(common).run()),
             Command::Apply(command) => done(command.run()),
             Command::Discard(command) => done(command.run()),
+            Command::Clone(command) => done(command.run()),
             Command::Attach(which) => done(detach::attach(&which)),
             Command::Shell(command) => command.run(),
             Command::Vm(command) => done(command.run()),
             Command::Wait(which) => detach::wait(&which),
             Command::Stop(which) => done(detach::stop(&which)),
+            Command::Restart(command) => done(command.run()),
             Command::Doctor(command) => done(command.run()),
             Command::Manual { folder } => {
                 done(clap_mangen::generate_to(Self::command(), folder).map_err(Into::into))

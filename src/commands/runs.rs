@@ -67,6 +67,11 @@ pub fn status() -> Result<()> {
         if waiting > 0 {
             writeln!(out, "    {} waiting; see `reins pending`", counted(waiting, "question"))?;
         }
+        if run.is_live() {
+            for (asked, real) in run.ports() {
+                writeln!(out, "    its port {asked} is localhost:{real}")?;
+            }
+        }
         if is_staged {
             writeln!(out, "    its changes are staged; see `reins diff --run {id}`")?;
         }

@@ -28,6 +28,10 @@ pub enum Error {
     StillLive(String),
     #[error("run {0} has no stage")]
     NoStage(String),
+    #[error("run {0} was not started with --detach")]
+    NotDetached(String),
+    #[error("the command line of run {0} held a secret, so it was not kept; start it again by hand")]
+    SecretArguments(String),
     #[error("run {0} had another workspace")]
     OtherWorkspace(String),
     #[error("run {0} has a stage; use `reins apply` or `reins discard` first")]

@@ -27,13 +27,16 @@
 //! ```
 
 mod changes;
+mod clone;
 mod command;
 mod details;
 mod error;
 mod file_groups;
 mod filter;
 mod info;
+mod invocation;
 mod masked;
+mod ports;
 mod records;
 mod retention;
 mod run_dir;
@@ -49,6 +52,7 @@ pub use error::{Error, Result};
 pub use file_groups::{FileGroup, FileGroups, names_of, some_of};
 pub use filter::RecordFilter;
 pub use info::{RunInfo, RunState};
+pub use invocation::Invocation;
 pub use records::seal_record;
 pub use reins_history::{
     Checkpoint, CheckpointKind, Difference, FileDiff, Listing, Outcome, Preview, RefMove,

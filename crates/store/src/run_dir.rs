@@ -130,6 +130,10 @@ impl RunDir {
         if let Some(name) = self.name() {
             json["name"] = name.into();
         }
+        let ports = self.ports();
+        if !ports.is_empty() {
+            json["ports"] = serde_json::json!(ports);
+        }
         json
     }
 

@@ -30,6 +30,12 @@ pub fn source_for(to: SocketAddr) -> Result<IpAddr> {
     }
 }
 
+/// Whether `address` is one of this machine's own.
+pub fn is_local(address: SocketAddr) -> bool {
+    let ip = address.ip();
+    ip.is_loopback() || ip.is_unspecified() || source_for(address) == Ok(ip)
+}
+
 /// Every socket of this machine that takes what is sent to `port`.
 pub fn bound_to(port: u16, transport: Transport) -> Result<Vec<BoundSocket>> {
     let protocol = Some(net::netlink::SOCK_DIAG);

@@ -95,6 +95,12 @@ pub trait Guard: Send + Sync {
     /// Who may reach a TCP server that listens on every address.
     fn exposure(&self, address: SocketAddr, call: &Call<'_>) -> Exposure;
 
+    /// Whether the caller's servers keep the ports that they ask for, even with private ports.
+    fn needs_real_ports(&self, call: &Call<'_>) -> bool;
+
+    /// Called when the run first listens on the private port `asked`, which is `real` outside.
+    fn mapped_port(&self, asked: u16, real: u16, call: &Call<'_>);
+
     /// Called when the caller tries something that no policy can make work inside a run.
     fn refused(&self, refusal: &Refusal<'_>, call: &Call<'_>);
 

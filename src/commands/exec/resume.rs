@@ -8,6 +8,8 @@ use reins_engine::Notice;
 use reins_model::join_words;
 use reins_policy::{Places, Profile};
 
+use crate::commands::invocation;
+
 /// With one of these, an agent only prints something.
 const INQUIRIES: [&str; 3] = ["--help", "-h", "--version"];
 const MAX_SESSION_ID_BYTES: usize = 128;
@@ -34,11 +36,9 @@ impl Resume {
         if !profile.is_agent() || is_inquiry || profile.flags_position(command, agent).is_none() {
             return None;
         }
-        let mut options = Vec::from_iter(std::env::args_os().skip(1));
-        options.truncate(options.len().checked_sub(command.len())?);
         Some(Self {
             profile,
-            options,
+            options: invocation::typed(command)?.options,
             launcher: command[..=agent].to_vec(),
             arguments: command[agent + 1..].to_vec(),
             is_staged,
@@ -68,20 +68,10 @@ impl Resume {
 
     /// A staged run goes on from its own stage.
     fn options_for_next_run(&self) -> Vec<OsString> {
-        let mut options = Vec::new();
-        let mut typed = self.options.iter();
-        while let Some(word) = typed.next() {
-            if word == "--resume" {
-                typed.next();
-            } else if word != "--stage" && !word.as_encoded_bytes().starts_with(b"--resume=") {
-                options.push(word.clone());
-            }
+        if !self.is_staged {
+            return self.options.clone();
         }
-        if self.is_staged {
-            let at = usize::from(options.first().is_some_and(|word| word == "exec"));
-            options.insert(at, format!("--resume={}", self.run.lock()).into());
-        }
-        options
+        invocation::with_stage_flag(&self.options, format!("--resume={}", self.run.lock()))
     }
 }
 

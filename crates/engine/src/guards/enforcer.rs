@@ -182,6 +182,18 @@ impl Guard for Enforcer {
         }
     }
 
+    /// An agent's login ends with the user's browser at a fixed port. The runner of a guest has the
+    /// agent's role, but listens for all of the guest's servers.
+    fn needs_real_ports(&self, call: &Call<'_>) -> bool {
+        call.principal().role == Role::Agent && !self.serves_guest()
+    }
+
+    fn mapped_port(&self, asked: u16, real: u16, call: &Call<'_>) {
+        self.run.dir.add_port(asked, real).or_warn(&self.run.reporter, "note a private port");
+        let line = format!("port {asked} is private to this run; from outside, open localhost:{real}");
+        self.run.reporter.announce(call, line);
+    }
+
     fn explain(&self, line: &str, call: &Call<'_>) {
         self.run.reporter.tell_once(call, line, line);
     }

@@ -7,7 +7,7 @@ use reins_agents::RUN_VARIABLE;
 use reins_audit::{Destination, Exporter, WriteLog};
 use reins_model::join_words;
 use reins_policy::{Places, Policy};
-use reins_store::{NewRun, RunDir, Runs};
+use reins_store::{Invocation, NewRun, RunDir, Runs};
 use reins_supervisor::{Ending, Launcher, Shells, StagedFolder};
 use reins_ui::Prompt;
 use rustix::io::Errno;
@@ -58,6 +58,9 @@ pub fn supervise(config: &Config, sink: NoticeSink) -> Result<u8, Error> {
     new_run.retention.keep_saved_days = policy.settings.keep_saved_days;
     let (run, lifeline) = runs.create(&new_run)?;
     let unstarted_run = RemoveOnDrop(run.folder.clone());
+    if let Some(invocation) = &config.invocation {
+        keep_for_restart(invocation, &policy, &run)?;
+    }
     let mut stage = None;
     let mut committer = None;
     if config.stage {
@@ -82,6 +85,7 @@ pub fn supervise(config: &Config, sink: NoticeSink) -> Result<u8, Error> {
     launcher.environment = env.environment;
     launcher.readable = env.readable;
     launcher.traps_writes = traps_writes(&policy.settings);
+    launcher.private_ports = config.private_ports || policy.settings.private_ports;
     let mut limits = config.limits;
     let mut guest = None;
     if policy.settings.vm {
@@ -171,6 +175,14 @@ pub fn supervise(config: &Config, sink: NoticeSink) -> Result<u8, Error> {
     drop(env.prepared_folders);
     runs.collect_if_due(new_run.retention);
     Ok(status)
+}
+
+/// A command line that holds a secret is not written to disk.
+fn keep_for_restart(invocation: &Invocation, policy: &Policy, run: &RunDir) -> Result<(), Error> {
+    let words = invocation.options.iter().chain(&invocation.command);
+    let line = join_words(words.map(|word| word.to_string_lossy()));
+    let kept = (policy.redact(&line) == line).then_some(invocation);
+    run.save_invocation(kept).attempt("keep the command line")
 }
 
 /// The flags, with the modes that the policy turns on.

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use reins_policy::{Settings, Size};
+use reins_store::Invocation;
 use reins_supervisor::BackendKind;
 
 /// The arguments of `reins exec`.
@@ -28,6 +29,10 @@ pub struct Config {
     pub stage: bool,
     /// The run whose stage this one takes over.
     pub resume: Option<String>,
+    /// Whether the run's TCP servers get ports of their own.
+    pub private_ports: bool,
+    /// What `reins restart` repeats, for a detached run.
+    pub invocation: Option<Invocation>,
     /// Limits on processes, memory and time.
     pub limits: Limits,
     /// Variables to pass on even if they hold a secret.
@@ -49,6 +54,8 @@ impl Default for Config {
             isolate: false,
             stage: false,
             resume: None,
+            private_ports: false,
+            invocation: None,
             limits: Limits::default(),
             passed_variables: Vec::new(),
             clean_environment: false,

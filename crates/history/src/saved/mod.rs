@@ -10,5 +10,5 @@ mod write;
 pub use disk::{Disk, Found, PIN, Subject, attributes, link_target, read_all, reopen, with_path};
 pub use inodes::{follow_inodes, note_new_inodes};
 pub use read::{ContentReader, MAX_MERGED_SIZE, Source, is_text};
-pub use sparse::{SPARE_ROOM, allocated_size, free_space};
+pub use sparse::{SPARE_ROOM, allocated_size, copy_file, free_space};
 pub use write::{Adoption, ContentWriter, MAX_PACKED_SIZE, Priority};

@@ -10,6 +10,7 @@ use reins_sys::LogError;
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
+use super::copy::copy_tree;
 use super::json::read_json;
 use super::notes::StageNotes;
 use crate::journal::{Bytes, Time};
@@ -115,14 +116,35 @@ impl Stage {
     /// Stores its notes and roots, for when another run goes on with it. `history` is this run's.
     pub fn save(&mut self, history: PathBuf) -> io::Result<()> {
         self.notes.earlier_histories.insert(history);
-        let manifest = self.folder.join(FILE);
-        let began = manifest.metadata()?.modified()?;
+        self.describe_in(&self.folder)
+    }
+
+    /// Makes an independent stage with the same changes and the same beginning, in a new folder.
+    pub fn copy_to(&self, folder: &Path) -> io::Result<()> {
+        std::fs::DirBuilder::new().mode(0o700).create(folder)?;
+        let source = self.folder.canonicalize()?;
+        for number in 0..self.roots.len() {
+            std::fs::create_dir(folder.join(format!("work-{number}")))?;
+            for part in ["upper", "index", "branches"] {
+                let name = format!("{part}-{number}");
+                if source.join(&name).exists() {
+                    copy_tree(&source.join(&name), &folder.join(&name))?;
+                }
+            }
+        }
+        self.describe_in(folder)
+    }
+
+    /// Writes its notes, and then the manifest that makes `folder` a stage.
+    fn describe_in(&self, folder: &Path) -> io::Result<()> {
+        self.notes.clone().write(folder)?;
+        let manifest = folder.join(FILE);
+        let began = self.folder.join(FILE).metadata()?.modified()?;
         let roots = self.roots.iter().map(|root| root.as_path().into()).collect();
         let fresh = manifest.with_extension("new");
         std::fs::write(&fresh, serde_json::to_vec(&Manifest { version: VERSION, roots })?)?;
         std::fs::File::open(&fresh)?.set_modified(began)?;
-        std::fs::rename(fresh, manifest)?;
-        self.notes.clone().write(&self.folder)
+        std::fs::rename(fresh, manifest)
     }
 
     /// Follows a workspace that has been renamed.

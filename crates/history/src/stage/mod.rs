@@ -1,6 +1,7 @@
 //! The changes of a run that worked on a copy-on-write view, in overlayfs's layout.
 
 mod conflicts;
+mod copy;
 mod folder;
 mod git;
 mod json;

@@ -49,6 +49,8 @@ pub struct Settings {
     pub isolate: bool,
     /// As `--vm`. Commands are then those of a guest.
     pub vm: bool,
+    /// As `--private-ports`.
+    pub private_ports: bool,
     pub(crate) throttle_exempt: Vec<PathPattern>,
     pub(crate) tunnel: Vec<Hosts>,
     pub(crate) thresholds: Thresholds,
@@ -86,6 +88,7 @@ impl Default for Settings {
             registries: true,
             isolate: false,
             vm: false,
+            private_ports: false,
             throttle_exempt: Vec::new(),
             tunnel: Vec::new(),
             thresholds: Thresholds { ask: 3.0, deny: 8.0 },

@@ -79,6 +79,7 @@ pub struct Keys {
     registries: Option<bool>,
     isolate: Option<bool>,
     vm: Option<bool>,
+    private_ports: Option<bool>,
     throttle_exempt: Option<Vec<String>>,
     tunnel: Option<Hosts>,
     credentials: Option<Vec<CredentialKeys>>,
@@ -279,6 +280,7 @@ impl Layer {
         set(&mut settings.registries, keys.registries);
         set(&mut settings.isolate, keys.isolate);
         set(&mut settings.vm, keys.vm);
+        set(&mut settings.private_ports, keys.private_ports);
         let thresholds = keys.thresholds.unwrap_or_default();
         set(&mut settings.thresholds.ask, thresholds.ask);
         set(&mut settings.thresholds.deny, thresholds.deny);

@@ -32,6 +32,8 @@ pub struct Launcher {
     pub traps_writes: bool,
     /// Whether to trap reads even though it is isolated, as masking a file needs.
     pub traps_isolated_reads: bool,
+    /// Whether its TCP servers get other ports than they ask for.
+    pub private_ports: bool,
     /// What may join the run later.
     pub shells: Option<Shells>,
     /// Stays open until the last process of the run is gone, and then has a byte appended.
@@ -51,6 +53,7 @@ impl Launcher {
             readable: None,
             traps_isolated_reads: false,
             traps_writes: false,
+            private_ports: false,
             shells: None,
             lifeline,
         }

@@ -138,6 +138,7 @@ impl Launcher {
             privileged,
             landlock_abi,
             isolated,
+            private_ports: self.private_ports,
             channel,
         })
     }

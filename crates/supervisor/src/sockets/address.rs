@@ -29,6 +29,20 @@ pub fn read(call: &Call<'_>, address: u64, length: i32) -> Result<Vec<u8>> {
     }
 }
 
+/// Gives the caller a `sockaddr`: as much as it has room for, and then the whole length.
+pub fn write(call: &Call<'_>, raw: &[u8], address: u64, length_at: u64) -> Result<()> {
+    let room = i32::from_ne_bytes(call.caller.read_array(length_at)?);
+    let room = usize::try_from(room).map_err(|_| Errno::INVAL)?;
+    call.check_waiting()?;
+    call.caller.write(address, &raw[..raw.len().min(room)])?;
+    call.caller.write(length_at, &(raw.len() as u32).to_ne_bytes())
+}
+
+/// A copy of an IPv4 or IPv6 `sockaddr`, with another port.
+pub fn with_port(raw: &[u8], port: u16) -> Vec<u8> {
+    [&raw[..2], &port.to_be_bytes(), &raw[4..]].concat()
+}
+
 pub fn unix(path: &[u8]) -> Vec<u8> {
     [&(libc::AF_UNIX as u16).to_ne_bytes(), path].concat()
 }

@@ -12,6 +12,7 @@ use rustix::net::AddressFamily;
 use rustix::process::fchdir;
 
 use super::address::{self, Address};
+use super::private_ports;
 use crate::backend::Reply;
 use crate::change::Pin;
 use crate::guard::Call;
@@ -32,23 +33,30 @@ pub fn bind(call: &Call<'_>) -> Result<Reply> {
             let action = Action::Listen { on: Endpoint::Abstract(&name) };
             call.judge_and_perform(&action, || perform(&raw))?
         }
-        Address::Inet(address) => {
-            let on = Endpoint::Inet { address, name: None, transport: socket.transport() };
-            let bound =
-                call.judge_and_perform(&Action::Listen { on }, || {
-                    match loopback_fallback(call, &socket, address) {
-                        Some(loopback) => perform(&address::inet(socket.family, loopback)),
-                        None => perform(&raw),
-                    }
-                });
-            if bound == Err(Errno::ADDRINUSE) {
-                explain_taken_port(call, address, socket.transport());
-            }
-            bound?
-        }
+        Address::Inet(address) => bind_inet(call, &socket, address, &raw)?,
     };
     call.context.listeners.note(&socket);
     Ok(Reply::Value(0))
+}
+
+fn bind_inet(call: &Call<'_>, socket: &Socket, asked: SocketAddr, raw: &[u8]) -> Result<i64> {
+    let on = Endpoint::Inet { address: asked, name: None, transport: socket.transport() };
+    let port = private_ports::port_to_bind(call, socket, asked.port())?;
+    let bound = call.judge_and_perform(&Action::Listen { on }, || {
+        let raw = match loopback_fallback(call, socket, asked) {
+            Some(loopback) => address::inet(socket.family, loopback),
+            None => raw.to_vec(),
+        };
+        call.as_caller(|| socket::bind(socket.file.as_fd(), &address::with_port(&raw, port)))
+    });
+    match bound {
+        Ok(_) if port == 0 => private_ports::note_ephemeral(call, socket),
+        Err(Errno::ADDRINUSE) => {
+            explain_taken_port(call, SocketAddr::new(asked.ip(), port), socket.transport());
+        }
+        _ => {}
+    }
+    bound
 }
 
 /// Listening on an unbound socket binds it to an ephemeral port, which is then the run's own.
@@ -63,7 +71,7 @@ pub fn listen(call: &Call<'_>) -> Result<Reply> {
     }
     // This is done here and not at `bind`, which clients use too.
     let wildcard =
-        socket.local_address().filter(|address| must_stay_local(call, &socket, *address));
+        private_ports::asked_address(call, &socket).filter(|address| must_stay_local(call, &socket, *address));
     if let Some(address) = wildcard
         && socket::bind_to_loopback_device(socket.file.as_fd()).is_err()
         && !is_bound_to_loopback_device(&socket)
@@ -72,6 +80,7 @@ pub fn listen(call: &Call<'_>) -> Result<Reply> {
     }
     rustix::net::listen(&socket.file, call.int(1))?;
     call.context.listeners.note(&socket);
+    private_ports::note_listening(call, &socket);
     if let Some(address) = wildcard {
         call.context.listeners.note_kept_on_loopback(&socket);
         explain_loopback(call, address.port());

@@ -15,7 +15,7 @@ use rustix::io::{Errno, Result};
 use rustix::net::SocketType;
 
 use super::address::{self, Address, Outgoing};
-use super::udp_hold;
+use super::{private_ports, udp_hold};
 use crate::backend::Reply;
 use crate::diag::source_for;
 use crate::guard::Call;
@@ -61,6 +61,13 @@ impl Outgoing<'_> {
         let listeners = &self.call.context.listeners;
         let transport = self.socket.transport();
         let to = Endpoint::Inet { address, name: None, transport };
+        if let Some(real) = private_ports::real_destination(self.call, self.socket, address) {
+            // While the run's server is down, nobody else's may answer in its place.
+            if listeners.inet_peer(real, transport) != Some(Peer::Run) {
+                return Err(Errno::CONNREFUSED);
+            }
+            return self.reach_own_server(to, real);
+        }
         let peer = listeners.inet_peer(address, transport);
         if transport == Transport::Udp && peer == Some(Peer::Run) {
             listeners.note_sender(self.socket);
@@ -68,23 +75,30 @@ impl Outgoing<'_> {
         if let Some(result) = self.try_redirect(to, peer, None)? {
             return Ok(result);
         }
-        // Programs reach their own server by the machine's name, which a server that is kept on
-        // loopback would not answer to.
-        if peer == Some(Peer::Run)
-            && transport == Transport::Tcp
-            && !address.ip().is_loopback()
-            && listeners.is_kept_on_loopback(address.port())
-        {
-            let loopback = match address.ip() {
-                IpAddr::V4(_) => IpAddr::V4(Ipv4Addr::LOCALHOST),
-                IpAddr::V6(_) => IpAddr::V6(Ipv6Addr::LOCALHOST),
-            };
-            let loopback = SocketAddr::new(loopback, address.port());
-            if listeners.inet_peer(loopback, transport) == Some(Peer::Run) {
-                return self.reach_directly(to, peer, &address::inet(self.socket.family, loopback));
-            }
+        if transport == Transport::Tcp && peer == Some(Peer::Run) {
+            return self.reach_own_server(to, address);
         }
         self.reach_directly(to, peer, self.raw)
+    }
+
+    /// Connects to the run's TCP server at `real`, which the caller knows as `to`.
+    fn reach_own_server(&self, to: Endpoint<'_>, real: SocketAddr) -> Result<i64> {
+        let listeners = &self.call.context.listeners;
+        let loopback = match real.ip() {
+            IpAddr::V4(_) => SocketAddr::from((Ipv4Addr::LOCALHOST, real.port())),
+            IpAddr::V6(_) => SocketAddr::from((Ipv6Addr::LOCALHOST, real.port())),
+        };
+        // Programs reach their own server by the machine's name, which a server that is kept on
+        // loopback would not answer to.
+        let needs_loopback = !real.ip().is_loopback()
+            && listeners.is_kept_on_loopback(real.port())
+            && listeners.inet_peer(loopback, Transport::Tcp) == Some(Peer::Run);
+        let raw = if needs_loopback {
+            address::inet(self.socket.family, loopback)
+        } else {
+            address::with_port(self.raw, real.port())
+        };
+        self.reach_directly(to, Some(Peer::Run), &raw)
     }
 
     fn reach_path(&self, text: &[u8]) -> Result<i64> {

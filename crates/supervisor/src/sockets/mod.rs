@@ -4,6 +4,7 @@
 mod address;
 pub mod bind;
 pub mod connect;
+pub mod private_ports;
 pub mod redirect;
 pub mod send;
 mod udp_hold;

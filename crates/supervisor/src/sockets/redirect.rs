@@ -134,7 +134,6 @@ fn receive(
     let socket = call.descriptor(0)?;
     let flags = RecvFlags::from_bits_retain(flags);
     let mut buffer = vec![0; 1 << 16];
-    let room = u32::from_ne_bytes(call.caller.read_array(length_at)?) as usize;
     let (length, _) = call.may_block(|| net::recv(&socket, &mut buffer[..], flags))?;
     call.check_waiting()?;
     let mut rest = &buffer[..length];
@@ -142,8 +141,7 @@ fn receive(
         let piece = rest.split_off(..rest.len().min(size as usize)).unwrap_or_default();
         call.caller.write(address, piece)?;
     }
-    call.caller.write(name, &nameserver[..nameserver.len().min(room)])?;
-    call.caller.write(length_at, &(nameserver.len() as u32).to_ne_bytes())?;
+    address::write(call, nameserver, name, length_at)?;
     let returned = if flags.contains(RecvFlags::TRUNC) { length } else { length - rest.len() };
     Ok((returned as i64, length))
 }

@@ -14,6 +14,7 @@ use rustix::process::{Uid, geteuid};
 use super::changes::Changes;
 use super::deep_files::DeepFiles;
 use super::listeners::Listeners;
+use super::private_ports::PrivatePorts;
 use super::system_links::SystemLinks;
 use super::terminals::Terminals;
 use super::traps::Traps;
@@ -47,6 +48,7 @@ pub struct Context {
     pub deep_files: DeepFiles,
     pub terminals: Terminals,
     pub listeners: Listeners,
+    pub private_ports: PrivatePorts,
     pub udp_holds: UdpHolds,
     /// The inodes of the UDP sockets that were pointed at the resolver, each with the nameserver that
     /// it asked for. musl and c-ares drop a reply that seems to come from anywhere else.
@@ -86,6 +88,7 @@ impl Context {
             deep_files: DeepFiles::default(),
             terminals,
             listeners: Listeners::default(),
+            private_ports: PrivatePorts::default(),
             udp_holds: UdpHolds::default(),
             nameservers: Mutex::default(),
             ipc_objects: Mutex::default(),

@@ -13,7 +13,7 @@ use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, SocketFlags, SocketType};
 
-use crate::diag::{bound_to, source_for};
+use crate::diag::{bound_to, is_local};
 use crate::pinned::{Name, Pinned};
 use crate::socket::Socket;
 
@@ -152,10 +152,7 @@ impl Listeners {
     /// `None` for a port of this machine on which nobody listens.
     pub fn inet_peer(&self, to: SocketAddr, transport: Transport) -> Option<Peer> {
         let ip = to.ip();
-        let is_local = ip.is_loopback()
-            || ip.is_unspecified()
-            || source_for(to).is_ok_and(|source| source == ip);
-        if !is_local {
+        if !is_local(to) {
             return Some(Peer::Outside);
         }
         let Ok(bound) = bound_to(to.port(), transport) else {

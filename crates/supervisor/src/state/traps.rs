@@ -10,6 +10,8 @@ pub struct Traps {
     pub landlock_abi: i32,
     /// Whether the run has process ids of its own.
     pub isolated: bool,
+    /// Whether its TCP servers get other ports than they ask for.
+    pub private_ports: bool,
     /// Under ptrace, the number of the descriptor through which others are handed over.
     pub channel: Option<i32>,
 }

@@ -42,7 +42,7 @@ pub const CALLS: &[u32] = &[
     __NR_sched_get_priority_min, __NR_sched_rr_get_interval, __NR_rt_sigprocmask, __NR_rt_sigreturn,
     __NR_rt_sigpending, __NR_rt_sigsuspend, __NR_rt_sigtimedwait, __NR_sigaltstack,
     // Sockets and queues that are already open
-    __NR_accept, __NR_accept4, __NR_getsockname, __NR_getpeername, __NR_getsockopt,
+    __NR_accept, __NR_accept4, __NR_getsockopt,
     __NR_recvmmsg, __NR_shutdown, __NR_mq_unlink, __NR_mq_timedsend,
     __NR_mq_timedreceive, __NR_mq_notify, __NR_mq_getsetattr,
 ];

@@ -42,7 +42,7 @@ impl Table {
         for (number, disposition) in harmless
             .chain(files::dispositions(traps))
             .chain(processes::dispositions(traps))
-            .chain(sockets::dispositions())
+            .chain(sockets::dispositions(traps))
         {
             dispositions[number as usize] = disposition;
         }

@@ -6,11 +6,12 @@ use libc::{
 use linux_raw_sys::general::*;
 
 use super::disposition::Disposition::{self, Fail, Pass, Trap};
-use super::disposition::{Test, first, is, lacks};
+use super::disposition::{Test, first, is, lacks, only_if};
 use crate::calls::unsupported;
-use crate::sockets::{bind, connect, redirect, send};
+use crate::sockets::{bind, connect, private_ports, redirect, send};
+use crate::state::Traps;
 
-pub fn dispositions() -> Vec<(u32, Disposition)> {
+pub fn dispositions(traps: Traps) -> Vec<(u32, Disposition)> {
     let kind = |kind: i32| Test::Masked { index: 1, mask: 0xf, value: kind as u32 };
     let protocols = |known: &[i32]| {
         first(known.iter().map(|&protocol| (is(2, protocol), Pass)), Fail(EPROTONOSUPPORT))
@@ -47,6 +48,8 @@ pub fn dispositions() -> Vec<(u32, Disposition)> {
         (__NR_connect, Trap(connect::connect)),
         (__NR_bind, Trap(bind::bind)),
         (__NR_listen, Trap(bind::listen)),
+        (__NR_getsockname, only_if(traps.private_ports, Trap(private_ports::getsockname))),
+        (__NR_getpeername, only_if(traps.private_ports, Trap(private_ports::getpeername))),
         (__NR_sendto, sending(3, first([(Test::IsNull(4), Pass)], Trap(send::sendto)))),
         (__NR_recvfrom, first([(Test::IsNull(4), Pass)], Trap(redirect::recvfrom))),
         (__NR_recvmsg, Trap(redirect::recvmsg)),

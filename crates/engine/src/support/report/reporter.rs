@@ -99,6 +99,17 @@ impl Reporter {
         self.messages.add(line);
     }
 
+    /// Tells the user and the model something that is of use only now. Where a full-screen program
+    /// has the terminal, it shows the user what the caller is told.
+    pub fn announce(&self, caller: &dyn Caller, line: String) {
+        if self.processes.has_taken_the_screen() {
+            self.tell_once(caller, &line, &line);
+        } else {
+            self.messages.add(format!("reins: {}", shown(&line)));
+            (self.sink)(Notice::Warning(line));
+        }
+    }
+
     /// Tells the caller, and at the end the user, why a call fails. This may sleep.
     pub fn explain_failure(&self, caller: &dyn Caller, line: String) {
         self.tell_once(caller, &line, &line);
