@@ -55,6 +55,9 @@ pub struct Exec {
     /// Run in a guest kernel, with your own tools and a sudo that needs no password
     #[arg(long)]
     vm: bool,
+    /// Use a container image as the root: an archive, or a name that Docker or Podman knows. Implies --isolate, unless there is --vm
+    #[arg(long)]
+    image: Option<OsString>,
     /// Keep changes to the workspace aside, for `reins apply`
     #[arg(long)]
     stage: bool,
@@ -205,6 +208,7 @@ impl Exec {
                 Reads::Kernel => reins_engine::Reads::Kernel,
             },
             isolate: self.isolate,
+            image: self.image,
             stage: self.stage || self.resume.is_some(),
             resume: self.resume,
             private_ports: self.private_ports,

@@ -1,5 +1,7 @@
 //! `reins gc`.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use clap::Args;
 use reins_model::Retention;
@@ -40,6 +42,12 @@ impl Gc {
             Collection { older_than_days: self.older_than, includes_logs: self.logs, fallback };
         let collected = runs()?.collect(&collection)?;
         say(format!("freed {} from {}", Size(collected.bytes), counted(collected.runs, "run")));
+        let days = self.older_than.unwrap_or(settings.keep_saved_days);
+        let unused_for = Duration::from_hours(24 * u64::from(days));
+        let (images, bytes) = reins_image::Store::new(&runs()?.root).collect(unused_for)?;
+        if images > 0 {
+            say(format!("freed {} from {}", Size(bytes), counted(images, "unpacked image")));
+        }
         Ok(())
     }
 }

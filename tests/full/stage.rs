@@ -449,3 +449,41 @@ fn an_added_folder_is_staged_too() {
     assert!(!applied.stderr.contains("look at"), "{applied:?}");
     assert_eq!(world.read("~/lib/a"), "new\n");
 }
+
+#[test]
+fn a_clone_has_the_same_changes_and_goes_its_own_way() {
+    let direct = World::new();
+    let world = World::new();
+    direct.unsupervised(&format!("{FILES}; {CHANGES}; echo second >>swapped/f"));
+    world.unsupervised(FILES);
+    let first = stage(&world, CHANGES, &[]);
+    let cloned = world.reins(&["clone", "--name", "second"]);
+    assert_eq!(cloned.status, 0, "{cloned:?}");
+    let diff = |run: &str| world.reins(&["diff", "--run", run]).stdout;
+    let shared = diff(&first);
+    assert_eq!(diff(cloned.stdout.trim()), shared);
+    assert_eq!(world.reins(&["verify", "--run", "second"]).status, 0);
+
+    stage(&world, "echo second >>swapped/f", &["--resume", "second"]);
+    assert_eq!(diff(&first), shared);
+    apply(&world, &[]);
+    assert_eq!(world.snapshot_without_times(), direct.snapshot_without_times());
+    let other_way = world.reins(&["apply", "--run", &first]);
+    assert!(other_way.status == 1 && other_way.stderr.contains("swapped/f"), "{other_way:?}");
+}
+
+#[test]
+fn a_live_stage_is_cloned_and_a_restart_goes_on_from_it() {
+    require_user_namespaces();
+    let world = World::new();
+    let script = "echo start >>starts; exec sleep 99";
+    world.reins(&["exec", "--detach", "--stage", "--name=dev", "--", "sh", "-c", script]);
+    let starts = |run| world.reins(&["diff", "--run", run]).stdout.matches("+start").count();
+    until("the first start", || (starts("dev") == 1).then_some(()));
+    assert_eq!(world.reins(&["clone", "dev", "--name=copy"]).status, 0);
+    assert_eq!(world.reins(&["restart", "dev"]).status, 0);
+    until("the second start", || (starts("dev") == 2).then_some(()));
+    assert_eq!(starts("copy"), 1);
+    assert_eq!(world.reins(&["stop", "--run=dev"]).status, 0);
+    assert!(!world.exists("starts"));
+}

@@ -155,3 +155,18 @@ fn a_kvm_that_opens_but_boots_nothing_is_emulated() {
         "{result:?}"
     );
 }
+
+#[test]
+#[ignore = "boots a guest; run scripts/test-vm --all"]
+fn an_image_is_the_guests_system() {
+    let world = World::new();
+    let flag = crate::image::image(&world, "oci", &[]);
+    let script =
+        "echo $GREETING; ls /usr/bin/python3 || echo no host; sudo touch /bin/mine; sudo id -u
+        echo two >>src/main.txt; cat ~/.ssh/id_ed25519; echo x >>~/.bashrc; ls /bin/mine";
+    let result = finish(world.spawn(&["reins", "exec", "--vm", &flag, "--", "sh", "-c", script]));
+    assert_eq!(result.stdout, "from the image\nno host\n0\n/bin/mine\n", "{result:?}");
+    assert_eq!(world.read("~/.bashrc"), "# mine\n");
+    assert_eq!(world.reins(&["undo"]).status, 0);
+    assert_eq!(world.read("src/main.txt"), "one\n");
+}

@@ -30,7 +30,9 @@ pub enum Error {
     NoStage(String),
     #[error("run {0} was not started with --detach")]
     NotDetached(String),
-    #[error("the command line of run {0} held a secret, so it was not kept; start it again by hand")]
+    #[error(
+        "the command line of run {0} held a secret, so it was not kept; start it again by hand"
+    )]
     SecretArguments(String),
     #[error("run {0} had another workspace")]
     OtherWorkspace(String),

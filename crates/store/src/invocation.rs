@@ -31,9 +31,8 @@ struct Stored {
 impl RunDir {
     /// Marks the run as detached. `None` stands for arguments that must not be written down.
     pub fn save_invocation(&self, invocation: Option<&Invocation>) -> io::Result<()> {
-        let to_bytes = |words: &[OsString]| {
-            words.iter().map(|word| Bytes(word.as_bytes().to_vec())).collect()
-        };
+        let to_bytes =
+            |words: &[OsString]| words.iter().map(|word| Bytes(word.as_bytes().to_vec())).collect();
         let words = invocation.map(|typed| (to_bytes(&typed.options), to_bytes(&typed.command)));
         fs::write(self.folder.join(FILE), serde_json::to_vec(&Stored { version: VERSION, words })?)
     }
@@ -51,7 +50,8 @@ impl RunDir {
         let path = self.folder.join(FILE);
         let stored: Stored = serde_json::from_slice(&fs::read(&path)?)
             .map_err(|cause| Error::Damaged { path, cause: cause.to_string() })?;
-        let (options, command) = stored.words.ok_or_else(|| Error::SecretArguments(self.title()))?;
+        let (options, command) =
+            stored.words.ok_or_else(|| Error::SecretArguments(self.title()))?;
         let to_words =
             |words: Vec<Bytes>| words.into_iter().map(|word| OsString::from_vec(word.0)).collect();
         Ok(Invocation { options: to_words(options), command: to_words(command) })

@@ -139,6 +139,7 @@ mod tests {
                 privileged: on,
                 landlock_abi,
                 isolated: on,
+                private_ports: on,
                 channel: on.then_some(17),
             });
             let program = compile(&table, 7);

@@ -59,7 +59,9 @@ pub use backend::{BackendKind, RESTART, STALE};
 pub use guard::{Call, Guard, Masks, Swap};
 pub use host::{Host, Protection};
 pub use launch::user_namespace::NAMESPACE_ADVICE;
-pub use launch::{Ending, Error, Launcher, MountAccess, MountPlan, Shells, StagedFolder, Started};
+pub use launch::{
+    Ending, Error, ImageRoot, Launcher, MountAccess, MountPlan, Shells, StagedFolder, Started,
+};
 pub use permit::{
     Affected, Content, Exposure, Meter, Moved, Permit, Preview, Redirect, Refusal, Route, Written,
 };

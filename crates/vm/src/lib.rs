@@ -43,7 +43,8 @@ use std::ffi::OsString;
 use std::io;
 use std::path::Path;
 
-pub use host::{Choice, Guest, Home, Kernel, Launch, Parts, Survey};
+pub use host::{Choice, Guest, GuestImage, Home, Kernel, Launch, Parts, Survey};
+pub use messages::ImageSetup;
 pub use plan::Acceleration;
 
 /// If the arguments make this process the runner, the guest's init or its `sudo`, does that work

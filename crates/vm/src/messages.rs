@@ -82,6 +82,22 @@ pub struct Setup {
     /// The abstract name of the socket for an agent's hooks.
     pub agent_socket: Option<String>,
     pub max_processes: Option<u32>,
+    pub image: Option<ImageSetup>,
+}
+
+/// What a guest adds to the container image that is its system.
+#[derive(Serialize, Deserialize)]
+pub struct ImageSetup {
+    /// The image's id. The guest's changes to each image are kept apart.
+    pub id: String,
+    /// Each place with the host's file or folder to show there.
+    pub mounts: Vec<(PathBuf, PathBuf)>,
+    /// Each place with the target of a symlink to make there.
+    pub symlinks: Vec<(PathBuf, PathBuf)>,
+    /// Each place with the content of a file to put there, at the first start on this image.
+    pub files: Vec<(PathBuf, Vec<u8>)>,
+    /// The variables that it sets for the command.
+    pub variables: Vec<(OsString, OsString)>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -51,6 +51,8 @@ pub struct Descriptors {
     pub kernel: RawFd,
     pub initramfs: RawFd,
     pub disk: RawFd,
+    /// The disk of a container image.
+    pub image: Option<RawFd>,
     pub reports: RawFd,
     /// In the order of [`Share::ALL`].
     pub shares: [ShareSocket; 2],

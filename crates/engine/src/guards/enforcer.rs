@@ -190,7 +190,8 @@ impl Guard for Enforcer {
 
     fn mapped_port(&self, asked: u16, real: u16, call: &Call<'_>) {
         self.run.dir.add_port(asked, real).or_warn(&self.run.reporter, "note a private port");
-        let line = format!("port {asked} is private to this run; from outside, open localhost:{real}");
+        let line =
+            format!("port {asked} is private to this run; from outside, open localhost:{real}");
         self.run.reporter.announce(call, line);
     }
 

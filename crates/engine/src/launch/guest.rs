@@ -6,8 +6,9 @@ use std::os::unix::net::UnixListener;
 use reins_model::{Kind, Rule, Verdict};
 use reins_policy::{Places, Policy, Zone};
 use reins_store::RunDir;
-use reins_vm::{Acceleration, Guest, Home, Launch};
+use reins_vm::{Acceleration, Guest, GuestImage, Home, ImageSetup, Launch};
 
+use super::image::RunImage;
 use crate::support::{Config, Error, Reads};
 
 /// Under either, virtiofsd's reads would not be judged.
@@ -29,6 +30,7 @@ pub struct GuestSetup<'a> {
     pub run: &'a RunDir,
     pub command: Vec<OsString>,
     pub shells: UnixListener,
+    pub image: Option<&'a RunImage>,
 }
 
 pub fn prepare(setup: GuestSetup<'_>, warnings: &mut Vec<String>) -> Result<Launch, Error> {
@@ -43,6 +45,7 @@ pub fn prepare(setup: GuestSetup<'_>, warnings: &mut Vec<String>) -> Result<Laun
     guest.max_processes = config.limits.processes;
     guest.agent_socket = Some(reins_agents::socket::name(run.id()));
     guest.shells = Some(setup.shells);
+    guest.image = setup.image.map(guest_image);
 
     let launch = Home::new(&places.state).prepare(guest, warnings);
     let launch = launch.map_err(|error| Error::Unsupported(error.to_string()))?;
@@ -52,4 +55,22 @@ pub fn prepare(setup: GuestSetup<'_>, warnings: &mut Vec<String>) -> Result<Laun
         policy.rules.remember(Verdict::Allow, device).map_err(Error::Setting)?;
     }
     Ok(launch)
+}
+
+fn guest_image(run_image: &RunImage) -> GuestImage {
+    let RunImage { image, root, variables } = run_image;
+    let (bytes, names) = image.size();
+    GuestImage {
+        root: root.folder.clone(),
+        disk: image.folder.join("disk.img"),
+        bytes,
+        names,
+        setup: ImageSetup {
+            id: image.id.clone(),
+            mounts: root.mounts.clone(),
+            symlinks: root.symlinks.clone(),
+            files: root.files.clone(),
+            variables: variables.clone(),
+        },
+    }
 }

@@ -4,6 +4,7 @@ mod agent;
 mod credentials;
 mod detach;
 mod guest;
+mod image;
 mod inherited;
 mod installations;
 mod landlock_reads;

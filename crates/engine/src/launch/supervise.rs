@@ -12,12 +12,12 @@ use reins_supervisor::{Ending, Launcher, Shells, StagedFolder};
 use reins_ui::Prompt;
 use rustix::io::Errno;
 
-use super::guest;
 use super::guest::GuestSetup;
 use super::live::{LiveRun, Parts};
 use super::stage::open_stage;
 use super::surroundings::Surroundings;
 use super::terminal::TerminalPrompt;
+use super::{guest, image};
 use crate::support::{
     Attempt, Config, Error, Notice, NoticeSink, Prompting, Reads, RemoveOnDrop, describe,
     load_policy, programs, set_variable, traps_writes,
@@ -46,7 +46,9 @@ pub fn supervise(config: &Config, sink: NoticeSink) -> Result<u8, Error> {
     let log_file = open_log_file(&policy)?;
     let destinations = export_destinations(&policy)?;
     let mut warnings = policy.notices.clone();
-    let mut env = Surroundings::prepare(config, &policy, &places, &mut warnings)?;
+    let image = config.image.as_ref().map(|name| image::open(name, &policy, &places, &sink));
+    let mut env =
+        Surroundings::prepare(config, &policy, &places, image.transpose()?, &mut warnings)?;
 
     let runs = Runs::new(places.state.clone());
     let command_line = describe::command(&policy, &config.policy.command);
@@ -90,8 +92,15 @@ pub fn supervise(config: &Config, sink: NoticeSink) -> Result<u8, Error> {
     let mut guest = None;
     if policy.settings.vm {
         let command = launcher.command;
-        let setup =
-            GuestSetup { config, policy: &policy, places: &places, run: &run, command, shells };
+        let setup = GuestSetup {
+            config,
+            policy: &policy,
+            places: &places,
+            run: &run,
+            command,
+            shells,
+            image: env.image.as_ref(),
+        };
         launcher.command = guest.insert(guest::prepare(setup, &mut warnings)?).command.clone();
         // The guest keeps these itself.
         limits.processes = None;
@@ -189,6 +198,7 @@ fn keep_for_restart(invocation: &Invocation, policy: &Policy, run: &RunDir) -> R
 fn choose_mode(flags: &Config, policy: &Policy) -> Result<Config, Error> {
     let mut config = flags.clone();
     config.isolate |= policy.settings.isolate;
+    config.isolate |= config.image.is_some() && !policy.settings.vm;
     if policy.settings.vm {
         guest::check_flags(&config)?;
     }

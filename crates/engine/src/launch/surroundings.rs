@@ -3,12 +3,16 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use reins_image::Image;
 use reins_policy::{Places, Policy};
 use reins_supervisor::{BackendKind, Host, MountPlan};
 
+use super::image::RunImage;
 use super::{agent, inherited, landlock_reads, mounts, network, tool_settings};
 use crate::guards::{Keys, MaskMode, SshSocket};
-use crate::support::{Attempt, Config, Environment, Error, Reads, RemoveIfEmpty, RemoveOnDrop};
+use crate::support::{
+    Attempt, Config, Environment, Error, Reads, RemoveIfEmpty, RemoveOnDrop, set_variable,
+};
 
 pub struct Surroundings {
     pub host: Host,
@@ -22,6 +26,7 @@ pub struct Surroundings {
     /// The trees that Landlock lets the run read, under `--reads kernel`.
     pub readable: Option<Vec<PathBuf>>,
     pub mounts: Option<MountPlan>,
+    pub image: Option<RunImage>,
     pub masks: MaskMode,
     pub keys: Keys,
     /// Where the run finds reins's ssh agent, if it is given that.
@@ -37,6 +42,7 @@ impl Surroundings {
         config: &Config,
         policy: &Policy,
         places: &Places,
+        image: Option<Image>,
         warnings: &mut Vec<String>,
     ) -> Result<Self, Error> {
         let host = Host::probe();
@@ -84,11 +90,19 @@ impl Surroundings {
         if config.isolate || config.reads == Reads::Kernel {
             landlock_reads::prepare_agent_state(policy, places, &mut environment, warnings);
         }
+        let mut own_files = vec![certificates, hooks];
+        let image = image.map(|it| RunImage::new(it, config, policy, &own_files, &environment));
         if config.isolate {
-            let mut own_files = vec![certificates, hooks];
+            if let Some(image) = &image {
+                own_files.extend(image.root.mounts.iter().map(|(_, source)| source.clone()));
+                for (name, value) in image.variables.clone() {
+                    set_variable(&mut environment, name, value);
+                }
+            }
             own_files.extend(std::env::current_exe());
             own_files.extend(ssh_socket.iter().map(|socket| socket.path.clone()));
             let mut plan = mounts::isolated(policy, places, &own_files);
+            plan.image = image.as_ref().map(|image| image.root.clone());
             masks = mounts::guard_secrets(policy, config.reads, &mut plan, &environment, warnings);
             mounts = Some(plan);
         } else if config.reads == Reads::Kernel {
@@ -108,6 +122,7 @@ impl Surroundings {
             network,
             readable,
             mounts,
+            image,
             masks,
             keys,
             ssh_socket,

@@ -25,6 +25,8 @@ pub struct Config {
     pub reads: Reads,
     /// Whether the run gets a read-only system and an empty home.
     pub isolate: bool,
+    /// The container image to use as the root: an archive, or a name that the local engine knows.
+    pub image: Option<std::ffi::OsString>,
     /// Whether changes to the workspace are kept aside.
     pub stage: bool,
     /// The run whose stage this one takes over.
@@ -52,6 +54,7 @@ impl Default for Config {
             backend: None,
             reads: Reads::Watch,
             isolate: false,
+            image: None,
             stage: false,
             resume: None,
             private_ports: false,

@@ -8,9 +8,11 @@
 
 mod command;
 mod error;
+mod image_root;
 mod landlock;
 mod launcher;
 mod monitor;
+mod mount_calls;
 mod mounts;
 mod report;
 mod serve;
@@ -31,6 +33,7 @@ use rustix::thread::CapabilitySet;
 use self::command::Inheritance;
 use self::error::Doing;
 pub use self::error::Error;
+pub use self::image_root::ImageRoot;
 pub use self::launcher::{Launcher, Shells};
 pub use self::mounts::{MountAccess, MountPlan, StagedFolder};
 use self::report::Report;

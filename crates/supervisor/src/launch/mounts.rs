@@ -1,6 +1,5 @@
 //! The run's own mounts, which the monitor sets up in a new mount namespace.
 
-use std::ffi::{CStr, CString};
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
@@ -11,8 +10,10 @@ use reins_sys::file::fd_path;
 use reins_sys::{LogError, namespace};
 use rustix::fs::{CWD, FileType, Mode};
 use rustix::io::Errno;
-use rustix::mount::{self, MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags};
+use rustix::mount::{self, MountFlags, MountPropagationFlags};
 
+use super::image_root::{ImageRoot, Shape};
+use super::mount_calls::{attach, clone_tree, mount_overlay, mount_tmpfs, with_path};
 use crate::mount_table;
 
 /// ssh rejects a file owned by neither root nor the user, and root has no id in the namespace.
@@ -24,6 +25,8 @@ pub struct MountPlan {
     /// Whether everything not named here is read-only, and the run has its own pid namespace.
     /// Only `staged` applies without it.
     pub is_isolated: bool,
+    /// What takes the place of the system, in an isolated run.
+    pub image: Option<ImageRoot>,
     /// Folders whose changes are collected elsewhere.
     pub staged: Vec<StagedFolder>,
     /// Folders that are replaced by an empty tmpfs.
@@ -118,6 +121,13 @@ impl MountPlan {
 
     fn isolate(&self) -> io::Result<()> {
         let layers = self.prepare_layers()?;
+        if let Some(image) = &self.image {
+            let shape = |layer: &Layer| match layer {
+                Layer::File(_) => Shape::File,
+                Layer::Tmpfs | Layer::Folder(..) => Shape::Folder,
+            };
+            image.enter(layers.iter().map(|(place, layer)| (*place, shape(layer))))?;
+        }
         namespace::make_read_only(File::open("/")?.as_fd())?;
         // Holds the upper layers of temporary mounts. The first tmpfs is mounted over it.
         let spare = self.emptied.iter().find(|place| place.is_dir());
@@ -220,20 +230,6 @@ fn make_temporary(place: &Path, spare: &Path) -> io::Result<()> {
     mount_overlay(place, &upper, &work)
 }
 
-fn mount_overlay(folder: &Path, upper: &Path, work: &Path) -> io::Result<()> {
-    // Descriptors stand in for the paths, which may hold commas and colons.
-    let lower_fd = with_path(folder, File::open(folder))?;
-    let upper_fd = with_path(upper, File::open(upper))?;
-    let work_fd = with_path(work, File::open(work))?;
-    let options = CString::new(format!(
-        "lowerdir={},upperdir={},workdir={},userxattr",
-        fd_path(&lower_fd).display(),
-        fd_path(&upper_fd).display(),
-        fd_path(&work_fd).display(),
-    ))?;
-    with_path(folder, mount::mount("overlay", folder, "overlay", MountFlags::empty(), &*options))
-}
-
 /// The kernel refuses an overlay that would uncover what lies beneath another mount.
 fn blame_inner_mount(folder: &Path) -> Option<io::Error> {
     let mut places =
@@ -244,24 +240,6 @@ fn blame_inner_mount(folder: &Path) -> Option<io::Error> {
          unmount it, or run without --stage",
         inner.display()
     )))
-}
-
-fn mount_tmpfs(place: &Path, options: &CStr) -> io::Result<()> {
-    let flags = MountFlags::NOSUID | MountFlags::NODEV;
-    with_path(place, mount::mount("tmpfs", place, "tmpfs", flags, options))
-}
-
-/// A bind mount of `path` and the mounts beneath it that is not yet attached anywhere.
-fn clone_tree(path: &Path) -> rustix::io::Result<OwnedFd> {
-    let flags = OpenTreeFlags::OPEN_TREE_CLONE
-        | OpenTreeFlags::OPEN_TREE_CLOEXEC
-        | OpenTreeFlags::AT_RECURSIVE;
-    mount::open_tree(CWD, path, flags)
-}
-
-fn attach(tree: &OwnedFd, place: &Path) -> io::Result<()> {
-    let flags = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_SYMLINKS;
-    with_path(place, mount::move_mount(tree, "", CWD, place, flags))
 }
 
 /// Replaces the files in [`SSH_SETTINGS`] with copies that the user owns.
@@ -276,9 +254,4 @@ fn copy_ssh_settings() -> io::Result<()> {
         File::options().write(true).create_new(true).mode(0o644).open(path)?.write_all(&content)?;
     }
     Ok(())
-}
-
-/// Adds the path to an error's message.
-fn with_path<T, E: Into<io::Error>>(path: &Path, outcome: Result<T, E>) -> io::Result<T> {
-    outcome.map_err(|error| io::Error::other(format!("{}: {}", path.display(), error.into())))
 }

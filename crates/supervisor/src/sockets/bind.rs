@@ -70,8 +70,8 @@ pub fn listen(call: &Call<'_>) -> Result<Reply> {
         return rustix::net::listen(&socket.file, call.int(1)).map(|()| Reply::Value(0));
     }
     // This is done here and not at `bind`, which clients use too.
-    let wildcard =
-        private_ports::asked_address(call, &socket).filter(|address| must_stay_local(call, &socket, *address));
+    let wildcard = private_ports::asked_address(call, &socket)
+        .filter(|address| must_stay_local(call, &socket, *address));
     if let Some(address) = wildcard
         && socket::bind_to_loopback_device(socket.file.as_fd()).is_err()
         && !is_bound_to_loopback_device(&socket)

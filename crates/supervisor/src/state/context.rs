@@ -69,6 +69,7 @@ impl Context {
         let proc = pin("/proc")?;
         let own_descriptors = pin("/proc/self/fd")?;
         let proc_mounts = find_proc_mounts()?;
+        let system_links = SystemLinks::find(root.as_ref());
         Ok(Arc::new(Self {
             tree,
             traps,
@@ -84,7 +85,7 @@ impl Context {
             roots_may_differ: AtomicBool::new(false),
             has_shells: AtomicBool::new(false),
             umasks: Umasks::default(),
-            system_links: SystemLinks::find(),
+            system_links,
             deep_files: DeepFiles::default(),
             terminals,
             listeners: Listeners::default(),

@@ -12,7 +12,7 @@ mod udp_holds;
 
 pub use self::changes::Epoch;
 pub use self::context::Context;
+pub use self::private_ports::MAX_PRIVATE_PORTS;
 pub use self::terminals::{PTY_MAJOR, Terminals, device_of};
 pub use self::traps::Traps;
 pub use self::udp_holds::{Deferred, HeldSocket};
-pub use self::private_ports::MAX_PRIVATE_PORTS;

@@ -20,6 +20,10 @@ const DISK: &str = "/mnt/disk";
 const WORK: &str = "/mnt/disk/work";
 const DIRECT: &str = "/mnt/disk/direct";
 const DISK_DEVICE: &str = "/dev/vda";
+const IMAGE: &str = "/mnt/image";
+const IMAGE_DEVICE: &str = "/dev/vdb";
+/// Has a folder for each image, with the upper layer of its overlay.
+const IMAGE_CHANGES: &str = "/mnt/disk/images";
 
 /// Container engines make overlays of their own, which cannot lie on another.
 const DIRECTLY_ON_DISK: [&str; 3] =
@@ -58,6 +62,9 @@ pub fn enter_root(setup: &Setup) -> io::Result<()> {
         bind(&under(DIRECT, place), place.as_ref())?;
     }
     bind_modules(setup)?;
+    for (place, source) in setup.image.iter().flat_map(|image| &image.mounts) {
+        bind(&under(SYSTEM, source), place)?;
+    }
     for place in &setup.shared {
         bind(&under(LIVE, place), place)?;
     }
@@ -75,14 +82,35 @@ fn mount_overlay(setup: &Setup) -> io::Result<()> {
     boot::wait_for(DISK_DEVICE, || Path::new(DISK_DEVICE).exists().then_some(()))?;
     mount("ext4", DISK_DEVICE, DISK, "noinit_itable,discard")
         .map_err(|error| io::Error::other(format!("{error}; `reins vm reset` makes a new disk")))?;
-    fs::create_dir_all(UPPER)?;
-    fs::create_dir_all(WORK)?;
-    if under(UPPER, TEMPORARY).exists() {
-        fs::remove_dir_all(under(UPPER, TEMPORARY)).attempt("empty /tmp")?;
+    let (lower, upper, work) = match &setup.image {
+        Some(image) => {
+            mount_image()?;
+            let changes = format!("{IMAGE_CHANGES}/{}", image.id);
+            (IMAGE, format!("{changes}/upper"), format!("{changes}/work"))
+        }
+        None => (SYSTEM, UPPER.into(), WORK.into()),
+    };
+    let is_first_start = !Path::new(&upper).exists();
+    fs::create_dir_all(&upper)?;
+    fs::create_dir_all(&work)?;
+    if under(&upper, TEMPORARY).exists() {
+        fs::remove_dir_all(under(&upper, TEMPORARY)).attempt("empty /tmp")?;
     }
     own_files::replace_private(&setup.private);
-    let layers = format!("lowerdir={SYSTEM},upperdir={UPPER},workdir={WORK}");
-    mount("overlay", "overlay", ROOT, &format!("{layers},{OVERLAY_OPTIONS}"))
+    let layers = format!("lowerdir={lower},upperdir={upper},workdir={work}");
+    mount("overlay", "overlay", ROOT, &format!("{layers},{OVERLAY_OPTIONS}"))?;
+    if let Some(image) = &setup.image {
+        let files = if is_first_start { &image.files[..] } else { &[] };
+        own_files::complete_image(files, &image.symlinks).attempt("add to the image")?;
+    }
+    Ok(())
+}
+
+fn mount_image() -> io::Result<()> {
+    boot::wait_for(IMAGE_DEVICE, || Path::new(IMAGE_DEVICE).exists().then_some(()))?;
+    fs::create_dir_all(IMAGE)?;
+    let mounted = rustix::mount::mount(IMAGE_DEVICE, IMAGE, "ext4", MountFlags::RDONLY, None);
+    mounted.attempt("mount the image")
 }
 
 fn fill_dev_and_run(setup: &Setup) -> io::Result<()> {

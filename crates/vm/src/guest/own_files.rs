@@ -1,7 +1,7 @@
 //! The few files of the system in which the guest differs from the host.
 
-use std::os::unix::fs::{MetadataExt, chown, symlink};
-use std::path::Path;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, symlink};
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use reins_sys::LogError;
@@ -14,6 +14,17 @@ use crate::messages::{PrivateFile, Setup};
 /// A file of password hashes, the file that lists its names, and the rest of a line without a password.
 const PASSWORD_FILES: [(&str, &str, &str); 2] =
     [("/etc/shadow", "/etc/passwd", ":*:::::::"), ("/etc/gshadow", "/etc/group", ":*::")];
+
+/// What the guest needs and an image may lack, with the mode of each.
+const USUAL_FOLDERS: [(&str, u32); 7] = [
+    ("/dev", 0o755),
+    ("/etc", 0o755),
+    ("/proc", 0o755),
+    ("/sys", 0o755),
+    ("/tmp", 0o1777),
+    ("/usr/bin", 0o755),
+    ("/var/tmp", 0o1777),
+];
 
 /// Puts an empty twin of each into the upper layer, unless an earlier run has.
 pub fn replace_private(files: &[PrivateFile]) {
@@ -57,6 +68,32 @@ fn copy_owner_and_mode(path: &Path) -> io::Result<()> {
     let original = under(SYSTEM, path).metadata()?;
     chown(under(UPPER, path), Some(original.uid()), Some(original.gid()))?;
     fs::set_permissions(under(UPPER, path), original.permissions())
+}
+
+/// Adds what a container engine would, and what the run brings from the host.
+pub fn complete_image(
+    files: &[(PathBuf, Vec<u8>)],
+    symlinks: &[(PathBuf, PathBuf)],
+) -> io::Result<()> {
+    for (folder, mode) in USUAL_FOLDERS {
+        if under(ROOT, folder).symlink_metadata().is_err() {
+            fs::create_dir_all(under(ROOT, folder))?;
+            fs::set_permissions(under(ROOT, folder), fs::Permissions::from_mode(mode))?;
+        }
+    }
+    for (place, content) in files {
+        remove(&under(ROOT, place))?;
+        fs::write(under(ROOT, place), content)?;
+    }
+    for (place, target) in symlinks {
+        let link = under(ROOT, place);
+        // The guest may have installed its own program there since.
+        if link.symlink_metadata().is_err() {
+            fs::create_dir_all(link.parent().unwrap_or(&link))?;
+            symlink(target, link)?;
+        }
+    }
+    Ok(())
 }
 
 /// Writes those that must be right at each start, whatever a package has done to them.

@@ -12,6 +12,7 @@ use rustix::io::FdFlags;
 use rustix::process::{Resource, getegid, geteuid, getgroups, getrlimit, umask};
 
 use super::home::Home;
+use super::image::GuestImage;
 use super::parts::Survey;
 use super::private_files;
 use crate::attempt::Attempt;
@@ -42,6 +43,8 @@ pub struct Guest {
     pub agent_socket: Option<String>,
     /// Each connection to this gets a session of its own in the guest.
     pub shells: Option<UnixListener>,
+    /// What takes the place of the host's system.
+    pub image: Option<GuestImage>,
 }
 
 impl Guest {
@@ -55,6 +58,7 @@ impl Guest {
             max_processes: None,
             agent_socket: None,
             shells: None,
+            image: None,
         }
     }
 }
@@ -77,6 +81,7 @@ impl Home {
         let parts = Survey::take(&self.choice()?).into_parts()?;
         let initramfs = self.initramfs(&parts.kernel)?;
         let disk = self.take_disk(&guest.workspace, &parts.mke2fs, warnings)?;
+        let image_disk = guest.image.as_ref().map(|image| image.open_disk(&parts.mke2fs));
         let mut acceleration = Acceleration::Kvm;
         if let Some(obstacle) = self.kvm_obstacle(&parts.kernel.image) {
             warnings.push(format!("{obstacle}, so the guest is emulated, which is much slower"));
@@ -89,6 +94,7 @@ impl Home {
             kernel: inherited.add(copy_to_memory(File::open(&parts.kernel.image)?)?)?,
             initramfs: inherited.add(copy_to_memory(initramfs)?)?,
             disk: inherited.add(disk)?,
+            image: image_disk.map(|disk| inherited.add(disk?)).transpose()?,
             reports: inherited.add(guests_reports)?,
             shares: [share_socket(&mut inherited)?, share_socket(&mut inherited)?],
             shells: guest.shells.map(|listener| inherited.add(listener)).transpose()?,
@@ -100,10 +106,11 @@ impl Home {
             // The runner fills in its own, from which the secrets have been taken.
             environment: Vec::new(),
             shared: outermost(guest.shared, guest.workspace)?,
-            private: private_files::find(),
+            private: if guest.image.is_some() { Vec::new() } else { private_files::find() },
             modules: parts.kernel.modules,
             agent_socket: guest.agent_socket,
             max_processes: guest.max_processes,
+            image: guest.image.map(|image| image.setup),
         };
         let plan = Plan {
             qemu: parts.qemu,

@@ -47,6 +47,11 @@ pub fn run(plan: &OsStr) -> io::Result<u8> {
     let plan = BufReader::new(File::from(inherited(number)?));
     let mut plan: Plan = serde_json::from_reader(plan).attempt("read the guest's description")?;
     plan.setup.environment = std::env::vars_os().collect();
+    // These are for the guest alone. The image's `LD_LIBRARY_PATH` would break QEMU.
+    for (name, value) in plan.setup.image.iter().flat_map(|image| &image.variables) {
+        plan.setup.environment.retain(|(known, _)| known != name);
+        plan.setup.environment.push((name.clone(), value.clone()));
+    }
     let shells = plan.descriptors.shells.map(inherited).transpose()?.map(UnixListener::from);
 
     let (port, guests_port) = UnixStream::pair()?;

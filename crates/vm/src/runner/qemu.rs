@@ -69,6 +69,12 @@ pub fn command(plan: &Plan, streams: RawFd) -> (Command, Vec<RawFd>) {
     add("-add-fd", &format!("fd={},set=0", files.disk));
     add("-blockdev", "file,node-name=disk,filename=/dev/fdset/0,locking=off,discard=unmap");
     add("-device", "virtio-blk-pci,drive=disk");
+    if let Some(image) = files.image {
+        add("-add-fd", &format!("fd={image},set=1"));
+        add("-blockdev", "file,node-name=image,filename=/dev/fdset/1,locking=off,read-only=on");
+        add("-device", "virtio-blk-pci,drive=image");
+        inherited.push(image);
+    }
 
     // Each connection of the guest becomes a `connect` call of QEMU's.
     add("-netdev", "user,id=network,ipv6=off");
