@@ -43,7 +43,7 @@ fn restart_ends_a_run_and_starts_it_again_where_it_began() {
 fn a_command_line_with_a_secret_is_not_kept_for_restart() {
     let world = World::new();
     let url = format!("https://me:{SECRET}@example.invalid/");
-    world.reins(&["exec", "--detach", "--", "true", &url]);
+    world.reins(&["exec", "--detach", "--on-ask=deny", "--", "true", &url]);
     world.reins(&["wait"]);
     assert!(world.reins(&["restart"]).stderr.contains("held a secret"));
     assert_eq!(world.unsupervised(&format!("grep -rl {SECRET} ~/.local/state || true")), "");

@@ -14,6 +14,8 @@ use crate::support::{
 
 /// What container engines use for an image that names none.
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+/// Where a guest has its `sudo`.
+const SUDO_FOLDER: &str = "/usr/bin";
 /// These describe the user and the terminal, whatever the image says.
 const USERS_VARIABLES: [&str; 6] = ["HOME", "USER", "LOGNAME", "PWD", "TERM", "TMPDIR"];
 /// These describe the machine, so the host's replace the image's.
@@ -54,6 +56,9 @@ impl RunImage {
         if let Ok(reins) = std::env::current_exe() {
             files.add_program(reins.as_os_str());
             files.add_program("reins".as_ref());
+        }
+        if policy.settings.vm && !files.search_path.contains(&PathBuf::from(SUDO_FOLDER)) {
+            files.search_path.push(SUDO_FOLDER.into());
         }
         if policy.profile.is_agent() {
             files.add_program(&config.policy.command[0]);

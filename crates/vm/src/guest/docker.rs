@@ -16,6 +16,7 @@ use crate::messages::Setup;
 
 const CLIENTS: [&str; 2] = ["docker", "docker-compose"];
 const SOCKET: &str = "/run/docker.sock";
+const CONTAINERD_SOCKET: &str = "/run/containerd/containerd.sock";
 const LOG: &str = "/run/reins/dockerd.log";
 
 pub struct Docker {
@@ -38,35 +39,47 @@ impl Docker {
             return;
         }
         let mut is_started = self.is_started.lock();
-        if *is_started || is_listening() {
+        if *is_started || is_listening(SOCKET) {
             return;
         }
-        let Some(daemon) = find_daemon() else { return };
+        let Some(dockerd) = find_daemon("dockerd") else { return };
         *is_started = true;
-        if let Err(error) = self.start(&daemon) {
+        if let Err(error) = self.start_daemons(&dockerd) {
             eprintln!("cannot start dockerd: {error}");
         }
     }
 
-    fn start(&self, daemon: &Path) -> io::Result<()> {
+    /// dockerd would start containerd itself, but waits for it less long than an emulated guest needs.
+    fn start_daemons(&self, dockerd: &Path) -> io::Result<()> {
         let log = File::create(LOG)?;
-        let mut command = Command::new(daemon);
-        command.arg(format!("--group={}", self.group)).current_dir("/");
-        command.env_clear().envs(self.environment.iter().cloned());
+        let mut command = Command::new(dockerd);
+        command.arg(format!("--group={}", self.group));
+        if let Some(containerd) = find_daemon("containerd") {
+            if !is_listening(CONTAINERD_SOCKET) {
+                self.start(Command::new(containerd), CONTAINERD_SOCKET, &log)?;
+            }
+            command.arg(format!("--containerd={CONTAINERD_SOCKET}"));
+        }
+        self.start(command, SOCKET, &log)
+    }
+
+    /// Returns once the daemon listens at `socket`, or has ended.
+    fn start(&self, mut command: Command, socket: &str, log: &File) -> io::Result<()> {
+        command.current_dir("/").env_clear().envs(self.environment.iter().cloned());
         command.env("PATH", SYSTEM_PATH).env("HOME", "/root").env_remove("XDG_RUNTIME_DIR");
-        command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
+        command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?);
         // Init reaps it, as it does every child.
         let daemon = Pid::from_child(&command.spawn()?);
-        boot::wait_for(SOCKET, || {
-            (is_listening() || test_kill_process(daemon).is_err()).then_some(())
+        boot::wait_for(socket, || {
+            (is_listening(socket) || test_kill_process(daemon).is_err()).then_some(())
         })
     }
 }
 
-fn is_listening() -> bool {
-    UnixStream::connect(SOCKET).is_ok()
+fn is_listening(socket: &str) -> bool {
+    UnixStream::connect(socket).is_ok()
 }
 
-fn find_daemon() -> Option<PathBuf> {
-    std::env::split_paths(SYSTEM_PATH).map(|folder| folder.join("dockerd")).find(|at| at.is_file())
+fn find_daemon(name: &str) -> Option<PathBuf> {
+    std::env::split_paths(SYSTEM_PATH).map(|folder| folder.join(name)).find(|at| at.is_file())
 }
