@@ -22,10 +22,11 @@ use crate::output::{Colour, Painter, When, say, stdout, write_json};
 
 #[derive(Args)]
 pub struct Check {
-    /// read, write, exec, connect, listen, request or sql
+    /// read, write, exec, connect, listen, request, sql or tool
     kind: Subject,
     /// A path, HOST:PORT or unix:PATH. For exec: `--`, then the command. For request: METHOD URL.
-    /// For sql: the database, as a URL or HOST:PORT/DATABASE, then the statement
+    /// For sql: the database, as a URL or HOST:PORT/DATABASE, then the statement.
+    /// For tool: SERVER/TOOL, then any arguments as JSON
     #[arg(required = true)]
     target: Vec<OsString>,
     /// Print one JSON object
@@ -40,6 +41,9 @@ pub struct Check {
     /// The package whose install script acts
     #[arg(long, value_name = "NAME")]
     package: Option<String>,
+    /// For tool: its server marks it destructive
+    #[arg(long)]
+    destructive: bool,
     #[command(flatten)]
     request: RequestArgs,
     #[command(flatten)]
@@ -72,7 +76,7 @@ impl std::str::FromStr for Subject {
             "request" => Ok(Self::Request),
             "sql" => Ok(Self::Sql),
             _ => text.parse().map(Self::Action).map_err(|_| {
-                format!("`{text}` is not read, write, exec, connect, listen, request or sql")
+                format!("`{text}` is not read, write, exec, connect, listen, request, sql or tool")
             }),
         }
     }
@@ -82,12 +86,14 @@ impl Check {
     /// What is wrong with the arguments, beyond what their parser can tell.
     fn misuse(&self) -> Option<&'static str> {
         match self.kind {
+            Subject::Action(Kind::Tool) if !self.request.are_given() => None,
+            _ if self.destructive => Some("--destructive is only for tool"),
             Subject::Request => None,
             _ if self.request.are_given() => {
                 Some("--header and --body are only for request; put `--` before a command")
             }
             Subject::Action(kind) if kind != Kind::Exec && self.target.len() > 1 => {
-                Some("only exec, request and sql take more than one word")
+                Some("only exec, request, sql and tool take more than one word")
             }
             _ => None,
         }
@@ -106,12 +112,18 @@ impl Check {
 
         let principal = match self.package {
             Some(name) => Principal { name: Some(name), ..Principal::of(Role::InstallScript) },
+            None if matches!(self.kind, Subject::Action(Kind::Tool)) => {
+                Principal::of(self.role.unwrap_or(Role::Agent))
+            }
             None => Principal::of(self.role.unwrap_or(policy.first_role())),
         };
         let evidence =
             CheckEvidence { places: &places, program: self.program, principal: principal.into() };
         let judge = Judge::new(policy.clone(), Runs::new(places.state.clone()));
         let (target, judgement) = match self.kind {
+            Subject::Action(Kind::Tool) => {
+                check_message::tool_call(&judge, &evidence, &self.target, self.destructive)?
+            }
             Subject::Action(kind) => {
                 let typed = TypedAction::parse(kind, &self.target, &places)
                     .map_err(|cause| anyhow!(cause))?;

@@ -1,4 +1,4 @@
-//! `reins check request` and `reins check sql`.
+//! `reins check request`, `reins check sql` and `reins check tool`.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail};
 use clap::Args;
 use reins_engine::Judge;
-use reins_model::{Action, Endpoint, Evidence, HostPort, Peer, Verdict};
+use reins_model::{Action, Endpoint, Evidence, HostPort, Peer, ToolHint, Verdict};
 use reins_net::{DatabaseProtocol, Destination, Message, RuleCheck};
 use reins_policy::{Judgement, resolve_existing};
 
@@ -72,6 +72,28 @@ pub fn statement(
         &database_rule,
     )?;
     Ok(with_connection(judge, evidence, &to, message, Verdict::Allow))
+}
+
+/// The same for `SERVER/TOOL [ARGUMENTS]`.
+pub fn tool_call(
+    judge: &Judge,
+    evidence: &dyn Evidence,
+    words: &[OsString],
+    is_destructive: bool,
+) -> Result<(String, Judgement)> {
+    let target = joined(&words[..1]);
+    let names =
+        target.rsplit_once('/').filter(|(server, tool)| !server.is_empty() && !tool.is_empty());
+    let (server, tool) = names.with_context(|| format!("`{target}` is not SERVER/TOOL"))?;
+    let arguments = match &words[1..] {
+        [] => serde_json::Value::Null,
+        json => serde_json::from_str(&joined(json)).context("the arguments are not JSON")?,
+    };
+    let hint = if is_destructive { ToolHint::Destructive } else { ToolHint::Ordinary };
+    let call =
+        reins_mcp::Call::new(&serde_json::json!({"name": tool, "arguments": arguments}), hint);
+    let judgement = judge.judge_tool_call(server, &call, &load_rules(judge)?, evidence);
+    Ok((target, judgement))
 }
 
 /// The stricter of the message's judgement and its connection's, if that is stricter than `lifted`.

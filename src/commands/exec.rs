@@ -27,7 +27,7 @@ const NEVER_RAN: [u8; 2] = [126, 127];
 pub struct Exec {
     /// A name for the run, which will do wherever its id does
     #[arg(long)]
-    name: Option<String>,
+    pub name: Option<String>,
     /// What to do with a question [default: wait if there is a terminal or a reviewer, else deny]
     #[arg(long, value_name = "ANSWER")]
     on_ask: Option<OnAsk>,
@@ -91,6 +91,9 @@ pub struct Exec {
     /// Whether to leave no run behind if nothing happens in it.
     #[arg(skip)]
     pub is_housekeeping: bool,
+    /// The name of the MCP server that the command is, for `reins mcp`.
+    #[arg(skip)]
+    pub served_as: Option<String>,
     /// The program to run, and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     pub command: Vec<OsString>,
@@ -188,6 +191,7 @@ impl Exec {
         let invocation = if self.detach { invocation::typed(&self.command) } else { None };
         let mut policy = self.policy.options(self.with_added_flags.unwrap_or(self.command));
         policy.vm = self.vm;
+        policy.served_as = self.served_as;
         let on_ask = self.on_ask.map(|on_ask| match on_ask {
             OnAsk::Wait => reins_engine::OnAsk::Wait,
             OnAsk::Deny => reins_engine::OnAsk::Deny,

@@ -3,7 +3,7 @@
 use clap::Command;
 
 const GROUPS: [(&str, &[&str]); 6] = [
-    ("Start work", &["exec", "init", "setup", "acp"]),
+    ("Start work", &["exec", "init", "setup", "acp", "mcp"]),
     ("See what happened", &["status", "show", "diff", "runs", "log", "verify"]),
     ("Keep it or take it back", &["undo", "redo", "checkpoint", "apply", "discard", "clone"]),
     ("Answer questions", &["review", "dashboard", "pending", "approve", "deny", "allow"]),

@@ -201,6 +201,7 @@ fn details_of(record: &Record<'_>) -> String {
     let answered_by = record.answered_by.as_deref().unwrap_or_default();
     let details = [
         record.change.as_ref().map(|change| change.to_string()),
+        record.arguments.clone(),
         record.acting_for().map(|by| format!("by {by}")),
         record.masked.then(|| "masked".to_owned()),
         record.bytes.map(|bytes| Size(bytes).to_string()),

@@ -22,6 +22,7 @@ mod inside;
 mod invocation;
 mod learn;
 mod log;
+mod mcp;
 mod options;
 mod questions;
 mod restart;
@@ -84,6 +85,8 @@ enum Command {
     Acp(editor::Acp),
     /// Print or write the settings with which editors and shells start agents through reins
     Setup(setup::Setup),
+    /// Run one MCP server under supervision, for any client, and judge the calls to its tools
+    Mcp(mcp::Mcp),
     /// List the numbered prompts, with their commands, files, commits and refusals
     Show(show::Show),
     /// Mark a point in a live run that `undo --prompt` can go back to
@@ -170,6 +173,7 @@ impl Cli {
             Command::Exec(command) => Ok(command.run()),
             Command::Acp(command) => Ok(command.run()),
             Command::Setup(command) => done(command.run()),
+            Command::Mcp(command) => Ok(command.run()),
             Command::Show(command) => done(command.run()),
             Command::Checkpoint(command) => done(command.run()),
             Command::Hook { event } => {

@@ -153,6 +153,14 @@ impl Printer<'_> {
         let unlisted = commands.len() - listed.len() + turn.command_count - turn.commands.len();
         lines.extend(self.more(unlisted, "commands"));
 
+        let listed = self.listed(&turn.tool_calls, MAX_COMMANDS);
+        for call in listed {
+            let line =
+                format!("tool {} {}", call.tool, call.arguments.as_deref().unwrap_or_default());
+            lines.push(self.painter.paint(Colour::Plain, self.fitted(line.trim_end())));
+        }
+        lines.extend(self.more(turn.tool_call_count - listed.len(), "tool calls"));
+
         lines.extend(self.file_lines(turn));
         lines.extend(turn.refs.iter().flat_map(|moved| self.ref_lines(moved)));
         let listed = self.listed(&turn.effects, MAX_EFFECTS);
@@ -232,7 +240,8 @@ impl Printer<'_> {
         let target = self.run.name_of(Path::new(&refusal.target));
         let why = if refusal.answer == Some(Answer::Denied) { "you said no" } else { &refusal.why };
         let by = refusal.by.as_ref().map(|by| format!(", by {by}")).unwrap_or_default();
-        let line = format!("refused to {} {target}{by}: {why}", refusal.action);
+        let verb = if refusal.action == "tool" { "call" } else { &refusal.action };
+        let line = format!("refused to {verb} {target}{by}: {why}");
         self.painter.paint(Colour::Red, self.fitted(&line))
     }
 

@@ -27,6 +27,7 @@ mod launch;
 mod library;
 mod live;
 mod masks;
+mod mcp;
 mod ordinary;
 mod otlp;
 mod platforms;

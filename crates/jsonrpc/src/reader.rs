@@ -28,6 +28,19 @@ impl<R: Read> Reader<R> {
         Self { input: BufReader::with_capacity(BUFFER_BYTES, input), limit }
     }
 
+    /// The next line that is not blank, unparsed.
+    pub fn next_line(&mut self) -> Option<Result<Vec<u8>, Invalid>> {
+        loop {
+            let line = self.read_part(self.limit + 1)?;
+            if line.len() > self.limit && !line.ends_with(b"\n") {
+                return Some(Err(self.skip_line(&line)));
+            }
+            if !line.trim_ascii().is_empty() {
+                return Some(Ok(line));
+            }
+        }
+    }
+
     /// Reads to the end of the line, but no more than `most` bytes. `None` at the end of the stream.
     fn read_part(&mut self, most: usize) -> Option<Vec<u8>> {
         let mut part = Vec::new();
@@ -52,15 +65,7 @@ impl<R: Read> Iterator for Reader<R> {
     type Item = Result<Message, Invalid>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        loop {
-            let line = self.read_part(self.limit + 1)?;
-            if line.len() > self.limit && !line.ends_with(b"\n") {
-                return Some(Err(self.skip_line(&line)));
-            }
-            if !line.trim_ascii().is_empty() {
-                return Some(parse(&line));
-            }
-        }
+        Some(self.next_line()?.and_then(|line| parse(&line)))
     }
 }
 

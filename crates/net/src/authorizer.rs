@@ -4,6 +4,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use reins_mcp::Gate;
 use reins_model::{Endpoint, Principal, RequestLine, Verdict};
 
 use crate::destination::Destination;
@@ -53,6 +54,8 @@ pub struct Message {
     pub is_statement: bool,
     /// Whether that may change what the database holds.
     pub writes: bool,
+    /// Whether it is for an MCP server, whose tool calls are judged by themselves.
+    pub is_for_mcp: bool,
     /// Set for the start of an HTTP request.
     pub request_line: Option<RequestLine>,
     /// The database whose `sql` rule would lift the ruling, or `*` for all of the server's.
@@ -145,8 +148,37 @@ pub trait Authorizer: Send + Sync {
     /// Records that the server was not reached, though the caller's `connect` has succeeded.
     fn record_failure(&self, origin: &Origin, to: Endpoint<'_>, error: &std::io::Error);
 
+    /// `None` if this process's tool calls are not judged.
+    fn mcp_servers(&self, origin: &Origin) -> Option<&dyn McpServers>;
+
     /// Tells the user why a connection failed.
     fn warn(&self, line: String);
+}
+
+/// An MCP server that is reached over HTTP.
+#[derive(Clone, Debug)]
+pub struct RemoteServer {
+    /// What rules call it.
+    pub name: String,
+    /// The path of its URL, if that is known.
+    pub path: Option<String>,
+    /// Whether the user's editor runs it.
+    pub is_editors: bool,
+}
+
+/// Names MCP servers, and judges the calls to them.
+pub trait McpServers: Send + Sync {
+    /// The servers that the agent's settings have at this host.
+    fn at_host(&self, to: Endpoint<'_>) -> Vec<RemoteServer>;
+
+    /// The server in the user's editor, if a request with these headers is for it.
+    fn in_editor(&self, has_header: &dyn Fn(&str) -> bool) -> Option<RemoteServer>;
+
+    /// Whether a plain connection to this place could be the agent's to the user's editor.
+    fn may_be_editor(&self, origin: &Origin, to: Endpoint<'_>) -> bool;
+
+    /// What decides this process's calls to a server.
+    fn gate(&self, origin: &Origin, server: &RemoteServer) -> Arc<dyn Gate>;
 }
 
 /// Whether a connection has been judged.

@@ -4,6 +4,9 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use reins_mcp::Call;
+use reins_model::ToolHint;
+
 use crate::authorizer::{Message, Ruling};
 use crate::database::DatabaseProtocol;
 use crate::database::judge::Judge;
@@ -16,17 +19,28 @@ use crate::proxy::redis::resp::split_inline;
 use crate::rego::Rules;
 
 /// Request rules, loaded to be tried out.
-pub struct RuleCheck(Option<Rules>);
+pub struct RuleCheck(pub(crate) Option<Arc<Rules>>);
 
 impl RuleCheck {
     /// Loads files of Rego.
     pub fn load(files: &[PathBuf]) -> io::Result<Self> {
-        Rules::load(files).map(Self)
+        Ok(Self(Rules::load(files)?.map(Arc::new)))
     }
 
     /// Mistakes in the rules, each with its file and line.
     pub fn warnings(&self) -> &[String] {
         self.0.as_ref().map_or(&[], |rules| &rules.warnings)
+    }
+
+    /// What the rules say about a call to a tool of this MCP server.
+    pub fn tool_call(&self, server: &str, call: &Call) -> Option<Ruling> {
+        self.0.as_ref()?.rule_on(&serde_json::json!({
+            "protocol": "mcp",
+            "server": server,
+            "tool": call.tool,
+            "arguments": call.arguments,
+            "destructive": call.hint != ToolHint::Ordinary,
+        }))
     }
 
     /// An HTTP request as the proxy would put it to its authorizer. Each header is `NAME: VALUE`.
@@ -65,7 +79,7 @@ impl RuleCheck {
         text: &str,
         database_rule: &dyn Fn(&str) -> Option<Ruling>,
     ) -> io::Result<Message> {
-        let judge = Judge { rules: self.0.as_ref(), database_rule, protocol, to, user };
+        let judge = Judge { rules: self.0.as_deref(), database_rule, protocol, to, user };
         let (dialect, schema) = match protocol {
             DatabaseProtocol::Postgres => (Dialect::Postgres, Some("public".into())),
             DatabaseProtocol::Mysql => (Dialect::Mysql, None),

@@ -95,6 +95,10 @@ impl Authorizer for Unattended {
         None
     }
 
+    fn mcp_servers(&self, _: &Origin) -> Option<&dyn crate::McpServers> {
+        None
+    }
+
     fn allows_name(&self, _: &str) -> bool {
         false
     }

@@ -6,6 +6,7 @@
 //! - The proxy tells a connection's protocol by its first bytes. It reads HTTP, PostgreSQL, MySQL and
 //!   Redis, and puts each request or statement to an [`Authorizer`], which judges and records it.
 //! - At the agent's own hosts, a [`Login`] says which placeholders become real.
+//! - Tool calls over HTTP go to the gates that [`McpServers`] gives.
 //! - [`RuleCheck`] tries a request or a statement against the rules, with no connection.
 //!
 //! No thread starts until the first socket needs one.
@@ -33,6 +34,7 @@ mod dns;
 pub mod fuzz;
 mod http;
 mod login;
+mod mcp_state;
 mod network;
 mod proxy;
 mod proxy_settings;
@@ -47,7 +49,8 @@ mod tls;
 mod wire;
 
 pub use authorizer::{
-    Admission, Authorizer, CredentialUse, Hosts, Lookup, Message, Origin, Ruling,
+    Admission, Authorizer, CredentialUse, Hosts, Lookup, McpServers, Message, Origin, RemoteServer,
+    Ruling,
 };
 pub use check::RuleCheck;
 pub use credentials::Configured;

@@ -13,13 +13,14 @@ use reins_model::{Endpoint, Transport};
 use reins_sys::LogError;
 use tokio::runtime::Runtime;
 
-use crate::authorizer::{Authorizer, CredentialUse, Origin, refusal};
+use crate::authorizer::{Authorizer, CredentialUse, Origin, RemoteServer, refusal};
 use crate::credentials::Broker;
 use crate::database::Servers;
 use crate::destination::Destination;
 use crate::dial::{Dialer, is_surprising};
 use crate::dns::{Resolver, StubAddresses, is_placeholder};
 use crate::login::Login;
+use crate::mcp_state::McpState;
 use crate::rego::Rules;
 use crate::setup::Setup;
 use crate::tls::Tls;
@@ -33,12 +34,13 @@ const MAX_BLOCKING_THREADS: usize = 2048;
 pub struct Network {
     pub(crate) authorizer: Arc<dyn Authorizer>,
     pub(crate) login: Arc<dyn Login>,
-    pub(crate) rules: Option<Rules>,
+    pub(crate) rules: Option<Arc<Rules>>,
     pub(crate) broker: Broker,
     pub(crate) tls: Tls,
     pub(crate) dialer: Arc<Dialer>,
     pub(crate) resolver: Arc<Resolver>,
     pub(crate) databases: Servers,
+    pub(crate) mcp: McpState,
     /// The proxy's listeners that no ticket is using.
     pub(crate) idle_listeners: Mutex<Vec<TcpListener>>,
     runtime: OnceLock<io::Result<Runtime>>,
@@ -59,6 +61,7 @@ impl Network {
             tls: setup.tls,
             dialer,
             databases: Servers::default(),
+            mcp: McpState::default(),
             idle_listeners: Mutex::default(),
             runtime: OnceLock::new(),
             stub: Mutex::default(),
@@ -129,6 +132,11 @@ impl Network {
     /// connection can then wait, to be one with that about a credential.
     pub fn watches_login(&self, origin: &Origin, to: &Destination) -> bool {
         self.login.watches(origin, to.endpoint())
+    }
+
+    /// The MCP servers of the agent's settings at this host, if this process's calls to them are judged.
+    pub fn mcp_servers_at(&self, origin: &Origin, to: Endpoint<'_>) -> Vec<RemoteServer> {
+        self.authorizer.mcp_servers(origin).map(|servers| servers.at_host(to)).unwrap_or_default()
     }
 
     /// The secrets of masked files that may be sent to this host, once approved.

@@ -3,7 +3,9 @@
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use crate::check::RuleCheck;
 use crate::credentials::{Broker, Configured};
 use crate::proxy_settings::{ProxySettings, is_proxy_variable};
 use crate::rego::Rules;
@@ -34,7 +36,7 @@ pub struct Settings<'a> {
 
 /// The request rules, credentials and certificates of one run. Making it starts no thread.
 pub struct Setup {
-    pub(crate) rules: Option<Rules>,
+    pub(crate) rules: Option<Arc<Rules>>,
     pub(crate) broker: Broker,
     pub(crate) tls: Tls,
     pub(crate) proxies: ProxySettings,
@@ -49,7 +51,7 @@ impl Setup {
         folder: &Path,
     ) -> io::Result<Self> {
         let files = TrustFiles::create(folder)?;
-        let rules = Rules::load(settings.request_rules)?;
+        let rules = Rules::load(settings.request_rules)?.map(Arc::new);
         let broker = Broker::new(settings.credentials)?;
         set_variables(environment, broker.placeholders());
         set_variables(environment, files.variables());
@@ -74,6 +76,11 @@ impl Setup {
         environment.retain(|(name, value)| !is_proxy_variable(name, value));
         let proxies = ProxySettings::read(|name| std::env::var(name).ok());
         Ok(Self { rules, broker, tls, proxies })
+    }
+
+    /// The request rules, for tool calls, which need not pass the proxy.
+    pub fn rules(&self) -> RuleCheck {
+        RuleCheck(self.rules.clone())
     }
 
     /// Mistakes in the request rules that the user should hear of, each with its file and line.

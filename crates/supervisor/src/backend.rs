@@ -45,6 +45,9 @@ pub trait Backend: Send + Sync {
     /// Ends a call.
     fn answer(&self, call: &Notification, reply: Result<Reply>);
 
+    /// Puts `file` in the place of a waiting caller's descriptor.
+    fn replace_fd(&self, id: u64, number: i32, file: OwnedFd) -> Result<()>;
+
     /// Takes on a process that has joined the run with a filter of its own, and then sends it
     /// [`ADOPTED`]. Returns false if each filter needs a backend of its own.
     fn adopt(&self, _pid: i32) -> bool {
@@ -76,6 +79,9 @@ pub trait HeldCaller {
 
     /// Ends [`HeldCaller::allow_interruption`].
     fn forbid_interruption(&self);
+
+    /// Puts `file` in the place of one of the caller's descriptors.
+    fn replace_fd(&self, number: i32, file: OwnedFd) -> Result<()>;
 
     /// False for held datagrams, whose sender has already gone on.
     fn is_a_thread(&self) -> bool;

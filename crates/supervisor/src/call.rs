@@ -177,6 +177,16 @@ impl<'a> Call<'a> {
         is_visible && has_room && rustix::io::write(&stream, line.as_bytes()).is_ok()
     }
 
+    /// A copy of one of the caller's descriptors.
+    pub fn copy_fd(&self, number: i32) -> Result<OwnedFd> {
+        self.caller.descriptor(self.context, number)
+    }
+
+    /// Puts `file` in the place of one of the caller's open descriptors.
+    pub fn replace_fd(&self, number: i32, file: OwnedFd) -> Result<()> {
+        self.held.replace_fd(number, file)
+    }
+
     pub(crate) fn check_waiting(&self) -> Result<()> {
         if self.held.is_waiting() { Ok(()) } else { Err(Errno::SRCH) }
     }

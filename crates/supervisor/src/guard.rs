@@ -35,6 +35,9 @@ pub trait Guard: Send + Sync {
         call: &Call<'_>,
     ) -> Option<Principal>;
 
+    /// Called when the caller has been given a role, before the start of its program is judged.
+    fn role_changed(&self, call: &Call<'_>) -> Result<()>;
+
     /// The secrets that some program has been started with. No other may inherit them.
     fn given_secrets(&self) -> Vec<Swap>;
 

@@ -151,6 +151,19 @@ impl Listener {
         unsafe { self.control(libc::SECCOMP_IOCTL_NOTIF_ADDFD as u32, &mut request) }
     }
 
+    /// Gives the caller a copy of `file` under this number, as `dup2` would.
+    pub fn give_as(&self, id: u64, file: BorrowedFd<'_>, number: i32) -> Result<()> {
+        let mut request = libc::seccomp_notif_addfd {
+            id,
+            flags: libc::SECCOMP_ADDFD_FLAG_SETFD as u32,
+            srcfd: file.as_raw_fd() as u32,
+            newfd: number as u32,
+            newfd_flags: 0,
+        };
+        // SAFETY: ADDFD takes a `seccomp_notif_addfd`.
+        unsafe { self.control(libc::SECCOMP_IOCTL_NOTIF_ADDFD as u32, &mut request) }.map(drop)
+    }
+
     /// Whether the call still waits for its answer.
     pub fn is_waiting(&self, mut id: u64) -> bool {
         // SAFETY: ID_VALID takes a `u64`.

@@ -53,7 +53,7 @@ impl Judge {
 }
 
 /// The weightiest reason comes first.
-fn add_reason(judgement: &mut Judgement, verdict: Verdict, reason: Reason) {
+pub fn add_reason(judgement: &mut Judgement, verdict: Verdict, reason: Reason) {
     if verdict >= judgement.verdict {
         judgement.verdict = verdict;
         judgement.reasons.insert(0, reason);

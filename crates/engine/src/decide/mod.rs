@@ -25,6 +25,7 @@ mod refused;
 mod request;
 #[cfg(test)]
 mod tests;
+mod tool_call;
 
 pub use self::action::ActionRequest;
 pub use self::approval::Approval;
@@ -38,3 +39,4 @@ pub use self::masked_copy::{MaskedCopy, allow_as_copy, new_mask};
 pub use self::message::reason_for;
 pub use self::refused::Refused;
 pub use self::request::{Actor, Concern, Conclusion, GuardRequest, Request, origin_of, record_of};
+pub use self::tool_call::ToolRequest;

@@ -21,6 +21,7 @@ use rustix::io::Result;
 use super::calls::{Actions, Connection};
 use super::login::AgentLogin;
 use super::ssh::SshAgent;
+use super::tools::LocalServers;
 use super::undo::Versions;
 use crate::decide::{RunContext, record_of};
 use crate::support::OrWarn;
@@ -32,6 +33,7 @@ pub struct Enforcer {
     pub login: Arc<AgentLogin>,
     pub ssh: Arc<SshAgent>,
     pub versions: Arc<Versions>,
+    pub local_servers: LocalServers,
 }
 
 impl Guard for Enforcer {
@@ -85,6 +87,14 @@ impl Guard for Enforcer {
         let starter =
             if call.pid() == self.run.tree.command { Starter::First } else { Starter::Descendant };
         self.run.policy.principal_for(exec, starter, variable, call)
+    }
+
+    fn role_changed(&self, call: &Call<'_>) -> Result<()> {
+        let relayed = self.local_servers.relay_for(call);
+        // This errno ends a search of `PATH`, so the server does not start unjudged.
+        relayed
+            .or_warn(&self.run.reporter, "judge an MCP server's calls")
+            .ok_or(rustix::io::Errno::IO)
     }
 
     fn look_into(&self, path: &Path, file: BorrowedFd<'_>, call: &Call<'_>) -> Content {

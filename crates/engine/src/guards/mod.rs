@@ -17,6 +17,7 @@ mod network;
 mod observer;
 mod secret_reads;
 mod ssh;
+mod tools;
 mod undo;
 
 pub use self::agent::{AgentSocket, UndoNews, UndoRequests};
@@ -33,4 +34,5 @@ pub use self::network::NetworkAuthorizer;
 pub use self::observer::Observer;
 pub use self::secret_reads::SecretReads;
 pub use self::ssh::{SshAgent, SshSocket};
+pub use self::tools::{LocalServers, RemoteServers, Tools};
 pub use self::undo::{Checkpoints, Commits, Effects, Journal, Scratch, Versions};

@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
-use reins_model::{Action, Endpoint, Evidence, Peer, Record, Verdict, text};
-use reins_net::{Authorizer, CredentialUse, Destination, Lookup, Message, Origin, Ruling};
+use reins_model::{Action, Endpoint, Evidence, Peer, Record, Role, Verdict, text};
+use reins_net::{
+    Authorizer, CredentialUse, Destination, Lookup, McpServers, Message, Origin, Ruling,
+};
 use reins_policy::Judgement;
 use reins_supervisor::evidence;
 
 use super::ssh::SshAgent;
+use super::tools::RemoteServers;
 use super::undo::Effects;
 use crate::decide::{
     ActionRequest, Conclusion, CredentialRequest, Judge, Request, RunContext, reason_for, record_of,
@@ -20,6 +23,7 @@ pub struct NetworkAuthorizer {
     pub run: Arc<RunContext>,
     pub ssh: Arc<SshAgent>,
     pub effects: Arc<Effects>,
+    pub remote_servers: RemoteServers,
 }
 
 impl NetworkAuthorizer {
@@ -55,7 +59,7 @@ impl NetworkAuthorizer {
         let is_known =
             line.path.ends_with("/git-receive-pack") || self.run.policy.is_tunnelled(&to);
         let only_reads = reins_policy::is_download(&line.method, &line.path, false);
-        if is_known || only_reads { None } else { Some("request") }
+        if is_known || only_reads || message.is_for_mcp { None } else { Some("request") }
     }
 
     fn record(&self, mut record: Record<'_>) -> Result<(), String> {
@@ -184,6 +188,11 @@ impl Authorizer for NetworkAuthorizer {
         let target = self.run.policy.redact(&to.to_string()).into_owned();
         let error = Some(error.to_string());
         self.run.decider.note(&mut Record { error, ..record_of(origin, "failed", target) });
+    }
+
+    /// What a local server passes on to a remote one was judged when the agent sent it.
+    fn mcp_servers(&self, origin: &Origin) -> Option<&dyn McpServers> {
+        (origin.principal.role != Role::McpServer).then_some(&self.remote_servers)
     }
 
     fn warn(&self, line: String) {

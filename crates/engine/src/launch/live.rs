@@ -18,9 +18,9 @@ use reins_supervisor::{MountPlan, Tree};
 use crate::decide::{Asker, AskerSetup, Decider, Judge, RunContext};
 use crate::guards::{
     Actions, AgentLogin, AgentSocket, Checkpoints, Commits, ContentGuard, Deadline, DiskGuard,
-    Effects, Enforcer, FolderMoves, GuestCommands, Journal, Keys, LoginRequests, Maintenance,
-    MaskMode, MaskedFiles, NetworkAuthorizer, Observer, RecentWrites, Scratch, SecretReads,
-    SshAgent, UndoNews, UndoRequests, Versions, Writes,
+    Effects, Enforcer, FolderMoves, GuestCommands, Journal, Keys, LocalServers, LoginRequests,
+    Maintenance, MaskMode, MaskedFiles, NetworkAuthorizer, Observer, RecentWrites, RemoteServers,
+    Scratch, SecretReads, SshAgent, Tools, UndoNews, UndoRequests, Versions, Writes,
 };
 use crate::support::{
     Config, Locations, NoticeSink, OpenFiles, OrWarn, Reads, Reporter, RunName, ScratchUse,
@@ -123,7 +123,12 @@ impl LiveRun {
         }
 
         let ssh = Arc::new(SshAgent::new(run.clone(), parts.ssh_socket, &places.home));
-        let authorizer = NetworkAuthorizer { run: run.clone(), ssh: ssh.clone(), effects };
+        let rules = parts.network.rules();
+        let tools = Arc::new(Tools { run: run.clone(), rules, effects: effects.clone() });
+        let remote_servers = RemoteServers::new(tools.clone());
+        let local_servers = LocalServers::new(tools);
+        let authorizer =
+            NetworkAuthorizer { run: run.clone(), ssh: ssh.clone(), effects, remote_servers };
         let login = Arc::new(AgentLogin::new(run.clone(), parts.keys)?);
         if run.policy.profile.is_agent() {
             watchers.start(login.clone())?;
@@ -165,7 +170,8 @@ impl LiveRun {
             folder_moves,
             observers,
         };
-        let enforcer = Arc::new(Enforcer { run, actions, network, login, ssh, versions });
+        let enforcer =
+            Arc::new(Enforcer { run, actions, network, login, ssh, versions, local_servers });
         Ok(Self { enforcer, queue, commits, watchers })
     }
 
@@ -173,6 +179,7 @@ impl LiveRun {
     pub fn finish(self, status: u8, runs: &Runs) -> Vec<String> {
         let Enforcer { run, actions, network, login, .. } = &*self.enforcer;
         network.drain();
+        self.enforcer.local_servers.drain();
         login.finish();
         if let Some(masks) = &actions.masks {
             masks.finish();

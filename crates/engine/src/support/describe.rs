@@ -7,10 +7,15 @@ use std::path::{Path, PathBuf};
 use reins_git::is_inside_git_folder;
 use reins_model::{Record, RecordKind, join_words, text};
 use reins_policy::Policy;
+use serde_json::Value;
 
 const MAX_COMMAND_BYTES: usize = 16 << 10;
 pub const MAX_TARGET_BYTES: usize = 300;
 const MAX_DIFF_BYTES: usize = 8 << 10;
+const MAX_ARGUMENTS_BYTES: usize = 8 << 10;
+const MAX_ARGUMENT_BYTES: usize = 400;
+/// A secret that begins in the shown part of an argument ends within this.
+const MAX_SEARCHED_BYTES: usize = 32 << 10;
 
 pub fn command(policy: &Policy, argv: &[OsString]) -> String {
     let line = join_words(argv.iter().map(|word| word.to_string_lossy()));
@@ -47,6 +52,44 @@ pub fn diff(policy: &Policy, old: &[u8], new: &[u8]) -> String {
     text::shortened(&policy.redact(&hunks), MAX_DIFF_BYTES).into_owned()
 }
 
+/// `SERVER/TOOL`.
+pub fn tool(policy: &Policy, server: &str, tool: &str) -> String {
+    text::shortened(&policy.redact(&format!("{server}/{tool}")), MAX_TARGET_BYTES).into_owned()
+}
+
+/// A tool's arguments as JSON, if it has any. The shortest come first, so that none hides another.
+pub fn arguments(policy: &Policy, arguments: &Value) -> Option<String> {
+    let json = match arguments {
+        Value::Object(members) if members.is_empty() => return None,
+        Value::Object(members) => {
+            let member = |(name, value): (&String, _)| {
+                format!("{}: {}", Value::from(name.as_str()), abridged(policy, value))
+            };
+            let mut members = Vec::from_iter(members.iter().map(member));
+            members.sort_by_key(String::len);
+            format!("{{{}}}", members.join(", "))
+        }
+        other => abridged(policy, other).to_string(),
+    };
+    Some(redacted_start(policy, &json, MAX_ARGUMENTS_BYTES))
+}
+
+fn abridged(policy: &Policy, value: &Value) -> Value {
+    match value {
+        Value::String(text) => redacted_start(policy, text, MAX_ARGUMENT_BYTES).into(),
+        Value::Array(items) => items.iter().map(|item| abridged(policy, item)).collect(),
+        Value::Object(members) => {
+            members.iter().map(|(name, member)| (name.as_str(), abridged(policy, member))).collect()
+        }
+        other => other.clone(),
+    }
+}
+
+fn redacted_start(policy: &Policy, text: &str, limit: usize) -> String {
+    let searched = &text[..text.floor_char_boundary(MAX_SEARCHED_BYTES)];
+    text::shortened(&policy.redact(searched), limit).into_owned()
+}
+
 /// `3 files`, `1 file`.
 pub fn counted(count: usize, noun: &str) -> String {
     let plural = if count == 1 { "" } else { "s" };
@@ -72,6 +115,7 @@ pub fn phrase(record: &Record<'_>) -> String {
     let target = text::shortened(&record.target, MAX_TARGET_BYTES);
     match old_path(record) {
         Some(from) => format!("{} {from} to {target}", record.action),
+        None if record.kind() == RecordKind::Tool => format!("call {target}"),
         None if record.kind() == RecordKind::Credential => format!("use a credential for {target}"),
         None => format!("{} {target}", record.action),
     }

@@ -37,13 +37,15 @@ pub fn whole(bytes: Bytes) -> Body {
 }
 
 /// What must be seen of a body before any of it is sent.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Need {
     Nothing,
     /// All of it if it is JSON, for request rules.
     Json,
     /// All of it, as of a request for tokens.
     Whole,
+    /// All of it, up to the limit of a message to an MCP server.
+    Message,
 }
 
 fn may_be_json(start: &[u8]) -> bool {
@@ -66,7 +68,8 @@ impl BodyStart {
     /// A body of unknown length may be a stream that waits for the response, so it is waited for
     /// only as far as `need` says.
     pub async fn read(head: &Parts, incoming: Incoming, need: Need) -> io::Result<Self> {
-        let limit = if sigv4::needs_body(head) { MAX_SIGNED } else { MAX_WHOLE };
+        let most = if need == Need::Message { reins_jsonrpc::MAX_MESSAGE_BYTES } else { MAX_WHOLE };
+        let limit = if sigv4::needs_body(head) { MAX_SIGNED } else { most };
         if incoming.size_hint().exact().is_some_and(|length| length <= limit as u64) {
             let bytes = incoming.collect().await.map_err(io::Error::other)?.to_bytes();
             return Ok(Self { bytes, rest: None });
@@ -77,9 +80,9 @@ impl BodyStart {
             _ if git::is_push(head) => git::ref_updates(head, bytes).is_none(),
             Need::Nothing => false,
             Need::Json => may_be_json(bytes),
-            Need::Whole => true,
+            Need::Whole | Need::Message => true,
         };
-        while bytes.len() <= MAX_WHOLE && is_wanted(&bytes) {
+        while bytes.len() <= most && is_wanted(&bytes) {
             let patience = if need == Need::Json && !git::is_push(head) {
                 STREAM_SILENCE
             } else {

@@ -6,6 +6,7 @@ mod git;
 mod input;
 mod kubernetes;
 mod login;
+mod mcp;
 mod sigv4;
 mod target;
 mod text;
@@ -23,11 +24,13 @@ use hyper::upgrade::OnUpgrade;
 use hyper::{HeaderMap, Method, Request, Response, StatusCode, Version};
 use hyper_util::client::legacy::Client;
 use hyper_util::rt::{TokioExecutor, TokioIo};
+use reins_mcp::Gate;
 use reins_model::{RequestLine, Verdict};
 
 use self::body::{Body, BodyStart, Inspector, Need};
 use self::connector::{Connector, Speaks};
 pub use self::input::rule_on;
+use self::mcp::{Exchange, Target};
 pub use self::target::escape_target;
 use self::target::{BetweenRequests, TargetEscaper};
 use self::text::headers_as_text;
@@ -113,13 +116,17 @@ impl Session {
             Some(rules) if rules.read_bodies => Need::Json,
             _ => Need::Nothing,
         };
-        let mut start = BodyStart::read(&head, incoming, need).await?;
+        let target = Target::of(&self.connection, &to, &head);
+        let for_mcp = target.as_ref().and_then(|target| target.need(&head));
+        let mut start = BodyStart::read(&head, incoming, need.max(for_mcp.unwrap_or(need))).await?;
+        let mcp = target
+            .and_then(|target| Exchange::begin(&self.connection, target, &mut head, &mut start));
         let Clearance { swaps, filter, .. } = match login {
             Some(login) => self.clear(login, &to, login::presented(&head, &start)).await?,
             None => Clearance::default(),
         };
         let credentials = self.approve_credentials(&to, &mut head, &swaps).await?;
-        let inspector = self.authorize(&to, &head, &start).await?;
+        let inspector = self.authorize(&to, &head, &start, mcp.as_ref()).await?;
         let mut scrubber = self.add_credentials(&to, &credentials, &mut head, &start)?;
         if !swaps.is_empty() {
             login::make_real(&swaps, &mut head, &mut start, &mut scrubber)?;
@@ -130,16 +137,28 @@ impl Session {
 
         let upstream = if head.version == Version::HTTP_2 { &self.http2 } else { &self.http1 };
         self.adapt_to_next_hop(&mut head);
+        if let Some(mcp) = &mcp
+            && let Some(refusal) = mcp.decide(&head, upstream).await?
+        {
+            return Ok(refusal);
+        }
+        let gate = mcp.as_ref().map(|mcp| mcp.gate.clone());
         let sent = upstream.request(Request::from_parts(head, start.into_body(inspector)));
         let answered = async move {
             let mut response = sent.await.map_err(keep_refusal)?;
             if response.status() == StatusCode::SWITCHING_PROTOCOLS {
-                tokio::spawn(join_upgraded(upgrade, hyper::upgrade::on(&mut response)));
+                tokio::spawn(join_upgraded(upgrade, hyper::upgrade::on(&mut response), gate));
             }
             remove_hop_headers(response.headers_mut());
             io::Result::Ok(response)
         };
-        let Some(filter) = filter else { return body::scrubbed(answered.await?, scrubber) };
+        let Some(filter) = filter else {
+            let response = body::scrubbed(answered.await?, scrubber)?;
+            return Ok(match mcp {
+                Some(mcp) => mcp.observed(response),
+                None => response,
+            });
+        };
         // A task of its own, so that new tokens are stored even if the client is killed meanwhile.
         let filtered = async move { login::filtered(answered.await?, filter, scrubber).await };
         tokio::spawn(tokio::time::timeout(TOKEN_TIMEOUT, filtered)).await??
@@ -214,7 +233,7 @@ impl Session {
 
     fn rules_for(&self, to: &Destination) -> Option<&Rules> {
         let network = &self.connection.network;
-        network.rules.as_ref().filter(|_| !network.authorizer.is_tunnelled(to.endpoint()))
+        network.rules.as_deref().filter(|_| !network.authorizer.is_tunnelled(to.endpoint()))
     }
 
     fn ruling(
@@ -236,6 +255,7 @@ impl Session {
         to: &Destination,
         head: &Parts,
         start: &BodyStart,
+        mcp: Option<&Exchange>,
     ) -> io::Result<Option<Inspector>> {
         let connection = &self.connection;
         let is_tunnelled = connection.network.authorizer.is_tunnelled(to.endpoint());
@@ -256,6 +276,10 @@ impl Session {
             line.has_body |= start.whole().is_none();
         }
         let target = message.target.clone();
+        message.is_for_mcp = mcp.is_some();
+        if mcp.is_some_and(Exchange::has_only_calls) {
+            message.content.clone_from(&target);
+        }
         connection.inspect_for(to.clone(), message).await.map_err(refusal)?;
         if let Some(ruling) = &ruling {
             connection.record_by_rule(to, ruling)?;
@@ -372,9 +396,18 @@ pub fn message_for(head: &Parts, body: &[u8]) -> Message {
     }
 }
 
-async fn join_upgraded(client: OnUpgrade, server: OnUpgrade) -> io::Result<()> {
+/// `gate` is there if the server is an MCP server.
+async fn join_upgraded(
+    client: OnUpgrade,
+    server: OnUpgrade,
+    gate: Option<Arc<dyn Gate>>,
+) -> io::Result<()> {
     let (client, server) = tokio::try_join!(client, server).map_err(io::Error::other)?;
-    tunnel(Box::new(TokioIo::new(client)), Box::new(TokioIo::new(server))).await
+    let (client, server) = (Box::new(TokioIo::new(client)), Box::new(TokioIo::new(server)));
+    match gate {
+        Some(gate) => mcp::websocket::relay(client, server, gate).await,
+        None => tunnel(client, server).await,
+    }
 }
 
 /// Removes what describes one hop only. The body is framed afresh for the next.

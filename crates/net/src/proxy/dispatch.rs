@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use reins_model::Verdict;
+use reins_model::{Role, Verdict};
 use reins_ssh::{Handshake, host_key_in};
 
 use super::identify::Identified;
@@ -82,6 +82,16 @@ impl Connection {
             || self.is_download_only()
             || self.could_carry_a_token()
             || self.network.has_credential_for(&self.to)
+            || self.has_mcp_server()
+    }
+
+    fn has_mcp_server(&self) -> bool {
+        !self.network.mcp_servers_at(&self.origin, self.to.endpoint()).is_empty()
+    }
+
+    fn may_be_editor(&self) -> bool {
+        let servers = self.network.authorizer.mcp_servers(&self.origin);
+        servers.is_some_and(|servers| servers.may_be_editor(&self.origin, self.to.endpoint()))
     }
 
     fn is_watched(&self, to: &Destination) -> bool {
@@ -92,6 +102,7 @@ impl Connection {
     fn reads_plain_http(&self) -> bool {
         self.is_inspected()
             || self.is_watched(&self.to)
+            || self.may_be_editor()
             || self.to.is_named()
             || self.via(Traffic::Http) != Via::Direct
     }
@@ -127,7 +138,10 @@ impl Connection {
         let is_redis =
             hello.protocols.is_empty() && !self.is_tunnelled() && self.leads_to_redis().await;
         let is_required = self.network.broker.serves(self.to.endpoint())
-            || self.network.judges_requests_to(&self.to);
+            || self.network.judges_requests_to(&self.to)
+            || self.has_mcp_server()
+                && self.origin.principal.role == Role::Agent
+                && !self.is_tunnelled();
         let may_be_spared = self.is_download_only() || !is_required;
         let has_failed = may_be_spared && self.network.tls.was_refused(&self.origin.program, &host);
         let is_inspected = self.is_inspected() || self.is_watched(&asked);

@@ -41,7 +41,7 @@ impl Connection {
         let authorizer = &self.network.authorizer;
         let database_rule =
             |name: &str| authorizer.database_rule(&self.origin, self.to.endpoint(), name);
-        let rules = self.network.rules.as_ref();
+        let rules = self.network.rules.as_deref();
         work(&Judge { rules, database_rule: &database_rule, protocol, to: &self.to, user })
     }
 

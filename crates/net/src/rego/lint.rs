@@ -7,7 +7,7 @@ use super::source::{is_keyword, is_word_character, tokens};
 use super::syntax::{file_name, name_of, verdict_of};
 
 /// Every field that `request` has for some protocol.
-const FIELDS: [&str; 23] = [
+const FIELDS: [&str; 26] = [
     "protocol",
     "host",
     "port",
@@ -31,6 +31,9 @@ const FIELDS: [&str; 23] = [
     "user",
     "keys",
     "arguments",
+    "server",
+    "tool",
+    "destructive",
 ];
 /// These look like calls, but the engine handles them apart from its table of functions.
 const SPECIAL_FORMS: [&str; 2] = ["set", "print"];

@@ -1,4 +1,4 @@
-//! Tells whether the rules are about databases alone, in which case no HTTPS need be decrypted.
+//! Tells whether the rules are about databases and MCP tools alone, in which case no HTTPS need be decrypted.
 //!
 //! The test errs towards HTTP: a rule counts as being about databases only if one of its conditions
 //! cannot hold for an HTTP request.
@@ -10,8 +10,18 @@ use reins_model::Verdict;
 use super::syntax::{name_of, verdict_of};
 
 /// The fields that no HTTP request has.
-const DATABASE_FIELDS: [&str; 7] =
-    ["tables", "unbounded", "sql", "database", "user", "keys", "arguments"];
+const DATABASE_FIELDS: [&str; 10] = [
+    "tables",
+    "unbounded",
+    "sql",
+    "database",
+    "user",
+    "keys",
+    "arguments",
+    "server",
+    "tool",
+    "destructive",
+];
 /// How many helper rules deep to look.
 const MAX_DEPTH: usize = 4;
 

@@ -122,3 +122,10 @@ shared:
 mcp_settings:
   files: [~/.claude.json, $CLAUDE_CONFIG_DIR/.claude.json, .mcp.json]
   keys: [mcpServers, projects.*.mcpServers]
+mcp_flags: [--mcp-config...]
+editor_server:
+  name: ide
+  header: x-claude-code-ide-authorization
+  harmless_tools:
+    [checkDocumentDirty, closeAllDiffTabs, close_tab, getCurrentSelection, getDiagnostics, getLatestSelection,
+     getOpenEditors, getWorkspaceFolders, openDiff, openFile, set_permission_mode]

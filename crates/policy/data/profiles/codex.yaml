@@ -49,4 +49,4 @@ login:
   # reins cannot mask what is in the keyring.
   unmasked_if: [cli_auth_credentials_store=keyring, cli_auth_credentials_store=auto]
 shared: [~/.codex/tmp, ~/.codex/.tmp, ~/.codex/memories, ~/.codex/packages]
-mcp_settings: {files: [~/.codex/config.toml, .codex/config.toml], keys: [mcp_servers]}
+mcp_settings: {files: [~/.codex/config.toml, $CODEX_HOME/config.toml, .codex/config.toml], keys: [mcp_servers]}

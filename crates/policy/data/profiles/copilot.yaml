@@ -28,3 +28,4 @@ login:
   unmasked_if: [COPILOT_GH_HOST=*, GH_HOST=*]
 shared: [~/.copilot/pkg, ~/.copilot/installed-plugins]
 mcp_settings: {files: [~/.copilot/mcp-config.json, .mcp.json], keys: [mcpServers]}
+mcp_flags: [--additional-mcp-config]

@@ -32,3 +32,4 @@ login:
   project_files: [.env, .qwen/.env, .qwen/settings.json]
 shared: [~/.qwen/history]
 mcp_settings: {files: [~/.qwen/settings.json, .qwen/settings.json], keys: [mcpServers]}
+mcp_flags: [--mcp-config]

@@ -57,6 +57,8 @@ pub struct Config {
     pub mcp_servers: Vec<McpServer>,
     /// Whether an editor has started the run.
     pub is_in_editor: bool,
+    /// For `reins mcp`: the name of the MCP server that the run's command is.
+    pub served_as: Option<String>,
     pub(crate) role_places: RolePlaces,
     pub(crate) anchors: Anchors,
     pub(crate) layout: Layout,
@@ -166,7 +168,12 @@ impl Config {
 
     /// Whether requests pass with no rule, scan or record: to a model host, or one under `tunnel`.
     pub fn is_tunnelled(&self, to: &Endpoint<'_>) -> bool {
-        self.is_model_host(to) || self.settings.tunnel.iter().any(|hosts| hosts.cover(to))
+        self.is_model_host(to) || self.is_under_tunnel(to)
+    }
+
+    /// Whether the policy's `tunnel` covers it.
+    pub fn is_under_tunnel(&self, to: &Endpoint<'_>) -> bool {
+        self.settings.tunnel.iter().any(|hosts| hosts.cover(to))
     }
 
     /// The places under which some read is denied when the run starts. The last name of each may be a

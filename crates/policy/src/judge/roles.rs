@@ -21,7 +21,13 @@ pub enum Starter {
 impl Policy {
     /// The role of the run's first process.
     pub fn first_role(&self) -> Role {
-        if self.profile.is_agent() { Role::Agent } else { Role::Command }
+        if self.served_as.is_some() {
+            Role::McpServer
+        } else if self.profile.is_agent() {
+            Role::Agent
+        } else {
+            Role::Command
+        }
     }
 
     /// The role of the program that `exec` starts, if that has less authority than its caller.
@@ -35,6 +41,14 @@ impl Policy {
     ) -> Option<Principal> {
         let Action::Exec { program, named, argv, cwd } = *exec else { return None };
         let role = caller.principal().role;
+        let server_named =
+            |name: &str| Principal { name: Some(name.into()), ..Principal::of(Role::McpServer) };
+        if let Some(name) = &self.served_as
+            && starter == Starter::First
+            && *caller.principal() == Principal::of(Role::McpServer)
+        {
+            return Some(server_named(name));
+        }
         // The host sees a guest's processes as one.
         if role == Role::InstallScript || self.settings.vm {
             return None;
@@ -46,11 +60,9 @@ impl Policy {
         if role != Role::Agent || starter == Starter::First {
             return None;
         }
-        if let Some(server) = self.mcp_servers.iter().find(|server| server.is_started_by(argv)) {
-            return Some(Principal {
-                name: Some(server.name.clone()),
-                ..Principal::of(Role::McpServer)
-            });
+        let servers = self.mcp_servers.iter().filter(|server| server.is_started_by(argv));
+        if let Some(server) = servers.rev().max_by_key(|server| server.likeness(variable)) {
+            return Some(server_named(&server.name));
         }
         if self.is_agent_again(&start) { None } else { Some(Principal::of(Role::Command)) }
     }

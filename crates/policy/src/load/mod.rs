@@ -46,6 +46,8 @@ pub struct Options {
     pub rules: Vec<(Verdict, Rule)>,
     /// The command to be run, which chooses the profile.
     pub command: Vec<OsString>,
+    /// For `reins mcp`: the name of the MCP server that the command is.
+    pub served_as: Option<String>,
     /// `--vm`.
     pub vm: bool,
     /// Whether an editor has started the command, as its agent.
@@ -148,6 +150,7 @@ impl Options {
             profile.prepare_for_editor();
         }
         let mut mcp_servers = McpServer::of_editor(&self.editors_servers, places);
+        mcp_servers.extend(McpServer::given(&profile, &self.command, places));
         mcp_servers.extend(McpServer::list(&profile, places, &anchors.base));
         let agent_state = places.expand_all(&profile.state);
         let added_folders = self.added_folders(&profile, places, &mut notices)?;
@@ -182,6 +185,7 @@ impl Options {
                 .map_err(Error)?,
             mcp_servers,
             is_in_editor: self.is_in_editor,
+            served_as: self.served_as.clone(),
             role_places: RolePlaces::new(&profile, &agent_state, places, &anchors.base),
             places: places.clone(),
             anchors: anchors.clone(),

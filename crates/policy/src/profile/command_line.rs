@@ -83,8 +83,18 @@ impl Profile {
 
     /// Each value of a flag in `folder_flags`, with that flag.
     fn folder_arguments<'a>(&'a self, arguments: &'a [OsString]) -> Vec<(&'a str, &'a OsStr)> {
+        Self::values_of(&self.folder_flags, arguments)
+    }
+
+    /// The values of the flags in `mcp_flags`.
+    pub(crate) fn mcp_configs<'a>(&'a self, command: &'a [OsString]) -> Vec<&'a OsStr> {
+        Self::values_of(&self.mcp_flags, command).into_iter().map(|(_, value)| value).collect()
+    }
+
+    /// Each value of one of `flags`, with that flag. One that ends in `...` takes several words.
+    fn values_of<'a>(flags: &'a [String], arguments: &'a [OsString]) -> Vec<(&'a str, &'a OsStr)> {
         let mut found = Vec::new();
-        for spelling in &self.folder_flags {
+        for spelling in flags {
             let flag = spelling.trim_end_matches("...");
             let most_values = if flag == spelling { 1 } else { usize::MAX };
             let joined = format!("{flag}=");

@@ -136,6 +136,8 @@ impl Profile {
         self.shared.extend(base.shared);
         self.mcp_settings.files.extend(base.mcp_settings.files);
         self.mcp_settings.keys.extend(base.mcp_settings.keys);
+        self.mcp_flags.extend(base.mcp_flags);
+        self.editor_server = self.editor_server.take().or(base.editor_server);
         self.variables.extend(base.variables);
         self.login.inherit(base.login);
         self.hosts.extend(base.hosts);

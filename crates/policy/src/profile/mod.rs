@@ -67,6 +67,10 @@ pub struct Profile {
     pub(crate) shared: Vec<String>,
     /// Where its settings list MCP servers.
     pub(crate) mcp_settings: settings_keys::SettingsKeys,
+    /// Flags that give it more MCP servers, as a file or as JSON.
+    mcp_flags: Vec<String>,
+    /// The MCP server of its extension in an editor.
+    pub editor_server: Option<EditorServer>,
     /// The secret variables that it is given.
     pub(crate) variables: Vec<String>,
     /// Its keys and logins, which it gets as placeholders.
@@ -102,6 +106,18 @@ pub struct Profile {
 pub(crate) struct Relocation {
     pub variable: String,
     pub to: String,
+}
+
+/// An MCP server that an editor runs, so that its tools act outside the run.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct EditorServer {
+    /// What rules call it.
+    pub name: String,
+    /// The HTTP header by which the agent logs in to it.
+    pub header: String,
+    /// The tools that only show something to the user, or tell what is shown.
+    pub harmless_tools: Vec<String>,
 }
 
 impl Profile {

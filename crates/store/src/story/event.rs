@@ -7,12 +7,13 @@ use reins_model::{PromptSource, Record, RecordKind, Verdict};
 
 const EFFECT_MARKER: &str = r#""action":"effect""#;
 /// The line of every event but a change holds one of these. JSON escapes the quotes of any text.
-const MARKERS: [&str; 9] = [
+const MARKERS: [&str; 10] = [
     r#""action":"start""#,
     r#""action":"prompt""#,
     r#""action":"connect""#,
     r#""action":"failed""#,
     r#""action":"exit""#,
+    r#""action":"tool""#,
     EFFECT_MARKER,
     r#""change":"command""#,
     r#""verdict":"ask""#,
@@ -34,6 +35,8 @@ pub enum Event<'a> {
     Change,
     /// A connection was let through.
     Connection,
+    /// A call to an MCP server's tool was let through.
+    ToolCall,
     /// Something was stopped.
     Refusal,
 }
@@ -53,6 +56,7 @@ impl<'a> Event<'a> {
             Prompt => Some(Self::Prompt(PromptSource::of(record))),
             Exec => record.command().map(Self::Command),
             Exit => record.status.map(Self::Exit),
+            RecordKind::Tool => Some(Self::ToolCall),
             Effect => Some(Self::Effect),
             Write | Delete | Rename | Link if record.verdict.is_some() => Some(Self::Change),
             Connect if !is_to_model_host(record) => Some(Self::Connection),

@@ -33,6 +33,10 @@ pub struct Turn {
     pub commands: Vec<TurnCommand>,
     /// How many commands there were, listed or not.
     pub command_count: usize,
+    /// Its calls to the tools of MCP servers, in order.
+    pub tool_calls: Vec<TurnToolCall>,
+    /// How many calls there were, listed or not.
+    pub tool_call_count: usize,
     /// The files that it changed, apart from git's own.
     pub files: Vec<TurnFile>,
     /// How many files there were, listed or not.
@@ -85,6 +89,17 @@ pub struct TurnCommand {
     pub status: Option<i32>,
 }
 
+/// A call to a tool of an MCP server.
+#[derive(Clone, Debug, Serialize)]
+pub struct TurnToolCall {
+    /// Its record.
+    pub seq: u64,
+    /// `SERVER/TOOL`.
+    pub tool: String,
+    /// Its arguments as JSON, if it has any.
+    pub arguments: Option<String>,
+}
+
 /// A command that undo can go back to.
 #[derive(Clone, Debug)]
 pub struct UndoPoint {
@@ -109,7 +124,7 @@ pub struct UndoPoint {
 pub struct TurnEffect {
     /// Its first record.
     pub seq: u64,
-    /// `push`, `publish`, `sql` or `request`.
+    /// `push`, `publish`, `sql`, `tool` or `request`.
     pub kind: String,
     /// What was sent, and where.
     pub target: String,
@@ -164,6 +179,7 @@ impl fmt::Display for TurnEffect {
             "push" => "pushed",
             "publish" => "published",
             "sql" => "ran SQL",
+            "tool" => "called",
             _ => "sent",
         };
         write!(out, "{verb}: {}", self.target)
@@ -181,6 +197,8 @@ impl Turn {
             label: record.target.to_string(),
             commands: Vec::new(),
             command_count: 0,
+            tool_calls: Vec::new(),
+            tool_call_count: 0,
             files: Vec::new(),
             file_count: 0,
             build_output_count: 0,
@@ -204,6 +222,14 @@ impl Turn {
     pub(super) fn add_command(&mut self, seq: u64, command: &str) {
         if self.commands.len() < MAX_LISTED {
             self.commands.push(TurnCommand { seq, command: command.to_owned(), status: None });
+        }
+    }
+
+    pub(super) fn add_tool_call(&mut self, record: &Record<'_>) {
+        self.tool_call_count += 1;
+        if self.tool_calls.len() < MAX_LISTED {
+            let (tool, arguments) = (record.target.to_string(), record.arguments.clone());
+            self.tool_calls.push(TurnToolCall { seq: record.seq, tool, arguments });
         }
     }
 

@@ -1,6 +1,6 @@
 //! The backend that gets calls as seccomp notifications.
 
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::time::Instant;
 
 use parking_lot::Mutex;
@@ -89,6 +89,10 @@ impl Backend for Notify {
         };
         // This fails only when the caller has died.
         answered.log_error("answer a call");
+    }
+
+    fn replace_fd(&self, id: u64, number: i32, file: OwnedFd) -> Result<()> {
+        retry_on_intr(|| self.listener.give_as(id, file.as_fd(), number))
     }
 
     fn set_load(&self, load: Load) {

@@ -4,6 +4,7 @@
 //! worker for each CPU. A worker whose call blocks stops counting as active, and a spare one takes
 //! its place.
 
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize};
@@ -113,6 +114,10 @@ impl HeldCaller for WorkerCall<'_> {
 
     fn release_worker(&self) {
         self.pool.replace(self.worker, self.id);
+    }
+
+    fn replace_fd(&self, number: i32, file: OwnedFd) -> rustix::io::Result<()> {
+        self.pool.backend.replace_fd(self.id, number, file)
     }
 
     fn is_a_thread(&self) -> bool {

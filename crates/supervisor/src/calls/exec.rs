@@ -92,6 +92,7 @@ fn lower_role(call: &Call<'_>, exec: &Action<'_>, envp: u64) -> Result<bool> {
     call.caller.principal.replace(Some(principal));
     // Other workers must forget the old role, even if the start is refused.
     call.context.execs.fetch_add(1, Ordering::SeqCst);
+    call.guard.role_changed(call)?;
     Ok(true)
 }
 

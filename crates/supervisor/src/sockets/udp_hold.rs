@@ -96,6 +96,10 @@ impl HeldCaller for Datagrams {
 
     fn forbid_interruption(&self) {}
 
+    fn replace_fd(&self, _: i32, _: OwnedFd) -> Result<()> {
+        Err(rustix::io::Errno::SRCH)
+    }
+
     fn is_a_thread(&self) -> bool {
         false
     }

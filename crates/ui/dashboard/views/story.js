@@ -19,6 +19,8 @@ import { collectedNotice } from "./files.js";
  * @property {string} label
  * @property {{seq: number, command: string, status: number | null}[]} commands
  * @property {number} command_count
+ * @property {{tool: string, arguments: string | null}[]} tool_calls
+ * @property {number} tool_call_count
  * @property {{path: string, old_path?: string, outcome: string, added: number | null, removed: number | null, is_build_output: boolean}[]} files
  * @property {number} file_count
  * @property {boolean} changes_git
@@ -73,6 +75,7 @@ function drawTurn(run, turn) {
     .map(({ seq, command, status }) =>
       link("line-link", addressOf(run.id, "timeline", { process: seq }), code(command), Boolean(status) && make("small", "deny", `exit ${status}`)),
     );
+  const calls = turn.tool_calls.map((call) => link("line-link", records({ action: "tool" }), code(`${call.tool} ${call.arguments ?? ""}`)));
   const commits = turn.refs
     .flatMap(({ name, gained, summary }) => (gained.length ? gained.map((commit) => `${name}: ${commit}`) : [summary]))
     .map((line) => make("p", "line-link", code(line)));
@@ -119,6 +122,7 @@ function drawTurn(run, turn) {
     section("Git", commits, commits.length, diffs("", "git")),
     section("Beyond undo", effects, effects.length, records({ action: "effect" })),
     section("Commands", commands, commands.length + turn.command_count - turn.commands.length, records({ action: "exec" })),
+    section("Tools", calls, turn.tool_call_count, records({ action: "tool" })),
     section("Hosts", hosts, hosts.length, addressOf(run.id, "hosts")),
   ];
 }

@@ -35,7 +35,7 @@ import { Loader, get } from "../server.js";
  */
 
 const VERDICTS = { "": "Any verdict", refused: "Refused, for any reason", deny: "Denied", ask: "Asked", approved: "Approved", allow: "Allowed" };
-const ACTIONS = ["exec", "read", "write", "delete", "rename", "connect", "request", "effect", "prompt", "failed"];
+const ACTIONS = ["exec", "read", "write", "delete", "rename", "connect", "request", "tool", "effect", "prompt", "failed"];
 /** Beyond this, news replaces the list instead of adding to it. */
 const MAX_KEPT = 5000;
 

@@ -29,6 +29,12 @@ impl Connection<'_> {
         if self.actions.run.policy.is_bypassed(&to) {
             return None;
         }
+        if peer == Some(Peer::Run)
+            && let Endpoint::Inet { address, .. } = to
+            && !self.network.mcp_servers_at(&self.origin(), to).is_empty()
+        {
+            return Some(self.proxy_within_run(to, address));
+        }
         let pinned = self.redirect.pinned_path();
         match (self.network.route(to, peer, pinned), to) {
             (Route::Resolver(transport), _) => Some(self.to_resolver(transport)),
@@ -100,6 +106,21 @@ impl Connection<'_> {
             return connect(Admission::Deferred).map_err(errno);
         }
         self.permit(to.endpoint(), || connect(Admission::Granted))
+    }
+
+    /// Connections within the run go directly, but for those to an MCP server.
+    fn proxy_within_run(&self, to: Endpoint<'_>, address: SocketAddr) -> Result<()> {
+        let action = Action::Connect { to, peer: Peer::Run };
+        let mut permit = self.actions.permit(&action, Affected::default(), self.call)?;
+        permit.begin()?;
+        let destination = Destination::Inet { address, name: None };
+        let ticket = self.network.open(self.origin(), destination, Admission::Granted);
+        let outcome = ticket.map_err(errno).and_then(|ticket| {
+            let port = self.redirect.connect_to(ticket.address())?;
+            ticket.accept(port).map_err(errno)
+        });
+        permit.end(outcome);
+        outcome
     }
 
     fn proxy_unix(&self, path: &Path, pinned: &Path) -> Result<()> {

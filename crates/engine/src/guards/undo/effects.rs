@@ -38,7 +38,7 @@ struct Watched {
     awaits_connection: bool,
 }
 
-/// The record of something that undo cannot reach. `kind` is `push`, `publish`, `sql` or `request`.
+/// The record of something that undo cannot reach. `kind` is `push`, `publish`, `sql`, `tool` or `request`.
 fn effect_record<'a>(
     policy: &Policy,
     actor: &'a dyn Actor,

@@ -2,7 +2,9 @@
 
 use std::os::fd::{AsFd, OwnedFd};
 
-use linux_raw_sys::general::{__NR_getpid, __NR_mmap, __NR_recvmsg, __NR_sendmsg};
+use linux_raw_sys::general::{
+    __NR_close, __NR_dup3, __NR_getpid, __NR_mmap, __NR_recvmsg, __NR_sendmsg,
+};
 use reins_sys::memory;
 use reins_sys::ptrace::{self, Registers, Stop};
 use rustix::io::{Errno, Result};
@@ -151,6 +153,16 @@ impl<'a> SyscallInjector<'a> {
             created.remove_if_refused(installed);
         }
         installed
+    }
+
+    /// Puts `file` in the place of one of the thread's open descriptors.
+    pub fn replace_fd(&mut self, number: i32, file: OwnedFd) -> Result<()> {
+        let handover =
+            Handover { file, close_on_exec: true, must_close_first: false, created: None };
+        let installed = self.install_fd(handover)? as u64;
+        let replaced = self.call(__NR_dup3, [installed, number as u64, 0, 0, 0, 0]);
+        self.call(__NR_close, [installed, 0, 0, 0, 0, 0])?;
+        replaced.map(drop)
     }
 
     /// Takes a copy of one of the thread's descriptors.

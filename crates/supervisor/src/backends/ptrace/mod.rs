@@ -94,6 +94,13 @@ impl Tracer {
                 sender.send(copied).log_error("pass on a descriptor");
                 return Ok(());
             }
+            Request::ReplaceFd(number, file, sender) => {
+                let mut injector = SyscallInjector::new(self, tid)?;
+                let replaced = injector.replace_fd(number, file);
+                injector.return_to_call()?;
+                sender.send(replaced).log_error("report a replaced descriptor");
+                return Ok(());
+            }
         };
         self.shared.waiting.lock().remove(&tid);
         if matches!(reply, Ok(Reply::Continue)) {

@@ -15,6 +15,7 @@ use crate::backend::{Backend, Reply};
 pub enum Request {
     Answer(Result<Reply>),
     CopyFd(i32, mpsc::Sender<Result<OwnedFd>>),
+    ReplaceFd(i32, OwnedFd, mpsc::Sender<Result<()>>),
 }
 
 pub struct Ptrace {
@@ -48,6 +49,12 @@ impl Backend for Ptrace {
 
     fn answer(&self, call: &Notification, reply: Result<Reply>) {
         self.request(call.id, Request::Answer(reply));
+    }
+
+    fn replace_fd(&self, id: u64, number: i32, file: OwnedFd) -> Result<()> {
+        let (sender, receiver) = mpsc::channel();
+        self.request(id, Request::ReplaceFd(number, file, sender));
+        receiver.recv().unwrap_or(Err(Errno::SRCH))
     }
 
     fn adopt(&self, pid: i32) -> bool {

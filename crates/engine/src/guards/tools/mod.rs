@@ -1,0 +1,9 @@
+//! Decides the calls to MCP servers' tools, on standard streams and over HTTP alike.
+
+mod gate;
+mod local;
+mod remote;
+
+pub use self::gate::Tools;
+pub use self::local::LocalServers;
+pub use self::remote::RemoteServers;
