@@ -24,6 +24,7 @@ mod install_scripts;
 mod internet;
 mod isolate;
 mod listening;
+mod mcp_servers;
 mod mysql;
 mod network;
 mod ordinary;

@@ -1,4 +1,4 @@
-"""A model that speaks Anthropic's Messages API, and runs a command with that as its server.
+"""A model that speaks Anthropic's Messages API and OpenAI's Responses API, and runs a command with that as its server.
 
 usage: scripted_model.py LOG COMMAND...
 
@@ -47,15 +47,36 @@ def events(request):
     ]
 
 
+def responses_events(request):
+    calls = []
+    for item in request["input"]:
+        if item.get("type", "").endswith("_call_output"):
+            calls = calls[1:]
+        elif item.get("role") == "user" and item["content"][-1].get("text", "").startswith("[["):
+            calls = json.loads(item["content"][-1]["text"])
+    item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Done."}]}
+    if calls:
+        # Codex has its model call tools from JavaScript.
+        name, arguments = calls[0]
+        code = f"text(await tools.{name}({json.dumps(arguments)}))"
+        item = {"type": "custom_tool_call", "call_id": f"call_{uuid.uuid4().hex}", "name": "exec", "input": code}
+    response = {"id": f"resp_{uuid.uuid4().hex}"}
+    return [
+        {"type": "response.created", "response": response},
+        {"type": "response.output_item.done", "output_index": 0, "item": item},
+        {"type": "response.completed", "response": response},
+    ]
+
+
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         with open(sys.argv[1], "a") as log:
-            print(json.dumps(request["messages"]), file=log)
+            print(json.dumps(request.get("messages") or request["input"]), file=log)
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.end_headers()
-        for event in events(request):
+        for event in responses_events(request) if "input" in request else events(request):
             self.wfile.write(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode())
 
     def log_message(self, *_):
@@ -65,4 +86,5 @@ class Handler(BaseHTTPRequestHandler):
 server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
 threading.Thread(target=server.serve_forever, daemon=True).start()
 os.environ["ANTHROPIC_BASE_URL"] = f"http://127.0.0.1:{server.server_port}"
+os.environ["OPENAI_BASE_URL"] = f"http://127.0.0.1:{server.server_port}/v1"
 sys.exit(subprocess.call(sys.argv[2:]))
