@@ -92,7 +92,7 @@ pub fn tool_call(
     let hint = if is_destructive { ToolHint::Destructive } else { ToolHint::Ordinary };
     let call =
         reins_mcp::Call::new(&serde_json::json!({"name": tool, "arguments": arguments}), hint);
-    let judgement = judge.judge_tool_call(server, &call, &load_rules(judge)?, evidence);
+    let judgement = judge.judge_tool_call(server, &call, &load_rules(judge)?.for_tools(), evidence);
     Ok((target, judgement))
 }
 

@@ -4,9 +4,6 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use reins_mcp::Call;
-use reins_model::ToolHint;
-
 use crate::authorizer::{Message, Ruling};
 use crate::database::DatabaseProtocol;
 use crate::database::judge::Judge;
@@ -17,9 +14,10 @@ use crate::destination::Destination;
 use crate::proxy::redis::commands::Command;
 use crate::proxy::redis::resp::split_inline;
 use crate::rego::Rules;
+use crate::tool_rules::ToolRules;
 
 /// Request rules, loaded to be tried out.
-pub struct RuleCheck(pub(crate) Option<Arc<Rules>>);
+pub struct RuleCheck(Option<Arc<Rules>>);
 
 impl RuleCheck {
     /// Loads files of Rego.
@@ -32,15 +30,9 @@ impl RuleCheck {
         self.0.as_ref().map_or(&[], |rules| &rules.warnings)
     }
 
-    /// What the rules say about a call to a tool of this MCP server.
-    pub fn tool_call(&self, server: &str, call: &Call) -> Option<Ruling> {
-        self.0.as_ref()?.rule_on(&serde_json::json!({
-            "protocol": "mcp",
-            "server": server,
-            "tool": call.tool,
-            "arguments": call.arguments,
-            "destructive": call.hint != ToolHint::Ordinary,
-        }))
+    /// The same rules, for tool calls.
+    pub fn for_tools(&self) -> ToolRules {
+        ToolRules(self.0.clone())
     }
 
     /// An HTTP request as the proxy would put it to its authorizer. Each header is `NAME: VALUE`.

@@ -46,6 +46,7 @@ mod stream;
 #[cfg(test)]
 mod testing;
 mod tls;
+mod tool_rules;
 mod wire;
 
 pub use authorizer::{
@@ -61,3 +62,4 @@ pub use login::{Clearance, Login, Presented, TokenFilter};
 pub use network::Network;
 pub use route::{Route, Ticket, UnixTicket};
 pub use setup::{Settings, Setup, WriteCertificates};
+pub use tool_rules::ToolRules;

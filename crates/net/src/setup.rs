@@ -5,11 +5,11 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::check::RuleCheck;
 use crate::credentials::{Broker, Configured};
 use crate::proxy_settings::{ProxySettings, is_proxy_variable};
 use crate::rego::Rules;
 use crate::tls::{Overlay, Tls, TrustFiles, Wanted};
+use crate::tool_rules::ToolRules;
 
 pub type Environment = Vec<(OsString, OsString)>;
 
@@ -78,9 +78,9 @@ impl Setup {
         Ok(Self { rules, broker, tls, proxies })
     }
 
-    /// The request rules, for tool calls, which need not pass the proxy.
-    pub fn rules(&self) -> RuleCheck {
-        RuleCheck(self.rules.clone())
+    /// The request rules, for tool calls.
+    pub fn rules(&self) -> ToolRules {
+        ToolRules(self.rules.clone())
     }
 
     /// Mistakes in the request rules that the user should hear of, each with its file and line.

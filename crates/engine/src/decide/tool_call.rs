@@ -2,7 +2,7 @@
 
 use reins_mcp::Call;
 use reins_model::{Action, Evidence, Record, ToolCall, ToolHint, Verdict};
-use reins_net::{Origin, RuleCheck};
+use reins_net::{Origin, ToolRules};
 use reins_policy::Judgement;
 
 use super::judge::Judge;
@@ -17,10 +17,10 @@ impl Judge {
         &self,
         server: &str,
         call: &Call,
-        rules: &RuleCheck,
+        rules: &ToolRules,
         evidence: &dyn Evidence,
     ) -> Judgement {
-        let ruling = rules.tool_call(server, call);
+        let ruling = rules.rule_on(server, call);
         let is_allowed = ruling.as_ref().is_some_and(|ruling| ruling.verdict == Verdict::Allow);
         let hint = if is_allowed { ToolHint::Ordinary } else { call.hint };
         let action =
@@ -36,7 +36,7 @@ impl Judge {
 
 pub struct ToolRequest<'a> {
     pub judge: &'a Judge,
-    pub rules: &'a RuleCheck,
+    pub rules: &'a ToolRules,
     pub origin: &'a Origin,
     pub evidence: &'a dyn Evidence,
     pub server: &'a str,

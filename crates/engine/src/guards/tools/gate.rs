@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use reins_mcp::{Call, Gate, Refusal};
 use reins_model::{ToolHint, Verdict};
-use reins_net::{Origin, RuleCheck};
+use reins_net::{Origin, ToolRules};
 use reins_policy::Judgement;
 use reins_supervisor::evidence::Process;
 use rustix::io::{Errno, Result as IoResult};
@@ -17,7 +17,7 @@ use crate::support::{Background, Caller, describe};
 /// What the gates of all servers share.
 pub struct Tools {
     pub run: Arc<RunContext>,
-    pub rules: RuleCheck,
+    pub rules: ToolRules,
     pub effects: Arc<Effects>,
 }
 
