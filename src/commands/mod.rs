@@ -22,6 +22,7 @@ mod inside;
 mod invocation;
 mod learn;
 mod log;
+mod markdown;
 mod mcp;
 mod options;
 mod questions;

@@ -8,9 +8,10 @@ use clap::Args;
 use reins_model::text::shortened;
 use reins_model::{Answer, PromptSource};
 use reins_store::{
-    FileDetail, MovedRef, RunDir, Turn, TurnCommand, TurnFile, TurnRefusal, command_text,
+    FileDetail, MovedRef, Prompts, RunDir, Turn, TurnCommand, TurnFile, TurnRefusal, command_text,
 };
 
+use super::markdown::{self, Section};
 use super::options::WhichRun;
 use super::view;
 use super::wording::{self, DEFAULT_PROMPTS};
@@ -23,6 +24,9 @@ const MAX_FILES: usize = 8;
 const MAX_REFUSALS: usize = 3;
 const MAX_EFFECTS: usize = 5;
 const DEFAULT_WIDTH: usize = 100;
+/// A page wraps its lines.
+const MARKDOWN_WIDTH: usize = 300;
+const NOTHING: &str = "no prompt, command or change";
 const INDENT: &str = "            ";
 
 #[derive(Args)]
@@ -41,6 +45,9 @@ pub struct Show {
     /// Print one JSON object for each prompt
     #[arg(long)]
     json: bool,
+    /// Print Markdown, for a CI job's summary or a pull request
+    #[arg(long, conflicts_with = "json")]
+    markdown: bool,
     /// List every command, file and refusal, in full
     #[arg(long, short)]
     all: bool,
@@ -51,7 +58,7 @@ pub struct Show {
 
 impl Show {
     pub fn run(mut self) -> Result<()> {
-        self.which.run = self.which.run.or(self.name);
+        self.which.run = self.which.run.or(self.name.take());
         let mut prompts = self.which.prompts()?;
         if let Some(number) = self.prompt {
             prompts.retain_number(number)?;
@@ -67,6 +74,10 @@ impl Show {
         });
 
         let mut out = stdout();
+        if self.markdown {
+            out.write_all(self.as_markdown(&prompts, &earlier, shows_all)?.as_bytes())?;
+            return finish(out, &prompts);
+        }
         let painter = Painter::new(self.color);
         if !self.json
             && let Some(line) = wording::earlier_prompts(&earlier)
@@ -92,15 +103,43 @@ impl Show {
         if prompts.turns.is_empty() && !self.json {
             let run = &self.which.find()?;
             writeln!(out, "{}", Printer { run, painter, width, shows_all }.heading())?;
-            writeln!(out, "{INDENT}no prompt, command or change")?;
+            writeln!(out, "{INDENT}{NOTHING}")?;
         }
-        out.flush()?;
-        for line in &prompts.damage {
-            say(line);
-        }
-        ensure!(prompts.damage.is_empty(), "some of what happened may be missing");
-        Ok(())
+        finish(out, &prompts)
     }
+
+    fn as_markdown(&self, prompts: &Prompts, earlier: &[Turn], shows_all: bool) -> Result<String> {
+        let painter = Painter::new(When::Never);
+        let mut sections = Vec::from_iter(prompts.turns.iter().map(|turn| {
+            let run = prompts.run_of(turn);
+            let printer = Printer { run, painter, width: MARKDOWN_WIDTH, shows_all };
+            Section {
+                run: printer.heading(),
+                number: turn.number,
+                title: printer.fitted(&turn.title()),
+                state: wording::state(turn.state()),
+                lines: printer.details(turn),
+            }
+        }));
+        if sections.is_empty() {
+            let run = &self.which.find()?;
+            let run = Printer { run, painter, width: MARKDOWN_WIDTH, shows_all }.heading();
+            let title = NOTHING.into();
+            sections.push(Section { run, number: None, title, state: None, lines: Vec::new() });
+        }
+        let max_bytes = if shows_all { usize::MAX } else { markdown::COMMENT_BYTES };
+        let earlier = wording::count_prompts(earlier);
+        Ok(markdown::document(&sections, earlier, &prompts.damage, max_bytes))
+    }
+}
+
+fn finish(mut out: impl Write, prompts: &Prompts) -> Result<()> {
+    out.flush()?;
+    for line in &prompts.damage {
+        say(line);
+    }
+    ensure!(prompts.damage.is_empty(), "some of what happened may be missing");
+    Ok(())
 }
 
 fn terminal_width() -> usize {

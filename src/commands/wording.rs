@@ -18,8 +18,13 @@ const MAX_LABEL_BYTES: usize = 70;
 
 /// Says that some prompts are not listed, if that is so.
 pub fn earlier_prompts(turns: &[Turn]) -> Option<String> {
-    let count = turns.iter().filter(|turn| turn.number.is_some() || turn.is_whole_run()).count();
+    let count = count_prompts(turns);
     (count > 0).then(|| format!("({count} earlier; --limit lists more)"))
+}
+
+/// A run without prompts counts as one.
+pub fn count_prompts(turns: &[Turn]) -> usize {
+    turns.iter().filter(|turn| turn.number.is_some() || turn.is_whole_run()).count()
 }
 
 /// `prompt 3, "Add tests"`.

@@ -26,6 +26,7 @@ mod judging;
 mod launch;
 mod library;
 mod live;
+mod markdown;
 mod masks;
 mod mcp;
 mod ordinary;
