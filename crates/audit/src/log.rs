@@ -1,8 +1,8 @@
-//! Writes a run's log. `append` returns only after its `write` call, so killing the supervisor
-//! loses no record.
+//! Writes a run's log. The kernel has each record when `append` returns, so killing the supervisor
+//! loses none.
 
 use std::collections::HashMap;
-use std::fs::File;
+use std::fs::{File, OpenOptions};
 use std::io;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use reins_model::{Record, RecordKind};
-use reins_sys::LogError;
+use reins_sys::lines::LineFile;
 
 use crate::chain::{self, FORMAT, Hash, LOG_FILE, SEAL_FILE, Seal};
 use crate::keys::SecretKey;
@@ -38,9 +38,8 @@ pub struct Log(Mutex<Writer>);
 struct Writer {
     run: String,
     key: SecretKey,
-    file: File,
+    file: LineFile,
     seal: File,
-    length: u64,
     seq: u64,
     hash: Hash,
     /// The last record that is signed, and when it was.
@@ -57,21 +56,15 @@ struct Writer {
 impl Log {
     /// Starts the log of the run with this id. The folder `keys` gets a key if it has none.
     pub fn create(folder: &Path, keys: &Path, run: &str, start: Record<'_>) -> io::Result<Self> {
-        let create = |name| {
+        let create = |name, options: &mut OpenOptions| {
             let path = folder.join(name);
-            File::options()
-                .write(true)
-                .create_new(true)
-                .mode(0o600)
-                .open(&path)
-                .map_err(with_path(&path))
+            options.create_new(true).mode(0o600).open(&path).map_err(with_path(&path))
         };
         let mut writer = Writer {
             run: run.to_owned(),
             key: SecretKey::load(keys)?,
-            file: create(LOG_FILE)?,
-            seal: create(SEAL_FILE)?,
-            length: 0,
+            file: LineFile::new(create(LOG_FILE, File::options().read(true).append(true))?),
+            seal: create(SEAL_FILE, File::options().write(true))?,
             seq: 0,
             hash: chain::first_hash(run),
             sealed_seq: 0,
@@ -104,9 +97,10 @@ impl Log {
         writer.write(record)
     }
 
-    /// Signs what is new. To be called about once a second.
+    /// Signs what is new, and ends any burst. To be called about once a second.
     pub fn sign_if_due(&self) -> io::Result<()> {
         let mut writer = self.0.lock();
+        writer.file.end_burst()?;
         let has_unsigned = writer.seq > writer.sealed_seq || !writer.repeated.is_empty();
         if has_unsigned && writer.sealed_at.elapsed() >= TIME_PER_CHECKPOINT {
             writer.checkpoint()
@@ -127,6 +121,7 @@ impl Log {
         writer.write_repeats()?;
         writer.write_signed(Record { status: Some(status), ..Record::note("end", "") })?;
         writer.is_finished = true;
+        writer.file.end_burst()?;
         writer.seal(Some(status))
     }
 }
@@ -141,14 +136,9 @@ impl Writer {
         self.line.clear();
         serde_json::to_writer(&mut self.line, record)?;
         let hash = chain::close_line(&self.hash, &mut self.line);
-        if let Err(error) = self.file.write_all_at(&self.line, self.length) {
-            // Half a line would break the chain once there is room again.
-            self.file.set_len(self.length).log_error("remove half a record");
-            return Err(error);
-        }
+        self.file.append(&self.line)?;
         self.seq = record.seq;
         self.hash = hash;
-        self.length += self.line.len() as u64;
         Ok(self.seq)
     }
 

@@ -5,6 +5,7 @@ use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
 use std::path::Path;
 
 use reins_model::Record;
+use reins_sys::lines::length_of_whole_lines;
 
 use crate::chain::LOG_FILE;
 use crate::with_path;
@@ -14,6 +15,8 @@ pub struct Reader {
     lines: BufReader<File>,
     line: Vec<u8>,
     offset: u64,
+    /// Up to here, the lines are known to be whole.
+    end: u64,
     skips_damage: bool,
 }
 
@@ -25,6 +28,7 @@ impl Reader {
             lines: BufReader::with_capacity(1 << 16, File::open(&path).map_err(with_path(&path))?),
             line: Vec::new(),
             offset: 0,
+            end: 0,
             skips_damage: false,
         })
     }
@@ -47,7 +51,7 @@ impl Reader {
 
     /// Skips all but the records in about the last `bytes`.
     pub fn skip_to_last(&mut self, bytes: u64) -> io::Result<()> {
-        let start = self.lines.get_ref().metadata()?.len().saturating_sub(bytes);
+        let start = length_of_whole_lines(self.lines.get_ref())?.saturating_sub(bytes);
         if start > self.offset {
             self.seek(start)?;
             self.next_line()?;
@@ -57,7 +61,7 @@ impl Reader {
 
     /// Some of the records that end at `offset`, oldest first, and where the first of them starts.
     pub fn block_before(&mut self, offset: u64) -> io::Result<(u64, Vec<Record<'static>>)> {
-        let end = offset.min(self.lines.get_ref().metadata()?.len());
+        let end = offset.min(length_of_whole_lines(self.lines.get_ref())?);
         let mut size = 32 << 10;
         loop {
             self.seek(end.saturating_sub(size))?;
@@ -83,6 +87,14 @@ impl Reader {
 
     /// The next whole line as it is stored. After `None`, a later call may give more.
     pub fn next_line(&mut self) -> io::Result<Option<&[u8]>> {
+        if self.offset >= self.end {
+            self.end = length_of_whole_lines(self.lines.get_ref())?;
+            // What was read ahead may have been written since.
+            self.seek(self.offset)?;
+            if self.offset >= self.end {
+                return Ok(None);
+            }
+        }
         self.line.clear();
         let length = self.lines.read_until(b'\n', &mut self.line)?;
         if self.line.ends_with(b"\n") {

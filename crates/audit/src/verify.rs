@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 use reins_model::Record;
+use reins_sys::lines::length_of_whole_lines;
 
 use crate::PublicKey;
 use crate::chain::{self, FORMAT, Hash, LOG_FILE, Seal};
@@ -59,7 +60,11 @@ pub fn verify(folder: &Path, key: &PublicKey) -> Result<Intact, Alteration> {
         return Err(Alteration::BadSeal);
     }
     let file = std::fs::File::open(folder.join(LOG_FILE)).map_err(|_| Alteration::Unreadable(1))?;
-    let mut lines = BufReader::with_capacity(1 << 16, file);
+    let length = match seal.status {
+        Some(_) => u64::MAX,
+        None => length_of_whole_lines(&file).map_err(|_| Alteration::Unreadable(1))?,
+    };
+    let mut lines = BufReader::with_capacity(1 << 16, file.take(length));
     let mut line = Vec::new();
     let mut hash = chain::first_hash(&seal.run);
     let mut records = 0;

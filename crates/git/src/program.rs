@@ -2,7 +2,7 @@
 //!
 //! Only plumbing commands run, with every setting that could start another program turned off.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::OsStr;
 use std::io::{self, BufWriter, Write};
 use std::os::unix::ffi::OsStrExt;
@@ -49,8 +49,9 @@ impl Git {
     /// Those of these absolute paths that their repositories ignore. A tracked file is never ignored.
     pub fn ignored<'a>(&self, paths: impl IntoIterator<Item = &'a Path>) -> HashSet<PathBuf> {
         let mut by_tree: BTreeMap<&Path, Vec<&Path>> = BTreeMap::new();
+        let mut tops = HashMap::new();
         for path in paths {
-            if let Some(top) = work_tree_of(path) {
+            if let Some(top) = *tops.entry(path.parent()).or_insert_with(|| work_tree_of(path)) {
                 by_tree.entry(top).or_default().push(path);
             }
         }
@@ -136,7 +137,11 @@ impl Git {
 /// Finishes and runs a `git check-ignore`.
 pub(crate) fn check_ignore(mut command: Command, paths: Vec<&Path>) -> io::Result<Vec<PathBuf>> {
     // Git refuses to look past a symlink.
-    let is_reachable = |path: &&Path| !path.ancestors().skip(1).any(Path::is_symlink);
+    let mut folders = HashMap::new();
+    let is_reachable = |path: &&Path| {
+        let has_no_symlink = || !path.ancestors().skip(1).any(Path::is_symlink);
+        *folders.entry(path.parent().map(Path::to_owned)).or_insert_with(has_no_symlink)
+    };
     let names = separated_by_nul(paths.into_iter().filter(is_reachable));
     command.args(["--stdin", "-z"]);
     let output = run(command, QUERY_TIMEOUT, |input| input.write_all(&names))?;

@@ -1,8 +1,10 @@
 //! Tells source from build output, so that a list of changes can keep to what people wrote.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use foldhash::{HashMap, HashSet};
 use reins_git::{Git, Repository};
 use reins_history::Difference;
 use serde::Serialize;
@@ -12,6 +14,9 @@ use crate::RunDir;
 const OUTPUT_FOLDERS: &str = include_str!("../data/build-output.txt");
 const REPOSITORY_FOLDERS: [&str; 5] = [".git", ".hg", ".jj", ".sl", ".svn"];
 const MAX_NAMED_PLACES: usize = 3;
+const MAX_UNSAMPLED_FILES: usize = 500;
+/// How many levels of folders tell the parts of a workspace apart.
+const SAMPLED_DEPTH: usize = 2;
 
 /// In the order in which they are listed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -30,8 +35,10 @@ pub struct FileGroups<'a> {
     run: &'a RunDir,
     /// `None` if the workspace is in no repository.
     git: Option<Git>,
-    folders: HashMap<PathBuf, FileGroup>,
-    ignored: BTreeSet<PathBuf>,
+    folders: HashMap<OsString, FileGroup>,
+    ignored: HashSet<OsString>,
+    /// A folder whose path has more names than this is known by its name alone.
+    max_inspected_depth: usize,
 }
 
 impl<'a> FileGroups<'a> {
@@ -39,17 +46,57 @@ impl<'a> FileGroups<'a> {
     pub fn new(run: &'a RunDir) -> Self {
         let repository = Repository::around(run.base(), &std::env::home_dir().unwrap_or_default());
         let git = repository.and_then(|_| Git::installed());
-        Self { run, git, folders: HashMap::new(), ignored: BTreeSet::new() }
+        Self {
+            run,
+            git,
+            folders: HashMap::default(),
+            ignored: HashSet::default(),
+            max_inspected_depth: usize::MAX,
+        }
     }
 
     /// Also asks git which of these paths it ignores.
     pub fn about<'p>(run: &'a RunDir, paths: impl IntoIterator<Item = &'p Path>) -> Self {
         let mut groups = Self::new(run);
-        let inside = paths.into_iter().filter(|path| path.starts_with(run.base()));
-        let doubtful =
-            Vec::from_iter(inside.filter(|path| groups.of_path(path) == FileGroup::Source));
-        groups.ignored.extend(groups.git.iter().flat_map(|git| git.ignored(doubtful.clone())));
+        let doubtful = groups.source_among(paths);
+        groups.ask_git(doubtful);
         groups
+    }
+
+    /// Like [`FileGroups::about`], and quicker for very many files, where it may take some output for
+    /// source. Of those with the same ending in the same part of the workspace, it asks git about
+    /// the rest only if it ignores the first.
+    pub fn about_samples(run: &'a RunDir, paths: Vec<&Path>) -> Self {
+        if paths.len() <= MAX_UNSAMPLED_FILES {
+            return Self::about(run, paths);
+        }
+        let depth = run.base().iter().count() + SAMPLED_DEPTH;
+        let mut groups = Self { max_inspected_depth: depth, ..Self::new(run) };
+        let mut kinds: HashMap<_, Vec<_>> = HashMap::default();
+        for path in groups.source_among(paths) {
+            let part = path.parent().map(|folder| Vec::from_iter(folder.iter().take(depth)));
+            kinds.entry((part, path.extension())).or_default().push(path);
+        }
+        groups.ask_git(kinds.values().map(|paths| paths[0]).collect());
+        let ignored = kinds.into_values().filter(|paths| groups.is_ignored(paths[0]));
+        groups.ask_git(ignored.flatten().collect());
+        groups
+    }
+
+    fn source_among<'p>(&mut self, paths: impl IntoIterator<Item = &'p Path>) -> Vec<&'p Path> {
+        let base = self.run.base();
+        let source = paths.into_iter().filter(|path| self.of_path(path) == FileGroup::Source);
+        source.filter(|path| path.starts_with(base)).collect()
+    }
+
+    fn ask_git(&mut self, paths: Vec<&Path>) {
+        if let Some(git) = &self.git {
+            self.ignored.extend(git.ignored(paths).into_iter().map(PathBuf::into_os_string));
+        }
+    }
+
+    fn is_ignored(&self, path: &Path) -> bool {
+        self.ignored.contains(path.as_os_str())
     }
 
     /// The same, for each name of these differences.
@@ -69,7 +116,7 @@ impl<'a> FileGroups<'a> {
 
     /// The group of the file at an absolute path.
     pub fn of_path(&mut self, path: &Path) -> FileGroup {
-        if self.ignored.contains(path) {
+        if self.is_ignored(path) {
             return FileGroup::Output;
         }
         path.parent().map_or(FileGroup::Source, |folder| self.of_folder(folder))
@@ -78,7 +125,12 @@ impl<'a> FileGroups<'a> {
     /// Where some files of [`FileGroup::Output`] are, such as `.venv/, dist/ and 2 more`.
     pub fn places<'p>(&mut self, paths: impl IntoIterator<Item = &'p Path>) -> String {
         let mut places = BTreeSet::new();
+        let mut seen = HashSet::default();
         for path in paths {
+            let parent = path.parent().unwrap_or(path);
+            if !seen.insert(parent.as_os_str()) && parent != self.run.base() {
+                continue;
+            }
             let folders = path.ancestors().skip(1).take_while(|above| *above != self.run.base());
             let output = folders.clone().filter(|above| self.of_folder(above) == FileGroup::Output);
             let place = output.last().or(folders.last());
@@ -92,10 +144,10 @@ impl<'a> FileGroups<'a> {
 
     /// The group of all that is in a folder.
     pub fn of_folder(&mut self, folder: &Path) -> FileGroup {
-        if self.ignored.contains(folder) {
+        if self.is_ignored(folder) {
             return FileGroup::Output;
         }
-        if let Some(group) = self.folders.get(folder) {
+        if let Some(group) = self.folders.get(folder.as_os_str()) {
             return *group;
         }
         let group = match folder.parent() {
@@ -105,20 +157,22 @@ impl<'a> FileGroups<'a> {
             },
             _ => FileGroup::Source,
         };
-        self.folders.insert(folder.to_owned(), group);
+        self.folders.insert(folder.into(), group);
         group
     }
 
     fn inspect(&self, folder: &Path) -> FileGroup {
         let name = folder.file_name().unwrap_or_default();
         let is_inside = folder.starts_with(self.run.base());
-        let is_bare_repository = folder.join("HEAD").is_file() && folder.join("objects").is_dir();
+        let may_look = !is_inside || folder.iter().count() <= self.max_inspected_depth;
+        let is_bare_repository =
+            may_look && folder.join("HEAD").is_file() && folder.join("objects").is_dir();
         if REPOSITORY_FOLDERS.iter().any(|known| name == *known) || is_bare_repository && !is_inside
         {
             return FileGroup::Git;
         }
         let is_generated = is_bare_repository
-            || folder.join("CACHEDIR.TAG").exists()
+            || may_look && folder.join("CACHEDIR.TAG").exists()
             || reins_history::is_rebuildable_folder(name);
         let is_output = match &self.git {
             Some(git) => is_generated && !git.tracks_files_in(folder),

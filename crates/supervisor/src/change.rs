@@ -1,7 +1,7 @@
 //! Changes to the filesystem happen one at a time, so that none can move what another was
 //! judged on, and so that their records are in the order of their effects.
 
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::sync::atomic::Ordering;
 
 use reins_model::{Action, Change};
@@ -98,8 +98,8 @@ impl Call<'_> {
             return Ok(file);
         }
         // While this descriptor is open, nobody can take a new lease.
-        let writer = self.may_block(|| found.reopen(self.context, OFlags::WRONLY))?;
-        self.guard.opened_for_writing(&found.path, writer.as_fd(), self);
+        let writer = self.may_block(|| found.reopen(self.context, OFlags::WRONLY))?.into();
+        self.guard.opened_for_writing(&found.path, &writer, self);
         let is_closed = self.context.changes.is_closed.lock();
         if *is_closed {
             return Err(Errno::SRCH);

@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::ffi::OsString;
+use std::fs::File;
 use std::net::SocketAddr;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::path::Path;
@@ -53,7 +54,7 @@ pub trait Guard: Send + Sync {
     ) -> Result<Box<dyn Permit + 'a>>;
 
     /// Called when the caller has been given `file`, a regular file that is open for writing.
-    fn opened_for_writing(&self, path: &Path, file: BorrowedFd<'_>, call: &Call<'_>);
+    fn opened_for_writing(&self, path: &Path, file: &File, call: &Call<'_>);
 
     /// Called before the caller may read `file`, which can be of any kind.
     fn look_into(&self, path: &Path, file: BorrowedFd<'_>, call: &Call<'_>) -> Content;
@@ -109,6 +110,9 @@ pub trait Guard: Send + Sync {
 
     /// Asked once the run's processes are gone. While it is true, the terminal is kept for a prompt.
     fn has_open_questions(&self) -> bool;
+
+    /// Must call `suspend`, which stops this process until `fg`.
+    fn while_suspended(&self, suspend: &dyn Fn());
 
     /// Called with a line that explains why a call may behave differently inside a run.
     fn explain(&self, line: &str, call: &Call<'_>);

@@ -29,9 +29,9 @@ impl Call<'_> {
         found: &Pinned,
         flags: OFlags,
     ) -> Result<OwnedFd> {
-        let real = self.open_to_change(found, OFlags::WRONLY)?;
-        self.guard.opened_for_writing(&found.path, real.as_fd(), self);
-        masks.open_draft(&found.path, real, flags, self)
+        let real = self.open_to_change(found, OFlags::WRONLY)?.into();
+        self.guard.opened_for_writing(&found.path, &real, self);
+        masks.open_draft(&found.path, real.into(), flags, self)
     }
 }
 
@@ -64,7 +64,7 @@ pub fn move_by_copy(call: &Call<'_>, from: &Name, to: &Name) -> Result<bool> {
         }
     };
     let real = File::from(real);
-    call.guard.opened_for_writing(&to.path, real.as_fd(), call);
+    call.guard.opened_for_writing(&to.path, &real, call);
     reins_sys::file::overwrite(&real, &content).map_err(errno)?;
     masks.after_move(moved, &to.path, real.as_fd());
     drop(real);

@@ -15,6 +15,7 @@
 
 pub mod file;
 pub mod ipc;
+pub mod lines;
 mod log_error;
 pub mod memory;
 pub mod namespace;

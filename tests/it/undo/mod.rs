@@ -1,5 +1,6 @@
 //! `reins diff`, `reins undo` and `reins gc`.
 
+mod bulk;
 mod in_turn;
 mod interleaving;
 mod one_prompt;

@@ -1,6 +1,7 @@
 //! Answers the supervisor, by passing each of its calls to the guard that handles it.
 
 use std::ffi::OsString;
+use std::fs::File;
 use std::net::SocketAddr;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::path::Path;
@@ -126,11 +127,16 @@ impl Guard for Enforcer {
         Some(&**self.actions.masks.as_ref()?)
     }
 
-    fn opened_for_writing(&self, path: &Path, file: BorrowedFd<'_>, call: &Call<'_>) {
+    fn opened_for_writing(&self, path: &Path, file: &File, call: &Call<'_>) {
+        let Ok(metadata) = file.metadata() else { return };
         if let Some(masks) = &self.actions.masks {
-            masks.finder.opened_for_writing(file);
+            masks.finder.opened_for_writing(&metadata);
         }
-        self.versions.track(path, file, call);
+        self.versions.track(path, file, metadata, call);
+    }
+
+    fn while_suspended(&self, suspend: &dyn Fn()) {
+        self.versions.log.recorder.making_way_for_undo(suspend);
     }
 
     fn is_staged(&self, path: &Path) -> bool {

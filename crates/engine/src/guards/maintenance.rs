@@ -1,9 +1,10 @@
-//! Signs the log as it grows, records the questions that nobody waits for any more, and follows
-//! edits to the user's rules.
+//! Signs the log as it grows, ends bursts of appends, records the questions that nobody waits for
+//! any more, and follows edits to the user's rules.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use reins_history::Recorder;
 use reins_model::Record;
 
 use crate::decide::RunContext;
@@ -13,6 +14,7 @@ const INTERVAL: Duration = Duration::from_millis(500);
 
 pub struct Maintenance {
     pub run: Arc<RunContext>,
+    pub recorder: Arc<Recorder>,
 }
 
 impl Maintenance {
@@ -39,6 +41,7 @@ impl Watcher for Maintenance {
             self.run.decider.record_abandoned_questions();
             self.reload_rules();
             self.run.log.sign_if_due().or_warn(&self.run.reporter, "sign the log");
+            self.recorder.end_burst().or_warn(&self.run.reporter, "unlock the journal for undo");
         }
     }
 }

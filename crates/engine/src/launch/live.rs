@@ -85,7 +85,7 @@ impl LiveRun {
             folder_moves.clone(),
         ];
 
-        watchers.start(Arc::new(Maintenance { run: run.clone() }))?;
+        watchers.start(Arc::new(Maintenance { run: run.clone(), recorder: recorder.clone() }))?;
         watchers.start(versions.clone())?;
         watchers.start(content.clone())?;
         watchers.start(effects.clone())?;

@@ -1,9 +1,10 @@
 //! What becomes of a change, by where it is made.
 
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::ffi::OsString;
+use std::path::Path;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use parking_lot::RwLock;
 use reins_policy::{Policy, Zone};
 use reins_supervisor::MountPlan;
@@ -15,7 +16,7 @@ pub struct Locations {
     policy: Arc<Policy>,
     mounts: MountPlan,
     /// The names in scratch that the run has changed. Each also stands for what is beneath it.
-    scratch: RwLock<HashMap<PathBuf, ScratchUse>>,
+    scratch: RwLock<HashMap<OsString, ScratchUse>>,
 }
 
 /// Why a name in scratch is known.
@@ -51,21 +52,21 @@ impl Locations {
 
     pub fn scratch_use(&self, path: &Path) -> Option<ScratchUse> {
         let scratch = self.scratch.read();
-        path.ancestors().find_map(|above| scratch.get(above).copied())
+        path.ancestors().find_map(|above| scratch.get(above.as_os_str()).copied())
     }
 
     pub fn set_scratch_use(&self, path: &Path, used: ScratchUse) {
         let mut scratch = self.scratch.write();
         if used == ScratchUse::Journalled || scratch.len() < MAX_TEMPORARY_NAMES {
-            scratch.insert(path.to_owned(), used);
+            scratch.insert(path.into(), used);
         }
     }
 
     /// Forgets a temporary name that is free again.
     pub fn forget_temporary(&self, path: &Path) {
         let mut scratch = self.scratch.write();
-        if scratch.get(path) == Some(&ScratchUse::Temporary) {
-            scratch.remove(path);
+        if scratch.get(path.as_os_str()) == Some(&ScratchUse::Temporary) {
+            scratch.remove(path.as_os_str());
         }
     }
 

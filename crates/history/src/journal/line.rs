@@ -2,10 +2,11 @@
 
 use std::borrow::Cow;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::os::unix::ffi::OsStrExt;
 
 use reins_sys::Sha256;
+use reins_sys::lines::length_of_whole_lines;
 
 use super::entry::{Entry, Step};
 
@@ -27,15 +28,15 @@ pub struct Cursor {
     pub offset: u64,
 }
 
-/// Visits the lines from `start` on, without their ends, and returns where they stop. What follows
-/// the last line end was cut short by a kill.
+/// Visits the lines from `start` on, without their ends, and returns where they stop.
 pub fn each_line(
     mut file: &File,
     start: Cursor,
     mut visit: impl FnMut(Cursor, &[u8]) -> io::Result<()>,
 ) -> io::Result<Cursor> {
     file.seek(SeekFrom::Start(start.offset))?;
-    let mut reader = BufReader::with_capacity(BUFFER_SIZE, file);
+    let length = length_of_whole_lines(file)?.saturating_sub(start.offset);
+    let mut reader = BufReader::with_capacity(BUFFER_SIZE, file.take(length));
     let mut cursor = start;
     let mut visit_line = |text: &[u8]| {
         visit(cursor, text)?;

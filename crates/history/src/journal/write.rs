@@ -1,18 +1,21 @@
 //! Appends to a journal. A live run and an undo may both have it open.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::Arc;
 
 use reins_sys::LogError;
+use reins_sys::lines::{LineFile, length_of_whole_lines};
 
 use super::entry::Entry;
 use super::line::{self, FILE, VERSION};
 
 pub struct Appender {
-    file: Arc<File>,
+    lines: LineFile,
+    /// In a burst of changes, the run keeps the lock from one to the next.
+    kept_lock: Option<Arc<JournalLock>>,
     /// How long the file is, if nobody else has added to it.
     expected_length: u64,
     /// Nobody else has added to it before this offset, since it was opened.
@@ -20,7 +23,7 @@ pub struct Appender {
     has_written: bool,
 }
 
-/// The right to change the run's files. The run takes it for each change, and an undo for all of
+/// The right to change the run's files. The run takes it for each change or burst, and an undo for all of
 /// its work, so the run's changes wait while an undo goes on. It is an `flock` on the journal.
 pub struct JournalLock(Arc<File>);
 
@@ -66,7 +69,8 @@ impl Appender {
         })?;
         let length = file.metadata()?.len();
         Ok(Self {
-            file: Arc::new(file),
+            lines: LineFile::new(file),
+            kept_lock: None,
             expected_length: length,
             checked_length: length,
             has_written: false,
@@ -74,10 +78,29 @@ impl Appender {
     }
 
     pub fn file(&self) -> Arc<File> {
-        self.file.clone()
+        self.lines.file().clone()
     }
 
-    /// Adds the entries with one `write`, which the kernel does not mix with another process's.
+    pub fn kept_lock(&self) -> Option<Arc<JournalLock>> {
+        self.kept_lock.clone()
+    }
+
+    /// Keeps the lock until [`Appender::end_burst`], if many lines have just been added.
+    pub fn keep_if_busy(&mut self, lock: &Arc<JournalLock>) {
+        if self.lines.is_busy() {
+            self.kept_lock = Some(lock.clone());
+        }
+    }
+
+    /// Lets other processes add lines again.
+    pub fn end_burst(&mut self) -> io::Result<()> {
+        self.lines.end_burst()?;
+        if self.kept_lock.take().is_some() {
+            self.checked_length = self.expected_length;
+        }
+        Ok(())
+    }
+
     pub fn append(&mut self, entries: impl IntoIterator<Item = Entry>) -> io::Result<()> {
         let mut lines = Vec::with_capacity(1024);
         if !self.has_written {
@@ -89,20 +112,19 @@ impl Appender {
         for entry in entries {
             line::append(&mut lines, &entry)?;
         }
-        let written = (&*self.file).write(&lines)?;
-        if written < lines.len() {
-            let length = self.file.metadata()?.len();
-            self.file.set_len(length.saturating_sub(written as u64))?;
-            return Err(rustix::io::Errno::NOSPC.into());
+        if self.kept_lock.is_some() {
+            self.lines.append(&lines)?;
+        } else {
+            self.lines.append_shared(&lines)?;
         }
         self.has_written = true;
-        self.expected_length += written as u64;
+        self.expected_length += lines.len() as u64;
         Ok(())
     }
 
     /// The latest lines, if another process has written some of them. The caller has the lock.
     pub fn lines_of_others(&mut self) -> io::Result<Option<Vec<u8>>> {
-        let status = rustix::fs::fstat(&*self.file)?;
+        let status = rustix::fs::fstat(self.lines.file())?;
         if status.st_nlink == 0 {
             return Err(io::Error::other(
                 "the run's history has been removed, so nothing can be saved",
@@ -113,31 +135,20 @@ impl Appender {
             return Ok(None);
         }
         self.remove_torn_line()?;
-        let length = self.file.metadata()?.len();
+        let length = self.lines.file().metadata()?.len();
         let mut lines = vec![0; length.saturating_sub(self.checked_length) as usize];
-        self.file.read_exact_at(&mut lines, self.checked_length)?;
+        self.lines.file().read_exact_at(&mut lines, self.checked_length)?;
         self.expected_length = length;
         self.checked_length = length;
         Ok(Some(lines))
     }
 
-    /// A process that was killed may have left half a line.
+    /// A process that was killed may have left half a line, or the zeros of a burst.
     fn remove_torn_line(&mut self) -> io::Result<()> {
-        let length = self.file.metadata()?.len();
-        let mut end = length;
-        let mut buffer = [0; 4096];
-        while end > 0 {
-            let start = end.saturating_sub(buffer.len() as u64);
-            let block = &mut buffer[..(end - start) as usize];
-            self.file.read_exact_at(block, start)?;
-            if let Some(last) = memchr::memrchr(b'\n', block) {
-                end = start + last as u64 + 1;
-                break;
-            }
-            end = start;
-        }
-        if end < length {
-            self.file.set_len(end)?;
+        let file = self.lines.file();
+        let end = length_of_whole_lines(file)?;
+        if end < file.metadata()?.len() {
+            file.set_len(end)?;
             self.expected_length = self.expected_length.min(end);
             self.checked_length = self.checked_length.min(end);
         }

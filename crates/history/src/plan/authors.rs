@@ -93,6 +93,16 @@ impl Version<'_> {
         }
         Some(base)
     }
+
+    /// Whether it is a hard link that was not read, and whose size or time tells of an edit.
+    pub fn is_link_edited_in(&self, found: &State) -> bool {
+        self.state.is_some_and(|left| {
+            left.content == Content::Lost
+                && left.is_shared()
+                && !self.has_later_metadata
+                && (left.size, left.modified) != (found.size, found.modified)
+        })
+    }
 }
 
 impl<'a> Authors<'a> {
@@ -264,7 +274,7 @@ impl<'a> Authors<'a> {
         }
         match base.has_same_content(found) {
             Some(is_same) => !is_same || base.mode != found.mode,
-            None => false,
+            None => self.versions[index].is_link_edited_in(found),
         }
     }
 

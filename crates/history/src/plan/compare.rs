@@ -317,6 +317,9 @@ impl<'a> Comparison<'a> {
                 if (base.size, base.modified) == (now.size, now.modified) {
                     return Ok(true);
                 }
+                if !is_superseded && version.is_link_edited_in(now) {
+                    return Ok(false);
+                }
             } else if !is_superseded {
                 return Ok(base.mode == now.mode && self.has_content_of(&base, now)?);
             }

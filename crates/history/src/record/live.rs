@@ -2,16 +2,19 @@
 //! the run learns what it did from the lines that it added.
 
 use std::io;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
+
+use reins_sys::LogError;
 
 use super::interrupted::{remove_temporary_of, unperformed_steps};
 use super::mutation::Prepared;
 use super::recorder::Recorder;
-use crate::journal::{self, Entry, JournalLock};
+use crate::journal::{self, Appender, Entry, JournalLock};
 
 /// While this lives, no undo of the run starts.
 pub struct Hold {
-    _lock: JournalLock,
+    _lock: Arc<JournalLock>,
 }
 
 impl Recorder {
@@ -26,10 +29,31 @@ impl Recorder {
         Ok(is_current.then_some(hold))
     }
 
+    /// Gives up the lock that is kept in a burst of changes. To be called about twice a second.
+    pub fn end_burst(&self) -> io::Result<()> {
+        self.journal.lock().as_mut().map_or(Ok(()), Appender::end_burst)
+    }
+
+    /// Calls `wait` while the lock is taken for no more than one change, so that an undo can get it.
+    pub fn making_way_for_undo<T>(&self, wait: impl FnOnce() -> T) -> T {
+        self.awaited_undos.fetch_add(1, Ordering::SeqCst);
+        self.end_burst().log_error("give up the journal's lock");
+        let outcome = wait();
+        self.awaited_undos.fetch_sub(1, Ordering::SeqCst);
+        outcome
+    }
+
     pub(super) fn wait_for_undo(&self) -> io::Result<Hold> {
+        if let Some(lock) = self.journal()?.kept_lock() {
+            return Ok(Hold { _lock: lock });
+        }
         let file = self.journal()?.file();
-        let lock = JournalLock::wait(file)?;
+        let lock = Arc::new(JournalLock::wait(file)?);
         self.catch_up()?;
+        let mut journal = self.journal()?;
+        if self.awaited_undos.load(Ordering::SeqCst) == 0 {
+            journal.keep_if_busy(&lock);
+        }
         Ok(Hold { _lock: lock })
     }
 

@@ -1,10 +1,11 @@
 //! What a recorder remembers of the files that the run has written.
 
-use std::collections::HashMap;
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::SystemTime;
+
+use foldhash::HashMap;
 
 use super::checkpoints::Epoch;
 use crate::journal::{Blob, Digest, Identity, Time, identity_of};
@@ -27,6 +28,8 @@ pub enum Fate {
 pub struct Opening {
     pub(super) seq: u64,
     pub(super) path: PathBuf,
+    /// Whether that open created it.
+    pub is_new: bool,
 }
 
 /// Whether a content must be saved before it is lost.

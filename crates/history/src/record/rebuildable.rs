@@ -1,12 +1,12 @@
 //! Recognises build output: folders with a known name, or with a `CACHEDIR.TAG`.
 
-use std::collections::HashMap;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::SystemTime;
 
+use foldhash::HashMap;
 use parking_lot::Mutex;
 use rustix::fs::OFlags;
 
@@ -30,40 +30,48 @@ pub fn is_rebuildable_folder(name: &OsStr) -> bool {
 pub struct Rebuildable {
     workspace: Option<PathBuf>,
     started: SystemTime,
-    /// Whether each folder is tagged. `rm -r` may remove the tag before the rest.
-    tagged: Mutex<HashMap<PathBuf, bool>>,
+    /// The answer for each folder. `rm -r` may remove a tag before the rest.
+    folders: Mutex<HashMap<OsString, bool>>,
 }
 
 impl Rebuildable {
     pub fn new(workspace: Option<&Path>) -> Self {
         let workspace = workspace.map(Path::to_owned);
-        Self { workspace, started: SystemTime::now(), tagged: Mutex::default() }
+        Self { workspace, started: SystemTime::now(), folders: Mutex::default() }
     }
 
     pub fn contains(&self, path: &Path) -> bool {
-        let Some(workspace) = &self.workspace else { return false };
-        let Some(inner) = path.strip_prefix(workspace).ok().and_then(Path::parent) else {
+        path.parent().is_some_and(|folder| self.covers(folder))
+    }
+
+    fn covers(&self, folder: &Path) -> bool {
+        if let Some(answer) = self.folders.lock().get(folder.as_os_str()) {
+            return *answer;
+        }
+        let answer = self.inspect(folder);
+        let mut folders = self.folders.lock();
+        if folders.len() >= MAX_REMEMBERED {
+            // What is beneath a folder of output is known again from that one.
+            let tops = folders.iter().filter(|(folder, is_output)| {
+                let parent = Path::new(folder).parent().unwrap_or(Path::new("/"));
+                **is_output && folders.get(parent.as_os_str()) != Some(&true)
+            });
+            *folders = tops.map(|(folder, _)| (folder.clone(), true)).collect();
+        }
+        folders.insert(folder.into(), answer);
+        answer
+    }
+
+    fn inspect(&self, folder: &Path) -> bool {
+        let inner = self.workspace.as_ref().and_then(|top| folder.strip_prefix(top).ok());
+        let Some((inner, name)) = inner.and_then(|inner| Some((inner, inner.file_name()?))) else {
             return false;
         };
         // A repository is never build output, though a branch may be called `target`.
-        if reins_git::is_inside_git_folder(inner) {
-            return false;
-        }
-        let mut folders = path.ancestors().skip(1).take(inner.iter().count());
-        inner.iter().any(is_rebuildable_folder) || folders.any(|folder| self.is_tagged(folder))
-    }
-
-    fn is_tagged(&self, folder: &Path) -> bool {
-        if let Some(answer) = self.tagged.lock().get(folder) {
-            return *answer;
-        }
-        let answer = folder.join(TAG).exists() && self.has_valid_tag(folder) == Some(true);
-        let mut tagged = self.tagged.lock();
-        if tagged.len() >= MAX_REMEMBERED {
-            tagged.retain(|_, is_tagged| *is_tagged);
-        }
-        tagged.insert(folder.to_owned(), answer);
-        answer
+        !reins_git::is_inside_git_folder(inner)
+            && (is_rebuildable_folder(name)
+                || self.contains(folder)
+                || folder.join(TAG).exists() && self.has_valid_tag(folder) == Some(true))
     }
 
     /// A tag that the run has put into a folder from before the run does not count.

@@ -33,6 +33,7 @@ pub struct Recorder {
     recent_steps: Mutex<VecDeque<RecentStep>>,
     last_adoptions: Mutex<Vec<Adoption>>,
     pub(super) undos_seen: AtomicU64,
+    pub(super) awaited_undos: AtomicU64,
 }
 
 /// A step after which its file has a content of the run's.
@@ -64,6 +65,7 @@ impl Recorder {
             recent_steps: Mutex::default(),
             last_adoptions: Mutex::default(),
             undos_seen: AtomicU64::new(0),
+            awaited_undos: AtomicU64::new(0),
         }
     }
 
@@ -133,6 +135,7 @@ impl Recorder {
         let _hold = self.wait_for_undo()?;
         self.save_last_versions();
         self.write([Entry::settled(journal::now())])?;
+        self.end_burst()?;
         self.flush(Priority::Essential)?;
         JournalSeal::of(&self.folder, u64::MAX).map(Some)
     }

@@ -52,7 +52,7 @@ impl Recorder {
             is_deleted: false,
         };
         own.files.insert(identity, file);
-        Some(Opening { seq: step.seq, path: step.path })
+        Some(Opening { seq: step.seq, is_new: step.kind == RecentKind::Created, path: step.path })
     }
 
     /// Journals what the run left in a file, once nobody has it open for writing. `file` is open
@@ -98,7 +98,7 @@ impl Recorder {
             && (is_small_import || self.is_merge_base(path, &metadata))
             && let Some(found) = Disk::default().find(path)?
         {
-            let opening = Opening { seq: step.seq, path: step.path };
+            let opening = Opening { seq: step.seq, path: step.path, is_new: false };
             self.closed(&opening, &saved::reopen(&found.file, OFlags::RDONLY)?)?;
         } else if metadata.is_dir() && step.kind == RecentKind::Imported {
             self.list_folder(step.seq, path)?;
@@ -106,10 +106,18 @@ impl Recorder {
             let target = path.read_link()?.as_path().into();
             self.write_version(step.seq, &metadata, Content::Target(target))?;
         } else if metadata.is_file() {
-            // Hashing every link would make installers that link from a cache as slow as copying.
             self.write_version(step.seq, &metadata, Content::Lost)?;
         }
         Ok(())
+    }
+
+    /// Like [`Recorder::placed`] for a hard link to the file `source`, which is not read. An edit is
+    /// then known by its size and time.
+    pub fn linked(&self, path: &Path, source: &Metadata) -> io::Result<()> {
+        let Some(step) = self.recent_step(path) else { return Ok(()) };
+        let mut state = State::new(source, Vec::new(), Content::Lost);
+        state.links += 1;
+        self.write([Entry::Written { of: step.seq, state }])
     }
 
     /// Journals, in one line, all that is beneath a folder that the step `of` made whole.

@@ -1,13 +1,15 @@
 //! Tells a tool's upkeep of its own cache from other changes to scratch. The lists are in caches.txt.
 
 use std::path::Path;
+use std::sync::LazyLock;
 
-use reins_model::{Evidence, Role, table, wildcard};
+use reins_model::table::Lists;
+use reins_model::{Evidence, Role};
 
 use crate::Policy;
 use crate::command::{caller_names, is_shell};
 
-const CACHES: &str = include_str!("../../data/caches.txt");
+static CACHES: LazyLock<Lists> = LazyLock::new(|| Lists::of(include_str!("../../data/caches.txt")));
 
 impl Policy {
     /// Whether a path in scratch is the caller's own cache or state, which is not saved for undo.
@@ -42,7 +44,7 @@ impl Policy {
 }
 
 fn is_listed(class: &str, name: &str) -> bool {
-    table::list(CACHES, class).iter().any(|pattern| wildcard(pattern, name))
+    CACHES.has(class, name)
 }
 
 /// A program's name without its ending and version, as `pip` for `pip3.12`.

@@ -5,12 +5,14 @@ use std::ops::Range;
 
 use encoding_rs::{Encoding, UTF_8};
 use memchr::{memchr, memmem, memrchr};
+use wide::u8x16;
 
 use super::scanner::Scanner;
 use crate::harmless::{is_sample, is_words};
 
 /// No token is shorter.
 const MIN_TOKEN_LENGTH: usize = 16;
+const BLOCK: usize = 16;
 /// The last part of a UUID has this length.
 const MIN_RANDOM_LENGTH: usize = 12;
 const KEY_MARKERS: [&str; 2] = ["PRIVATE KEY", "Private-Lines"];
@@ -93,20 +95,57 @@ fn could_be_token(word: &[u8]) -> bool {
             && parts.any(|part| part.len() >= MIN_RANDOM_LENGTH)
 }
 
-/// Looking backwards from where a word would have to reach skips most of a text.
-fn next_long_word(content: &[u8], mut start: usize) -> Option<Range<usize>> {
-    let ends_word =
-        |byte: &u8| !byte.is_ascii_alphanumeric() && !matches!(byte, b'_' | b'-' | b'+' | b'/');
-    while let Some(at) = content.get(start..start + MIN_TOKEN_LENGTH)?.iter().rposition(ends_word) {
-        start += at + 1;
+/// Goes through the text sixteen bytes at a time.
+fn next_long_word(content: &[u8], from: usize) -> Option<Range<usize>> {
+    let (blocks, rest) = content[from..].as_chunks();
+    let mut last = [0; BLOCK];
+    last[..rest.len()].copy_from_slice(rest);
+    let mut start = from;
+    for (index, block) in blocks.iter().chain([&last]).enumerate() {
+        let ends = word_ends(*block);
+        if ends == 0 {
+            continue;
+        }
+        let at = from + index * BLOCK;
+        let end = at + ends.trailing_zeros() as usize;
+        if end - start >= MIN_TOKEN_LENGTH {
+            return Some(start..end);
+        }
+        // Any other word within the block is too short.
+        start = at + BLOCK - ends.leading_zeros() as usize;
     }
-    let length = content[start..].iter().position(ends_word);
-    Some(start..length.map_or(content.len(), |length| start + length))
+    None
+}
+
+/// A bit for each byte that is no letter, digit, `_`, `-`, `+` or `/`.
+fn word_ends(block: [u8; BLOCK]) -> u16 {
+    let bytes = u8x16::from_array(block);
+    let is = |byte| bytes.simd_eq(u8x16::splat(byte));
+    let is_between = |bytes: u8x16, first, last| {
+        bytes.max(u8x16::splat(first)).min(u8x16::splat(last)).simd_eq(bytes)
+    };
+    let is_letter = is_between(bytes | u8x16::splat(b'a' - b'A'), b'a', b'z');
+    let is_in_word = is_letter | is_between(bytes, b'/', b'9') | is(b'_') | is(b'-') | is(b'+');
+    !(is_in_word.to_bitmask() as u16)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_long_word_is_found_at_every_offset() {
+        for before in 0..40 {
+            for length in [15, 16, 17, 50] {
+                for after in ["", " x"] {
+                    let word = &"aZ09_-+/".repeat(7)[..length];
+                    let text = format!("{}.{word}{after}", &"b[@ {:".repeat(7)[..before]);
+                    let expected = (length >= 16).then_some(before + 1..before + 1 + length);
+                    assert_eq!(next_long_word(text.as_bytes(), 0), expected, "{text}");
+                }
+            }
+        }
+    }
 
     #[test]
     fn only_sure_secrets_count() {

@@ -257,7 +257,7 @@ pub fn link(call: &Call<'_>, from: &Lookup<'_>, to: &Lookup<'_>, flags: u32) -> 
         &[Pin::Name(&name)],
         perform,
     )?;
-    call.guard.opened_for_writing(&name.path, source.file.as_fd(), call);
+    call.guard.opened_for_writing(&name.path, &source.file, call);
     done(Ok(()))
 }
 
@@ -296,7 +296,7 @@ pub fn truncate(call: &Call<'_>) -> Result<Reply> {
         return done(fs::ftruncate(call.open_draft(masks, &found, OFlags::WRONLY)?, length));
     }
     call.intent.set(Some(Intent::Truncate { length }));
-    let file = call.open_to_change(&found, OFlags::WRONLY)?;
-    call.guard.opened_for_writing(&found.path, file.as_fd(), call);
+    let file = call.open_to_change(&found, OFlags::WRONLY)?.into();
+    call.guard.opened_for_writing(&found.path, &file, call);
     done(call.as_caller(|| fs::ftruncate(file, length)))
 }

@@ -1,6 +1,7 @@
 //! Opening and creating files.
 
 use std::ffi::OsStr;
+use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
@@ -207,8 +208,7 @@ impl Open<'_> {
             // Someone outside the run was quicker.
             Err(Errno::EXIST) if !self.has(OFlags::EXCL) => Err(STALE),
             created => {
-                let mut file = created?;
-                self.announce(&name.path, &file);
+                let mut file = self.announce(&name.path, created?);
                 if let Some(masks) = masks {
                     file = masks.open_draft(&name.path, file, self.flags, self.call)?;
                 }
@@ -230,9 +230,11 @@ impl Open<'_> {
         Ok(self.hand_over_writer(file, None))
     }
 
-    fn announce(&self, path: &Path, file: &OwnedFd) {
-        self.call.context.deep_files.note(file, path);
-        self.call.guard.opened_for_writing(path, file.as_fd(), self.call);
+    fn announce(&self, path: &Path, file: OwnedFd) -> OwnedFd {
+        self.call.context.deep_files.note(&file, path);
+        let file = File::from(file);
+        self.call.guard.opened_for_writing(path, &file, self.call);
+        file.into()
     }
 
     /// Opens what `lookup` has led to, perhaps by a symlink whose own name matters.
@@ -326,7 +328,6 @@ impl Open<'_> {
         }
         call.intent.set(Some(Intent::of_open(self.flags)));
         let file = call.open_to_change(found, self.flags)?;
-        self.announce(path, &file);
-        Ok(file)
+        Ok(self.announce(path, file))
     }
 }

@@ -67,7 +67,7 @@ impl Started {
                     if let Some(relay) = &mut relay
                         && !is_own_stop
                     {
-                        suspend_supervisor(&self.tree, relay, &pools);
+                        suspend_supervisor(&self.tree, &*guard, relay, &pools);
                     }
                 }
                 Report::Failed(Step::Exec, errno) => never_ran = Some(Ending::NeverRan(errno)),
@@ -149,12 +149,12 @@ fn forward_signal(received: Received, tree: &Tree, relay: Option<&mut Relay<'_>>
 }
 
 /// Stops the supervisor along with the command, so that the shell has the terminal until `fg`.
-fn suspend_supervisor(tree: &Tree, relay: &mut Relay<'_>, pools: &[Arc<Pool>]) {
+fn suspend_supervisor(tree: &Tree, guard: &dyn Guard, relay: &mut Relay<'_>, pools: &[Arc<Pool>]) {
     if Stat::of(tree.command).is_none_or(|stat| !stat.is_stopped) {
         return;
     }
     relay.withdraw();
-    {
+    guard.while_suspended(&|| {
         let _no_handovers = Vec::from_iter(pools.iter().map(|pool| pool.handovers.write()));
         // With a pty, the rest of this process group, such as a script that started reins, has not
         // seen the key.
@@ -163,7 +163,7 @@ fn suspend_supervisor(tree: &Tree, relay: &mut Relay<'_>, pools: &[Arc<Pool>]) {
         let stop = Mask::of(&[libc::SIGTSTP]);
         stop.unblock();
         stop.block();
-    }
+    });
     relay.resume();
     let continued = if relay.has_pty() { -tree.command } else { tree.command };
     signal::send(continued, libc::SIGCONT).log_error("continue the command");

@@ -58,7 +58,10 @@ impl Lookup<'_> {
                 b"" | b"." => {}
                 b".." => canonical
                     .truncate(canonical.iter().rposition(|&byte| byte == b'/').unwrap_or(0)),
-                _ => canonical.extend(b"/".iter().chain(name)),
+                _ => {
+                    canonical.push(b'/');
+                    canonical.extend_from_slice(name);
+                }
             }
         }
         let canonical =

@@ -177,7 +177,8 @@ impl Permit for ActionPermit<'_> {
         let Self { actions, action, affected, call, .. } = *self;
         // A non-blocking `connect` has begun.
         let failure = outcome.err().filter(|errno| *errno != Errno::INPROGRESS);
-        let is_journalled = self.saved.take().is_some_and(|saved| saved.finish(action, failure));
+        let is_journalled =
+            self.saved.take().is_some_and(|saved| saved.finish(action, affected, failure));
         let guarded = self.guarded.take();
         if let Some(errno) = failure {
             self.approval.failed(errno);

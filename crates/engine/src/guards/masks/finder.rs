@@ -1,5 +1,6 @@
 //! Looks into each small file that the run opens, so that a secret is masked whatever its name.
 
+use std::fs::Metadata;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::Path;
 use std::sync::Arc;
@@ -56,10 +57,9 @@ impl SecretFinder {
             return Content::Plain;
         };
         let version = (stamp.identity, stamp.changed);
-        let is_in_workspace = policy.zone(path) == Zone::Workspace;
         if self.plain.read().contains(&version)
             || self.is_own(&stamp, file)
-            || is_in_workspace && self.inventory.is_tracked(&stamp)
+            || policy.zone(path) == Zone::Workspace && self.inventory.is_tracked(path, &stamp)
         {
             return Content::Plain;
         }
@@ -120,31 +120,29 @@ impl SecretFinder {
     }
 
     /// A file that is empty when the run opens it will hold only what the run could see anyway.
-    pub fn opened_for_writing(&self, file: BorrowedFd<'_>) {
-        let Some(stamp) = Stamp::of(file) else { return };
-        let is_own = stamp.size == 0 || self.was_written_in_time(&stamp);
+    pub fn opened_for_writing(&self, metadata: &Metadata) {
+        let identity = Identity::of(metadata);
+        let is_own = metadata.len() == 0
+            || metadata.modified().is_ok_and(|time| self.was_written_in_time(&identity, time));
         let mut own = self.own.write();
         if !is_own {
-            own.remove(&stamp.identity);
+            own.remove(&identity);
             return;
         }
         if own.len() >= MAX_REMEMBERED {
             own.clear();
         }
-        own.insert(stamp.identity, SystemTime::now());
+        own.insert(identity, SystemTime::now());
     }
 
-    fn was_written_in_time(&self, stamp: &Stamp) -> bool {
-        self.own
-            .read()
-            .get(&stamp.identity)
-            .is_some_and(|opened| stamp.modified <= *opened + WRITING_TIME)
+    fn was_written_in_time(&self, identity: &Identity, modified: SystemTime) -> bool {
+        self.own.read().get(identity).is_some_and(|opened| modified <= *opened + WRITING_TIME)
     }
 
     fn is_own(&self, stamp: &Stamp, file: BorrowedFd<'_>) -> bool {
         let is_still_open =
             || reopen_to_read(file).is_ok_and(|file| has_writers(file.as_fd()) == Ok(true));
-        self.was_written_in_time(stamp)
+        self.was_written_in_time(&stamp.identity, stamp.modified)
             || self.own.read().contains_key(&stamp.identity) && is_still_open()
     }
 }

@@ -2,14 +2,16 @@
 //! gathered when it is first needed.
 
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Once, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use foldhash::HashSet;
-use reins_git::ObjectFormat;
+use parking_lot::{Mutex, RwLock};
 use reins_git::index::{FileStamp, file_stamps};
+use reins_git::layout::work_tree_of;
+use reins_git::{ObjectFormat, Repository};
 use reins_sys::file::read_small;
 use walkdir::WalkDir;
 
@@ -17,8 +19,8 @@ use super::stamp::Stamp;
 use crate::decide::RunContext;
 use crate::support::secret_files;
 
-/// Until this many files have been asked about, looking into them costs less than reading the index.
-const MIN_FILES_FOR_INDEX: usize = 200;
+/// Looking into this many files costs about as much as reading an index.
+const FILES_PER_INDEX: usize = 50;
 const MAX_NAMES_PER_PLACE: usize = 100;
 const MAX_SEARCHED_NAMES: usize = 100_000;
 /// A shorter content could be equal by chance.
@@ -27,8 +29,10 @@ const MIN_COPY_BYTES: usize = 12;
 pub struct Inventory {
     run: Arc<RunContext>,
     began: SystemTime,
-    files_asked_about: AtomicUsize,
-    tracked: OnceLock<HashSet<FileStamp>>,
+    unknown_files: AtomicUsize,
+    /// The working trees whose indexes have been read, and the files in those.
+    work_trees: Mutex<HashSet<PathBuf>>,
+    tracked: RwLock<HashSet<FileStamp>>,
     /// The files that are guarded by their place or name, each with its size.
     guarded: OnceLock<Vec<(u64, PathBuf)>>,
     links_searched: Once,
@@ -39,28 +43,35 @@ impl Inventory {
         Self {
             run,
             began: SystemTime::now(),
-            files_asked_about: AtomicUsize::new(0),
-            tracked: OnceLock::new(),
+            unknown_files: AtomicUsize::new(0),
+            work_trees: Mutex::default(),
+            tracked: RwLock::default(),
             guarded: OnceLock::new(),
             links_searched: Once::new(),
         }
     }
 
-    /// Whether git's index from before the run has the file as it is.
-    pub fn is_tracked(&self, stamp: &Stamp) -> bool {
-        if self.tracked.get().is_none()
-            && self.files_asked_about.fetch_add(1, Ordering::Relaxed) < MIN_FILES_FOR_INDEX
-        {
-            return false;
-        }
+    /// Whether the index of its repository, from before the run, is known to have the file as it is.
+    pub fn is_tracked(&self, path: &Path, stamp: &Stamp) -> bool {
         let changed = stamp.changed.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
         let wanted =
             [stamp.identity.inode as u32, changed.as_secs() as u32, changed.subsec_nanos()];
-        self.tracked.get_or_init(|| self.read_index().unwrap_or_default()).contains(&wanted)
+        if self.tracked.read().contains(&wanted) {
+            return true;
+        }
+        let unknown_files = self.unknown_files.fetch_add(1, Ordering::Relaxed) + 1;
+        if unknown_files.is_multiple_of(FILES_PER_INDEX)
+            && let Some(top) = work_tree_of(path)
+            && self.work_trees.lock().insert(top.to_owned())
+            && let Some(stamps) = self.read_index(top)
+        {
+            self.tracked.write().extend(stamps);
+        }
+        false
     }
 
-    fn read_index(&self) -> Option<HashSet<FileStamp>> {
-        let repository = self.run.policy.repository()?;
+    fn read_index(&self, top: &Path) -> Option<Vec<FileStamp>> {
+        let repository = Repository::at(top)?;
         let path = repository.git_dir.join("index");
         let bytes = read_small(&path, reins_git::MAX_FILE_SIZE as usize).ok()?;
         let metadata = path.metadata().ok()?;
@@ -71,7 +82,7 @@ impl Inventory {
         let settings =
             read_small(&repository.common_dir.join("config"), reins_git::MAX_FILE_SIZE as usize)
                 .ok()?;
-        Some(file_stamps(&bytes, ObjectFormat::from_config(&settings))?.into_iter().collect())
+        file_stamps(&bytes, ObjectFormat::from_config(&settings))
     }
 
     /// A guarded file that has this very content.

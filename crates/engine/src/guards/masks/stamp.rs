@@ -1,6 +1,8 @@
 //! What one `statx` tells about a regular file.
 
+use std::fs::Metadata;
 use std::os::fd::BorrowedFd;
+use std::os::unix::fs::MetadataExt;
 use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
@@ -9,9 +11,16 @@ use rustix::fs::{AtFlags, FileType, StatxFlags, StatxTimestamp};
 /// Tells a file from a later one with its inode number.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Identity {
-    device: (u32, u32),
+    device: u64,
     pub inode: u64,
     born: SystemTime,
+}
+
+impl Identity {
+    pub fn of(metadata: &Metadata) -> Self {
+        let born = metadata.created().unwrap_or(SystemTime::UNIX_EPOCH);
+        Self { device: metadata.dev(), inode: metadata.ino(), born }
+    }
 }
 
 pub struct Stamp {
@@ -32,7 +41,7 @@ impl Stamp {
         if FileType::from_raw_mode(stat.stx_mode.into()) != FileType::RegularFile {
             return None;
         }
-        let device = (stat.stx_dev_major, stat.stx_dev_minor);
+        let device = rustix::fs::makedev(stat.stx_dev_major, stat.stx_dev_minor);
         Some(Self {
             identity: Identity { device, inode: stat.stx_ino, born: time(stat.stx_btime) },
             size: stat.stx_size,

@@ -65,13 +65,20 @@ impl SavedChange<'_> {
     }
 
     /// Journals the outcome. Returns whether the journal has any entry for the change.
-    pub fn finish(self, action: &Action<'_>, failure: Option<Errno>) -> bool {
+    pub fn finish(
+        self,
+        action: &Action<'_>,
+        affected: Affected<'_>,
+        failure: Option<Errno>,
+    ) -> bool {
         let Journal { run, recorder, .. } = self.journal;
         if self.entries == 0 {
             return false;
         }
         if failure.is_some() {
             recorder.cancel(self.entries).or_warn(&run.reporter, WRITE_JOURNAL);
+        } else if let Some((path, source)) = self.journal.linked_in_bulk(action, affected) {
+            recorder.linked(path, source.metadata()).or_warn(&run.reporter, WRITE_JOURNAL);
         } else if let Some(path) = self.journal.placed_by(action) {
             recorder.placed(path).or_warn(&run.reporter, WRITE_JOURNAL);
         }
@@ -93,6 +100,12 @@ impl Journal {
         {
             for file in affected.files() {
                 self.versions.before_change(file.metadata(), is_open);
+            }
+        }
+        if let Action::Rename { from, to, is_directory: true, exchange } = *action {
+            self.versions.before_moving_folder(from);
+            if exchange {
+                self.versions.before_moving_folder(to);
             }
         }
         // An undo that brought back a token which has been used up would log the user out.
@@ -140,6 +153,19 @@ impl Journal {
             self.recorder.closed(&opening, file)?;
         }
         Ok(())
+    }
+
+    /// The new name and the file, if an installer links it from a cache. Hashing each such file
+    /// would make that as slow as copying.
+    fn linked_in_bulk<'a>(
+        &self,
+        action: &Action<'a>,
+        affected: Affected<'a>,
+    ) -> Option<(&'a Path, &'a Pinned)> {
+        let Action::Link { from, to } = *action else { return None };
+        let source = affected.changed().filter(|source| source.metadata().is_file())?;
+        let is_from_cache = !self.run.locations.is_journalled(from);
+        (is_from_cache && self.versions.count_new_file()).then_some((to, source))
     }
 
     /// What an action puts in place without opening it. [`Versions`] follows the rest.

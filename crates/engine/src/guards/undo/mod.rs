@@ -5,6 +5,7 @@ mod commands;
 mod commits;
 mod effects;
 mod journal;
+mod new_file;
 mod scratch;
 mod version;
 mod versions;

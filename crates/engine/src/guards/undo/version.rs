@@ -42,11 +42,16 @@ pub struct VersionLog {
     pub commit_lock: Mutex<()>,
 }
 
-pub struct Version {
-    pub open: OpenFile,
+/// Who opened a file, and by which name.
+pub struct Author {
     pub path: PathBuf,
     pub pid: i32,
     program: PathBuf,
+}
+
+pub struct Version {
+    pub open: OpenFile,
+    pub author: Author,
     phase: Phase,
     /// The latest content that is known to have nobody else's writes in it.
     clean: Option<Content>,
@@ -82,14 +87,62 @@ pub enum Check {
     Thorough,
 }
 
+impl Author {
+    pub fn of(call: &Call<'_>, path: &Path) -> Self {
+        Self { path: path.to_owned(), pid: call.pid(), program: call.program_path().to_owned() }
+    }
+
+    fn record<'a>(&'a self, log: &VersionLog, action: &'a str, change: &'a str) -> Record<'a> {
+        Record {
+            pid: self.pid,
+            program: text::of_path(&self.program),
+            action: action.into(),
+            target: describe::path(&log.run.policy, &self.path),
+            change: Some(change.into()),
+            ..Record::default()
+        }
+    }
+}
+
+impl VersionLog {
+    /// Records the last version of a file that the run has closed. `file` is open for reading.
+    pub fn closed(
+        &self,
+        author: &Author,
+        opening: Option<&Opening>,
+        file: &File,
+    ) -> io::Result<()> {
+        let (sha256, bytes) = self.hash(opening, file)?;
+        // Where `write` is trapped, that name is taken by the records of the calls.
+        let action = if traps_writes(&self.run.policy.settings) { "version" } else { "write" };
+        self.run.decider.note(&mut Record {
+            sha256: sha256.map(hex::encode),
+            bytes: Some(bytes),
+            ..author.record(self, action, "closed")
+        });
+        Ok(())
+    }
+
+    /// Journals the version too. The file is read only once for both.
+    fn hash(&self, opening: Option<&Opening>, file: &File) -> io::Result<(Option<[u8; 32]>, u64)> {
+        if let Some(opening) = opening
+            && let Some((sha256, bytes)) = self.recorder.closed(opening, file)?
+        {
+            return Ok((Some(sha256), bytes));
+        }
+        let metadata = file.metadata()?;
+        if metadata.len().saturating_sub(metadata.blocks() * 512) > MAX_HASHED_HOLE_BYTES {
+            return Ok((None, metadata.len()));
+        }
+        evidence::hash(file).map(|written| (Some(written.sha256), written.bytes))
+    }
+}
+
 impl Version {
-    pub fn new(open: OpenFile, path: &Path, call: &Call<'_>, log: &VersionLog) -> io::Result<Self> {
+    pub fn new(open: OpenFile, author: Author, opening: Option<Opening>) -> io::Result<Self> {
         let metadata = open.file.metadata()?;
-        let opening = log.recorder.opened(path, &metadata);
         Ok(Self {
-            path: path.to_owned(),
-            pid: call.pid(),
-            program: call.program_path().to_owned(),
+            author,
             clean: opening.is_some().then(|| Content::read(&open.file, metadata, SMALL_FILE_BYTES)),
             phase: opening.map_or(Phase::Unjournalled, Phase::Writing),
             writers: open.known_writers(),
@@ -164,9 +217,9 @@ impl Version {
         if !is_named || !log.run.locations.is_journalled(&path) {
             return Ok(());
         }
-        self.path = path;
+        self.author.path = path;
         let mut record =
-            Record { verdict: Some(Verdict::Allow), ..self.record(log, "write", "content") };
+            Record { verdict: Some(Verdict::Allow), ..self.author.record(log, "write", "content") };
         let seq = log.run.log.append(&mut record)?;
         let opening = log.recorder.begin_change(seq, version, self.subject(&metadata))?;
         self.phase = opening.map_or(Phase::Unjournalled, Phase::Writing);
@@ -175,16 +228,8 @@ impl Version {
 
     /// Records the last version, once the run has closed the file.
     pub fn close(&self, log: &VersionLog) -> io::Result<()> {
-        let (sha256, bytes) = self.hash(log)?;
-        // Where `write` is trapped, that name is taken by the records of the calls.
-        let action = if traps_writes(&log.run.policy.settings) { "version" } else { "write" };
-        let record = self.record(log, action, "closed");
-        log.run.decider.note(&mut Record {
-            sha256: sha256.map(hex::encode),
-            bytes: Some(bytes),
-            ..record
-        });
-        Ok(())
+        let opening = if let Phase::Writing(opening) = &self.phase { Some(opening) } else { None };
+        log.closed(&self.author, opening, &self.open.file)
     }
 
     fn others_have_written(&self, writers: &Writers) -> bool {
@@ -235,34 +280,8 @@ impl Version {
         Ok(is_due.then(|| Content::read(&self.open.file, metadata, MAX_REMEMBERED_BYTES)))
     }
 
-    /// Journals the version too. The file is read only once for both.
-    fn hash(&self, log: &VersionLog) -> io::Result<(Option<[u8; 32]>, u64)> {
-        let file = &self.open.file;
-        if let Phase::Writing(opening) = &self.phase
-            && let Some((sha256, bytes)) = log.recorder.closed(opening, file)?
-        {
-            return Ok((Some(sha256), bytes));
-        }
-        let metadata = file.metadata()?;
-        if metadata.len().saturating_sub(metadata.blocks() * 512) > MAX_HASHED_HOLE_BYTES {
-            return Ok((None, metadata.len()));
-        }
-        evidence::hash(file).map(|written| (Some(written.sha256), written.bytes))
-    }
-
     fn subject<'a>(&'a self, metadata: &'a Metadata) -> Subject<'a> {
-        Subject { file: &self.open.file, metadata, path: &self.path }
-    }
-
-    fn record<'a>(&'a self, log: &VersionLog, action: &'a str, change: &'a str) -> Record<'a> {
-        Record {
-            pid: self.pid,
-            program: text::of_path(&self.program),
-            action: action.into(),
-            target: describe::path(&log.run.policy, &self.path),
-            change: Some(change.into()),
-            ..Record::default()
-        }
+        Subject { file: &self.open.file, metadata, path: &self.author.path }
     }
 }
 

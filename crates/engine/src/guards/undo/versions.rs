@@ -1,22 +1,24 @@
 //! Follows each file that the run opens for writing, for the log and for undo.
 
-use std::collections::HashMap;
-use std::fs::Metadata;
+use std::fs::{File, Metadata};
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::AsFd;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
 use reins_history::Recorder;
 use reins_model::Record;
 use reins_supervisor::Call;
+use reins_sys::file::has_writers;
 use rustix::process::{Resource, getrlimit};
 
 use super::commits::Commits;
-use super::version::{Check, Version, VersionLog, WRITE_JOURNAL};
+use super::new_file::{CreationRate, NewFile};
+use super::version::{Author, Check, Version, VersionLog, WRITE_JOURNAL};
 use crate::decide::RunContext;
 use crate::support::{Event, FileId, OrWarn, Shutdown, Watcher, file_id};
 
@@ -44,6 +46,7 @@ pub struct Versions {
     /// Raised when `pending` stops being empty.
     has_work: Event,
     commits: Option<Arc<Commits>>,
+    creation_rate: Mutex<CreationRate>,
 }
 
 struct Pending {
@@ -53,8 +56,24 @@ struct Pending {
     stays_open: AtomicBool,
     /// Whether its last version is being hashed, which can take long, or has been.
     is_closed: AtomicBool,
-    /// Empty once the file is closed and hashed.
-    version: Mutex<Option<Version>>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+enum State {
+    Unopened(Box<NewFile>),
+    Followed(Box<Version>),
+    /// It is closed and hashed.
+    #[default]
+    Done,
+}
+
+/// What becomes of a new file that turns out to be closed.
+#[derive(Clone, Copy, PartialEq)]
+enum IfClosed {
+    Hash,
+    /// It is followed like an open one, so that no caller waits for its hash.
+    Visit,
 }
 
 impl Pending {
@@ -77,25 +96,36 @@ impl Versions {
             undo: RwLock::default(),
             has_work: Event::new()?,
             commits,
+            creation_rate: Mutex::new(CreationRate::new()),
         })
     }
 
     /// Follows a file that the caller has just opened for writing.
-    pub fn track(&self, path: &Path, file: BorrowedFd<'_>, call: &Call<'_>) {
+    pub fn track(&self, path: &Path, file: &File, metadata: Metadata, call: &Call<'_>) {
         let run = &self.log.run;
         if !run.locations.is_lasting(path) {
             return;
         }
-        // A file that nobody may read has no version.
-        let Ok(open) = run.open_files.follow_opened(file) else { return };
-        let id = open.id;
-        let Ok(version) = Version::new(open, path, call, &self.log) else { return };
+        let id = file_id(&metadata);
+        let is_large = metadata.len() > LARGE_FILE_BYTES;
+        let author = Author::of(call, path);
+        let state = match self.log.recorder.opened(path, &metadata) {
+            Some(opening) if opening.is_new && self.count_new_file() => {
+                State::Unopened(NewFile { author, opening, metadata }.into())
+            }
+            opening => {
+                // A file that nobody may read has no version.
+                let Ok(open) = run.open_files.follow_opened(file) else { return };
+                let Ok(version) = Version::new(open, author, opening) else { return };
+                State::Followed(version.into())
+            }
+        };
         let new = Pending {
             opened_at: Instant::now(),
-            is_large: version.size() > LARGE_FILE_BYTES,
+            is_large,
             stays_open: AtomicBool::new(false),
             is_closed: AtomicBool::new(false),
-            version: Mutex::new(Some(version)),
+            state: Mutex::new(state),
         };
         let mut pending = self.pending.lock();
         let earlier = pending.insert(id, Arc::new(new));
@@ -103,13 +133,24 @@ impl Versions {
         drop(pending);
         // That one is still open, so the two will end as one.
         if let Some(earlier) = earlier.filter(|earlier| !earlier.is_closed()) {
-            earlier.version.lock().take();
+            *earlier.state.lock() = State::Done;
         }
         if count == 1 {
             self.has_work.raise();
         } else if count > self.max_pending && count.is_multiple_of(64) {
             self.look_at_all();
         }
+    }
+
+    /// Counts a file that the run has made, and returns whether it is one of very many.
+    pub fn count_new_file(&self) -> bool {
+        self.creation_rate.lock().count()
+    }
+
+    /// New files are found by their names, which change with the folder's.
+    pub fn before_moving_folder(&self, folder: &Path) {
+        let is_inside = |pending: &Pending| matches!(&*pending.state.lock(), State::Unopened(new) if new.author.path.starts_with(folder));
+        self.for_each(is_inside, |_| Ok(true));
     }
 
     /// Brings the journal up to date with a file that the run is about to change, move or remove.
@@ -121,7 +162,8 @@ impl Versions {
             return;
         }
         let _no_undo = self.undo.read();
-        self.with(&pending, |version| {
+        let if_closed = if needs_hash { IfClosed::Hash } else { IfClosed::Visit };
+        self.with(&pending, if_closed, |version| {
             let is_open = version.look(&self.log, Check::Quick)?;
             if is_open_for_writing {
                 version.open.expect_own_open();
@@ -156,7 +198,8 @@ impl Versions {
         };
         self.for_each(may_be_open, |version| {
             // A shell opens a command's output just before it starts it.
-            let is_opened_for_it = version.pid == exec.pid || Some(version.pid) == exec.parent;
+            let is_opened_for_it =
+                version.author.pid == exec.pid || Some(version.author.pid) == exec.parent;
             let is_redirection = is_opened_for_it && !version.has_seen_checkpoint;
             version.has_seen_checkpoint = true;
             let is_affordable = version.saved_bytes + version.size() <= MAX_BYTES_AT_COMMANDS;
@@ -180,9 +223,11 @@ impl Versions {
     pub fn during_undo<T>(&self, undo: impl FnOnce() -> T) -> T {
         self.catch_up();
         let _undo = self.undo.write();
-        let outcome = undo();
+        let outcome = self.log.recorder.making_way_for_undo(undo);
         for (_, pending) in self.oldest_first() {
-            self.with(&pending, |version| version.follow_undo(&self.log).map(|()| true));
+            self.with(&pending, IfClosed::Hash, |version| {
+                version.follow_undo(&self.log).map(|()| true)
+            });
         }
         outcome
     }
@@ -208,7 +253,7 @@ impl Versions {
             self.oldest_first().into_iter().filter(|(_, pending)| is_chosen(pending))
         {
             let _no_undo = self.undo.read();
-            if self.with(&pending, &visit) {
+            if self.with(&pending, IfClosed::Hash, &visit) {
                 pending.stays_open.store(true, Ordering::Relaxed);
                 continue;
             }
@@ -224,20 +269,51 @@ impl Versions {
     fn with(
         &self,
         pending: &Pending,
+        if_closed: IfClosed,
         visit: impl FnOnce(&mut Version) -> io::Result<bool>,
     ) -> bool {
         let reporter = &self.log.run.reporter;
-        let mut slot = pending.version.lock();
-        let is_done =
-            |version: &mut Version| visit(version).or_warn(reporter, WRITE_JOURNAL) != Some(true);
-        if let Some(version) = slot.take_if(is_done) {
-            pending.is_closed.store(true, Ordering::SeqCst);
-            version.close(&self.log).or_warn(reporter, WRITE_JOURNAL);
-            if let Some(commits) = &self.commits {
-                commits.touch(&version.path);
+        let mut state = pending.state.lock();
+        let version = match std::mem::take(&mut *state) {
+            State::Unopened(new) => {
+                self.open(pending, *new, if_closed).or_warn(reporter, WRITE_JOURNAL).flatten()
             }
+            State::Followed(version) => Some(version),
+            State::Done => None,
+        };
+        let Some(mut version) = version else { return false };
+        if visit(&mut version).or_warn(reporter, WRITE_JOURNAL) == Some(true) {
+            *state = State::Followed(version);
+            return true;
         }
-        slot.is_some()
+        pending.is_closed.store(true, Ordering::SeqCst);
+        version.close(&self.log).or_warn(reporter, WRITE_JOURNAL);
+        self.include_in_commit(&version.author.path);
+        false
+    }
+
+    /// `None` if nothing more is to be done for the file.
+    fn open(
+        &self,
+        pending: &Pending,
+        new: NewFile,
+        if_closed: IfClosed,
+    ) -> io::Result<Option<Box<Version>>> {
+        let Some(file) = new.open(&self.log)? else { return Ok(None) };
+        if if_closed == IfClosed::Hash && has_writers(file.as_fd()) == Ok(false) {
+            pending.is_closed.store(true, Ordering::SeqCst);
+            self.log.closed(&new.author, Some(&new.opening), &file)?;
+            self.include_in_commit(&new.author.path);
+            return Ok(None);
+        }
+        let open = self.log.run.open_files.follow_opened_earlier(file)?;
+        Ok(Some(Version::new(open, new.author, Some(new.opening))?.into()))
+    }
+
+    fn include_in_commit(&self, path: &Path) {
+        if let Some(commits) = &self.commits {
+            commits.touch(path);
+        }
     }
 
     fn oldest_first(&self) -> Vec<(FileId, Arc<Pending>)> {

@@ -86,6 +86,14 @@ impl OpenFiles {
 
     /// `file` is any descriptor of it.
     pub fn follow(self: &Arc<Self>, file: impl AsFd) -> io::Result<OpenFile> {
+        self.follow_with(file, reopen_to_read)
+    }
+
+    fn follow_with<F: AsFd>(
+        self: &Arc<Self>,
+        file: F,
+        to_reader: impl FnOnce(F) -> io::Result<File>,
+    ) -> io::Result<OpenFile> {
         let stat = rustix::fs::fstat(&file)?;
         let id = (stat.st_dev, stat.st_ino);
         let opened_at = Instant::now();
@@ -93,7 +101,7 @@ impl OpenFiles {
         let entry = match state.files.entry(id) {
             hash_map::Entry::Occupied(known) => known.into_mut(),
             hash_map::Entry::Vacant(free) => free.insert(Entry {
-                file: Arc::new(reopen_to_read(file)?),
+                file: Arc::new(to_reader(file)?),
                 users: 0,
                 watch: None,
                 tally: Tally::default(),
@@ -115,6 +123,13 @@ impl OpenFiles {
         if state.watches.as_ref().is_none_or(|watches| watches.count() < MAX_EARLY_WATCHES) {
             self.watch(&mut state, open.id);
         }
+        Ok(open)
+    }
+
+    /// The same for an open that may have been closed since. `file` is open for reading only.
+    pub fn follow_opened_earlier(self: &Arc<Self>, file: File) -> io::Result<OpenFile> {
+        let open = self.follow_with(file, Ok)?;
+        self.state.lock().entry(open.id).tally.add_own_open();
         Ok(open)
     }
 

@@ -1,8 +1,10 @@
 //! What a run has changed, reached and been refused, for the lines at its end.
 
-use std::collections::{BTreeSet, HashMap};
-use std::path::PathBuf;
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::path::Path;
 
+use foldhash::HashMap;
 use reins_git::{is_inside_git_folder, is_refresh};
 use reins_model::text::shortened;
 use reins_model::{Action, Answer, Change, Record, RecordKind, Verdict};
@@ -20,7 +22,7 @@ const MAX_FLAG_BYTES: usize = 400;
 #[derive(Default)]
 pub struct Summary {
     /// Each changed file, and whether the run made it.
-    files: HashMap<PathBuf, bool>,
+    files: HashMap<OsString, bool>,
     /// Whether some files were left out, to bound the memory.
     has_more_files: bool,
     has_changed_git: bool,
@@ -66,18 +68,19 @@ impl Summary {
         }
         // The temporary name of a file that was moved into place is no change of its own.
         if let Action::Rename { from, .. } = action {
-            self.files.remove(*from);
+            self.files.remove(from.as_os_str());
         }
-        if matches!(action, Action::Delete { .. }) && self.files.get(path) == Some(&true) {
-            self.files.remove(path);
+        if matches!(action, Action::Delete { .. })
+            && self.files.get(path.as_os_str()) == Some(&true)
+        {
+            self.files.remove(path.as_os_str());
             return;
         }
         // An install must leave room for the source that is changed after it.
-        let is_output = path.iter().any(reins_history::is_rebuildable_folder);
-        let room = if is_output { MAX_FILES / 2 } else { MAX_FILES };
-        if self.files.len() < room {
+        let is_output = || path.iter().any(reins_history::is_rebuildable_folder);
+        if self.files.len() < MAX_FILES / 2 || self.files.len() < MAX_FILES && !is_output() {
             let is_new = matches!(action, Action::Write { change: Change::Create, .. });
-            self.files.entry(path.to_owned()).or_insert(is_new);
+            self.files.entry(path.into()).or_insert(is_new);
         } else {
             self.has_more_files = true;
         }
@@ -175,11 +178,17 @@ impl Summary {
         if self.files.is_empty() {
             return self.has_changed_git.then(|| "git's own files".into());
         }
-        let paths = || self.files.keys().map(PathBuf::as_path);
-        let mut groups = FileGroups::about(run, paths());
-        let source = paths().filter(|path| groups.of_path(path) == FileGroup::Source).count();
-        let output =
-            Vec::from_iter(paths().filter(|path| groups.of_path(path) == FileGroup::Output));
+        let paths = || self.files.keys().map(Path::new);
+        let mut groups = FileGroups::about_samples(run, paths().collect());
+        let mut source = 0;
+        let mut output = Vec::new();
+        for path in paths() {
+            match groups.of_path(path) {
+                FileGroup::Source => source += 1,
+                FileGroup::Output => output.push(path),
+                FileGroup::Git => {}
+            }
+        }
         let at_least = if self.has_more_files { "at least " } else { "" };
         let mut parts = Vec::new();
         if source > 0 {
