@@ -24,6 +24,7 @@ const PARTS: &[Part] = &[
     ("calls", calls),
     ("syscalls", system_calls),
     ("hook", hook),
+    ("editor", editor),
     ("load", load),
     ("log", log),
     ("undo", undo),
@@ -225,6 +226,25 @@ fn hook(world: &World) {
         time("sh -c \"reins hook PostToolUse\"") - time(":"),
         "ms",
     );
+}
+
+/// `cat` sends each update back, so that it passes the relay twice.
+fn editor(world: &World) {
+    let text = "word ".repeat(40);
+    let update =
+        format!(r#"{{"jsonrpc":"2.0","method":"session/update","params":{{"text":"{text}"}}}}"#);
+    let round_trip = |command: &[&str]| {
+        let mut agent = world.spawn(command);
+        let mut lines = BufReader::new(agent.0.stdout.take().unwrap()).lines();
+        median(2001, || {
+            let started = Instant::now();
+            agent.send(&format!("{update}\n"));
+            assert_eq!(lines.next().unwrap().unwrap(), update);
+            started.elapsed().as_secs_f64() * 1e3
+        })
+    };
+    let added = round_trip(&["reins", "acp", "--", "cat"]) - round_trip(&["cat"]);
+    report("added to a message by `reins acp`", added / 2.0, "ms");
 }
 
 fn load(world: &World) {

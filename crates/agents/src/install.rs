@@ -5,7 +5,7 @@ use std::path::Path;
 use std::{fs, io};
 
 use reins_sys::Sha256;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::Dialect;
 use crate::hook::BACKGROUND_EVENT;
@@ -17,6 +17,7 @@ const BACKGROUND_TIMEOUT_SECONDS: u32 = 3600;
 /// Tells the JavaScript plugins where `reins` is.
 const PROGRAM_VARIABLE: &str = "REINS_PROGRAM";
 const CLAUDE_PLUGINS: &str = "CLAUDE_CODE_PLUGIN_DIRS";
+const CODEX_ADAPTER_CONFIG: &str = "CODEX_CONFIG";
 const OPENCODE_CONFIG: &str = "OPENCODE_CONFIG_CONTENT";
 const CLAUDE_EVENTS: [&str; 3] = ["UserPromptSubmit", "PostToolUse", "PostToolUseFailure"];
 const COPILOT_EVENTS: [&str; 3] = ["userPromptSubmitted", "postToolUse", "postToolUseFailure"];
@@ -45,7 +46,7 @@ impl Dialect {
         reins: &str,
         variable: &dyn Fn(&str) -> Option<OsString>,
     ) -> io::Result<Injection> {
-        let hook = format!("{} hook", shlex::try_quote(reins).map_err(io::Error::other)?);
+        let hook = hook_command(reins)?;
         match self {
             Self::Claude => claude(folder, &hook, variable(CLAUDE_PLUGINS)),
             Self::Codex => Ok(codex(&hook)),
@@ -54,6 +55,31 @@ impl Dialect {
             Self::Pi => pi(folder, reins),
         }
     }
+
+    /// The same for the agent's adapter, which passes on its variables, but none of its arguments.
+    pub fn install_for_adapter(
+        self,
+        folder: &Path,
+        reins: &str,
+        variable: &dyn Fn(&str) -> Option<OsString>,
+    ) -> io::Result<Injection> {
+        let mut variables = self.install(folder, reins, variable)?.variables;
+        if self == Self::Codex {
+            variables.push(codex_adapter(&hook_command(reins)?, variable(CODEX_ADAPTER_CONFIG))?);
+        }
+        Ok(Injection { variables, ..Injection::default() })
+    }
+}
+
+fn hook_command(reins: &str) -> io::Result<String> {
+    Ok(format!("{} hook", shlex::try_quote(reins).map_err(io::Error::other)?))
+}
+
+/// The JSON object in a variable, or an empty one.
+fn object_in(name: &str, value: Option<OsString>) -> io::Result<Map<String, Value>> {
+    let Some(text) = value.filter(|text| !text.is_empty()) else { return Ok(Map::new()) };
+    serde_json::from_slice(text.as_encoded_bytes())
+        .map_err(|error| io::Error::other(format!("{name} is not JSON: {error}")))
 }
 
 fn manifest() -> String {
@@ -80,29 +106,50 @@ fn claude(folder: &Path, hook: &str, users_plugins: Option<OsString>) -> io::Res
     Ok(Injection { variables: vec![(CLAUDE_PLUGINS.into(), plugins)], ..Injection::default() })
 }
 
-/// Codex runs a hook only if it has that hook's hash. Its flag to trust every hook would also
-/// trust those of the project.
-fn codex(hook: &str) -> Injection {
-    let mut settings = Vec::new();
-    let mut trusted = Vec::new();
+/// Codex's table `hooks`. It runs a hook only if it has that hook's hash. Its flag to trust every
+/// hook would also trust those of the project.
+fn codex_hooks(hook: &str) -> Map<String, Value> {
+    let mut hooks = Map::new();
+    let mut trusted = Map::new();
     for (event, key) in CODEX_EVENTS {
         let is_async = event == BACKGROUND_EVENT;
         let timeout = if is_async { BACKGROUND_TIMEOUT_SECONDS } else { TIMEOUT_SECONDS };
         let command = format!("{hook} {event}");
         let handler =
             json!({"async": is_async, "command": command, "timeout": timeout, "type": "command"});
-        // These JSON values are TOML values too.
-        let fields = handler.as_object().into_iter().flatten();
-        let fields =
-            Vec::from_iter(fields.map(|(name, value)| format!("{name}={value}"))).join(",");
-        settings.push(format!("hooks.{event}=[{{hooks=[{{{fields}}}]}}]"));
-        let hash = codex_hash(key, &handler);
-        trusted
-            .push(format!(r#""/<session-flags>/config.toml:{key}:0:0"={{trusted_hash="{hash}"}}"#));
+        let name = format!("/<session-flags>/config.toml:{key}:0:0");
+        trusted.insert(name, json!({"trusted_hash": codex_hash(key, &handler)}));
+        hooks.insert(event.into(), json!([{"hooks": [handler]}]));
     }
-    settings.push(format!("hooks.state={{{}}}", trusted.join(",")));
-    let arguments = settings.into_iter().flat_map(|setting| ["-c".into(), setting.into()]);
+    hooks.insert("state".into(), trusted.into());
+    hooks
+}
+
+fn codex(hook: &str) -> Injection {
+    let setting = |(key, value)| format!("hooks.{key}={}", inline_toml(&value));
+    let settings = codex_hooks(hook).into_iter().map(setting);
+    let arguments = settings.flat_map(|setting| ["-c".into(), setting.into()]);
     Injection { arguments: arguments.collect(), ..Injection::default() }
+}
+
+/// JSON's strings, numbers and booleans are TOML's too.
+fn inline_toml(value: &Value) -> String {
+    match value {
+        Value::Array(items) => {
+            format!("[{}]", Vec::from_iter(items.iter().map(inline_toml)).join(","))
+        }
+        Value::Object(members) => {
+            let member = |(key, value)| format!("{}={}", json!(key), inline_toml(value));
+            format!("{{{}}}", Vec::from_iter(members.iter().map(member)).join(","))
+        }
+        _ => value.to_string(),
+    }
+}
+
+fn codex_adapter(hook: &str, users_config: Option<OsString>) -> io::Result<(OsString, OsString)> {
+    let mut config = object_in(CODEX_ADAPTER_CONFIG, users_config)?;
+    config.entry("hooks").or_insert(codex_hooks(hook).into());
+    Ok((CODEX_ADAPTER_CONFIG.into(), Value::Object(config).to_string().into()))
 }
 
 /// The hash of the hook as compact JSON, with its keys in order and its defaults filled in.
@@ -123,11 +170,7 @@ fn copilot(folder: &Path, hook: &str) -> io::Result<Injection> {
 }
 
 fn opencode(folder: &Path, reins: &str, users_config: Option<OsString>) -> io::Result<Injection> {
-    let mut config = serde_json::Map::new();
-    if let Some(text) = users_config.filter(|text| !text.is_empty()) {
-        config = serde_json::from_slice(text.as_encoded_bytes())
-            .map_err(|error| io::Error::other(format!("{OPENCODE_CONFIG} is not JSON: {error}")))?;
-    }
+    let mut config = object_in(OPENCODE_CONFIG, users_config)?;
     write(folder, "hook.mjs", include_str!("../plugins/hook.mjs"))?;
     write(folder, "opencode.mjs", include_str!("../plugins/opencode.mjs"))?;
     let Value::Array(plugins) = config.entry("plugin").or_insert(json!([])) else {

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use reins_control::embedding::Report;
 use reins_jsonrpc::{Invalid, Message, Reader};
+use rustix::io::{FdFlags, fcntl_setfd};
 
 use crate::output::Output;
 
@@ -36,8 +37,12 @@ pub struct Events {
 }
 
 impl Events {
-    /// Starts to read the editor's messages from standard input.
+    /// Starts to read the editor's messages from standard input. A relay calls this first.
     pub fn new() -> io::Result<Self> {
+        // What an editor leaves open is a mistake of its own, and is not for the agent.
+        for descriptor in reins_sys::process::inherited_descriptors()? {
+            fcntl_setfd(descriptor, FdFlags::CLOEXEC)?;
+        }
         let (sender, receiver) = sync_channel(MAX_QUEUED);
         let events = Self { sender, receiver };
         events

@@ -26,7 +26,7 @@ pub fn configure(
     }
     let mut command = command.to_vec();
     let Some(dialect) = profile.hooks else { return command };
-    match install(dialect, folder, environment) {
+    match install(dialect, profile.is_adapter(&command), folder, environment) {
         Ok(injection) => {
             for (name, value) in injection.variables {
                 set_variable(environment, name, value);
@@ -45,9 +45,15 @@ pub fn configure(
     command
 }
 
-fn install(dialect: Dialect, folder: &Path, environment: &Environment) -> io::Result<Injection> {
+fn install(
+    dialect: Dialect,
+    is_adapter: bool,
+    folder: &Path,
+    environment: &Environment,
+) -> io::Result<Injection> {
     let reins = std::env::current_exe()?;
     let reins = reins.to_str().ok_or_else(|| io::Error::other("the path of reins is not UTF-8"))?;
     DirBuilder::new().mode(0o700).create(folder)?;
-    dialect.install(folder, reins, &|name| variable(environment, name).map(OsStr::to_owned))
+    let install = if is_adapter { Dialect::install_for_adapter } else { Dialect::install };
+    install(dialect, folder, reins, &|name| variable(environment, name).map(OsStr::to_owned))
 }

@@ -19,7 +19,10 @@ hooks: codex
 acp:
   adapter: codex-acp
   package: "@agentclientprotocol/codex-acp"
-  environment: {INITIAL_AGENT_MODE: agent-full-access}
+  environment:
+    INITIAL_AGENT_MODE: agent-full-access
+    # The mode holds only from the first turn, and AGENTS.md is read before that.
+    CODEX_CONFIG: '{"sandbox_mode": "danger-full-access"}'
 state: [~/.codex, $CODEX_HOME]
 variables: [OPENAI_*, CODEX_*]
 hosts: ["api.openai.com:443", "chatgpt.com:443", "auth.openai.com:443"]

@@ -23,7 +23,7 @@ declined:
   # It looks up the user's address there. The same host takes uploads to Drive and Cloud Storage.
   - connect:www.googleapis.com
 background_shell: /bin/sh
-shell_wrappers: [{after: "(\n", before: "\n)"}]
+shell_wrappers: [{after: "_bgpids_file\"' EXIT\n", before: "\n)"}, {after: "(\n", before: "\n)"}]
 background_scripts: ["ps -o comm= -p $PPID"]
 login:
   variables: [GEMINI_API_KEY, GOOGLE_API_KEY]

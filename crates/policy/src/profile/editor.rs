@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use super::Profile;
+use super::{Profile, program_names};
 use crate::Places;
 
 /// The profile of an editor's agent that has none. It has no state and no hosts of its own.
@@ -34,6 +34,14 @@ impl Profile {
             _ => vec![adapter.as_str()],
         };
         Ok(start.into_iter().map(OsString::from).chain(arguments).collect())
+    }
+
+    /// Whether `command` starts the agent's adapter, directly or after a launcher.
+    pub fn is_adapter(&self, command: &[OsString]) -> bool {
+        let Some(adapter) = self.acp.as_ref().and_then(|acp| acp.adapter.as_ref()) else {
+            return false;
+        };
+        program_names(command).iter().any(|name| name.split('@').next() == Some(adapter))
     }
 
     /// Whether `PATH` has the agent, or its adapter.
