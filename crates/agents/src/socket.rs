@@ -22,7 +22,7 @@ const TIMEOUT: Duration = Duration::from_secs(2);
 pub enum Request {
     /// A prompt with this text begins. The reply is as for [`Request::Messages`].
     Prompt(String),
-    /// An editor sends a prompt, which a hook may report too.
+    /// An editor sends a prompt, which the agent has not seen yet.
     EditorPrompt {
         /// What the person typed.
         text: String,

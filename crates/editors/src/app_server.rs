@@ -1,6 +1,6 @@
 //! The protocol of `codex app-server`, which Codex's extension speaks. Its sessions are threads.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -19,14 +19,17 @@ use crate::text::{self, items};
 /// Speaks Codex's app-server protocol on the standard streams. Returns the status to exit with.
 pub fn relay_app_server(launch: Launch) -> io::Result<u8> {
     let current = launch.places.current.clone();
-    router::relay(AppServer { current, turns: HashMap::new() }, launch)
+    router::relay(AppServer { current, ..AppServer::default() }, launch)
 }
 
+#[derive(Default)]
 struct AppServer {
     /// The folder of a thread that names none.
     current: PathBuf,
     /// The turn that is under way in each thread.
     turns: HashMap<String, Value>,
+    /// The threads that Codex does not save.
+    ephemeral: HashSet<String>,
 }
 
 impl AppServer {
@@ -61,6 +64,7 @@ impl Protocol for AppServer {
 
     fn intent(&mut self, message: &mut Message) -> Result<Intent, String> {
         let params = message.params();
+        let is_ephemeral = self.is_side_session(text::of(&params["threadId"]));
         let intent = match message.method() {
             "initialize" | "initialized" => Intent::Prepare,
             "thread/resume" | "thread/fork" if params["cwd"].is_null() => {
@@ -69,7 +73,12 @@ impl Protocol for AppServer {
             "thread/start" | "thread/resume" | "thread/fork" => {
                 Intent::Open(self.workspace(params))
             }
+            // The editor itself wants an answer, such as a title.
+            "turn/start" if is_ephemeral && !params["outputSchema"].is_null() => Intent::Other,
             "turn/start" => Intent::Prompt("input"),
+            "turn/steer" | "thread/queue/add" => Intent::Work(text::typed(&params["input"])),
+            "thread/shellCommand" => Intent::Work(format!("!{}", text::of(&params["command"]))),
+            "review/start" => Intent::Work("/review".into()),
             "turn/interrupt" => Intent::Cancel,
             "thread/unsubscribe" | "thread/archive" | "thread/delete" => Intent::Close,
             _ => Intent::Other,
@@ -106,7 +115,16 @@ impl Protocol for AppServer {
         Access::Pass
     }
 
-    fn inspect_response(&mut self, _: &mut Message) {}
+    fn inspect_response(&mut self, response: &mut Message) {
+        let thread = &response.value()["result"]["thread"];
+        if thread["ephemeral"] == true {
+            self.ephemeral.insert(text::of(&thread["id"]).to_owned());
+        }
+    }
+
+    fn is_side_session(&self, thread: &str) -> bool {
+        self.ephemeral.contains(thread)
+    }
 
     fn announce(&mut self, _: &str) -> Vec<Message> {
         Vec::new()

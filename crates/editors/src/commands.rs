@@ -10,7 +10,7 @@ use crate::event::{Event, Events};
 use crate::launch::reins_in;
 use crate::output::{DiffForm, Output};
 use crate::run::Run;
-use crate::text::code_block;
+use crate::text::{code_block, code_line};
 
 const PREFIX: &str = "/reins-";
 /// More output than this is for a terminal.
@@ -119,9 +119,7 @@ fn output_of(arguments: &[String], finished: &std::process::Output) -> Output {
             output.markdown += "That is only the start. Name some files, or use a terminal.\n";
         }
     }
-    if !said.is_empty() {
-        output.markdown += &code_block("", &said);
-    }
+    output.markdown.extend(said.lines().filter(|line| !line.is_empty()).map(code_line));
     if output.markdown.is_empty() && output.files.is_empty() {
         output.markdown = "Nothing has changed.".into();
     }

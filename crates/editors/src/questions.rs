@@ -16,7 +16,8 @@ const MAX_SHOWN: usize = 4;
 /// How long a question waits for a conversation to be shown in, as when a session is starting.
 const MAX_WAIT_FOR_EDITOR: Duration = Duration::from_secs(5);
 const MAX_TITLE_BYTES: usize = 400;
-const MAX_COMMANDS: usize = 4;
+/// The process that asks, and the one above it. Further up are the agent's own.
+const MAX_COMMANDS: usize = 2;
 
 /// A question that the editor shows.
 #[derive(Clone)]
@@ -150,8 +151,8 @@ impl Shown {
         lines.extend(question.reasons.iter().map(|reason| reason.text.clone()));
         lines.extend(question.arguments.clone());
         lines.extend(question.advice());
-        let commands = &question.chain[question.chain.len().saturating_sub(MAX_COMMANDS)..];
-        lines.extend(commands.iter().skip(1).map(|command| format!("$ {command}")));
+        let above = question.chain.len().saturating_sub(MAX_COMMANDS).max(1);
+        lines.extend(question.chain.iter().skip(above).map(|command| format!("$ {command}")));
         lines.extend(question.diff.iter().flat_map(|diff| diff.lines()).map(str::to_owned));
         Vec::from_iter(lines.iter().map(|line| shown(line))).join("\n")
     }

@@ -123,12 +123,16 @@ impl Run {
     /// Makes the checkpoint for a prompt. Returns what the model should hear with it, if no hook
     /// will tell it.
     pub fn begin_prompt(&mut self, prompt: &str) -> io::Result<Option<String>> {
-        self.is_used = true;
         // An agent knows its own commands only at the start of a prompt.
-        let takes_messages = !prompt.starts_with('/');
-        let request = Request::EditorPrompt { text: socket::bounded(prompt), takes_messages };
-        let messages = socket::send(self.dir.id(), &request)?;
+        let messages = self.checkpoint(prompt, !prompt.starts_with('/'))?;
         Ok((!messages.is_empty()).then(|| messages.join("\n") + "\n\n"))
+    }
+
+    /// Returns the messages for the model, if they are to be taken.
+    pub fn checkpoint(&mut self, label: &str, takes_messages: bool) -> io::Result<Vec<String>> {
+        self.is_used = true;
+        let request = Request::EditorPrompt { text: socket::bounded(label), takes_messages };
+        socket::send(self.dir.id(), &request)
     }
 
     /// Has the run judge `call`, which may take a person's answer. `message` comes back as an event.

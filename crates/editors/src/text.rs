@@ -31,9 +31,18 @@ pub fn typed(content: &Value) -> String {
 
 /// Markdown that shows `text` as it is, whatever links, pictures or fences it holds.
 pub fn code_block(language: &str, text: &str) -> String {
-    let longest = text.split(|next| next != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(longest.max(2) + 1);
+    let fence = "`".repeat(most_backticks(text).max(2) + 1);
     format!("{fence}{language}\n{}\n{fence}\n", shown_lines(text.trim_end().as_bytes()))
+}
+
+/// The same for a sentence, as a paragraph. Unlike a block, this is wrapped.
+pub fn code_line(text: &str) -> String {
+    let fence = "`".repeat(most_backticks(text) + 1);
+    format!("{fence} {} {fence}\n\n", shown(text))
+}
+
+fn most_backticks(text: &str) -> usize {
+    text.split(|next| next != '`').map(str::len).max().unwrap_or(0)
 }
 
 /// One line for a title, which some editors take for Markdown. This forms no link and no picture.
@@ -66,5 +75,6 @@ mod tests {
     #[test]
     fn text_cannot_leave_its_block() {
         assert_eq!(code_block("", "a\n```\n\x1b"), "````\na\n```\n\\x1b\n````\n");
+        assert_eq!(code_line("`a`\n"), "`` `a`\\x0a ``\n\n");
     }
 }

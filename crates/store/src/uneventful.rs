@@ -2,7 +2,7 @@
 
 use reins_model::{RecordKind, Verdict};
 
-use crate::{Moment, Result, RunDir};
+use crate::{Difference, Moment, Outcome, Result, RunDir};
 
 impl RunDir {
     /// Whether it has been given a prompt.
@@ -17,7 +17,7 @@ impl RunDir {
     }
 
     /// Removes a run that has ended, unless it had a prompt, a question, a refusal or an effect, or
-    /// has something to undo.
+    /// changed its workspace or any file that was there before.
     pub fn remove_if_uneventful(&self) -> Result<()> {
         let mut log = self.log()?;
         while let Some((record, _)) = log.next_record()? {
@@ -28,7 +28,10 @@ impl RunDir {
                 return Ok(());
             }
         }
-        if self.changes()?.differences(Moment::Start, &[])?.is_empty() {
+        // What it adds elsewhere with no question is the agent's own, as at a first start.
+        let is_trifle =
+            |it: &Difference| it.outcome == Outcome::Added && !it.path.starts_with(self.base());
+        if self.changes()?.differences(Moment::Start, &[])?.iter().all(is_trifle) {
             if self.stage_folder().exists() {
                 self.discard_stage()?;
             }

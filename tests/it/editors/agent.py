@@ -65,6 +65,8 @@ def app_server(method: str, params: Json) -> Json:
         said = work(params["input"])
         send(method="turn/completed", params=turn)
         return {"said": said}
+    if params.get("ephemeral"):
+        return {"thread": {"id": "side", "ephemeral": True}}
     return {"thread": {"id": "one", "cwd": os.path.expanduser("~/project")}}
 
 

@@ -90,6 +90,11 @@ fn codexs_extension_answers_and_undoes() {
     editor.response();
     assert!(world.exists("made") && world.exists("~/documents/new"));
 
+    editor.request("thread/start", json!({"cwd": world.work, "ephemeral": true}));
+    let title = json!({"threadId": "side", "input": [{"text": "true"}], "outputSchema": {}});
+    editor.request("turn/start", title);
+    assert_eq!(world.records(json!({"action": "prompt"})).len(), 2);
+
     editor.request("turn/start", turn("/reins-undo"));
     editor.next_call("turn/completed");
     assert!(!world.exists("made") && editor.has_seen("undid"));

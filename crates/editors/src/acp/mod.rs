@@ -125,6 +125,10 @@ impl Protocol for Acp {
         auth::remove_commands(response);
     }
 
+    fn is_side_session(&self, _: &str) -> bool {
+        false
+    }
+
     fn announce(&mut self, session: &str) -> Vec<Message> {
         let all = with_our_commands(&self.agents_commands.remove(session).unwrap_or_default());
         let news = json!({"sessionUpdate": "available_commands_update", "availableCommands": all});
@@ -185,7 +189,7 @@ impl Protocol for Acp {
     }
 
     fn note(&mut self, session: &str, line: &str) -> Vec<Message> {
-        let block = format!("\n\n{}\n", code_block("", &format!("reins: {line}")));
+        let block = format!("\n\n{}", text::code_line(&format!("reins: {line}")));
         vec![say(session, &block)]
     }
 

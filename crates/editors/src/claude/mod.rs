@@ -148,9 +148,7 @@ impl Relay {
             self.commands += 1;
             return commands::start(&typed, &self.run, DiffForm::Patch, prompt, &self.events);
         }
-        // One that is sent during a turn waits, and the agent's hook marks it when it begins.
-        if !self.is_in_turn
-            && let Some(news) = self.run.begin_prompt(&typed)?
+        if let Some(news) = self.run.begin_prompt(&typed)?
             && let Some(content) = prompt.edit().pointer_mut("/message/content")
         {
             match content {

@@ -145,6 +145,10 @@ impl<P: Protocol> Router<P> {
         else {
             return self.tell_editor([response]);
         };
+        if self.protocol.is_side_session(&session) {
+            self.sessions.open_in_background(&session, run);
+            return self.tell_editor([response]);
+        }
         self.sessions.open(&session, run);
         if let Some((mut request, news)) = self.protocol.turn_prompts_off(&session, &response) {
             request.edit()["id"] = self.fresh_id();

@@ -53,7 +53,7 @@ impl<P: Protocol> Router<P> {
         let run = match self.addressee(&message, session.as_deref()) {
             Some(run) if self.agents.contains_key(&run) => run,
             // Any agent would do the work in the wrong folder, or with no checkpoint.
-            _ if matches!(intent, Intent::Prompt(_)) => {
+            _ if matches!(intent, Intent::Prompt(_) | Intent::Work(_)) => {
                 return Err(io::Error::other("this session has no agent; open the session again"));
             }
             _ => self.any_agent()?,
@@ -61,6 +61,11 @@ impl<P: Protocol> Router<P> {
         let session = session.unwrap_or_default();
         match intent {
             Intent::Prompt(key) => return self.prompt(run, session, message, key),
+            Intent::Work(label) => {
+                let agent = self.agents.get_mut(&run).ok_or(io::ErrorKind::NotFound)?;
+                agent.run.checkpoint(&label, false)?;
+                self.send(run, message, Purpose::Pass);
+            }
             Intent::Prepare if message.kind() == Kind::Request => {
                 self.send(run, message.clone(), Purpose::Prepare(message));
             }

@@ -23,6 +23,8 @@ pub enum Intent {
     OpenAfter(&'static str, Value),
     /// It starts a turn. Its content blocks are at this key of its parameters.
     Prompt(&'static str),
+    /// It sets the agent to work in another way, which gets a checkpoint with this label.
+    Work(String),
     Cancel,
     Close,
     Other,
@@ -69,6 +71,9 @@ pub trait Protocol {
 
     /// Sees each response from the agent, and may edit it.
     fn inspect_response(&mut self, response: &mut Message);
+
+    /// Whether the editor has opened this session for itself, as to have a title written.
+    fn is_side_session(&self, session: &str) -> bool;
 
     /// What the editor is told once a session has opened.
     fn announce(&mut self, session: &str) -> Vec<Message>;

@@ -50,6 +50,12 @@ impl Sessions {
         self.0.push(Session { id: id.to_owned(), run, is_open: true });
     }
 
+    /// Makes it the last choice for a question.
+    pub fn open_in_background(&mut self, id: &str, run: RunNumber) {
+        self.open(id, run);
+        self.0.rotate_right(1);
+    }
+
     /// Sends its messages to `run`, which has yet to say that it can load it.
     pub fn assign(&mut self, id: &str, run: RunNumber) {
         if self.run_of(id) != Some(run) {

@@ -23,6 +23,8 @@ acp:
     INITIAL_AGENT_MODE: agent-full-access
     # The mode holds only from the first turn, and AGENTS.md is read before that.
     CODEX_CONFIG: '{"sandbox_mode": "danger-full-access"}'
+  # It writes a conversation's title in a sandboxed thread, which needs no files.
+  declined: ["exec:codex-linux-sandbox --sandbox-policy-cwd * --command-cwd / *"]
 state: [~/.codex, $CODEX_HOME]
 variables: [OPENAI_*, CODEX_*]
 hosts: ["api.openai.com:443", "chatgpt.com:443", "auth.openai.com:443"]

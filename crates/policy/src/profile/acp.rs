@@ -16,6 +16,8 @@ pub struct Acp {
     pub(super) arguments: Vec<String>,
     /// Variables to set, unless the user has set them.
     pub(super) environment: BTreeMap<String, String>,
+    /// More housekeeping, which it does only for an editor.
+    pub(super) declined: Vec<String>,
     /// For each session mode in which the agent asks by itself, the one in which it does not.
     pub modes: BTreeMap<String, String>,
 }

@@ -55,7 +55,9 @@ impl Profile {
         if !self.is_agent() {
             self.name = UNKNOWN_AGENT;
         }
-        for (name, value) in self.acp.iter().flat_map(|acp| &acp.environment) {
+        let Some(acp) = &self.acp else { return };
+        self.declined.extend_from_slice(&acp.declined);
+        for (name, value) in &acp.environment {
             self.environment.entry(name.clone()).or_insert_with(|| value.clone());
         }
     }

@@ -72,7 +72,7 @@ impl AgentSocket {
                 Ok(self.messages_for_prompt())
             }
             Request::EditorPrompt { text, takes_messages } => {
-                self.checkpoints.at_editors_prompt(&text);
+                self.checkpoints.add_prompt(&text);
                 let is_wanted = takes_messages && !self.checkpoints.has_prompt_hook();
                 Ok(if is_wanted { self.messages_for_prompt() } else { Vec::new() })
             }

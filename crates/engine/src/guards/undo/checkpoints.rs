@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use reins_history::CheckpointKind;
-use reins_model::{Action, PromptSource, Record, RecordKind, Role};
+use reins_model::{Action, PromptSource, Record, RecordKind};
 
 use super::commands::Commands;
 use super::effects::Effects;
@@ -24,8 +24,6 @@ pub struct Checkpoints {
     pub has_undone: AtomicBool,
     /// Whether the agent's hook has reported a prompt.
     has_prompt_hook: AtomicBool,
-    /// Whether the next prompt that the hook reports has its checkpoint already.
-    is_prompt_marked: AtomicBool,
 }
 
 impl Checkpoints {
@@ -38,7 +36,6 @@ impl Checkpoints {
             commands,
             has_undone: AtomicBool::new(false),
             has_prompt_hook: AtomicBool::new(false),
-            is_prompt_marked: AtomicBool::new(false),
         }
     }
 
@@ -54,22 +51,17 @@ impl Checkpoints {
 
     pub fn at_prompt(&self, text: &str) {
         self.has_prompt_hook.store(true, Ordering::Relaxed);
-        if !self.is_prompt_marked.swap(false, Ordering::Relaxed) {
+        // The relay has marked the person's prompts. The hook also reports the agent's own, as for a title.
+        if !self.run.policy.is_in_editor {
             self.add_prompt(text);
         }
-    }
-
-    /// An editor has sent `text`, which the agent has not seen yet.
-    pub fn at_editors_prompt(&self, text: &str) {
-        self.is_prompt_marked.store(true, Ordering::Relaxed);
-        self.add_prompt(text);
     }
 
     pub fn has_prompt_hook(&self) -> bool {
         self.has_prompt_hook.load(Ordering::Relaxed)
     }
 
-    fn add_prompt(&self, text: &str) {
+    pub fn add_prompt(&self, text: &str) {
         self.run.policy.observe_work();
         self.add(PromptSource::Hook, CheckpointKind::Prompt, text)
             .or_warn(&self.run.reporter, "make a checkpoint");
@@ -83,10 +75,7 @@ impl Checkpoints {
     /// A program has started, which may be one of the agent's commands.
     pub fn at_exec(&self, exec: &Record<'_>) {
         let Some(command) = exec.command() else { return };
-        // A launcher's shell is still on the way to the agent.
-        if exec.role != Some(Role::Agent) {
-            self.run.policy.observe_work();
-        }
+        self.run.policy.observe_work();
         self.versions.at_command(exec);
         self.versions.log.recorder.checkpoint(exec.seq, CheckpointKind::Command, command);
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use reins_agents::shell;
-use reins_model::{Action, ProcessId, Record, text};
+use reins_model::{Action, ProcessId, Record, Role, text};
 use reins_policy::is_shell;
 
 use crate::decide::RunContext;
@@ -39,6 +39,10 @@ impl Commands {
     pub fn label(&self, action: &Action<'_>, record: &mut Record<'_>) {
         let Action::Exec { program, argv, .. } = *action else { return };
         let RunContext { tree, policy, .. } = &*self.run;
+        // A launcher's shell, as that of npx, is on the way to the agent and holds all its commands.
+        if record.role == Some(Role::Agent) && record.pid != tree.command {
+            return;
+        }
         let lineage = || tree.lineage(record.pid).unwrap_or_default();
         // Under `--vm`, the host's processes only keep the guest going.
         if !policy.settings.vm
