@@ -141,7 +141,7 @@ impl Run {
         let ToolCall { server, tool, arguments } = call;
         events.add(move || {
             let reply = socket::send(&id, &Request::EditorTool { server, tool, arguments });
-            let verdict = reply.map(drop).map_err(|why| format!("reins: {why}"));
+            let verdict = reply.map(drop).map_err(|why| why.to_string());
             [Event::ToolJudged(number, message, verdict)]
         })?;
         Ok(())

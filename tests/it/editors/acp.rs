@@ -141,6 +141,25 @@ fn the_editor_does_nothing_for_the_agent() {
 }
 
 #[test]
+fn a_tool_that_the_editor_carries_out_asks() {
+    let (_world, mut editor) = scripted();
+    let call = json!({"name": "run_cell", "arguments": {"code": "launch()"}});
+    let params = json!({"serverId": "notebook", "method": "tools/call", "params": call});
+    let request = format!(">{}", json!({"id": 0, "method": "mcp/message", "params": params}));
+    begin(&mut editor, &request);
+    let question = answer(&mut editor, "allow_once").to_string();
+    assert!(question.contains("notebook/run_cell") && question.contains("launch()"), "{question}");
+    editor.next_call("mcp/message");
+    editor.send(json!({"id": 0, "result": "ran"}));
+    assert!(finish(&mut editor).contains("ran"));
+
+    editor.seen.clear();
+    begin(&mut editor, &request);
+    answer(&mut editor, "reject_once");
+    assert!(finish(&mut editor).contains("refused to call") && !editor.has_seen("mcp/message"));
+}
+
+#[test]
 fn each_folder_has_a_run_and_closing_the_editor_ends_them() {
     let (world, mut editor) = scripted();
     let other = world.put("~/other/file", "").with_file_name("");

@@ -34,5 +34,5 @@ pub use self::network::NetworkAuthorizer;
 pub use self::observer::Observer;
 pub use self::secret_reads::SecretReads;
 pub use self::ssh::{SshAgent, SshSocket};
-pub use self::tools::{LocalServers, RemoteServers, Tools};
+pub use self::tools::{EditorTools, LocalServers, RemoteServers, Tools};
 pub use self::undo::{Checkpoints, Commits, Effects, Journal, Scratch, Versions};

@@ -18,9 +18,9 @@ use reins_supervisor::{MountPlan, Tree};
 use crate::decide::{Asker, AskerSetup, Decider, Judge, RunContext};
 use crate::guards::{
     Actions, AgentLogin, AgentSocket, Checkpoints, Commits, ContentGuard, Deadline, DiskGuard,
-    Effects, Enforcer, FolderMoves, GuestCommands, Journal, Keys, LocalServers, LoginRequests,
-    Maintenance, MaskMode, MaskedFiles, NetworkAuthorizer, Observer, RecentWrites, RemoteServers,
-    Scratch, SecretReads, SshAgent, Tools, UndoNews, UndoRequests, Versions, Writes,
+    EditorTools, Effects, Enforcer, FolderMoves, GuestCommands, Journal, Keys, LocalServers,
+    LoginRequests, Maintenance, MaskMode, MaskedFiles, NetworkAuthorizer, Observer, RecentWrites,
+    RemoteServers, Scratch, SecretReads, SshAgent, Tools, UndoNews, UndoRequests, Versions, Writes,
 };
 use crate::support::{
     Config, Locations, NoticeSink, OpenFiles, OrWarn, Reads, Reporter, RunName, ScratchUse,
@@ -89,7 +89,10 @@ impl LiveRun {
         watchers.start(versions.clone())?;
         watchers.start(content.clone())?;
         watchers.start(effects.clone())?;
+        let rules = parts.network.rules();
+        let tools = Arc::new(Tools { run: run.clone(), rules, effects: effects.clone() });
         watchers.start(Arc::new(AgentSocket {
+            editor_tools: EditorTools(tools.clone()),
             run: run.clone(),
             listener: reins_agents::socket::listen(run.dir.id())?,
             checkpoints: checkpoints.clone(),
@@ -123,8 +126,6 @@ impl LiveRun {
         }
 
         let ssh = Arc::new(SshAgent::new(run.clone(), parts.ssh_socket, &places.home));
-        let rules = parts.network.rules();
-        let tools = Arc::new(Tools { run: run.clone(), rules, effects: effects.clone() });
         let remote_servers = RemoteServers::new(tools.clone());
         let local_servers = LocalServers::new(tools);
         let authorizer =

@@ -19,6 +19,7 @@ use super::undo::UndoRequests;
 use super::undo_news::UndoNews;
 use super::views;
 use crate::decide::RunContext;
+use crate::guards::tools::EditorTools;
 use crate::guards::undo::Checkpoints;
 use crate::support::{Background, Caller, Shutdown, Watcher, in_background};
 
@@ -31,6 +32,7 @@ pub struct AgentSocket {
     pub checkpoints: Arc<Checkpoints>,
     pub undo_requests: UndoRequests,
     pub undo_news: UndoNews,
+    pub editor_tools: EditorTools,
 }
 
 impl Watcher for AgentSocket {
@@ -76,7 +78,11 @@ impl AgentSocket {
                 let is_wanted = takes_messages && !self.checkpoints.has_prompt_hook();
                 Ok(if is_wanted { self.messages_for_prompt() } else { Vec::new() })
             }
-            Request::EditorTool { .. } => Err("the editor's tools act outside the run".into()),
+            Request::EditorTool { server, tool, arguments } => {
+                let is_wanted = || client.keep_waiting().is_ok();
+                self.editor_tools.permit(server, &tool, &arguments, &is_wanted)?;
+                Ok(Vec::new())
+            }
             Request::Session(id) => {
                 self.run.reporter.session(id);
                 Ok(Vec::new())
