@@ -34,6 +34,9 @@ impl Acp {
         let typed = &self.exec.command;
         let options = &arguments[..arguments.len().saturating_sub(typed.len())];
         refuse(options, "--workspace", "each session's folder is its workspace")?;
+        for option in ["--name", "--resume"] {
+            refuse(options, option, "it is for one run, and each folder has its own")?;
+        }
         let (profile, command) = if options.last().is_some_and(|word| word == "--") {
             let profile = Profile::choose(self.exec.policy.profile.as_deref(), typed, &places)?;
             (profile, typed.iter().map(|word| anchored(word, &places.current)).collect())

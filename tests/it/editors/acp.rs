@@ -168,6 +168,9 @@ fn each_folder_has_a_run_and_closing_the_editor_ends_them() {
     let second = opened["sessionId"].as_str().unwrap();
     begin_in(&mut editor, second, "=[shell('touch there'), SEEN[1]['method']][1]");
     assert_eq!(finish(&mut editor), r#""authenticate""#);
+    editor.request("logout", json!({}));
+    begin_in(&mut editor, second, "=SEEN[-2]['method']");
+    assert_eq!(finish(&mut editor), r#""logout""#);
     begin(&mut editor, "touch here; sleep 1000");
     world.await_file("here");
     assert!(world.exists("~/other/there"));

@@ -102,9 +102,9 @@ impl Protocol for Acp {
     }
 
     fn access(&mut self, message: &mut Message) -> Access {
-        let (method, params) = (message.method(), message.params());
-        // Some clients have taken a method with an underscore before it as the same.
-        if REFUSED_PREFIXES.iter().any(|start| method.trim_start_matches('_').starts_with(start)) {
+        // An underscore marks an extension, and a client may take it off.
+        let (method, params) = (message.method().trim_start_matches('_'), message.params());
+        if REFUSED_PREFIXES.iter().any(|start| method.starts_with(start)) {
             return Access::Refuse;
         }
         if method == "mcp/message" {

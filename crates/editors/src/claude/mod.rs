@@ -77,7 +77,7 @@ struct Relay {
 impl Relay {
     fn handle(&mut self, event: Event) -> io::Result<()> {
         match event {
-            Event::FromEditor(Ok(message)) => self.on_editors_message(message)?,
+            Event::FromEditor(Ok(message)) => self.on_editors_message(message),
             Event::FromEditor(Err(invalid)) => self.on_editors_invalid(&invalid),
             Event::FromAgent(_, Ok(message)) => self.on_agents_message(message)?,
             Event::FromAgent(_, Err(invalid)) => self.on_agents_invalid(&invalid),
@@ -116,10 +116,16 @@ impl Relay {
         }
     }
 
-    fn on_editors_message(&mut self, message: Message) -> io::Result<()> {
+    fn on_editors_message(&mut self, message: Message) {
         let value = message.value();
         match text::of(&value["type"]) {
-            "user" => return self.on_prompt(message),
+            "user" => {
+                if let Err(error) = self.on_prompt(message) {
+                    let why = format!("reins: the prompt was not sent: {error}");
+                    self.tell_editor(&messages::result(&self.session, Err(&why)));
+                }
+                return;
+            }
             "control_response" => {
                 let response = &value["response"];
                 let key = text::of(&response["request_id"]);
@@ -127,26 +133,26 @@ impl Relay {
                     self.questions.answer(&shown, messages::answer_in(response));
                 }
                 if key.starts_with("reins-") {
-                    return Ok(());
+                    return;
                 }
             }
             "control_request" if value["request"]["subtype"] == "interrupt" => {
                 self.run.send(message);
                 self.cancel_questions();
-                return Ok(());
+                return;
             }
             _ => {}
         }
         self.run.send(message);
-        Ok(())
     }
 
     fn on_prompt(&mut self, mut prompt: Message) -> io::Result<()> {
         let content = &prompt.value()["message"]["content"];
         let typed = text::typed(content);
         if commands::is_command(&typed) {
+            commands::start(&typed, &self.run, DiffForm::Patch, prompt, &self.events)?;
             self.commands += 1;
-            return commands::start(&typed, &self.run, DiffForm::Patch, prompt, &self.events);
+            return Ok(());
         }
         if let Some(news) = self.run.begin_prompt(&typed)?
             && let Some(content) = prompt.edit().pointer_mut("/message/content")

@@ -16,8 +16,8 @@ const MAX_HELD_NOTES: usize = 20;
 pub enum Purpose {
     /// It is the editor's.
     Pass,
-    /// The same, and the request is kept for later agents if it succeeds.
-    Prepare(Message),
+    /// The same, and later agents are not sent the request if it fails.
+    Prepare,
     /// The same, and it names the session that has opened. Otherwise that is this one.
     Open(Option<String>),
     /// The same, for a turn of this session.

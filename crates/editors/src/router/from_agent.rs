@@ -121,7 +121,9 @@ impl<P: Protocol> Router<P> {
         let has_succeeded = response.value()["error"].is_null();
         match pending.purpose {
             Purpose::Open(named) if has_succeeded => return self.on_opened(run, response, named),
-            Purpose::Prepare(request) if has_succeeded => self.handshake.push(request),
+            Purpose::Prepare if !has_succeeded => {
+                self.handshake.retain(|it| *it.id() != pending.id)
+            }
             Purpose::Close(session) if has_succeeded => self.sessions.close(&session),
             Purpose::Confirm(news) if has_succeeded => return self.tell_editor([news]),
             Purpose::Replay | Purpose::Confirm(_) => return,

@@ -66,16 +66,13 @@ impl<P: Protocol> Router<P> {
                 agent.run.checkpoint(&label, false)?;
                 self.send(run, message, Purpose::Pass);
             }
-            Intent::Prepare if message.kind() == Kind::Request => {
-                self.send(run, message.clone(), Purpose::Prepare(message));
-            }
             Intent::Prepare => {
                 self.handshake.push(message.clone());
-                self.send(run, message, Purpose::Pass);
+                self.send_to_all(run, message, Purpose::Prepare);
             }
             Intent::Revoke(methods) => {
                 self.handshake.retain(|earlier| !methods.contains(&earlier.method()));
-                self.send(run, message, Purpose::Pass);
+                self.send_to_all(run, message, Purpose::Pass);
             }
             Intent::OpenAfter(method, params) => {
                 let request = Message::request(self.fresh_id(), method, params);
@@ -92,6 +89,14 @@ impl<P: Protocol> Router<P> {
             Intent::Open(_) | Intent::Other => self.send(run, message, Purpose::Pass),
         }
         Ok(())
+    }
+
+    /// The editor gets the response of `run`'s agent.
+    fn send_to_all(&mut self, run: RunNumber, message: Message, purpose: Purpose) {
+        for other in Vec::from_iter(self.agents.keys().copied().filter(|other| *other != run)) {
+            self.replay(other, message.clone());
+        }
+        self.send(run, message, purpose);
     }
 
     /// The run that has the message's session, or the request that it names.

@@ -129,15 +129,19 @@ impl<P: Protocol> Router<P> {
         let number = self.counter;
         let run = Run::start(number, &self.launch, workspace, &self.events)?;
         let questions = Questions::new(&run.dir, &self.launch.places);
-        let mut agent = Agent::new(run, questions);
-        for mut message in self.handshake.clone() {
-            if message.kind() == Kind::Request {
-                message.edit()["id"] = self.fresh_id();
-            }
-            agent.send(message, Purpose::Replay);
+        self.agents.insert(number, Agent::new(run, questions));
+        for message in self.handshake.clone() {
+            self.replay(number, message);
         }
-        self.agents.insert(number, agent);
         Ok(number)
+    }
+
+    /// Sends an agent a message of the editor's that another agent answers.
+    pub fn replay(&mut self, run: RunNumber, mut message: Message) {
+        if message.kind() == Kind::Request {
+            message.edit()["id"] = self.fresh_id();
+        }
+        self.send(run, message, Purpose::Replay);
     }
 
     /// The sessions of a run, starting with the one that is likeliest to have caused what it does.
