@@ -369,7 +369,9 @@ fn network(world: &World) {
     let mut server = world.spawn(&["python3", "-u", "traffic.py", "serve"]);
     let mut ports = String::new();
     BufReader::new(server.0.stdout.as_mut().unwrap()).read_line(&mut ports).unwrap();
-    let (port, secure) = ports.trim().split_once(' ').unwrap();
+    let [port, secure, many] = Vec::from_iter(ports.split_whitespace())[..] else {
+        panic!("{ports}")
+    };
     world.put("~/net.rego", "deny if request.method == \"DELETE\"");
     let tunnelled = "reins exec -q --allow connect:127.0.0.1 --allow connect:localhost";
     let inspected = &format!("{tunnelled} {}", world.policy("request_rules: [net.rego]"));
@@ -397,6 +399,14 @@ fn network(world: &World) {
         world.start(&format!("python3 traffic.py hold {port}"), &["--allow", "connect:127.0.0.1"]);
     world.await_file("holding");
     report("supervisor with 1,000 connections", memory(world), "MB");
+    let _run = world
+        .start(&format!("python3 traffic.py bursts {many}"), &["--allow", "connect:127.0.0.1"]);
+    world.await_file("burst");
+    report("supervisor in bursts of 10,000 connections", memory(world), "MB");
+    let descriptors = || std::fs::read_dir(supervisor(world) + "/fd").unwrap().count();
+    world::until("the connections to close", || (descriptors() < 100).then_some(()));
+    let resident = format!("awk '/^VmRSS:/ {{print $2}}' {}/status", supervisor(world));
+    report("and after them", number(world, &resident) / 1024.0, "MB");
 }
 
 /// A simple query's round trip, from each database's usual Python client.

@@ -1,11 +1,12 @@
 """A web server on loopback, and the benchmark's clients for it.
 
-usage: traffic.py serve | traffic.py connect|download|upload|stream|hold PORT [tls]
+usage: traffic.py serve | traffic.py connect|download|upload|stream|hold|bursts PORT [tls]
 """
 
 import http.client
 import os
 import resource
+import selectors
 import socket
 import ssl
 import statistics
@@ -17,6 +18,7 @@ from pathlib import Path
 BLOCK = (b"the quick brown fox jumps over the lazy dog, " * 30000)[: 1 << 20]
 BLOCKS = 500
 CHUNKS = 500
+BURST = 10_000
 
 
 def drain(peer: socket.socket, count: int) -> None:
@@ -55,9 +57,40 @@ def accept(server: socket.socket) -> None:
         threading.Thread(target=answer, args=[server.accept()[0]]).start()
 
 
+def echo(server: socket.socket) -> None:
+    """Serves a burst on one thread."""
+    selector = selectors.DefaultSelector()
+    selector.register(server, selectors.EVENT_READ)
+    peers: dict[int, socket.socket] = {}
+    while True:
+        for key, _ in selector.select():
+            if key.fileobj is server:
+                peer = server.accept()[0]
+                peers[peer.fileno()] = peer
+                selector.register(peer, selectors.EVENT_READ)
+            elif received := peers[key.fd].recv(len(BLOCK)):
+                peers[key.fd].sendall(received)
+            else:
+                selector.unregister(key.fd)
+                peers.pop(key.fd).close()
+
+
+def burst() -> None:
+    """Every connection is open at once, and has carried enough to fill a buffer each way."""
+    # The supervisor holds two descriptors for each, under the same limit.
+    count = min(BURST, most_files // 2 - 100)
+    peers = [socket.create_connection(("127.0.0.1", int(sys.argv[2]))) for _ in range(count)]
+    for peer in peers:
+        peer.sendall(b"\xff" * 40_000)
+        drain(peer, 40_000)
+    for peer in peers:
+        peer.close()
+
+
 def serve() -> None:
-    plain, secure = (socket.create_server(("127.0.0.1", 0), backlog=2000) for _ in range(2))
-    print(plain.getsockname()[1], secure.getsockname()[1])
+    plain, secure, many = (socket.create_server(("127.0.0.1", 0), backlog=4000) for _ in range(3))
+    print(*(server.getsockname()[1] for server in (plain, secure, many)))
+    threading.Thread(target=echo, args=[many]).start()
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain("leaf.crt", "leaf.k")
     threading.Thread(target=accept, args=[context.wrap_socket(secure, server_side=True)]).start()
@@ -92,12 +125,18 @@ def chunk_delays() -> list[float]:
     return [(time.monotonic_ns() - int(line)) / 1e6 for line in model.getresponse()]
 
 
-resource.setrlimit(resource.RLIMIT_NOFILE, (2000, 2000))
+most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
 if sys.argv[1] == "serve":
     serve()
 elif sys.argv[1] == "hold":
     held = [request("GET", "/") for _ in range(1000)]
     Path("holding").touch()
+    sys.stdin.read()
+elif sys.argv[1] == "bursts":
+    for _ in range(2):
+        burst()
+    Path("burst").touch()
     sys.stdin.read()
 elif sys.argv[1] == "stream":
     print(statistics.median(chunk_delays()))

@@ -21,3 +21,8 @@ await() {
     return 1
 }
 
+
+# allow_local_port PORT: what a user would answer about a server of their own.
+allow_local_port() {
+    put ~/.config/reins/policy.yaml "rules: [allow: {connect: 'localhost:$1'}]"
+}

@@ -272,3 +272,32 @@ fn a_signed_commit_is_one_question() {
         assert_eq!(questions(&world).len(), 1, "{set_up}: {:#?}", questions(&world));
     }
 }
+
+#[test]
+fn an_ssh_rsa_signature_is_refused_with_its_reason() {
+    let world = World::new();
+    let script = "sshd 2222 ed25519; key rsa '' '-b 2048'; cd ~/net
+        /usr/sbin/sshd -f /dev/null -p 2223 -h ~/net/host2222 -o AuthorizedKeysFile=$PWD/keys -o StrictModes=no -o PidFile=none -o PubkeyAcceptedAlgorithms=ssh-rsa
+        cd ~/project; run --on-ask allow <<<\"$ssh -p 2223 -o BatchMode=yes -o PubkeyAcceptedAlgorithms=ssh-rsa git.example.test true\" 2>&1 | grep -c 'wants an `ssh-rsa`.*ssh-add'";
+    assert_eq!(with_sshd(&world, script), "1\n");
+}
+
+#[test]
+fn node_gets_each_entry_of_its_kubeconfigs_once() {
+    require("node");
+    let world = World::new();
+    world.put(
+        "names.js",
+        "const files = process.env.KUBECONFIG.split(':').map(file => JSON.parse(require('fs').readFileSync(file)));
+        for (const list of ['clusters', 'users', 'contexts']) console.log(files.flatMap(file => file[list] ?? []).map(entry => entry.name).join())",
+    );
+    let script = format!(
+        r#"mkdir ~/.kube; cat >~/.kube/config <<END
+contexts: [{{name: a, context: {{cluster: a, user: a}}}}]
+clusters: [{{name: a, cluster: {{server: "https://k8s.example.test:6443", certificate-authority-data: $(base64 -w0 ~/net/cluster-ca.crt)}}}}]
+users: [{{name: a, user: {{token: {SECRET}}}}}]
+END
+        run <<<'node names.js; grep -c ^clusters ~/.kube/config'"#
+    );
+    assert_eq!(with_servers(&world, &script), "a\na\na\n1\n");
+}

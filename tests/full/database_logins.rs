@@ -108,3 +108,92 @@ fn redis_takes_it_and_does_not_give_it_back() {
     let output = logged_in(&world, REDIS, env, "approve --for run", script);
     assert_eq!(output, "PONG\nPONG\nserver redis\nhidden\nEXECABORT\n");
 }
+
+#[test]
+fn django_migrates_with_a_placeholder() {
+    require("django");
+    require("psycopg2");
+    let world = World::new();
+    world.put(
+        "settings.py",
+        "from os import environ
+SECRET_KEY = 'x'
+INSTALLED_APPS = ['django.contrib.contenttypes', 'django.contrib.auth']
+DATABASES = {'default': {'ENGINE': 'django.db.backends.postgresql', 'NAME': 'app', 'USER': 'scram',
+    'HOST': environ['DB_HOST'], 'PASSWORD': environ['DB_PASSWORD']}}",
+    );
+    let server = format!("{POSTGRES}; createdb -h ~/net -O scram app");
+    let script = "/usr/bin/python3 -m django migrate --settings settings | tail -1 | grep -o OK";
+    let env = "DB_HOST=127.0.0.1\nDB_PASSWORD=REAL\n";
+    assert_eq!(logged_in(&world, &server, env, "approve --for run", script), "OK\n");
+    assert_one_question(&world, &["DB_PASSWORD"]);
+}
+
+#[test]
+fn a_change_of_user_says_that_it_had_a_placeholder() {
+    require("mariadbd");
+    let world = World::new();
+    world.put(
+        "change.py",
+        "import ctypes, os
+client = ctypes.CDLL('libmariadb.so.3')
+client.mysql_init.restype, client.mysql_error.restype = ctypes.c_void_p, ctypes.c_char_p
+session, password = ctypes.c_void_p(client.mysql_init(None)), os.environb[b'DB_PASSWORD']
+assert client.mysql_real_connect(session, b'127.0.0.1', b'app', password, None, 3306, None, 0)
+client.mysql_change_user(session, b'app', password, None)
+print(client.mysql_error(session).decode(), client.mysql_ping(session))",
+    );
+    let env = "DB_HOST=127.0.0.1\nDB_PASSWORD=REAL\n";
+    let output =
+        logged_in(&world, MARIADB, env, "approve --for run", "echo said $(python3 change.py)");
+    assert!(
+        output.contains("placeholder for `DB_PASSWORD`") && output.contains("change of user"),
+        "{output}"
+    );
+    assert!(output.ends_with(" 0\n"), "{output}");
+}
+
+#[test]
+fn a_login_to_the_runs_own_server_is_explained() {
+    require("redis-server");
+    let world = World::new();
+    world.put(".env", format!("REDIS_URL=redis://:{SECRET}@127.0.0.1:7001\n"));
+    let output = world.online(
+        "run --mask read:.env 2>&1 <<'END'
+        . ./.env; redis-server --port 7001 --save '' --requirepass other >/dev/null &
+        until redis-cli -u $REDIS_URL ping 2>&1 | grep -q WRONGPASS; do sleep 0.05; done
+END",
+    );
+    assert_eq!(output.matches("the run's own, so it gets a placeholder").count(), 1, "{output}");
+}
+
+#[test]
+fn a_withdrawn_answer_ends_the_logins_of_a_live_process() {
+    require("postgres");
+    require("psycopg2");
+    let world = World::new();
+    world.put(".env", format!("URL=postgres://scram:{SECRET}@127.0.0.1/postgres\n"));
+    world.put(
+        "twice.py",
+        "import os, psycopg2, time
+psycopg2.connect(os.environ['URL']).close()
+open('first', 'w').close()
+while not os.path.exists('withdrawn'):
+    time.sleep(0.02)
+try:
+    psycopg2.connect(os.environ['URL'] + '?sslmode=disable')
+except psycopg2.Error as error:
+    print(error)",
+    );
+    let output = world.online(&format!(
+        r#"{}
+        answer() {{ until id=$(reins pending --json | grep -o '"id":"[^"]*' | cut -c7-) && [ "$id" ]; do
+            kill -0 $run || return 0; sleep 0.05; done; reins "$@" $id; }}
+        reins exec --on-ask wait --mask read:.env -- bash -ac '. ./.env; /usr/bin/python3 twice.py' & run=$!
+        answer approve --for run; until [ -e first ]; do sleep 0.05; done
+        reins answers --clear; reins allow connect:127.0.0.1:5432; touch withdrawn
+        answer deny; wait $run"#,
+        POSTGRES.replace("REAL", SECRET)
+    ));
+    assert!(output.contains("reins refused this login"), "{output}");
+}

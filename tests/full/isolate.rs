@@ -293,3 +293,13 @@ fn a_file_that_is_a_mount_says_why_it_cannot_be_replaced() {
     let result = World::new().supervised("git config --global user.name other", &flags);
     assert!(result.stderr.contains(".gitconfig is a mount in this run"), "{result:?}");
 }
+
+#[test]
+fn gits_global_settings_can_be_changed_for_the_run() {
+    let world = World::new();
+    let before = world.read("~/.gitconfig");
+    let script = "git config --global user.name other; git config --global core.fsmonitor ./x
+        git config user.name; git config core.fsmonitor || echo none";
+    assert_eq!(isolated(&world, script, &[]), "other\nnone\n");
+    assert_eq!(world.read("~/.gitconfig"), before);
+}

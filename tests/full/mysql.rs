@@ -124,3 +124,34 @@ fn rego_and_the_sql_rule_apply() {
     let offered = &world.records(json!({"verdict": "ask"}))[0]["rules"];
     assert_eq!(offered[0], json!({"kind": "sql", "pattern": "127.0.0.1:3344/other"}));
 }
+
+#[test]
+fn a_procedure_is_judged_by_its_body_and_a_key_by_the_catalog() {
+    require("mariadbd");
+    let world = World::new();
+    world.put(
+        "~/schema.sql",
+        "create table many (n int primary key, id int, name varchar(9) unique) select seq n, 1 id, concat('x', seq) name from seq_1_to_1500;
+        delimiter //
+        create procedure sweep(low int) begin delete from many where n > low; end //
+        create procedure outer_one() begin if true then call sweep(3); end if; end //
+        create procedure empty_it() truncate t //
+        create procedure harmless(wanted int) begin
+            create temporary table work select 1 a; delete from work; drop temporary table work;
+            update t set a = 8 where a > 1; delete from many where n = wanted;
+        end //",
+    );
+    let script = format!(
+        r#"why() {{ my {TCP} --delimiter=// -e "$1" 2>&1 | grep -o 'changes [0-9]* rows\|over 1000 rows of [a-z.]*\|TRUNCATE'; }}
+        for sql in 'call sweep(3)' 'call app.outer_one' 'call empty_it' 'begin not atomic delete from many where n > 3; end' \
+            "execute immediate 'delete from many where n > 3'" 'delete from many where id = 1' 'delete from many where name = 0'; do why "$sql"; done
+        my {TCP} -e "call harmless(5); delete from many where name = 'x6'; select count(*), (select a from t) from many""#
+    );
+    let server = SERVER.replace("mkdir -p db/app", "mkdir -p db/app; mariadb-install-db --no-defaults --datadir=$PWD/db --skip-innodb --default-storage-engine=MyISAM --skip-test-db");
+    let output = world.online(&format!(
+        "{server}; my {TCP} <~/schema.sql; run --allow connect:localhost <<'END'\n{script}\nEND"
+    ));
+    let expected = "over 1000 rows of many\nover 1000 rows of app.many\nTRUNCATE\n\
+        over 1000 rows of many\nover 1000 rows of many\nchanges 1500 rows\nchanges 1500 rows\n1498\t8\n";
+    assert_eq!(output, expected);
+}

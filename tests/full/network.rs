@@ -101,3 +101,18 @@ fn a_dev_server_in_the_run_is_reachable_from_outside() {
         curl -s --retry 20 --retry-connrefused --retry-delay 1 localhost:8000/src/main.txt; kill $!";
     assert_eq!(World::new().online(script), "one\n");
 }
+
+#[test]
+fn a_reverse_query_gives_the_names_that_the_run_knows() {
+    require("dig");
+    let world = World::new();
+    let output = world.online(
+        "run --allow connect:api.example.test <<'END'
+        for name in api.example.test other.test; do dig +short -x $(dig +short $name); done
+        dig +short -x ::1; dig +short -x 203.0.113.77
+END",
+    );
+    assert_eq!(output, "api.example.test.\nother.test.\nlocalhost.\n");
+    assert!(!world.read("~/net/seen").contains("arpa"));
+    assert!(world.records(json!({"verdict": "ask"})).is_empty());
+}

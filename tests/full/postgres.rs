@@ -233,3 +233,50 @@ server = socket.create_connection(("db.example.test", 5432)); server.send(bytes(
     assert_eq!(with_server(&world, "", script), "1\n");
     assert_eq!(world.records(json!({"verdict": "ask"})).len(), 0);
 }
+
+#[test]
+fn a_change_that_the_server_does_not_report_is_counted_too() {
+    let world = World::new();
+    world.put("with.sql", "with gone as (delete from many where n > 9 returning n) select 1;");
+    world.put("in_parts.py", include_str!("fetch_in_parts.py"));
+    let script = r#"count() { "$@" 2>&1 | grep -o 'changes [0-9]* rows\|may change over 1000 rows of many' | head -1; }
+        psql -qc 'create procedure purge(low int) language sql as $$ delete from many where n > low $$' \
+            -c 'create procedure batches() language plpgsql as $$ begin delete from many where n > 1; commit; end $$'
+        count psql -c 'with gone as (delete from many where n > 3 returning n) select count(*) from gone'
+        count psql -c 'do $$ begin update many set n = 0 where n > 4; end $$'
+        count psql -c 'explain analyze delete from many where n > 5'
+        count psql -c 'call purge(6)'
+        count psql -c 'do $$ begin for i in 8..1500 loop delete from many where n = i; end loop; end $$'
+        count psql -c 'merge into many using (select 8 low) s on n > low when matched then update set n = 0'
+        count pgbench -n -M prepared -t 1 -f with.sql
+        count python3 in_parts.py 'delete from many where n > 10 returning n'
+        count psql -c 'call batches()'
+        psql -Atc 'select count(*), min(n) from many'"#;
+    let counts = (1490..=1497).rev().map(|rows| format!("changes {rows} rows\n"));
+    let expected = String::from_iter(counts) + "may change over 1000 rows of many\n1500|1\n";
+    assert_eq!(with_many_rows(&world, "run $FLAGS", script), expected);
+}
+
+#[test]
+fn small_changes_inside_other_statements_pass() {
+    let world = World::new();
+    world.put("with.sql", "with done as (update many set n = n where n <= 900 returning n) select count(*) from done;");
+    world.put("in_parts.py", include_str!("fetch_in_parts.py"));
+    let script = r#"set -e; for mode in simple extended prepared; do pgbench -n -M $mode -t 3 -f with.sql >/dev/null; done
+        python3 in_parts.py 'delete from many where n > 1497 returning n'
+        psql -qc 'create table mine as table many' -c 'do $$ begin delete from mine where n > 0; delete from many where n = 1; end $$'
+        psql -qc 'do $$ begin delete from a where n = 1; commit; insert into b values (1); end $$'
+        psql -Atc 'select count(*) from many'"#;
+    assert_eq!(with_many_rows(&world, "run $FLAGS", script), "1 2 D s D s D s C Z\n1496\n");
+}
+
+#[test]
+fn only_the_catalog_tells_what_a_key_is() {
+    let world = World::new();
+    let before = "psql -qc 'create table events as select 1 id, n from many; create unique index on events (n)'; run $FLAGS";
+    let script = r#"psql -c 'delete from events where id = 1' 2>&1 | grep -o 'changes [0-9]* rows'
+        psql -Atc 'delete from events where n = 8; select current_query()' | tail -1"#;
+    // A statement that is not counted reaches the server together with the rest of its message.
+    let expected = "changes 1500 rows\ndelete from events where n = 8; select current_query()\n";
+    assert_eq!(with_many_rows(&world, before, script), expected);
+}

@@ -210,3 +210,20 @@ fn monitoring_allows_and_names_all_but_reins_own_controls() {
         "{result:?}"
     );
 }
+
+#[test]
+fn a_tools_own_settings_ask_only_about_what_matters() {
+    let world = World::new();
+    world.assert_no_questions(
+        "mkdir -p ~/.config/pypoetry ~/.config/jj/repos/43be; cd ~/.config
+        touch pypoetry/config.toml; printf '[virtualenvs]\\nin-project = true\\n' >pypoetry/config.toml
+        cd jj/repos/43be; echo path >.tmpULa2Cj; mv .tmpULa2Cj metadata.binpb",
+    );
+    world.supervised(
+        "cd ~/.config; mkdir jj/repos/new; echo 'ui.pager = \"x\"' >jj/repos/new/config.toml
+        echo 'data-dir = \"/tmp/plugins\"' >pypoetry/config.toml",
+        &[],
+    );
+    assert!(!world.exists("~/.config/jj/repos/new/config.toml"));
+    assert_eq!(world.read("~/.config/pypoetry/config.toml"), "[virtualenvs]\nin-project = true\n");
+}

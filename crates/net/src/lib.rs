@@ -23,6 +23,7 @@
 //! ```
 
 mod authorizer;
+mod buffers;
 mod check;
 mod connection;
 mod credentials;

@@ -30,6 +30,9 @@ const DRAIN_TIMEOUT: Duration = Duration::from_millis(500);
 /// Each open question and each DNS look-up holds one.
 const MAX_BLOCKING_THREADS: usize = 2048;
 
+/// Fewer connections than this leave too little memory behind to be worth giving back.
+const MIN_BURST: usize = 100;
+
 /// One run's resolver and proxy.
 pub struct Network {
     pub(crate) authorizer: Arc<dyn Authorizer>,
@@ -46,6 +49,8 @@ pub struct Network {
     runtime: OnceLock<io::Result<Runtime>>,
     stub: Mutex<Option<StubAddresses>>,
     open_connections: AtomicUsize,
+    /// The most that were open since memory was last given back.
+    peak_connections: AtomicUsize,
 }
 
 impl Network {
@@ -65,6 +70,7 @@ impl Network {
             idle_listeners: Mutex::default(),
             runtime: OnceLock::new(),
             stub: Mutex::default(),
+            peak_connections: AtomicUsize::new(0),
             open_connections: AtomicUsize::new(0),
         })
     }
@@ -88,6 +94,16 @@ impl Network {
             .overlay
             .as_ref()
             .is_some_and(|overlay| overlay.path.as_os_str() == path.as_os_str())
+    }
+
+    /// Whether this is a kubeconfig of the user's that the added one goes in front of.
+    pub fn is_behind_stand_in(&self, path: &Path) -> bool {
+        self.tls.overlay.as_ref().is_some_and(|overlay| overlay.precedes(path))
+    }
+
+    /// The content of such a kubeconfig, without the entries that the added one repeats.
+    pub fn without_repeated_entries(&self, kubeconfig: &[u8]) -> Option<Vec<u8>> {
+        self.tls.clusters()?.without_repeated(kubeconfig)
     }
 
     /// Where the run's DNS queries are answered.
@@ -178,14 +194,27 @@ impl Network {
     ) -> io::Result<()> {
         let runtime = self.runtime()?;
         let network = self.clone();
-        self.open_connections.fetch_add(1, SeqCst);
+        let open = self.open_connections.fetch_add(1, SeqCst) + 1;
+        self.peak_connections.fetch_max(open, SeqCst);
+        // On the heap, so that the task around it does not keep room for a copy.
+        let task = Box::pin(task);
         runtime.spawn(async move {
             // A task of its own, so that even a panic in a parser ends only this connection.
             let outcome = tokio::spawn(task).await.unwrap_or_else(|panic| Err(panic.into()));
             outcome.log_error("proxy a connection");
-            network.open_connections.fetch_sub(1, SeqCst);
+            network.note_closed();
         });
         Ok(())
+    }
+
+    /// Gives memory back each time that half of a burst's connections have closed.
+    fn note_closed(&self) {
+        let open = self.open_connections.fetch_sub(1, SeqCst) - 1;
+        let peak = self.peak_connections.load(SeqCst);
+        if peak >= MIN_BURST && open <= peak / 2 {
+            self.peak_connections.store(open, SeqCst);
+            reins_sys::memory::release_unused();
+        }
     }
 
     fn runtime(&self) -> io::Result<&Runtime> {

@@ -4,9 +4,9 @@ use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf, ReadHalf};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf, ReadHalf, WriteHalf};
 
-pub const BUFFER_SIZE: usize = 32 << 10;
+use crate::buffers::BufferedReader;
 
 pub trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
 
@@ -59,8 +59,20 @@ impl<F: FnMut(&[u8]) -> io::Result<bool> + Unpin> AsyncRead for Watched<F> {
 }
 
 /// Copies bytes both ways without looking at them.
-pub async fn tunnel(mut client: Stream, mut server: Stream) -> io::Result<()> {
-    tokio::io::copy_bidirectional_with_sizes(&mut client, &mut server, BUFFER_SIZE, BUFFER_SIZE)
-        .await?;
-    Ok(())
+pub async fn tunnel(client: Stream, server: Stream) -> io::Result<()> {
+    let (from_client, to_client) = tokio::io::split(client);
+    let (from_server, to_server) = tokio::io::split(server);
+    tokio::try_join!(copy(from_client, to_server), copy(from_server, to_client)).map(drop)
+}
+
+/// At the end, closes the other side too.
+async fn copy(from: ReadHalf<Stream>, mut to: WriteHalf<Stream>) -> io::Result<()> {
+    let mut from = BufferedReader::new(from);
+    while let bytes @ [_, ..] = from.fill().await? {
+        to.write_all(bytes).await?;
+        to.flush().await?;
+        let count = bytes.len();
+        from.consume(count);
+    }
+    to.shutdown().await
 }

@@ -45,6 +45,8 @@ pub struct SignRequest {
     pub key_name: String,
     /// What the signature would do.
     pub purpose: Purpose,
+    /// Whether it is of the kind `ssh-rsa`, which only the user's own agent can make.
+    pub needs_sha1: bool,
 }
 
 struct Connection<'a> {
@@ -130,7 +132,9 @@ impl Connection<'_> {
             (None, upstream) => upstream.as_ref()?.name.clone(),
         };
         let purpose = self.purpose(data).unwrap_or(Purpose::Unknown);
-        if !approve(&SignRequest { key: fingerprint(public), key_name, purpose }) {
+        let key = file.as_ref().and_then(|file| file.key.as_ref());
+        let needs_sha1 = upstream.is_none() && key.is_some_and(|key| key.would_use_sha1(flags));
+        if !approve(&SignRequest { key: fingerprint(public), key_name, purpose, needs_sha1 }) {
             return None;
         }
         if upstream.is_some() {

@@ -61,6 +61,11 @@ impl SigningKey {
         [wire::string(b"ssh-rsa"), wire::integer(&public.e), wire::integer(&public.n)].concat()
     }
 
+    /// Whether a request with these flags is for a signature that ring does not make.
+    pub fn would_use_sha1(&self, flags: u32) -> bool {
+        matches!(self, Self::Rsa(_)) && flags & (RSA_SHA2_256 | RSA_SHA2_512) == 0
+    }
+
     pub fn sign(&self, data: &[u8], flags: u32) -> Option<Vec<u8>> {
         let (name, signature) = match self {
             Self::Ed25519(pair) => ("ssh-ed25519", pair.sign(data).as_ref().to_vec()),

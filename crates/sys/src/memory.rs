@@ -1,4 +1,4 @@
-//! The memory of another process.
+//! The memory of another process, and of this one.
 
 use rustix::io::Result;
 
@@ -27,4 +27,13 @@ pub fn write(tid: i32, address: u64, bytes: &[u8]) -> Result<usize> {
     // SAFETY: the kernel only reads `bytes`, and the memory that it changes is not this process's.
     checked(unsafe { libc::process_vm_writev(tid, &local, 1, &remote, 1, 0) })
         .map(|count| count as usize)
+}
+
+/// Returns this process's freed memory to the kernel. glibc would keep it, and musl does so itself.
+pub fn release_unused() {
+    // SAFETY: the call takes the allocator's own locks, and touches only memory that is free.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::malloc_trim(0);
+    }
 }

@@ -53,6 +53,10 @@ impl Judge {
         }
         let mut judgement = self.policy.judge(action, evidence);
         self.logins.mention(&self.policy, action, &mut judgement, evidence);
+        if self.replaces_own_copy_of_settings(action, &judgement) {
+            judgement.verdict = Verdict::Allow;
+            judgement.causes.clear();
+        }
         if self.mounts.is_isolated && self.would_discard_approved_change(action, judgement.verdict)
         {
             let text = "--isolate would discard it; only a folder that exists at the start, \
@@ -77,6 +81,19 @@ impl Judge {
             allow_as_copy(&mut judgement);
         }
         judgement
+    }
+
+    /// Whether it only gives an isolated run's copy of a file such as `~/.gitconfig` harmless new
+    /// content. The real file stays as it is, so there is nothing to ask about.
+    fn replaces_own_copy_of_settings(&self, action: &Action<'_>, judgement: &Judgement) -> bool {
+        let Action::Rename { from, to, .. } = *action else { return false };
+        judgement.verdict == Verdict::Ask
+            && [from, to].iter().all(|path| self.mounts.is_discarded(path))
+            && self.policy.is_settings_file(to)
+            && judgement
+                .reasons
+                .iter()
+                .all(|reason| reason.source == "paths" || reason.score <= 0.0)
     }
 
     /// Whether a change that a person would approve, or that a rule of theirs allows, would land in

@@ -95,6 +95,11 @@ impl Logins {
         }
     }
 
+    /// Takes back every yes that a login has yet to use. None says which rule it came with.
+    pub fn withdraw(&self) {
+        self.approved.lock().clear();
+    }
+
     /// The scope of the yes that covers this process's login. It is used up.
     pub fn take(&self, pid: i32, to: Endpoint<'_>) -> Option<Scope> {
         self.approved.lock().remove(&(pid, to.to_string()))

@@ -20,6 +20,7 @@ use reins_sys::LogError;
 use rustix::io::Result;
 
 use super::calls::{Actions, Connection};
+use super::kubeconfig::Kubeconfigs;
 use super::login::AgentLogin;
 use super::ssh::SshAgent;
 use super::tools::LocalServers;
@@ -31,27 +32,15 @@ pub struct Enforcer {
     pub run: Arc<RunContext>,
     pub actions: Actions,
     pub network: Arc<Network>,
+    pub kubeconfigs: Kubeconfigs,
     pub login: Arc<AgentLogin>,
     pub ssh: Arc<SshAgent>,
     pub versions: Arc<Versions>,
     pub local_servers: LocalServers,
 }
 
-impl Guard for Enforcer {
-    fn preview(&self, action: &Action<'_>, call: &Call<'_>) -> Preview {
-        // The files of certificates are written when the run first reads one.
-        if let Action::Read { path } = action {
-            self.network.before_read(path);
-        }
-        match (self.actions.preview(action, call), action) {
-            (Preview::Routine, Action::Read { path }) if self.login.covers(path) => {
-                Preview::Allowed
-            }
-            (preview, _) => preview,
-        }
-    }
-
-    fn permit<'a>(
+impl Enforcer {
+    fn decide<'a>(
         &'a self,
         action: &'a Action<'a>,
         affected: Affected<'a>,
@@ -77,6 +66,41 @@ impl Guard for Enforcer {
             permit.copy = copy.ok_or(rustix::io::Errno::IO)?;
         }
         Ok(Box::new(permit))
+    }
+}
+
+impl Guard for Enforcer {
+    fn preview(&self, action: &Action<'_>, call: &Call<'_>) -> Preview {
+        // The files of certificates are written when the run first reads one.
+        if let Action::Read { path } = action {
+            self.network.before_read(path);
+            self.kubeconfigs.before_read(path, call);
+        }
+        match (self.actions.preview(action, call), action) {
+            (Preview::Routine, Action::Read { path })
+                if self.login.covers(path) || self.kubeconfigs.covers(path, call) =>
+            {
+                Preview::Allowed
+            }
+            (preview, _) => preview,
+        }
+    }
+
+    fn permit<'a>(
+        &'a self,
+        action: &'a Action<'a>,
+        affected: Affected<'a>,
+        call: &'a Call<'a>,
+    ) -> Result<Box<dyn Permit + 'a>> {
+        let permit = self.decide(action, affected, call)?;
+        match (action, affected.changed()) {
+            (Action::Read { path }, Some(file))
+                if file.metadata().is_file() && self.kubeconfigs.covers(path, call) =>
+            {
+                Ok(Box::new(self.kubeconfigs.wrap(permit, file)))
+            }
+            _ => Ok(permit),
+        }
     }
 
     fn principal_for(

@@ -154,6 +154,14 @@ impl SshAgent {
     }
 
     fn approve(&self, origin: &Origin, request: &SignRequest) -> bool {
+        if request.needs_sha1 {
+            self.run.reporter.mention_once(format!(
+                "the server wants an `ssh-rsa` signature, whose SHA-1 reins does not make; \
+                 run `ssh-add {}` outside reins, or use another kind of key",
+                request.key_name
+            ));
+            return false;
+        }
         let evidence = &Process {
             tree: &self.run.tree,
             pid: origin.pid,

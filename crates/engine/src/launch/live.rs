@@ -18,9 +18,10 @@ use reins_supervisor::{MountPlan, Tree};
 use crate::decide::{Asker, AskerSetup, Decider, Judge, RunContext};
 use crate::guards::{
     Actions, AgentLogin, AgentSocket, Checkpoints, Commits, ContentGuard, Deadline, DiskGuard,
-    EditorTools, Effects, Enforcer, FolderMoves, GuestCommands, Journal, Keys, LocalServers,
-    LoginRequests, Maintenance, MaskMode, MaskedFiles, NetworkAuthorizer, Observer, RecentWrites,
-    RemoteServers, Scratch, SecretReads, SshAgent, Tools, UndoNews, UndoRequests, Versions, Writes,
+    EditorTools, Effects, Enforcer, FolderMoves, GuestCommands, Journal, Keys, Kubeconfigs,
+    LocalServers, LoginRequests, Maintenance, MaskMode, MaskedFiles, NetworkAuthorizer, Observer,
+    RecentWrites, RemoteServers, Scratch, SecretReads, SshAgent, Tools, UndoNews, UndoRequests,
+    Versions, Writes,
 };
 use crate::support::{
     Config, Locations, NoticeSink, OpenFiles, OrWarn, Reads, Reporter, RunName, ScratchUse,
@@ -171,8 +172,17 @@ impl LiveRun {
             folder_moves,
             observers,
         };
-        let enforcer =
-            Arc::new(Enforcer { run, actions, network, login, ssh, versions, local_servers });
+        let kubeconfigs = Kubeconfigs::new(network.clone());
+        let enforcer = Arc::new(Enforcer {
+            run,
+            actions,
+            network,
+            kubeconfigs,
+            login,
+            ssh,
+            versions,
+            local_servers,
+        });
         Ok(Self { enforcer, queue, commits, watchers })
     }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use reins_agents::RUN_VARIABLE;
 use reins_audit::{Destination, Exporter, WriteLog};
+use reins_control::AnswersRequest;
 use reins_model::join_words;
 use reins_policy::{Places, Policy};
 use reins_store::{Invocation, NewRun, RunDir, Runs};
@@ -143,7 +144,12 @@ pub fn supervise(config: &Config, sink: NoticeSink) -> Result<u8, Error> {
     let checkpoints = live.enforcer.actions.checkpoints.clone();
     let pause = Arc::new(move |wait: &dyn Fn()| checkpoints.during_undo(wait));
     let context = live.enforcer.run.clone();
-    let answers = Arc::new(move |request| context.decider.serve_answers(request));
+    let answers = Arc::new(move |request| {
+        if let AnswersRequest::Withdraw(_) = request {
+            context.judge.logins().withdraw();
+        }
+        context.decider.serve_answers(request)
+    });
     let control = reins_control::Server::start(&run, live.queue.clone(), pause, answers)
         .attempt("open the control socket")?;
     let exporters = start_exporters(&run, destinations)?;

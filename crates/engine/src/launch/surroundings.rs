@@ -61,7 +61,7 @@ impl Surroundings {
         // Only names for now: each is created if and when it is needed.
         let spare_temp = certificates.with_extension("tmp");
         let hooks = certificates.with_extension("hooks");
-        let temporary_files =
+        let mut temporary_files =
             Vec::from([&certificates, &spare_temp, &hooks].map(|path| RemoveOnDrop(path.clone())));
         let command = &config.policy.command;
         let command =
@@ -74,6 +74,9 @@ impl Surroundings {
         let network = network::prepare(config, policy, &certificates, &mut environment, warnings)?;
         inherited::withhold_descriptors(policy, warnings).attempt("check inherited descriptors")?;
 
+        let name = format!("reins-{suffix}");
+        let gradle = tool_settings::separate_gradle_daemons(&name, places, &mut environment);
+        temporary_files.extend(gradle.map(RemoveOnDrop));
         if backend == BackendKind::Ptrace {
             tool_settings::turn_off_leak_checks(&mut environment);
         }

@@ -2,11 +2,11 @@
 //! overrides a choice of the user's.
 
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use reins_policy::Places;
 
-use crate::support::{Environment, variable};
+use crate::support::{Environment, set_variable, variable};
 
 /// LeakSanitizer traces its own process at exit, which fails under the ptrace backend and would
 /// make every program that is built with AddressSanitizer exit with an error.
@@ -18,6 +18,28 @@ pub fn turn_off_leak_checks(environment: &mut Environment) {
     if !is_chosen("ASAN_OPTIONS") && variable(environment, "LSAN_OPTIONS").is_none() {
         environment.push(("LSAN_OPTIONS".into(), "detect_leaks=0".into()));
     }
+}
+
+/// Gradle takes a daemon that it cannot reach off its list, and that daemon then exits. So the run
+/// gets a list of its own, in the folder `name`. Returns that folder, which is made when it is used.
+pub fn separate_gradle_daemons(
+    name: &str,
+    places: &Places,
+    environment: &mut Environment,
+) -> Option<PathBuf> {
+    const PROPERTY: &str = "org.gradle.daemon.registry.base";
+    let home = variable(environment, "GRADLE_USER_HOME").map(PathBuf::from);
+    let daemons = home.unwrap_or_else(|| places.home.join(".gradle")).join("daemon");
+    let mut options = variable(environment, "GRADLE_OPTS").unwrap_or_default().to_owned();
+    let folder = daemons.join(name);
+    // Gradle's start scripts split the variable as a shell would.
+    let path = folder.to_str().filter(|path| !path.contains([' ', '"', '\'', '$', '`', '\\']))?;
+    if !daemons.is_dir() || mentions(options.as_encoded_bytes(), PROPERTY) {
+        return None;
+    }
+    options.push(format!(" -D{PROPERTY}={path}"));
+    set_variable(environment, "GRADLE_OPTS".into(), options);
+    Some(folder)
 }
 
 /// When the workspace is a mount of its own, no hard link leads from it to pnpm's store. pnpm would

@@ -1,6 +1,7 @@
 //! Gives each statement or command its ruling, whichever database it is for.
 
 use std::cell::LazyCell;
+use std::collections::{BTreeMap, BTreeSet};
 
 use reins_model::Verdict;
 use serde_json::json;
@@ -80,6 +81,9 @@ impl Judge<'_> {
         let pieces = LazyCell::new(|| sql::pieces(text, sql.dialect));
         let mut planner = Planner::new(ledger);
         let mut finding = Finding::default();
+        let commits = sql.statements.iter().filter_map(|statement| statement.commits_within);
+        let commits = BTreeSet::from_iter(commits);
+        let mut by_piece = BTreeMap::new();
         for statement in &sql.statements {
             finding.writes |= statement.writes();
             let mut risks = Vec::new();
@@ -99,22 +103,25 @@ impl Judge<'_> {
             let is_settled = self.add(&mut finding, &planner.location().database, fields, risks);
             if let Some(change) = statement.row_change.as_ref().filter(|_| !is_settled)
                 && let Some(database) = self.unruled_database(&change.tables, &planner)
-                && let Some(piece) = pieces.get(pieces.partition_point(|piece| piece.range.end <= change.offset))
+                && let Some(piece) =
+                    pieces.get(pieces.partition_point(|piece| piece.range.end <= change.offset))
                 && piece.range.contains(&change.offset)
-                // One statement may hold many changes, and has one count.
-                && planner.plan.counted.last().is_none_or(|last| last.piece != piece.range)
             {
-                planner.plan.counted.push(Counted {
+                // One statement may hold many changes, and has one count.
+                let counted = by_piece.entry(piece.range.start).or_insert_with(|| Counted {
                     piece: piece.range.clone(),
-                    offset: change.offset,
+                    changes: Vec::new(),
                     verb: statement.verb.clone(),
                     text: text[piece.range.clone()].to_owned(),
                     database,
+                    commits: commits.range(piece.range.clone()).next().is_some(),
                     counter: None,
                 });
+                counted.changes.push(change.clone());
             }
             planner.add_statement(&statement.effects);
         }
+        planner.plan.counted = by_piece.into_values().collect();
         (finding, planner.plan)
     }
 

@@ -2,6 +2,7 @@
 
 pub mod counted;
 pub mod judge;
+pub mod key_cache;
 pub mod keys;
 pub mod ownership;
 mod protocol;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use self::key_cache::KeyCache;
 use self::keys::Keys;
 use self::ownership::Created;
 pub use self::protocol::DatabaseProtocol;
@@ -26,6 +28,7 @@ pub use self::protocol::DatabaseProtocol;
 pub struct Servers {
     pub created: Mutex<HashMap<String, Arc<Mutex<Created>>>>,
     pub keys: Mutex<HashMap<String, Arc<Mutex<Keys>>>>,
+    pub table_keys: Mutex<KeyCache>,
     /// The programs that could not talk to a server through reins's TLS, each with that server.
     pub uninspectable: Mutex<HashSet<(PathBuf, String)>>,
     /// Whether each TLS server on this machine that was asked answered as Redis does.

@@ -84,16 +84,41 @@ impl<'a> Query<'a> {
             (IpAddr::V6(ip), AAAA) => Some(ip.octets().to_vec()),
             _ => None,
         });
-        let data: Vec<_> = data.take(MAX_ANSWERS).collect();
+        self.with_answers(code, data.take(MAX_ANSWERS).collect())
+    }
+
+    /// Answers a PTR query. `None` if the name does not fit in a message.
+    pub fn reply_with_name(&self, name: &str) -> Option<Vec<u8>> {
+        let mut data = Vec::new();
+        for label in name.split('.').chain([""]) {
+            data.push(u8::try_from(label.len()).ok().filter(|_| label.len() <= MAX_LABEL)?);
+            data.extend(label.as_bytes());
+        }
+        (name.len() <= MAX_NAME).then(|| self.with_answers(Code::NoError, vec![data]))
+    }
+
+    /// The address that a name under `in-addr.arpa` or `ip6.arpa` stands for.
+    pub fn reversed_address(&self) -> Option<IpAddr> {
+        let parts = |rest: &'_ str| Vec::from_iter(rest.rsplit('.').map(String::from));
+        if let Some(octets) = self.name.strip_suffix(".in-addr.arpa") {
+            return parts(octets).join(".").parse().ok();
+        }
+        let digits = parts(self.name.strip_suffix(".ip6.arpa")?);
+        let is_whole = digits.len() == 32 && digits.iter().all(|digit| digit.len() == 1);
+        let bits = u128::from_str_radix(&digits.concat(), 16).ok().filter(|_| is_whole)?;
+        Some(IpAddr::V6(bits.into()))
+    }
+
+    fn with_answers(&self, code: Code, data: Vec<Vec<u8>>) -> Vec<u8> {
         let flags = RESPONSE | RECURSION_AVAILABLE | self.flags & RECURSION_DESIRED | code as u16;
         let mut reply = self.with_header(flags, data.len() as u16);
-        for address in data {
+        for answer in data {
             reply.extend(QUESTIONS_NAME);
             reply.extend(self.kind.to_be_bytes());
             reply.extend(CLASS_INTERNET.to_be_bytes());
             reply.extend(SECONDS_TO_LIVE.to_be_bytes());
-            reply.extend((address.len() as u16).to_be_bytes());
-            reply.extend(address);
+            reply.extend((answer.len() as u16).to_be_bytes());
+            reply.extend(answer);
         }
         reply
     }

@@ -6,7 +6,7 @@ mod names;
 mod system;
 
 use std::io::{self, Read, Write};
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -94,10 +94,32 @@ fn answer(resolver: &Resolver, query: &Query<'_>, transport: Transport) -> Vec<u
         }
         // These carry addresses and keys that would hide the name of a later connection.
         SVCB | HTTPS => Err(Code::NoError),
-        PTR => Err(Code::NoSuchName),
+        PTR => reverse(resolver, query, transport),
         _ => judge_and_forward(resolver, query, transport),
     };
     reply.unwrap_or_else(|code| query.reply(code, &[]))
+}
+
+/// Programs look up their peers' names in passing, so this never asks. The owner of a public address
+/// would learn of a query about it, so that is forwarded only if a rule allows its name.
+fn reverse(resolver: &Resolver, query: &Query<'_>, transport: Transport) -> Result<Vec<u8>, Code> {
+    let address = query.reversed_address();
+    if let Some(address) = address {
+        let names = resolver.names_of(address);
+        let own = address.is_loopback().then(|| "localhost".to_owned());
+        if let Some(name) = own.or(names.looked_up).or(names.listed.into_iter().next()) {
+            return query.reply_with_name(&name).ok_or(Code::NoSuchName);
+        }
+    }
+    let is_private = address.is_some_and(|address| match address {
+        _ if is_placeholder(address) => false,
+        IpAddr::V4(address) => address.is_private(),
+        IpAddr::V6(address) => address.is_unique_local(),
+    });
+    if !is_private && !resolver.authorizer.allows_name(without_service(&query.name)) {
+        return Err(Code::NoSuchName);
+    }
+    forward(resolver, query, transport)
 }
 
 fn judge_and_forward(
@@ -111,7 +133,14 @@ fn judge_and_forward(
         let to = Endpoint::Inet { address, name: Some(&query.name), transport };
         authorizer.admit(&Origin::default(), to).map_err(|_| Code::Refused)?;
     }
-    authorizer.record_lookup(&query.name, Lookup::Forwarded).map_err(|_| Code::ServerFailure)?;
+    forward(resolver, query, transport)
+}
+
+fn forward(resolver: &Resolver, query: &Query<'_>, transport: Transport) -> Result<Vec<u8>, Code> {
+    resolver
+        .authorizer
+        .record_lookup(&query.name, Lookup::Forwarded)
+        .map_err(|_| Code::ServerFailure)?;
     let server = SocketAddr::new(system::SETTINGS.nameserver, PORT);
     let reply = match transport {
         Transport::Udp => forward_by_udp(server, &query.bare()),

@@ -24,24 +24,25 @@ impl Connection {
             self.identify(client, early, self.dial(&via)).await?;
         *self.early.lock() = server.map(|server| (server, via));
 
+        // A future is as large as its largest branch, so each of these has memory of its own.
         let is_tunnelled = self.is_tunnelled();
         match protocol {
-            Protocol::Tls(hello) => self.serve_tls(client, hello).await,
+            Protocol::Tls(hello) => Box::pin(self.serve_tls(client, hello)).await,
             Protocol::Http { is_for_a_proxy } if is_for_a_proxy || self.reads_plain_http() => {
-                http::serve(self, client, Scheme::Http).await
+                Box::pin(http::serve(self, client, Scheme::Http)).await
             }
             Protocol::Postgres if !is_tunnelled => {
                 self.admit_other_than_http().await?;
-                postgres::serve(self, client, postgres::Opening::Plain).await
+                Box::pin(postgres::serve(self, client, postgres::Opening::Plain)).await
             }
             Protocol::Mysql if !is_tunnelled => {
                 self.admit_other_than_http().await?;
-                mysql::serve(self, client).await
+                Box::pin(mysql::serve(self, client)).await
             }
             Protocol::Redis if !is_tunnelled => {
                 self.admit_other_than_http().await?;
                 let server = self.server(Traffic::Other).await?;
-                redis::serve(self, client, server).await
+                Box::pin(redis::serve(self, client, server)).await
             }
             _ => {
                 self.admit_other_than_http().await?;
@@ -148,9 +149,9 @@ impl Connection {
         if !is_postgres && !is_redis && !has_failed && hello.may_be_http() && is_inspected {
             let client = self.accept_https(client, &host).await?;
             if hello.protocols.is_empty() {
-                return self.serve_decrypted(client, None, &host).await;
+                return Box::pin(self.serve_decrypted(client, None, &host)).await;
             }
-            return http::serve(self, client, Scheme::Https).await;
+            return Box::pin(http::serve(self, client, Scheme::Https)).await;
         }
 
         // A web server picks a site by this name, so to give none is to ask for its bare address.
@@ -163,14 +164,14 @@ impl Connection {
             self.ask_about_anything(text).await?;
         }
         if is_postgres {
-            return postgres::serve(self, client, postgres::Opening::DirectTls).await;
+            return Box::pin(postgres::serve(self, client, postgres::Opening::DirectTls)).await;
         }
         let traffic =
             if hello.may_be_http() && !is_redis { Traffic::Https } else { Traffic::Other };
         let server = self.server(traffic).await?;
         if is_redis && !self.may_go_uninspected().await {
             let (client, server) = self.decrypt_database(client, server, &[]).await?;
-            return self.serve_decrypted(client, Some(server), &host).await;
+            return Box::pin(self.serve_decrypted(client, Some(server), &host)).await;
         }
         tunnel(client, server).await
     }
@@ -190,7 +191,7 @@ impl Connection {
         let Identified { protocol, client, server } = self.identify(client, server, open()).await?;
         if matches!(protocol, Protocol::Http { .. }) {
             drop(server);
-            return http::serve(self, client, Scheme::Https).await;
+            return Box::pin(http::serve(self, client, Scheme::Https)).await;
         }
         self.admit_other_than_http().await?;
         let server = match server {
@@ -198,7 +199,7 @@ impl Connection {
             None => open().await?,
         };
         if protocol == Protocol::Redis && !self.is_tunnelled() {
-            return redis::serve(self, client, server).await;
+            return Box::pin(redis::serve(self, client, server)).await;
         }
         tunnel(client, server).await
     }

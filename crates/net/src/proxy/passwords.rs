@@ -47,8 +47,17 @@ impl Connection {
         self: &Arc<Self>,
         proof: &Proof,
     ) -> io::Result<Option<String>> {
-        let password = self.find(self.network.broker.passwords(), proof).await?;
         let why = "it becomes real only at the server that is named with it";
+        self.explain_if_placeholder(proof, why).await
+    }
+
+    /// The same, where the reason is another.
+    pub async fn explain_if_placeholder(
+        self: &Arc<Self>,
+        proof: &Proof,
+        why: &str,
+    ) -> io::Result<Option<String>> {
+        let password = self.find(self.network.broker.passwords(), proof).await?;
         Ok(password.map(|password| self.explain_placeholder(&password, why)))
     }
 

@@ -2,23 +2,21 @@
 
 use std::io;
 
-use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader, BufWriter};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::{Mutex, MutexGuard, Notify};
 
-use crate::stream::{BUFFER_SIZE, Stream};
+use crate::buffers::{BufferedReader, BufferedWriter};
+use crate::stream::Stream;
 
 /// One direction of a connection.
 pub struct Pipe<R, W> {
-    pub from: BufReader<R>,
-    pub to: BufWriter<W>,
+    pub from: BufferedReader<R>,
+    pub to: BufferedWriter<W>,
 }
 
 impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Pipe<R, W> {
     pub fn new(from: R, to: W) -> Self {
-        Self {
-            from: BufReader::with_capacity(BUFFER_SIZE, from),
-            to: BufWriter::with_capacity(BUFFER_SIZE, to),
-        }
+        Self { from: BufferedReader::new(from), to: BufferedWriter::new(to) }
     }
 
     /// The next bytes, or none at the end. What was written is sent on before any wait for more.
@@ -26,7 +24,7 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Pipe<R, W> {
         if self.from.buffer().is_empty() {
             self.to.flush().await?;
         }
-        match self.from.fill_buf().await {
+        match self.from.fill().await {
             // Many clients close without ending TLS first.
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(&[]),
             other => other,

@@ -74,6 +74,26 @@ impl Connection {
         }
         let text =
             format!("{} changes {rows} rows of a table that the run did not make", statement.verb);
+        self.ask_about_rows(statement, text).await
+    }
+
+    /// Asks about a statement that changes a large table, and whose rows cannot be counted.
+    pub async fn authorize_unknown_rows(
+        self: &Arc<Self>,
+        statement: &Counted,
+        table: &str,
+    ) -> Result<(), String> {
+        let text = format!(
+            "it may change over {MAX_ROWS} rows of {table}, which cannot be counted before they are committed"
+        );
+        self.ask_about_rows(statement, text).await
+    }
+
+    async fn ask_about_rows(
+        self: &Arc<Self>,
+        statement: &Counted,
+        text: String,
+    ) -> Result<(), String> {
         let finding = Finding {
             ruling: Some(Ruling { verdict: Verdict::Ask, source: "sql".into(), text }),
             database: Some(statement.database.clone()),

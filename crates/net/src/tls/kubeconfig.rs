@@ -63,6 +63,11 @@ impl Overlay {
         Ok(Some(Self { path: path.to_owned(), file: File::create_new(path)?, sources }))
     }
 
+    /// Whether `path`, which has no symlink in it, is one of the files behind it.
+    pub fn precedes(&self, path: &Path) -> bool {
+        self.sources.iter().any(|(source, _)| source.canonicalize().is_ok_and(|real| real == path))
+    }
+
     /// The variable that puts it first.
     pub fn variable(&self) -> io::Result<(OsString, OsString)> {
         let files = [&self.path].into_iter().chain(self.sources.iter().map(|(file, _)| file));
@@ -154,6 +159,22 @@ impl Clusters {
         let config =
             json!({"apiVersion": "v1", "kind": "Config", "clusters": clusters, "users": users});
         (&overlay.file).write_all(config.to_string().as_bytes())
+    }
+
+    /// One of the user's kubeconfigs, without the clusters and users that the overlay repeats.
+    pub fn without_repeated(&self, content: &[u8]) -> Option<Vec<u8>> {
+        let mut config: Value = serde_saphyr::from_str(str::from_utf8(content).ok()?).ok()?;
+        let clusters = self.clusters.iter().filter(|cluster| cluster.authority_pem.is_some());
+        let repeated = [
+            ("clusters", Vec::from_iter(clusters.map(|cluster| &cluster.name))),
+            ("users", Vec::from_iter(self.stand_ins.iter().map(|stand_in| &stand_in.user))),
+        ];
+        for (list, names) in repeated {
+            if let Some(Value::Array(entries)) = config.get_mut(list) {
+                entries.retain(|entry| names.iter().all(|name| entry["name"] != name.as_str()));
+            }
+        }
+        Some(config.to_string().into_bytes())
     }
 
     pub fn has_stand_in_for(&self, to: &Destination) -> bool {

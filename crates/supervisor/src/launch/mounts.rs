@@ -19,6 +19,8 @@ use crate::mount_table;
 /// ssh rejects a file owned by neither root nor the user, and root has no id in the namespace.
 const SSH_SETTINGS: &str = "/etc/ssh/ssh_config.d";
 
+const MAX_COPIED_BYTES: u64 = 1 << 20;
+
 /// What to change about the filesystem, for the run alone.
 #[derive(Clone, Debug, Default)]
 pub struct MountPlan {
@@ -58,7 +60,7 @@ pub enum MountAccess {
     /// It fails with `EROFS`.
     ReadOnly,
     /// It lasts as long as the run, so that a tool can take locks in its own installation.
-    /// A file, or a folder that overlayfs refuses, is read-only instead.
+    /// A large file, or a folder that overlayfs refuses, is read-only instead.
     Temporary,
     /// It is real.
     Writable,
@@ -69,6 +71,8 @@ enum Layer {
     Tmpfs,
     Folder(OwnedFd, MountAccess),
     File(OwnedFd),
+    /// A file's content and mode. Unlike a mount, a copy can be replaced by a rename.
+    Copy(Vec<u8>, fs::Permissions),
 }
 
 impl MountPlan {
@@ -123,7 +127,7 @@ impl MountPlan {
         let layers = self.prepare_layers()?;
         if let Some(image) = &self.image {
             let shape = |layer: &Layer| match layer {
-                Layer::File(_) => Shape::File,
+                Layer::File(_) | Layer::Copy(..) => Shape::File,
                 Layer::Tmpfs | Layer::Folder(..) => Shape::Folder,
             };
             image.enter(layers.iter().map(|(place, layer)| (*place, shape(layer))))?;
@@ -140,6 +144,10 @@ impl MountPlan {
             match layer {
                 Layer::Tmpfs => mount_tmpfs(place, c"mode=0755")?,
                 Layer::File(tree) | Layer::Folder(tree, _) => attach(tree, place)?,
+                Layer::Copy(content, mode) => {
+                    with_path(place, fs::write(place, content))?;
+                    fs::set_permissions(place, mode.clone())?;
+                }
             }
             if let Layer::Folder(_, MountAccess::Temporary) = layer {
                 let folder = fd_path(&spare).join(index.to_string());
@@ -161,6 +169,12 @@ impl MountPlan {
         let emptied = self.emptied.iter().filter(|place| place.is_dir());
         let mut layers: Vec<_> = emptied.map(|place| (place.as_path(), Layer::Tmpfs)).collect();
         for (place, access) in &self.kept {
+            if *access == MountAccess::Temporary
+                && let Some(copy) = self.copy_of(place)
+            {
+                layers.push((place, copy));
+                continue;
+            }
             let Ok(tree) = clone_tree(place) else { continue };
             if *access != MountAccess::Writable {
                 namespace::make_read_only(tree.as_fd())?;
@@ -171,6 +185,15 @@ impl MountPlan {
         }
         layers.sort_by_key(|(place, _)| place.components().count());
         Ok(layers)
+    }
+
+    /// `None` unless `place` is a small file whose folder is one of the run's own.
+    fn copy_of(&self, place: &Path) -> Option<Layer> {
+        let found = place.metadata().ok()?;
+        if !found.is_file() || found.len() > MAX_COPIED_BYTES || !self.is_hidden(place.parent()?) {
+            return None;
+        }
+        Some(Layer::Copy(fs::read(place).ok()?, found.permissions()))
     }
 
     /// Mounts an empty file or folder of mode 0 over each covered path, and its content over each
@@ -211,7 +234,7 @@ fn create_mount_point(place: &Path, layer: &Layer) -> io::Result<()> {
     if place.exists() {
         return Ok(());
     }
-    if let Layer::File(_) = layer {
+    if let Layer::File(_) | Layer::Copy(..) = layer {
         with_path(place, fs::create_dir_all(place.parent().unwrap_or(place)))?;
         return with_path(place, fs::write(place, ""));
     }

@@ -46,6 +46,9 @@ pub fn dispositions(traps: Traps) -> Vec<(u32, Disposition)> {
         // `clone3` is left unknown: its flags are in memory, and every caller falls back to `clone`.
         (__NR_clone, cloning),
         (__NR_unshare, entering_namespaces()),
+        // No run has the capability to set the clock, so these can only read its status.
+        (__NR_adjtimex, Pass),
+        (__NR_clock_adjtime, first([(is(0, libc::CLOCK_REALTIME), Pass)], Fail(libc::EPERM))),
         (__NR_chroot, Trap(process::note_root)),
 
         (__NR_kill, first([(is(1, 0), Pass)], Trap(signals::kill))),

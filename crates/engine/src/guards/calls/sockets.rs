@@ -29,6 +29,9 @@ impl Connection<'_> {
         if self.actions.run.policy.is_bypassed(&to) {
             return None;
         }
+        if peer == Some(Peer::Run) {
+            self.explain_placeholders_at(to);
+        }
         if peer == Some(Peer::Run)
             && let Endpoint::Inet { address, .. } = to
             && !self.network.mcp_servers_at(&self.origin(), to).is_empty()
@@ -46,6 +49,27 @@ impl Connection<'_> {
             (Route::Proxy(destination), _) => Some(self.proxy(&destination)),
             (Route::UnixProxy, Endpoint::Unix(path)) => Some(self.proxy_unix(path, pinned?)),
             _ => None,
+        }
+    }
+
+    /// The run's own server would learn the real password, so a placeholder goes there as it is.
+    /// That connection is direct, and reins cannot tell whether its login fails.
+    fn explain_placeholders_at(&self, to: Endpoint<'_>) {
+        let server = match to {
+            Endpoint::Inet { address, .. } => Destination::Inet { address, name: None },
+            Endpoint::Unix(path) if is_named_like_a_database(path) => {
+                Destination::Unix(path.to_owned())
+            }
+            Endpoint::Unix(_) | Endpoint::Abstract(_) => return,
+        };
+        let run = &self.actions.run;
+        for password in self.network.passwords_for(&server) {
+            run.reporter.mention_once(format!(
+                "the server at {to} is the run's own, so it gets a placeholder for {}. If a login \
+                 fails, run with --allow read:{}",
+                describe::credential(&run.policy, &password),
+                describe::path(&run.policy, &password.file)
+            ));
         }
     }
 
@@ -154,6 +178,11 @@ impl Connection<'_> {
     fn origin(&self) -> Origin {
         crate::decide::origin_of(self.call)
     }
+}
+
+fn is_named_like_a_database(socket: &Path) -> bool {
+    let name = socket.file_name().unwrap_or_default().to_string_lossy();
+    ["PGSQL", "mysql", "mariadb"].iter().any(|word| name.contains(word))
 }
 
 fn errno(error: io::Error) -> Errno {

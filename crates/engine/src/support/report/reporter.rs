@@ -110,6 +110,14 @@ impl Reporter {
         }
     }
 
+    /// Tells the model, and at the end the user, what may explain a failure that reins cannot see.
+    pub fn mention_once(&self, line: String) {
+        if self.told.lock().add(&line) {
+            self.messages.add(format!("reins: {}", shown(&line)));
+            self.warn_at_end(line);
+        }
+    }
+
     /// Tells the caller, and at the end the user, why a call fails. This may sleep.
     pub fn explain_failure(&self, caller: &dyn Caller, line: String) {
         self.tell_once(caller, &line, &line);

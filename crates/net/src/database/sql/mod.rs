@@ -8,26 +8,31 @@ mod cursor;
 mod definitions;
 mod lexer;
 mod pieces;
+mod procedures;
 mod rows;
 mod statement;
+mod table_keys;
 mod tables;
 #[cfg(test)]
 mod tests;
 
+pub use self::catalog::{Row, rows_past_limit};
 use self::cursor::Cursor;
 pub use self::cursor::Name;
 pub use self::lexer::Dialect;
 use self::lexer::{Backslash, Lexer, Token, offset_in, unquoted};
 pub use self::pieces::pieces;
 pub use self::rows::{MAX_ROWS, selection};
-pub use self::statement::{Effect, Object};
-use self::statement::{RowChange, Statement};
+use self::statement::{Call, Statement};
+pub use self::statement::{Effect, Object, RowChange};
+pub use self::table_keys::TableKeys;
 
 /// In one message. These limits bound the memory and time that judging takes.
 const MAX_TOKENS: usize = 4 << 20;
 const MAX_STATEMENTS: usize = 100_000;
 const MAX_NESTING: usize = 16;
 const MAX_LOOK_UPS: usize = 1000;
+const MAX_PROCEDURES: usize = 100;
 
 const QUERY_VERBS: &[&str] =
     &["SELECT", "INSERT", "UPDATE", "DELETE", "MERGE", "REPLACE", "WITH", "VALUES", "TABLE"];
@@ -46,6 +51,8 @@ pub struct Sql {
     pub text: String,
     pub dialect: Dialect,
     pub statements: Vec<Statement>,
+    /// The calls whose procedures have been read.
+    followed: Vec<Call>,
 }
 
 impl Sql {
@@ -55,7 +62,29 @@ impl Sql {
             text += chunk.valid();
             text.extend(chunk.invalid().iter().map(|_| '_'));
         }
-        Self { statements: statements(&text, dialect), text, dialect }
+        Self { statements: statements(&text, dialect), text, dialect, followed: Vec::new() }
+    }
+
+    /// A call whose procedure has not been read yet, with the query for its bodies.
+    pub fn next_call(&mut self) -> Option<(Call, Option<String>)> {
+        let mut calls = self.statements.iter_mut().filter_map(|statement| statement.call.take());
+        let call = calls.find(|call| !self.followed.contains(call))?;
+        self.followed.push(call.clone());
+        let query = procedures::bodies_query(&call.procedure, self.dialect);
+        Some((call, query.filter(|_| self.followed.len() <= MAX_PROCEDURES)))
+    }
+
+    /// Adds the statements of a called procedure, as if the message held them. `None` stands for a
+    /// body that the server does not show.
+    pub fn add_procedure(&mut self, call: &Call, body: Option<&str>) {
+        let mut reader = Reader::new("", self.dialect, self.dialect.usual_backslash());
+        match body {
+            Some(body) => reader.read_each(body, Reader::procedural),
+            // PostgreSQL can count what any procedure changes.
+            None if self.dialect == Dialect::Postgres => {}
+            None => reader.unreadable("it calls a procedure whose code reins cannot read"),
+        }
+        self.statements.extend(procedures::as_called(reader.found, call, self.dialect));
     }
 
     /// What to ask the server before the message is judged.
@@ -133,9 +162,16 @@ impl<'a> Reader<'a> {
         // In MySQL a routine's body is not quoted, so its statements look like the message's own.
         let is_compound = |each: &Statement| each.verb == "END" || each.verb == "UNTIL";
         if self.dialect == Dialect::Mysql && self.found.iter().any(is_compound) {
+            let verb = |each: Option<&Statement>| each.map(|each| each.verb.clone());
+            let only_defines = verb(self.found.first()).is_some_and(|verb| verb == "CREATE")
+                && verb(self.found.last()).is_some_and(|verb| verb == "END");
             for statement in &mut self.found {
                 statement.make_uncertain();
-                statement.row_change = None;
+                if only_defines {
+                    (statement.row_change, statement.call) = (None, None);
+                } else if let Some(change) = &mut statement.row_change {
+                    change.is_indirect = true;
+                }
             }
         }
         self.found
@@ -197,9 +233,15 @@ impl<'a> Reader<'a> {
     fn describe(&mut self, statement: &mut Statement, whole: Cursor<'_>) {
         let is_mysql = self.dialect == Dialect::Mysql;
         let mut rest = whole.over(&whole.rest[1..]);
+        let offset = offset_in(self.sql, whole.rest[0]).unwrap_or_default();
+        let start = self.found.len();
         match statement.verb.as_str() {
             "DELETE" | "UPDATE" => rows::change(statement, whole, self.sql),
-            "MERGE" => self.merge(statement, whole),
+            "MERGE" => self.merge(statement, whole, offset),
+            "CALL" => {
+                statement.call = rest.name().map(|procedure| Call { procedure, offset });
+                statement.row_change = (!is_mysql).then(|| RowChange::of_any_table(offset));
+            }
             "DROP" => definitions::drop(statement, rest),
             "TRUNCATE" => definitions::truncate(statement, rest),
             "CREATE" => definitions::create(statement, rest),
@@ -216,13 +258,14 @@ impl<'a> Reader<'a> {
             "EXPLAIN" | "ANALYZE" | "DESCRIBE" | "DESC" => self.explain(whole),
             "PREPARE" if is_mysql => self.dynamic(rest.after(&["FROM"])),
             "EXECUTE" if rest.eat("IMMEDIATE") => self.dynamic(rest.before(&["USING"])),
-            // What it runs was prepared earlier, and only the server's answer tells its verb.
-            "EXECUTE" if !is_mysql => {
-                let change = |offset| RowChange { offset, tables: vec![Object::Unnamed] };
-                statement.row_change = offset_in(self.sql, whole.rest[0]).map(change);
-            }
+            // What it runs was prepared earlier.
+            "EXECUTE" if !is_mysql => statement.row_change = Some(RowChange::of_any_table(offset)),
             "PREPARE" if rest.eat("TRANSACTION") => statement.effects.push(Effect::Rollback),
-            "PREPARE" => _ = self.nested(|this| this.statement(rest.after(&["AS"]))),
+            "PREPARE" => {
+                for prepared in self.nested(|this| this.statement(rest.after(&["AS"]))) {
+                    prepared.row_change = None;
+                }
+            }
             "DO" if !is_mysql => self.block(rest),
             "SET" if is_mysql && rest.eat("STATEMENT") => {
                 self.nested(|this| this.statement(rest.after(&["FOR"])));
@@ -243,6 +286,14 @@ impl<'a> Reader<'a> {
             _ if !is_mysql => statement.effects.extend(search_path(whole)),
             _ => {}
         }
+        // MySQL's `ANALYZE` runs its statement, whose rows can be counted beforehand as usual.
+        let runs_others = match statement.verb.as_str() {
+            "DO" | "EXECUTE" | "PREPARE" => true,
+            verb => verb == "EXPLAIN" && !is_mysql,
+        };
+        if runs_others {
+            self.found[start..].iter_mut().for_each(|inner| inner.move_within(offset));
+        }
     }
 
     /// Finds the likes of `WITH gone AS (DELETE FROM t RETURNING *)`.
@@ -257,12 +308,18 @@ impl<'a> Reader<'a> {
             cursor = cursor.over(&cursor.rest[inner.rest.len()..]);
             // `update` can also be the name of a column, and `insert` that of a function.
             if inner.has(&["AS", "INTO", "SET", "FROM"]) {
-                self.nested(|this| this.statement(inner));
+                let found = self.nested(|this| this.statement(inner));
+                for change in found.iter_mut().filter_map(|each| each.row_change.as_mut()) {
+                    change.is_indirect = true;
+                }
             }
         }
     }
 
-    fn merge(&mut self, statement: &Statement, whole: Cursor<'_>) {
+    fn merge(&mut self, statement: &mut Statement, whole: Cursor<'_>, offset: usize) {
+        // The server's count includes the rows that it inserts.
+        let tables = vec![definitions::table(tables::named_in(whole).into_iter().next())];
+        statement.row_change = Some(RowChange { tables, ..RowChange::of_any_table(offset) });
         if !whole.rest.windows(2).any(|pair| pair[0].is("THEN") && pair[1].is("DELETE")) {
             return;
         }
@@ -312,6 +369,12 @@ impl<'a> Reader<'a> {
 
     /// A piece of procedural code: any `IF ... THEN` or `LOOP`, and then at most one statement.
     fn procedural(&mut self, piece: Cursor<'_>) {
+        if procedures::ends_transaction(piece) {
+            self.found.push(Statement { commits_within: Some(0), ..Statement::default() });
+        }
+        if !piece.has(PROCEDURAL_VERBS) {
+            return self.statement(piece.starting_at(&["CALL"]));
+        }
         let mut start = piece.starting_at(PROCEDURAL_VERBS);
         let is_loop_over_query = piece.before(PROCEDURAL_VERBS).has(&["FOR"]);
         let head = if is_loop_over_query { start.before(&["LOOP", "DO"]) } else { start };

@@ -4,13 +4,11 @@ use std::ops::Range;
 
 use super::cursor::Cursor;
 use super::lexer::{Dialect, Lexer, Token, offset_in};
-use super::statement::{Object, RowChange, Statement};
+use super::statement::{Object, PinnedColumn, RowChange, Statement, Value};
 use super::{definitions, tables};
 
 /// The most rows of the user's that one statement may change unasked.
 pub const MAX_ROWS: u64 = 1000;
-/// Columns that are taken to be unique, besides `user_id` in `users` and the like.
-const KEYS: [&str; 4] = ["id", "uuid", "pk", "ctid"];
 /// Migration tools keep one row in these, and update it with no `WHERE`.
 const MIGRATION_TABLE_ENDINGS: [&str; 4] =
     ["migrations_lock", "schema_info", "schema_version", "alembic_version"];
@@ -19,7 +17,7 @@ const MIGRATION_TABLE_ENDINGS: [&str; 4] =
 pub fn change(statement: &mut Statement, whole: Cursor<'_>, sql: &str) {
     let condition = whole.before(&["RETURNING"]).after(&["WHERE"]).before(&["ORDER", "LIMIT"]);
     statement.is_unbounded = is_always_true(condition);
-    if !statement.is_unbounded && is_by_key(whole, condition) {
+    if !statement.is_unbounded && is_limited(whole, condition) {
         return;
     }
     let mut targets = tables::named_in(whole.before(&["SET", "WHERE", "RETURNING"]));
@@ -32,8 +30,9 @@ pub fn change(statement: &mut Statement, whole: Cursor<'_>, sql: &str) {
         if tables.is_empty() {
             tables.push(Object::Unnamed);
         }
-        let offset = offset_in(sql, whole.rest[0]);
-        statement.row_change = offset.map(|offset| RowChange { offset, tables });
+        let offset = offset_in(sql, whole.rest[0]).unwrap_or_default();
+        let pinned = if has_one_table(whole) { pinned_by(condition) } else { Vec::new() };
+        statement.row_change = Some(RowChange { offset, tables, pinned, is_indirect: false });
         return;
     }
     let text = format!("{} without WHERE changes every row", statement.verb);
@@ -61,68 +60,64 @@ fn is_always_true(condition: Cursor<'_>) -> bool {
 }
 
 /// Whether the text alone shows that it stays within [`MAX_ROWS`].
-fn is_by_key(whole: Cursor<'_>, condition: Cursor<'_>) -> bool {
+fn is_limited(whole: Cursor<'_>, condition: Cursor<'_>) -> bool {
     let limit = whole.after(&["LIMIT"]).identifier().and_then(|limit| limit.parse::<u64>().ok());
-    if limit.is_some_and(|limit| limit <= MAX_ROWS) || condition.is_at(&["CURRENT"]) {
-        return true;
-    }
-    // In a join, the key may be that of the other table.
-    let named = tables::named_in(whole.before(&["WHERE"]));
-    let [name] = &named[..] else { return false };
-    let has_other_source = whole.after(&["SET"]).has(&["FROM"]) || whole.has(&["USING", "JOIN"]);
-    !has_other_source && has_key(condition, &name[name.len() - 1])
+    limit.is_some_and(|limit| limit <= MAX_ROWS) || condition.is_at(&["CURRENT"])
 }
 
-/// Whether one of the terms that `AND` joins gives a key's values.
-fn has_key(mut condition: Cursor<'_>, table: &str) -> bool {
+/// In a join, a key may be that of the other table.
+fn has_one_table(whole: Cursor<'_>) -> bool {
+    let has_other_source = whole.after(&["SET"]).has(&["FROM"]) || whole.has(&["USING", "JOIN"]);
+    !has_other_source && tables::named_in(whole.before(&["WHERE"])).len() == 1
+}
+
+/// The columns whose values the terms that `AND` joins give.
+fn pinned_by(mut condition: Cursor<'_>) -> Vec<PinnedColumn> {
     let mut inner = condition;
     if inner.eat_sign(b'(') && inner.until_closing_bracket().rest.len() + 1 == inner.rest.len() {
         condition = inner.until_closing_bracket();
     }
     let has_bar = condition.outer().any(|(_, token)| token == Token::Sign(b'|'));
+    let mut pinned = Vec::new();
     if has_bar || condition.has(&["OR", "XOR", "CASE"]) {
-        return false;
+        return pinned;
     }
     while !condition.rest.is_empty() {
-        if gives_key(condition.before(&["AND"]), table) {
-            return true;
-        }
+        pinned.extend(pinned_column(condition.before(&["AND"])));
         condition = condition.after(&["AND"]);
     }
-    false
+    pinned
 }
 
 /// `id = VALUE`, or `id IN (VALUE, ...)`.
-fn gives_key(mut term: Cursor<'_>, table: &str) -> bool {
-    let Some(column) = term.name().and_then(|mut name| name.pop()) else { return false };
-    let column = column.to_ascii_lowercase();
-    let is_tables_own = |stem: &str| table == stem || table.strip_suffix('s') == Some(stem);
-    if !KEYS.contains(&column.as_str()) && !column.strip_suffix("_id").is_some_and(is_tables_own) {
-        return false;
-    }
+fn pinned_column(mut term: Cursor<'_>) -> Option<PinnedColumn> {
+    let name = term.name()?.pop()?;
     if term.eat_sign(b'=') {
-        return is_value(term);
+        return Some(PinnedColumn { name, values: vec![value(term)?] });
     }
     if !term.eat("IN") || !term.eat_sign(b'(') {
-        return false;
+        return None;
     }
     let list = term.until_closing_bracket();
-    let values = list.items();
-    list.rest.len() + 1 == term.rest.len()
-        && values.len() as u64 <= MAX_ROWS
-        && values.into_iter().all(is_value)
+    let values = list.items().into_iter().map(value).collect::<Option<_>>()?;
+    (list.rest.len() + 1 == term.rest.len()).then_some(PinnedColumn { name, values })
 }
 
-/// A number, a string or a parameter, perhaps with a cast.
-fn is_value(value: Cursor<'_>) -> bool {
+/// A number, a string, a parameter or a variable, perhaps with a cast.
+fn value(value: Cursor<'_>) -> Option<Value> {
     let uncast = match value.rest {
         [uncast @ .., Token::Sign(b':'), Token::Sign(b':'), Token::Word(_)] => uncast,
         whole => whole,
     };
     match uncast {
-        [Token::Word(number)] => number.bytes().all(|byte| byte.is_ascii_digit()),
-        [Token::Text(_) | Token::Sign(b'?')] | [Token::Sign(b'$'), Token::Word(_)] => true,
-        _ => false,
+        [Token::Word(number)] if number.bytes().all(|byte| byte.is_ascii_digit()) => {
+            Some(Value::Number)
+        }
+        [Token::Word(name)] => Some(Value::Name((*name).to_owned())),
+        [Token::Text(_) | Token::Sign(b'?')] | [Token::Sign(b'$'), Token::Word(_)] => {
+            Some(Value::Other)
+        }
+        _ => None,
     }
 }
 

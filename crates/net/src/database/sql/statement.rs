@@ -13,6 +13,10 @@ pub struct Statement {
     pub copies_in: bool,
     /// Set if only the server can tell how many rows it changes.
     pub row_change: Option<RowChange>,
+    /// The procedure that it calls, until its body has been added to the message.
+    pub call: Option<Call>,
+    /// For a `COMMIT` or `ROLLBACK` in procedural code, where the statement that runs it is.
+    pub commits_within: Option<usize>,
     /// What it names after `IF EXISTS` or `IF NOT EXISTS`.
     pub may_be_missing: Vec<Object>,
     pub harms: Vec<Harm>,
@@ -41,6 +45,23 @@ impl Statement {
         }
     }
 
+    /// For a statement that the one at `offset` in the message runs.
+    pub fn move_within(&mut self, offset: usize) {
+        if let Some(change) = &mut self.row_change {
+            change.offset = offset;
+            change.is_indirect = true;
+        }
+        if let Some(call) = &mut self.call {
+            call.offset = offset;
+        }
+        self.commits_within = self.commits_within.and(Some(offset));
+    }
+
+    /// Whether it may change which table a name stands for, or a table's keys.
+    pub fn redefines(&self) -> bool {
+        matches!(self.verb.as_str(), "CREATE" | "ALTER" | "DROP" | "RENAME")
+    }
+
     /// Where the server has found nothing, nothing is lost, and what is created is the run's.
     pub fn assume_nothing_in(&mut self, object: &Object) {
         self.harms.retain(|harm| harm.target != *object);
@@ -50,12 +71,46 @@ impl Statement {
     }
 }
 
-/// A `DELETE` or `UPDATE` that picks its rows by something other than a key.
+/// A `DELETE` or `UPDATE` whose text does not tell how many rows it changes.
 #[derive(Clone, Debug, PartialEq)]
 pub struct RowChange {
-    /// Where its verb is in the message.
+    /// Where its verb is in the message, or else the statement that runs it.
     pub offset: usize,
     pub tables: Vec<Object>,
+    /// The columns of its one table whose values it lists. They may make up a unique key.
+    pub pinned: Vec<PinnedColumn>,
+    /// Whether another statement runs it, so that the server reports no count for it.
+    pub is_indirect: bool,
+}
+
+impl RowChange {
+    /// For a statement that may change any table, through code that the message does not hold.
+    pub fn of_any_table(offset: usize) -> Self {
+        Self { offset, tables: vec![Object::Unnamed], pinned: Vec::new(), is_indirect: true }
+    }
+}
+
+/// A term such as `id = 7` or `id IN (?, ?)`, which every changed row must meet.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PinnedColumn {
+    pub name: String,
+    pub values: Vec<Value>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Value {
+    Number,
+    /// A string or a parameter.
+    Other,
+    /// A variable, unless the table has a column of this name.
+    Name(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Call {
+    pub procedure: Name,
+    /// Where the message has the `CALL`, or the statement that runs it.
+    pub offset: usize,
 }
 
 /// A loss that a statement may cause.

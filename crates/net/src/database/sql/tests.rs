@@ -62,12 +62,18 @@ fn verbs_and_tables() {
 #[test]
 fn only_a_change_by_key_goes_uncounted() {
     let is_counted = |sql: &str, dialect| {
-        statements(sql, dialect).iter().any(|statement| statement.row_change.is_some())
+        let columns = ["id,primary,0", "a,,0", "user_id,pair,0", "b,pair,0", "name,name,1"];
+        let row = |column| format!("t,{column}").split(',').map(String::from).collect();
+        let keys = super::TableKeys::from_rows(columns.map(row).to_vec());
+        let mut changes = statements(sql, dialect).into_iter().filter_map(|each| each.row_change);
+        changes.any(|change| !keys.bound(&change.pinned))
     };
     for sql in [
         "delete from t where id = 1",
         "update t set a = $1 where (\"t\".\"id\" = $2::uuid and 1=1) returning *",
-        "delete from users where a > 1 and user_id in (1, '2', ?)",
+        "delete from t where a > 1 and user_id in (1, '2', ?) and b = 3",
+        "delete from t where name = 'x'",
+        "delete from t where id = parameter",
         "delete from t where a > 1 limit 1000",
         "explain delete from t where a > 1",
     ] {
@@ -75,6 +81,8 @@ fn only_a_change_by_key_goes_uncounted() {
     }
     for sql in [
         "delete from t where user_id = 1",
+        "delete from t where name = 0",
+        "delete from t where uuid = 'x'",
         "delete from t where id = a",
         "delete from t where id = any($1)",
         "delete from t where a and id = 1 or b",

@@ -4,18 +4,20 @@
 
 use std::io;
 
-use tokio::io::AsyncWriteExt;
 use tokio::sync::MutexGuard;
 
 use super::handshake::Login;
 use super::packets::{Command, EOF, ERROR, EXECUTE, PREPARE, QUERY, RESET_STATEMENT, read_header};
 use super::replies::Expected;
 use super::session::Session;
+use crate::database::sql::Row;
+use crate::proxy::catalog::{Answer, Catalog};
 use crate::proxy::pipe::{Half, malformed};
 use crate::wire::Reader;
 
 /// The form of a result depends on many capabilities, so the count is found by what precedes it.
 const MARK: &str = "reins-rows-";
+const MAX_OWN_ROWS: usize = 100_000;
 /// The flag of an `EXECUTE` that tells how its parameters are laid out. The others ask for a cursor.
 const HAS_PARAMETER_COUNT: u8 = 0x08;
 /// A changed row, a lock's timeout, a deadlock, a kill and the time limits. These may have ended
@@ -115,6 +117,40 @@ impl<'a> Counter<'a> {
     }
 }
 
+impl Catalog for Counter<'_> {
+    async fn ask(&mut self, query: &str, columns: usize) -> io::Result<Answer> {
+        let query = marking_rows(query, columns);
+        let payload = [&[QUERY], self.login.empty_attributes(), query.as_bytes()].concat();
+        let (mut replies, mut packet) = self.send(payload).await?;
+        let mut rows = Vec::new();
+        let mut ends_left = 1 + usize::from(self.login.has_eof_packets());
+        loop {
+            match packet[..] {
+                [ERROR, 0xff, 0xff, ..] => {}
+                [ERROR, ..] => return Ok(Answer::Failed),
+                [EOF, ..] if ends_left == 1 => return Ok(Answer::Rows(rows)),
+                [EOF, ..] => ends_left -= 1,
+                _ => rows.extend(marked_row(&packet)),
+            }
+            packet = read_payload(&mut replies).await?;
+        }
+    }
+}
+
+/// Makes each row one value: the mark, and then its columns in hex with commas between.
+fn marking_rows(select: &str, columns: usize) -> String {
+    let column = |number| format!("HEX(IFNULL(CAST(c{number} AS BINARY), ''))");
+    let columns = Vec::from_iter((1..=columns).map(column)).join(", ',', ");
+    format!(
+        "SELECT CAST(CONCAT(_latin1'{MARK}', {columns}) AS BINARY) AS n FROM ({select}) AS reins LIMIT {MAX_OWN_ROWS}"
+    )
+}
+
+fn marked_row(packet: &[u8]) -> Option<Row> {
+    let columns = after_mark(packet)?.split(',').map(|column| hex::decode(column).ok());
+    columns.map(|bytes| Some(String::from_utf8_lossy(&bytes?).into_owned())).collect()
+}
+
 /// The cast and the limit make the result the same whatever the session has set.
 fn counting(select: &[u8]) -> Vec<u8> {
     let start = format!("SELECT CAST(CONCAT(_latin1'{MARK}', COUNT(*)) AS BINARY) AS n FROM (");
@@ -122,8 +158,12 @@ fn counting(select: &[u8]) -> Vec<u8> {
 }
 
 fn marked_count(row: &[u8]) -> Option<u64> {
+    after_mark(row)?.parse().ok()
+}
+
+fn after_mark(row: &[u8]) -> Option<&str> {
     let start = memchr::memmem::find(row, MARK.as_bytes())? + MARK.len();
-    str::from_utf8(&row[start..]).ok()?.parse().ok()
+    str::from_utf8(&row[start..]).ok()
 }
 
 async fn read_payload(replies: &mut Half) -> io::Result<Vec<u8>> {

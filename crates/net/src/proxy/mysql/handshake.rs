@@ -63,7 +63,7 @@ pub fn requests_tls(response: &[u8]) -> bool {
     Reader(&response[HEADER..]).u32_le().is_some_and(|capabilities| capabilities & TLS != 0)
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Login {
     pub user: String,
     /// Empty if there is none.
@@ -106,7 +106,7 @@ impl Login {
     pub fn change_user(&mut self, body: &[u8]) -> Option<()> {
         let mut fields = Reader(body);
         self.user = text(fields.until_nul()?);
-        skip_password(&mut fields, self.capabilities)?;
+        self.proof = skip_password(&mut fields, self.capabilities)?.to_vec();
         self.database = text(fields.until_nul()?);
         Some(())
     }

@@ -41,19 +41,16 @@ pub struct Relay<'a> {
 
 impl Relay<'_> {
     /// `response` is the client's first packet, and `sent` the proof in it. Returns the server's
-    /// packets that the client has yet to get.
+    /// packets that the client has yet to get. `salt` follows the server's latest challenge.
     pub async fn run(
         mut self,
         mut response: Vec<u8>,
         mut sent: Vec<u8>,
-        mut salt: Vec<u8>,
+        salt: &mut Vec<u8>,
     ) -> io::Result<Vec<u8>> {
         // A server may switch to another plugin, which starts the exchange again.
         loop {
-            let proof: Proof = {
-                let (sent, salt) = (sent.clone(), salt.clone());
-                Arc::new(move |password| proof_like(&sent, password, &salt) == sent)
-            };
+            let proof = proof_of(&sent, salt);
             let password = match self.connection.password_of(&proof).await? {
                 Password::Refused(why) => {
                     let text = format!("reins refused this login: {why}");
@@ -63,7 +60,7 @@ impl Relay<'_> {
                 Password::Other => None,
             };
             if let Some(password) = &password {
-                response = with_proof(&response, &sent, &proof_like(&sent, &password.real, &salt));
+                response = with_proof(&response, &sent, &proof_like(&sent, &password.real, salt));
             }
             let answer = self.ask_server(&response).await?;
             let (sequence, payload) = (answer[3], &answer[HEADER..]);
@@ -77,13 +74,13 @@ impl Relay<'_> {
                         let why = self.connection.explain_placeholder(&password, &why);
                         return self.fail(sequence, why).await;
                     }
-                    salt = fields.bytes(SALT_LENGTH).unwrap_or_default().to_vec();
+                    *salt = fields.bytes(SALT_LENGTH).unwrap_or_default().to_vec();
                     write(self.client, &answer).await?;
                     response = read_packet(self.client).await?;
                     sent = response[HEADER..].to_vec();
                 }
                 (PASSWORD_NEEDED, Some(password)) => {
-                    return self.send_password(&password, &salt, sequence).await;
+                    return self.send_password(&password, salt, sequence).await;
                 }
                 // The client would go on to send a placeholder, which cannot work.
                 ([ERROR, ..] | PASSWORD_NEEDED, None) => {
@@ -131,6 +128,22 @@ impl Relay<'_> {
         write(self.client, &packet(sequence, &[ACCESS_DENIED, why.as_bytes()].concat())).await?;
         Err(refusal(why))
     }
+}
+
+/// If a change of user has a placeholder for its password, returns the error for the client.
+pub async fn refuse_change_of_user(
+    connection: &Arc<Connection>,
+    sent: &[u8],
+    salt: &[u8],
+) -> io::Result<Option<Vec<u8>>> {
+    let why = "it becomes real only at a connection's first login, and not for a change of user";
+    let explanation = connection.explain_if_placeholder(&proof_of(sent, salt), why).await?;
+    Ok(explanation.map(|text| [ACCESS_DENIED, text.as_bytes()].concat()))
+}
+
+fn proof_of(sent: &[u8], salt: &[u8]) -> Proof {
+    let (sent, salt) = (sent.to_vec(), salt.to_vec());
+    Arc::new(move |password| proof_like(&sent, password, &salt) == sent)
 }
 
 async fn write(stream: &mut Stream, packet: &[u8]) -> io::Result<()> {

@@ -38,15 +38,15 @@ pub async fn serve(connection: Arc<Connection>, mut client: Stream) -> io::Resul
         response = read_packet(&mut client).await?;
     }
     let login = Login::parse(&mut response, offered)?;
+    let mut salt = handshake::salt(&greeting).unwrap_or_default();
     if connection.has_placeholders() {
-        let salt = handshake::salt(&greeting).unwrap_or_default();
         let relay = login::Relay {
             connection: &connection,
             client: &mut client,
             server: &mut server,
             is_tls,
         };
-        let unsent = relay.run(response, login.proof.clone(), salt).await?;
+        let unsent = relay.run(response, login.proof.clone(), &mut salt).await?;
         server = rewound(unsent, server);
     } else {
         server.write_all(&response).await?;
@@ -56,7 +56,7 @@ pub async fn serve(connection: Arc<Connection>, mut client: Stream) -> io::Resul
     let location = Location { database: login.database.clone(), schema: None };
     let (pipe, replies) = pipes(client, server);
     let session = Session::new(connection, location, replies);
-    let requests = Requests { session: &session, pipe, login };
+    let requests = Requests { session: &session, pipe, login, salt };
     let outcome = relay(requests.relay(), session.relay_replies()).await;
     if is_tls && session.replies.lock().was_left_after_certificate_proof() {
         let why = "the client checks the server's certificate against its password";

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::counter::{Count, Counter};
 use super::handshake::Login;
+use super::login::refuse_change_of_user;
 use super::packets::{
     BULK_EXECUTE, CHANGE_USER, CLOSE_STATEMENT, Command, DROP_DB, EXECUTE, INIT_DB, PREPARE, QUERY,
     QUIT, RESET_CONNECTION, SEND_LONG_DATA, SHUTDOWN, pass_payload, read_header,
@@ -14,6 +15,7 @@ use super::session::{Session, refused};
 use crate::database::counted::Counted;
 use crate::database::ownership::{Location, Plan};
 use crate::database::sql::{Dialect, Sql, selection};
+use crate::proxy::catalog::Inquiry;
 use crate::proxy::pipe::Half;
 use crate::proxy::statements::NO_LONGER_OWNED;
 use crate::wire::Reader;
@@ -45,6 +47,8 @@ pub struct Requests<'a> {
     pub session: &'a Session,
     pub pipe: Half,
     pub login: Login,
+    /// The server's latest challenge, which a change of user answers again.
+    pub salt: Vec<u8>,
 }
 
 impl Requests<'_> {
@@ -92,7 +96,7 @@ impl Requests<'_> {
             DROP_DB => self.query(format!("DROP DATABASE {}", quoted()).as_bytes()).await?,
             SHUTDOWN => self.query(b"SHUTDOWN").await?,
             CHANGE_USER => {
-                self.login.change_user(body).ok_or_else(|| Stop::refused(MALFORMED))?;
+                self.change_user(body).await?;
                 let database = self.login.database.clone();
                 Arc::new(Plan::reset(Some(Location { database, schema: None })))
             }
@@ -110,20 +114,36 @@ impl Requests<'_> {
         Ok(Some(Expected::Results(plan)))
     }
 
+    async fn change_user(&mut self, body: &[u8]) -> Result<(), Stop> {
+        let mut login = self.login.clone();
+        login.change_user(body).ok_or_else(|| Stop::refused(MALFORMED))?;
+        let connection = &self.session.connection;
+        if let Some(error) = refuse_change_of_user(connection, &login.proof, &self.salt).await? {
+            return Err(Stop::Error(error));
+        }
+        self.login = login;
+        Ok(())
+    }
+
     fn counter(&mut self) -> Counter<'_> {
         Counter { session: self.session, requests: &mut self.pipe, login: &self.login }
     }
 
+    fn inquiry(&mut self) -> Inquiry<'_, Counter<'_>> {
+        let Self { session, pipe, login, .. } = self;
+        let catalog = Counter { session, requests: pipe, login };
+        let Session { connection, ledger, .. } = session;
+        Inquiry { connection, ledger, user: Some(&login.user), catalog }
+    }
+
     async fn authorize_sql(&mut self, text: &[u8]) -> Result<(Sql, Plan), Stop> {
         let mut sql = Sql::read(text, Dialect::Mysql);
-        for look_up in sql.look_ups() {
-            if matches!(self.counter().count(look_up.query.as_bytes()).await?, Count::Rows(0)) {
-                sql.note_nothing_found(&look_up);
-            }
-        }
-        let Session { connection, ledger, .. } = self.session;
-        let plan = connection.authorize_sql(&sql, Some(&self.login.user), ledger).await;
+        let plan = self.inquiry().authorize(&mut sql).await?;
         Ok((sql, plan.map_err(Stop::refused)?))
+    }
+
+    async fn authorize_uncounted(&mut self, counted: &Counted) -> Result<(), Stop> {
+        self.inquiry().authorize_uncounted(counted, Dialect::Mysql).await?.map_err(Stop::refused)
     }
 
     async fn authorize_rows(&mut self, counted: &Counted, count: Count) -> Result<(), Stop> {
@@ -139,10 +159,12 @@ impl Requests<'_> {
     async fn query(&mut self, text: &[u8]) -> Result<Arc<Plan>, Stop> {
         let (sql, plan) = self.authorize_sql(text).await?;
         for counted in &plan.counted {
-            if let Some(select) = selection(&sql.text, text, counted.piece.clone(), counted.offset)
-            {
-                let count = self.counter().count(&select).await?;
-                self.authorize_rows(counted, count).await?;
+            match selection_for(counted, &sql, text) {
+                Some(select) => {
+                    let count = self.counter().count(&select).await?;
+                    self.authorize_rows(counted, count).await?;
+                }
+                None => self.authorize_uncounted(counted).await?,
             }
         }
         Ok(Arc::new(plan))
@@ -152,7 +174,7 @@ impl Requests<'_> {
         self.session.prepared.lock().remove(&LAST_PREPARED);
         let (sql, mut plan) = self.authorize_sql(text).await?;
         if let Some(counted) = plan.counted.first_mut()
-            && let Some(select) = selection(&sql.text, text, counted.piece.clone(), counted.offset)
+            && let Some(select) = selection_for(counted, &sql, text)
         {
             counted.counter = self.counter().prepare(&select).await?;
         }
@@ -166,16 +188,18 @@ impl Requests<'_> {
         if !self.session.ledger.lock().still_owns(&plan) {
             return Err(Stop::refused(NO_LONGER_OWNED));
         }
-        if let Some(counted @ Counted { counter: Some(counter), .. }) = plan.counted.first()
-            && payload[0] == EXECUTE
-        {
-            let count = self.counter().execute(*counter, payload).await?;
-            if let Err(stop) = self.authorize_rows(counted, count).await {
-                self.counter().reset(id).await?;
-                return Err(stop);
+        let Some(counted) = plan.counted.first() else { return Ok(plan) };
+        let verdict = match counted.counter {
+            Some(counter) if payload[0] == EXECUTE => {
+                let count = self.counter().execute(counter, payload).await?;
+                self.authorize_rows(counted, count).await
             }
+            _ => self.authorize_uncounted(counted).await,
+        };
+        if verdict.is_err() {
+            self.counter().reset(id).await?;
         }
-        Ok(plan)
+        verdict.map(|()| plan)
     }
 
     fn plan_of(&self, id: u32) -> Arc<Plan> {
@@ -189,4 +213,9 @@ impl Requests<'_> {
         let command = Command::new([&payload[..1], &counter.to_le_bytes(), rest].concat());
         self.session.send(&mut self.pipe, &command, None).await
     }
+}
+
+/// A `SELECT` of the rows that a statement would change. `text` is what `sql` was read from.
+fn selection_for(counted: &Counted, sql: &Sql, text: &[u8]) -> Option<Vec<u8>> {
+    selection(&sql.text, text, counted.piece.clone(), counted.direct_change()?.offset)
 }

@@ -2,13 +2,16 @@
 
 use std::io;
 
+use crate::database::sql::Row;
 use crate::proxy::pipe::{Half, malformed};
+use crate::wire::Reader;
 
 // The kinds of message that the client sends.
 pub const QUERY: u8 = b'Q';
 pub const PARSE: u8 = b'P';
 pub const BIND: u8 = b'B';
 pub const EXECUTE: u8 = b'E';
+pub const CLOSE: u8 = b'C';
 pub const SYNC: u8 = b'S';
 pub const FLUSH: u8 = b'H';
 pub const FUNCTION_CALL: u8 = b'F';
@@ -20,6 +23,10 @@ pub const AUTHENTICATION: u8 = b'R';
 pub const NEGOTIATION: u8 = b'v';
 pub const ERROR: u8 = b'E';
 pub const READY: u8 = b'Z';
+pub const PARSED: u8 = b'1';
+pub const BOUND: u8 = b'2';
+pub const CLOSED: u8 = b'3';
+pub const NOTICE: u8 = b'N';
 pub const COMPLETE: u8 = b'C';
 pub const EMPTY_QUERY: u8 = b'I';
 pub const SUSPENDED: u8 = b's';
@@ -54,4 +61,17 @@ pub fn error_fields(severity: &str, code: &str, text: &str) -> Vec<u8> {
 pub async fn pass(pipe: &mut Half, kind: u8, length: usize) -> io::Result<()> {
     pipe.write(&header(kind, length)).await?;
     pipe.pass(length).await
+}
+
+/// The columns of a `DataRow` in text form.
+pub fn parse_row(body: &[u8]) -> Option<Row> {
+    const NULL: u32 = u32::MAX;
+    let mut fields = Reader(body);
+    let mut row = Row::new();
+    for _ in 0..fields.u16_be()? {
+        let length = fields.u32_be()?;
+        let text = if length == NULL { &[] } else { fields.bytes(length as usize)? };
+        row.push(String::from_utf8_lossy(text).into_owned());
+    }
+    Some(row)
 }

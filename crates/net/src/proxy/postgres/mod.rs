@@ -5,6 +5,7 @@ mod messages;
 mod requests;
 mod scram;
 mod session;
+mod statistics;
 mod turn;
 
 use std::io;

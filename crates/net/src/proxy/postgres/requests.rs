@@ -9,9 +9,11 @@ use super::messages::{
     SYNC, header, message, pass, read_header,
 };
 use super::session::Session;
-use super::turn::Turn;
+use super::turn::{Source, Turn};
+use crate::database::counted::Counted;
 use crate::database::ownership::Plan;
 use crate::database::sql::{Dialect, Sql};
+use crate::proxy::catalog::{Answer, Catalog, Inquiry};
 use crate::proxy::pipe::{Half, malformed};
 use crate::proxy::statements::{MAX_STATEMENT, NO_LONGER_OWNED};
 use crate::wire::Reader;
@@ -79,14 +81,10 @@ impl<'a> Requests<'a> {
     /// The inner error is the reason for a refusal.
     async fn authorize(&mut self, sql: &mut Sql) -> io::Result<Result<Plan, String>> {
         let session = self.session;
-        // A query of reins's own would commit an open batch.
-        let look_ups = if self.is_batch_open { Vec::new() } else { sql.look_ups() };
-        for look_up in look_ups {
-            if Turn::take(session, &mut self.pipe, 0).await?.finds_nothing(&look_up.query).await? {
-                sql.note_nothing_found(&look_up);
-            }
-        }
-        Ok(session.connection.authorize_sql(sql, self.user.as_deref(), &session.ledger).await)
+        let catalog =
+            OwnQueries { session, pipe: &mut self.pipe, is_batch_open: self.is_batch_open };
+        let Session { connection, ledger, .. } = session;
+        Inquiry { connection, ledger, user: self.user.as_deref(), catalog }.authorize(sql).await
     }
 
     async fn query(&mut self, length: usize) -> io::Result<()> {
@@ -166,7 +164,9 @@ impl<'a> Requests<'a> {
                 session.ledger.lock().send(&plan)?;
                 if let Some(counted) = plan.counted.first() {
                     let turn = Turn::take(session, pipe, self.executed).await?;
-                    return turn.execute(&message(kind, &start), counted).await;
+                    return turn
+                        .execute(&message(kind, &start), counted, source_for(counted, &start))
+                        .await;
                 }
             }
             _ => {}
@@ -175,6 +175,31 @@ impl<'a> Requests<'a> {
         pipe.write(&start).await?;
         pipe.pass(length - start.len()).await
     }
+}
+
+struct OwnQueries<'a> {
+    session: &'a Session,
+    pipe: &'a mut Half,
+    is_batch_open: bool,
+}
+
+impl Catalog for OwnQueries<'_> {
+    async fn ask(&mut self, query: &str, _columns: usize) -> io::Result<Answer> {
+        // A query of reins's own would commit an open batch.
+        if self.is_batch_open {
+            return Ok(Answer::NotAsked);
+        }
+        let rows = Turn::take(self.session, self.pipe, 0).await?.rows(query).await?;
+        Ok(rows.map_or(Answer::Failed, Answer::Rows))
+    }
+}
+
+/// `execute` is the body of an `Execute`, which ends with the most rows to return. Where those are
+/// fetched in parts, the tag comes last and counts only the last part.
+fn source_for(counted: &Counted, execute: &[u8]) -> Source {
+    let is_in_parts =
+        !execute.ends_with(&[0; 4]) && counted.text.to_ascii_uppercase().contains("RETURNING");
+    if is_in_parts || counted.direct_change().is_none() { Source::Statistics } else { Source::Tag }
 }
 
 fn send_batch(session: &Session, plan: &Plan) -> io::Result<()> {

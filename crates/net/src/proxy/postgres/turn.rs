@@ -5,17 +5,19 @@
 
 use std::io;
 
-use tokio::io::AsyncWriteExt;
 use tokio::sync::MutexGuard;
 
 use super::messages::{
-    COMPLETE, COPY_DONE, COPY_FAIL, COPY_IN, EMPTY_QUERY, ERROR, FLUSH, QUERY, READY, ROW,
-    ROW_DESCRIPTION, SUSPENDED, message, pass, read_header,
+    BIND, BOUND, CLOSE, CLOSED, COMPLETE, COPY_DONE, COPY_FAIL, COPY_IN, EMPTY_QUERY, ERROR,
+    EXECUTE, FLUSH, NOTICE, PARSE, PARSED, QUERY, READY, ROW, ROW_DESCRIPTION, SUSPENDED, message,
+    parse_row, pass, read_header,
 };
 use super::session::{IDLE, Session};
+use super::statistics::{self, Statistics};
+use crate::credentials::random_text;
 use crate::database::counted::Counted;
-use crate::database::sql::{Sql, pieces};
-use crate::proxy::pipe::Half;
+use crate::database::sql::{Row, Sql, pieces};
+use crate::proxy::pipe::{Half, malformed};
 
 /// Who is to get the rows and errors of a query.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -24,10 +26,20 @@ enum Audience {
     Nobody,
 }
 
+/// Where the count of a statement's rows comes from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Source {
+    /// Its confirmation, such as `DELETE 12`.
+    Tag,
+    Statistics,
+}
+
 pub struct Turn<'a> {
     session: &'a Session,
     requests: &'a mut Half,
     replies: MutexGuard<'a, Half>,
+    /// The rows of the latest query of reins's own.
+    own_rows: Vec<Row>,
 }
 
 impl<'a> Turn<'a> {
@@ -52,7 +64,7 @@ impl<'a> Turn<'a> {
             let (kind, length) = read_header(&mut replies).await?;
             session.pass_reply(&mut replies, kind, length).await?;
         }
-        Ok(Self { session, requests, replies })
+        Ok(Self { session, requests, replies, own_rows: Vec::new() })
     }
 
     fn has_failed(&self) -> bool {
@@ -63,36 +75,141 @@ impl<'a> Turn<'a> {
         self.session.progress.lock().status
     }
 
-    /// Whether a query of reins's own succeeds with no rows.
-    pub async fn finds_nothing(&mut self, query: &str) -> io::Result<bool> {
+    /// The rows of a query of reins's own, unless it fails. No batch may be open.
+    pub async fn rows(&mut self, query: &str) -> io::Result<Option<Vec<Row>>> {
         self.send(query.as_bytes()).await?;
-        Ok(self.answer(Audience::Nobody).await?.is_some_and(|tag| tag == b"SELECT 0\0"))
+        let tag = self.answer(Audience::Nobody).await?;
+        let rows = std::mem::take(&mut self.own_rows);
+        Ok(tag.map(|_| rows))
     }
 
     /// Sends `execute`, a whole message. Nothing is committed before the client's `Sync`.
-    pub async fn execute(mut self, execute: &[u8], counted: &Counted) -> io::Result<()> {
+    pub async fn execute(
+        mut self,
+        execute: &[u8],
+        counted: &Counted,
+        source: Source,
+    ) -> io::Result<()> {
+        let mut before = None;
+        if source == Source::Statistics && !self.has_failed() {
+            before = self.statistics_in_batch().await?;
+        }
         self.requests.write(execute).await?;
         if self.has_failed() {
             return Ok(());
         }
-        self.requests.write(&message(FLUSH, b"")).await?;
-        self.requests.to.flush().await?;
-        let tag = loop {
+        self.flush().await?;
+        // A portal that is suspended has made all its changes, and holds only rows back.
+        let (kind, tag) = loop {
             let (kind, length) = read_header(&mut self.replies).await?;
-            if kind == COMPLETE {
-                break self.replies.read(length).await?;
+            if matches!(kind, COMPLETE | SUSPENDED) {
+                break (kind, self.replies.read(length).await?);
             }
             self.session.pass_reply(&mut self.replies, kind, length).await?;
-            if matches!(kind, ERROR | EMPTY_QUERY | SUSPENDED) {
+            if matches!(kind, ERROR | EMPTY_QUERY) {
                 return Ok(());
             }
         };
-        if let Err(why) = self.session.connection.authorize_rows(counted, changed_rows(&tag)).await
-        {
+        let rows = match source {
+            Source::Tag => Some(changed_rows(&tag)),
+            Source::Statistics => {
+                let after = self.statistics_in_batch().await?;
+                self.rows_between(before, after)
+            }
+        };
+        if self.has_failed() {
+            return Ok(());
+        }
+        if let Err(why) = self.authorize(counted, rows).await {
             return self.session.refuse_extended(self.requests, why).await;
         }
         self.session.progress.lock().finished_statements += 1;
-        self.confirm(Some(tag)).await
+        self.replies.write(&message(kind, &tag)).await
+    }
+
+    async fn authorize(&mut self, counted: &Counted, rows: Option<u64>) -> Result<(), String> {
+        match rows {
+            Some(rows) => self.session.connection.authorize_rows(counted, rows).await,
+            None => self.session.connection.authorize_unknown_rows(counted, "a table").await,
+        }
+    }
+
+    fn rows_between(&self, before: Option<Statistics>, after: Option<Statistics>) -> Option<u64> {
+        Some(after?.users_rows_since(&before?, &self.session.ledger.lock()))
+    }
+
+    async fn statistics(&mut self) -> io::Result<Option<Statistics>> {
+        Ok(self.rows(statistics::QUERY).await?.and_then(Statistics::from_rows))
+    }
+
+    /// The same inside the client's open batch, under names that leave its own statements alone.
+    async fn statistics_in_batch(&mut self) -> io::Result<Option<Statistics>> {
+        let name = format!("reins-{}\0", random_text(12)?);
+        let own_messages = [
+            (PARSE, format!("{name}{}\0\0\0", statistics::QUERY)),
+            (BIND, format!("{name}{name}\0\0\0\0\0\0")),
+            (EXECUTE, format!("{name}\0\0\0\0")),
+            (CLOSE, format!("P{name}")),
+            (CLOSE, format!("S{name}")),
+        ];
+        for (kind, body) in own_messages {
+            self.requests.write(&message(kind, body.as_bytes())).await?;
+        }
+        self.flush().await?;
+        let Some(mut length) = self.pass_until_own_row().await? else { return Ok(None) };
+        let mut kind = ROW;
+        let mut left_to_close = 2;
+        loop {
+            match kind {
+                ROW => self.keep_row(length).await?,
+                COMPLETE => self.replies.discard(length).await?,
+                CLOSED => left_to_close -= 1,
+                _ => self.session.pass_reply(&mut self.replies, kind, length).await?,
+            }
+            if left_to_close == 0 || kind == ERROR {
+                return Ok(Statistics::from_rows(std::mem::take(&mut self.own_rows)));
+            }
+            (kind, length) = read_header(&mut self.replies).await?;
+        }
+    }
+
+    /// Passes on what the server still owes the client, and returns the length of the first row of
+    /// reins's own query. `None` after an error. The two confirmations before that row are reins's.
+    async fn pass_until_own_row(&mut self) -> io::Result<Option<usize>> {
+        let mut held = Vec::new();
+        loop {
+            let (kind, length) = read_header(&mut self.replies).await?;
+            match kind {
+                PARSED | BOUND => held.push(kind),
+                ROW => held.truncate(held.len().saturating_sub(2)),
+                _ => {}
+            }
+            if !matches!(kind, PARSED | BOUND | NOTICE) {
+                for kind in held.drain(..) {
+                    self.replies.write(&message(kind, b"")).await?;
+                }
+            }
+            match kind {
+                PARSED | BOUND => {}
+                ROW => return Ok(Some(length)),
+                _ => self.session.pass_reply(&mut self.replies, kind, length).await?,
+            }
+            if kind == ERROR {
+                return Ok(None);
+            }
+        }
+    }
+
+    async fn keep_row(&mut self, length: usize) -> io::Result<()> {
+        let body = self.replies.read(length).await?;
+        self.own_rows.push(parse_row(&body).ok_or_else(|| malformed("row"))?);
+        Ok(())
+    }
+
+    /// Has the server send what it has, though the batch is still open.
+    async fn flush(&mut self) -> io::Result<()> {
+        self.requests.write(&message(FLUSH, b"")).await?;
+        self.requests.to.flush().await
     }
 
     /// Runs a simple query's statements one by one, so that none commits one that is yet to be
@@ -104,18 +221,28 @@ impl<'a> Turn<'a> {
         for piece in pieces(&sql.text, sql.dialect) {
             self.confirm(tag.take()).await?;
             let begins = !piece.is_transaction_control && self.status() == IDLE;
+            let counted = counted.next_if(|each| each.piece == piece.range);
+            let uses_statistics = counted.is_some_and(|counted| counted.direct_change().is_none());
             if begins {
                 self.send(b"BEGIN").await?;
             }
+            if uses_statistics {
+                self.send(statistics::QUERY.as_bytes()).await?;
+            }
             self.send(&bytes[piece.range.clone()]).await?;
-            if begins {
+            for _ in 0..usize::from(begins) + usize::from(uses_statistics) {
                 self.answer(Audience::Nobody).await?;
             }
+            let before = Statistics::from_rows(std::mem::take(&mut self.own_rows));
             tag = self.answer(Audience::Client).await?;
             has_own_transaction = begins || has_own_transaction && !piece.is_transaction_control;
-            if let Some(counted) = counted.next_if(|each| each.piece == piece.range)
-                && let Some(rows) = tag.as_deref().map(changed_rows)
-                && let Err(why) = self.session.connection.authorize_rows(counted, rows).await
+            let mut rows = tag.as_deref().map(changed_rows);
+            if uses_statistics && tag.is_some() {
+                let after = self.statistics().await?;
+                rows = self.rows_between(before, after);
+            }
+            if let Some(counted) = counted.filter(|_| tag.is_some())
+                && let Err(why) = self.authorize(counted, rows).await
             {
                 self.send(self.session.stand_in(why).as_bytes()).await?;
                 self.answer(Audience::Client).await?;
@@ -158,7 +285,8 @@ impl<'a> Turn<'a> {
                     self.session.progress.lock().status = status;
                     return Ok(tag);
                 }
-                ROW_DESCRIPTION | ROW | ERROR if audience == Audience::Nobody => {
+                ROW if audience == Audience::Nobody => self.keep_row(length).await?,
+                ROW_DESCRIPTION | ERROR if audience == Audience::Nobody => {
                     self.replies.discard(length).await?;
                 }
                 _ => self.session.pass_reply(&mut self.replies, kind, length).await?,

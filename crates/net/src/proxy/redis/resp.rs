@@ -2,8 +2,6 @@
 
 use std::io;
 
-use tokio::io::AsyncBufReadExt;
-
 use crate::credentials::Credential;
 use crate::proxy::pipe::{Half, malformed};
 use crate::proxy::statements::MAX_STATEMENT;
