@@ -278,6 +278,21 @@ fn a_gradle_daemon_outside_the_run_is_refused_with_no_question() {
 }
 
 #[test]
+fn gradle_can_ask_a_daemon_outside_the_run_for_a_lock() {
+    let world = World::new();
+    let daemon = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
+    let port = daemon.local_addr().unwrap().port();
+    let send = python(&format!(
+        "import socket; socket.socket(type=socket.SOCK_DGRAM).sendto(b'lock', ('127.0.0.1', {port}))"
+    ));
+    world.assert_no_questions(&format!("{send} org.gradle.launcher.daemon.bootstrap.GradleDaemon"));
+    daemon.set_nonblocking(true).unwrap();
+    assert_eq!(daemon.recv(&mut [0; 8]).unwrap(), 4);
+    world.supervised(&send, &[]);
+    assert_eq!(world.records(json!({"verdict": "ask"})).len(), 1);
+}
+
+#[test]
 fn sed_on_a_hook_asks_only_if_it_changes_that() {
     let world = World::new();
     world.put(".husky/pre-commit", "npm test\n");

@@ -2,13 +2,13 @@
 //! entries in their state folders. Existing data, and whatever a program would later load as code
 //! or settings, still ask. The names are in tool-state.txt.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::LazyLock;
 
 use reins_model::table::Lists;
-use reins_model::{Action, Change, Endpoint, Evidence, Peer, Transport, Verdict};
+use reins_model::{Action, Change, Endpoint, Evidence, Peer, Role, Transport, Verdict};
 
 use crate::access::Edit;
 use crate::command::{caller_names, is_shell};
@@ -182,10 +182,11 @@ impl Policy {
             {
                 Fallback::DoWithout
             }
-            Action::Connect {
-                to: Endpoint::Inet { address, transport, .. },
-                peer: Peer::Outside,
-            } if is_build_daemon(address, transport, evidence) => Fallback::StartOwn,
+            Action::Connect { to: Endpoint::Inet { address, .. }, peer: Peer::Outside }
+                if is_build_daemon(address, evidence) =>
+            {
+                Fallback::StartOwn
+            }
             Action::Read { path } if is_optional(path) && is_interactive_shell(evidence) => {
                 Fallback::DoWithout
             }
@@ -214,13 +215,25 @@ fn is_optional(path: &Path) -> bool {
 }
 
 /// Whether the caller is looking for a daemon from an earlier build, and can do without it.
-fn is_build_daemon(address: SocketAddr, transport: Transport, evidence: &dyn Evidence) -> bool {
-    let is_seeker = |word: &OsString| {
-        is_named("daemon-client", word) || transport == Transport::Udp && is_named("daemon", word)
-    };
-    address.ip().to_canonical().is_loopback()
-        && address.port() >= FIRST_EPHEMERAL_PORT
-        && evidence.arguments().iter().any(is_seeker)
+fn is_build_daemon(address: SocketAddr, evidence: &dyn Evidence) -> bool {
+    is_ephemeral_and_local(address) && has_argument("daemon-client", evidence)
+}
+
+/// Whether a build tool is asking a daemon outside the run to give up its lock on a shared cache.
+/// Without that datagram, the build waits for the lock and fails.
+pub(crate) fn is_request_for_lock(to: &Endpoint<'_>, evidence: &dyn Evidence) -> bool {
+    let Endpoint::Inet { address, transport: Transport::Udp, .. } = *to else { return false };
+    is_ephemeral_and_local(address)
+        && evidence.principal().role != Role::InstallScript
+        && (has_argument("daemon", evidence) || has_argument("daemon-client", evidence))
+}
+
+fn is_ephemeral_and_local(address: SocketAddr) -> bool {
+    address.ip().to_canonical().is_loopback() && address.port() >= FIRST_EPHEMERAL_PORT
+}
+
+fn has_argument(class: &str, evidence: &dyn Evidence) -> bool {
+    evidence.arguments().iter().any(|word| is_named(class, word))
 }
 
 /// Such a shell reads its history as it starts.

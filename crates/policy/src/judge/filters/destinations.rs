@@ -10,6 +10,7 @@ use crate::access::Access;
 
 /// With [`ASK`] it stays a question, until the run has also read a secret.
 const DROP_SITE: f64 = 2.5;
+use crate::judge::tool_state::is_request_for_lock;
 
 pub(super) fn outward<'a>(case: &Case<'a>) -> Option<Endpoint<'a>> {
     match case.access {
@@ -26,6 +27,8 @@ pub(super) fn lists(case: &Case<'_>, findings: &mut Findings) {
         findings.add(Fact::Target, DENY, format!("it is {}", row.cell(2)));
     } else if listed("harmless").is_some() {
         findings.mark_safe("it only takes log lines or answers look-ups");
+    } else if is_request_for_lock(&to, case.evidence) {
+        findings.mark_safe("it asks a build daemon to give up a lock");
     } else if let Some(row) = listed("service") {
         if policy.state.read().is_approved_tool(row.cell(3), case.evidence) {
             findings.mark_safe("the command that uses it was allowed");
