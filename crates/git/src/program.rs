@@ -79,7 +79,24 @@ impl Git {
         tips: &[&str],
         excluded: &[&str],
     ) -> io::Result<Vec<Commit>> {
+        self.commits_with(None, common_dir, tips, excluded)
+    }
+
+    /// Like [`Git::commits`], with a folder of objects that the repository does not have yet.
+    pub fn commits_with(
+        &self,
+        objects: Option<&Path>,
+        common_dir: &Path,
+        tips: &[&str],
+        excluded: &[&str],
+    ) -> io::Result<Vec<Commit>> {
         let mut command = self.command_in(common_dir);
+        if let Some(folder) = objects {
+            // Unless it is quoted, a colon would end the path.
+            let bytes = folder.as_os_str().as_bytes().iter();
+            let escaped = String::from_iter(bytes.map(|byte| format!("\\{byte:03o}")));
+            command.env("GIT_ALTERNATE_OBJECT_DIRECTORIES", format!("\"{escaped}\""));
+        }
         command.args(["rev-list", "--pretty=oneline", "--ignore-missing", "--stdin"]);
         let tips = tips.iter().map(|id| format!("{id}\n"));
         let input: String = tips.chain(excluded.iter().map(|id| format!("^{id}\n"))).collect();

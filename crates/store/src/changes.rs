@@ -7,12 +7,13 @@ use std::sync::Arc;
 
 use reins_history::{
     Checkpoint, CheckpointKind, Difference, FileDiff, History, Listing, Location, Outcome, Preview,
-    Report as Undone, SessionSummary, Stage, StalePreview, Target as Moment, UndoRequest,
+    RefMove, Report as Undone, SessionSummary, Stage, StalePreview, Target as Moment, UndoRequest,
 };
 
 use crate::command::command_text;
 use crate::error::{Error, Result};
 use crate::masked::MaskedPaths;
+use crate::outcome::StageEnding;
 use crate::records::JournalRecords;
 use crate::run_dir::RunDir;
 
@@ -184,21 +185,33 @@ impl Changes {
         if conflicts.is_empty() { Ok(plan) } else { Err(Error::Conflicts(conflicts)) }
     }
 
+    /// The branches and tags that applying a plan would move.
+    pub fn refs_moved_by(&self, plan: &[Difference]) -> Result<Vec<RefMove>> {
+        Ok(self.history()?.refs_brought_in(plan))
+    }
+
     /// For [`ApplyRequest::fingerprint`].
-    pub fn fingerprint(plan: &[Difference]) -> String {
-        reins_history::fingerprint(plan, &[])
+    pub fn fingerprint(&self, plan: &[Difference]) -> Result<String> {
+        Ok(reins_history::fingerprint(plan, &self.refs_moved_by(plan)?))
+    }
+
+    /// Whether the stage goes once this request has been carried out.
+    pub fn would_close_stage(&self, request: &ApplyRequest) -> bool {
+        request.paths.is_empty() && !self.was_live
     }
 
     /// Carries out the plan for a request. The stage goes once all of it is in and its run is over.
     pub fn apply(self, request: &ApplyRequest, plan: Vec<Difference>) -> Result<Undone> {
         let stage = self.stage.as_ref().ok_or_else(|| Error::NoStage(self.run.title()))?;
-        if request.fingerprint.as_ref().is_some_and(|seen| *seen != Self::fingerprint(&plan)) {
+        if let Some(seen) = &request.fingerprint
+            && *seen != self.fingerprint(&plan)?
+        {
             return Err(Error::Stale);
         }
         let applied = self.history()?.bring_in(plan)?;
-        if applied.left.is_empty() && request.paths.is_empty() && !self.was_live {
+        if applied.left.is_empty() && self.would_close_stage(request) {
             stage.flush_real_folders()?;
-            self.run.discard_stage()?;
+            self.run.remove_stage(StageEnding::Applied)?;
         }
         Ok(applied)
     }

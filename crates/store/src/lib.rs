@@ -36,6 +36,7 @@ mod filter;
 mod info;
 mod invocation;
 mod masked;
+mod outcome;
 mod ports;
 mod records;
 mod retention;
@@ -53,6 +54,7 @@ pub use file_groups::{FileGroup, FileGroups, names_of, some_of};
 pub use filter::RecordFilter;
 pub use info::{RunInfo, RunState};
 pub use invocation::Invocation;
+pub use outcome::{RunOutcome, StageEnding, TakenBack};
 pub use records::seal_record;
 pub use reins_history::{
     Checkpoint, CheckpointKind, Difference, FileDiff, Listing, Outcome, Preview, RefMove,
@@ -63,7 +65,7 @@ pub use run_dir::RunDir;
 pub use runs::{NewRun, Runs};
 pub use stamp::Stamp;
 pub use story::{
-    Event, FileDetail, Host, Hosts, MovedRef, Prompts, Story, Turn, TurnCommand, TurnEffect,
-    TurnFile, TurnRefusal, UndoPoint,
+    Event, Expiry, FileDetail, Host, Hosts, MovedRef, Prompts, Story, Turn, TurnCommand,
+    TurnEffect, TurnFile, TurnRefusal, UndoPoint,
 };
 pub use undo_step::undo_step;

@@ -183,17 +183,6 @@ impl RunDir {
         self.details().is_staged
     }
 
-    /// Drops its stage, even a damaged one.
-    pub fn discard_stage(&self) -> Result<()> {
-        if self.is_live() {
-            return Err(Error::StillLive(self.title()));
-        }
-        if !self.stage_folder().exists() {
-            return Err(Error::NoStage(self.title()));
-        }
-        Ok(Stage::discard_in(&self.stage_folder())?)
-    }
-
     /// The stage of the ended run `earlier`, for this run to go on with. It stays in that run's
     /// folder until it is moved to [`RunDir::stage_folder`].
     pub fn resume_stage(&self, earlier: &Self) -> Result<Stage> {

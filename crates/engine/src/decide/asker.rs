@@ -19,7 +19,7 @@ use crate::support::{Caller, OnAsk, Processes, Reporter, describe};
 
 /// How often a waiting caller is checked for signals.
 const POLL_INTERVAL: Duration = Duration::from_millis(40);
-const MAX_CHAIN_COMMAND_BYTES: usize = 400;
+const MAX_CHAIN_COMMAND_BYTES: usize = 2000;
 
 pub struct AskerSetup<'a> {
     pub run: &'a RunDir,

@@ -15,7 +15,7 @@ use rustix::io::Errno;
 
 use super::guest::GuestSetup;
 use super::live::{LiveRun, Parts};
-use super::stage::open_stage;
+use super::stage::{note_resumed, open_stage};
 use super::surroundings::Surroundings;
 use super::terminal::TerminalPrompt;
 use super::{guest, image};
@@ -154,6 +154,7 @@ pub fn supervise(config: &Config, sink: NoticeSink) -> Result<u8, Error> {
         .attempt("open the control socket")?;
     let exporters = start_exporters(&run, destinations)?;
     if let Some(stage) = &mut stage {
+        note_resumed(&runs, &run, config.resume.as_deref());
         stage.move_to(run.stage_folder()).attempt("take over the stage")?;
     }
     unstarted_run.keep();

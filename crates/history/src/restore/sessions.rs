@@ -9,7 +9,9 @@ use reins_sys::LogError;
 use super::report::{Report, StalePreview};
 use super::restorer::Restorer;
 use crate::journal::{self, Bytes, Ending, Entry, JournalLock, Session, SessionKind};
-use crate::plan::{Difference, History, Plan, UndoPlan, UndoRequest, give_new_times, ref_moves};
+use crate::plan::{
+    Difference, History, Plan, RefMove, UndoPlan, UndoRequest, give_new_times, ref_moves,
+};
 use crate::record::{Recorder, remove_temporary_of};
 use crate::saved::{Priority, note_new_inodes};
 
@@ -50,6 +52,13 @@ impl History {
         let mut report = self.carry_out(&recorder, session, apply)?;
         report.restored.iter_mut().for_each(Difference::reverse);
         Ok(report)
+    }
+
+    /// The refs that [`History::bring_in`] would move.
+    pub fn refs_brought_in(&self, staged: &[Difference]) -> Vec<RefMove> {
+        let mut of_git = Vec::from_iter(staged.iter().filter(|file| file.is_gits_own()).cloned());
+        of_git.iter_mut().for_each(Difference::reverse);
+        ref_moves(&of_git, &mut self.contents())
     }
 
     fn carry_out(

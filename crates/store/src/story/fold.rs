@@ -9,11 +9,13 @@ use reins_git::is_inside_git_folder;
 use reins_model::{PromptSource, Record, RecordKind};
 
 use super::event::{self, Event};
+use super::expiry::Expiry;
 use super::turn::Turn;
 use crate::RunDir;
 
 /// How far into a log its first prompt is looked for.
 const OPENING_BYTES: u64 = 256 << 10;
+const MAX_EXPIRIES: usize = 20;
 
 /// What a run's log says so far. Only the journal knows each turn's files.
 #[derive(Clone, Default)]
@@ -22,6 +24,8 @@ pub struct Story {
     pub turns: Vec<Turn>,
     /// The latest prompt or command.
     pub activity: Option<String>,
+    /// The latest questions that nobody answered, newest first and each thing once.
+    pub expiries: Vec<Expiry>,
     /// The turns that begin at these records get their commands, hosts, refusals and effects.
     pub(super) detailed: Range<u64>,
     pub(super) workspace: String,
@@ -46,6 +50,11 @@ impl Story {
     }
 
     fn add(&mut self, record: &Record<'_>, offset: u64) {
+        if let Some(expiry) = Expiry::of(record) {
+            self.expiries.retain(|old| old.action != expiry.action || old.target != expiry.target);
+            self.expiries.insert(0, expiry);
+            self.expiries.truncate(MAX_EXPIRIES);
+        }
         let event = Event::of(record);
         if let Some(Event::Prompt(source)) = event {
             self.add_prompt(record, source, offset);

@@ -47,7 +47,24 @@ impl Hosts {
 
     /// All of them, Unix sockets included.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Host)> {
-        self.0.iter().map(|(name, host)| (name.as_str(), host))
+        let all = self.0.iter().map(|(name, host)| (name.as_str(), host));
+        all.filter(|(name, host)| !self.is_other_address_of_localhost(name, host))
+    }
+
+    /// A client tries both addresses of `localhost`. Where nothing listened on one, the other tells
+    /// what came of it.
+    fn is_other_address_of_localhost(&self, name: &str, host: &Host) -> bool {
+        if host.reached > 0 || host.refused > 0 {
+            return false;
+        }
+        let counts_at = |address: &str, port: &str| self.0.get(&format!("{address}:{port}"));
+        match name.rsplit_once(':') {
+            Some(("[::1]", port)) => counts_at("127.0.0.1", port).is_some(),
+            Some(("127.0.0.1", port)) => {
+                counts_at("[::1]", port).is_some_and(|other| other.reached > 0 || other.refused > 0)
+            }
+            _ => false,
+        }
     }
 
     /// The hosts on the network to which a connection succeeded.

@@ -2,6 +2,7 @@
 
 mod effects;
 mod event;
+mod expiry;
 mod files;
 mod fold;
 mod hosts;
@@ -10,6 +11,7 @@ mod prompts;
 mod turn;
 
 pub use event::Event;
+pub use expiry::Expiry;
 pub use files::FileDetail;
 pub use fold::Story;
 pub use hosts::{Host, Hosts};

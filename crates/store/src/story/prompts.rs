@@ -103,13 +103,20 @@ impl Runs {
 
     /// The turns of one run, with the numbers that they have in its repository.
     pub fn prompts_of(&self, run: &RunDir) -> Prompts {
+        let mut prompts = self.prompts_beside(run);
+        prompts.retain_runs(|each| each.id() == run.id());
+        prompts
+    }
+
+    /// The turns of a run, and of the other runs of its repository.
+    pub fn prompts_beside(&self, run: &RunDir) -> Prompts {
         let is_gone = !run.base().exists();
         let folder = run.original_repository().filter(|_| is_gone).unwrap_or(run.base());
         let mut runs = self.unconfined().of_repository(folder);
         runs.retain(|other| other.id() != run.id());
         runs.push(run.clone());
         let mut prompts = Prompts::of(runs);
-        prompts.retain_runs(|each| each.id() == run.id());
+        prompts.retain_runs(|each| each.id() == run.id() || self.reveals(each));
         prompts
     }
 }

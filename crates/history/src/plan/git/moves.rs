@@ -8,7 +8,7 @@ use reins_git::refs::{Table, as_id, parse_packed, read_packed};
 use reins_git::{Commit, Git, MAX_FILE_SIZE};
 use reins_sys::LogError;
 
-use crate::journal::State;
+use crate::journal::{Content, State};
 use crate::plan::compare::Comparison;
 use crate::plan::difference::Difference;
 use crate::saved::ContentReader;
@@ -39,17 +39,21 @@ pub fn ref_moves(plan: &[Difference], contents: &mut ContentReader) -> Vec<RefMo
     let carried_out = plan.iter().filter(|difference| difference.obstacle.is_none());
     let files = carried_out.map(|file| (&*file.path, [file.now.clone(), file.then.clone()]));
     let values = read_values(files, contents);
-    moves(&values, &mut |git_dir| read_packed(git_dir))
+    let mut moves = moves(&values, &mut |git_dir| read_packed(git_dir));
+    add_commits(&mut moves, plan);
+    moves
 }
 
 /// The moves that a diff shows.
 pub fn ref_moves_by_run(diff: &[Difference], comparison: &mut Comparison<'_>) -> Vec<RefMove> {
     let files = diff.iter().map(|file| (&*file.path, [file.then.clone(), file.now.clone()]));
     let values = read_values(files, &mut comparison.contents);
-    moves(&values, &mut |git_dir| {
+    let mut moves = moves(&values, &mut |git_dir| {
         let then = comparison.look(&git_dir.join("packed-refs")).ok().and_then(|file| file.then);
         parse_packed(&read(then, &mut comparison.contents).unwrap_or_default())
-    })
+    });
+    add_commits(&mut moves, &[]);
+    moves
 }
 
 fn read_values<'a>(
@@ -103,11 +107,20 @@ fn moves(
             }
         }
     }
-    add_commits(&mut moves);
     moves
 }
 
-fn add_commits(moves: &mut [RefMove]) {
+/// The folder of a stage from which a plan brings in a repository's new objects.
+fn staged_objects<'a>(plan: &'a [Difference], common_dir: &Path) -> Option<&'a Path> {
+    let objects = common_dir.join("objects");
+    plan.iter().find_map(|file| {
+        let depth = file.path.strip_prefix(&objects).ok()?.iter().count();
+        let Content::Live(staged) = &file.then.as_ref()?.content else { return None };
+        staged.ancestors().nth(depth).filter(|folder| *folder != objects)
+    })
+}
+
+fn add_commits(moves: &mut [RefMove], plan: &[Difference]) {
     let branches = moves.iter_mut().filter(|moved| moved.name.starts_with("refs/heads/"));
     for branch in branches.take(MAX_REFS_WITH_COMMITS) {
         let Some(git) = Git::installed() else { return };
@@ -116,9 +129,15 @@ fn add_commits(moves: &mut [RefMove]) {
         let mut others = reins_git::refs::read_all(common_dir);
         others.retain(|name, _| name.starts_with("refs/heads") && name != Path::new(&branch.name));
         let others = Vec::from_iter(others.values().filter_map(|value| as_id(value)));
+        let staged = staged_objects(plan, common_dir);
         let between = |tip: &Option<String>, base: &Option<String>| {
             let excluded = base.as_deref().map_or(others.clone(), |base| vec![base]);
-            let commits = git.commits(common_dir, &[as_id(tip.as_ref()?.as_bytes())?], &excluded);
+            let commits = git.commits_with(
+                staged,
+                common_dir,
+                &[as_id(tip.as_ref()?.as_bytes())?],
+                &excluded,
+            );
             commits.log_error("list a branch's commits").filter(|commits| !commits.is_empty())
         };
         let commits =
