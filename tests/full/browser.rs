@@ -21,6 +21,8 @@ pub struct Browser {
     calls: u64,
 }
 
+pub struct Tab(Value);
+
 impl Browser {
     pub fn new(world: &World) -> Self {
         require("chromium");
@@ -32,11 +34,29 @@ impl Browser {
             Running(world.command(&["bash", "-c", script]).stderr(Stdio::null()).spawn().unwrap());
         let replies = BufReader::new(process.0.stdout.take().unwrap());
         let mut browser = Self { process, replies, session: Value::Null, calls: 0 };
-        let target =
-            browser.call("Target.createTarget", json!({"url": "about:blank"}))["targetId"].take();
-        let params = json!({"targetId": target, "flatten": true});
-        browser.session = browser.call("Target.attachToTarget", params)["sessionId"].take();
+        browser.new_tab();
         browser
+    }
+
+    /// Opens an empty tab and goes there. Returns the one that it has left.
+    pub fn new_tab(&mut self) -> Tab {
+        let left = Tab(self.session.take());
+        let target =
+            self.call("Target.createTarget", json!({"url": "about:blank"}))["targetId"].take();
+        let params = json!({"targetId": target, "flatten": true});
+        self.session = self.call("Target.attachToTarget", params)["sessionId"].take();
+        left
+    }
+
+    /// Goes to a tab, and leaves the present one in its place.
+    pub fn swap(&mut self, tab: &mut Tab) {
+        std::mem::swap(&mut self.session, &mut tab.0);
+        self.call("Page.bringToFront", json!({}));
+    }
+
+    pub fn reload(&mut self) {
+        self.evaluate("window.isOld = true; location.reload()");
+        self.expect_true("!window.isOld");
     }
 
     pub fn call(&mut self, method: &str, params: Value) -> Value {

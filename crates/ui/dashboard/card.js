@@ -5,10 +5,10 @@ import { confirmEnd, toast } from "./dialogs.js";
 import { badge, button, checkbox, code, fill, link, make, redraw, shortened } from "./dom.js";
 import { actingFor, counted, lastName, messageOf } from "./format.js";
 import { plainPatch } from "./patch.js";
-import { ServerError, post } from "./server.js";
+import { ServerError, act } from "./server.js";
 
 /**
- * @typedef {{kind: string, pattern: string}} Rule
+ * @typedef {{kind: string, pattern: string, role?: string, package?: string}} Rule
  * @typedef {object} Question
  * @property {string} id
  * @property {string} run
@@ -26,12 +26,13 @@ import { ServerError, post } from "./server.js";
  * @property {boolean} can_mask
  * @property {boolean} lasts_the_run
  * @property {string | null} program
+ * @property {string | null} role
  * @property {string | null} [package]
  * @property {string | null} [server]
  * @property {string} expires
  * @typedef {{questions: Question[], is_suspended: boolean}} Group
  * @typedef {{allow?: boolean, scope?: string, masked?: boolean, message?: string}} Decision
- * @typedef {"open" | "settling" | "answered" | "expired" | "suspended" | "offline"} CardState
+ * @typedef {"open" | "settling" | "answered" | "overdue" | "suspended" | "offline"} CardState
  */
 
 /** A card that has just appeared, moved or changed cannot be hit by a click meant for something else. */
@@ -56,22 +57,21 @@ function title(question) {
   return [badge(action === "delete" ? "deny" : "ask", action), " ", code(from ? `${from} → ${target}` : target), by && `, by ${by}`];
 }
 
-/**
- * @param {string} kind
- * @param {string} pattern
- */
-function describeRule(kind, pattern) {
+/** @param {Rule} rule */
+function describeRule({ kind, pattern, role, package: name }) {
+  const actor = actingFor({ package: name }) ?? (role && `the role ${role}`);
+  const by = actor && ` by ${actor}`;
   const [, file] = (kind === "write" && /^(.*)#change:\w+$/s.exec(pattern)) || [];
-  if (file) return ["this one change to ", code(file)];
+  if (file) return ["this one change to ", code(file), by];
   // The card names the program by itself.
   const withoutProgram = kind === "read" || kind === "connect" ? pattern.replace(/#program:[^#]*$/, "") : pattern;
-  return [`${RULE_WORDS[kind] ?? kind} `, code(withoutProgram)];
+  return [`${RULE_WORDS[kind] ?? kind} `, code(withoutProgram), by];
 }
 
 /** @param {Rule[]} rules */
 function describeRules(rules) {
-  const distinct = [...new Map(rules.map((rule) => [`${rule.kind} ${rule.pattern}`, rule])).values()];
-  return distinct.flatMap(({ kind, pattern }, index) => [index > 0 && ", and ", ...describeRule(kind, pattern)]);
+  const distinct = [...new Map(rules.map((rule) => [JSON.stringify(rule), rule])).values()];
+  return distinct.flatMap((rule, index) => [index > 0 && ", and ", ...describeRule(rule)]);
 }
 
 export class Card {
@@ -87,15 +87,11 @@ export class Card {
   settledAt = 0;
   isAnswered = false;
 
-  /**
-   * @param {Group} group
-   * @param {() => void} onDismiss
-   */
-  constructor(group, onDismiss) {
+  /** @param {Group} group */
+  constructor(group) {
     const question = group.questions[0];
     this.group = group;
     this.question = question;
-    this.onDismiss = onDismiss;
     this.widen = checkbox(() => this.showCoverage(), "Widen to ", ...describeRules(question.causes.map((cause) => cause.wider ?? cause.exact)));
     this.widen.element.hidden = !question.causes.some((cause) => cause.wider);
     if (!this.widen.element.hidden) this.keys.set("w", this.widen.input);
@@ -106,9 +102,9 @@ export class Card {
     this.element = make(
       "article",
       "card",
-      make("header", "", owner, this.clock, make("small", "faint", question.folder)),
+      make("header", "", owner, this.clock, make("small", "faint", question.folder, question.role === "agent" && " · the agent itself asks")),
       make("h3", "", ...title(question)),
-      question.arguments && make("p", "", code(question.arguments)),
+      question.arguments && make("p", "arguments", code(question.arguments)),
       question.effect && make("p", "effect", question.effect),
       make("ul", "reasons", ...question.reasons.map((reason) => make("li", "", reason.text))),
       question.can_mask && make("p", "faint", "A masked copy has a placeholder for each secret, and is usually enough."),
@@ -137,7 +133,7 @@ export class Card {
       form.hidden = !form.hidden;
       message.focus();
     };
-    const end = () => confirmEnd(name ?? run, folder, () => post("answer", { id, decision: { kill: true } }));
+    const end = () => confirmEnd(name ?? run, folder, () => act("answer", { id, decision: { kill: true } }));
     return [
       make(
         "div",
@@ -156,7 +152,7 @@ export class Card {
         make(
           "div",
           "answers",
-          causes.length > 0 && this.keyed("a", "wide", "Always allow in this workspace", () => this.answer({ allow: true, scope: "always" })),
+          causes.length > 0 && this.keyed("a", "wide", "Always allow in this repository", () => this.answer({ allow: true, scope: "always" })),
           this.keyed("k", "quiet danger wide", "End the run…", end),
         ),
       ),
@@ -182,7 +178,7 @@ export class Card {
     const others = group.questions.slice(1);
     redraw(this.alike, others.map((other) => other.id), () => {
       if (this.widen.input.checked) this.settle();
-      const rows = others.map((other) => make("li", "", ...title(other), other.effect && make("small", "faint", ` ${other.effect}`)));
+      const rows = others.map((other) => make("li", "", ...title(other), other.arguments && make("p", "", code(other.arguments)), other.effect && make("small", "faint", ` ${other.effect}`)));
       return others.length ? [make("p", "faint", `${others.length} more like it, asked next unless you widen:`), make("ul", "", ...rows)] : [];
     });
     this.showCoverage();
@@ -212,9 +208,8 @@ export class Card {
     const seconds = Math.max(0, Math.ceil((Date.parse(this.question.expires) - now) / 1000));
     const state = this.stateAt(seconds, isConnected);
     this.state = state;
-    this.clock.textContent = seconds ? `${Math.floor(seconds / 60)}:${String(seconds % 60).padStart(2, "0")} left` : "expired";
+    this.clock.textContent = seconds ? `${Math.floor(seconds / 60)}:${String(seconds % 60).padStart(2, "0")} left` : "time is up";
     this.element.dataset.state = state;
-    this.controls.hidden = state === "expired";
     // Unlike `disabled`, this leaves the focus where it is.
     for (const control of this.controls.querySelectorAll("button")) control.ariaDisabled = state === "open" ? null : "true";
     redraw(this.status, state, () => this.explain(state));
@@ -229,15 +224,16 @@ export class Card {
     if (this.isAnswered) return "answered";
     // Out of reach, the page cannot know whether it was answered elsewhere.
     if (!isConnected) return "offline";
-    if (secondsLeft === 0) return "expired";
     if (this.group.is_suspended) return "suspended";
+    if (secondsLeft === 0) return "overdue";
     return performance.now() < this.settledAt ? "settling" : "open";
   }
 
   /** @param {CardState} state */
   explain(state) {
     const { id } = this.question;
-    if (state === "expired") return ["Its time has run out, which counts as a refusal. ", button("", "Dismiss", this.onDismiss)];
+    // Only the run's log can say that nobody answered.
+    if (state === "overdue") return ["Waiting to hear what came of it…"];
     if (state === "suspended") return ["This run is suspended. Resume it with ", code("fg"), " to answer."];
     if (state === "offline") return ["The connection is lost. Answer in the run's terminal, or with ", code(`reins approve ${id}`), " or ", code(`reins deny ${id}`), "."];
     return [];
@@ -255,7 +251,7 @@ export class Card {
     const isForEachShown = isWidened && scope === "once";
     for (const { id } of isForEachShown ? this.group.questions : [this.question]) {
       try {
-        await post("answer", { id, decision: { ...decision, scope, widen: isWidened && !isForEachShown } });
+        await act("answer", { id, decision: { ...decision, scope, widen: isWidened && !isForEachShown } });
       } catch (error) {
         if (error instanceof ServerError && error.status === GONE) {
           toast(`Your answer came too late: question ${id} had expired, or was answered elsewhere.`);

@@ -5,7 +5,7 @@ import { messageOf } from "./format.js";
 
 /** @import {Child} from "./dom.js" */
 
-/** The second click of a double click must not confirm what the first opened. */
+/** The second click of a double click must not confirm what the first brought onto the screen. */
 const ARMING_MS = 500;
 const TOAST_MS = 10_000;
 
@@ -13,6 +13,8 @@ const TOAST_MS = 10_000;
 export class Dialog {
   body = make("div", "dialog-body");
   problem = make("div", "notice deny");
+  armingTimer = 0;
+  isDone = false;
 
   /**
    * @param {string} title
@@ -21,20 +23,26 @@ export class Dialog {
    * @param {() => Promise<unknown>} action
    */
   constructor(title, className, label, action) {
-    const opened = performance.now();
     this.cancel = Object.assign(button("", "Cancel", () => this.close()), { autofocus: true });
-    this.confirm = button(className, label, () => performance.now() - opened > ARMING_MS && this.carryOut(action));
-    this.confirm.ariaDisabled = "true";
-    setTimeout(() => (this.confirm.ariaDisabled = null), ARMING_MS);
+    this.confirm = button(className, label, () => !this.confirm.ariaDisabled && this.carryOut(action));
+    this.arm();
     this.problem.role = "alert";
     this.element = make("dialog", "", make("h2", "", title), this.body, this.problem, make("footer", "", this.cancel, this.confirm));
     this.element.ariaLabel = title;
-    this.element.addEventListener("close", () => this.element.remove());
+    // A browser closes a dialog at the second Escape, whatever the page says.
+    this.element.addEventListener("close", () => (this.cancel.disabled && !this.isDone ? this.element.showModal() : this.element.remove()));
     this.element.addEventListener("cancel", (event) => this.cancel.disabled && event.preventDefault());
     // What it asks about is no longer on the page.
     addEventListener("hashchange", () => this.cancel.disabled || this.close(), { once: true });
     document.body.append(this.element);
     this.element.showModal();
+  }
+
+  /** To be called whenever what the dialog asks about has changed. */
+  arm() {
+    clearTimeout(this.armingTimer);
+    this.confirm.ariaDisabled = "true";
+    this.armingTimer = setTimeout(() => (this.confirm.ariaDisabled = null), ARMING_MS);
   }
 
   /** @param {() => Promise<unknown>} action */
@@ -53,11 +61,14 @@ export class Dialog {
    */
   async carryOut(action) {
     this.cancel.disabled = true;
+    this.body.inert = true;
     await this.attempt(action);
+    this.body.inert = false;
     this.cancel.disabled = false;
   }
 
   close() {
+    this.isDone = true;
     this.element.close();
   }
 }
@@ -72,7 +83,7 @@ export function confirmEnd(name, folder, end) {
     await end();
     dialog.close();
   });
-  fill(dialog.body, make("p", "", "This stops the agent in ", code(folder), " and all that it started. Its changes stay, and can be undone."));
+  fill(dialog.body, make("p", "", "This stops the agent in ", code(folder), " and all that it started. Its changes stay as they are."));
 }
 
 let toastTimer = 0;

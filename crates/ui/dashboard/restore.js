@@ -2,17 +2,18 @@
 
 import { Dialog, toast } from "./dialogs.js";
 import { badge, button, checkbox, code, fill, make } from "./dom.js";
-import { counted } from "./format.js";
-import { get, post } from "./server.js";
+import { counted, messageOf } from "./format.js";
+import { ServerError, act, post } from "./server.js";
 
 /** @import {Child} from "./dom.js" */
 /** @import {Run} from "./runs.js" */
 /**
  * @typedef {{verb: string, path: string, note: string | null}} Step
  * @typedef {{steps: Step[], unlisted: number, git: number, possible: number, conflicts: number,
- *   refs: string[], notes: string[], fingerprint: string}} Preview
+ *   refs: string[], notes: string[], closes_stage: boolean, fingerprint: string}} Preview
  * @typedef {{files: number, refs: string[], left: string[], notes: string[]}} Report
  * @typedef {object} Operation
+ * @property {Run} run
  * @property {string} verb
  * @property {string} pastTense
  * @property {string} subject
@@ -25,8 +26,14 @@ import { get, post } from "./server.js";
 /** @type {Record<string, string>} */
 const TONES = { add: "allow", restore: "allow", remove: "deny", leave: "ask", conflict: "ask" };
 const MAX_LEFT_SHOWN = 20;
+const WORKING = "Working out what would change…";
 
-/** @param {Pick<Preview, "steps" | "unlisted" | "git" | "refs" | "notes">} preview */
+/** @param {Run} run */
+function whose(run) {
+  return make("p", "faint", `Run ${run.name ?? run.id} in `, code(run.folder));
+}
+
+/** @param {Preview} preview */
 function describe({ steps, unlisted, git, refs, notes }) {
   const rows = steps.map(({ verb, path, note }) =>
     make("li", "", badge(TONES[verb] ?? "accent", verb), make("span", "", code(path), note && make("small", "ask", note))),
@@ -41,41 +48,48 @@ function describe({ steps, unlisted, git, refs, notes }) {
 }
 
 /** @param {Operation} operation */
-async function carryOut({ verb, pastTense, subject, route, request, options, reversal }) {
+async function carryOut({ run, verb, pastTense, subject, route, request, options, reversal }) {
   const dialog = new Dialog(`${verb} ${subject}?`, "primary", verb, commit);
-  const plan = make("div", "", make("p", "faint", "Working out what would change…"));
+  const plan = make("div", "");
   const force = checkbox(preview, "Overwrite other people's edits too. They are saved first.");
   const body = () => ({ ...request(), force: force.input.checked });
   let latest = 0;
   /** Binds the action to the preview that is on the screen. */
   let fingerprint = "";
+  let onlyClosesStage = false;
 
   function preview() {
     const current = ++latest;
     dialog.confirm.disabled = true;
+    fill(plan, make("p", "faint", WORKING));
     return dialog.attempt(async () => {
       /** @type {Preview} */
-      const preview = await post(`${route}/preview`, body());
+      const preview = await post(`${route}/preview`, body()).finally(() => current === latest && fill(plan));
       if (current !== latest) return;
       fingerprint = preview.fingerprint;
       const isEmpty = preview.possible + preview.conflicts === 0;
-      fill(plan, ...describe(preview), isEmpty && make("p", "", `There is nothing to ${verb.toLowerCase()}.`));
+      onlyClosesStage = isEmpty && preview.closes_stage;
+      const nothing = onlyClosesStage ? "Your files have all that is in this stage. Only the stage is left to close." : `There is nothing to ${verb.toLowerCase()}.`;
+      fill(plan, ...describe(preview), isEmpty && make("p", "", nothing));
       force.element.hidden = preview.conflicts === 0 && !force.input.checked;
-      dialog.confirm.disabled = preview.possible === 0;
+      fill(dialog.confirm, onlyClosesStage ? "Close the stage" : verb);
+      dialog.confirm.disabled = preview.possible === 0 && !onlyClosesStage;
+      dialog.arm();
     });
   }
 
   async function commit() {
     /** @type {Report} */
-    const { files, refs, left, notes } = await post(route, { ...body(), fingerprint }).catch(async (error) => {
+    const { files, refs, left, notes } = await act(route, { ...body(), fingerprint }).catch(async (error) => {
       // The run or another tab may have moved on, so show what would happen now.
       await preview();
       throw error;
     });
-    const done = [`${pastTense} ${files || !refs.length ? counted(files, "file") : "changes to git"}`, ...refs].join("; ") + ".";
+    const extent = files || !refs.length ? counted(files, "file") : "changes to git";
+    const done = onlyClosesStage ? "Closed the stage." : `${[`${pastTense} ${extent}`, ...refs].join("; ")}.`;
     if (left.length + notes.length === 0) {
       dialog.close();
-      toast(done, reversal?.());
+      toast(done, !onlyClosesStage && reversal?.());
       return;
     }
     await preview();
@@ -87,7 +101,7 @@ async function carryOut({ verb, pastTense, subject, route, request, options, rev
 
   toast();
   force.element.hidden = true;
-  fill(dialog.body, ...(options?.(preview) ?? []), plan, force.element);
+  fill(dialog.body, whose(run), ...(options?.(preview) ?? []), plan, force.element);
   await preview();
 }
 
@@ -99,6 +113,7 @@ export function undo(run, { subject, keys = [], prompt, laterPrompts = 0 }) {
   /** @type {HTMLInputElement | undefined} */
   let withLater;
   return carryOut({
+    run,
     verb: "Undo",
     pastTense: "Undid",
     subject,
@@ -106,7 +121,7 @@ export function undo(run, { subject, keys = [], prompt, laterPrompts = 0 }) {
     request: () => ({ keys, prompt, alone: prompt !== undefined && !withLater?.checked }),
     options(preview) {
       if (laterPrompts === 0) return [];
-      const choice = checkbox(preview, `Also undo the ${counted(laterPrompts, "later prompt")}`);
+      const choice = checkbox(preview, `Also undo the ${counted(laterPrompts, "later prompt")} of this run`);
       withLater = choice.input;
       return [choice.element];
     },
@@ -117,6 +132,7 @@ export function undo(run, { subject, keys = [], prompt, laterPrompts = 0 }) {
 /** @param {Run} run */
 export function redo(run) {
   return carryOut({
+    run,
     verb: "Redo",
     pastTense: "Redid",
     subject: "what was last undone",
@@ -132,6 +148,7 @@ export function redo(run) {
  */
 export function applyStage(run, subject, keys) {
   return carryOut({
+    run,
     verb: "Apply",
     pastTense: "Applied",
     subject,
@@ -143,17 +160,38 @@ export function applyStage(run, subject, keys) {
 
 /** @param {Run} run */
 export function discardStage(run) {
-  const dialog = new Dialog(`Discard the stage of run ${run.name ?? run.id}?`, "danger solid", "Discard it", async () => {
-    await post(`runs/${run.id}/discard`);
+  const dialog = new Dialog(`Discard the stage of run ${run.name ?? run.id}?`, "danger solid", "Discard it", commit);
+  const plan = make("div", "");
+  /** @type {string | undefined} */
+  let fingerprint;
+
+  async function preview() {
+    dialog.confirm.disabled = true;
+    fill(plan, make("p", "faint", WORKING));
+    try {
+      /** @type {Preview} */
+      const preview = await post(`runs/${run.id}/discard/preview`, {});
+      fingerprint = preview.fingerprint;
+      fill(plan, ...describe(preview), preview.possible === 0 && make("p", "", "It holds nothing that your files lack."));
+    } catch (error) {
+      fingerprint = undefined;
+      fill(plan, make("p", "notice ask", `What it holds cannot be listed: ${messageOf(error)}`));
+      // Discarding is the only way to be rid of a damaged stage.
+      if (error instanceof ServerError && error.status === 0) return;
+    }
+    dialog.confirm.disabled = false;
+    dialog.arm();
+  }
+
+  async function commit() {
+    await act(`runs/${run.id}/discard`, { fingerprint }).catch(async (error) => {
+      await preview();
+      throw error;
+    });
     dialog.close();
     toast("Discarded the stage.");
-  });
-  const warning = make("p", "", "All that this run staged for ", code(run.folder), " is deleted. That cannot be undone.");
-  fill(dialog.body, warning);
-  return dialog.attempt(async () => {
-    /** @type {{items: {path: string, outcome: string}[], total: number}} */
-    const { items, total } = await get(`runs/${run.id}/files`);
-    const steps = items.map(({ path, outcome }) => ({ verb: outcome, path, note: null }));
-    fill(dialog.body, warning, ...describe({ steps, unlisted: total - items.length, git: 0, refs: [], notes: [] }));
-  });
+  }
+
+  fill(dialog.body, make("p", "", "These changes will never reach ", code(run.folder), ". That cannot be undone."), plan);
+  return preview();
 }

@@ -6,7 +6,7 @@ import { badge, button, code, fill, link, make, redraw, shortened } from "./dom.
 import { counted, lastName, messageOf, moment } from "./format.js";
 import { applyStage, discardStage, redo, undo } from "./restore.js";
 import { stateBadges } from "./runs.js";
-import { Loader, get, post } from "./server.js";
+import { Loader, act, get } from "./server.js";
 import { filesView } from "./views/files.js";
 import { hostsView } from "./views/hosts.js";
 import { processesView } from "./views/processes.js";
@@ -16,7 +16,7 @@ import { timelineView } from "./views/timeline.js";
 /** @import {Run} from "./runs.js" */
 /** @import {Topic} from "./server.js" */
 /**
- * @typedef {Run & {is_collected: boolean, can_redo: boolean, stage_outcome: string | null}} RunDetails
+ * @typedef {Run & {is_collected: boolean, can_redo: boolean}} RunDetails
  * @typedef {{intact: boolean | undefined, finished: boolean, detail: string}} LogState
  * @typedef {{is_complete: boolean, records: number, unreadable: number, totals: number[],
  *   bars: number[][], bar_milliseconds: number}} Totals
@@ -116,10 +116,12 @@ export class RunPage {
     // A run that is killed leaves no mark in its log.
     if (old?.state !== run.state) this.refresh("log");
     redraw(this.heading, { ...run, activity: null }, () => [
-      make("h2", "", make("span", "", run.name ?? lastName(run.folder)), ...stateBadges(run), run.stage_outcome && badge("accent", run.stage_outcome), run.can_redo && badge("ask", "has an undo"), this.logBadge),
+      make("h2", "", make("span", "", run.name ?? lastName(run.folder)), ...stateBadges(run), this.logBadge),
       make("div", "actions", ...actionsOf(run)),
       shortened(make("p", "", code(run.command))),
       make("p", "faint", `${run.folder} · ${moment(run.started)} · ${run.id}`),
+      ...Object.entries(run.ports).map(([asked, real]) => make("p", "", `Its port ${asked} is `, code(`localhost:${real}`))),
+      run.outcome.stage?.by && make("p", "", "Its stage went on in ", link("", addressOf(run.outcome.stage.by), `run ${run.outcome.stage.by}`), "."),
     ]);
   }
 
@@ -147,12 +149,14 @@ export class RunPage {
 /** @param {RunDetails} run */
 function actionsOf(run) {
   const isLive = run.state === "live";
+  const { stage, has_applied, taken_back } = run.outcome;
+  const hasReachedFiles = !run.is_staged && (!stage || has_applied);
   return [
     run.is_staged && button("primary", "Apply…", () => applyStage(run, "the whole stage", [])),
     run.is_staged && !isLive && button("danger", "Discard…", () => discardStage(run)),
     run.can_redo && button("", "Redo…", () => redo(run)),
-    !run.is_staged && !run.is_collected && run.stage_outcome !== "not applied" && button("", "Undo the run…", () => undo(run, { subject: "the whole run" })),
-    isLive && button("quiet danger", "End the run…", () => confirmEnd(run.name ?? run.id, run.folder, () => post(`runs/${run.id}/stop`))),
+    hasReachedFiles && !run.is_collected && taken_back !== "all" && button("", "Undo the run…", () => undo(run, { subject: "the whole run" })),
+    isLive && button("quiet danger", "End the run…", () => confirmEnd(run.name ?? run.id, run.folder, () => act(`runs/${run.id}/stop`))),
   ];
 }
 

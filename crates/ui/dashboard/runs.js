@@ -20,16 +20,43 @@ import { Loader, get } from "./server.js";
  * @property {number} waiting
  * @property {string | null} first_prompt
  * @property {string | null} activity
+ * @property {Record<string, number>} ports
+ * @property {boolean} was_staged
+ * @property {Outcome} outcome
+ */
+/**
+ * @typedef {object} Outcome
+ * @property {{kind: "applied" | "discarded" | "resumed" | "unknown", by?: string} | null} stage
+ * @property {boolean} has_applied
+ * @property {"part" | "all" | null} taken_back
+ * @property {boolean} is_collected
  */
 
 /** @param {Run} run */
+function stateBadge(run) {
+  if (run.is_suspended) return badge("ask", "suspended");
+  if (run.waiting) return badge("ask solid", `${run.waiting} waiting`);
+  if (run.state === "live") return badge("allow live", "live");
+  if (run.state === "killed") return badge("deny", "killed");
+  return run.status ? badge("deny", `exit ${run.status}`) : undefined;
+}
+
+/** @param {Run} run */
+function stageWords({ is_staged, outcome: { stage, has_applied } }) {
+  if (is_staged) return "staged";
+  if (stage?.kind === "unknown") return "no longer staged";
+  return stage?.kind === "discarded" && has_applied ? "rest discarded" : stage?.kind;
+}
+
+/**
+ * How a run stands, and what became of its work.
+ * @param {Run} run
+ */
 export function stateBadges(run) {
-  const stage = run.is_staged && badge("accent", "staged");
-  if (run.is_suspended) return [badge("ask", "suspended"), stage];
-  if (run.waiting) return [badge("ask solid", `${run.waiting} waiting`), stage];
-  if (run.state === "live") return [badge("allow live", "live"), stage];
-  if (run.state === "killed") return [badge("deny", "killed"), stage];
-  return [badge(run.status ? "deny" : "", run.status ? `exit ${run.status}` : "done"), stage];
+  const stage = stageWords(run);
+  const { taken_back } = run.outcome;
+  const badges = [stateBadge(run), stage && badge("accent", stage), taken_back && badge("ask", taken_back === "all" ? "undone" : "partly undone")];
+  return badges.some(Boolean) ? badges : [badge("", "done")];
 }
 
 /** @param {Run} run */

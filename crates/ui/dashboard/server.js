@@ -11,9 +11,14 @@ import { messageOf } from "./format.js";
 const TOPICS = ["runs", "questions", "log", "changes", "files"];
 /** The server completes a request for updates within 25 seconds. */
 const UPDATE_TIMEOUT_MS = 35_000;
+const READ_TIMEOUT_MS = 60_000;
+/** What a proxy says when it has lost the dashboard. */
+const GATEWAY_STATUSES = [502, 503, 504];
 const RETRY_MS = 2000;
 const MIN_PAUSE_MS = 100;
 const MAX_PAUSE_MS = 5000;
+
+const UNREACHABLE = "The dashboard cannot be reached.";
 
 const token = new URLSearchParams(location.search).get("token");
 
@@ -28,17 +33,25 @@ export class ServerError extends Error {
   }
 }
 
+/** Ends the requests that are under way when the connection is found lost. They might never end. */
+let connection = new AbortController();
+let isConnected = true;
+
 /**
  * @template T
  * @param {string} route
  * @param {RequestInit} options
+ * @param {string} silence what to say if no reply comes
  * @returns {Promise<T>}
  */
-async function call(route, options) {
-  const response = await fetch(`api/${route}`, { ...options, headers: { Authorization: `Bearer ${token}` } }).catch(() => {
-    throw new ServerError(0, "The dashboard cannot be reached.");
-  });
-  if (response.ok) return response.json();
+async function call(route, options, silence) {
+  const unanswered = () => {
+    throw new ServerError(0, silence);
+  };
+  const signal = AbortSignal.any(options.signal ? [options.signal, connection.signal] : [connection.signal]);
+  const response = await fetch(`api/${route}`, { ...options, signal, headers: { Authorization: `Bearer ${token}` } }).catch(unanswered);
+  if (response.ok) return response.json().catch(unanswered);
+  if (GATEWAY_STATUSES.includes(response.status)) unanswered();
   // A proxy's own errors are not JSON.
   const body = await response.json().catch(() => ({}));
   throw new ServerError(response.status, body.error ?? `The reply had status ${response.status}.`);
@@ -51,18 +64,29 @@ async function call(route, options) {
  * @returns {Promise<T>}
  */
 export function get(route, parameters = {}) {
-  return call(route + queryOf(parameters), {});
+  return call(route + queryOf(parameters), { signal: AbortSignal.timeout(READ_TIMEOUT_MS) }, UNREACHABLE);
 }
 
 /**
+ * For a request with a body that changes nothing.
  * @template T
  * @param {string} route
  * @param {object} body
- * @param {AbortSignal} [signal]
  * @returns {Promise<T>}
  */
-export function post(route, body = {}, signal) {
-  return call(route, { method: "POST", body: JSON.stringify(body), signal });
+export function post(route, body, signal = AbortSignal.timeout(READ_TIMEOUT_MS)) {
+  return call(route, { method: "POST", body: JSON.stringify(body), signal }, UNREACHABLE);
+}
+
+/**
+ * For a request that changes something, and may have done so though no reply comes.
+ * @template T
+ * @param {string} route
+ * @param {object} body
+ * @returns {Promise<T>}
+ */
+export function act(route, body = {}) {
+  return call(route, { method: "POST", body: JSON.stringify(body) }, "No reply came, so this may or may not have been done.");
 }
 
 /** @param {number} milliseconds */
@@ -99,9 +123,12 @@ export class Loader {
       fill(this.problem);
       this.draw(loaded);
     } catch (error) {
-      // A lost connection is reported once, for the whole page.
-      const isOffline = error instanceof ServerError && error.status === 0;
-      if (request === this.latest && !isOffline) fill(this.problem, messageOf(error));
+      if (request !== this.latest) return;
+      const isUnanswered = error instanceof ServerError && error.status === 0;
+      // A lost connection is reported once, for the whole page, and everything is loaded when it is back.
+      if (isUnanswered && !isConnected) return;
+      fill(this.problem, isUnanswered ? "This could not be brought up to date. Trying again…" : messageOf(error));
+      if (isUnanswered) setTimeout(() => this.problem.isConnected && this.soon(), RETRY_MS);
     }
   }
 
@@ -159,6 +186,7 @@ export async function followUpdates(onChange, onConnection) {
     interruption = new AbortController();
     try {
       const revisions = await nextRevisions(seen, interruption.signal);
+      isConnected = true;
       onConnection(undefined);
       const changed = TOPICS.filter((topic) => revisions[topic] !== seen?.[topic]);
       seen = revisions;
@@ -167,6 +195,9 @@ export async function followUpdates(onChange, onConnection) {
     } catch (error) {
       if (interruption.signal.aborted) continue;
       seen = undefined;
+      isConnected = false;
+      connection.abort();
+      connection = new AbortController();
       onConnection(error);
       await sleep(RETRY_MS);
     }

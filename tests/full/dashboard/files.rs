@@ -97,6 +97,7 @@ fn a_rename_goes_back_whole_and_a_conflict_can_be_forced() {
     world.put("shared.txt", "mine\n");
     browser.press(".file", "Undo");
     browser.expect_in("dialog .steps", "leave");
+    assert!(!browser.text_of("dialog").contains("--force"));
     browser.expect_count("dialog .primary:disabled", 1);
     browser.press("dialog", "Overwrite");
     confirm(&mut browser, "Undo");

@@ -1,9 +1,13 @@
 //! The dashboard in a real browser.
 
+mod agent;
+mod connection;
 mod files;
 mod log;
 mod phone;
 mod questions;
+mod relay;
+mod runs;
 
 use crate::browser::Browser;
 use crate::support::dashboard::{Server, serve};

@@ -46,6 +46,9 @@ fn every_view_fits_and_a_question_comes_into_view() {
     );
     assert_fits(&mut browser);
     assert!(!browser.text_of(".card button").contains("End the run"));
+    browser.press("#questions", "1 question waiting");
+    browser.expect_count(".card", 0);
+    browser.press("#questions", "1 question waiting");
     browser.click(".card", "Allow once", 1);
     world.await_file(&format!("~/{name}"));
 
@@ -55,4 +58,24 @@ fn every_view_fits_and_a_question_comes_into_view() {
     assert_ne!(run.finish().status, 0);
     browser.press("main", "All runs");
     browser.expect_in("nav", "exit");
+}
+
+#[test]
+fn large_text_breaks_no_heading() {
+    let world = World::new();
+    world.supervised("reins checkpoint Tidy; sh -c 'touch new ~/refused'", &[]);
+    let (_server, mut browser) = open(&world);
+    browser.expect_in(".turn h4", "Refused");
+    browser.resize(360, 700);
+    browser.evaluate("document.documentElement.style.fontSize = '200%'");
+    assert_fits(&mut browser);
+    let broken = browser.evaluate(&format!(
+        "{}.filter(heading => {{
+            const range = new Range();
+            range.selectNodeContents(heading);
+            return range.getClientRects().length > 1;
+        }}).map(heading => heading.innerText)",
+        visible(".turn h4, .tabs a, .run-heading h2 > :first-child")
+    ));
+    assert_eq!(broken, serde_json::json!([]));
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use rustix::process::{Signal, kill_process};
+use serde_json::json;
 
 use super::{confirm, open};
 use crate::browser::Browser;
@@ -127,12 +128,15 @@ fn a_card_says_when_it_has_expired_or_cannot_be_answered() {
     let world = World::new();
     let (server, mut browser) = open(&world);
     browser.expect("Nothing has run yet");
-    world.start("touch ~/late", &["--ask-timeout", "5"]).finish();
-    browser.expect_in(".card", "Its time has run out");
+    world.start("touch ~/late", &["--ask-timeout", "1"]).finish();
+    browser.expect_in(".card", "Its time has run out, so it was refused");
+    browser.reload();
     browser.press(".card", "Dismiss");
+    browser.reload();
 
     let run = world.start("touch ~/new", &[]);
     browser.expect_count(".card[data-state=open]", 1);
+    browser.expect_count(".card", 1);
     kill_process(run.pid(), Signal::STOP).unwrap();
     browser.expect_in(".card", "This run is suspended");
     kill_process(run.pid(), Signal::CONT).unwrap();
@@ -143,4 +147,22 @@ fn a_card_says_when_it_has_expired_or_cannot_be_answered() {
     browser.expect_in(".card", &format!("reins approve {id}"));
     browser.expect_in("#connection", "is lost");
     browser.expect_count(".answers button:not([aria-disabled])", 0);
+}
+
+#[test]
+fn the_arguments_of_a_tool_call_are_text() {
+    let world = World::new();
+    world.put("rows.py", include_str!("../../it/mcp/rows.py"));
+    let (_server, mut browser) = open(&world);
+    let mut server = world.spawn(&["reins", "mcp", "--name", "rows", "--", "python3", "rows.py"]);
+    let params = json!({"name": "drop_rows", "arguments": {"table": "<img src=x>\u{202e}"}});
+    let call = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params});
+    server.send(&format!("{call}\n"));
+    browser.expect_in(".card .arguments", "<img src=x>");
+    assert!(!browser.text_of(".card").contains('\u{202e}'));
+    browser.press(".card", "Allow once");
+    browser.expect_in(".turn section", "<img src=x>");
+    browser.press(".turn", "<img src=x>");
+    browser.expect_in(".entry", "<img src=x>");
+    browser.expect_count("main img, .card img", 0);
 }

@@ -159,9 +159,10 @@ export function filesView(run, filters) {
     subscribe(run.id, files.items.map((file) => file.key));
     fill(note, files.total === 0 && (search.value ? "No file matches." : "No file differs."));
     redraw(groupButtons, [files.group, files.groups], () => Object.keys(files.groups).map((name) => groupButton(name, files)));
-    redraw(notices, [files.prompt, files.damage], () => [
+    redraw(notices, [files.prompt, files.damage, files.group], () => [
       run.is_staged && make("p", "notice", "These changes are staged. Your files stay as they are until you apply them."),
       files.prompt !== null && make("p", "notice", "What one prompt changed: ", make("b", "", files.prompt), " ", link("", addressOf(run.id, "files"), "Show the whole run")),
+      files.group === "git" && make("p", "notice", "These go with the commits and branches that they belong to. An undo leaves git's objects in place."),
       ...files.damage.map((sentence) => make("p", "notice deny", sentence)),
     ]);
   }

@@ -21,6 +21,7 @@ export function searchableList(route, noun, filters, drawRows) {
     await loader.now();
     element.scrollIntoView();
   });
+  pager.offset = Number(filters.offset) || 0;
   const search = searchBox(`Search ${noun.toLowerCase()}`, filters.search ?? "", () => {
     pager.offset = 0;
     keepFilters({ search: search.value });
@@ -30,6 +31,8 @@ export function searchableList(route, noun, filters, drawRows) {
   const loader = new Loader(
     () => get(route, { search: search.value, offset: pager.offset }),
     (page) => {
+      if (!element.isConnected) return;
+      keepFilters({ offset: page.offset || undefined });
       pager.update(page);
       redraw(rows, page, () => (page.total ? drawRows(page) : [make("p", "empty", `No ${noun.toLowerCase()} to show.`)]));
     },

@@ -7,16 +7,17 @@ import { searchableList } from "./list.js";
 
 /** @import {Page} from "../dom.js" */
 /** @import {ViewMaker} from "../run.js" */
-/** @typedef {{seq: number, pid: number, command: string, is_refused: boolean, depth: number}} Process */
+/** @typedef {{seq: number, pid: number, command: string, role: string | null, by: string | null, is_refused: boolean, depth: number}} Process */
 
 const MAX_INDENT = 10;
 
 /** @type {ViewMaker} */
 export function processesView(run, filters) {
   /** @param {Process} process */
-  function row({ seq, pid, command, is_refused, depth }) {
+  function row({ seq, pid, command, role, by, is_refused, depth }) {
     const address = addressOf(run.id, "timeline", { process: seq });
-    const element = link("line-link", address, make("small", "faint", `${pid}`), code(command), is_refused && badge("deny", "refused"));
+    const actor = by ?? (role === "command" ? null : role);
+    const element = link("line-link", address, make("small", "faint", `${pid}`), code(command), actor && badge("faint", actor), is_refused && badge("deny", "refused"));
     element.style.marginLeft = `${Math.min(depth, MAX_INDENT)}em`;
     return element;
   }

@@ -1,19 +1,23 @@
-// A run as its prompts, newest first, each with its commands, files, hosts and refusals.
+// The prompts of a run or of its repository, newest first, each with its commands, files, hosts and refusals.
 
-import { addressOf } from "../address.js";
+import { addressOf, keepFilters } from "../address.js";
 import { KeyedList, badge, button, code, fill, link, make, redraw } from "../dom.js";
-import { counted, moment, relative } from "../format.js";
+import { lastName, moment, relative } from "../format.js";
 import { lineCounts } from "../patch.js";
 import { undo } from "../restore.js";
+import { stateBadges } from "../runs.js";
 import { Loader, get } from "../server.js";
 import { collectedNotice } from "./files.js";
 
 /** @import {Child} from "../dom.js" */
-/** @import {RunDetails, ViewMaker} from "../run.js" */
+/** @import {ViewMaker} from "../run.js" */
+/** @import {Run} from "../runs.js" */
 /**
  * @typedef {object} Turn
  * @property {number | null} number
+ * @property {string} run
  * @property {number} seq
+ * @property {number | null} checkpoint
  * @property {string} time
  * @property {"start" | "hook" | "enter" | "manual"} source
  * @property {string} label
@@ -26,15 +30,20 @@ import { collectedNotice } from "./files.js";
  * @property {boolean} changes_git
  * @property {boolean} is_undone
  * @property {boolean} is_partly_undone
- * @property {{name: string, gained: string[], summary: string}[]} refs
+ * @property {{name: string, gained: string[], commit_count: number, summary: string}[]} refs
  * @property {{kind: string, target: string}[]} effects
  * @property {string[]} hosts
  * @property {string[]} unreachable_hosts
  * @property {{seq: number, action: string, target: string, by: string | null, why: string, answer: string | null}[]} refusals
- * @typedef {Turn & {last: number | undefined, laterPrompts: number, isAlone: boolean}} PlacedTurn
+ * @typedef {Turn & {last: number | undefined, laterPrompts: number, isAlone: boolean, owner: Run, namesOwner: boolean}} PlacedTurn
+ * @typedef {{turns: Turn[], runs: Record<string, Run>, has_earlier: boolean, damage: string[]}} Prompts
  */
 
 const MAX_LINES = 6;
+const PROMPTS_PER_STEP = 50;
+/** The server announces only the changes of the run in the address. */
+const OTHER_RUNS_POLL_MS = 3000;
+const SCOPES = { run: "This run", repository: "All runs of the repository" };
 /** @type {Record<string, string>} */
 const ANSWERS = { denied: "you said no", expired: "nobody answered in time", unattended: "nobody was there to ask" };
 
@@ -47,26 +56,29 @@ function hasChanges(turn) {
  * @param {string} label
  * @param {HTMLElement[]} lines
  * @param {number} count how many there are, listed or not
- * @param {string} address of them all
+ * @param {string | undefined} address of them all. With none, the rest open in place.
  * @param {string} rest what to call those that are left out
  */
 function section(label, lines, count, address, rest = "more…") {
   const listed = lines.slice(0, MAX_LINES);
-  const more = count > listed.length && link("line-link more", address, `${(count - listed.length).toLocaleString()} ${rest}`);
+  const words = `${(count - listed.length).toLocaleString()} ${rest}`;
+  const unlisted = count > lines.length && make("p", "line-link faint", `And ${(count - lines.length).toLocaleString()} more.`);
+  const inPlace = () => make("details", "", make("summary", "line-link more", words), ...lines.slice(MAX_LINES), unlisted);
+  const more = count > listed.length && (address ? link("line-link more", address, words) : inPlace());
   return count > 0 && make("section", "", make("h4", "", label), make("div", "", ...listed, more));
 }
 
 /**
- * @param {RunDetails} run
  * @param {PlacedTurn} turn
  * @returns {Child[]}
  */
-function drawTurn(run, turn) {
+function drawTurn(turn) {
+  const run = turn.owner;
   const isPrompt = turn.source !== "start";
   /** @param {Record<string, string | number>} filters */
   const records = (filters) => addressOf(run.id, "timeline", { ...(turn.isAlone ? {} : { first: turn.seq, last: turn.last }), ...filters });
   // Only the journal knows what each prompt did to a file.
-  const hasOwnDiff = isPrompt && !run.is_staged;
+  const hasOwnDiff = isPrompt && !run.was_staged && turn.checkpoint !== null;
   /** @param {string} search */
   const diffs = (search, group = "") => addressOf(run.id, "files", { prompt: hasOwnDiff ? turn.seq : undefined, search, group });
 
@@ -79,7 +91,8 @@ function drawTurn(run, turn) {
   const commits = turn.refs
     .flatMap(({ name, gained, summary }) => (gained.length ? gained.map((commit) => `${name}: ${commit}`) : [summary]))
     .map((line) => make("p", "line-link", code(line)));
-  const effects = turn.effects.map(({ kind, target }) => link("line-link", records({ action: "effect" }), badge("ask", kind), code(target)));
+  const commitCount = turn.refs.reduce((sum, moved) => sum + (moved.gained.length ? moved.commit_count : 1), 0);
+  const effects = turn.effects.map(({ kind, target }) => link("line-link", records({ action: "effect", target }), badge("ask", kind), code(target)));
   const source = turn.files.filter((file) => !file.is_build_output);
   const isRestOutput = source.length <= MAX_LINES && source.length < turn.files.length;
   const files = source.map((file) =>
@@ -92,17 +105,18 @@ function drawTurn(run, turn) {
   const refusals = turn.refusals.map(({ action, target, by, why, answer }) =>
     link(
       "line-link refusal",
-      records({ verdict: "refused", action, text: target }),
+      records({ verdict: "refused", action, target }),
       make("code", "deny", `${action} ${relative(target, run.folder)}`),
       by && make("small", "", `by ${by}`),
       make("small", "faint", answer ? `${why}; ${ANSWERS[answer]}` : why),
     ),
   );
 
-  const canUndo = hasChanges(turn) && hasOwnDiff && !turn.is_undone && !run.is_collected;
+  const canUndo = hasChanges(turn) && hasOwnDiff && !turn.is_undone && !run.outcome.is_collected;
   const label = turn.label || (turn.source === "manual" ? "A checkpoint" : "A prompt");
-  const takeBack = () => undo(run, { subject: `“${label}”`, prompt: turn.seq, laterPrompts: turn.laterPrompts });
+  const takeBack = () => undo(run, { subject: `prompt ${turn.number}, “${label}”`, prompt: turn.seq, laterPrompts: turn.laterPrompts });
   return [
+    turn.namesOwner && link("line-link owner", addressOf(run.id), `${run.name ?? lastName(run.folder)} · run ${run.id.slice(0, 6)}`, ...stateBadges(run)),
     make(
       "header",
       "",
@@ -119,7 +133,7 @@ function drawTurn(run, turn) {
     ),
     section("Refused", refusals, refusals.length, records({ verdict: "refused" })),
     section("Changed", files, turn.file_count, diffs("", isRestOutput ? "output" : ""), isRestOutput ? "in build output…" : undefined),
-    section("Git", commits, commits.length, diffs("", "git")),
+    section("Git", commits, commitCount, undefined),
     section("Beyond undo", effects, effects.length, records({ action: "effect" })),
     section("Commands", commands, commands.length + turn.command_count - turn.commands.length, records({ action: "exec" })),
     section("Tools", calls, turn.tool_call_count, records({ action: "tool" })),
@@ -128,37 +142,66 @@ function drawTurn(run, turn) {
 }
 
 /**
- * @param {Turn[]} turns oldest first
- * @returns {PlacedTurn[]}
+ * @param {Prompts} prompts
+ * @param {boolean} isOfRepository
+ * @returns {PlacedTurn[]} newest first
  */
-function placed(turns) {
-  return turns.map((turn, index) => {
-    const later = turns.slice(index + 1);
-    const laterPrompts = later.filter((other) => hasChanges(other) && !other.is_undone).length;
-    return { ...turn, last: later[0] && later[0].seq - 1, laterPrompts, isAlone: turns.length === 1 };
+function placed({ turns, runs, has_earlier }, isOfRepository) {
+  const places = turns.map((turn, index) => {
+    const later = turns.slice(index + 1).filter((other) => other.run === turn.run);
+    return {
+      ...turn,
+      last: later[0] && later[0].seq - 1,
+      laterPrompts: later.filter((other) => hasChanges(other) && !other.is_undone).length,
+      isAlone: !has_earlier && turns.every((other) => other === turn || other.run !== turn.run),
+      owner: runs[turn.run],
+      namesOwner: isOfRepository && turns[index + 1]?.run !== turn.run,
+    };
   });
+  return places.reverse();
 }
 
 /** @type {ViewMaker} */
-export function storyView(run) {
+export function storyView(run, filters) {
+  const isOfRepository = filters.of === "repository";
+  let limit = Number(filters.limit) || PROMPTS_PER_STEP;
+  let poll = 0;
+
+  const scopes = Object.entries(SCOPES).map(([of, label]) => {
+    const choice = button("", label, () => location.assign(addressOf(run.id, "story", { of })));
+    return Object.assign(choice, { ariaPressed: `${isOfRepository === (of === "repository")}` });
+  });
+  const notices = make("div", "");
   const note = make("p", "empty");
   const list = new KeyedList(
     make("ol", "story"),
-    (/** @type {PlacedTurn} */ turn) => turn.seq,
+    (/** @type {PlacedTurn} */ turn) => `${turn.run}/${turn.seq}`,
     () => {
       const element = make("li", "turn");
-      return { element, update: (turn) => redraw(element, turn, () => drawTurn(run, turn)) };
+      return { element, update: (turn) => redraw(element, { ...turn, owner: { ...turn.owner, activity: null } }, () => drawTurn(turn)) };
     },
   );
-  const loader = new Loader(
-    () => get(`runs/${run.id}/story`),
-    (/** @type {Turn[]} */ turns) => {
-      list.update(placed(turns).reverse());
-      const prompts = turns.filter((turn) => turn.source !== "start").length;
-      if (turns.length === 0) fill(note, "There is no prompt, command or change to tell of.");
-      else fill(note, prompts > 1 && `${counted(prompts, "prompt")}, newest first.`);
-    },
-  );
-  const element = make("div", "", run.is_collected && collectedNotice(), loader.problem, list.element, note);
-  return { element, topics: ["log", "changes"], refresh: () => loader.soon() };
+  const loader = new Loader(() => get(`runs/${run.id}/prompts`, { of: filters.of, limit }), draw);
+  const earlier = button("", "Earlier prompts", () => {
+    limit += PROMPTS_PER_STEP;
+    keepFilters({ limit });
+    return loader.now();
+  });
+  earlier.hidden = true;
+
+  /** @param {Prompts} prompts */
+  function draw(prompts) {
+    list.update(placed(prompts, isOfRepository));
+    earlier.hidden = !prompts.has_earlier;
+    fill(note, prompts.turns.length === 0 && "There is no prompt, command or change to tell of.");
+    redraw(notices, prompts.damage, () => prompts.damage.map((cause) => make("p", "notice deny", `Some of what happened may be missing: ${cause}`)));
+    clearTimeout(poll);
+    if (Object.values(prompts.runs).some((other) => other.id !== run.id && other.state === "live")) {
+      poll = setTimeout(() => element.isConnected && loader.soon(), OTHER_RUNS_POLL_MS);
+    }
+  }
+
+  const tools = make("div", "tools", make("div", "segments", ...scopes));
+  const element = make("div", "", tools, run.is_collected && collectedNotice(), notices, loader.problem, list.element, note, make("p", "tools", earlier));
+  return { element, topics: isOfRepository ? ["log", "changes", "runs"] : ["log", "changes"], refresh: () => loader.soon() };
 }

@@ -16,6 +16,7 @@ import { Loader, get } from "../server.js";
  * @property {string} action
  * @property {string} target
  * @property {string} [from]
+ * @property {string} [arguments]
  * @property {string} [role]
  * @property {string} [package]
  * @property {string} [server]
@@ -35,7 +36,7 @@ import { Loader, get } from "../server.js";
  */
 
 const VERDICTS = { "": "Any verdict", refused: "Refused, for any reason", deny: "Denied", ask: "Asked", approved: "Approved", allow: "Allowed" };
-const ACTIONS = ["exec", "read", "write", "delete", "rename", "connect", "request", "tool", "effect", "prompt", "failed"];
+const ACTIONS = ["exec", "read", "write", "delete", "rename", "connect", "listen", "request", "tool", "container", "effect", "prompt", "failed"];
 /** Beyond this, news replaces the list instead of adding to it. */
 const MAX_KEPT = 5000;
 
@@ -60,7 +61,7 @@ function withRepeatsCounted(entries) {
   const rows = new Map();
   for (const entry of entries) {
     const { action, target, from, answer, program, ancestry } = entry;
-    const key = entry.is_refused ? JSON.stringify([action, target, from, answer, program, ancestry[0]?.command]) : entry.seq;
+    const key = entry.is_refused ? JSON.stringify([action, target, from, entry.arguments, answer, program, ancestry[0]?.command]) : entry.seq;
     const later = rows.get(key);
     rows.set(key, { ...(later ?? entry), count: (later?.count ?? 0) + (entry.count ?? 1) });
   }
@@ -86,6 +87,7 @@ function summaryOf(run, entry) {
       "span",
       "target",
       code(isMove && entry.from ? `${relative(entry.from, run.folder)} → ${target}` : target),
+      entry.arguments && code(entry.arguments),
       (entry.count ?? 1) > 1 && badge("deny", `${entry.count?.toLocaleString()} times`),
       note && make("small", "faint", note),
     ),
@@ -189,6 +191,7 @@ export function timelineView(run, filters) {
     const everything = link("", addressOf(run.id, "timeline"), "Show the whole run");
     redraw(scope, timeline.process, () => {
       if (timeline.process) return ["What ", code(timeline.process.command), " and its children did. ", everything];
+      if (filters.target) return ["The records of ", code(filters.target), ". ", everything];
       if (filters.host) return ["What was sent to ", code(filters.host), ". ", everything];
       return filters.first ? ["What happened during one prompt. ", everything] : [];
     });

@@ -14,6 +14,7 @@ const FILES: &[(&str, &str)] = embed![
     "card.js",
     "dialogs.js",
     "dom.js",
+    "expired.js",
     "format.js",
     "icon.svg",
     "patch.js",

@@ -10,9 +10,10 @@ use std::io;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use reins_control::Subscriptions;
 use reins_model::{Question, text};
-use reins_store::{RunDir, RunInfo, RunState, Runs, Stamp, Story};
+use reins_store::{Expiry, RunDir, RunInfo, RunOutcome, RunState, Runs, Stamp, Story};
 use reins_sys::LogError;
 use serde::Serialize;
 
@@ -26,6 +27,7 @@ const STAGE_POLL_INTERVAL: Duration = Duration::from_secs(2);
 /// How much of a live run's log is read at a time.
 const STEP_BYTES: u64 = 4 << 20;
 const MAX_ACTIVITY_BYTES: usize = 300;
+const MAX_EXPIRED: usize = 20;
 
 pub struct Board {
     subscriptions: Subscriptions,
@@ -36,6 +38,8 @@ pub struct Board {
     folder_stamp: Option<Stamp>,
     folder_changed_at: Instant,
     stages_checked_at: Instant,
+    /// What expired before this is left to each run's story.
+    started: Timestamp,
     /// Grows whenever the list of runs changes.
     pub runs_revision: u64,
     /// Grows whenever the questions change.
@@ -45,7 +49,7 @@ pub struct Board {
 struct Entry {
     run: RunDir,
     status: Status,
-    /// Of a live run: its story so far, and how far its log has been read.
+    /// Of a run that has been live since the dashboard started: its story so far, and how far its log has been read.
     story: Story,
     offset: u64,
     /// Of an ended run, read on first use.
@@ -53,11 +57,12 @@ struct Entry {
     questions: Vec<Question>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, PartialEq)]
 struct Status {
     state: RunState,
     is_suspended: bool,
     is_staged: bool,
+    ports: BTreeMap<u16, u16>,
 }
 
 /// A run as `reins runs --json` gives it, and what the list shows besides.
@@ -78,6 +83,22 @@ pub struct RunSummary {
     first_prompt: Option<String>,
     /// The latest prompt or command of a live run.
     activity: Option<String>,
+    /// The real port behind each private one of a live run.
+    ports: BTreeMap<u16, u16>,
+    was_staged: bool,
+    /// The caller fills this in, since it can take long to find out.
+    pub outcome: RunOutcome,
+    #[serde(skip)]
+    pub run: RunDir,
+}
+
+#[derive(Serialize)]
+pub struct ExpiredQuestion {
+    #[serde(flatten)]
+    expiry: Expiry,
+    run: String,
+    name: Option<String>,
+    folder: String,
 }
 
 /// Questions that one widened answer would settle.
@@ -98,6 +119,7 @@ impl Board {
             folder_stamp: None,
             folder_changed_at: Instant::now(),
             stages_checked_at: Instant::now(),
+            started: Timestamp::now(),
             runs_revision: 0,
             questions_revision: 0,
         }
@@ -153,6 +175,23 @@ impl Board {
         groups
     }
 
+    /// Those that have expired since the dashboard started, newest first.
+    pub fn expired_questions(&self) -> Vec<ExpiredQuestion> {
+        let mut expired = Vec::new();
+        for Entry { run, story, .. } in self.entries.values() {
+            let recent = story.expiries.iter().filter(|expiry| expiry.time >= self.started);
+            expired.extend(recent.map(|expiry| ExpiredQuestion {
+                expiry: expiry.clone(),
+                run: run.id().to_owned(),
+                name: run.name().map(str::to_owned),
+                folder: text::of_path(run.base()).into_owned(),
+            }));
+        }
+        expired.sort_by_key(|question| Reverse(question.expiry.time));
+        expired.truncate(MAX_EXPIRED);
+        expired
+    }
+
     /// Notices the runs that have been added or removed.
     fn find_runs(&mut self) {
         let stamp = Some(Stamp::of([self.runs.folder()]));
@@ -183,18 +222,22 @@ impl Board {
         let mut entry = Entry::new(run);
         let mut old = self.entries.remove(&folder);
         let old_activity = old.as_ref().and_then(Entry::activity);
+        let old_expiry = old.as_ref().and_then(Entry::last_expiry);
+        if let Some(old) = &mut old {
+            entry.story = std::mem::take(&mut old.story);
+            entry.offset = old.offset;
+        }
         if entry.is_live() {
-            if let Some(old) = &mut old {
-                entry.story = std::mem::take(&mut old.story);
-                entry.offset = old.offset;
-            }
-            entry.follow_log().log_error("follow a run's log");
+            entry.follow_log(STEP_BYTES).log_error("follow a run's log");
             entry.questions = self.subscriptions.questions_of(&entry.run);
             self.followed.insert(folder.clone());
+        } else if entry.offset > 0 || entry.has_ended_since(self.started) {
+            entry.follow_log(u64::MAX).log_error("read the end of a run's log");
         }
 
         let has_same_status = old.as_ref().is_some_and(|old| old.status == entry.status);
-        let has_same_questions = old.as_ref().is_some_and(|old| old.questions == entry.questions);
+        let has_same_questions = old.as_ref().is_some_and(|old| old.questions == entry.questions)
+            && old_expiry == entry.last_expiry();
         let has_same_activity = old_activity == entry.activity();
         if !has_same_status || !has_same_questions {
             self.questions_revision += 1;
@@ -213,6 +256,7 @@ impl Entry {
             state,
             is_suspended: state == RunState::Live && reins_control::is_suspended(&run),
             is_staged: run.stage_folder().exists(),
+            ports: if state == RunState::Live { run.ports() } else { BTreeMap::new() },
         };
         Self {
             run,
@@ -232,16 +276,26 @@ impl Entry {
         Reverse((self.is_live(), self.run.info.started))
     }
 
-    fn follow_log(&mut self) -> io::Result<()> {
+    fn has_ended_since(&self, time: Timestamp) -> bool {
+        let ended = self.run.ended().and_then(|ended| Timestamp::try_from(ended).ok());
+        ended.unwrap_or(self.run.info.started) >= time
+    }
+
+    fn last_expiry(&self) -> Option<u64> {
+        self.story.expiries.first().map(|expiry| expiry.seq)
+    }
+
+    fn follow_log(&mut self, max_bytes: u64) -> io::Result<()> {
         let mut log = self.run.log()?.skipping_damage();
         log.seek(self.offset)?;
-        self.story.read(&mut log, STEP_BYTES)?;
+        self.story.read(&mut log, max_bytes)?;
         self.offset = log.offset();
         Ok(())
     }
 
     fn activity(&self) -> Option<String> {
-        Some(text::shortened(self.story.activity.as_ref()?, MAX_ACTIVITY_BYTES).into_owned())
+        let activity = self.story.activity.as_ref().filter(|_| self.is_live())?;
+        Some(text::shortened(activity, MAX_ACTIVITY_BYTES).into_owned())
     }
 
     fn first_prompt(&self) -> Option<&str> {
@@ -272,6 +326,10 @@ impl Entry {
             waiting: self.questions.len(),
             first_prompt: self.first_prompt().map(str::to_owned),
             activity: self.activity(),
+            ports: self.status.ports.clone(),
+            was_staged: self.run.was_staged(),
+            outcome: RunOutcome::default(),
+            run: self.run.clone(),
         }
     }
 }

@@ -114,7 +114,9 @@ pub fn list(run: &RunDir, query: &Query) -> Result<Files> {
     }
     let groups = BTreeMap::from_iter(by_group.iter().map(|(group, files)| (*group, files.len())));
     let wanted = group_named(query.text("group")).filter(|group| groups.contains_key(group));
-    let group = wanted.or(groups.keys().next().copied()).unwrap_or(FileGroup::Source);
+    // An undo leaves git's objects behind, and they are no reason to say that a file differs.
+    let first = groups.keys().copied().find(|group| *group != FileGroup::Git);
+    let group = wanted.or(first).unwrap_or(FileGroup::Source);
 
     let started = Instant::now();
     let page = Page::of(by_group.remove(&group).unwrap_or_default(), FILES_PER_PAGE, query)?;

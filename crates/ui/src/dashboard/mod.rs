@@ -8,6 +8,7 @@ mod assets;
 mod board;
 mod files;
 mod host;
+mod outcomes;
 mod overview;
 mod patch;
 mod processes;

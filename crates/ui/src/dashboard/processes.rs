@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use reins_model::{Record, text};
+use reins_model::{Record, Role, text};
 use serde::Serialize;
 
 use super::reply::Result;
@@ -34,6 +34,9 @@ pub struct Process {
     pid: i32,
     parent: Option<i32>,
     command: String,
+    role: Option<Role>,
+    /// The install script or MCP server that it is part of, as a phrase.
+    by: Option<String>,
     is_refused: bool,
     depth: usize,
     #[serde(skip)]
@@ -62,6 +65,8 @@ impl Processes {
             pid: exec.pid,
             parent: exec.parent,
             command: text::shortened(command, MAX_COMMAND_BYTES).into_owned(),
+            role: exec.role,
+            by: exec.acting_for(),
             is_refused: exec.is_refusal(),
             depth: started_by.map_or(0, |starter| self.all[starter].depth + 1),
             started_by,

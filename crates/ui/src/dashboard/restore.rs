@@ -1,4 +1,4 @@
-//! Undo, redo and apply, each with a preview.
+//! Undo, redo, apply and discard, each with a preview.
 
 use std::collections::HashMap;
 use std::io;
@@ -49,6 +49,11 @@ pub struct ApplyBody {
     force: bool,
 }
 
+#[derive(Deserialize)]
+pub struct DiscardBody {
+    fingerprint: Option<String>,
+}
+
 #[derive(Default, Serialize)]
 pub struct Preview {
     /// Those that need attention, and then source before build output.
@@ -65,6 +70,8 @@ pub struct Preview {
     refs: Vec<String>,
     /// Sentences about what undo cannot reach.
     notes: Vec<String>,
+    /// Whether an apply would be the end of the stage.
+    closes_stage: bool,
     fingerprint: String,
 }
 
@@ -105,13 +112,13 @@ pub fn preview_undo(run: &RunDir, body: UndoBody) -> Result<Preview> {
         }
         _ => Vec::new(),
     };
-    notes.extend(preview.notes);
+    notes.extend(preview.notes.iter().map(|note| without_flag(note)));
     let plan = preview.differences;
     let conflicts = plan.iter().filter(|difference| difference.obstacle().is_some()).count();
     let mut file_groups = FileGroups::of_all(run, &plan);
     let steps = plan.iter().filter_map(|difference| {
         let (verb, note) = undo_step(difference);
-        Step::new(run, &mut file_groups, difference, verb, note.map(str::to_owned))
+        Step::new(run, &mut file_groups, difference, verb, note.map(without_flag))
     });
     let listed = Preview::new(steps.collect(), plan.len() - conflicts, conflicts);
     Ok(Preview { refs: phrases(&preview.refs), notes, fingerprint: preview.fingerprint, ..listed })
@@ -137,11 +144,7 @@ pub fn preview_apply(run: &RunDir, body: ApplyBody, check: StageCheck) -> Result
     let mut file_groups = FileGroups::of_all(run, &plan);
     let unopposed = plan.iter().filter(|difference| !conflicts.contains(&difference.path));
     let mut steps = Vec::from_iter(unopposed.filter_map(|difference| {
-        let verb = match difference.outcome {
-            Outcome::Added => "add",
-            Outcome::Removed => "remove",
-            Outcome::Modified | Outcome::Touched => "change",
-        };
+        let verb = staged_verb(difference);
         Step::new(run, &mut file_groups, difference, verb, doubts.remove(&difference.path))
     }));
     steps.extend(conflicts.iter().map(|path| Step {
@@ -152,8 +155,12 @@ pub fn preview_apply(run: &RunDir, body: ApplyBody, check: StageCheck) -> Result
     }));
     // An apply is all or nothing.
     let possible = if conflicts.is_empty() { plan.len() } else { 0 };
-    let fingerprint = Changes::fingerprint(&plan);
-    Ok(Preview { fingerprint, ..Preview::new(steps, possible, conflicts.len()) })
+    Ok(Preview {
+        refs: phrases(&changes.refs_moved_by(&plan)?),
+        closes_stage: changes.would_close_stage(&request),
+        fingerprint: changes.fingerprint(&plan)?,
+        ..Preview::new(steps, possible, conflicts.len())
+    })
 }
 
 pub fn apply(run: &RunDir, body: ApplyBody) -> Result<Report> {
@@ -162,6 +169,28 @@ pub fn apply(run: &RunDir, body: ApplyBody) -> Result<Report> {
     let request = body.into_request(&changes)?;
     let plan = changes.plan_apply(&request)?;
     Ok(changes.apply(&request, plan)?.into())
+}
+
+/// All that an apply could still bring in.
+pub fn preview_discard(run: &RunDir) -> Result<Preview> {
+    let changes = run.changes()?;
+    let plan = changes.plan_apply(&ApplyRequest { force: true, ..ApplyRequest::default() })?;
+    let mut file_groups = FileGroups::of_all(run, &plan);
+    let steps = plan.iter().filter_map(|difference| {
+        Step::new(run, &mut file_groups, difference, staged_verb(difference), None)
+    });
+    let listed = Preview::new(steps.collect(), plan.len(), 0);
+    let refs = phrases(&changes.refs_moved_by(&plan)?);
+    Ok(Preview { refs, fingerprint: changes.fingerprint(&plan)?, ..listed })
+}
+
+pub fn discard(run: &RunDir, body: DiscardBody) -> Result<()> {
+    if let Some(seen) = body.fingerprint
+        && seen != preview_discard(run)?.fingerprint
+    {
+        return Err(Error::Stale.into());
+    }
+    Ok(run.discard_stage()?)
 }
 
 impl UndoBody {
@@ -212,6 +241,22 @@ fn add_other_names(paths: &mut Vec<PathBuf>, changes: &Changes, moment: Moment) 
     Ok(())
 }
 
+fn staged_verb(difference: &Difference) -> &'static str {
+    match difference.outcome {
+        Outcome::Added => "add",
+        Outcome::Removed => "remove",
+        Outcome::Modified | Outcome::Touched => "change",
+    }
+}
+
+/// A reason may end in advice for the command line. The page has a checkbox for that.
+fn without_flag(reason: &str) -> String {
+    match reason.rsplit_once("; ") {
+        Some((cause, advice)) if advice.contains("--force") => cause.to_owned(),
+        _ => reason.to_owned(),
+    }
+}
+
 fn phrases(refs: &[RefMove]) -> Vec<String> {
     refs.iter().map(|moved| MovedRef::from(moved).summary).collect()
 }
@@ -247,7 +292,10 @@ impl Preview {
 
 impl From<Undone> for Report {
     fn from(undone: Undone) -> Self {
-        let left = undone.left.iter().map(|(path, why)| format!("{}: {why}", text::of_path(path)));
+        let left = undone
+            .left
+            .iter()
+            .map(|(path, why)| format!("{}: {}", text::of_path(path), without_flag(why)));
         let mut notes = undone.damage;
         if !undone.to_rebuild.is_empty() {
             notes.push("some build output was not saved, for want of room; build it again".into());

@@ -1,21 +1,25 @@
 //! What the page can ask for. docs/dashboard.md lists the routes.
 
+use std::collections::BTreeMap;
+
 use hyper::{Method, StatusCode};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use reins_model::Response;
-use reins_store::{ChangesKind, FileDetail, RunDir, Runs, SessionKind};
+use reins_store::{FileDetail, RunDir, Runs, Turn};
 use serde::{Deserialize, Serialize};
 
-use super::board::{Board, QuestionGroup, RunSummary};
+use super::board::{Board, ExpiredQuestion, QuestionGroup, RunSummary};
+use super::outcomes::Outcomes;
 use super::overview::Overviews;
 use super::reply::{Failure, Reply, Result};
-use super::request::{PathKey, Query, parse_body};
+use super::request::{Page, PathKey, Query, parse_body};
 use super::restore::{self, StageCheck};
 use super::{files, patch, timeline};
 
 /// The story shows no more files of a prompt than this.
 const MAX_COUNTED_FILES: usize = 6;
+const DEFAULT_PROMPTS: usize = 50;
 /// The last segments of the routes that take a POST. All others take a GET.
 const POSTED: [&str; 7] = ["answer", "apply", "discard", "preview", "stop", "undo", "updates"];
 
@@ -31,6 +35,7 @@ pub fn check_method(method: &Method, path: &str) -> Result<()> {
 pub struct Api {
     runs: Runs,
     pub board: Mutex<Board>,
+    pub outcomes: Outcomes,
     overviews: Overviews,
     stage_check: StageCheck,
 }
@@ -46,6 +51,7 @@ struct Questions {
     /// A phone's clock may differ from this machine's.
     now: Timestamp,
     groups: Vec<QuestionGroup>,
+    expired: Vec<ExpiredQuestion>,
 }
 
 #[derive(Serialize)]
@@ -54,8 +60,18 @@ struct RunDetails {
     summary: RunSummary,
     is_collected: bool,
     can_redo: bool,
-    /// What became of a stage that the run no longer has.
-    stage_outcome: Option<&'static str>,
+}
+
+#[derive(Serialize)]
+struct PromptList {
+    /// Oldest first.
+    turns: Vec<Turn>,
+    /// The runs that they are of, by id.
+    runs: BTreeMap<String, RunSummary>,
+    /// Whether the limit has left any out.
+    has_earlier: bool,
+    /// Sentences about what may be missing.
+    damage: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -71,6 +87,7 @@ impl Api {
         Self {
             board: Mutex::new(Board::new(runs.clone())),
             runs,
+            outcomes: Outcomes::default(),
             overviews: Overviews::default(),
             stage_check,
         }
@@ -81,7 +98,7 @@ impl Api {
         match route[..] {
             ["api", "questions"] => Reply::json(&self.questions()),
             ["api", "answer"] => Reply::json(&self.answer(parse_body(body)?)?),
-            ["api", "runs"] => Reply::json(&self.board.lock().list(query)?),
+            ["api", "runs"] => Reply::json(&self.list(query)?),
             ["api", "runs", id, ref rest @ ..] => {
                 let run = self.runs.find(id)?;
                 self.call_on_run(&run, rest, query, body)
@@ -106,6 +123,7 @@ impl Api {
                 prompts.fill(FileDetail::Lines(MAX_COUNTED_FILES));
                 Reply::json(&prompts.turns)
             }
+            ["prompts"] => Reply::json(&self.prompts(run, query)?),
             ["verify"] => Reply::json(&self.verify(run)?),
             ["stop"] => Reply::json(&reins_control::stop(run)?),
 
@@ -126,7 +144,9 @@ impl Api {
                 Reply::json(&restore::preview_apply(run, parse_body(body)?, self.stage_check)?)
             }
             ["apply"] => Reply::json(&restore::apply(run, parse_body(body)?)?),
-            ["discard"] => Reply::json(&run.discard_stage()?),
+            ["discard", "preview"] => Reply::json(&restore::preview_discard(run)?),
+            ["discard"] if body.is_empty() => Reply::json(&run.discard_stage()?),
+            ["discard"] => Reply::json(&restore::discard(run, parse_body(body)?)?),
             _ => Err(no_such_route()),
         }
     }
@@ -134,7 +154,11 @@ impl Api {
     fn questions(&self) -> Questions {
         let mut board = self.board.lock();
         board.refresh();
-        Questions { now: Timestamp::now(), groups: board.question_groups() }
+        Questions {
+            now: Timestamp::now(),
+            groups: board.question_groups(),
+            expired: board.expired_questions(),
+        }
     }
 
     fn answer(&self, body: AnswerBody) -> Result<()> {
@@ -150,24 +174,52 @@ impl Api {
         Err(Failure::new(if is_open { StatusCode::CONFLICT } else { StatusCode::GONE }, error))
     }
 
+    fn list(&self, query: &Query) -> Result<Page<RunSummary>> {
+        let page = self.board.lock().list(query)?;
+        Ok(page.map(|mut summary| {
+            // The list is loaded at each command of a live run, too often to read its journal.
+            if !summary.run.is_live() {
+                summary.outcome = self.outcomes.of(&summary.run);
+            }
+            summary
+        }))
+    }
+
+    fn summary(&self, run: &RunDir) -> RunSummary {
+        let mut summary = self.board.lock().summary(run);
+        summary.outcome = self.outcomes.of(run);
+        summary
+    }
+
     fn details(&self, run: &RunDir) -> RunDetails {
-        let summary = self.board.lock().summary(run);
-        // A damaged stage must not hide the run, or the button that discards it.
-        let changes = run.changes().ok();
-        let sessions =
-            changes.as_ref().and_then(|changes| changes.sessions().ok()).unwrap_or_default();
-        let has_applied = sessions.iter().any(|session| session.kind == SessionKind::Apply);
-        let has_left_stage = run.was_staged() && !run.stage_folder().exists();
+        let summary = self.summary(run);
         RunDetails {
+            is_collected: summary.outcome.is_collected,
+            can_redo: summary.outcome.taken_back.is_some(),
             summary,
-            is_collected: changes.is_some_and(|changes| changes.kind() == ChangesKind::Collected),
-            can_redo: sessions.iter().any(|session| session.is_standing),
-            stage_outcome: has_left_stage.then_some(if has_applied {
-                "applied"
-            } else {
-                "not applied"
-            }),
         }
+    }
+
+    fn prompts(&self, run: &RunDir, query: &Query) -> Result<PromptList> {
+        let mut prompts = match query.text("of") {
+            "" | "run" => self.runs.prompts_of(run),
+            "repository" => self.runs.prompts_beside(run),
+            other => {
+                return Err(Failure::bad_request(format!("`{other}` is not run or repository")));
+            }
+        };
+        let earlier = prompts.retain_latest(query.value("limit")?.unwrap_or(DEFAULT_PROMPTS));
+        prompts.fill(FileDetail::Lines(MAX_COUNTED_FILES));
+        let mut runs = BTreeMap::new();
+        for turn in &prompts.turns {
+            runs.entry(turn.run.clone()).or_insert_with(|| self.summary(prompts.run_of(turn)));
+        }
+        Ok(PromptList {
+            turns: prompts.turns,
+            runs,
+            has_earlier: !earlier.is_empty(),
+            damage: prompts.damage,
+        })
     }
 
     fn verify(&self, run: &RunDir) -> Result<LogState> {

@@ -41,6 +41,8 @@ struct Selection<'a> {
     filter: RecordFilter,
     /// What came of an action, where its verdict alone does not say.
     has_outcome: fn(&Record<'_>) -> bool,
+    /// A whole target, where the filter's text may be part of one.
+    target: Option<String>,
     first: u64,
     last: u64,
     process: Option<u64>,
@@ -102,6 +104,7 @@ impl<'a> Selection<'a> {
         Ok(Self {
             filter,
             has_outcome,
+            target: query.value("target")?,
             first: query.value("first")?.max(process).unwrap_or(0),
             last: query.value("last")?.unwrap_or(u64::MAX),
             process,
@@ -115,6 +118,7 @@ impl<'a> Selection<'a> {
         record.kind() != RecordKind::Checkpoint
             && (self.first..=self.last).contains(&record.seq)
             && (self.has_outcome)(record)
+            && self.target.as_ref().is_none_or(|target| *target == record.target)
             && self.filter.accepts(record)
             && self.process.is_none_or(is_under)
     }

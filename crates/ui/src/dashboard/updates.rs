@@ -60,7 +60,7 @@ fn revisions(api: &Api, subscription: &Subscription) -> Revisions {
     let run = subscription.run.as_deref().and_then(|id| board.run(id));
     let files = Vec::from_iter(subscription.files.iter().map(|key| key.0.clone()));
     Revisions {
-        runs: board.runs_revision,
+        runs: board.runs_revision + api.outcomes.revision(),
         questions: board.questions_revision,
         log: run.as_ref().map(|run| run.log_stamp()),
         changes: run.as_ref().map(|run| run.changes_stamp()),

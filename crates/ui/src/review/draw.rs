@@ -12,6 +12,7 @@ use reins_model::text::{shortened, shown};
 use super::activity::{Entry, EntryKind};
 use super::state::Review;
 
+const MAX_COMMAND_BYTES: usize = 400;
 const KEYS: [(&str, &str); 10] = [
     ("y", "once"),
     ("m", "masked"),
@@ -68,7 +69,8 @@ impl Review<'_> {
         spans.extend(question.reasons.iter().map(|reason| escaped(&reason.text).yellow()));
         spans.extend(question.advice().map(|advice| escaped(&advice)));
         spans.push(escaped(&question.origin()).dim());
-        spans.extend(question.chain.iter().map(|command| escaped(&format!("$ {command}")).dim()));
+        let commands = question.chain.iter().map(|command| shortened(command, MAX_COMMAND_BYTES));
+        spans.extend(commands.map(|command| escaped(&format!("$ {command}")).dim()));
         let is_widened = self.selection.as_ref().is_some_and(|selection| selection.is_widened);
         for rule in question.rules(is_widened) {
             spans.push(escaped(&format!("The answer covers {rule}")).cyan());
