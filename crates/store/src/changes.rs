@@ -13,9 +13,9 @@ use reins_history::{
 use crate::command::command_text;
 use crate::error::{Error, Result};
 use crate::masked::MaskedPaths;
-use crate::outcome::StageEnding;
 use crate::records::JournalRecords;
 use crate::run_dir::RunDir;
+use crate::stage_ending::StageEnding;
 
 /// Where a run's changes are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -42,6 +42,7 @@ mod records;
 mod retention;
 mod run_dir;
 mod runs;
+mod stage_ending;
 mod stamp;
 mod story;
 mod undo_step;
@@ -54,7 +55,7 @@ pub use file_groups::{FileGroup, FileGroups, names_of, some_of};
 pub use filter::RecordFilter;
 pub use info::{RunInfo, RunState};
 pub use invocation::Invocation;
-pub use outcome::{RunOutcome, StageEnding, TakenBack};
+pub use outcome::{RunOutcome, TakenBack};
 pub use records::seal_record;
 pub use reins_history::{
     Checkpoint, CheckpointKind, Difference, FileDiff, Listing, Outcome, Preview, RefMove,
@@ -63,6 +64,7 @@ pub use reins_history::{
 pub use retention::{Collected, Collection};
 pub use run_dir::RunDir;
 pub use runs::{NewRun, Runs};
+pub use stage_ending::StageEnding;
 pub use stamp::Stamp;
 pub use story::{
     Event, Expiry, FileDetail, Host, Hosts, MovedRef, Prompts, Story, Turn, TurnCommand,
