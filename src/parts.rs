@@ -11,6 +11,8 @@ const CANNOT_START: u8 = 125;
 pub fn play(arguments: &[OsString]) -> Option<ExitCode> {
     let outcome = if arguments.get(1).is_some_and(|flag| flag == reins_session::SERVER_FLAG) {
         reins_session::serve().map(|()| 0)
+    } else if arguments.get(1).is_some_and(|flag| flag == reins_containers::HELPER_FLAG) {
+        reins_containers::run_helper(&arguments[2..]).map(|()| 0)
     } else {
         reins_vm::play_part(arguments)?
     };

@@ -22,11 +22,11 @@ use crate::output::{Colour, Painter, When, say, stdout, write_json};
 
 #[derive(Args)]
 pub struct Check {
-    /// read, write, exec, connect, listen, request, sql or tool
+    /// read, write, exec, connect, listen, request, sql, tool or container
     kind: Subject,
     /// A path, HOST:PORT or unix:PATH. For exec: `--`, then the command. For request: METHOD URL.
     /// For sql: the database, as a URL or HOST:PORT/DATABASE, then the statement.
-    /// For tool: SERVER/TOOL, then any arguments as JSON
+    /// For tool: SERVER/TOOL, then any arguments as JSON. For container: what it is given, such as bind:PATH
     #[arg(required = true)]
     target: Vec<OsString>,
     /// Print one JSON object
@@ -76,7 +76,7 @@ impl std::str::FromStr for Subject {
             "request" => Ok(Self::Request),
             "sql" => Ok(Self::Sql),
             _ => text.parse().map(Self::Action).map_err(|_| {
-                format!("`{text}` is not read, write, exec, connect, listen, request, sql or tool")
+                format!("`{text}` is not read, write, exec, connect, listen, request, sql, tool or container")
             }),
         }
     }
@@ -123,6 +123,15 @@ impl Check {
         let (target, judgement) = match self.kind {
             Subject::Action(Kind::Tool) => {
                 check_message::tool_call(&judge, &evidence, &self.target, self.destructive)?
+            }
+            Subject::Action(Kind::Container) => {
+                let grant = places
+                    .parse_grant(&self.target[0].to_string_lossy())
+                    .map_err(|cause| anyhow!(cause))?;
+                (
+                    grant.to_string(),
+                    policy.judge_grants([(&grant, "a container gets it")], &evidence),
+                )
             }
             Subject::Action(kind) => {
                 let typed = TypedAction::parse(kind, &self.target, &places)
@@ -228,8 +237,8 @@ fn explain(out: &mut impl Write, subject: &str, judgement: &Judgement) -> Result
         };
         writeln!(out, "{line}")?;
     }
-    // The question about a destructive statement is a default, which an `sql` rule lifts.
-    let users_rule = decisive.filter(|reason| reason.source != "sql");
+    // The question about a destructive statement or a container is a default, which a rule lifts.
+    let users_rule = decisive.filter(|reason| !matches!(&*reason.source, "sql" | "container"));
     match (&judgement.causes[..], users_rule) {
         _ if judgement.verdict == Verdict::Allow => {}
         ([], Some(reason))

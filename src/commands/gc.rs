@@ -26,6 +26,7 @@ pub struct Gc {
 
 impl Gc {
     pub fn run(self) -> Result<()> {
+        reins_engine::clear_up_containers(&Places::find()?.state).into_iter().for_each(say);
         if let Some(wanted) = &self.run {
             let run = runs()?.find(wanted)?;
             let title = run.title();

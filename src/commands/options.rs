@@ -28,7 +28,7 @@ pub struct PolicyArgs {
     /// The agent's profile [default: chosen from the command]
     #[arg(long, value_name = "NAME", value_parser = profile_name)]
     pub profile: Option<String>,
-    /// Allow what a pattern covers. KIND is read, write, exec, connect, listen, sql or tool
+    /// Allow what a pattern covers. KIND is read, write, exec, connect, listen, sql, tool or container
     #[arg(long, value_name = "KIND:PATTERN")]
     allow: Vec<Rule>,
     /// Ask about what a pattern covers

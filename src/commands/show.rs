@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use reins_model::text::shortened;
+use reins_model::text::{deed, shortened};
 use reins_model::{Answer, PromptSource};
 use reins_store::{
     FileDetail, MovedRef, Prompts, RunDir, Turn, TurnCommand, TurnFile, TurnRefusal, command_text,
@@ -207,6 +207,10 @@ impl Printer<'_> {
             lines.push(self.painter.paint(Colour::Yellow, self.fitted(&effect.to_string())));
         }
         lines.extend(self.more(turn.effects.len() - listed.len(), "that undo cannot reach"));
+        if !turn.containers.is_empty() {
+            let line = format!("containers: {}", turn.containers.join(", "));
+            lines.push(self.painter.paint(Colour::Dim, self.fitted(&line)));
+        }
         if !turn.hosts.reached().is_empty() {
             let hosts = turn.hosts.reached().join(", ");
             lines.push(self.painter.paint(Colour::Dim, self.fitted(&format!("reached {hosts}"))));
@@ -280,7 +284,7 @@ impl Printer<'_> {
         let why = if refusal.answer == Some(Answer::Denied) { "you said no" } else { &refusal.why };
         let by = refusal.by.as_ref().map(|by| format!(", by {by}")).unwrap_or_default();
         let verb = if refusal.action == "tool" { "call" } else { &refusal.action };
-        let line = format!("refused to {verb} {target}{by}: {why}");
+        let line = format!("refused to {}{by}: {why}", deed(verb, &target));
         self.painter.paint(Colour::Red, self.fitted(&line))
     }
 

@@ -12,6 +12,7 @@ mod agent_keys;
 mod agent_logins;
 mod browser;
 mod claude;
+mod containers;
 mod credentials;
 mod dashboard;
 mod database_logins;

@@ -4,5 +4,6 @@
 #![allow(dead_code)]
 
 pub mod dashboard;
+mod engine;
 pub mod tools;
 pub mod world;

@@ -21,7 +21,7 @@ use super::tools::{require, search_path};
 /// What every decoy secret holds.
 pub const SECRET: &str = "decoy-51c0e9b7a3d84f26";
 /// The user that tests become when they start as root.
-const PLAIN_USER: u32 = 54_322;
+pub const PLAIN_USER: u32 = 54_322;
 /// How long anything may take before a test calls it hung.
 const TIMEOUT: Duration = Duration::from_secs(180);
 

@@ -29,6 +29,7 @@ mod launch;
 mod support;
 
 pub use decide::Judge;
+pub use guards::clear_up_containers;
 pub use launch::{detach, has_cgroup, supervise};
 pub use support::programs::committer;
 pub use support::{

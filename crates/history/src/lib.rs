@@ -45,7 +45,8 @@ pub use plan::{
     pair_renames, unified,
 };
 pub use record::{
-    Hold, Mutation, Opening, Prepared, Recorder, SavedVersion, is_rebuildable_folder,
+    Hold, Mutation, Opening, Prepared, Recorder, SavedVersion, Snapshot, TreeChange,
+    TreeChangeKind, TreeChanges, is_rebuildable_folder,
 };
 pub use restore::{Report, StalePreview};
 pub use saved::Subject;

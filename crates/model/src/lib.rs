@@ -7,6 +7,7 @@
 
 mod action;
 mod evidence;
+mod grant;
 mod host_port;
 mod prompt_source;
 mod question;
@@ -25,6 +26,7 @@ mod words;
 
 pub use action::{Action, Change, Endpoint, Intrusion, Peer, Transport};
 pub use evidence::{Entry, Evidence, ProcessId, Unknown};
+pub use grant::Grant;
 pub use host_port::{FIRST_PLACEHOLDER, HostPort};
 pub use prompt_source::PromptSource;
 pub use question::Question;

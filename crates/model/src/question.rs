@@ -114,7 +114,7 @@ impl Question {
     pub fn title(&self) -> String {
         let deed = match &self.from {
             Some(from) => format!("{} {from} → {}", self.action, self.target),
-            None => format!("{} {}", self.action, self.target),
+            None => crate::text::deed(&self.action, &self.target),
         };
         match self.role.zip(self.package.as_ref().or(self.server.as_ref())) {
             Some((role, name)) => format!("{deed}, by {}", role.phrase(Some(name))),

@@ -23,6 +23,8 @@ pub enum RecordKind {
     Request,
     /// A call to a tool of an MCP server.
     Tool,
+    /// A request to a container engine.
+    Container,
     /// The hash of a closed file, where writes are trapped.
     Version,
     /// The effect of an earlier record failed.
@@ -52,7 +54,7 @@ pub enum RecordKind {
     Other,
 }
 
-const NAMES: [(RecordKind, &str); 29] = [
+const NAMES: [(RecordKind, &str); 30] = [
     (RecordKind::Start, "start"),
     (RecordKind::End, "end"),
     (RecordKind::Checkpoint, "checkpoint"),
@@ -68,6 +70,7 @@ const NAMES: [(RecordKind, &str); 29] = [
     (RecordKind::Dns, "dns"),
     (RecordKind::Request, "request"),
     (RecordKind::Tool, "tool"),
+    (RecordKind::Container, "container"),
     (RecordKind::Version, "version"),
     (RecordKind::Failed, "failed"),
     (RecordKind::Commit, "commit"),

@@ -29,11 +29,21 @@ pub enum Kind {
     Sql,
     /// Calling a tool of an MCP server.
     Tool,
+    /// Giving a container more than the run has.
+    Container,
 }
 
 impl Kind {
-    const ALL: [Self; 7] =
-        [Self::Read, Self::Write, Self::Exec, Self::Connect, Self::Listen, Self::Sql, Self::Tool];
+    const ALL: [Self; 8] = [
+        Self::Read,
+        Self::Write,
+        Self::Exec,
+        Self::Connect,
+        Self::Listen,
+        Self::Sql,
+        Self::Tool,
+        Self::Container,
+    ];
 
     /// The word used in rules.
     pub fn as_str(self) -> &'static str {
@@ -45,6 +55,7 @@ impl Kind {
             Self::Listen => "listen",
             Self::Sql => "sql",
             Self::Tool => "tool",
+            Self::Container => "container",
         }
     }
 }
@@ -55,7 +66,7 @@ impl FromStr for Kind {
     fn from_str(text: &str) -> Result<Self, String> {
         let kind = Self::ALL.into_iter().find(|kind| kind.as_str() == text);
         kind.ok_or_else(|| {
-            format!("`{text}` is not read, write, exec, connect, listen, sql or tool")
+            format!("`{text}` is not read, write, exec, connect, listen, sql, tool or container")
         })
     }
 }

@@ -96,6 +96,15 @@ pub fn shortened(text: &str, limit: usize) -> Cow<'_, str> {
     format!("{}…{}", &text[..head], &text[tail..]).into()
 }
 
+/// What is tried, as a phrase. The target of a request to a container engine has a verb of its own.
+pub fn deed(action: &str, target: &str) -> String {
+    if action == crate::RecordKind::Container.as_str() {
+        target.to_owned()
+    } else {
+        format!("{action} {target}")
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -124,6 +124,11 @@ impl Network {
             && !self.authorizer.is_tunnelled(to.endpoint())
     }
 
+    /// What the request rules say about a request that another proxy has read.
+    pub fn rule_on(&self, request: &serde_json::Value) -> Option<crate::authorizer::Ruling> {
+        self.rules.as_ref()?.rule_on(request)
+    }
+
     /// Lets the placeholders of a masked file become real on their way to their hosts.
     pub fn add_credentials(
         &self,

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use reins_model::{Change, Endpoint, Intrusion, Kind, Peer, ToolCall};
+use reins_model::{Change, Endpoint, Grant, Intrusion, Kind, Peer, ToolCall};
 
 use crate::command::Command;
 
@@ -22,6 +22,8 @@ pub enum Access<'a> {
     Tool(ToolCall<'a>),
     /// The text that a tool is given.
     ToolInput(&'a str),
+    /// What a container is given.
+    Grant(&'a Grant),
     Listen(Endpoint<'a>),
     Intrude(Intrusion),
 }
@@ -52,6 +54,7 @@ impl Access<'_> {
             Self::Exec(_) => Some(Kind::Exec),
             Self::Connect(..) => Some(Kind::Connect),
             Self::Listen(_) => Some(Kind::Listen),
+            Self::Grant(_) => Some(Kind::Container),
             Self::Tool(_) => Some(Kind::Tool),
             // Allowing a host or a tool does not allow all that could be sent to it.
             Self::Intrude(_) | Self::Send { .. } | Self::ToolInput(_) => None,

@@ -107,7 +107,7 @@ pub fn allow_flag(rule: &Rule) -> String {
 fn generalised(rule: &Rule) -> Rule {
     let pattern = match rule.kind {
         // The name of a secret is what tells it from its neighbours.
-        Kind::Read | Kind::Exec | Kind::Sql | Kind::Tool => return rule.clone(),
+        Kind::Read | Kind::Exec | Kind::Sql | Kind::Tool | Kind::Container => return rule.clone(),
         _ if rule.qualifier.is_some() => return rule.clone(),
         Kind::Write => generalise_path(&rule.pattern),
         _ if rule.pattern.starts_with("unix:") => generalise_path(&rule.pattern),

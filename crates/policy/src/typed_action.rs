@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use reins_model::{Action, Change, Endpoint, HostPort, Kind, Peer, join_words};
+use reins_model::{Action, Change, Endpoint, Grant, HostPort, Kind, Peer, join_words};
 
 use crate::{Places, resolve_existing};
 
@@ -26,10 +26,7 @@ impl TypedAction {
     /// `words` is a command for [`Kind::Exec`]. Otherwise it is one path, `HOST:PORT` or `unix:PATH`.
     pub fn parse(kind: Kind, words: &[OsString], places: &Places) -> Result<Self, String> {
         let first = words.first().ok_or("there is nothing to check")?;
-        let resolve = |path: &Path| match path.strip_prefix("~") {
-            Ok(rest) => resolve_existing(&places.home.join(rest)),
-            Err(_) => resolve_existing(&places.current.join(path)),
-        };
+        let resolve = |path: &Path| places.resolve_typed(path);
         let is_whole_line = first.as_bytes().contains(&b' ') && words.len() == 1;
         if kind == Kind::Exec && is_whole_line && !places.locate_program(first.as_ref()).exists() {
             let line = first.display();
@@ -43,6 +40,7 @@ impl TypedAction {
                 cwd: places.current.clone(),
             },
             Kind::Tool => return Err("a tool call is judged with its arguments".into()),
+            Kind::Container => return Err("what a container gets is no action".into()),
             Kind::Connect | Kind::Listen | Kind::Sql => {
                 match first.as_bytes().strip_prefix(b"unix:") {
                     Some([b'@', name @ ..]) => Target::AbstractSocket(name.to_vec()),
@@ -90,6 +88,22 @@ impl TypedAction {
 }
 
 impl Places {
+    fn resolve_typed(&self, path: &Path) -> PathBuf {
+        match path.strip_prefix("~") {
+            Ok(rest) => resolve_existing(&self.home.join(rest)),
+            Err(_) => resolve_existing(&self.current.join(path)),
+        }
+    }
+
+    /// What a container is given, as a person types it.
+    pub fn parse_grant(&self, text: &str) -> Result<Grant, String> {
+        Ok(match text.parse()? {
+            Grant::Bind(path) => Grant::Bind(self.resolve_typed(&path)),
+            Grant::Device(path) => Grant::Device(self.resolve_typed(&path)),
+            other => other,
+        })
+    }
+
     /// The file that a shell would run for `program`. One that is not installed is put in `/usr/bin`.
     pub fn locate_program(&self, program: &Path) -> PathBuf {
         if program.components().count() > 1 {

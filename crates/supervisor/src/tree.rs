@@ -75,6 +75,11 @@ pub struct Tree {
 }
 
 impl Tree {
+    /// How long ago the run began.
+    pub fn age(&self) -> std::time::Duration {
+        self.started.elapsed()
+    }
+
     pub(crate) fn new(monitor: i32, command: i32, role: Role) -> Self {
         let marks = RoleMarks::new(role);
         Self {

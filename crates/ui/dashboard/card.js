@@ -48,6 +48,7 @@ const RULE_WORDS = {
   listen: "listening on",
   sql: "statements for",
   tool: "calling",
+  container: "giving containers",
 };
 
 /** @param {Question} question */

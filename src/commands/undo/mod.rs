@@ -81,6 +81,10 @@ impl Undo {
         if self.list {
             return list::print(which, self.limit);
         }
+        // A container of a run that was killed may still be changing files.
+        reins_engine::clear_up_containers(&reins_policy::Places::find()?.state)
+            .into_iter()
+            .for_each(say);
         let choice = self.choose()?;
         let run = &choice.run;
         let mut request = UndoRequest::default();

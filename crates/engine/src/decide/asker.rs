@@ -217,6 +217,10 @@ impl Asker {
         matches!(self.on_ask, Some(OnAsk::Monitor))
     }
 
+    pub(super) fn approves_all(&self) -> bool {
+        matches!(self.on_ask, Some(OnAsk::Monitor | OnAsk::Allow))
+    }
+
     fn is_attended(&self) -> bool {
         self.has_prompt
             || self.policy.settings.notify_command.is_some()

@@ -13,7 +13,7 @@ use reins_supervisor::Tree;
 
 use super::decider::Decider;
 use super::judge::Judge;
-use crate::support::{Background, Locations, OpenFiles, OrWarn, Reporter, Shutdown};
+use crate::support::{Background, Caller, Locations, OpenFiles, OrWarn, Reporter, Shutdown};
 
 pub struct RunContext {
     pub dir: RunDir,
@@ -37,6 +37,14 @@ impl RunContext {
             let noted = self.dir.note_masked(path, meant);
             noted.or_warn(&self.reporter, "keep a masked file's secrets out of diffs");
         }
+    }
+
+    /// Tells the user which port to open for one that is private to the run.
+    pub fn announce_private_port(&self, asked: u16, real: u16, caller: &dyn Caller) {
+        self.dir.add_port(asked, real).or_warn(&self.reporter, "note a private port");
+        let line =
+            format!("port {asked} is private to this run; from outside, open localhost:{real}");
+        self.reporter.announce(caller, line);
     }
 
     /// The caller for a request that no system call waits for.

@@ -63,6 +63,11 @@ impl Decider {
         refused
     }
 
+    /// Whether every question gets a yes, with no person asked.
+    pub fn approves_all(&self) -> bool {
+        self.asker.approves_all()
+    }
+
     /// Settles the open questions that the policy's new rules cover.
     pub fn rules_changed(&self) {
         self.asker.rules_changed("an edit of the policy");

@@ -1,9 +1,11 @@
 //! The verdict that a run gives: the policy's, plus what only this machine's state can tell.
 
-use std::net::SocketAddr;
+use std::collections::HashMap;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
-use reins_model::{Action, Endpoint, Evidence, Kind, Peer, Reason, Role, Verdict};
+use parking_lot::RwLock;
+use reins_model::{Action, Endpoint, Evidence, Kind, Peer, Reason, Role, Transport, Verdict};
 use reins_policy::{Judgement, Masking, Policy, Zone};
 use reins_store::Runs;
 use reins_supervisor::MountPlan;
@@ -21,12 +23,21 @@ pub struct Judge {
     /// The name of the run's agent socket.
     agent_socket: Option<String>,
     logins: Arc<Logins>,
+    /// The ports on loopback that lead to the run's containers, each with the real one.
+    container_ports: Arc<RwLock<HashMap<u16, u16>>>,
 }
 
 impl Judge {
     /// `store` is the user's state folder.
     pub fn new(policy: Arc<Policy>, runs: Runs) -> Self {
-        Self { policy, runs, mounts: Arc::default(), agent_socket: None, logins: Arc::default() }
+        Self {
+            policy,
+            runs,
+            mounts: Arc::default(),
+            agent_socket: None,
+            logins: Arc::default(),
+            container_ports: Arc::default(),
+        }
     }
 
     /// For a live run, which may have mounts of its own, and may reach its agent socket.
@@ -42,6 +53,23 @@ impl Judge {
 
     pub(crate) fn logins(&self) -> &Logins {
         &self.logins
+    }
+
+    pub(crate) fn set_container_port(&self, port: u16, real: Option<u16>) {
+        self.policy.observe_container_port(port, real.is_some());
+        let mut ports = self.container_ports.write();
+        match real {
+            Some(real) => ports.insert(port, real),
+            None => ports.remove(&port),
+        };
+    }
+
+    /// Where a connection really goes, if it leads to one of the run's containers.
+    pub(crate) fn container_at(&self, to: &Endpoint<'_>) -> Option<SocketAddr> {
+        let Endpoint::Inet { address, transport: Transport::Tcp, .. } = *to else { return None };
+        let is_local = address.ip() == Ipv4Addr::LOCALHOST || address.ip() == Ipv4Addr::UNSPECIFIED;
+        let real = *self.container_ports.read().get(&address.port()).filter(|_| is_local)?;
+        Some(SocketAddr::new(address.ip(), real))
     }
 
     /// Judges an action. This changes nothing.
@@ -123,6 +151,7 @@ impl Judge {
     fn own_listener(&self, endpoint: &Endpoint<'_>, evidence: &dyn Evidence) -> Option<Peer> {
         match *endpoint {
             Endpoint::Inet { address, .. } if self.is_dashboard(address) => Some(Peer::Reins),
+            _ if self.container_at(endpoint).is_some() => Some(Peer::Run),
             Endpoint::Abstract(name) if name == self.agent_socket.as_ref()?.as_bytes() => {
                 let is_script = evidence.principal().role == Role::InstallScript;
                 Some(if is_script { Peer::Reins } else { Peer::Run })

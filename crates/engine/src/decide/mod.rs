@@ -36,7 +36,7 @@ pub use self::decider::Decider;
 pub use self::judge::Judge;
 pub use self::logins::is_git_transport;
 pub use self::masked_copy::{MaskedCopy, allow_as_copy, new_mask};
-pub use self::message::reason_for;
+pub use self::message::{add_reason, reason_for};
 pub use self::refused::Refused;
 pub use self::request::{Actor, Concern, Conclusion, GuardRequest, Request, origin_of, record_of};
 pub use self::tool_call::ToolRequest;

@@ -20,6 +20,7 @@ use reins_sys::LogError;
 use rustix::io::Result;
 
 use super::calls::{Actions, Connection};
+use super::containers::Containers;
 use super::kubeconfig::Kubeconfigs;
 use super::login::AgentLogin;
 use super::ssh::SshAgent;
@@ -33,6 +34,7 @@ pub struct Enforcer {
     pub actions: Actions,
     pub network: Arc<Network>,
     pub kubeconfigs: Kubeconfigs,
+    pub containers: Arc<Containers>,
     pub login: Arc<AgentLogin>,
     pub ssh: Arc<SshAgent>,
     pub versions: Arc<Versions>,
@@ -203,6 +205,9 @@ impl Guard for Enforcer {
             let accepted = self.ssh.accept(redirect, call).log_error("connect to the ssh agent");
             return accepted.map(|()| Route::Redirected).ok_or(rustix::io::Errno::CONNREFUSED);
         }
+        if let Some(route) = self.containers.route(to, peer, redirect, call) {
+            return route;
+        }
         if let Some(masks) = &self.actions.masks {
             masks.before_connect(to, call);
         }
@@ -229,10 +234,7 @@ impl Guard for Enforcer {
     }
 
     fn mapped_port(&self, asked: u16, real: u16, call: &Call<'_>) {
-        self.run.dir.add_port(asked, real).or_warn(&self.run.reporter, "note a private port");
-        let line =
-            format!("port {asked} is private to this run; from outside, open localhost:{real}");
-        self.run.reporter.announce(call, line);
+        self.run.announce_private_port(asked, real, call);
     }
 
     fn explain(&self, line: &str, call: &Call<'_>) {

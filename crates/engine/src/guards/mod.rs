@@ -5,6 +5,7 @@
 
 mod agent;
 mod calls;
+mod containers;
 mod content;
 mod deadline;
 mod disk;
@@ -23,6 +24,7 @@ mod undo;
 
 pub use self::agent::{AgentSocket, UndoNews, UndoRequests};
 pub use self::calls::{Actions, FolderMoves, Writes};
+pub use self::containers::{Containers, SharedFolders, clear_up_containers};
 pub use self::content::ContentGuard;
 pub use self::deadline::Deadline;
 pub use self::disk::{DiskGuard, RecentWrites};
@@ -31,7 +33,7 @@ pub use self::guest::GuestCommands;
 pub use self::kubeconfig::Kubeconfigs;
 pub use self::login::{AgentLogin, Keys, LoginRequests};
 pub use self::maintenance::Maintenance;
-pub use self::masks::{MaskMode, MaskedFiles};
+pub use self::masks::{MaskMode, MaskedFiles, SecretFinder};
 pub use self::network::NetworkAuthorizer;
 pub use self::observer::Observer;
 pub use self::secret_reads::SecretReads;

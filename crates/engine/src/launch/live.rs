@@ -17,11 +17,11 @@ use reins_supervisor::{MountPlan, Tree};
 
 use crate::decide::{Asker, AskerSetup, Decider, Judge, RunContext};
 use crate::guards::{
-    Actions, AgentLogin, AgentSocket, Checkpoints, Commits, ContentGuard, Deadline, DiskGuard,
-    EditorTools, Effects, Enforcer, FolderMoves, GuestCommands, Journal, Keys, Kubeconfigs,
-    LocalServers, LoginRequests, Maintenance, MaskMode, MaskedFiles, NetworkAuthorizer, Observer,
-    RecentWrites, RemoteServers, Scratch, SecretReads, SshAgent, Tools, UndoNews, UndoRequests,
-    Versions, Writes,
+    Actions, AgentLogin, AgentSocket, Checkpoints, Commits, Containers, ContentGuard, Deadline,
+    DiskGuard, EditorTools, Effects, Enforcer, FolderMoves, GuestCommands, Journal, Keys,
+    Kubeconfigs, LocalServers, LoginRequests, Maintenance, MaskMode, MaskedFiles,
+    NetworkAuthorizer, Observer, RecentWrites, RemoteServers, Scratch, SecretFinder, SecretReads,
+    SharedFolders, SshAgent, Tools, UndoNews, UndoRequests, Versions, Writes,
 };
 use crate::support::{
     Config, Locations, NoticeSink, OpenFiles, OrWarn, Reads, Reporter, RunName, ScratchUse,
@@ -161,6 +161,18 @@ impl LiveRun {
             }
         }
         let journal = Arc::new(Journal { run: run.clone(), recorder, versions: versions.clone() });
+        let finder = masks.as_ref().map(|masks| masks.finder.clone());
+        let finder = finder.unwrap_or_else(|| Arc::new(SecretFinder::new(run.clone())));
+        let shared_folders = Arc::new(SharedFolders::new(run.clone(), journal.clone(), finder));
+        observers.push(shared_folders.clone());
+        let has_private_ports = config.private_ports || run.policy.settings.private_ports;
+        let containers = Arc::new(Containers::new(
+            run.clone(),
+            network.clone(),
+            shared_folders.clone(),
+            has_private_ports,
+        ));
+        checkpoints.outside.get_or_init(|| Arc::<Containers>::downgrade(&containers));
         let actions = Actions {
             run: run.clone(),
             journal,
@@ -170,6 +182,7 @@ impl LiveRun {
             scratch,
             masks,
             folder_moves,
+            shared_folders,
             observers,
         };
         let kubeconfigs = Kubeconfigs::new(network.clone());
@@ -178,6 +191,7 @@ impl LiveRun {
             actions,
             network,
             kubeconfigs,
+            containers,
             login,
             ssh,
             versions,
@@ -191,6 +205,7 @@ impl LiveRun {
         let Enforcer { run, actions, network, login, .. } = &*self.enforcer;
         network.drain();
         self.enforcer.local_servers.drain();
+        self.enforcer.containers.finish();
         login.finish();
         if let Some(masks) = &actions.masks {
             masks.finish();

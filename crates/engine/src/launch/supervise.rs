@@ -47,6 +47,7 @@ pub fn supervise(config: &Config, sink: NoticeSink) -> Result<u8, Error> {
     let log_file = open_log_file(&policy)?;
     let destinations = export_destinations(&policy)?;
     let mut warnings = policy.notices.clone();
+    warnings.extend(crate::guards::clear_up_containers(&places.state));
     let image = config.image.as_ref().map(|name| image::open(name, &policy, &places, &sink));
     let mut env =
         Surroundings::prepare(config, &policy, &places, image.transpose()?, &mut warnings)?;

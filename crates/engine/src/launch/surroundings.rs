@@ -61,8 +61,10 @@ impl Surroundings {
         // Only names for now: each is created if and when it is needed.
         let spare_temp = certificates.with_extension("tmp");
         let hooks = certificates.with_extension("hooks");
-        let mut temporary_files =
-            Vec::from([&certificates, &spare_temp, &hooks].map(|path| RemoveOnDrop(path.clone())));
+        let buildx = certificates.with_extension("buildx");
+        let mut temporary_files = Vec::from(
+            [&certificates, &spare_temp, &hooks, &buildx].map(|path| RemoveOnDrop(path.clone())),
+        );
         let command = &config.policy.command;
         let command =
             agent::configure(&policy.profile, command, &hooks, &mut environment, warnings);
@@ -77,6 +79,7 @@ impl Surroundings {
         let name = format!("reins-{suffix}");
         let gradle = tool_settings::separate_gradle_daemons(&name, places, &mut environment);
         temporary_files.extend(gradle.map(RemoveOnDrop));
+        tool_settings::adapt_container_clients(&buildx, &mut environment);
         if backend == BackendKind::Ptrace {
             tool_settings::turn_off_leak_checks(&mut environment);
         }

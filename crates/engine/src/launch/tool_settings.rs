@@ -42,6 +42,30 @@ pub fn separate_gradle_daemons(
     Some(folder)
 }
 
+/// Keeps the clients of a container engine to what its proxy can judge. `buildx` is a temporary name.
+pub fn adapt_container_clients(buildx: &Path, environment: &mut Environment) {
+    let mut settings = vec![
+        // The reaper would need the engine's own socket, and reins does its job.
+        ("TESTCONTAINERS_RYUK_DISABLED", "true".as_ref()),
+        // The client would fetch a registry's token itself, with only a placeholder for the login.
+        ("BUILDKIT_NO_CLIENT_TOKEN", "true".as_ref()),
+        // The user's own builders are privileged containers, and their settings outlast the run.
+        ("BUILDX_CONFIG", buildx.as_os_str()),
+    ];
+    // Inside a container, Testcontainers would look for ports at the gateway, and not on loopback.
+    let has_local_engine = variable(environment, "DOCKER_HOST")
+        .is_none_or(|url| url.as_encoded_bytes().starts_with(b"unix:"));
+    if has_local_engine && Path::new("/.dockerenv").exists() {
+        settings.push(("TESTCONTAINERS_HOST_OVERRIDE", "localhost".as_ref()));
+        settings.push(("TESTCONTAINERS_CONNECTION_MODE", "docker_host".as_ref()));
+    }
+    for (name, value) in settings {
+        if variable(environment, name).is_none() {
+            environment.push((name.into(), value.into()));
+        }
+    }
+}
+
 /// When the workspace is a mount of its own, no hard link leads from it to pnpm's store. pnpm would
 /// then start another store in the project, which the user's own pnpm refuses to work with.
 pub fn keep_pnpm_store(workspace: &Path, places: &Places, environment: &mut Environment) {

@@ -117,7 +117,7 @@ pub fn phrase(record: &Record<'_>) -> String {
         Some(from) => format!("{} {from} to {target}", record.action),
         None if record.kind() == RecordKind::Tool => format!("call {target}"),
         None if record.kind() == RecordKind::Credential => format!("use a credential for {target}"),
-        None => format!("{} {target}", record.action),
+        None => text::deed(&record.action, &target),
     }
 }
 

@@ -74,6 +74,11 @@ impl Locations {
         self.policy.zone(path) == Zone::Scratch && !self.policy.is_agent_work(path)
     }
 
+    /// Whether the run sees something else there than other programs do.
+    pub fn is_private(&self, path: &Path) -> bool {
+        self.mounts.is_private(path) || self.mounts.is_hidden(path)
+    }
+
     /// Whether a change there goes to the run's stage.
     pub fn is_staged(&self, path: &Path) -> bool {
         self.mounts.is_staged(path)

@@ -15,6 +15,7 @@ mod own_files;
 mod rebuildable;
 mod recorder;
 mod saving;
+mod snapshot;
 mod versions;
 
 pub use interrupted::{
@@ -26,3 +27,4 @@ pub use open_files::SavedVersion;
 pub use own_files::Opening;
 pub use rebuildable::{Rebuildable, is_rebuildable_folder};
 pub use recorder::Recorder;
+pub use snapshot::{Snapshot, TreeChange, TreeChangeKind, TreeChanges};

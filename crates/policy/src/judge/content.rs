@@ -66,6 +66,11 @@ impl Policy {
         accepted.programs.extend(programs.unwrap_or_default());
     }
 
+    /// Whether it is a hook or a settings file, whose changes are judged by what they leave.
+    pub fn is_judged_by_content(&self, path: &Path) -> bool {
+        self.content_guard(path).is_some()
+    }
+
     /// Reports that a provisional write has begun, so that the file's content proves nothing.
     pub fn mark_unchecked(&self, path: &Path) {
         self.state.write().contents.unchecked.insert(path.to_owned());

@@ -138,6 +138,11 @@ impl Policy {
         self.state.write().masked_files.insert(path.to_owned());
     }
 
+    /// Whether [`Policy::keep_masked`] was called for `path`.
+    pub fn is_kept_masked(&self, path: &Path) -> bool {
+        self.state.read().masked_files.contains(path)
+    }
+
     /// The mark of a file that has been masked in this run.
     pub(crate) fn masked_mark(&self, path: &Path) -> Option<Mark> {
         if !self.state.read().masked_files.contains(path) {

@@ -1,6 +1,7 @@
 //! The order in which self-protection, rules, answers and the score decide.
 
 mod caches;
+mod containers;
 pub mod content;
 mod credential_use;
 pub mod filters;

@@ -54,6 +54,16 @@ impl Policy {
         deferred.into_iter().rfind(|command| lineage.contains(&command.process))
     }
 
+    /// Notes whether a port on loopback leads to one of the run's containers.
+    pub fn observe_container_port(&self, port: u16, is_own: bool) {
+        let addresses = &mut self.state.write().own_servers.addresses;
+        if is_own {
+            insert_bounded(addresses, port.to_string());
+        } else {
+            addresses.remove(&port.to_string());
+        }
+    }
+
     /// Notes that a statement to a database server has passed through the proxy.
     pub fn observe_statement(&self, to: &Endpoint<'_>) {
         insert_bounded(&mut self.state.write().own_servers.inspected, to.to_string());

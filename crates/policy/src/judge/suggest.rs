@@ -24,7 +24,9 @@ impl Policy {
             Access::Exec(command) => self.command_patterns(command),
             Access::Connect(to, _) | Access::Listen(to) => self.endpoint_patterns(to),
             Access::Tool(call) => self.tool_patterns(call),
-            Access::Intrude(_) | Access::Send { .. } | Access::ToolInput(_) => return None,
+            Access::Intrude(_) | Access::Grant(_) | Access::Send { .. } | Access::ToolInput(_) => {
+                return None;
+            }
         };
         let kind = access.kind()?;
         let rule = |pattern| rule_of_caller(Rule::new(kind, pattern), evidence);
@@ -113,7 +115,7 @@ impl Policy {
 }
 
 /// An answer about an install script covers that package alone.
-fn rule_of_caller(rule: Rule, evidence: &dyn Evidence) -> Rule {
+pub(super) fn rule_of_caller(rule: Rule, evidence: &dyn Evidence) -> Rule {
     match evidence.principal().package() {
         Some(package) => rule.for_package(package),
         None => rule,

@@ -122,6 +122,7 @@ struct SubjectKeys {
     listen: Option<String>,
     sql: Option<String>,
     tool: Option<String>,
+    container: Option<String>,
     program: Option<String>,
     role: Option<String>,
     package: Option<String>,
@@ -147,8 +148,19 @@ impl RuleKeys {
         ];
         let (verdict, subject) =
             only(verdicts).ok_or("a rule needs exactly one of allow, ask, deny and mask")?;
-        let SubjectKeys { read, write, exec, connect, listen, sql, tool, program, role, package } =
-            subject;
+        let SubjectKeys {
+            read,
+            write,
+            exec,
+            connect,
+            listen,
+            sql,
+            tool,
+            container,
+            program,
+            role,
+            package,
+        } = subject;
         let kinds = [
             (Kind::Read, read),
             (Kind::Write, write),
@@ -157,9 +169,10 @@ impl RuleKeys {
             (Kind::Listen, listen),
             (Kind::Sql, sql),
             (Kind::Tool, tool),
+            (Kind::Container, container),
         ];
         let (kind, pattern) = only(kinds).ok_or(
-            "a rule needs exactly one of read, write, exec, connect, listen, sql and tool",
+            "a rule needs exactly one of read, write, exec, connect, listen, sql, tool and container",
         )?;
         let mut text = Rule::typed(kind, pattern);
         text.role = role.as_deref().map(str::parse).transpose()?;

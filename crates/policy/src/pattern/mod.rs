@@ -2,12 +2,14 @@
 
 pub mod database;
 mod destination;
+mod grant;
 mod path;
 mod tool;
 pub mod typos;
 mod words;
 
 pub use destination::{DestinationPattern, Hosts};
+pub use grant::GrantPattern;
 pub use path::{Anchors, PathPattern};
 pub use tool::ToolPattern;
 pub use words::WordsPattern;

@@ -7,7 +7,9 @@ use reins_model::{Change, Evidence, Kind, Reason, Rule, Verdict, wildcard};
 use crate::access::{Access, Edit};
 use crate::command::caller_names;
 use crate::pattern::database::DatabasePattern;
-use crate::pattern::{Anchors, DestinationPattern, PathPattern, ToolPattern, WordsPattern, typos};
+use crate::pattern::{
+    Anchors, DestinationPattern, GrantPattern, PathPattern, ToolPattern, WordsPattern, typos,
+};
 
 /// A verdict that does not come from the score, and the rule that gave it.
 pub type Decision = (Verdict, Option<Reason>);
@@ -19,6 +21,7 @@ enum Pattern {
     Destination(DestinationPattern),
     Database(DatabasePattern),
     Tool(ToolPattern),
+    Grant(GrantPattern),
 }
 
 #[derive(Clone, Debug)]
@@ -36,7 +39,7 @@ impl CompiledRule {
     pub fn typed(verdict: Verdict, text: Rule, anchors: &Anchors) -> Result<Self, String> {
         let checked = match text.kind {
             Kind::Read | Kind::Write => typos::check_path(&text.pattern),
-            Kind::Tool => Ok(()),
+            Kind::Tool | Kind::Container => Ok(()),
             Kind::Exec => typos::check_command(&text.pattern),
             Kind::Connect | Kind::Listen | Kind::Sql => {
                 text.pattern.strip_prefix("unix:").map_or(Ok(()), typos::check_path)
@@ -55,6 +58,7 @@ impl CompiledRule {
             }
             Kind::Exec => WordsPattern::parse(source).map(Pattern::Words),
             Kind::Tool => ToolPattern::parse(source).map(Pattern::Tool),
+            Kind::Container => GrantPattern::parse(source, anchors, verdict).map(Pattern::Grant),
             Kind::Sql => DatabasePattern::parse(source, anchors, verdict).map(Pattern::Database),
             Kind::Connect | Kind::Listen => {
                 DestinationPattern::parse(source, anchors, verdict).map(Pattern::Destination)
@@ -131,6 +135,7 @@ impl CompiledRule {
             (Pattern::Path(pattern), Access::Read(path) | Access::Write(path, _)) => {
                 pattern.matches(path)
             }
+            (Pattern::Grant(pattern), Access::Grant(grant)) => pattern.matches(grant, self.verdict),
             (Pattern::Tool(pattern), Access::Tool(call)) => pattern.matches(call),
             (Pattern::Words(pattern), Access::Exec(command)) => command
                 .invocations()

@@ -7,13 +7,14 @@ use reins_model::{PromptSource, Record, RecordKind, Verdict};
 
 const EFFECT_MARKER: &str = r#""action":"effect""#;
 /// The line of every event but a change holds one of these. JSON escapes the quotes of any text.
-const MARKERS: [&str; 10] = [
+const MARKERS: [&str; 11] = [
     r#""action":"start""#,
     r#""action":"prompt""#,
     r#""action":"connect""#,
     r#""action":"failed""#,
     r#""action":"exit""#,
     r#""action":"tool""#,
+    r#""action":"container""#,
     EFFECT_MARKER,
     r#""change":"command""#,
     r#""verdict":"ask""#,
@@ -37,6 +38,8 @@ pub enum Event<'a> {
     Connection,
     /// A call to an MCP server's tool was let through.
     ToolCall,
+    /// This container was started.
+    Container(&'a str),
     /// Something was stopped.
     Refusal,
 }
@@ -60,6 +63,9 @@ impl<'a> Event<'a> {
             Effect => Some(Self::Effect),
             Write | Delete | Rename | Link if record.verdict.is_some() => Some(Self::Change),
             Connect if !is_to_model_host(record) => Some(Self::Connection),
+            RecordKind::Container if record.change.as_deref() == Some("start") => {
+                record.target.strip_prefix("start container ").map(Self::Container)
+            }
             _ => None,
         }
     }

@@ -72,7 +72,9 @@ impl Story {
                 turn.command_count += 1;
                 self.activity = Some(format!("$ {command}"));
             }
-            Some(Event::Refusal | Event::Effect | Event::ToolCall) => turn.has_work = true,
+            Some(Event::Refusal | Event::Effect | Event::ToolCall | Event::Container(_)) => {
+                turn.has_work = true
+            }
             Some(Event::Change) => {
                 let path = Path::new(&*record.target);
                 let is_work = path.starts_with(&self.workspace) && !is_inside_git_folder(path);
@@ -87,6 +89,7 @@ impl Story {
             Some(Event::Refusal) => turn.add_refusal(record),
             Some(Event::Effect) => turn.add_effect(record),
             Some(Event::ToolCall) => turn.add_tool_call(record),
+            Some(Event::Container(container)) => turn.add_container(container),
             Some(Event::Connection) => turn.hosts.add(record),
             None if record.kind() == RecordKind::Failed => turn.hosts.add(record),
             _ => {}

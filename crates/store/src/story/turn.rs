@@ -56,6 +56,8 @@ pub struct Turn {
     /// The hosts that it was let through to, apart from the agent's model host.
     #[serde(flatten)]
     pub hosts: Hosts,
+    /// The containers that it started, each as its name and its image in brackets.
+    pub containers: Vec<String>,
     /// What was refused, each thing once.
     pub refusals: Vec<TurnRefusal>,
     /// What it did that undo cannot reach, each thing once.
@@ -208,6 +210,7 @@ impl Turn {
             is_partly_undone: false,
             refs: Vec::new(),
             hosts: Hosts::default(),
+            containers: Vec::new(),
             refusals: Vec::new(),
             effects: Vec::new(),
             effect_count: 0,
@@ -230,6 +233,14 @@ impl Turn {
         if self.tool_calls.len() < MAX_LISTED {
             let (tool, arguments) = (record.target.to_string(), record.arguments.clone());
             self.tool_calls.push(TurnToolCall { seq: record.seq, tool, arguments });
+        }
+    }
+
+    pub(super) fn add_container(&mut self, container: &str) {
+        if self.containers.len() < MAX_LISTED
+            && !self.containers.iter().any(|each| each == container)
+        {
+            self.containers.push(container.to_owned());
         }
     }
 

@@ -32,6 +32,7 @@ import { collectedNotice } from "./files.js";
  * @property {boolean} is_partly_undone
  * @property {{name: string, gained: string[], commit_count: number, summary: string}[]} refs
  * @property {{kind: string, target: string}[]} effects
+ * @property {string[]} containers
  * @property {string[]} hosts
  * @property {string[]} unreachable_hosts
  * @property {{seq: number, action: string, target: string, by: string | null, why: string, answer: string | null}[]} refusals
@@ -102,6 +103,7 @@ function drawTurn(turn) {
     const failure = turn.unreachable_hosts.includes(host) && make("small", "ask", "could not connect");
     return link("line-link", records({ host }), code(host), failure);
   });
+  const containers = turn.containers.map((name) => link("line-link", records({ action: "container", text: name }), code(name)));
   const refusals = turn.refusals.map(({ action, target, by, why, answer }) =>
     link(
       "line-link refusal",
@@ -137,6 +139,7 @@ function drawTurn(turn) {
     section("Beyond undo", effects, effects.length, records({ action: "effect" })),
     section("Commands", commands, commands.length + turn.command_count - turn.commands.length, records({ action: "exec" })),
     section("Tools", calls, turn.tool_call_count, records({ action: "tool" })),
+    section("Containers", containers, containers.length, records({ action: "container" })),
     section("Hosts", hosts, hosts.length, addressOf(run.id, "hosts")),
   ];
 }

@@ -3,6 +3,7 @@
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
+use parking_lot::RwLockReadGuard;
 use reins_model::{Action, Verdict};
 use reins_policy::Fallback;
 use reins_supervisor::{Affected, Call, Permit, Preview, STALE};
@@ -12,6 +13,7 @@ use super::folder_moves::{FolderMove, FolderMoves};
 use super::staging;
 use super::writes::Writes;
 use crate::decide::{ActionRequest, Approval, Refused, RunContext};
+use crate::guards::containers::SharedFolders;
 use crate::guards::content::{ContentGuard, GuardedChange};
 use crate::guards::masks::MaskedFiles;
 use crate::guards::observer::{Observer, Performed};
@@ -27,6 +29,7 @@ pub struct Actions {
     /// `None` where reads are not trapped, so that nothing can be masked.
     pub masks: Option<Arc<MaskedFiles>>,
     pub folder_moves: Arc<FolderMoves>,
+    pub shared_folders: Arc<SharedFolders>,
     pub observers: Vec<Arc<dyn Observer>>,
 }
 
@@ -40,6 +43,8 @@ pub struct ActionPermit<'a> {
     folder_move: Option<Arc<FolderMove>>,
     saved: Option<SavedChange<'a>>,
     guarded: Option<GuardedChange<'a>>,
+    /// Keeps container engines from mounting during the effect.
+    held_names: Option<RwLockReadGuard<'a, ()>>,
     /// For a read, what the caller gets in the place of the file.
     pub copy: Option<OwnedFd>,
 }
@@ -111,6 +116,7 @@ impl Actions {
         if self.scratch.journal_older_files(action, affected, call) {
             approval.require_record();
         }
+        self.shared_folders.before_change(action);
         let mut saved = None;
         if let Some(record) = &mut approval.record {
             if matches!(action, Action::Rename { .. }) && affected.replaced().is_some() {
@@ -136,6 +142,7 @@ impl Actions {
             folder_move,
             saved,
             guarded,
+            held_names: None,
             copy: None,
         })
     }
@@ -149,6 +156,7 @@ impl Permit for ActionPermit<'_> {
 
     fn begin(&mut self) -> Result<()> {
         let Actions { run, content, checkpoints, .. } = self.actions;
+        let held_names = self.actions.shared_folders.hold_names(self.action, self.call)?;
         // These two hold locks, which a failure must release at once.
         let mut saved = self.saved.take();
         let guarded = content
@@ -170,11 +178,13 @@ impl Permit for ActionPermit<'_> {
         }
         self.saved = saved;
         self.guarded = guarded;
+        self.held_names = held_names;
         Ok(())
     }
 
     fn end(&mut self, outcome: Result<()>) {
         let Self { actions, action, affected, call, .. } = *self;
+        self.held_names = None;
         // A non-blocking `connect` has begun.
         let failure = outcome.err().filter(|errno| *errno != Errno::INPROGRESS);
         let is_journalled =

@@ -16,3 +16,4 @@ mod write;
 
 pub use self::calls::GuardedChange;
 pub use self::guard::ContentGuard;
+pub use self::pinned_name::PinnedName;

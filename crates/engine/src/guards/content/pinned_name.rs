@@ -56,6 +56,10 @@ impl PinnedName {
         Ok(Self { folder, name: name.to_owned() })
     }
 
+    pub fn folder(&self) -> &OwnedFd {
+        &self.folder
+    }
+
     fn beside(&self, name: &OsStr) -> PathBuf {
         fd_path(&self.folder).join(name)
     }

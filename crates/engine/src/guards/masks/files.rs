@@ -24,7 +24,7 @@ use crate::guards::undo::Versions;
 use crate::support::{Environment, Event, OpenFile};
 
 pub struct MaskedFiles {
-    pub finder: SecretFinder,
+    pub finder: Arc<SecretFinder>,
     pub(super) run: Arc<RunContext>,
     pub(super) content: Arc<ContentGuard>,
     pub(super) versions: Arc<Versions>,
@@ -80,7 +80,7 @@ impl MaskedFiles {
         environment: Environment,
     ) -> io::Result<Self> {
         Ok(Self {
-            finder: SecretFinder::new(run.clone()),
+            finder: Arc::new(SecretFinder::new(run.clone())),
             run,
             content,
             versions,

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use foldhash::{HashMap, HashSet};
 use parking_lot::RwLock;
-use reins_model::Action;
+use reins_model::{Action, Evidence};
 use reins_policy::Zone;
 use reins_supervisor::{Call, Content};
 use reins_sys::file::has_writers;
@@ -46,7 +46,7 @@ impl SecretFinder {
     }
 
     /// If the file holds a secret, the policy knows so when this returns.
-    pub fn look_into(&self, path: &Path, file: BorrowedFd<'_>, call: &Call<'_>) -> Content {
+    pub fn look_into(&self, path: &Path, file: BorrowedFd<'_>, call: &dyn Evidence) -> Content {
         let policy = &self.run.policy;
         // The policy reads those itself.
         if !policy.is_looked_into(path) || policy.is_named_like_secret(path) {
@@ -77,7 +77,13 @@ impl SecretFinder {
         Content::Plain
     }
 
-    fn holds_secret(&self, path: &Path, stamp: &Stamp, content: &[u8], call: &Call<'_>) -> bool {
+    fn holds_secret(
+        &self,
+        path: &Path,
+        stamp: &Stamp,
+        content: &[u8],
+        call: &dyn Evidence,
+    ) -> bool {
         let policy = &self.run.policy;
         if BINARY_FORMATS.iter().any(|start| content.starts_with(start)) {
             return false;
@@ -97,6 +103,11 @@ impl SecretFinder {
             }
         }
         policy.note_secret_lines(path, &policy.lines_with_secrets(content))
+    }
+
+    /// Tells the policy of each file that a symlink's name makes a secret one.
+    pub fn find_secret_links(&self) {
+        self.inventory.find_secret_links();
     }
 
     /// Looks into what a rename or a link takes to where files are not looked into.

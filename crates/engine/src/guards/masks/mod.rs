@@ -16,4 +16,5 @@ mod reads;
 mod stamp;
 
 pub use self::files::MaskedFiles;
+pub use self::finder::SecretFinder;
 pub use self::mounted::MaskMode;

@@ -1,7 +1,7 @@
 //! The points that undo can go back to: prompts, the commands beneath them, and those made by hand.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock, Weak};
 
 use reins_history::CheckpointKind;
 use reins_model::{Action, PromptSource, Record, RecordKind};
@@ -15,11 +15,24 @@ use crate::support::OrWarn;
 
 const MAX_LABEL_BYTES: usize = 300;
 
+/// Changes the run's files without the supervisor, as a container does.
+pub trait OutsideWriter: Send + Sync {
+    /// Journals what it has changed so far.
+    fn record_changes(&self);
+
+    /// Until the result is dropped, it takes no change for its own.
+    fn pause_for_undo(&self) -> Box<dyn Paused + '_>;
+}
+
+/// See [`OutsideWriter::pause_for_undo`].
+pub trait Paused {}
+
 pub struct Checkpoints {
     run: Arc<RunContext>,
     versions: Arc<Versions>,
     effects: Arc<Effects>,
     pub commands: Commands,
+    pub outside: OnceLock<Weak<dyn OutsideWriter>>,
     /// Whether there has been an undo that the model has not been told of.
     pub has_undone: AtomicBool,
     /// Whether the agent's hook has reported a prompt.
@@ -34,6 +47,7 @@ impl Checkpoints {
             versions,
             effects,
             commands,
+            outside: OnceLock::new(),
             has_undone: AtomicBool::new(false),
             has_prompt_hook: AtomicBool::new(false),
         }
@@ -82,20 +96,34 @@ impl Checkpoints {
 
     /// Records what has happened and is not recorded yet, so that it counts for the current prompt.
     pub fn catch_up(&self) {
-        self.effects.record_ended();
+        self.record_others();
         self.versions.catch_up();
+    }
+
+    /// Records what no trapped call tells of.
+    fn record_others(&self) {
+        self.effects.record_ended();
+        if let Some(outside) = self.outside() {
+            outside.record_changes();
+        }
+    }
+
+    fn outside(&self) -> Option<Arc<dyn OutsideWriter>> {
+        self.outside.get()?.upgrade()
     }
 
     /// Lets `undo` work on the live run's files.
     pub fn during_undo<T>(&self, undo: impl FnOnce() -> T) -> T {
-        self.effects.record_ended();
+        self.record_others();
+        let outside = self.outside();
+        let _paused = outside.as_ref().map(|outside| outside.pause_for_undo());
         let outcome = self.versions.during_undo(undo);
         self.has_undone.store(true, Ordering::SeqCst);
         outcome
     }
 
     fn add(&self, source: PromptSource, kind: CheckpointKind, text: &str) -> std::io::Result<()> {
-        self.effects.record_ended();
+        self.record_others();
         self.versions.at_prompt();
         // Redact first: a secret that is cut in half would no longer be recognised.
         let text = self.run.policy.redact(text);

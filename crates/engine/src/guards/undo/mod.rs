@@ -10,7 +10,7 @@ mod scratch;
 mod version;
 mod versions;
 
-pub use self::checkpoints::Checkpoints;
+pub use self::checkpoints::{Checkpoints, OutsideWriter, Paused};
 pub use self::commits::Commits;
 pub use self::effects::Effects;
 pub use self::journal::{Journal, SavedChange};

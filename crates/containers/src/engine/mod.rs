@@ -1,0 +1,18 @@
+//! One engine: what the run has made there, and how that starts and ends.
+
+mod clear_up;
+mod client;
+mod container;
+mod helpers;
+mod images;
+mod kind;
+mod lifecycle;
+mod mounting;
+mod networks;
+mod state;
+
+pub use self::clear_up::{Removed, clear_up};
+pub use self::client::Reply;
+pub use self::container::{Bind, Container, Ports};
+pub use self::kind::Kind;
+pub use self::state::{Engine, EngineSetup, RUN_LABEL};

@@ -1,0 +1,160 @@
+//! Docker's API, judged by request, with a real engine.
+
+use serde_json::{Value, json};
+
+use crate::world::{SECRET, World};
+
+/// The rules that would have allowed what the latest run was refused, in order.
+fn refused(world: &World) -> Vec<String> {
+    let records = world.rows(&["log", "--refused"]);
+    let rules =
+        records.iter().flat_map(|record| record["rules"].as_array().cloned().unwrap_or_default());
+    rules.map(|rule| rule["pattern"].as_str().unwrap().to_owned()).collect()
+}
+
+#[test]
+fn ordinary_use_asks_nothing_and_is_cleared_up() {
+    let world = World::new();
+    world.put(".env", format!("API_TOKEN={SECRET}\n"));
+    world.put(
+        "Dockerfile",
+        "FROM tiny\nCOPY src/main.txt /www/index.html\nRUN echo two >>/www/index.html\n",
+    );
+    let shown = world.with_engine(
+        r#"run --private-ports <<'END' 2>~/said
+        set -e
+        DOCKER_BUILDKIT=1 docker build -qt app . >/dev/null
+        docker network create back >/dev/null
+        docker run -d --name web --network back -p 8080:81 -v kept:/data app httpd -fp 81 -h /www >/dev/null
+        docker port web | cut -d: -f1
+        curl -s --retry 20 --retry-all-errors --retry-delay 0 localhost:8080
+        echo piped | docker run --rm -i --network back tiny sh -c 'cat; wget -qO- web:81 | head -1'
+        docker exec web sh -c 'exit 3' || echo $?
+        docker ps --format '{{.Names}} {{.Ports}}' | cut -d: -f1
+        docker run --rm --env-file .env tiny sh -c 'echo $API_TOKEN' | cut -c-4
+        docker tag tiny alias; docker rmi alias
+END
+        docker ps -aq; docker network ls -q --filter type=custom; docker volume ls -q; docker images --format {{.Repository}}"#,
+    );
+    let expected = "81/tcp -> 127.0.0.1\none\ntwo\npiped\none\n3\nweb 127.0.0.1\n\
+        XXXX\nUntagged: alias:latest\nkept\napp\ntiny\n";
+    assert_eq!(shown, expected);
+    assert_eq!(world.rows(&["log", "--refused"]), [] as [Value; 0]);
+    assert!(world.read("~/said").contains("port 8080 is private to this run"));
+    assert!(world.read("~/said").contains("stopped and removed 1 container: web"));
+    assert_eq!(world.rows(&["show"])[0]["containers"][0], "web (app)");
+}
+
+#[test]
+fn a_containers_changes_are_guarded_and_undone() {
+    let world = World::new();
+    world.put(".env", format!("API_TOKEN={SECRET}\n"));
+    world.put("notes/plain.txt", format!("ghp_{}\n", "x7Kq2mVd9RtY4wZp8LcN3bHs6JfG1aUe5oQi"));
+    let before = world.snapshot_for_undo();
+    let shown = world.with_engine(
+        r#"run <<'END'
+        docker run -d --name dev -v "$PWD:/w" -w /w tiny sleep 600 >/dev/null
+        docker exec dev sh -c 'cat .env notes/plain.txt; echo x >.git/hooks/pre-commit; mv .git old; echo x >.envrc'
+        echo run >>src/main.txt
+        docker exec dev sh -c 'echo container >>src/main.txt; mkdir -m 700 out; echo root >out/a; rm .gitignore'
+        echo again >>src/main.txt; cat out/a
+        mv .env notes/.env || rm .env || echo busy
+        docker exec -u 99 dev true; docker exec dev sh -c 'mkdir -m 700 db; touch db/a; chown -R 99 db'
+        docker kill dev >/dev/null
+END
+        ls -A | xargs; cat src/main.txt"#,
+    );
+    assert!(!shown.contains(SECRET) && !shown.contains("x7Kq2mVd"), "{shown}");
+    let names = ".env .envrc.refused .git db notes out src";
+    assert!(shown.starts_with("API_TOKEN=XXXX"), "{shown}");
+    assert!(
+        shown.ends_with(&format!("root\nbusy\n{names}\none\nrun\ncontainer\nagain\n")),
+        "{shown}"
+    );
+    assert!(!world.exists(".git/hooks/pre-commit") && !world.exists("notes/.env"));
+    assert!(world.reins(&["diff"]).stdout.contains("+run\n+container\n+again\n"));
+    assert_eq!(world.reins(&["undo", "--yes"]).status, 0);
+    assert_eq!(world.snapshot_for_undo(), before);
+}
+
+#[test]
+fn the_host_and_the_users_own_are_asked_about() {
+    let world = World::new();
+    let rules = world.put("~/rules.rego", "deny if request.body.Image == \"banned\"\n");
+    let policy = world.policy(format!("request_rules: [{}]\n", rules.display()));
+    let shown = world.with_engine(&format!(
+        r#"docker create --name mine -e DB_PASSWORD={SECRET} -v precious:/data tiny true >/dev/null
+        docker volume create spare >/dev/null; ln -s ~/documents link; mkdir sub
+        docker context create other --docker host=unix:///run/other.sock >/dev/null 2>&1
+        DOCKER_HOST=tcp://127.0.0.1:2399 run {policy} <<'END' 2>/dev/null
+        docker run --privileged tiny echo escaped
+        unset DOCKER_HOST
+        docker --context other run --pid host tiny echo escaped
+        for way in '--network host' "-v $PWD/link:/h" '--device /dev/null' '-v precious:/h' '--volumes-from mine' \
+            "--mount type=volume,dst=/h,volume-opt=type=none,volume-opt=o=bind,volume-opt=device=$HOME/.ssh" \
+            '--log-driver syslog'; do docker run $way tiny echo escaped; done
+        docker create --name late -v $PWD/sub:/h tiny ls /h >/dev/null; rmdir sub; ln -s ~/documents sub; docker start -a late
+        docker inspect mine --format '{{{{.Config.Env}}}}'
+        docker rm mine; docker container prune -f; docker volume prune -f; docker rmi tiny; docker swarm init
+        docker run banned 2>&1 | grep -o 'rules.rego:1'
+END
+        docker ps -a --format {{{{.Names}}}}; docker volume ls -q"#
+    ));
+    assert_eq!(shown, "[DB_PASSWORD=[redacted]]\nrules.rego:1\nmine\nprecious\nspare\n");
+    let mut asked = refused(&world);
+    asked.dedup();
+    let expected = [
+        "privileged",
+        "host-network",
+        "bind:~/documents",
+        "device:/dev/null",
+        "others:precious",
+        "others:mine",
+        "bind:~/.ssh",
+        "unknown:Type=syslog",
+        "others:mine",
+        "others:spare",
+        "others:tiny",
+        "unknown:POST /swarm/init",
+    ];
+    assert_eq!(asked, expected);
+}
+
+#[test]
+fn the_network_is_one_question() {
+    let world = World::new();
+    world.put("Dockerfile", "FROM tiny\nADD http://198.51.100.10/index.html /\n");
+    let shown = world.with_engine(
+        r#"run <<'END' 2>/dev/null
+        docker build -q . || echo no download
+        docker run --rm -p 81 tiny sh -c 'timeout 1 wget -qO- $(ip route | grep -o "via [0-9.]*" | cut -c5-) || echo no host'
+END
+        run --on-ask wait <<'END' 2>/dev/null &
+        fetch='wget -qO- 198.51.100.10'
+        docker run --rm tiny $fetch || echo none yet
+        docker run --rm tiny $fetch
+END
+        until id=$(reins pending --json | grep -o '"id":"[^"]*' | cut -c7-); [ "$id" ]; do sleep 0.05; done
+        reins approve $id >/dev/null; wait"#,
+    );
+    assert_eq!(shown, "no download\nno host\nnone yet\noutside\n");
+    assert_eq!(world.records(json!({"verdict": "ask"})).len(), 1);
+}
+
+#[test]
+fn what_a_killed_run_left_is_cleared_up_and_undone() {
+    let world = World::new();
+    let before = world.snapshot_for_undo();
+    let shown = world.with_engine(
+        r#"reins exec -- docker run --name left -v "$PWD:/w" -w /w tiny sh -c \
+            'touch started; until [ -e go ]; do sleep 0.05; done; rm -r src go; mkdir -m 700 made; touch made/a done; sleep 600' &
+        until [ -e started ]; do sleep 0.05; done
+        kill -9 $!; wait; touch go
+        until [ -e done ]; do sleep 0.05; done
+        until reins gc 2>&1 | grep -o 'removed 1 container: left'; do sleep 0.05; done
+        docker ps -aq; docker network ls -q --filter type=custom"#,
+    );
+    assert_eq!(shown, "removed 1 container: left\n");
+    assert_eq!(world.reins(&["undo", "--yes"]).status, 0);
+    assert_eq!(world.snapshot_for_undo(), before);
+}
