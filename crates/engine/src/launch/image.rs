@@ -110,13 +110,17 @@ fn system_files(image: &Image, environment: &Environment) -> Vec<(PathBuf, Vec<u
     let gid = rustix::process::getegid().as_raw();
     let user = if uid == 0 { "root".into() } else { text("USER", "user") };
     let own_lines = [
-        ("/etc/passwd", format!("{user}:x:{uid}:{gid}::{}:/bin/sh\n", text("HOME", "/"))),
-        ("/etc/group", format!("{user}:x:{gid}:\n")),
+        (
+            "/etc/passwd",
+            format!("{user}:x:{uid}:{gid}::{}:/bin/sh\n", text("HOME", "/")),
+            "root:x:0:0::/root:/bin/sh\n",
+        ),
+        ("/etc/group", format!("{user}:x:{gid}:\n"), "root:x:0:\n"),
     ];
     let mut files = Vec::new();
-    for (path, line) in own_lines {
-        // The first line with an id is the one that counts.
-        let images = image.root.read(Path::new(path)).unwrap_or_default();
+    for (path, line, roots_line) in own_lines {
+        // The first line with an id is the one that counts. A guest's `sudo` needs root to have one.
+        let images = image.root.read(Path::new(path)).unwrap_or_else(|_| roots_line.into());
         files.push((path.into(), [line.as_bytes(), &images].concat()));
     }
     for path in MACHINE_FILES {
