@@ -31,7 +31,7 @@ const PARTS: [&str; 3] = [
 for number in range(100_000):
     os.makedirs(f"tree/{number // 100}", exist_ok=True)
     open(f"tree/{number // 100}/{number}.txt", "w").write(f"line {number}\n" * 100)'
-    git add .; git -c gc.auto=0 commit -qm files; git gc -q; echo >>tree/0/0.txt
+    git -c core.bigFileThreshold=1 add .; git -c gc.auto=0 commit -qm files
     bind='docker run --rm -v "$PWD:/w" tiny sh -c "echo >>/w/tree/0/0.txt"'
     printf '%-52s%9d ms\n' "A bind of 100,000 files, without reins" $(timed "$bind")
     reins exec -q -- bash -c 'for which in first next; do printf "%-52s%9d ms\n" "Under reins, the $which time" $(timed "$0"); done' "$bind""#,
