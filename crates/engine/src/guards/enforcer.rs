@@ -162,7 +162,7 @@ impl Guard for Enforcer {
     }
 
     fn while_suspended(&self, suspend: &dyn Fn()) {
-        self.versions.log.recorder.making_way_for_undo(suspend);
+        self.versions.log.making_way_for_undo(suspend);
     }
 
     fn is_staged(&self, path: &Path) -> bool {

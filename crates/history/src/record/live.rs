@@ -43,6 +43,13 @@ impl Recorder {
         outcome
     }
 
+    /// Learns what an undo has done, so that the next change need not start again. One thread at a
+    /// time may call this or [`Recorder::hold`].
+    pub fn notice_undo(&self) -> io::Result<()> {
+        let has_journal = self.journal.lock().is_some();
+        if has_journal { self.wait_for_undo().map(drop) } else { Ok(()) }
+    }
+
     pub(super) fn wait_for_undo(&self) -> io::Result<Hold> {
         if let Some(lock) = self.journal()?.kept_lock() {
             return Ok(Hold { _lock: lock });

@@ -21,7 +21,7 @@ use reins_supervisor::{Call, evidence};
 use reins_sys::file::fd_path;
 
 use crate::decide::RunContext;
-use crate::support::{OpenFile, Writers, describe, file_id, traps_writes};
+use crate::support::{OpenFile, OrWarn, Writers, describe, file_id, traps_writes};
 
 /// The content of a file up to this size is remembered after each of the run's writes.
 const SMALL_FILE_BYTES: u64 = 128 << 10;
@@ -105,6 +105,15 @@ impl Author {
 }
 
 impl VersionLog {
+    /// Calls `wait`, during which an undo may change the run's files.
+    pub fn making_way_for_undo<T>(&self, wait: impl FnOnce() -> T) -> T {
+        let outcome = self.recorder.making_way_for_undo(wait);
+        let _commit = self.commit_lock.lock();
+        // A change that started again would ask its question again.
+        self.recorder.notice_undo().or_warn(&self.run.reporter, WRITE_JOURNAL);
+        outcome
+    }
+
     /// Records the last version of a file that the run has closed. `file` is open for reading.
     pub fn closed(
         &self,

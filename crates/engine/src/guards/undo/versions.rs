@@ -223,7 +223,7 @@ impl Versions {
     pub fn during_undo<T>(&self, undo: impl FnOnce() -> T) -> T {
         self.catch_up();
         let _undo = self.undo.write();
-        let outcome = self.log.recorder.making_way_for_undo(undo);
+        let outcome = self.log.making_way_for_undo(undo);
         for (_, pending) in self.oldest_first() {
             self.with(&pending, IfClosed::Hash, |version| {
                 version.follow_undo(&self.log).map(|()| true)
