@@ -31,7 +31,11 @@ pub fn run(arguments: &[OsString]) -> Result<Option<ExitCode>> {
     if Extension::has_codex_arguments(&arguments[1..]) {
         arguments.insert(1, reins_editors::setup::codex_program(&Places::find()?).into());
     }
-    let Ok(AgentCli { mut exec }) = AgentCli::try_parse_from(&arguments) else { return Ok(None) };
+    let mut exec = match AgentCli::try_parse_from(&arguments) {
+        Ok(AgentCli { exec }) => exec,
+        Err(error) if arguments.get(1).is_some_and(|first| is_option(first)) => error.exit(),
+        Err(_) => return Ok(None),
+    };
     let places = Places::find()?;
     let (program, rest) = (Path::new(&exec.command[0]), &exec.command[1..]);
     let name = program.file_name().unwrap_or_default();
@@ -57,6 +61,11 @@ pub fn run(arguments: &[OsString]) -> Result<Option<ExitCode>> {
     exec.with_added_flags = Some(command);
     exec.policy.profile.get_or_insert(profile.name.to_owned());
     Ok(Some(exec.run()))
+}
+
+/// Whether a first argument can only be an option for an agent's run.
+fn is_option(word: &OsStr) -> bool {
+    word.as_encoded_bytes().starts_with(b"--") && INQUIRIES.iter().all(|inquiry| word != *inquiry)
 }
 
 /// The agent of this name or, at the end of a path, the one whose program has it.

@@ -16,6 +16,12 @@ fn last_line(text: &str) -> &str {
 }
 
 #[test]
+fn a_wrong_option_before_the_agent_is_the_one_that_is_named() {
+    let result = World::new().reins(&["--name", "mine", "--max-time", "soon", "claude"]);
+    assert!(result.stderr.contains("invalid value 'soon'"), "{result:?}");
+}
+
+#[test]
 fn a_mode_that_the_user_chose_stays_on() {
     let world = with_agent("claude", r#"echo "$@""#);
     assert_eq!(world.reins(&["claude", "hi"]).stdout, "--dangerously-skip-permissions hi\n");
