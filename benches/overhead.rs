@@ -14,6 +14,7 @@ use std::time::Instant;
 use reins_model::{Action, Change};
 use reins_policy::{Options, Places};
 use reins_supervisor::evidence::Files;
+use serde_json::json;
 use support::world::{self, World};
 
 type Part = (&'static str, fn(&World));
@@ -24,6 +25,7 @@ const PARTS: &[Part] = &[
     ("calls", calls),
     ("syscalls", system_calls),
     ("hook", hook),
+    ("session", session),
     ("editor", editor),
     ("load", load),
     ("log", log),
@@ -226,6 +228,44 @@ fn hook(world: &World) {
         time("sh -c \"reins hook PostToolUse\"") - time(":"),
         "ms",
     );
+}
+
+/// The real Claude Code, which scripts/test installs, with a scripted model that replies at once.
+fn session(world: &World) {
+    const SECONDS_PER_REPLY: f64 = 2.0;
+    let mut calls = Vec::new();
+    for number in 0..6 {
+        let file = world.path(&format!("made/{number}.py"));
+        calls.extend([
+            json!(["Write", {"file_path": file, "content": "print(1)\n"}]),
+            json!(["Read", {"file_path": world.path("src/main.txt")}]),
+            json!(["Bash", {"command": format!("python3 made/{number}.py")}]),
+            json!(["Bash", {"command": "git status --short; grep -r print made"}]),
+        ]);
+    }
+    world.put("~/prompt", json!(calls).to_string());
+    world.put("~/scripted_model.py", include_str!("../tests/full/scripted_model.py"));
+    world.put(
+        "~/start",
+        "ip link set lo up; PATH=/var/tmp/reins-test-claude:$PATH; rm -rf made
+        export ANTHROPIC_AUTH_TOKEN=dummy CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1
+        setpriv --ambient-caps=-all python3 ~/scripted_model.py /dev/null \"$@\" -p <~/prompt
+        test -e made/5.py",
+    );
+    let time = |agent: &str| {
+        seconds(
+            world,
+            &format!("unshare --map-current-user --keep-caps --net sh -e ~/start {agent}"),
+        )
+    };
+    let rounds =
+        [(); 5].map(|()| (time("claude --dangerously-skip-permissions"), time("reins claude")));
+    let plain = percentile(rounds.map(|(plain, _)| plain).into(), 0.5);
+    let added = percentile(rounds.map(|(plain, supervised)| supervised - plain).into(), 0.5);
+    let with_replies = plain + (calls.len() + 1) as f64 * SECONDS_PER_REPLY;
+    report("a session of 24 tool calls, without reins", plain, "s");
+    report("added to it", added, "s");
+    report("that session, if each reply took 2 s", 1.0 + added / with_replies, "times");
 }
 
 /// `cat` sends each update back, so that it passes the relay twice.
