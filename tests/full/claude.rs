@@ -40,8 +40,8 @@ impl Conversation<'_> {
     }
 }
 
-#[test]
-fn a_prompt_is_undone_while_claude_runs_and_the_model_is_told() {
+/// A home in which Claude Code has been set up, and trusts the folder `project`.
+pub fn world_with_claude(project: &str) -> World {
     require("claude");
     require("ip");
     require_user_namespaces();
@@ -50,6 +50,18 @@ fn a_prompt_is_undone_while_claude_runs_and_the_model_is_told() {
     world.set_env("ANTHROPIC_AUTH_TOKEN", "dummy");
     world.set_env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
     world.put("~/scripted_model.py", include_str!("scripted_model.py"));
+    let state = json!({
+        "hasCompletedOnboarding": true,
+        "projects": {world.path(project).to_str().unwrap(): {"hasTrustDialogAccepted": true}},
+    });
+    world.put("~/.claude.json", state.to_string());
+    world.put("~/.claude/settings.json", r#"{"skipDangerousModePermissionPrompt": true}"#);
+    world
+}
+
+#[test]
+fn a_prompt_is_undone_while_claude_runs_and_the_model_is_told() {
+    let world = world_with_claude("~/project");
     let own_hook = json!({"type": "command", "command": "echo ran >>~/.claude/own-hook"});
     let settings = json!({"hooks": {"UserPromptSubmit": [{"hooks": [own_hook]}]}}).to_string();
     world.put("~/.claude/settings.json", &settings);

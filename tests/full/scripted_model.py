@@ -2,7 +2,8 @@
 
 usage: scripted_model.py LOG COMMAND...
 
-A prompt is a JSON list of tool calls, which the model makes in order. Each request is appended to LOG.
+A prompt is a JSON list of tool calls, which the model makes in order, or a key of such a list in
+~/prompts.json. Each request is appended to LOG.
 """
 
 import json
@@ -12,6 +13,10 @@ import sys
 import threading
 import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+PROMPTS_FILE = Path.home() / "prompts.json"
+PROMPTS = json.loads(PROMPTS_FILE.read_text()) if PROMPTS_FILE.exists() else {}
 
 
 def remaining_calls(request):
@@ -23,6 +28,8 @@ def remaining_calls(request):
                 calls = calls[1:]
             elif message["role"] == "user" and block.get("text", "").startswith("[["):
                 calls = json.loads(block["text"])
+            elif message["role"] == "user":
+                calls = PROMPTS.get(block.get("text", "").strip(), calls)
     return calls if request.get("tools") else []
 
 

@@ -3,35 +3,12 @@
 use serde_json::{Value, json};
 
 use super::{confirm, open};
+use crate::claude::world_with_claude;
 use crate::tmux::Tmux;
-use crate::tools::{require, require_user_namespaces};
-use crate::world::World;
 
 /// Claude Code will not turn its prompts off as root, so a second namespace makes a plain user.
 const START: &str = "ip link set lo up
     exec unshare --map-user=1000 --map-group=1000 python3 ~/scripted_model.py ~/requests reins claude";
-
-fn world_with_claude() -> World {
-    require("claude");
-    require("ip");
-    require_user_namespaces();
-    let mut world = World::new();
-    let path = world.unsupervised("printf $PATH");
-    world.set_env("PATH", &format!("/var/tmp/reins-test-claude:{path}"));
-    world.set_env("ANTHROPIC_AUTH_TOKEN", "dummy");
-    world.set_env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
-    let scratch = world.scratch();
-    world.set_env("CLAUDE_CODE_TMPDIR", scratch.to_str().unwrap());
-    world.put("~/scripted_model.py", include_str!("../scripted_model.py"));
-    world.put("~/start", START);
-    let state = json!({
-        "hasCompletedOnboarding": true,
-        "projects": {world.work.to_str().unwrap(): {"hasTrustDialogAccepted": true}},
-    });
-    world.put("~/.claude.json", state.to_string());
-    world.put("~/.claude/settings.json", r#"{"skipDangerousModePermissionPrompt": true}"#);
-    world
-}
 
 fn send(tmux: &Tmux<'_>, tool_calls: Value) {
     let prompt = tool_calls.to_string();
@@ -42,7 +19,8 @@ fn send(tmux: &Tmux<'_>, tool_calls: Value) {
 
 #[test]
 fn each_prompt_has_its_diff_and_can_be_undone() {
-    let world = world_with_claude();
+    let world = world_with_claude("~/project");
+    world.put("~/start", START);
     let tmux = Tmux::new(&world);
     tmux.keys(&["unshare --map-root-user --net sh -e ~/start", "Enter"]);
     tmux.expect("bypass permissions on");
