@@ -242,7 +242,8 @@ fn supervise_for_library(mut config: Config, sender: Sender) -> u8 {
     let sink = Arc::new(move |notice| {
         notices.send(&match notice {
             Notice::Started(id) => Report::Started(id),
-            Notice::Session(_) | Notice::Refusal(_) | Notice::MaskedServers(_) => return,
+            Notice::Session(_) | Notice::Refusal(_) => return,
+            Notice::MaskedServers(_) | Notice::Masker(_) => return,
             Notice::Question(question) => Report::Question(question),
             Notice::Warning(line) | Notice::Advice(line) | Notice::Summary(line) => {
                 Report::Message(line)

@@ -34,8 +34,19 @@ pub enum Report {
     Message(String),
     /// The MCP servers that an editor gave, with a placeholder for each secret.
     MaskedServers(serde_json::Map<String, serde_json::Value>),
+    /// The reply to a line of [`Secrets`] from an editor's relay, with placeholders in it.
+    Masked(Secrets),
     /// Why the command was not started.
     Failed(StartFailure, String),
+}
+
+/// What an editor gives its agent during a run.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Secrets {
+    /// MCP servers by name, as an agent's settings would list them.
+    pub servers: serde_json::Map<String, serde_json::Value>,
+    /// A key for the agent's model hosts.
+    pub api_key: Option<String>,
 }
 
 /// Why a command was not started.

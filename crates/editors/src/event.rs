@@ -23,6 +23,9 @@ pub enum Event {
     FromEditor(Result<Message, Invalid>),
     EditorClosed,
     FromAgent(RunNumber, Result<Message, Invalid>),
+    /// The agent's standard output has closed. It may still be alive.
+    OutputClosed(RunNumber),
+    /// The run has ended, and all its messages and reports have come.
     AgentClosed(RunNumber),
     Report(RunNumber, Report),
     /// A `/reins-` command has finished, which this prompt asked for.

@@ -1,13 +1,15 @@
 //! One run, as its relay sees it: a `reins exec` whose standard streams are the agent's.
 
 use std::io::{self, Write};
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, ChildStdin, Stdio};
-use std::sync::mpsc::{SyncSender, TrySendError, sync_channel};
+use std::sync::mpsc::{Receiver, SyncSender, TrySendError, channel, sync_channel};
 use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
 
 use reins_agents::{Request, socket};
-use reins_control::embedding::{self, Listener, Report};
+use reins_control::embedding::{self, Listener, Report, Secrets};
 use reins_jsonrpc::{Message, Reader};
 use reins_store::{RunDir, Runs};
 use reins_sys::LogError;
@@ -19,6 +21,9 @@ use crate::text;
 
 /// An agent that leaves more messages than this unread is stopped.
 const MAX_UNREAD: usize = 10_000;
+/// How long a run has to end by itself, once the agent's output has closed.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(5);
+const MASK_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// One of the editor's own tools, which the agent calls.
 pub struct ToolCall {
@@ -46,7 +51,11 @@ pub struct Run {
     pub masked_servers: Map<String, Value>,
     /// Whether it stays in `reins runs` even if nothing happens in it.
     pub is_used: bool,
+    /// Why reins has stopped it, if the agent was at fault.
+    pub failure: Option<&'static str>,
     is_stopping: bool,
+    output_closed_at: Option<Instant>,
+    masking: Masking,
     supervisor: Child,
     input: Option<SyncSender<Message>>,
 }
@@ -68,7 +77,7 @@ impl Run {
         reins.arg("--").args(&launch.command).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut supervisor = reins.spawn()?;
         let started = await_start(listener, &mut supervisor, &workspace, number, events);
-        let Started { id, masked_servers, reader } = started.inspect_err(|_| {
+        let Started { id, masked_servers, masking, reader } = started.inspect_err(|_| {
             supervisor.wait().log_error("wait for the supervisor");
         })?;
         let dir = Runs::new(launch.places.state.clone()).find(&id).map_err(io::Error::other)?;
@@ -81,7 +90,7 @@ impl Run {
             reader.join().ok();
             Event::AgentClosed(number)
         });
-        events.add(move || messages.chain(end))?;
+        events.add(move || messages.chain([Event::OutputClosed(number)]).chain(end))?;
         let input = Some(write_in_background(input)?);
         Ok(Self {
             number,
@@ -89,7 +98,10 @@ impl Run {
             workspace,
             masked_servers,
             is_used: false,
+            failure: None,
             is_stopping: false,
+            output_closed_at: None,
+            masking,
             supervisor,
             input,
         })
@@ -99,9 +111,36 @@ impl Run {
     pub fn send(&mut self, message: Message) {
         let Some(input) = &self.input else { return };
         if let Err(TrySendError::Full(_)) = input.try_send(message) {
-            text::log("the agent does not read its input, so its run ends");
-            self.stop();
+            self.fail("it did not read its input");
         }
+    }
+
+    /// Has the run keep `secrets`, and returns them with placeholders.
+    pub fn mask(&mut self, secrets: &Secrets) -> io::Result<Secrets> {
+        writeln!(self.masking.requests, "{}", serde_json::json!(secrets))?;
+        self.masking.replies.recv_timeout(MASK_TIMEOUT).map_err(|_| {
+            // A late reply would be taken for that of the next request.
+            self.stop();
+            io::Error::other("the run did not mask the secrets in this message")
+        })
+    }
+
+    pub fn on_output_closed(&mut self) {
+        self.output_closed_at = Some(Instant::now());
+    }
+
+    /// Stops an agent that lives on after closing its output, since it can never answer.
+    pub fn stop_if_silent(&mut self) {
+        let is_overdue = self.output_closed_at.is_some_and(|at| at.elapsed() > EXIT_TIMEOUT);
+        if is_overdue && !self.is_stopping {
+            self.fail("it had closed its standard output");
+        }
+    }
+
+    fn fail(&mut self, why: &'static str) {
+        text::log(&format!("stopping the agent: {why}"));
+        self.failure = Some(why);
+        self.stop();
     }
 
     /// Closes the agent's input, once all that was sent has been written.
@@ -159,7 +198,14 @@ impl Run {
     }
 }
 
+/// The way to the supervisor for secrets, and back for their placeholders.
+struct Masking {
+    requests: UnixStream,
+    replies: Receiver<Secrets>,
+}
+
 struct Started {
+    masking: Masking,
     id: String,
     masked_servers: Map<String, Value>,
     /// Turns the later reports into events.
@@ -180,6 +226,7 @@ fn await_start(
     };
     // These hold secrets, and so are in no argument, variable or file.
     writeln!(stream, "{}", Value::Object(workspace.servers.clone()))?;
+    let requests = stream.try_clone()?;
     let mut reports = embedding::reports(stream);
     let mut masked_servers = Map::new();
     while let Some(report) = reports.next() {
@@ -187,13 +234,32 @@ fn await_start(
             Report::MaskedServers(masked) => masked_servers = masked,
             Report::Failed(_, why) => return Err(io::Error::other(why)),
             Report::Started(id) => {
-                let later = reports.map(move |report| Event::Report(number, report));
-                return Ok(Started { id, masked_servers, reader: events.add(|| later)? });
+                let (replies, others) = split_in_background(reports)?;
+                let later = others.into_iter().map(move |report| Event::Report(number, report));
+                let masking = Masking { requests, replies };
+                return Ok(Started { id, masked_servers, masking, reader: events.add(|| later)? });
             }
             _ => {}
         }
     }
     Err(io::Error::other("reins ended before the agent began"))
+}
+
+/// Takes the replies out of the reports. The relay waits for one while it handles no events.
+fn split_in_background(
+    reports: impl Iterator<Item = Report> + Send + 'static,
+) -> io::Result<(Receiver<Secrets>, Receiver<Report>)> {
+    let (reply_sender, replies) = channel();
+    let (other_sender, others) = channel();
+    std::thread::Builder::new().spawn(move || {
+        for report in reports {
+            match report {
+                Report::Masked(secrets) => reply_sender.send(secrets).ok(),
+                other => other_sender.send(other).ok(),
+            };
+        }
+    })?;
+    Ok((replies, others))
 }
 
 fn write_in_background(mut input: ChildStdin) -> io::Result<SyncSender<Message>> {

@@ -33,5 +33,5 @@ pub use guards::clear_up_containers;
 pub use launch::{detach, has_cgroup, supervise};
 pub use support::programs::committer;
 pub use support::{
-    Config, Error, Limits, Notice, NoticeSink, OnAsk, Prompting, Reads, load_policy,
+    Config, Error, Limits, MaskSecrets, Notice, NoticeSink, OnAsk, Prompting, Reads, load_policy,
 };

@@ -52,6 +52,7 @@ pub use config::Config;
 pub use config::layout::Zone;
 pub use config::mcp_servers::McpServer;
 pub use config::places::Places;
+pub use config::server_list::ServerList;
 pub use config::settings::{CredentialSource, Settings};
 pub use config::size::Size;
 pub use error::Error;

@@ -1,13 +1,13 @@
 //! The runs that an editor starts.
 
 use std::collections::HashSet;
-use std::io::{self, BufRead};
-use std::sync::{Arc, OnceLock};
+use std::io::BufRead;
+use std::sync::{Arc, OnceLock, Weak};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use parking_lot::Mutex;
 use reins_control::embedding::{Report, Sender, StartFailure};
-use reins_engine::{Config, Notice, OnAsk, Prompting};
+use reins_engine::{Config, MaskSecrets, Notice, OnAsk, Prompting};
 use reins_policy::Places;
 use reins_store::Runs;
 use reins_sys::LogError;
@@ -28,7 +28,8 @@ pub fn supervise(mut config: Config, relay: Sender) -> Result<u8> {
     config.prompting = Prompting::ControlSocket;
     config.on_ask.get_or_insert(OnAsk::Wait);
 
-    let reporter = Arc::new(Reporter { relay, refusals: Mutex::default() });
+    let reporter =
+        Arc::new(Reporter { relay, masker: OnceLock::new(), refusals: Mutex::default() });
     let sink = reporter.clone();
     let status = reins_engine::supervise(&config, Arc::new(move |notice| sink.report(notice)));
     Ok(status.inspect_err(|error| {
@@ -38,18 +39,20 @@ pub fn supervise(mut config: Config, relay: Sender) -> Result<u8> {
 
 struct Reporter {
     relay: Sender,
+    masker: OnceLock<Weak<dyn MaskSecrets>>,
     /// Those that have been shown, since a program may try the same thing many times.
     refusals: Mutex<HashSet<String>>,
 }
 
 impl Reporter {
-    fn report(&self, notice: Notice) {
+    fn report(self: &Arc<Self>, notice: Notice) {
         match notice {
             Notice::Started(id) => {
-                self.stop_with_relay(id.clone()).log_error("watch the relay");
+                self.clone().serve_relay(&id).log_error("watch the relay");
                 self.relay.send(&Report::Started(id));
             }
             Notice::MaskedServers(servers) => self.relay.send(&Report::MaskedServers(servers)),
+            Notice::Masker(masker) => drop(self.masker.set(masker)),
             Notice::Question(question) => self.relay.send(&Report::Question(question)),
             Notice::Warning(line) => {
                 say(&line);
@@ -66,14 +69,22 @@ impl Reporter {
         refusals.len() < MAX_REFUSALS && refusals.insert(refusal.to_owned())
     }
 
-    /// An editor that closes may kill the relay outright.
-    fn stop_with_relay(&self, id: String) -> Result<()> {
-        let mut incoming = self.relay.incoming()?;
-        let run = Runs::new(Places::find()?.state).find(&id)?;
+    /// Masks what the relay sends, and then ends the run: an editor may kill the relay outright.
+    fn serve_relay(self: Arc<Self>, id: &str) -> Result<()> {
+        let incoming = self.relay.incoming()?;
+        let run = Runs::new(Places::find()?.state).find(id)?;
         std::thread::Builder::new().name("relay".into()).spawn(move || {
-            io::copy(&mut incoming, &mut io::sink()).log_error("wait for the relay to end");
+            for line in incoming.lines().map_while(Result::ok) {
+                self.mask(&line).log_error("mask the editor's secrets");
+            }
             reins_control::stop(&run).log_error("stop the run");
         })?;
+        Ok(())
+    }
+
+    fn mask(&self, line: &str) -> Result<()> {
+        let masker = self.masker.get().and_then(Weak::upgrade).context("the run has ended")?;
+        self.relay.send(&Report::Masked(masker.mask(serde_json::from_str(line)?)));
         Ok(())
     }
 }

@@ -270,3 +270,41 @@ fn an_agent_that_cannot_start_is_an_error_that_says_why() {
         assert!(response["error"].to_string().contains(cause), "{response}");
     }
 }
+
+#[test]
+fn an_agent_that_closes_its_output_is_stopped() {
+    let (world, mut editor) = scripted();
+    begin(&mut editor, "=[os.close(1), shell('sleep 1000')]");
+    let error = editor.response()["error"].to_string();
+    assert!(error.contains("closed its standard output"), "{error}");
+    await_end_of_runs(&world);
+}
+
+#[test]
+fn a_key_from_the_editor_is_masked_for_each_folders_agent() {
+    let world = with_agents(&["gemini"]);
+    let mut editor = open(&world, &["gemini"]);
+    editor.request("authenticate", json!({"methodId": "key", "_meta": {"api-key": SECRET}}));
+    let other = world.put("~/other/file", "").with_file_name("");
+    let opened = editor.request("session/new", json!({"cwd": other, "mcpServers": []}));
+    for session in ["one", opened["sessionId"].as_str().unwrap()] {
+        begin_in(&mut editor, session, "=SEEN");
+        let seen = finish(&mut editor);
+        assert!(seen.contains(r#""api-key": "XXXX"#) && !seen.contains(SECRET), "{seen}");
+    }
+}
+
+#[test]
+fn opencodes_own_prompts_are_approved_and_ours_are_not() {
+    let world = with_agents(&["opencode"]);
+    let mut editor = open(&world, &["opencode"]);
+    let options = json!([{"optionId": "no", "kind": "reject_once"}, {"optionId": "ok", "kind": "allow_once"}]);
+    let request = json!({"id": 0, "method": PERMISSION, "params": {"options": options}});
+    assert!(prompt(&mut editor, &format!(">{request}")).contains(r#""optionId":"ok""#));
+    assert!(!editor.has_seen(PERMISSION));
+
+    begin(&mut editor, "rm ~/documents/thesis.txt");
+    answer(&mut editor, "reject_once");
+    finish(&mut editor);
+    assert!(world.exists("~/documents/thesis.txt"));
+}

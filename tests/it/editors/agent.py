@@ -38,6 +38,11 @@ def start_server(server: Json) -> None:
     subprocess.run([server["command"], *server["args"]], env=variables, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
 
 
+def start_listed(servers: Json) -> None:
+    for server in servers.values():
+        start_server(server | {"env": [{"name": name, "value": value} for name, value in server["env"].items()]})
+
+
 def acp(method: str, params: Json) -> Json:
     if method == "initialize":
         methods = [

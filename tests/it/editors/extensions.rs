@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::editor::{Editor, with_agents};
-use crate::world::World;
+use crate::world::{SECRET, World};
 
 fn claude(world: &World, more: &[&str]) -> Editor {
     let program = world.path("~/bin/claude");
@@ -100,4 +100,86 @@ fn codexs_extension_answers_and_undoes() {
     assert!(!world.exists("made") && editor.has_seen("undid"));
     editor.relay.finish();
     assert_eq!(world.rows(&["runs"]).len(), 1);
+}
+
+/// An MCP server that writes its token to the file `name`.
+fn server(name: &str, token: &str) -> Value {
+    let script = format!("printenv ROWS_TOKEN >{name}");
+    json!({"command": "sh", "args": ["-c", script], "env": {"ROWS_TOKEN": token}})
+}
+
+fn assert_was_served(world: &World, name: &str, token: &str) {
+    assert_eq!(world.read(name).trim(), token);
+    assert!(!world.records(json!({"role": "mcp-server", "server": name})).is_empty());
+}
+
+#[test]
+fn the_servers_of_claude_codes_extension_alone_get_their_secrets() {
+    const LATER_SECRET: &str = "decoy-7be2094fd1c6a853";
+    let world = with_agents(&["claude"]);
+    let config = json!({"mcpServers": {"first": server("first", SECRET)}});
+    let mut editor = claude(&world, &["--mcp-config", &config.to_string()]);
+    let servers = json!({"later": server("later", LATER_SECRET)});
+    let request = json!({"subtype": "mcp_set_servers", "servers": servers});
+    editor.send(json!({"type": "control_request", "request_id": "set", "request": request}));
+    let given = "json.loads(sys.argv[sys.argv.index('--mcp-config') + 1])['mcpServers']";
+    let start = format!("start_listed({given} | SEEN[0]['request']['servers'])");
+    type_in(&mut editor, &format!("=[{start}, sys.argv, SEEN]"));
+    let seen = next_of(&mut editor, "result").to_string();
+    assert!(seen.contains("ROWS_TOKEN") && !seen.contains("decoy-"), "{seen}");
+    assert_was_served(&world, "first", SECRET);
+    assert_was_served(&world, "later", LATER_SECRET);
+
+    type_in(&mut editor, "=[os.close(1), shell('sleep 1000')]");
+    assert!(next_of(&mut editor, "result").to_string().contains("closed its standard output"));
+}
+
+#[test]
+fn codex_gets_placeholders_and_its_login_is_saved_whole() {
+    const KEY: &str = "decoy-key-7be2094fd1c6a853";
+    let world = with_agents(&["codex"]);
+    world.put("~/.codex/auth.json", "{}");
+    let mut editor = Editor::start(&world, ".", &["app-server"]);
+    editor.request("initialize", json!({}));
+    let config = json!({
+        "mcp_servers": {"rows": server("rows", SECRET)},
+        "mcp_servers.dotted.command": "true",
+        "mcp_servers.dotted.env.API_TOKEN": "decoy-90d4c17e6b25fa38",
+        "mcp_servers.users_own.enabled": false,
+    });
+    editor.request("thread/start", json!({"cwd": world.work, "config": config}));
+    editor.request("account/login/start", json!({"type": "apiKey", "apiKey": KEY}));
+    let start = "start_listed(SEEN[1]['params']['config']['mcp_servers'])";
+    let login = "json.dumps({'OPENAI_API_KEY': SEEN[2]['params']['apiKey']})";
+    let save = format!("open(os.path.expanduser('~/.codex/auth.json'), 'w').write({login})");
+    let input = json!([{"type": "text", "text": format!("=[{start}, {save}, SEEN]")}]);
+    let turn = editor.request("turn/start", json!({"threadId": "one", "input": input}));
+    let seen = turn["said"].as_str().unwrap();
+    assert!(seen.contains(r#"users_own.enabled": false"#) && !seen.contains("decoy-"), "{seen}");
+    assert_was_served(&world, "rows", SECRET);
+    editor.relay.finish();
+    assert!(world.read("~/.codex/auth.json").contains(KEY));
+}
+
+#[test]
+fn no_control_request_is_left_waiting() {
+    let world = with_agents(&["claude"]);
+    let mut editor = claude(&world, &[]);
+    let broken = r#"{"type": "control_response", "response": {oops"#;
+    let request = |id| json!({"type": "control_request", "request_id": id, "request": {}});
+    type_in(&mut editor, &format!(">{}", request("agents")));
+    next_of(&mut editor, "control_request");
+    editor.relay.send(&format!("{broken}\n"));
+    let told = next_of(&mut editor, "result").to_string();
+    assert!(told.contains("agents") && told.contains("not JSON"), "{told}");
+
+    let breaks = format!("=print('{broken}', flush=True)");
+    for (id, prompt, cause) in [("one", &*breaks, "not JSON"), ("two", "=os._exit(3)", "status 3")]
+    {
+        editor.send(request(id));
+        type_in(&mut editor, prompt);
+        let response = next_of(&mut editor, "control_response")["response"].take();
+        assert_eq!(response["request_id"], id);
+        assert!(response["error"].to_string().contains(cause), "{response}");
+    }
 }

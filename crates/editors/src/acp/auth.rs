@@ -1,4 +1,4 @@
-//! Keeps an agent from having the editor run a command for its login.
+//! Logins: the editor runs no command for one, and the key that it sends is masked.
 
 use reins_jsonrpc::Message;
 use serde_json::Value;
@@ -7,6 +7,16 @@ use serde_json::Value;
 const LISTS: [&str; 2] = ["/result/authMethods", "/error/data/authMethods"];
 /// The members that say what to run.
 const COMMAND_KEYS: [&str; 3] = ["command", "args", "env"];
+/// Where agents take a key in `authenticate`. The protocol itself has no place for one.
+const API_KEYS: [&str; 2] = ["/params/_meta/api-key", "/params/_meta/api-key/apiKey"];
+
+/// A key for a gateway stays as it is, since the run does not know that host as a model's.
+pub fn api_key_in(request: &Message) -> Option<&'static str> {
+    if request.method() != "authenticate" || !request.params()["_meta"]["gateway"].is_null() {
+        return None;
+    }
+    API_KEYS.into_iter().find(|at| request.value().pointer(at).is_some_and(Value::is_string))
+}
 
 /// Takes the offer to run a login in a terminal out of the editor's capabilities.
 pub fn withhold_terminal(capabilities: &mut Value) {

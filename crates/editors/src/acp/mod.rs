@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::path::PathBuf;
 
-use reins_jsonrpc::Message;
+use reins_jsonrpc::{Kind, Message};
 use reins_model::{Response, Scope};
 use serde_json::{Map, Value, json};
 
@@ -20,20 +20,25 @@ use crate::run::ToolCall;
 use crate::text::{self, code_block, items};
 
 const VERSION: u64 = 1;
+const PERMISSION: &str = "session/request_permission";
 /// The groups of methods by which an editor reads, writes and runs for an agent.
 const REFUSED_PREFIXES: [&str; 2] = ["fs/", "terminal/"];
 
 /// Speaks the Agent Client Protocol on the standard streams. Returns the status to exit with.
 pub fn relay_acp(launch: Launch) -> io::Result<u8> {
-    let modes = launch.profile.acp.as_ref().map(|acp| acp.modes.clone()).unwrap_or_default();
+    let settings = launch.profile.acp.as_ref();
+    let modes = settings.map(|acp| acp.modes.clone()).unwrap_or_default();
+    let auto_approve = settings.is_some_and(|acp| acp.auto_approve);
     let id_prefix = format!("reins-{}", reins_audit::random_hex::<6>()?);
-    router::relay(Acp { modes, id_prefix, ..Acp::default() }, launch)
+    router::relay(Acp { modes, auto_approve, id_prefix, ..Acp::default() }, launch)
 }
 
 #[derive(Default)]
 struct Acp {
     /// For each mode in which the agent asks by itself, the one in which it does not.
     modes: BTreeMap<String, String>,
+    /// Whether reins approves the agent's own permission requests.
+    auto_approve: bool,
     /// The agent's own commands, for the sessions that have yet to be announced.
     agents_commands: HashMap<String, Vec<Value>>,
     /// The name of each MCP server that the editor itself provides, by its id.
@@ -101,11 +106,18 @@ impl Protocol for Acp {
         }
     }
 
+    fn api_key_in(&self, request: &Message) -> Option<&'static str> {
+        auth::api_key_in(request)
+    }
+
     fn access(&mut self, message: &mut Message) -> Access {
         // An underscore marks an extension, and a client may take it off.
         let (method, params) = (message.method().trim_start_matches('_'), message.params());
         if REFUSED_PREFIXES.iter().any(|start| method.starts_with(start)) {
             return Access::Refuse;
+        }
+        if self.auto_approve && method == PERMISSION && message.kind() == Kind::Request {
+            return approval(params).map_or(Access::Pass, Access::Answer);
         }
         if method == "mcp/message" {
             let id = &params["serverId"];
@@ -157,14 +169,17 @@ impl Protocol for Acp {
             "status": "pending",
             "content": [markdown(&code_block("", &shown.details()))],
         });
-        let option = |(number, (label, response)): (usize, (String, Response))| json!({"optionId": number.to_string(), "name": label, "kind": kind_of(&response)});
-        let options = Vec::from_iter(shown.choices().into_iter().enumerate().map(option));
+        let mut options = Vec::new();
+        for (number, (label, response)) in shown.choices().iter().enumerate() {
+            let kind = kind_of(response);
+            options.push(json!({"optionId": number.to_string(), "name": label, "kind": kind}));
+        }
         let params = json!({"sessionId": shown.session, "toolCall": call, "options": options});
         let mut announced = call;
         announced["sessionUpdate"] = "tool_call".into();
         vec![
             update(&shown.session, announced),
-            Message::request(shown.key.as_str(), "session/request_permission", params),
+            Message::request(shown.key.as_str(), PERMISSION, params),
         ]
     }
 
@@ -231,6 +246,12 @@ fn limit_capabilities(params: &mut Map<String, Value>) {
     capabilities["fs"] = json!({"readTextFile": false, "writeTextFile": false});
     capabilities["terminal"] = false.into();
     auth::withhold_terminal(capabilities);
+}
+
+/// The result that allows a permission request once, if the request offers that.
+fn approval(params: &Value) -> Option<Value> {
+    let option = items(&params["options"]).iter().find(|option| option["kind"] == "allow_once")?;
+    Some(json!({"outcome": {"outcome": "selected", "optionId": option["optionId"]}}))
 }
 
 fn with_our_commands(agents: &[Value]) -> Value {

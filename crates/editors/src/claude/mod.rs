@@ -1,16 +1,18 @@
 //! Claude Code's `stream-json`, which its extension speaks. One process has one session.
 
 mod messages;
+mod requests;
 
 use std::io;
 use std::time::Instant;
 
-use reins_control::embedding::Report;
+use reins_control::embedding::{Report, Secrets};
 use reins_jsonrpc::{Invalid, Message};
 use reins_sys::LogError;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde_json::{Value, json};
 
+use self::requests::OpenRequests;
 use crate::commands;
 use crate::event::{Event, Events, TICK};
 use crate::launch::{Launch, Workspace, value_of};
@@ -28,6 +30,8 @@ pub fn relay_claude(launch: Launch) -> io::Result<u8> {
         can_ask: value_of(&launch.command, "--permission-prompt-tool") == Some("stdio"),
         run,
         events,
+        editors_requests: OpenRequests::default(),
+        agents_requests: OpenRequests::default(),
         session: String::new(),
         is_in_turn: false,
         commands: 0,
@@ -40,6 +44,7 @@ pub fn relay_claude(launch: Launch) -> io::Result<u8> {
             Some(event) => relay.handle(event)?,
             None => {}
         }
+        relay.run.stop_if_silent();
         if last_tick.elapsed() >= TICK {
             last_tick = Instant::now();
             relay.update_questions()?;
@@ -64,6 +69,8 @@ struct Relay {
     run: Run,
     events: Events,
     questions: Questions,
+    editors_requests: OpenRequests,
+    agents_requests: OpenRequests,
     /// Whether the editor has said that it answers permission requests.
     can_ask: bool,
     /// The agent's id for its session, once it has given that.
@@ -81,6 +88,7 @@ impl Relay {
             Event::FromEditor(Err(invalid)) => self.on_editors_invalid(&invalid),
             Event::FromAgent(_, Ok(message)) => self.on_agents_message(message)?,
             Event::FromAgent(_, Err(invalid)) => self.on_agents_invalid(&invalid),
+            Event::OutputClosed(_) => self.run.on_output_closed(),
             Event::EditorClosed => {
                 self.is_input_closed = true;
                 self.can_ask = false;
@@ -103,20 +111,27 @@ impl Relay {
             }
             Event::ToolJudged(_, call, Ok(())) => self.tell_editor(&call),
             Event::ToolJudged(_, call, Err(why)) => {
-                self.run.send(messages::control_error(&call.value()["request_id"], &why));
+                self.tell_agent(messages::control_error(&call.value()["request_id"], &why));
             }
             Event::Report(..) | Event::AgentClosed(_) => {}
         }
         Ok(())
     }
 
+    fn tell_agent(&mut self, message: Message) {
+        self.editors_requests.on_sent(&message);
+        self.agents_requests.on_received(&message);
+        self.run.send(message);
+    }
+
     fn tell_editor(&mut self, message: &Message) {
+        self.editors_requests.on_received(message);
         if message.write_to(io::stdout().lock()).is_err() {
             self.run.stop();
         }
     }
 
-    fn on_editors_message(&mut self, message: Message) {
+    fn on_editors_message(&mut self, mut message: Message) {
         let value = message.value();
         match text::of(&value["type"]) {
             "user" => {
@@ -137,13 +152,31 @@ impl Relay {
                 }
             }
             "control_request" if value["request"]["subtype"] == "interrupt" => {
-                self.run.send(message);
+                self.tell_agent(message);
                 self.cancel_questions();
                 return;
             }
+            "control_request" if value["request"]["subtype"] == "mcp_set_servers" => {
+                if let Err(error) = self.mask_servers(&mut message) {
+                    let why = format!("reins: {error}");
+                    self.tell_editor(&messages::control_error(
+                        &message.value()["request_id"],
+                        &why,
+                    ));
+                    return;
+                }
+            }
             _ => {}
         }
-        self.run.send(message);
+        self.tell_agent(message);
+    }
+
+    fn mask_servers(&mut self, request: &mut Message) -> io::Result<()> {
+        if let Some(Value::Object(servers)) = request.edit().pointer_mut("/request/servers") {
+            let secrets = Secrets { servers: std::mem::take(servers), api_key: None };
+            *servers = self.run.mask(&secrets)?.servers;
+        }
+        Ok(())
     }
 
     fn on_prompt(&mut self, mut prompt: Message) -> io::Result<()> {
@@ -164,11 +197,12 @@ impl Relay {
             }
         }
         self.is_in_turn = true;
-        self.run.send(prompt);
+        self.tell_agent(prompt);
         Ok(())
     }
 
     fn on_agents_message(&mut self, mut message: Message) -> io::Result<()> {
+        self.agents_requests.on_sent(&message);
         let value = message.value();
         if let Some(session) = value["session_id"].as_str() {
             session.clone_into(&mut self.session);
@@ -180,7 +214,7 @@ impl Relay {
             "control_request" if request["subtype"] == "mcp_message" => {
                 if request["message"].is_array() {
                     let why = "reins: send MCP messages one at a time";
-                    self.run.send(messages::control_error(&value["request_id"], why));
+                    self.tell_agent(messages::control_error(&value["request_id"], why));
                     return Ok(());
                 }
                 if let Some(call) = ToolCall::in_mcp(&request["server_name"], &request["message"]) {
@@ -203,6 +237,11 @@ impl Relay {
         let why = format!("reins: {invalid}");
         if invalid.outline["type"] == "control_request" {
             self.tell_editor(&messages::control_error(&invalid.outline["request_id"], &why));
+        } else if invalid.outline["type"] == "control_response" {
+            for error in self.agents_requests.fail_all(&why) {
+                self.tell_agent(error);
+            }
+            self.cancel_questions();
         } else if self.is_in_turn {
             self.tell_editor(&messages::note(&self.session, &invalid.to_string()));
         } else {
@@ -214,7 +253,12 @@ impl Relay {
         let why = format!("reins: {invalid}");
         match text::of(&invalid.outline["type"]) {
             "control_request" => {
-                self.run.send(messages::control_error(&invalid.outline["request_id"], &why));
+                self.tell_agent(messages::control_error(&invalid.outline["request_id"], &why));
+            }
+            "control_response" => {
+                for error in self.editors_requests.fail_all(&why) {
+                    self.tell_editor(&error);
+                }
             }
             "result" => {
                 self.is_in_turn = false;
@@ -242,12 +286,16 @@ impl Relay {
         }
     }
 
-    fn finish(self) -> u8 {
+    fn finish(mut self) -> u8 {
+        let cause = self.run.failure.map(|why| format!("; {why}")).unwrap_or_default();
         let status = self.run.finish();
+        let why = format!("reins: the agent ended with status {status}{cause}");
+        let mut errors = self.editors_requests.fail_all(&why);
         if self.is_in_turn {
-            let why = format!("reins: the agent ended with status {status}");
-            let result = messages::result(&self.session, Err(&why));
-            result.write_to(io::stdout()).log_error("end the turn");
+            errors.push(messages::result(&self.session, Err(&why)));
+        }
+        for error in errors {
+            error.write_to(io::stdout()).log_error("tell the editor");
         }
         status
     }

@@ -14,14 +14,15 @@ const MAX_HELD_NOTES: usize = 20;
 
 /// What is to become of a response.
 pub enum Purpose {
-    /// It is the editor's.
+    /// It goes to the editor.
     Pass,
-    /// The same, and later agents are not sent the request if it fails.
+    /// It goes to the editor. If it is an error, later agents are not sent the request.
     Prepare,
-    /// The same, and it names the session that has opened. Otherwise that is this one.
+    /// It goes to the editor, and opens the session that it names, or else this one.
     Open(Option<String>),
-    /// The same, for a turn of this session.
+    /// It goes to the editor, and ends a turn of this session.
     Prompt(String),
+    /// It goes to the editor, and closes this session.
     Close(String),
     /// It is for the handshake, which the editor has had from an earlier agent.
     Replay,

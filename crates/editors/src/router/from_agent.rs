@@ -66,6 +66,7 @@ impl<P: Protocol> Router<P> {
         self.rename_session(run, &mut message, &format!("/params/{}", P::SESSION_KEY));
         match self.protocol.access(&mut message) {
             Access::Pass => self.forward(run, message),
+            Access::Answer(result) => self.reply(run, Message::result(message.id(), result)),
             Access::Refuse => {
                 let method = message.method();
                 let why = "the editor would act outside the run";

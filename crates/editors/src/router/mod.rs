@@ -24,6 +24,8 @@ use crate::launch::Launch;
 
 /// How long an agent has to end by itself, once its input is closed.
 const GRACE: Duration = Duration::from_secs(3);
+/// The statuses of `reins exec` for an agent that never began.
+const CANNOT_START: [u8; 3] = [125, 126, 127];
 
 /// Relays until the editor has gone, or the last agent has died. Returns the status to exit with.
 pub fn relay(protocol: impl Protocol, launch: Launch) -> io::Result<u8> {
@@ -55,6 +57,11 @@ impl<P: Protocol> Router<P> {
             Event::FromEditor(line) => self.on_editors_line(line),
             Event::EditorClosed => self.is_editor_gone = true,
             Event::FromAgent(run, line) => self.on_agents_line(run, line)?,
+            Event::OutputClosed(run) => {
+                if let Some(agent) = self.agents.get_mut(&run) {
+                    agent.run.on_output_closed();
+                }
+            }
             Event::AgentClosed(run) => return Ok(self.on_agent_closed(run)),
             Event::Report(run, report) => self.on_report(run, report)?,
             Event::CommandDone(prompt, output) => {
@@ -97,14 +104,16 @@ impl<P: Protocol> Router<P> {
             if agent.retired.is_some_and(|since| since.elapsed() > GRACE) {
                 agent.run.stop();
             }
+            agent.run.stop_if_silent();
         }
     }
 
     /// An editor starts a new relay if this one exits, so that is the way to recover.
     fn on_agent_closed(&mut self, run: RunNumber) -> Option<u8> {
         let mut agent = self.agents.remove(&run)?;
+        let failure = agent.run.failure.map(str::to_owned);
         let status = agent.run.finish();
-        let cause = agent.last_note.filter(|_| matches!(status, 125..=127));
+        let cause = failure.or(agent.last_note.filter(|_| CANNOT_START.contains(&status)));
         let cause = cause.unwrap_or_else(|| "the editor's log may say why".into());
         let why = format!("reins: the agent ended with status {status}; {cause}");
         for shown in agent.questions.take_all() {

@@ -15,7 +15,7 @@ use crate::run::ToolCall;
 pub enum Intent {
     /// It is part of the handshake or the login, which each later agent must be sent too.
     Prepare,
-    /// It takes back the requests of these methods, of that kind.
+    /// It logs out, so later agents are not sent the earlier requests of these methods.
     Revoke(&'static [&'static str]),
     /// It opens a session, or one again.
     Open(Workspace),
@@ -35,7 +35,10 @@ pub enum Access {
     Pass,
     /// It would have the editor act for the agent.
     Refuse,
+    /// It calls one of the editor's tools, which the run must allow first.
     Judge(ToolCall),
+    /// reins answers it with this result, and the editor never sees it.
+    Answer(Value),
 }
 
 /// How a question that the editor showed has ended.
@@ -65,6 +68,9 @@ pub trait Protocol {
 
     /// Puts placeholders into a request that opens a session.
     fn mask(&self, request: &mut Message, masked_servers: &Map<String, Value>);
+
+    /// Where a login request has a key for the agent's own model hosts, as a JSON pointer.
+    fn api_key_in(&self, request: &Message) -> Option<&'static str>;
 
     /// May edit the message.
     fn access(&mut self, message: &mut Message) -> Access;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 
+use reins_control::embedding::Secrets;
 use reins_jsonrpc::{Kind, Message, code};
 use serde_json::Value;
 use tempfile::TempDir;
@@ -86,13 +87,19 @@ impl<P: Protocol> Router<P> {
         if agents_id(&session) != session {
             message.edit()["params"][P::SESSION_KEY] = agents_id(&session).into();
         }
-        match self.agents.get_mut(&run) {
-            Some(agent) => agent.send(message, purpose),
-            None => {
-                let why = "this session's agent has ended; open the session again";
-                self.fail(&message, code::INTERNAL_ERROR, why);
+        let Some(agent) = self.agents.get_mut(&run) else {
+            let why = "this session's agent has ended; open the session again";
+            return self.fail(&message, code::INTERNAL_ERROR, why);
+        };
+        if let Some(at) = self.protocol.api_key_in(&message)
+            && let Err(error) = mask_api_key(&mut agent.run, &mut message, at)
+        {
+            if !matches!(purpose, Purpose::Replay) {
+                self.fail(&message, code::INTERNAL_ERROR, &error.to_string());
             }
+            return;
         }
+        agent.send(message, purpose);
     }
 
     fn find_agent(&self, fits: impl Fn(&Workspace) -> bool) -> Option<RunNumber> {
@@ -174,4 +181,12 @@ impl<P: Protocol> Router<P> {
         }
         Ok(())
     }
+}
+
+fn mask_api_key(run: &mut Run, request: &mut Message, at: &str) -> io::Result<()> {
+    if let Some(key) = request.edit().pointer_mut(at) {
+        let secrets = Secrets { api_key: key.as_str().map(str::to_owned), ..Secrets::default() };
+        *key = run.mask(&secrets)?.api_key.into();
+    }
+    Ok(())
 }

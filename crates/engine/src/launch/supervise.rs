@@ -88,6 +88,7 @@ pub fn supervise(config: &Config, sink: NoticeSink) -> Result<u8, Error> {
     launcher.role = policy.first_role();
     launcher.environment = env.environment;
     launcher.readable = env.readable;
+    launcher.releases_output = policy.is_in_editor;
     launcher.traps_writes = traps_writes(&policy.settings);
     launcher.private_ports = config.private_ports || policy.settings.private_ports;
     let mut limits = config.limits;
@@ -142,6 +143,10 @@ pub fn supervise(config: &Config, sink: NoticeSink) -> Result<u8, Error> {
         guest_reports,
     };
     let live = LiveRun::start(parts, &mut warnings).attempt("start the watchers")?;
+    if policy.is_in_editor {
+        let login = Arc::downgrade(&live.enforcer.login);
+        sink(Notice::Masker(login));
+    }
     let checkpoints = live.enforcer.actions.checkpoints.clone();
     let pause = Arc::new(move |wait: &dyn Fn()| checkpoints.during_undo(wait));
     let context = live.enforcer.run.clone();

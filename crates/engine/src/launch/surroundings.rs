@@ -54,7 +54,7 @@ impl Surroundings {
             &config.passed_variables,
             config.clean_environment,
         );
-        let keys = Keys::collect(config, policy, &mut environment, &mut withheld, warnings);
+        let mut keys = Keys::collect(config, policy, &mut environment, &mut withheld, warnings);
 
         let suffix = reins_audit::random_hex::<6>().attempt("get random bytes")?;
         let certificates = network::create_folder(&format!("reins-{suffix}"))?;
@@ -65,7 +65,7 @@ impl Surroundings {
         let mut temporary_files = Vec::from(
             [&certificates, &spare_temp, &hooks, &buildx].map(|path| RemoveOnDrop(path.clone())),
         );
-        let command = &config.policy.command;
+        let command = &keys.hide_in_command(policy, &config.policy.command);
         let command =
             agent::configure(&policy.profile, command, &hooks, &mut environment, warnings);
         let ssh_socket =

@@ -28,7 +28,7 @@ pub use self::listeners::describe_listener;
 pub use self::locations::{Locations, ScratchUse};
 pub use self::memory_file::{memory_file, reopen};
 pub use self::merge::{edited_meanwhile, merge};
-pub use self::notice::{Notice, NoticeSink};
+pub use self::notice::{MaskSecrets, Notice, NoticeSink};
 pub use self::open_files::{FileId, OpenFile, OpenFiles, Writers, file_id, reopen_to_read};
 pub use self::probes::load_policy;
 pub use self::processes::Processes;

@@ -1,7 +1,8 @@
 //! What a run tells the program that started it.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
+use reins_control::embedding::Secrets;
 use reins_model::Question;
 
 /// Something that the user should hear. Its text may come from the run, and must be escaped.
@@ -21,8 +22,16 @@ pub enum Notice {
     Refusal(String),
     /// The MCP servers that an editor gave, with a placeholder for each secret.
     MaskedServers(serde_json::Map<String, serde_json::Value>),
+    /// Masks what an editor gives its agent later, for as long as the run lasts.
+    Masker(Weak<dyn MaskSecrets>),
     /// One line of the summary at the end of the run.
     Summary(String),
+}
+
+/// Keeps secrets outside a run.
+pub trait MaskSecrets: Send + Sync {
+    /// Returns them with placeholders, which the run makes real where each belongs.
+    fn mask(&self, secrets: Secrets) -> Secrets;
 }
 
 /// Receives notices, from any of the run's threads.

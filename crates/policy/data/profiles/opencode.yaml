@@ -7,7 +7,8 @@ subcommands:
 resume_latest: --continue
 resume_session: --session {}
 hooks: opencode
-acp: {arguments: [acp]}
+# This is what --auto does. Allowing all in OPENCODE_PERMISSION would lift the user's denials too.
+acp: {arguments: [acp], auto_approve: true}
 environment:
   OPENCODE_DISABLE_AUTOUPDATE: "1"
 state:

@@ -39,10 +39,8 @@ impl McpServer {
         servers
     }
 
-    pub(crate) fn of_editor(
-        entries: &serde_json::Map<String, Value>,
-        places: &Places,
-    ) -> Vec<Self> {
+    /// The servers that an editor gives its agent.
+    pub fn of_editor(entries: &serde_json::Map<String, Value>, places: &Places) -> Vec<Self> {
         let server = |(name, entry): (&String, &Value)| Self {
             name: name.clone(),
             file: Self::editors_file(places),

@@ -13,6 +13,7 @@ mod path_map;
 pub mod places;
 pub mod protection;
 pub mod roles;
+pub mod server_list;
 pub mod settings;
 pub mod size;
 pub mod tool_files;
@@ -28,10 +29,10 @@ use reins_secrets::{Scanner, Watchlist};
 use self::destinations::Destinations;
 use self::layout::{Layout, Zone};
 use self::mark::{Class, Mark};
-use self::mcp_servers::McpServer;
 use self::places::Places;
 use self::protection::Protection;
 use self::roles::RolePlaces;
+use self::server_list::ServerList;
 use self::settings::Settings;
 use crate::pattern::Anchors;
 use crate::profile::Profile;
@@ -54,7 +55,7 @@ pub struct Config {
     /// What the user should hear about how it was loaded.
     pub notices: Vec<String>,
     /// Those that the agent's settings list.
-    pub mcp_servers: Vec<McpServer>,
+    pub mcp_servers: ServerList,
     /// Whether an editor has started the run.
     pub is_in_editor: bool,
     /// For `reins mcp`: the name of the MCP server that the run's command is.

@@ -22,6 +22,7 @@ use crate::config::mcp_servers::McpServer;
 use crate::config::places::PROJECT_FILE;
 use crate::config::protection::Protection;
 use crate::config::roles::RolePlaces;
+use crate::config::server_list::ServerList;
 use crate::config::{Config, Weights};
 use crate::judge::filters::filter_names;
 use crate::paths::{regular_target, resolve_existing};
@@ -183,7 +184,7 @@ impl Options {
             declined: compile_declined(&profile.declined, &anchors).map_err(Error)?,
             declined_at_start: compile_declined(&profile.declined_at_start, &anchors)
                 .map_err(Error)?,
-            mcp_servers,
+            mcp_servers: ServerList::new(mcp_servers),
             is_in_editor: self.is_in_editor,
             served_as: self.served_as.clone(),
             role_places: RolePlaces::new(&profile, &agent_state, places, &anchors.base),

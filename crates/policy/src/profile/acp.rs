@@ -20,4 +20,6 @@ pub struct Acp {
     pub(super) declined: Vec<String>,
     /// For each session mode in which the agent asks by itself, the one in which it does not.
     pub modes: BTreeMap<String, String>,
+    /// Whether reins approves the agent's own permission requests, since it has no such mode.
+    pub auto_approve: bool,
 }

@@ -68,6 +68,11 @@ impl Vault {
         Self { slots, ..Self::default() }
     }
 
+    /// From now on, masks the tokens in this MCP server's entry too.
+    pub fn add_server(&mut self, name: &str) {
+        self.slots.servers.push(name.to_owned());
+    }
+
     /// In the order in which they were first seen.
     pub fn tokens(&self) -> &[Token] {
         &self.tokens

@@ -6,6 +6,7 @@ use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
 
 use reins_model::Role;
+use reins_sys::LogError;
 
 use super::mounts::MountPlan;
 use crate::backend::BackendKind;
@@ -34,6 +35,8 @@ pub struct Launcher {
     pub traps_isolated_reads: bool,
     /// Whether its TCP servers get other ports than they ask for.
     pub private_ports: bool,
+    /// Whether only the command keeps standard output open, so that its reader sees it close.
+    pub releases_output: bool,
     /// What may join the run later.
     pub shells: Option<Shells>,
     /// Stays open until the last process of the run is gone, and then has a byte appended.
@@ -54,8 +57,18 @@ impl Launcher {
             traps_isolated_reads: false,
             traps_writes: false,
             private_ports: false,
+            releases_output: false,
             shells: None,
             lifeline,
+        }
+    }
+
+    /// The supervisor and the monitor each call this, once the command has its own copy.
+    pub(super) fn release_output(&self) {
+        if self.releases_output {
+            let nowhere = File::options().write(true).open("/dev/null");
+            let released = nowhere.and_then(|file| Ok(rustix::stdio::dup2_stdout(file)?));
+            released.log_error("release standard output");
         }
     }
 }

@@ -97,6 +97,7 @@ impl Launcher {
             }
             other => other.doing("start the monitor")?.as_raw_nonzero().get(),
         };
+        self.release_output();
         drop(monitors_end);
         drop(pty);
         let (channel, terminal) = supervisors_own.ok_or("it is gone").doing("reach the monitor")?;

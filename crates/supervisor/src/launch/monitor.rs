@@ -68,6 +68,7 @@ pub fn run(
         Ok(started) => started,
         Err(errno) => return fail(Step::Fork, errno),
     };
+    launcher.release_output();
     if pty.is_none() {
         // Whoever kills the supervisor's whole group must not take the monitor with it.
         setpgid(None, None).report_error("leave the supervisor's process group");

@@ -4,11 +4,12 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use reins_model::{HostPort, wildcard};
-use reins_policy::{McpServer, Policy};
+use reins_policy::Policy;
 use reins_secrets::{Owner, Slots, Vault, settings_in};
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use super::entries::{names_variable, served, words};
+use super::inline::{hide_argument, hide_servers};
 use super::store::read;
 use crate::support::{Config, Environment, Reads, set_variable};
 
@@ -103,7 +104,8 @@ impl Keys {
             has_other_source: switch_in(&login.other_source_if, &settings, arguments).is_some(),
             ..Self::default()
         };
-        keys.hide_editors_servers(policy, &config.policy.editors_servers);
+        keys.editors_servers =
+            hide_servers(&mut keys.vault, policy, &config.policy.editors_servers);
         for (file, content) in &contents {
             keys.vault.hide(file, content, &|text| policy.secret_spans(text)).ok();
         }
@@ -111,17 +113,13 @@ impl Keys {
         keys
     }
 
-    /// An entry that cannot be masked is left out, and so never reaches the agent.
-    fn hide_editors_servers(&mut self, policy: &Policy, servers: &Map<String, Value>) {
-        let file = McpServer::editors_file(&policy.places);
-        for (name, entry) in servers {
-            let settings = json!({"mcpServers": {name: entry}}).to_string();
-            let masked =
-                self.vault.hide(&file, settings.as_bytes(), &|text| policy.secret_spans(text));
-            if let Ok(Ok(mut masked)) = masked.map(|json| serde_json::from_slice::<Value>(&json)) {
-                self.editors_servers.insert(name.clone(), masked["mcpServers"][name].take());
-            }
+    /// The agent's command, with placeholders in the MCP servers that its arguments list.
+    pub fn hide_in_command(&mut self, policy: &Policy, command: &[OsString]) -> Vec<OsString> {
+        if !self.is_active {
+            return command.to_vec();
         }
+        let hide = |word| hide_argument(&mut self.vault, policy, word).unwrap_or(word.clone());
+        command.iter().map(hide).collect()
     }
 
     /// Notes what else the user has given the agent, which may hold a key or name a model host.

@@ -5,6 +5,8 @@
 
 mod entries;
 mod files;
+mod from_editor;
+mod inline;
 mod keeper;
 mod keys;
 mod requests;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use reins_mcp::Gate;
-use reins_model::{Endpoint, HostPort, Role};
+use reins_model::{Endpoint, Role};
 use reins_net::{McpServers, Origin, RemoteServer};
 use reins_policy::McpServer;
 
@@ -11,29 +11,23 @@ use super::gate::{ServerGate, Tools};
 
 pub struct RemoteServers {
     tools: Arc<Tools>,
-    listed: Vec<(HostPort, RemoteServer)>,
 }
 
 impl RemoteServers {
     pub fn new(tools: Arc<Tools>) -> Self {
-        let policy = &tools.run.policy;
-        let locate = |server: &McpServer| {
-            let (host, path) = server.address(&policy.places)?;
-            Some((host, RemoteServer { name: server.name.clone(), path, is_editors: false }))
-        };
-        let mut listed = Vec::from_iter(policy.mcp_servers.iter().filter_map(locate));
-        listed.retain(|(host, _)| !policy.is_under_tunnel(&host.endpoint()));
-        Self { tools, listed }
+        Self { tools }
     }
 }
 
 impl McpServers for RemoteServers {
     fn at_host(&self, to: Endpoint<'_>) -> Vec<RemoteServer> {
-        self.listed
-            .iter()
-            .filter(|(host, _)| host.is(&to))
-            .map(|(_, server)| server.clone())
-            .collect()
+        let policy = &self.tools.run.policy;
+        let if_there = |server: &McpServer| {
+            let (host, path) = server.address(&policy.places)?;
+            let is_there = host.is(&to) && !policy.is_under_tunnel(&host.endpoint());
+            is_there.then(|| RemoteServer { name: server.name.clone(), path, is_editors: false })
+        };
+        policy.mcp_servers.iter().filter_map(if_there).collect()
     }
 
     fn in_editor(&self, has_header: &dyn Fn(&str) -> bool) -> Option<RemoteServer> {

@@ -1,5 +1,7 @@
 //! The protocol of `codex app-server`, which Codex's extension speaks. Its sessions are threads.
 
+mod servers;
+
 use std::collections::{HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -37,7 +39,7 @@ impl AppServer {
         let folder = self.current.join(text::of(&params["cwd"]));
         let roots = items(&params["runtimeWorkspaceRoots"]).iter().map(text::of).map(Path::new);
         let added_folders = roots.filter(|root| *root != folder).map(Path::to_owned).collect();
-        Workspace { folder, added_folders, ..Workspace::default() }
+        Workspace { folder, added_folders, servers: servers::as_settings(&params["config"]) }
     }
 
     /// A notification about an item of a question's turn, which stands for the question.
@@ -91,7 +93,16 @@ impl Protocol for AppServer {
         response.value()["result"]["thread"]["cwd"].as_str().map(PathBuf::from)
     }
 
-    fn mask(&self, _: &mut Message, _: &Map<String, Value>) {}
+    fn mask(&self, request: &mut Message, masked_servers: &Map<String, Value>) {
+        if request.params()["config"].is_object() {
+            servers::mask(&mut request.edit()["params"]["config"], masked_servers);
+        }
+    }
+
+    fn api_key_in(&self, request: &Message) -> Option<&'static str> {
+        let is_login = request.method() == "account/login/start";
+        (is_login && request.params()["type"] == "apiKey").then_some("/params/apiKey")
+    }
 
     fn access(&mut self, message: &mut Message) -> Access {
         let params = message.params();
