@@ -50,3 +50,12 @@ build_static() (
         cargo build --locked --profile "$profile" --target "$triple" >&2 &&
         echo "$target/$triple/${profile/#dev/debug}/reins"
 )
+
+# install_agent NAME PACKAGES PROGRAM
+install_agent() {
+    local folder=/var/tmp/reins-test-$1 packages
+    read -ra packages <<<"$2"
+    [[ -e $folder/$1 ]] && return
+    npm install --silent --ignore-scripts --prefix "$folder" "${packages[@]}"
+    ln -s "node_modules/$3" "$folder/$1"
+}

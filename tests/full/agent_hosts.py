@@ -12,7 +12,7 @@ import threading
 import time
 from urllib.parse import parse_qsl
 
-DOMAINS = ("anthropic.com", "claude.com", "openai.com", "chatgpt.com", "googleapis.com")
+DOMAINS = ("anthropic.com", "claude.com", "openai.com", "chatgpt.com", "googleapis.com", "amazonaws.com", "azure.com", "githubcopilot.com")
 ACCOUNT = {"chatgpt_account_id": "account", "chatgpt_plan_type": "plus", "chatgpt_user_id": "user"}
 SCOPE = "user:inference user:profile user:sessions:claude_code user:mcp_servers"
 USAGE = {"input_tokens": 1, "output_tokens": 1, "total_tokens": 2}
@@ -82,6 +82,18 @@ def openai_events():
     ]
 
 
+def chat_events(request):
+    """A prompt of `fetch URL` gets a call to opencode's web tool."""
+    last = request["messages"][-1]
+    wanted = re.search(r"fetch (https:[\w./]+)", json.dumps(last)) if last["role"] == "user" and request.get("tools") else None
+    delta, reason = {"role": "assistant", "content": "Answered."}, "stop"
+    if wanted:
+        function = {"name": "webfetch", "arguments": json.dumps({"url": wanted[1], "format": "text"})}
+        delta, reason = {"tool_calls": [{"index": 0, "id": "c", "type": "function", "function": function}]}, "tool_calls"
+    head = {"id": "c", "object": "chat.completion.chunk", "created": 0, "model": request["model"]}
+    return [{**head, "choices": [{"index": 0, "delta": part, "finish_reason": end}]} for part, end in ((delta, None), ({}, reason))]
+
+
 def gemini_events():
     candidate = {"content": {"role": "model", "parts": [{"text": "Answered."}]}, "finishReason": "STOP"}
     return [{"candidates": [candidate], "response": {"candidates": [candidate]}}]
@@ -95,6 +107,10 @@ def route(request, body, log):
     log("agent-request", host + path, credential, request.headers.get("Accept-Encoding"))
     if "Upgrade" in request.headers:
         return 426, {}
+    if path.endswith("/chat/completions") and number_in(credential):
+        return 200, chat_events(json.loads(body))
+    if path.endswith(":streamRawPredict") and number_in(credential):
+        return 200, anthropic_events({"model": "m"})
     if path.endswith(("/v1/messages", "/responses", ":streamGenerateContent")):
         # The tests start with the expired tokens of number 0.
         if not number_in(credential):

@@ -13,6 +13,7 @@ echo "root:x:0:0::/:/bin/sh
 dev:x:1000:1000::$HOME:/bin/sh" >passwd
 for file in resolv.conf hosts passwd; do mount --bind $file /etc/$file; done
 agents='DNS:*.anthropic.com,DNS:*.claude.com,DNS:*.openai.com,DNS:chatgpt.com,DNS:*.googleapis.com'
+agents+=',DNS:*.us-east-1.amazonaws.com,DNS:*.services.ai.azure.com,DNS:github.com,DNS:*.githubcopilot.com'
 new='openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes'
 $new -subj /CN=root -keyout ca.key -out ca.crt -addext keyUsage=keyCertSign 2>/dev/null
 $new -subj /CN=leaf -keyout leaf.key -out leaf.crt -CA ca.crt -CAkey ca.key -addext basicConstraints=CA:false \

@@ -10,6 +10,7 @@ use support::{tools, world};
 
 mod agent_keys;
 mod agent_logins;
+mod agent_table;
 mod browser;
 mod claude;
 mod containers;
@@ -25,6 +26,7 @@ mod init;
 mod install_scripts;
 mod internet;
 mod isolate;
+mod keyring;
 mod listening;
 mod mcp_servers;
 mod mysql;

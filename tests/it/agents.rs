@@ -1,6 +1,6 @@
 //! `reins AGENT`, with a script in the agent's place that prints its arguments.
 
-use crate::world::World;
+use crate::world::{SECRET, World};
 
 /// Installs `script` as the agent `name`.
 pub fn with_agent(name: &str, script: &str) -> World {
@@ -68,4 +68,44 @@ fn a_proxy_in_the_agents_settings_is_pointed_out() {
     let world = with_agent("claude", "true");
     world.put("~/.claude/settings.json", r#"{"env": {"HTTPS_PROXY": "http://proxy.test:3128"}}"#);
     assert!(world.reins(&["claude"]).stderr.contains("settings set HTTPS_PROXY"));
+}
+
+#[test]
+fn a_folder_in_the_users_own_settings_is_free_and_one_in_the_projects_is_not() {
+    let world = with_agent("claude", "echo new >~/documents/new");
+    let settings = r#"{"permissions": {"additionalDirectories": ["~/documents", "../missing"]}}"#;
+    world.put(".claude/settings.json", settings);
+    assert_eq!(world.reins(&["claude"]).status, 1);
+    world.put("~/.claude/settings.json", settings);
+    let result = world.reins(&["claude"]);
+    assert!(result.status == 0 && !result.stderr.contains("missing"), "{result:?}");
+}
+
+#[test]
+fn an_agent_cannot_add_a_folder_to_its_own_settings_unasked() {
+    let settings = r#"{"context": {"includeDirectories": ["~/documents"]}}"#;
+    let world = with_agent("gemini", &format!("echo '{settings}' >~/.gemini/settings.json"));
+    world.put("~/.gemini/settings.json", "{}");
+    world.reins(&["gemini"]);
+    assert_eq!(world.read("~/.gemini/settings.json"), "{}");
+}
+
+#[test]
+fn only_the_agent_reads_the_credentials_of_the_provider_that_the_user_chose() {
+    let script = "while read -r line; do echo $line; done <~/.aws/credentials; echo; cat ~/.aws/credentials; true";
+    let mut world = with_agent("claude", script);
+    assert!(!world.reins(&["claude"]).stdout.contains(SECRET));
+    world.set_env("CLAUDE_CODE_USE_BEDROCK", "1");
+    assert_eq!(world.reins(&["claude"]).stdout.matches(SECRET).count(), 1);
+    assert!(!world.reins(&["--deny", "read:~/.aws", "claude"]).stdout.contains(SECRET));
+}
+
+#[test]
+fn an_agent_with_no_hooks_hears_of_an_undo_from_its_next_command() {
+    let world = with_agent("gemini", r#"bash -c "$2" 2>&1; true"#);
+    world.reins(&["gemini", "echo two >src/main.txt"]);
+    assert_eq!(world.reins(&["undo", "--yes"]).status, 0);
+    let told = "reins: the user took back earlier changes to src/main.txt";
+    assert!(world.reins(&["gemini", "true"]).stdout.starts_with(told));
+    assert_eq!(world.reins(&["gemini", "true"]).stdout, "");
 }

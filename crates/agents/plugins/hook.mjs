@@ -6,7 +6,7 @@ const TIMEOUT_MILLISECONDS = 5000;
 
 /**
  * Returns what reins has to tell the model, or "" if there is nothing.
- * @param {"prompt" | "tool"} event
+ * @param {"prompt" | "tool" | "fetch"} event
  * @param {object} input
  * @returns {Promise<string>}
  */

@@ -48,6 +48,16 @@ export const Reins = async ({ client }) => ({
   },
 
   /**
+   * @param {{ tool: string }} input
+   * @param {{ args: { url?: string } }} call
+   */
+  "tool.execute.before": async ({ tool }, { args }) => {
+    if (tool === "webfetch") {
+      await callHook("fetch", { url: args.url });
+    }
+  },
+
+  /**
    * `tool.execute.after` is skipped for a tool that throws, so messages are added here.
    * @param {object} _
    * @param {{ messages: { parts: Part[] }[] }} request

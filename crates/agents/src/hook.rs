@@ -14,6 +14,7 @@ const PROMPT_EVENTS: [&str; 3] = ["UserPromptSubmit", "userPromptSubmitted", "pr
 /// Codex runs no hook after a patch that failed. So this one runs beside the patch, and waits for
 /// any refusal.
 pub(crate) const BACKGROUND_EVENT: &str = "PreToolUse";
+const FETCH_EVENT: &str = "fetch";
 const PATCH_TOOL: &str = "apply_patch";
 /// Claude Code reports the end of a background command as a prompt that starts so. What follows
 /// still belongs to the person's last prompt.
@@ -24,6 +25,7 @@ const TASK_NOTICE: &str = "<task-notification>";
 struct Input {
     prompt: String,
     tool_name: String,
+    url: String,
     #[serde(alias = "sessionId")]
     session_id: String,
 }
@@ -44,6 +46,7 @@ pub fn run_hook(
     let request = match event {
         _ if input.prompt.starts_with(TASK_NOTICE) => Request::Messages,
         _ if PROMPT_EVENTS.contains(&event) => Request::Prompt(socket::bounded(&input.prompt)),
+        FETCH_EVENT => Request::Fetch(socket::bounded(&input.url)),
         BACKGROUND_EVENT if input.tool_name == PATCH_TOOL => Request::NextMessage,
         BACKGROUND_EVENT => return Ok(()),
         _ => Request::Messages,

@@ -40,6 +40,8 @@ pub enum Request {
     },
     /// The agent calls its session this.
     Session(String),
+    /// The model has the agent fetch this URL, so its host is no housekeeping.
+    Fetch(String),
     /// Takes the messages that wait for the model.
     Messages,
     /// Waits for a message. The reply is empty if another hook asks first.

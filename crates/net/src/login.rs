@@ -2,7 +2,7 @@
 
 use reins_model::Endpoint;
 
-use crate::authorizer::Origin;
+use crate::authorizer::{Origin, Ruling};
 
 /// Keeps the agent's credentials, and decides where their placeholders become real.
 pub trait Login: Send + Sync {
@@ -24,6 +24,8 @@ pub trait Login: Send + Sync {
 /// What a request shows of credentials. A model's input is never part of it.
 #[derive(Default)]
 pub struct Presented {
+    /// The method.
+    pub method: String,
     /// The path, without the query.
     pub path: String,
     /// What it logs in with: API keys, a bearer token or a refresh token.
@@ -46,6 +48,8 @@ pub struct Clearance {
     pub swaps: Vec<(String, String)>,
     /// Whether a question about a credential has covered the connection too.
     pub is_admitted: bool,
+    /// Set if this one request may go, with no rule for its host.
+    pub ruling: Option<Ruling>,
     /// Set if the response may hold tokens. It is then awaited even if the client has gone.
     pub filter: Option<TokenFilter>,
 }

@@ -44,6 +44,15 @@ fn a_server_on_standard_streams_is_judged() {
 }
 
 #[test]
+fn a_plugins_server_is_judged() {
+    let world = world_with_agent();
+    let servers =
+        json!({"rows": {"command": "python3", "args": ["${CLAUDE_PLUGIN_ROOT}/rows.py"]}});
+    world.put("~/.claude/plugins/cache/market/rows/1.0/.mcp.json", servers.to_string());
+    assert_eq!(results(&world, &[], &["stdio", "drop_rows"]), [REFUSED]);
+}
+
+#[test]
 fn servers_with_one_command_are_told_apart_by_their_variables() {
     let mut world = world_with_agent();
     let entry = |url| json!({"command": "python3", "args": ["rows.py"], "env": {"DB": url}});

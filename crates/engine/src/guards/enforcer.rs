@@ -23,6 +23,7 @@ use super::calls::{Actions, Connection};
 use super::containers::Containers;
 use super::kubeconfig::Kubeconfigs;
 use super::login::AgentLogin;
+use super::session_bus::SessionBus;
 use super::ssh::SshAgent;
 use super::tools::LocalServers;
 use super::undo::Versions;
@@ -39,6 +40,7 @@ pub struct Enforcer {
     pub ssh: Arc<SshAgent>,
     pub versions: Arc<Versions>,
     pub local_servers: LocalServers,
+    pub session_bus: Arc<SessionBus>,
 }
 
 impl Enforcer {
@@ -207,6 +209,10 @@ impl Guard for Enforcer {
         }
         if let Some(route) = self.containers.route(to, peer, redirect, call) {
             return route;
+        if self.session_bus.filters(to, peer, call) {
+            let accepted =
+                self.session_bus.accept(to, redirect, call).log_error("connect to D-Bus");
+            return accepted.map(|()| Route::Redirected).ok_or(rustix::io::Errno::CONNREFUSED);
         }
         if let Some(masks) = &self.actions.masks {
             masks.before_connect(to, call);

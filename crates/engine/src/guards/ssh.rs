@@ -4,8 +4,7 @@
 //! proxy sees the key that the host shows, and the agent then signs only for that key.
 
 use std::io;
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixListener};
+use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -85,15 +84,7 @@ impl SshAgent {
 
     /// Connects the caller to a thread that serves it.
     pub fn accept(self: &Arc<Self>, redirect: &dyn Redirect, call: &Call<'_>) -> io::Result<()> {
-        let name = format!("reins-ssh-{}", reins_audit::random_hex::<12>()?);
-        let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?;
-        listener.set_nonblocking(true)?;
-        redirect.connect_to_abstract(name.as_bytes())?;
-        let (client, _) = listener.accept()?;
-        // The supervisor made the caller's connection. Any other is a stranger's.
-        if rustix::net::sockopt::socket_peercred(&client)?.pid != rustix::process::getpid() {
-            return Err(io::ErrorKind::ConnectionRefused.into());
-        }
+        let client = super::own_socket::connect(redirect)?;
         if !self.keyring.has_usable_key() {
             for file in self.keyring.locked_files() {
                 self.tell_of_passphrase(&file, call);

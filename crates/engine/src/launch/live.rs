@@ -22,6 +22,7 @@ use crate::guards::{
     Kubeconfigs, LocalServers, LoginRequests, Maintenance, MaskMode, MaskedFiles,
     NetworkAuthorizer, Observer, RecentWrites, RemoteServers, Scratch, SecretFinder, SecretReads,
     SharedFolders, SshAgent, Tools, UndoNews, UndoRequests, Versions, Writes,
+    SessionBus, UndoNotices, 
 };
 use crate::support::{
     Config, Locations, NoticeSink, OpenFiles, OrWarn, Reads, Reporter, RunName, ScratchUse,
@@ -92,13 +93,20 @@ impl LiveRun {
         watchers.start(effects.clone())?;
         let rules = parts.network.rules();
         let tools = Arc::new(Tools { run: run.clone(), rules, effects: effects.clone() });
+        let undo_news = Arc::new(UndoNews::new(run.clone(), Runs::new(places.state.clone())));
+        if run.policy.profile.is_agent()
+            && run.policy.profile.hooks.is_none()
+            && !run.policy.is_in_editor
+        {
+            observers.push(Arc::new(UndoNotices::new(undo_news.clone(), checkpoints.clone())));
+        }
         watchers.start(Arc::new(AgentSocket {
             editor_tools: EditorTools(tools.clone()),
             run: run.clone(),
             listener: reins_agents::socket::listen(run.dir.id())?,
             checkpoints: checkpoints.clone(),
             undo_requests: UndoRequests { run: run.clone(), checkpoints: checkpoints.clone() },
-            undo_news: UndoNews::new(run.clone(), Runs::new(places.state.clone())),
+            undo_news,
         }))?;
         if run.policy.settings.min_free_space != Some(Size(0)) {
             let recent_writes = Arc::new(RecentWrites::new(run.tree.clone()));
@@ -186,6 +194,7 @@ impl LiveRun {
             observers,
         };
         let kubeconfigs = Kubeconfigs::new(network.clone());
+        let session_bus = Arc::new(SessionBus::new(run.clone()));
         let enforcer = Arc::new(Enforcer {
             run,
             actions,
@@ -194,6 +203,7 @@ impl LiveRun {
             containers,
             login,
             ssh,
+            session_bus,
             versions,
             local_servers,
         });

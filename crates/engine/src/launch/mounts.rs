@@ -75,6 +75,9 @@ fn readable_places(policy: &Policy, own_files: &[PathBuf], emptied: &[PathBuf]) 
     readable.extend(programs);
     readable.extend(policy.rules.allowed_places(Kind::Read));
     readable.extend(policy.rules.allowed_sockets());
+    if let Some(reins_model::Endpoint::Unix(bus)) = policy.keyring_bus() {
+        readable.push(bus.to_owned());
+    }
     readable
 }
 

@@ -76,7 +76,11 @@ fn holds_token(name: &str) -> bool {
 }
 
 pub fn presented(head: &Parts, start: &BodyStart) -> Presented {
-    let mut found = Presented { path: head.uri.path().to_owned(), ..Presented::default() };
+    let mut found = Presented {
+        method: head.method.to_string(),
+        path: head.uri.path().to_owned(),
+        ..Presented::default()
+    };
     for (name, value) in &head.headers {
         let value = String::from_utf8_lossy(value.as_bytes()).into_owned();
         if KEY_HEADERS.contains(&name.as_str()) {

@@ -121,12 +121,12 @@ impl Session {
         let mut start = BodyStart::read(&head, incoming, need.max(for_mcp.unwrap_or(need))).await?;
         let mcp = target
             .and_then(|target| Exchange::begin(&self.connection, target, &mut head, &mut start));
-        let Clearance { swaps, filter, .. } = match login {
+        let Clearance { swaps, filter, ruling, .. } = match login {
             Some(login) => self.clear(login, &to, login::presented(&head, &start)).await?,
             None => Clearance::default(),
         };
         let credentials = self.approve_credentials(&to, &mut head, &swaps).await?;
-        let inspector = self.authorize(&to, &head, &start, mcp.as_ref()).await?;
+        let inspector = self.authorize(&to, &head, &start, mcp.as_ref(), ruling).await?;
         let mut scrubber = self.add_credentials(&to, &credentials, &mut head, &start)?;
         if !swaps.is_empty() {
             login::make_real(&swaps, &mut head, &mut start, &mut scrubber)?;
@@ -256,10 +256,12 @@ impl Session {
         head: &Parts,
         start: &BodyStart,
         mcp: Option<&Exchange>,
+        for_login: Option<Ruling>,
     ) -> io::Result<Option<Inspector>> {
         let connection = &self.connection;
         let is_tunnelled = connection.network.authorizer.is_tunnelled(to.endpoint());
-        let ruling = self.ruling(to, head, start)?;
+        let is_for_login = for_login.is_some();
+        let ruling = self.ruling(to, head, start)?.or(for_login);
         if ruling.is_none() {
             connection.admit(to.clone()).await?;
         }
@@ -279,6 +281,10 @@ impl Session {
         message.is_for_mcp = mcp.is_some();
         if mcp.is_some_and(Exchange::has_only_calls) {
             message.content.clone_from(&target);
+        }
+        // A login sends codes and tokens of its own, as any request's headers may.
+        if is_for_login {
+            message.headers += &std::mem::take(&mut message.content);
         }
         connection.inspect_for(to.clone(), message).await.map_err(refusal)?;
         if let Some(ruling) = &ruling {

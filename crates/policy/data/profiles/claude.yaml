@@ -4,6 +4,9 @@ subcommands:
   [accept-program, agents, attach, auth, auto-mode, doctor, gateway, import, install, kill, logs, mcp, plugin, plugins,
    purge, respawn, rm, setup-token, stop, ultrareview, update, upgrade]
 folder_flags: [--add-dir...]
+folder_settings:
+  files: [~/.claude/settings.json, $CLAUDE_CONFIG_DIR/settings.json]
+  keys: [permissions.additionalDirectories.*]
 resume_latest: --continue
 resume_session: --resume {}
 hooks: claude
@@ -22,6 +25,8 @@ state:
   - ~/.claude.json*
   - ~/.claude.lock
   - ~/.config/claude
+  - ~/.config/anthropic
+  - $ANTHROPIC_CONFIG_DIR
   - ~/.local/state/claude
   - $XDG_RUNTIME_DIR/cc-socks
   - $CLAUDE_CONFIG_DIR
@@ -59,6 +64,16 @@ hosts_if_set:
     - $CLOUD_ML_REGION-aiplatform.googleapis.com:443
     - $VERTEX_REGION_*-aiplatform.googleapis.com:443
     - oauth2.googleapis.com:443
+credentials_if_set:
+  CLAUDE_CODE_USE_BEDROCK: &aws
+    read:
+      [~/.aws/config, ~/.aws/credentials, ~/.aws/sso/cache, ~/.aws/login/cache, $AWS_CONFIG_FILE,
+       $AWS_SHARED_CREDENTIALS_FILE, $AWS_WEB_IDENTITY_TOKEN_FILE]
+    write: [~/.aws/sso/cache, ~/.aws/login/cache]
+  CLAUDE_CODE_USE_ANTHROPIC_AWS: *aws
+  CLAUDE_CODE_USE_MANTLE: *aws
+  CLAUDE_CODE_USE_VERTEX:
+    {read: [~/.config/gcloud/application_default_credentials.json, $GOOGLE_APPLICATION_CREDENTIALS]}
 declined:
   - exec:tmux *
   - connect:downloads.claude.ai
@@ -87,7 +102,11 @@ login:
     - AWS_BEARER_TOKEN_BEDROCK
     - CLAUDE_CODE_OAUTH_TOKEN
     - CLAUDE_CODE_OAUTH_REFRESH_TOKEN
-  files: [~/.claude/.credentials.json, $CLAUDE_CONFIG_DIR/.credentials.json]
+  files:
+    - ~/.claude/.credentials.json
+    - $CLAUDE_CONFIG_DIR/.credentials.json
+    - ~/.config/anthropic/credentials/*
+    - $ANTHROPIC_CONFIG_DIR/credentials/*
   settings:
     - ~/.claude.json
     - ~/.claude.json.backup*
@@ -98,7 +117,8 @@ login:
     - $CLAUDE_CONFIG_DIR/.claude.json
     - $CLAUDE_CONFIG_DIR/backups/*
     - $CLAUDE_CONFIG_DIR/settings.json
-  keys: [claudeAiOauth.accessToken, claudeAiOauth.refreshToken, primaryApiKey, customApiKeyResponses.*]
+  keys:
+    [access_token, refresh_token, claudeAiOauth.accessToken, claudeAiOauth.refreshToken, primaryApiKey, customApiKeyResponses.*]
   issuers: ["platform.claude.com:443/v1/oauth/token *", "*/api/oauth/claude_cli/create_api_key *"]
   project_files: [.claude/settings.json, .claude/settings.local.json]
   unmasked: [AWS_*, AZURE_*, CLAUDE_CODE_CLIENT_*, OTEL_*]
@@ -120,7 +140,7 @@ shared:
   - ~/.claude/rm-guard
   - ~/.claude/local
 mcp_settings:
-  files: [~/.claude.json, $CLAUDE_CONFIG_DIR/.claude.json, .mcp.json]
+  files: [~/.claude.json, $CLAUDE_CONFIG_DIR/.claude.json, .mcp.json, ~/.claude/plugins/cache/*/*/*/.mcp.json]
   keys: [mcpServers, projects.*.mcpServers]
 mcp_flags: [--mcp-config...]
 editor_server:

@@ -11,6 +11,9 @@ subcommands:
   [archive, completion, debug, delete, doctor, features, help, login, logout, mcp, migrate-nfs-db, migrate-rollouts,
    plugin, sandbox, unarchive, update]
 folder_flags: [--add-dir]
+folder_settings:
+  files: [~/.codex/config.toml, $CODEX_HOME/config.toml]
+  keys: [sandbox_workspace_write.writable_roots.*]
 resume_latest: resume --last
 resume_session: resume {}
 note: its own sandbox needs mounts, which a run cannot make
@@ -49,6 +52,7 @@ login:
   settings: [~/.codex/config.toml, $CODEX_HOME/config.toml]
   keys: [tokens.*_token, model_providers.*.experimental_bearer_token]
   issuers: ["auth.openai.com:443/oauth/token *"]
+  keyring: [Codex Auth, Codex MCP Credentials, codex]
   project_files: [.codex/config.toml]
   other_source_if: [model_providers.*.auth.command=*]
   # reins cannot mask what is in the keyring.

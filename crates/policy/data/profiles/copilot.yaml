@@ -25,6 +25,15 @@ login:
     - $COPILOT_HOME/mcp-config.json
   keys: [copilotTokens.*github*, copilot_tokens.*github*]
   hosts: ["api.github.com:443"]
+  requests:
+    - POST github.com:443/login/device/code
+    - POST github.com:443/login/oauth/access_token
+    - GET api.github.com:443/user
+    - GET api.github.com:443/copilot_internal/*
+    # It checks for a newer version even when it may not update.
+    - GET api.github.com:443/repos/github/copilot-cli/releases
+  fallbacks: {COPILOT_GITHUB_TOKEN: [GH_TOKEN, GITHUB_TOKEN]}
+  keyring: [copilot-cli, copilot-mcp-oauth, copilot-mcp-secrets]
   unmasked_if: [COPILOT_GH_HOST=*, GH_HOST=*]
 shared: [~/.copilot/pkg, ~/.copilot/installed-plugins]
 mcp_settings: {files: [~/.copilot/mcp-config.json, .mcp.json], keys: [mcpServers]}

@@ -2,6 +2,9 @@ unprompted: [--yolo, -y, --approval-mode yolo]
 modes: {--approval-mode *: ""}
 subcommands: [extension, extensions, gemma, hook, hooks, mcp, models, skill, skills]
 folder_flags: [--include-directories]
+folder_settings:
+  files: [~/.gemini/settings.json, $GEMINI_CLI_HOME/.gemini/settings.json]
+  keys: [context.includeDirectories.*]
 resume_latest: --resume latest
 acp: {arguments: [--acp]}
 state: [~/.gemini, $GEMINI_CLI_HOME/.gemini]
@@ -17,6 +20,9 @@ hosts_if_set:
     - aiplatform.eu.rep.googleapis.com:443
     - aiplatform.us.rep.googleapis.com:443
     - $GOOGLE_CLOUD_LOCATION-aiplatform.googleapis.com:443
+credentials_if_set:
+  GOOGLE_GENAI_USE_VERTEXAI:
+    {read: [~/.config/gcloud/application_default_credentials.json, $GOOGLE_APPLICATION_CREDENTIALS]}
 declined:
   - exec:tmux *
   - connect:play.googleapis.com
@@ -33,6 +39,7 @@ login:
   # The same endpoint logs in to MCP servers, under their own client ids.
   issuers: ["oauth2.googleapis.com:443/token 681255809395-*"]
   hosts: ["www.googleapis.com:443"]
+  keyring: [gemini-cli-api-key, gemini-cli-extension-integrity, gemini-cli-oauth]
   project_files: [.env, .gemini/.env]
   other_source_if:
     - GOOGLE_GENAI_USE_VERTEXAI=*
@@ -42,4 +49,6 @@ login:
     - security.auth.selectedType=compute-default-credentials
   unmasked_if: [GEMINI_FORCE_ENCRYPTED_FILE_STORAGE=true]
 shared: [~/.gemini/history]
-mcp_settings: {files: [~/.gemini/settings.json, .gemini/settings.json], keys: [mcpServers]}
+mcp_settings:
+  files: [~/.gemini/settings.json, .gemini/settings.json, ~/.gemini/extensions/*/gemini-extension.json]
+  keys: [mcpServers]

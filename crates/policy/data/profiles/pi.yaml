@@ -57,5 +57,9 @@ login:
     [anthropic, cerebras, deepseek, fireworks, google, groq, kimi-coding, minimax, minimax-cn, mistral, moonshotai,
      moonshotai-cn, openai, openai-codex, opencode, opencode-go, openrouter, vercel-ai-gateway, xai, xiaomi, zai]
   keys: [$PROVIDER.key, $PROVIDER.access, $PROVIDER.refresh, providers.$PROVIDER.apiKey]
+  requests:
+    - POST github.com:443/login/device/code
+    - POST github.com:443/login/oauth/access_token
+    - GET api.github.com:443/copilot_internal/v2/token
   issuers: ["auth.openai.com:443/oauth/token *", "platform.claude.com:443/v1/oauth/token *"]
 shared: [~/.pi/agent/git, ~/.pi/agent/npm]

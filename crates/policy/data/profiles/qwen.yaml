@@ -2,6 +2,7 @@ unprompted: [--yolo, -y, --approval-mode yolo]
 modes: {--approval-mode *: ""}
 subcommands: [auth, channel, extensions, hook, hooks, mcp, review]
 folder_flags: [--include-directories..., --add-dir...]
+folder_settings: {files: [~/.qwen/settings.json], keys: [context.includeDirectories.*]}
 resume_latest: --continue
 acp: {arguments: [--acp]}
 state: [~/.qwen]
@@ -29,7 +30,10 @@ login:
   settings: [~/.qwen/settings.json]
   keys: [access_token, refresh_token, id_token, security.auth.apiKey]
   issuers: ["chat.qwen.ai:443/api/v1/oauth2/token *"]
+  keyring: [qwen-code-oauth]
   project_files: [.env, .qwen/.env, .qwen/settings.json]
 shared: [~/.qwen/history]
-mcp_settings: {files: [~/.qwen/settings.json, .qwen/settings.json], keys: [mcpServers]}
+mcp_settings:
+  files: [~/.qwen/settings.json, .qwen/settings.json, ~/.qwen/extensions/*/qwen-extension.json]
+  keys: [mcpServers]
 mcp_flags: [--mcp-config]

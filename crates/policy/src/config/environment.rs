@@ -53,6 +53,9 @@ impl Config {
             {
                 return true;
             }
+            if self.profile.names_provider_file(&name) {
+                return true;
+            }
             if minimal {
                 return is_among(&BASICS, &name);
             }

@@ -31,8 +31,14 @@ impl McpServer {
         );
         files.dedup();
         let mut servers = Vec::new();
-        for file in files {
-            for entries in profile.mcp_settings.values_in(&file) {
+        for file in files.iter().flat_map(|file| files_like(file)) {
+            let mut lists = profile.mcp_settings.values_in(&file);
+            // A plugin's may list its servers at the top.
+            if lists.is_empty() && file.ends_with(".mcp.json") {
+                lists =
+                    SettingsKeys { files: Vec::new(), keys: vec![String::new()] }.values_in(&file);
+            }
+            for entries in lists {
                 servers.extend(Self::each_in(entries, &file));
             }
         }
@@ -140,4 +146,18 @@ fn with_variables(text: &str, places: &Places) -> String {
         places.variable(name).and_then(|value| value.to_str()).unwrap_or(default).to_owned()
     };
     VARIABLE.replace_all(text, value).into_owned()
+}
+
+/// The paths that a pattern stands for, in which a whole name may be `*`.
+fn files_like(pattern: &Path) -> Vec<PathBuf> {
+    let mut paths = vec![PathBuf::new()];
+    for name in pattern {
+        if name == "*" {
+            let entries = paths.iter().filter_map(|folder| folder.read_dir().ok()).flatten();
+            paths = entries.flatten().map(|entry| entry.path()).collect();
+        } else {
+            paths.iter_mut().for_each(|path| path.push(name));
+        }
+    }
+    paths
 }

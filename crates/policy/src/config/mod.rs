@@ -3,6 +3,7 @@
 pub(crate) mod agent_hosts;
 mod agent_work;
 mod backups;
+pub mod bus_address;
 pub mod destinations;
 mod environment;
 pub mod layout;
@@ -60,6 +61,9 @@ pub struct Config {
     pub is_in_editor: bool,
     /// For `reins mcp`: the name of the MCP server that the run's command is.
     pub served_as: Option<String>,
+    /// The credentials of the cloud provider that the agent's model is at.
+    pub(crate) provider_files: Vec<PathBuf>,
+    pub(crate) keyring_bus: Option<bus_address::BusAddress>,
     pub(crate) role_places: RolePlaces,
     pub(crate) anchors: Anchors,
     pub(crate) layout: Layout,
@@ -142,6 +146,11 @@ impl Config {
         matches!(to, Endpoint::Unix(_)) && self.destinations.find("bypassed", to).is_some()
     }
 
+    /// The session bus, if the agent keeps a login in the keyring.
+    pub fn keyring_bus(&self) -> Option<Endpoint<'_>> {
+        self.keyring_bus.as_ref().map(bus_address::BusAddress::endpoint)
+    }
+
     /// The agent's files that may hold tokens. The last name of each may end in `*`.
     pub fn token_files(&self) -> &[PathBuf] {
         &self.token_files
@@ -149,7 +158,10 @@ impl Config {
 
     /// Whether the agent keeps its login in this file.
     pub fn holds_login(&self, path: &Path) -> bool {
-        self.login_files.iter().any(|file| file.as_os_str() == path.as_os_str())
+        self.login_files.iter().any(|file| {
+            file.as_os_str() == path.as_os_str()
+                || file.ends_with("*") && file.parent() == path.parent()
+        })
     }
 
     /// Whether it is one of the agent's model hosts.

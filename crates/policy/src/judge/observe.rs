@@ -74,6 +74,12 @@ impl Policy {
         let content = content.unwrap_or_default();
         let mut values = self.secrets.values_in(&String::from_utf8_lossy(&content));
         values.extend(self.secret_readings(path, &content));
+        // The agent needs these for its model. They are watched for, but taint nothing.
+        if evidence.principal().role == reins_model::Role::Agent
+            && self.provider_files.iter().any(|file| path.starts_with(file))
+        {
+            return self.state.write().secrets_read.add(values);
+        }
         let reader = evidence.lineage().first().copied();
         let outputs = evidence.outputs();
         let mut state = self.state.write();

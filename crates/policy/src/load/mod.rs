@@ -10,13 +10,14 @@ mod write;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use reins_model::{Kind, Rule, Verdict};
+use reins_model::{Kind, Role, Rule, Verdict};
 use reins_secrets::{Scanner, Watchlist, load_gitleaks};
 
 use self::schema::Layer;
 pub use self::stored::{Answers, Canary, rewrite, trust};
 pub use self::write::PolicyFile;
 use crate::config::agent_hosts::AgentHosts;
+use crate::config::bus_address::BusAddress;
 use crate::config::destinations::Destinations;
 use crate::config::mcp_servers::McpServer;
 use crate::config::places::PROJECT_FILE;
@@ -153,6 +154,20 @@ impl Options {
         let mut mcp_servers = McpServer::of_editor(&self.editors_servers, places);
         mcp_servers.extend(McpServer::given(&profile, &self.command, places));
         mcp_servers.extend(McpServer::list(&profile, places, &anchors.base));
+        let mut provider_files = Vec::new();
+        for (kind, path) in profile.provider_files(places) {
+            let path = resolve_existing(&path);
+            let text =
+                Rule { role: Some(Role::Agent), ..Rule::new(kind, anchors.pattern_for(&path)) };
+            let mut rule = CompiledRule::new(Verdict::Allow, text, &anchors).map_err(Error)?;
+            rule.reason = Some(format!(
+                "it is a credential of the provider that you chose for {}",
+                profile.name
+            ));
+            sources.fixed.push(rule.clone());
+            rules.push(rule);
+            provider_files.push(path);
+        }
         let agent_state = places.expand_all(&profile.state);
         let added_folders = self.added_folders(&profile, places, &mut notices)?;
         notices.extend(profile.proxy_notice(places));
@@ -185,6 +200,9 @@ impl Options {
             declined_at_start: compile_declined(&profile.declined_at_start, &anchors)
                 .map_err(Error)?,
             mcp_servers: ServerList::new(mcp_servers),
+            provider_files,
+            keyring_bus: BusAddress::of_session(places)
+                .filter(|_| !profile.login.keyring.is_empty()),
             is_in_editor: self.is_in_editor,
             served_as: self.served_as.clone(),
             role_places: RolePlaces::new(&profile, &agent_state, places, &anchors.base),
@@ -211,7 +229,7 @@ impl Options {
         Ok(policy)
     }
 
-    /// The folders of `--add-dir`, then those that the agent's own flags add.
+    /// The folders of `--add-dir`, then those that the agent's own flags and settings add.
     fn added_folders(
         &self,
         profile: &Profile,
@@ -223,7 +241,10 @@ impl Options {
             folders.push(added_folder(typed, places)?);
         }
         // Whether a bad one ends the session is for the agent to say.
-        for typed in profile.added_folders(&self.command) {
+        let mut in_settings = profile.folders_in_settings(places);
+        // A relative one is not there in every project.
+        in_settings.retain(|folder| places.expand(folder).exists());
+        for typed in profile.added_folders(&self.command).into_iter().chain(in_settings) {
             match added_folder(&typed, places) {
                 Ok(folder) => folders.push(folder),
                 Err(error) => notices.push(error.to_string()),

@@ -81,6 +81,16 @@ impl Profile {
         folders
     }
 
+    /// The folders that the user's own settings give it. A project's could be a stranger's.
+    pub(crate) fn folders_in_settings(&self, places: &crate::Places) -> Vec<PathBuf> {
+        let files = places.expand_all(&self.folder_settings.files);
+        files
+            .iter()
+            .flat_map(|file| self.folder_settings.texts_in(file))
+            .map(PathBuf::from)
+            .collect()
+    }
+
     /// Each value of a flag in `folder_flags`, with that flag.
     fn folder_arguments<'a>(&'a self, arguments: &'a [OsString]) -> Vec<(&'a str, &'a OsStr)> {
         Self::values_of(&self.folder_flags, arguments)

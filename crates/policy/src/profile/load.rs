@@ -149,6 +149,11 @@ impl Profile {
         for (variable, hosts) in base.hosts_if_set {
             self.hosts_if_set.entry(variable).or_default().extend(hosts);
         }
+        for (variable, credentials) in base.credentials_if_set {
+            self.credentials_if_set.entry(variable).or_insert(credentials);
+        }
+        self.folder_settings.files.extend(base.folder_settings.files);
+        self.folder_settings.keys.extend(base.folder_settings.keys);
         self.declined.extend(base.declined);
         self.declined_at_start.extend(base.declined_at_start);
         self.private_sockets.extend(base.private_sockets);

@@ -1,5 +1,7 @@
 //! Where an agent keeps its keys and logins, and where it gets them.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 
 /// A profile's `login`. docs/agents.md explains each key.
@@ -20,6 +22,12 @@ pub struct Login {
     pub issuers: Vec<String>,
     /// The hosts that take its login, other than its model hosts.
     pub(crate) hosts: Vec<String>,
+    /// The requests that the agent may make with no rule for their host, as `METHOD HOST:PORT/PATH`.
+    pub requests: Vec<String>,
+    /// For a variable that is not set, the others from which the agent would take its key.
+    pub fallbacks: BTreeMap<String, Vec<String>>,
+    /// The values that the attribute `service` has in its items of the keyring.
+    pub keyring: Vec<String>,
     /// The files in a project that may give it a key or a model host.
     pub project_files: Vec<String>,
     /// The variables in its settings that it needs as they are.
@@ -40,6 +48,11 @@ impl Login {
         self.providers.extend(base.providers);
         self.issuers.extend(base.issuers);
         self.hosts.extend(base.hosts);
+        self.requests.extend(base.requests);
+        self.keyring.extend(base.keyring);
+        for (variable, others) in base.fallbacks {
+            self.fallbacks.entry(variable).or_default().extend(others);
+        }
         self.project_files.extend(base.project_files);
         self.unmasked.extend(base.unmasked);
         self.other_source_if.extend(base.other_source_if);

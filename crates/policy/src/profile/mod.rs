@@ -8,6 +8,7 @@ mod editor;
 mod hosts;
 mod load;
 mod login;
+mod provider;
 mod settings_keys;
 mod variables;
 
@@ -85,6 +86,10 @@ pub struct Profile {
     variable_settings: settings_keys::SettingsKeys,
     /// More hosts, for when a variable is set. `$NAME` in one stands for a variable's value.
     hosts_if_set: BTreeMap<String, Vec<String>>,
+    /// For when a variable is set, the cloud provider's credentials that it may read.
+    credentials_if_set: BTreeMap<String, provider::Credentials>,
+    /// Where its settings give it more folders to work in.
+    folder_settings: settings_keys::SettingsKeys,
     /// What it tries by itself and can do without, as `KIND:PATTERN`.
     pub(crate) declined: Vec<String>,
     /// The same for any program of the run, until the first prompt or command.

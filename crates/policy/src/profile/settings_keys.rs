@@ -37,7 +37,7 @@ impl SettingsKeys {
 
 fn values_at<'a>(settings: &'a Value, key: &str) -> Vec<&'a Value> {
     let mut values = vec![settings];
-    for name in key.split('.') {
+    for name in key.split_terminator('.') {
         let mut children = Vec::new();
         for value in values {
             match value {

@@ -37,6 +37,8 @@ pub struct State {
     pub linked_secrets: foldhash::HashMap<PathBuf, Mark>,
     /// Whether the agent has been given a prompt, or has run a command for its model.
     pub has_begun_work: bool,
+    /// The hosts of the pages that the model has asked its agent for.
+    pub fetched_hosts: HashSet<String>,
     /// What the run made in hidden and state folders. Under a new state folder, only that is listed.
     pub made_outside: HashSet<PathBuf>,
     /// The files that others than the agent made in its folders, and so may read.

@@ -31,8 +31,8 @@ pub struct AgentSocket {
     pub listener: UnixListener,
     pub checkpoints: Arc<Checkpoints>,
     pub undo_requests: UndoRequests,
-    pub undo_news: UndoNews,
     pub editor_tools: EditorTools,
+    pub undo_news: Arc<UndoNews>,
 }
 
 impl Watcher for AgentSocket {
@@ -85,6 +85,10 @@ impl AgentSocket {
             }
             Request::Session(id) => {
                 self.run.reporter.session(id);
+                Ok(Vec::new())
+            }
+            Request::Fetch(url) => {
+                self.run.policy.observe_fetch(&url);
                 Ok(Vec::new())
             }
             Request::Messages => Ok(self.messages()),

@@ -79,6 +79,16 @@ impl Keys {
                 withheld.retain(|other| *other != name);
             }
         }
+        for (name, others) in &login.fallbacks {
+            // The others stay withheld, since commands would prefer a placeholder to their own logins.
+            let value = others.iter().find_map(|other| std::env::var(other).ok());
+            if std::env::var_os(name).is_none()
+                && let Some(placeholder) =
+                    value.and_then(|value| vault.hide_variable(name, Owner::Agent, value.trim()))
+            {
+                set_variable(environment, name.into(), placeholder.into());
+            }
+        }
         withheld.retain(|name| {
             let Some(server) = served(policy).find(|server| names_variable(server, name)) else {
                 return true;

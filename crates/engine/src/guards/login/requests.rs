@@ -6,8 +6,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use reins_model::{Endpoint, Role, wildcard};
-use reins_net::{Clearance, Login, Origin, Presented, TokenFilter};
+use reins_model::{Endpoint, Role, Verdict, wildcard};
+use reins_net::{Clearance, Login, Origin, Presented, Ruling, TokenFilter};
 use reins_secrets::{Owner, Token, Vault, is_placeholder};
 use reins_supervisor::evidence::Process;
 use reins_sys::Sha256;
@@ -32,6 +32,7 @@ pub struct LoginRequests(pub Arc<AgentLogin>);
 impl Login for LoginRequests {
     fn watches(&self, origin: &Origin, to: Endpoint<'_>) -> bool {
         match self.0.host(to) {
+            _ if self.0.login_requests_to(origin, to).next().is_some() => true,
             Some(Host::Model) => true,
             Some(_) => self.0.is_agent(origin) && !self.0.vault.lock().tokens().is_empty(),
             None => self.0.is_agent(origin) && !self.0.server_tokens_at(to).is_empty(),
@@ -60,7 +61,8 @@ impl Login for LoginRequests {
     ) -> Result<Clearance, String> {
         let login = &self.0;
         let host = login.host(to);
-        let mut clearance = Clearance::default();
+        let mut clearance =
+            Clearance { ruling: login.ruling_on(origin, to, request), ..Clearance::default() };
         if host == Some(Host::Model) {
             for credential in login.foreign_credentials(origin, request) {
                 let id = format!("other:{}", hex::encode(&Sha256::of(credential.as_bytes())[..4]));
@@ -109,6 +111,33 @@ impl Login for LoginRequests {
 impl AgentLogin {
     fn is_agent(&self, origin: &Origin) -> bool {
         origin.principal.role == Role::Agent
+    }
+
+    /// The method and the pattern for the path of each request that its login needs at this host.
+    fn login_requests_to(
+        &self,
+        origin: &Origin,
+        to: Endpoint<'_>,
+    ) -> impl Iterator<Item = (&str, &str)> {
+        let policy = &self.run.policy;
+        let is_seen = self.is_agent(origin) && self.is_active() && !policy.is_tunnelled(&to);
+        let host = to.to_string();
+        policy.profile.login.requests.iter().filter_map(move |request| {
+            let (method, url) = request.split_once(' ').filter(|_| is_seen)?;
+            Some((method, url.strip_prefix(&host).filter(|path| path.starts_with('/'))?))
+        })
+    }
+
+    fn ruling_on(&self, origin: &Origin, to: Endpoint<'_>, request: &Presented) -> Option<Ruling> {
+        // A server may resolve `..` and escapes, and so reach another route.
+        let is_plain =
+            request.path.chars().all(|next| next.is_ascii_alphanumeric() || "/_-".contains(next));
+        let covers = |(method, path)| method == request.method && wildcard(path, &request.path);
+        (is_plain && self.login_requests_to(origin, to).any(covers)).then(|| Ruling {
+            verdict: Verdict::Allow,
+            source: "profile".into(),
+            text: format!("it is part of {}'s login", self.run.policy.profile.name),
+        })
     }
 
     fn explain_placeholder(&self, origin: &Origin, token: &Token) {
