@@ -27,6 +27,7 @@ const PARTS: &[Part] = &[
     ("hook", hook),
     ("session", session),
     ("editor", editor),
+    ("mcp", mcp),
     ("load", load),
     ("log", log),
     ("undo", undo),
@@ -38,7 +39,7 @@ const PARTS: &[Part] = &[
 const WATCH: &str = "reins exec -q --";
 const STAGE: &str = "reins exec -q --stage --";
 /// The other sandboxes may read everything and change the workspace and /tmp.
-const WRAPPERS: [(&str, &str); 6] = [
+const WRAPPERS: [(&str, &str); 7] = [
     ("watch", WATCH),
     ("kernel", "reins exec -q --reads kernel --"),
     ("isolate", "reins exec -q --isolate --"),
@@ -285,6 +286,24 @@ fn editor(world: &World) {
     };
     let added = round_trip(&["reins", "acp", "--", "cat"]) - round_trip(&["cat"]);
     report("added to a message by `reins acp`", added / 2.0, "ms");
+}
+
+/// `sed` answers each request with a list of one tool.
+fn mcp(world: &World) {
+    let params = r#"{"name":"find","arguments":{"query":"the rows of last week"}}"#;
+    let call = format!(r#"{{"id":1,"jsonrpc":"2.0","method":"tools/call","params":{params}}}"#);
+    let round_trip = |wrapper: &[&str]| {
+        let server = ["sed", "-u", r#"s/"method".*/"result":{"tools":[{"name":"find"}]}}/"#];
+        let mut server = world.spawn(&[wrapper, &server].concat());
+        let mut lines = BufReader::new(server.0.stdout.take().unwrap()).lines();
+        median(2001, || {
+            let started = Instant::now();
+            server.send(&format!("{call}\n"));
+            assert!(lines.next().unwrap().unwrap().contains("tools"));
+            started.elapsed().as_secs_f64() * 1e3
+        })
+    };
+    report("added to a tool call and its reply", round_trip(&["reins", "mcp", "--"]) - round_trip(&[]), "ms");
 }
 
 fn load(world: &World) {
