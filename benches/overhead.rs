@@ -303,7 +303,11 @@ fn mcp(world: &World) {
             started.elapsed().as_secs_f64() * 1e3
         })
     };
-    report("added to a tool call and its reply", round_trip(&["reins", "mcp", "--"]) - round_trip(&[]), "ms");
+    report(
+        "added to a tool call and its reply",
+        round_trip(&["reins", "mcp", "--"]) - round_trip(&[]),
+        "ms",
+    );
 }
 
 fn load(world: &World) {

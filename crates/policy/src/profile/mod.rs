@@ -87,7 +87,7 @@ pub struct Profile {
     /// More hosts, for when a variable is set. `$NAME` in one stands for a variable's value.
     hosts_if_set: BTreeMap<String, Vec<String>>,
     /// For when a variable is set, the cloud provider's credentials that it may read.
-    credentials_if_set: BTreeMap<String, provider::Credentials>,
+    credentials_if_set: BTreeMap<String, Credentials>,
     /// Where its settings give it more folders to work in.
     folder_settings: settings_keys::SettingsKeys,
     /// What it tries by itself and can do without, as `KIND:PATTERN`.
@@ -111,6 +111,15 @@ pub struct Profile {
 pub(crate) struct Relocation {
     pub variable: String,
     pub to: String,
+}
+
+/// A cloud provider's files. Each is a path, or `$NAME` for the path in a variable.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Credentials {
+    read: Vec<String>,
+    /// Where the provider's library saves the tokens that it has refreshed.
+    write: Vec<String>,
 }
 
 /// An MCP server that an editor runs, so that its tools act outside the run.

@@ -3,20 +3,10 @@
 use std::path::PathBuf;
 
 use reins_model::Kind;
-use serde::Deserialize;
 
 use super::Profile;
 use super::variables::Variables;
 use crate::Places;
-
-/// Each is a path, or `$NAME` for the path in a variable.
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(super) struct Credentials {
-    read: Vec<String>,
-    /// Where the provider's library saves the tokens that it has refreshed.
-    write: Vec<String>,
-}
 
 impl Profile {
     /// What the agent's own process may do with those files.
