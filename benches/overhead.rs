@@ -39,7 +39,7 @@ const PARTS: &[Part] = &[
 const WATCH: &str = "reins exec -q --";
 const STAGE: &str = "reins exec -q --stage --";
 /// The other sandboxes may read everything and change the workspace and /tmp.
-const WRAPPERS: [(&str, &str); 7] = [
+const WRAPPERS: [(&str, &str); 6] = [
     ("watch", WATCH),
     ("kernel", "reins exec -q --reads kernel --"),
     ("isolate", "reins exec -q --isolate --"),
