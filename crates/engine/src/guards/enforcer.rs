@@ -209,6 +209,7 @@ impl Guard for Enforcer {
         }
         if let Some(route) = self.containers.route(to, peer, redirect, call) {
             return route;
+        }
         if self.session_bus.filters(to, peer, call) {
             let accepted =
                 self.session_bus.accept(to, redirect, call).log_error("connect to D-Bus");

@@ -21,8 +21,8 @@ use crate::guards::{
     DiskGuard, EditorTools, Effects, Enforcer, FolderMoves, GuestCommands, Journal, Keys,
     Kubeconfigs, LocalServers, LoginRequests, Maintenance, MaskMode, MaskedFiles,
     NetworkAuthorizer, Observer, RecentWrites, RemoteServers, Scratch, SecretFinder, SecretReads,
-    SharedFolders, SshAgent, Tools, UndoNews, UndoRequests, Versions, Writes,
-    SessionBus, UndoNotices, 
+    SessionBus, SharedFolders, SshAgent, Tools, UndoNews, UndoNotices, UndoRequests, Versions,
+    Writes,
 };
 use crate::support::{
     Config, Locations, NoticeSink, OpenFiles, OrWarn, Reads, Reporter, RunName, ScratchUse,
