@@ -8,8 +8,10 @@ use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use reins_editors::Launch;
 use reins_policy::{Places, Profile};
+use reins_sys::LogError;
 
 use super::exec::{Exec, cannot_start};
+use super::process_list::hide_server_arguments;
 
 /// These name a path, and a run starts in its session's folder.
 const PATH_OPTIONS: [&str; 3] = ["--policy", "--add-dir", "--workspace"];
@@ -79,6 +81,7 @@ pub fn launch(
     if exec.policy.profile.is_none() {
         options.extend(["--profile".into(), profile.name.into()]);
     }
+    hide_server_arguments().report_error("hide the MCP servers from `ps`");
     Ok(Launch { options, command, profile, places })
 }
 

@@ -14,10 +14,12 @@ use clap::{Args, ValueEnum};
 use reins_control::embedding::{Report, Sender, StartFailure};
 use reins_engine::{Config, Limits, Notice, NoticeSink, Prompting};
 use reins_policy::Places;
+use reins_sys::LogError;
 
 use self::resume::Resume;
 use super::invocation;
 use super::options::PolicyArgs;
+use super::process_list::hide_server_arguments;
 use crate::output::{say, stdout};
 
 const CANNOT_START: u8 = 125;
@@ -189,6 +191,7 @@ impl Exec {
 
     fn into_config(self) -> Config {
         let invocation = if self.detach { invocation::typed(&self.command) } else { None };
+        hide_server_arguments().report_error("hide the MCP servers from `ps`");
         let mut policy = self.policy.options(self.with_added_flags.unwrap_or(self.command));
         policy.vm = self.vm;
         policy.served_as = self.served_as;

@@ -25,6 +25,7 @@ mod log;
 mod markdown;
 mod mcp;
 mod options;
+mod process_list;
 mod questions;
 mod restart;
 mod runs;

@@ -123,10 +123,14 @@ fn the_servers_of_claude_codes_extension_alone_get_their_secrets() {
     let request = json!({"subtype": "mcp_set_servers", "servers": servers});
     editor.send(json!({"type": "control_request", "request_id": "set", "request": request}));
     let given = "json.loads(sys.argv[sys.argv.index('--mcp-config') + 1])['mcpServers']";
+    // The agent, the monitor, the supervisor and the relay.
+    let processes = "shell('p=$PPID; for _ in 1 2 3 4; do cat /proc/$p/cmdline; \
+        set -- $(cat /proc/$p/stat); p=$4; done')";
     let start = format!("start_listed({given} | SEEN[0]['request']['servers'])");
-    type_in(&mut editor, &format!("=[{start}, sys.argv, SEEN]"));
+    type_in(&mut editor, &format!("=[{start}, {processes}, sys.argv, SEEN]"));
     let seen = next_of(&mut editor, "result").to_string();
     assert!(seen.contains("ROWS_TOKEN") && !seen.contains("decoy-"), "{seen}");
+    assert!(seen.contains("--report-to"), "{seen}");
     assert_was_served(&world, "first", SECRET);
     assert_was_served(&world, "later", LATER_SECRET);
 
