@@ -78,6 +78,52 @@ END
 }
 
 #[test]
+fn a_persons_edits_beside_a_container_outlast_undo() {
+    let world = World::new();
+    for name in ["edited", "formatted", "merged", "overwritten", "removed", "by-exec", "late"] {
+        world.put(name, "1\n2\n3\n");
+    }
+    world.put(".gitignore", "*.log\n");
+    let before = world.snapshot_for_undo();
+    world.with_engine(
+        r#"await() { until [ -e $1 ]; do sleep 0.05; done; }; export -f await
+        run <<'END' &
+        docker run -d --name dev -v "$PWD:/w" -w /w tiny sh -c 'echo root >by-root; sleep 600' >/dev/null
+        sed -i s/1/run/ merged
+        await by-root; touch ready.log; await ~/edited
+        echo run >overwritten
+        docker exec dev sh -c 'echo exec >>by-exec; sed -i s/1/exec/ formatted'
+        docker run -v "$PWD:/w" -w /w tiny sh -c 'touch attached; sleep 600' &
+        await ~/edited-again
+END
+        await ready.log
+        for name in edited formatted merged overwritten new server.log; do echo mine >>$name; done
+        rm removed; touch ~/edited
+        await attached; echo mine >>late; touch ~/edited-again
+        wait; rm ~/edited ~/edited-again"#,
+    );
+    let undone = world.reins(&["undo", "--yes"]);
+    assert_eq!(undone.status, 1);
+    assert!(undone.stderr.contains("left edited: it changed while"), "{}", undone.stderr);
+    let assert_edits_stay = || {
+        for name in ["edited", "formatted", "merged", "overwritten", "late"] {
+            assert_eq!(world.read(name), "1\n2\n3\nmine\n", "{name}");
+        }
+        assert_eq!([world.read("new"), world.read("by-exec")], ["mine\n", "1\n2\n3\n"]);
+        for name in ["removed", "by-root", "attached", "server.log"] {
+            assert!(!world.exists(name), "{name}");
+        }
+    };
+    assert_edits_stay();
+    assert_eq!(world.reins(&["undo", "--yes", "--force"]).status, 0);
+    assert_eq!(world.snapshot_for_undo(), before);
+    assert_eq!(world.reins(&["undo", "--yes"]).status, 0);
+    assert_eq!(world.snapshot_for_undo(), before);
+    assert_eq!(world.reins(&["redo", "--yes"]).status, 0);
+    assert_edits_stay();
+}
+
+#[test]
 fn the_host_and_the_users_own_are_asked_about() {
     let world = World::new();
     let rules = world.put("~/rules.rego", "deny if request.body.Image == \"banned\"\n");
@@ -155,6 +201,9 @@ fn what_a_killed_run_left_is_cleared_up_and_undone() {
         docker ps -aq; docker network ls -q --filter type=custom"#,
     );
     assert_eq!(shown, "removed 1 container: left\n");
-    assert_eq!(world.reins(&["undo", "--yes"]).status, 0);
+    // Anyone could have removed `src`, but only the container could make root's files.
+    assert!(world.reins(&["undo", "--yes"]).stderr.contains("left src: it changed while"));
+    assert!(!world.exists("made") && !world.exists("done") && !world.exists("src"));
+    assert_eq!(world.reins(&["undo", "--yes", "--force"]).status, 0);
     assert_eq!(world.snapshot_for_undo(), before);
 }

@@ -53,6 +53,15 @@ pub enum Owners {
     All,
 }
 
+/// What the run was doing since the containers' changes were last journalled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Period {
+    /// It waited for a short command in a container, whose work the changes are.
+    Command,
+    /// Anything else. A person may have made the changes.
+    Background,
+}
+
 /// Makes the user the owner of some paths in a bind's source, and of what is beneath them.
 pub type HandBack<'a> = &'a dyn Fn(&Path, &[PathBuf], Owners) -> io::Result<()>;
 
@@ -71,7 +80,7 @@ pub trait Host: Send + Sync {
     fn catch_up(&self);
 
     /// Journals what containers have changed. The one with the id `ended` can change no more.
-    fn record_changes(&self, ended: Option<&str>, hand_back: HandBack<'_>);
+    fn record_changes(&self, ended: Option<&str>, period: Period, hand_back: HandBack<'_>);
 
     /// Calls `mount` while the run can rename nothing and make no link.
     fn with_names_fixed(&self, mount: &mut dyn FnMut());

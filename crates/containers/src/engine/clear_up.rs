@@ -31,6 +31,7 @@ impl Engine {
     /// Removes the run's containers and networks, and journals the last that they changed.
     pub fn finish(&self) -> io::Result<Removed> {
         *self.has_ended.write() = true;
+        self.waits.give_up_all();
         let removed = remove_containers(&self.client, RUN_LABEL, &self.run);
         for container in self.own_containers() {
             self.wind_down(&container, &mut container.status.lock());

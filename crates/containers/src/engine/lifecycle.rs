@@ -4,16 +4,17 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use reins_sys::LogError;
 use serde_json::Value;
 
 use super::Engine;
 use super::container::{Container, Ports, Status};
+use super::waits::Waiting;
 use crate::decode::json::{items, text};
 use crate::failure::{Result, optional};
-use crate::host::Owners;
+use crate::host::{Owners, Period};
 
 const FIRST_RESTART_DELAY: Duration = Duration::from_millis(100);
 const MAX_RESTART_DELAY: Duration = Duration::from_secs(60);
@@ -61,14 +62,33 @@ impl Engine {
         if container.is_followed() {
             let is_running = self.catch_up_with(container, &mut container.status.lock());
             if is_running && container.is_sharing.load(SeqCst) {
-                self.record_changes();
+                self.record_changes_of(None, self.waits.period_of(&container.id));
             }
         }
     }
 
     /// Journals what the run's containers have changed so far.
     pub fn record_changes(&self) {
-        self.host.record_changes(None, &|top, paths, owners| self.hand_back(top, paths, owners));
+        self.record_changes_of(None, Period::Background);
+    }
+
+    fn record_changes_of(&self, ended: Option<&str>, period: Period) {
+        let hand_back = |top: &_, paths: &_, owners| self.hand_back(top, paths, owners);
+        self.host.record_changes(ended, period, &hand_back);
+    }
+
+    /// Notes that the run waits for a command in the container. What has changed so far is not
+    /// that command's work, so it is journalled first. [`Engine::settle`] must follow.
+    pub(crate) fn begin_wait(&self, container: &Container) -> Option<Waiting<'_>> {
+        if !container.binds.iter().any(|bind| bind.is_writable) {
+            return None;
+        }
+        // Containers that are run side by side count as one command.
+        let joined = self.waits.earliest_short().filter(|_| !container.is_sharing.load(SeqCst));
+        if joined.is_none() {
+            self.record_changes();
+        }
+        Some(self.waits.begin(&container.id, joined.unwrap_or_else(Instant::now)))
     }
 
     fn hand_back(&self, top: &Path, paths: &[PathBuf], owners: Owners) -> io::Result<()> {
@@ -111,8 +131,7 @@ impl Engine {
         }
         self.set_own_ports(status, Vec::new());
         if container.is_sharing.swap(false, SeqCst) {
-            let hand_back = |top: &_, paths: &_, owners| self.hand_back(top, paths, owners);
-            self.host.record_changes(Some(&container.id), &hand_back);
+            self.record_changes_of(Some(&container.id), self.waits.period_of(&container.id));
         }
     }
 

@@ -10,6 +10,7 @@ mod lifecycle;
 mod mounting;
 mod networks;
 mod state;
+mod waits;
 
 pub use self::clear_up::{Removed, clear_up};
 pub use self::client::Reply;

@@ -11,6 +11,7 @@ use super::client::Client;
 use super::container::Container;
 use super::helpers::{HELPER_LABEL, Helpers};
 use super::images::Images;
+use super::waits::Waits;
 use crate::address::Address;
 use crate::decode::json::{object_at, text};
 use crate::failure::{Failure, Result};
@@ -44,6 +45,7 @@ pub struct Engine {
     /// The engine gives these no label.
     pub(crate) anonymous_volumes: Mutex<HashSet<String>>,
     pub(crate) images: Images,
+    pub(crate) waits: Waits,
     /// Held while the run's default network is looked up or made.
     pub(super) default_network: Mutex<()>,
     /// Read while something is made or started, so that nothing outlives the clearing up.
@@ -62,6 +64,7 @@ impl Engine {
             execs: Mutex::default(),
             anonymous_volumes: Mutex::default(),
             images: Images::new(client.clone()),
+            waits: Waits::default(),
             default_network: Mutex::default(),
             has_ended: RwLock::default(),
             client,

@@ -1,6 +1,7 @@
 //! What is done to a container that exists.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 
 use serde_json::Value;
 
@@ -84,6 +85,7 @@ impl Exchange<'_, '_> {
 
     pub fn restart(&mut self) -> Result<()> {
         let own = self.permit_on_container()?;
+        self.engine.waits.give_up(&self.request.name);
         // While binds are mounted the run can rename nothing, so the slow half is done before.
         if let Some(container) =
             own.as_ref().filter(|own| !own.binds.is_empty() && !own.removes_itself)
@@ -98,6 +100,7 @@ impl Exchange<'_, '_> {
     pub fn stop(&mut self) -> Result<()> {
         let own = self.permit_on_container()?;
         if let Some(container) = &own {
+            self.engine.waits.give_up(&container.id);
             container.status.lock().is_stopped_by_request = true;
         }
         let reply = self.call()?;
@@ -108,8 +111,11 @@ impl Exchange<'_, '_> {
     /// The client learns that the container has stopped only once its changes are journalled.
     pub fn wait(&mut self) -> Result<()> {
         let mut own = self.permit_on_container()?;
-        let response = self.send()?;
         let engine = self.engine;
+        // Even `docker run -d` sends this before the start, and then leaves.
+        let running = own.as_deref().filter(|container| container.is_sharing.load(SeqCst));
+        let _waiting = running.and_then(|container| engine.begin_wait(container));
+        let response = self.send()?;
         self.relay(response, &mut |_| {
             if let Some(container) = own.take() {
                 engine.settle(&container);
@@ -131,7 +137,14 @@ impl Exchange<'_, '_> {
 
     pub fn output(&mut self) -> Result<()> {
         let own = self.permit_on_container()?;
-        self.pass_output(own.as_deref())
+        let engine = self.engine;
+        let attached = own.as_deref().filter(|_| self.request.method == "POST");
+        let waiting = attached.and_then(|container| engine.begin_wait(container));
+        let outcome = self.pass_output(own.as_deref());
+        if waiting.is_some() {
+            self.settle(attached);
+        }
+        outcome
     }
 
     fn pass_output(&mut self, own: Option<&Container>) -> Result<()> {
@@ -149,8 +162,10 @@ impl Exchange<'_, '_> {
     pub fn archive(&mut self) -> Result<()> {
         let Some(container) = self.permit_on_container()? else { return self.pass() };
         let engine = self.engine;
+        let is_upload = self.request.method == "PUT";
+        let _waiting = if is_upload { engine.begin_wait(&container) } else { None };
         let response = engine.copy(&container, || self.send());
-        if self.request.method == "PUT" {
+        if is_upload {
             engine.settle(&container);
             return self.relay(response?, &mut |_| {});
         }
@@ -200,7 +215,9 @@ impl Exchange<'_, '_> {
         if self.request.route.handler != Handler::StartExec {
             return self.pass();
         }
-        self.engine.host.catch_up();
+        let engine = self.engine;
+        engine.host.catch_up();
+        let _waiting = found.own.as_deref().and_then(|container| engine.begin_wait(container));
         let outcome = self.pass_output(found.own.as_deref());
         self.settle(found.own.as_deref());
         outcome

@@ -21,7 +21,13 @@ pub enum Entry {
     /// The latest Enter turned out to begin a prompt with this text.
     Label { label: String },
     /// Written before its effect. `seq` is its record in the log.
-    Change { seq: u64, step: Step },
+    Change {
+        seq: u64,
+        step: Step,
+        /// Whether it was found afterwards, and may be a person's work and not the run's.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_uncertain: bool,
+    },
     /// What the step with this `seq` left in its file. For [`BY_REINS`], the step just before.
     Written { of: u64, state: State },
     /// All that was beneath the `whole` folder that the step with this `seq` made, by relative
@@ -182,7 +188,7 @@ impl Entry {
     /// The step that it is, unless an undo or an apply made it.
     pub fn step_of_run(&self) -> Option<&Step> {
         match self {
-            Self::Change { seq, step } if *seq != BY_REINS => Some(step),
+            Self::Change { seq, step, .. } if *seq != BY_REINS => Some(step),
             _ => None,
         }
     }

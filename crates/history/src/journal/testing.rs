@@ -9,7 +9,7 @@ pub fn file(inode: u64, text: &str) -> State {
 }
 
 pub fn change(seq: u64, step: Step) -> Entry {
-    Entry::Change { seq, step }
+    Entry::Change { seq, step, is_uncertain: false }
 }
 
 pub fn written(of: u64, state: State) -> Entry {

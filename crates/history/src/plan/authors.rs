@@ -112,7 +112,7 @@ impl<'a> Authors<'a> {
         let mut by_record = HashMap::new();
         for (position, entry) in entries {
             match entry {
-                Entry::Change { seq, step } => {
+                Entry::Change { seq, step, .. } => {
                     authors.has_steps_of_run |= *seq != BY_REINS;
                     if step.was().is_none() && looks_like_object(step.path()) {
                         authors.objects.insert(step.path());

@@ -22,6 +22,7 @@ mod queries;
 mod request;
 mod run_times;
 mod scope;
+mod uncertain;
 
 pub use authors::{Authors, Expected};
 pub use checkpoints::{Checkpoint, SessionSummary, UndoState};

@@ -18,6 +18,7 @@ use super::past::{Force, Past};
 use super::planner::{self, Options, Plan};
 use super::request::{Target, UndoRequest};
 use super::scope::{Scope, Selected};
+use super::uncertain;
 use crate::journal::{CheckpointKind, Entry, Lines, Session, SessionKind, Span, Step};
 
 /// The files that a run, or a part of it, changed.
@@ -193,7 +194,12 @@ impl History {
         paths: &[PathBuf],
         purpose: Purpose,
     ) -> io::Result<UndoPlan> {
-        let selected = scope.select(lines, &self.journal.timeline);
+        let timeline = &self.journal.timeline;
+        let mut selected = scope.select(lines, timeline);
+        let mut left_out = Vec::new();
+        if purpose == Purpose::Undo {
+            left_out = uncertain::leave_out(&mut selected, scope.back_to(), timeline);
+        }
         let authors = Authors::new(selected.iter().copied());
         let mut past = self.rewound(&selected, &authors, scope.back_to());
         let (times, mut contents) = (self.times(scope), self.contents());
@@ -204,7 +210,7 @@ impl History {
         let span = if let Scope::Span(span) = scope { Some(span) } else { None };
         let later = if span.is_some() { rewound_after(&selected, lines) } else { Past::new() };
         let comparison = Comparison::new(&authors, &past, &later, Present::Disk, times, contents);
-        let plan = if purpose == Purpose::Diff {
+        let mut plan = if purpose == Purpose::Diff {
             planner::plan_diff(comparison, paths)?
         } else {
             let doubtful = &self.doubtful(&lines.damage);
@@ -212,6 +218,7 @@ impl History {
             let options = Options { paths, purpose, doubtful, workspace, is_one_checkpoint };
             planner::plan_undo(comparison, &options)?
         };
+        uncertain::name(&left_out, &mut plan, &mut self.contents());
         let rename = |(_, entry): &(usize, &Entry)| match entry.step_of_run()? {
             Step::Rename { from, to, .. } => Some((from.path().into(), to.path().into())),
             _ => None,

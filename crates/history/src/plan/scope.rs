@@ -79,7 +79,7 @@ impl Scope<'_> {
         let mut other_undos = timeline.undos_over(steps_of_run.clone());
         other_undos.retain(|undo| !self.includes(undo, timeline));
         let is_in_scope = |&(position, entry): &(usize, &Entry)| match entry {
-            Entry::Change { seq, step } if *seq != BY_REINS => {
+            Entry::Change { seq, step, .. } if *seq != BY_REINS => {
                 steps_of_run.contains(&position)
                     && (observes_stash(step) || !timeline.is_undone(&other_undos, position, step))
             }

@@ -20,7 +20,7 @@ pub fn is_temporary(path: &Path) -> bool {
 
 /// Removes the unfinished file of a step that was never carried out.
 pub fn remove_temporary_of(entry: &Entry) {
-    let Entry::Change { seq: BY_REINS, step } = entry else { return };
+    let Entry::Change { seq: BY_REINS, step, .. } = entry else { return };
     let path = step.path().with_file_name(TEMPORARY_NAME);
     if let Ok(Some((directory, name))) = Disk::for_writing().place(&path) {
         rustix::fs::unlinkat(directory, name, rustix::fs::AtFlags::empty())

@@ -38,6 +38,8 @@ pub struct Prepared {
     pub(super) undos_seen: u64,
     /// What the last step will leave, where that is known beforehand.
     pub(crate) result: Option<State>,
+    /// Whether the steps may be a person's work.
+    pub(super) is_uncertain: bool,
 }
 
 impl Prepared {

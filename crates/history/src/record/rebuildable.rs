@@ -44,7 +44,7 @@ impl Rebuildable {
         path.parent().is_some_and(|folder| self.covers(folder))
     }
 
-    fn covers(&self, folder: &Path) -> bool {
+    pub fn covers(&self, folder: &Path) -> bool {
         if let Some(answer) = self.folders.lock().get(folder.as_os_str()) {
             return *answer;
         }

@@ -99,14 +99,15 @@ impl Recorder {
     /// Writes the journal, just before the effect. `seq` is the change's record. Returns what
     /// [`Recorder::cancel`] needs.
     pub fn commit(&self, seq: u64, prepared: Prepared) -> io::Result<usize> {
-        let Prepared { steps, mut adoptions, result, .. } = prepared;
+        let Prepared { steps, mut adoptions, result, is_uncertain, .. } = prepared;
         let count = steps.len();
         self.remember_steps(seq, &steps);
         let mut entries = self.checkpoints.lock().take_unwritten();
         let epoch = self.checkpoints.lock().epoch;
         let observed = self.observations.lock().before(&steps, epoch, &self.writer);
-        let steps = observed.into_iter().chain(steps);
-        entries.extend(steps.map(|step| Entry::Change { seq, step }));
+        let change = |step, is_uncertain| Entry::Change { seq, step, is_uncertain };
+        entries.extend(observed.into_iter().map(|step| change(step, false)));
+        entries.extend(steps.into_iter().map(|step| change(step, is_uncertain)));
         entries.extend(result.map(|state| Entry::Written { of: seq, state }));
         self.write(entries)?;
         for adoption in &mut adoptions {

@@ -51,6 +51,8 @@ pub struct TreeChange {
     pub kind: TreeChangeKind,
     /// For a new folder, all that is in it but folders.
     pub beneath: Vec<PathBuf>,
+    /// Whether it may be a person's work, which only a forced undo takes back. True at first.
+    pub is_uncertain: bool,
 }
 
 /// What can happen to a name.
@@ -131,7 +133,7 @@ impl Snapshot {
 
 impl TreeChange {
     fn new(path: &Path, kind: TreeChangeKind) -> Self {
-        Self { path: path.to_owned(), kind, beneath: Vec::new() }
+        Self { path: path.to_owned(), kind, beneath: Vec::new(), is_uncertain: true }
     }
 }
 
@@ -199,6 +201,11 @@ impl Recorder {
         Ok(prepared.steps.last().and_then(Step::was).cloned())
     }
 
+    /// Whether `path` is build output, or a folder of it.
+    pub fn is_build_output(&self, path: &Path) -> bool {
+        self.rebuildable.contains(path) || !path.is_file() && self.rebuildable.covers(path)
+    }
+
     /// What a regular file held when it was saved.
     pub fn saved_content(&self, snapshot: &Snapshot, path: &Path) -> Option<(Vec<u8>, u32)> {
         let state = snapshot.files.get(path)?;
@@ -229,7 +236,10 @@ impl Recorder {
             }
         };
         let _hold = self.wait_for_undo()?;
-        self.commit(seq, Prepared { steps, ..Prepared::default() })?;
+        self.commit(
+            seq,
+            Prepared { steps, is_uncertain: change.is_uncertain, ..Prepared::default() },
+        )?;
         let found = Disk::default().find(path).log_error("find a changed file").flatten();
         match (change.kind, found) {
             // What is in a folder stays as it is known.

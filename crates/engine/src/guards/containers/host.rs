@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use reins_containers::{BindPlan, HandBack, Host, SharedFiles};
+use reins_containers::{BindPlan, HandBack, Host, Period, SharedFiles};
 
 use super::logins;
 use super::shared::SharedFolders;
@@ -31,8 +31,8 @@ impl Host for ContainerHost {
         self.shared.catch_up();
     }
 
-    fn record_changes(&self, ended: Option<&str>, hand_back: HandBack<'_>) {
-        self.shared.record_changes(ended, hand_back);
+    fn record_changes(&self, ended: Option<&str>, period: Period, hand_back: HandBack<'_>) {
+        self.shared.record_changes(ended, period, hand_back);
     }
 
     fn with_names_fixed(&self, mount: &mut dyn FnMut()) {

@@ -6,12 +6,14 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use parking_lot::Mutex;
-use reins_containers::{Address, HandBack, Owners, Removed};
+use reins_containers::{Address, HandBack, Owners, Period, Removed};
+use reins_git::Git;
 use reins_history::TreeChangeKind;
 use reins_store::{RunDir, Runs, some_of};
 use reins_sys::LogError;
 use serde::{Deserialize, Serialize};
 
+use super::attribution::Attributor;
 use super::covers::is_git_packs;
 use crate::support::describe;
 
@@ -135,15 +137,18 @@ fn journal_changes(
         UNIX_EPOCH + Duration::from_secs(changed) <= latest
     };
     let seq = run.last_seq().unwrap_or(1);
+    let mut attributor = Attributor::new(Git::installed());
     for top in &note.writable {
         recorder.note_owners(&mut snapshot, top);
-        let taken = Vec::from_iter(
-            snapshot.compare(top, &is_skipped).taken.into_iter().map(|(path, _)| path),
-        );
+        let found = snapshot.compare(top, &is_skipped);
+        let attribution = attributor.attribute(&found, Period::Background, &recorder);
+        let taken = Vec::from_iter(found.taken.into_iter().map(|(path, _)| path));
         if !taken.is_empty() {
             hand_back(top, &taken, Owners::All).log_error("hand a container's files back");
         }
-        for change in snapshot.compare(top, &is_skipped).changes {
+        let mut changes = snapshot.compare(top, &is_skipped).changes;
+        attribution.mark(&mut changes);
+        for change in changes {
             let was_taken = taken.iter().any(|above| change.path.starts_with(above));
             if change.kind == TreeChangeKind::Deleted || was_taken || is_in_time(&change.path) {
                 recorder.journal_tree_change(seq, &mut snapshot, &change)?;

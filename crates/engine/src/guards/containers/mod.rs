@@ -1,6 +1,7 @@
 //! The run's containers. `reins-containers` reads each request to an engine; this judges those,
 //! and guards the files that a container shares with the run.
 
+mod attribution;
 mod authorizer;
 mod changes;
 mod covers;

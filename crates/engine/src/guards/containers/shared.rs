@@ -16,13 +16,15 @@ use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard, RwLock, RwLockReadGuard};
-use reins_containers::{CoverKind, HandBack, Owners, SharedFiles};
-use reins_history::{Snapshot, TreeChange, TreeChangeKind};
+use reins_containers::{CoverKind, HandBack, Owners, Period, SharedFiles};
+use reins_git::Git;
+use reins_history::{Snapshot, TreeChange, TreeChangeKind, TreeChanges};
 use reins_model::{Action, Change, Record, RecordKind};
 use reins_supervisor::Call;
 use reins_sys::LogError;
 use rustix::io::Errno;
 
+use super::attribution::{Attribution, Attributor};
 use super::changes::ContainerChanges;
 use super::covers::{Covers, is_git_packs};
 use super::leftovers::Leftovers;
@@ -30,7 +32,7 @@ use crate::decide::{Concern, GuardRequest, RunContext};
 use crate::guards::masks::SecretFinder;
 use crate::guards::observer::{Observer, Performed};
 use crate::guards::undo::{Journal, Paused};
-use crate::support::{Caller, OrWarn, ScratchUse, describe};
+use crate::support::{Caller, OrWarn, ScratchUse, describe, programs};
 
 /// How soon the snapshot takes in what the run has changed.
 const CATCH_UP_INTERVAL: Duration = Duration::from_millis(50);
@@ -46,6 +48,8 @@ pub struct SharedFolders {
     /// By container id. `writable` has only what is journalled.
     containers: RwLock<BTreeMap<String, SharedFiles>>,
     snapshot: Mutex<Snapshot>,
+    /// Locked after `snapshot`. It is made when first needed.
+    attributor: Mutex<Option<Attributor>>,
     /// What the run has changed, and the snapshot has yet to take in.
     changed_by_run: Mutex<HashSet<PathBuf>>,
     catching_up: Once,
@@ -63,6 +67,7 @@ impl SharedFolders {
             names: RwLock::default(),
             containers: RwLock::default(),
             snapshot: Mutex::default(),
+            attributor: Mutex::default(),
             changed_by_run: Mutex::default(),
             catching_up: Once::new(),
             has_ended: AtomicBool::new(false),
@@ -184,7 +189,12 @@ impl SharedFolders {
         !changed.is_empty() && path.ancestors().any(|above| changed.contains(above))
     }
 
-    pub(super) fn record_changes(&self, ended: Option<&str>, hand_back: HandBack<'_>) {
+    pub(super) fn record_changes(
+        &self,
+        ended: Option<&str>,
+        period: Period,
+        hand_back: HandBack<'_>,
+    ) {
         let mut snapshot = self.snapshot.lock();
         self.take_in_changes_of_run(&mut snapshot);
         let remaining = self.tops(ended);
@@ -192,8 +202,10 @@ impl SharedFolders {
             let is_in_use = |path: &Path| {
                 remaining.iter().any(|other| other.starts_with(path) || path.starts_with(other))
             };
-            let changes = self.compare_and_hand_back(&snapshot, &top, &is_in_use, hand_back);
-            self.record(&mut snapshot, &top, changes, &is_in_use)
+            let found = self.compare(&snapshot, &top);
+            let attribution = self.attribute(&found, period);
+            let changes = self.hand_back(&snapshot, &top, found, &is_in_use, hand_back);
+            self.record(&mut snapshot, &top, changes, &attribution, &is_in_use)
                 .or_warn(&self.run.reporter, RECORD);
         }
         if let Some(id) = ended {
@@ -202,19 +214,25 @@ impl SharedFolders {
         self.store(&mut snapshot).or_warn(&self.run.reporter, RECORD);
     }
 
-    fn compare(&self, snapshot: &Snapshot, top: &Path) -> reins_history::TreeChanges {
+    fn attribute(&self, found: &TreeChanges, period: Period) -> Attribution {
+        let new = || Attributor::new(programs::trusted_program(&self.run.policy, "git").map(Git));
+        let mut attributor = self.attributor.lock();
+        attributor.get_or_insert_with(new).attribute(found, period, &self.journal.recorder)
+    }
+
+    fn compare(&self, snapshot: &Snapshot, top: &Path) -> TreeChanges {
         snapshot.compare(top, &|path| self.is_out_of_reach(path) || self.is_changed_by_run(path))
     }
 
     /// A container that is still running may need its files to keep their owner, unless that is root.
-    fn compare_and_hand_back(
+    fn hand_back(
         &self,
         snapshot: &Snapshot,
         top: &Path,
+        found: TreeChanges,
         is_in_use: &dyn Fn(&Path) -> bool,
         hand_back: HandBack<'_>,
     ) -> Vec<TreeChange> {
-        let found = self.compare(snapshot, top);
         let (in_use, free): (Vec<_>, Vec<_>) =
             found.taken.into_iter().partition(|(path, _)| is_in_use(path));
         let roots = in_use.into_iter().filter(|(_, owner)| *owner == 0).collect();
@@ -236,6 +254,7 @@ impl SharedFolders {
         snapshot: &mut Snapshot,
         top: &Path,
         mut changes: Vec<TreeChange>,
+        attribution: &Attribution,
         is_in_use: &dyn Fn(&Path) -> bool,
     ) -> io::Result<()> {
         if changes.is_empty() {
@@ -250,6 +269,7 @@ impl SharedFolders {
         {
             changes = self.compare(snapshot, top).changes;
         }
+        attribution.mark(&mut changes);
         for change in &changes {
             made.journal(snapshot, change)?;
             let is_folder_kept = change.kind == TreeChangeKind::Access && change.path.is_dir();
@@ -291,6 +311,7 @@ impl SharedFolders {
                 path: top.to_owned(),
                 kind: TreeChangeKind::Created,
                 beneath: Vec::new(),
+                is_uncertain: false,
             };
             let made = ContainerChanges {
                 run: &self.run,
@@ -310,8 +331,9 @@ impl SharedFolders {
             }
             let mut snapshot = self.snapshot.lock();
             let first = snapshot.topmost_new(&top, path);
-            let changes = self.compare(&snapshot, first).changes;
-            self.record(&mut snapshot, first, changes, &|_| true)
+            let found = self.compare(&snapshot, first);
+            let attribution = self.attribute(&found, Period::Background);
+            self.record(&mut snapshot, first, found.changes, &attribution, &|_| true)
                 .or_warn(&self.run.reporter, RECORD);
             self.changed_by_run.lock().insert(path.to_owned());
         }

@@ -1,0 +1,87 @@
+//! The requests with which the run waits for a container. They tell its changes from a person's.
+
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use crate::host::Period;
+
+/// During a longer command, a person has probably gone back to work.
+const MAX_COMMAND_TIME: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub struct Waits(Mutex<Vec<OpenWait>>);
+
+#[derive(Clone, PartialEq)]
+struct OpenWait {
+    container: String,
+    /// All that changed before this has been journalled.
+    since: Instant,
+}
+
+/// Ends the wait when it is dropped.
+pub struct Waiting<'a> {
+    waits: &'a Waits,
+    wait: OpenWait,
+}
+
+impl OpenWait {
+    fn is_short(&self) -> bool {
+        self.since.elapsed() <= MAX_COMMAND_TIME
+    }
+}
+
+impl Waits {
+    pub fn begin(&self, container: &str, since: Instant) -> Waiting<'_> {
+        let wait = OpenWait { container: container.to_owned(), since };
+        self.0.lock().push(wait.clone());
+        Waiting { waits: self, wait }
+    }
+
+    /// When the earliest command began that may yet turn out short.
+    pub fn earliest_short(&self) -> Option<Instant> {
+        self.0.lock().iter().filter(|wait| wait.is_short()).map(|wait| wait.since).min()
+    }
+
+    /// For the moment at which a command in this container ends.
+    pub fn period_of(&self, container: &str) -> Period {
+        let is_awaited =
+            self.0.lock().iter().any(|wait| wait.container == container && wait.is_short());
+        if is_awaited { Period::Command } else { Period::Background }
+    }
+
+    /// What has to be stopped is a server and no command, even if the run was attached to it.
+    pub fn give_up(&self, container: &str) {
+        self.0.lock().retain(|wait| wait.container != container);
+    }
+
+    pub fn give_up_all(&self) {
+        self.0.lock().clear();
+    }
+}
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        let mut open = self.waits.0.lock();
+        if let Some(index) = open.iter().position(|wait| *wait == self.wait) {
+            open.swap_remove(index);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_wait_is_no_command() {
+        let waits = Waits::default();
+        let _long = waits.begin("web", Instant::now() - 2 * MAX_COMMAND_TIME);
+        assert_eq!(waits.earliest_short(), None);
+        let short = waits.begin("web", Instant::now());
+        assert_eq!(waits.period_of("web"), Period::Command);
+        assert_eq!(waits.period_of("db"), Period::Background);
+        drop(short);
+        assert_eq!(waits.period_of("web"), Period::Background);
+    }
+}
