@@ -34,7 +34,7 @@ fn ordinary_use_asks_nothing_and_is_cleared_up() {
         docker run --rm --env-file .env tiny sh -c 'echo $API_TOKEN' | cut -c-4
         docker tag tiny alias; docker rmi alias
 END
-        docker ps -aq; docker network ls -q --filter type=custom; docker volume ls -q; docker images --format {{.Repository}}"#,
+        docker ps -aq; docker network ls -q --filter type=custom; docker volume ls -q; docker images --format {{.Repository}} | sort"#,
     );
     let expected = "81/tcp -> 127.0.0.1\none\ntwo\npiped\none\n3\nweb 127.0.0.1\n\
         XXXX\nUntagged: alias:latest\nkept\napp\ntiny\n";
@@ -121,6 +121,29 @@ END
     assert_eq!(world.snapshot_for_undo(), before);
     assert_eq!(world.reins(&["redo", "--yes"]).status, 0);
     assert_edits_stay();
+}
+
+#[test]
+fn a_container_that_has_come_to_see_a_secret_cannot_be_entered() {
+    let world = World::new();
+    world.put(".env", format!("API_TOKEN={SECRET}\n"));
+    let shown = world.with_engine(
+        r#"await() { until [ -e $1 ]; do sleep 0.05; done; }; export -f await
+        run <<'END' 2>&1 &
+        docker run -d --name dev -v "$PWD:/w" -w /w tiny sleep 600 >/dev/null
+        echo PORT=80 >>.env; docker exec dev cat .env
+        touch started; await replaced
+        docker exec dev cat .env || echo refused
+        docker restart -t 0 dev >/dev/null; docker exec dev cat .env
+        touch restarted; await added
+        docker exec dev cat src/.env || echo refused
+END
+        await started; cp .env saved; mv saved .env; touch replaced
+        await restarted; cp .env src/.env; touch added; wait"#,
+    );
+    assert!(!shown.contains(SECRET), "{shown}");
+    assert_eq!(shown.matches("API_TOKEN=XXXX").count(), 2, "{shown}");
+    assert_eq!(shown.matches("create it again\nrefused\n").count(), 2, "{shown}");
 }
 
 #[test]

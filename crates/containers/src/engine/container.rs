@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
+use std::time::SystemTime;
 
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -21,11 +22,16 @@ pub struct Container {
     pub removes_itself: bool,
     /// Whether its binds are being guarded, as they are while it runs.
     pub is_sharing: AtomicBool,
+    /// The files that its masks were mounted on when it started.
+    pub masked: Mutex<Vec<(PathBuf, Option<FileId>)>>,
     /// The ports that its forwarder has now, as `inspect` gives them.
     pub forwarded: Mutex<Value>,
     /// Held while it is started, or found to have stopped.
     pub status: Mutex<Status>,
 }
+
+/// An inode's number and birth time. The number alone is soon used again.
+pub type FileId = (u64, Option<SystemTime>);
 
 /// A path of the host that a container has.
 #[derive(Clone, Debug)]

@@ -1,13 +1,14 @@
 //! Makes sure that the engine mounts what was judged. It looks each source up anew, by its path,
 //! whenever it starts a container or copies to or from one.
 
-use std::path::Path;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::SeqCst;
 
 use reins_sys::LogError;
 
 use super::Engine;
-use super::container::{Bind, Container};
+use super::container::{Bind, Container, FileId};
 use crate::failure::{Failure, Result};
 use crate::host::{BindPlan, CoverKind};
 
@@ -24,7 +25,10 @@ impl Engine {
         if container.is_sharing.load(SeqCst) {
             self.host.catch_up();
         } else {
-            self.host.share(&container.id, &container.shared_files()).map_err(Failure::Refused)?;
+            let files = container.shared_files();
+            self.host.share(&container.id, &files).map_err(Failure::Refused)?;
+            let with_id = |path: &PathBuf| (path.clone(), file_id(path));
+            *container.masked.lock() = files.replaced.iter().map(with_id).collect();
             container.is_sharing.store(true, SeqCst);
         }
         self.with_paths_fixed(&container.mounted_paths(), &container.id, || {
@@ -86,6 +90,20 @@ impl Engine {
         details.is_ok_and(|details| details["State"]["Status"] == "running")
     }
 
+    /// Fails if a running container has come to see a secret: a new one, or one whose file has been
+    /// replaced. The kernel drops a mount when its file loses its name.
+    pub(crate) fn check_masks(&self, container: &Container) -> Result<()> {
+        if !container.is_sharing.load(SeqCst) {
+            return Ok(());
+        }
+        for (path, masked) in container.masked.lock().iter() {
+            if file_id(path).is_some_and(|now| Some(now) != *masked) {
+                return Err(changed(path));
+            }
+        }
+        container.binds.iter().try_for_each(|bind| self.check_covers(bind))
+    }
+
     /// A container's mounts cannot change, so a secret that has appeared since cannot be covered.
     fn check_covers(&self, bind: &Bind) -> Result<()> {
         let Some(covers) = &bind.covers else { return Ok(()) };
@@ -102,6 +120,11 @@ impl Engine {
             None => Ok(()),
         }
     }
+}
+
+fn file_id(path: &Path) -> Option<FileId> {
+    let metadata = path.symlink_metadata().ok()?;
+    Some((metadata.ino(), metadata.created().ok()))
 }
 
 fn check_unmoved(path: &Path) -> Result<()> {

@@ -93,6 +93,7 @@ impl Exchange<'_, '_> {
             container.status.lock().is_stopped_by_request = true;
             let stop = format!("/containers/{}/stop", container.id);
             self.engine.client.post(&self.request.query.after(&stop))?;
+            self.engine.settle(container);
         }
         self.start_permitted(own)
     }
@@ -191,7 +192,9 @@ impl Exchange<'_, '_> {
     }
 
     pub fn create_exec(&mut self) -> Result<()> {
-        self.permit_on_container()?;
+        if let Some(container) = self.permit_on_container()? {
+            self.engine.check_masks(&container)?;
+        }
         let reply = self.call()?;
         let mut execs = self.engine.execs.lock();
         if execs.len() >= MAX_EXECS {

@@ -118,6 +118,7 @@ impl Exchange<'_, '_> {
             private_ports: Vec::new(),
             removes_itself: details["HostConfig"]["AutoRemove"] == true,
             is_sharing: AtomicBool::new(false),
+            masked: Mutex::default(),
             forwarded: Mutex::default(),
             status: Mutex::default(),
         })
