@@ -45,7 +45,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
-use options::WhichRun;
+use options::NamedRun;
 
 const USAGE: &str = "reins [EXEC OPTIONS] <AGENT> [ARGUMENTS]...\n       reins <COMMAND>";
 const AGENTS: &str = "Agents: claude, codex, opencode, copilot, gemini, aider, pi, qwen, cline, and \
@@ -114,13 +114,13 @@ enum Command {
     /// Copy a stage, to try two ways from one point
     Clone(clone::CloneStage),
     /// Join a detached run's terminal; Ctrl-] leaves it again
-    Attach(WhichRun),
+    Attach(NamedRun),
     /// Open a shell inside a live run, under the same verdicts
     Shell(shell::Shell),
     /// Wait for a run to end, and exit as it did
-    Wait(WhichRun),
+    Wait(NamedRun),
     /// End a run
-    Stop(WhichRun),
+    Stop(NamedRun),
     /// Start a detached run again, after ending it if it is live
     Restart(restart::Restart),
     /// List the open questions of all live runs
@@ -192,11 +192,11 @@ impl Cli {
             Command::Apply(command) => done(command.run()),
             Command::Discard(command) => done(command.run()),
             Command::Clone(command) => done(command.run()),
-            Command::Attach(which) => done(detach::attach(&which)),
+            Command::Attach(run) => done(detach::attach(&run.which())),
             Command::Shell(command) => command.run(),
             Command::Vm(command) => done(command.run()),
-            Command::Wait(which) => detach::wait(&which),
-            Command::Stop(which) => done(detach::stop(&which)),
+            Command::Wait(run) => detach::wait(&run.which()),
+            Command::Stop(run) => done(detach::stop(&run.which())),
             Command::Restart(command) => done(command.run()),
             Command::Doctor(command) => done(command.run()),
             Command::Manual { folder } => {

@@ -85,6 +85,22 @@ pub struct WhichRun {
     pub run: Option<String>,
 }
 
+/// The same, where the run may also be the first argument.
+#[derive(Args)]
+pub struct NamedRun {
+    /// The same as --run
+    #[arg(value_name = "RUN", conflicts_with = "run")]
+    name: Option<String>,
+    #[command(flatten)]
+    which: WhichRun,
+}
+
+impl NamedRun {
+    pub fn which(self) -> WhichRun {
+        WhichRun { run: self.which.run.or(self.name) }
+    }
+}
+
 /// The id of the run that this process is in, if it is in one.
 pub fn enclosing_run() -> Option<String> {
     std::env::var(RUN_VARIABLE).ok().filter(|id| !id.is_empty())
