@@ -2,6 +2,7 @@
 //! workers, and everything behind it.
 
 mod cpu_pin;
+mod cpu_shares;
 mod notify;
 mod pool;
 mod ptrace;

@@ -1,7 +1,7 @@
 //! The workers that serve trapped calls.
 //!
 //! A single caller is served fastest by one worker on the same CPU, and parallel callers by a
-//! worker for each CPU. A worker whose call blocks stops counting as active, and a spare one takes
+//! worker on each CPU. A worker whose call blocks stops counting as active, and a spare one takes
 //! its place.
 
 use std::os::fd::OwnedFd;
@@ -10,10 +10,12 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize};
 use std::time::Instant;
 
+use linux_raw_sys::general::{__NR_connect, __NR_execve, __NR_sendmsg, __NR_sendto};
 use parking_lot::{Condvar, Mutex, RwLock};
 use reins_sys::seccomp::Notification;
 use rustix::io::Errno;
 
+use super::cpu_shares::CpuShares;
 use super::ticker::Ticker;
 use crate::backend::{Backend, HeldCaller, Load, Reply};
 use crate::call;
@@ -22,6 +24,8 @@ use crate::state::Context;
 use crate::table::{Disposition, Table};
 
 const MAX_SPARE: usize = 8;
+/// These can start a proxy or a relay, whose threads would inherit the worker's share of the CPUs.
+const MAY_START_THREADS: [u32; 4] = [__NR_connect, __NR_sendto, __NR_sendmsg, __NR_execve];
 /// Deep enough for judging, and small enough for thousands of waiting callers.
 const STACK: usize = 1 << 20;
 
@@ -30,7 +34,7 @@ pub struct Pool {
     guard: Arc<dyn Guard>,
     table: Arc<Table>,
     pub(super) backend: Arc<dyn Backend>,
-    cpus: usize,
+    cpus: CpuShares,
     /// How many workers should be taking calls, and how many are.
     wanted: AtomicUsize,
     active: AtomicUsize,
@@ -150,13 +154,12 @@ impl Pool {
     ) -> std::io::Result<Arc<Self>> {
         reins_sys::signal::enable_waking();
 
-        let cpus = rustix::thread::sched_getaffinity(None).map_or(1, |cpus| cpus.count() as usize);
         let pool = Arc::new(Self {
             backend,
             context,
             guard,
             table,
-            cpus,
+            cpus: CpuShares::new(),
             wanted: AtomicUsize::new(1),
             active: AtomicUsize::new(0),
             spare: Mutex::new(0),
@@ -219,7 +222,7 @@ impl Pool {
         let mut spare = self.spare.lock();
         if is_surplus() {
             self.active.fetch_sub(1, SeqCst);
-            if *spare >= MAX_SPARE.max(self.cpus) {
+            if *spare >= MAX_SPARE {
                 return false;
             }
             *spare += 1;
@@ -233,9 +236,17 @@ impl Pool {
         let worker = Arc::new(Worker::default());
         worker.thread.store(rustix::thread::gettid().as_raw_nonzero().get(), Relaxed);
         self.workers.lock().push(worker.clone());
+        self.cpus.use_all();
+        let mut share = None;
         while self.await_turn()
             && let Some(notification) = self.backend.receive()
         {
+            let is_serial = self.wanted.load(Relaxed) == 1;
+            if is_serial || MAY_START_THREADS.contains(&notification.number) {
+                share = None;
+            } else if share.is_none() {
+                share = self.cpus.take();
+            }
             self.serve(&worker, &notification);
             if worker.is_blocked.swap(false, SeqCst) {
                 self.active.fetch_add(1, SeqCst);
@@ -275,7 +286,7 @@ impl Pool {
         let Some(load) = detector.observe(tid) else { return };
         let wanted = match load {
             Load::Serial => 1,
-            Load::Parallel => self.cpus,
+            Load::Parallel => self.cpus.count(),
         };
         if self.wanted.load(Relaxed) != wanted {
             self.wanted.store(wanted, SeqCst);
