@@ -237,3 +237,12 @@ fn kernel_reads_let_a_package_manager_make_its_folder_and_leave_no_empty_one() {
     assert_eq!(world.assert_no_questions_with(script, &["--reads=kernel"]), "crate\n");
     assert!(!world.exists("~/.npm"));
 }
+
+#[test]
+fn a_process_outside_is_seen_to_be_alive() {
+    let world = World::new();
+    let editor = world.spawn(&["sleep", "600"]);
+    let pid = editor.pid().as_raw_nonzero();
+    let script = format!("kill -0 {pid} && echo alive; kill -0 4194303 2>&- || echo gone");
+    assert_eq!(world.assert_no_questions(&script), "alive\ngone\n");
+}

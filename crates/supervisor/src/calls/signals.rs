@@ -33,6 +33,15 @@ pub fn kill(call: &Call<'_>) -> Result<Reply> {
     Ok(reply)
 }
 
+/// `kill` with no signal. Landlock would refuse it for a process outside the run, and programs take
+/// that to mean that the owner of a lock file has died.
+pub fn exists(call: &Call<'_>) -> Result<Reply> {
+    match call.int(0) {
+        pid @ 1.. => call.as_caller(|| signal::send(pid, 0)).map(|()| Reply::Value(0)),
+        _ => Ok(Reply::Continue),
+    }
+}
+
 fn kill_group(call: &Call<'_>, target: i32, number: i32) -> Result<Reply> {
     let traps = call.context.traps;
     // In a pid namespace, only the first process group can hold an outsider.

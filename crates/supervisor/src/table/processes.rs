@@ -39,6 +39,7 @@ pub fn dispositions(traps: Traps) -> Vec<(u32, Disposition)> {
         None => entering_namespaces(),
     };
 
+    let hides_outsiders = traps.landlock_scopes_signals() && !traps.isolated;
     #[rustfmt::skip]
     let mut dispositions = vec![
         (__NR_execve, Trap(|c| exec(c, &c.path(0)?, c.args[1], c.args[2], 0))),
@@ -51,7 +52,7 @@ pub fn dispositions(traps: Traps) -> Vec<(u32, Disposition)> {
         (__NR_clock_adjtime, first([(is(0, libc::CLOCK_REALTIME), Pass)], Fail(libc::EPERM))),
         (__NR_chroot, Trap(process::note_root)),
 
-        (__NR_kill, first([(is(1, 0), Pass)], Trap(signals::kill))),
+        (__NR_kill, first([(is(1, 0), only_if(hides_outsiders, Trap(signals::exists)))], Trap(signals::kill))),
         (__NR_pidfd_send_signal, first([(is(1, 0), Pass)], Trap(signals::signal_by_descriptor))),
         (__NR_fcntl, first([(is(1, F_SETOWN), Trap(signals::set_owner)), (is(1, F_SETOWN_EX), Trap(signals::set_owner_in_memory))], Pass)),
         (__NR_rt_sigaction, only_if(traps.channel.is_none(), first([(Test::IsNull(1), Pass), (is(0, SIGCHLD), Trap(process::restart_after_sigchld))], Pass))),
