@@ -47,6 +47,9 @@ def issue(host, form, log):
     if "token-exchange" in grant:
         return 400, {"error": "unsupported_grant_type"}
     with lock:
+        # gcloud's refresh token can be used again, and Claude Code does so for each request to Vertex.
+        if latest and form.get("client_id") == "gcloud" and number_in(form["refresh_token"]) == 0:
+            return 200, {**tokens(host, latest), "expires_in": 9999}
         if grant == "refresh_token" and number_in(form["refresh_token"]) != latest:
             log("agent", "stale")
             return 400, {"error": "invalid_grant"}

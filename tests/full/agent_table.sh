@@ -21,7 +21,7 @@ aws_secret_access_key = $KEY"
 
 google_login() {
     put ~/.config/gcloud/application_default_credentials.json \
-        '{"type": "authorized_user", "client_id": "c", "client_secret": "s", "refresh_token": "1//REAL0xk3Vd9Qw1k3Vd9Qw1"}'
+        '{"type": "authorized_user", "client_id": "gcloud", "client_secret": "s", "refresh_token": "1//REAL0xk3Vd9Qw1k3Vd9Qw1"}'
 }
 
 anthropic_profile() {
