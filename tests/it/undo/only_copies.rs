@@ -23,6 +23,27 @@ fn a_file_with_the_only_copy_stays() {
             expected: "100\n",
         },
         Case {
+            name: "copied from a file that the run only read",
+            steps: &[WRITE, "run: cp notes kept; cat notes >also; echo more >>also", "rm notes"],
+            left: Some("also: it holds the only copy of work that was in notes"),
+            look: "head -1 also; test ! -e kept",
+            expected: "100\n",
+        },
+        Case {
+            name: "a copy goes while its original has the same lines",
+            steps: &[WRITE, "run: cp notes copy", "echo more >>notes"],
+            left: None,
+            look: "ls",
+            expected: "data\nf\nnotes\nsrc\n",
+        },
+        Case {
+            name: "a copy of the run's own lines goes",
+            steps: &["run: seq 100 110 >>f; cp f copy", "run: echo agent >f"],
+            left: None,
+            look: "ls",
+            expected: "data\nf\nsrc\n",
+        },
+        Case {
             name: "a binary copy",
             steps: &["printf 'a\\0b' >db", "run: cp db kept; echo >db", "echo new >db"],
             left: Some("kept"),
@@ -88,6 +109,19 @@ fn a_stash_branch_or_index_with_the_only_copy_stays() {
             left: Some(".git/refs/heads/main"),
             look: "git show main:notes | head -1",
             expected: "100\n",
+        },
+        Case {
+            name: "a stash of a version that the run staged, and never wrote",
+            steps: &[
+                "run: true",
+                UNCOMMITTED,
+                "run: git add f",
+                "echo new >f",
+                "run: git stash -q",
+            ],
+            left: Some(".git/refs/stash"),
+            look: "git show stash^2:f | tail -1; cat f",
+            expected: "uncommitted\nnew\n",
         },
         Case {
             name: "a commit of a file that is still there",
@@ -169,4 +203,12 @@ fn a_copy_that_is_named_alone_stays_unless_forced() {
     let world = play(&[UNCOMMITTED, "git stash -q", "run: git stash pop -q"]);
     assert_eq!(world.reins(&["undo", "f"]).status, 1);
     assert!(world.read("f").ends_with("uncommitted\n"));
+}
+
+#[test]
+fn a_file_from_a_stash_that_was_made_during_the_run_stays_when_named_alone() {
+    let pop = "run: git stash pop -q";
+    let world = play(&[UNCOMMITTED, "run: git stash -q", WRITE, "git stash -q -u -- notes", pop]);
+    assert_eq!(world.reins(&["undo", "notes"]).status, 1);
+    assert!(world.read("notes").starts_with("100\n"));
 }

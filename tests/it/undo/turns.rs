@@ -187,9 +187,9 @@ fn no_undo_loses_the_persons_work_or_misleads() {
 
 #[test]
 fn work_stays_after_a_partial_undo_a_new_branch_or_a_pruned_stash() {
-    play(359);
-    play(390);
-    play(443);
+    for seed in [359, 390, 443] {
+        play(seed);
+    }
 }
 
 fn play(seed: u64) {

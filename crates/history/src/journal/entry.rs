@@ -29,7 +29,13 @@ pub enum Entry {
         is_uncertain: bool,
     },
     /// What the step with this `seq` left in its file. For [`BY_REINS`], the step just before.
-    Written { of: u64, state: State },
+    Written {
+        of: u64,
+        state: State,
+        /// Someone else's file that the run had read, and that held the same.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        copy_of: Option<Bytes>,
+    },
     /// All that was beneath the `whole` folder that the step with this `seq` made, by relative
     /// name. `path` is where the folder is by now.
     Folder { of: u64, path: Bytes, files: Vec<(Bytes, State)> },
@@ -180,6 +186,11 @@ impl Step {
 }
 
 impl Entry {
+    /// What a step left in its file, which is not known to be a copy.
+    pub fn written(of: u64, state: State) -> Self {
+        Self::Written { of, state, copy_of: None }
+    }
+
     /// The line that ends the run, or a session that was interrupted.
     pub fn settled(time: Time) -> Self {
         Self::Settled { time, ending: None, left: Vec::new() }
@@ -208,7 +219,7 @@ impl Entry {
     }
 
     pub(super) fn relocate(&mut self, old: &Path, new: &Path) {
-        if let Self::Folder { path, .. } = self {
+        if let Self::Folder { path, .. } | Self::Written { copy_of: Some(path), .. } = self {
             path.relocate(old, new);
         }
         let Self::Change { step, .. } = self else { return };

@@ -13,7 +13,7 @@ pub fn change(seq: u64, step: Step) -> Entry {
 }
 
 pub fn written(of: u64, state: State) -> Entry {
-    Entry::Written { of, state }
+    Entry::written(of, state)
 }
 
 pub fn create(path: &str) -> Step {

@@ -59,6 +59,13 @@ pub struct Version<'a> {
     pub is_by_reins: bool,
 }
 
+/// A version that the step at `position` copied from someone else's file.
+pub struct Copied<'a> {
+    pub position: usize,
+    pub original: &'a Path,
+    pub state: &'a State,
+}
+
 #[derive(Default)]
 struct Name<'a> {
     expected: Expected,
@@ -79,6 +86,7 @@ pub struct Authors<'a> {
     has_steps_of_run: bool,
     /// By the position of the step that came upon them.
     pub edits: HashMap<usize, Edit>,
+    pub copies: Vec<Copied<'a>>,
 }
 
 impl Version<'_> {
@@ -126,9 +134,13 @@ impl<'a> Authors<'a> {
                         by_record.remove(&BY_REINS);
                     }
                 }
-                Entry::Written { of, state } => {
+                Entry::Written { of, state, copy_of } => {
                     if let Some(&version) = by_record.get(of) {
                         authors.learn(version, state);
+                        if let Some(original) = copy_of.as_ref().map(Bytes::path) {
+                            let position = authors.versions[version].position;
+                            authors.copies.push(Copied { position, original, state });
+                        }
                     }
                 }
                 Entry::Folder { of, path, files } => {
@@ -355,7 +367,9 @@ impl<'a> Authors<'a> {
 /// Their lines may come after the step that found the replacement.
 fn replaced_versions<'a>(entries: impl Iterator<Item = &'a Entry>) -> HashMap<u64, &'a State> {
     let replaced = |entry: &'a Entry| match entry {
-        Entry::Written { of, state } if state.links == 0 && *of != BY_REINS => Some((*of, state)),
+        Entry::Written { of, state, .. } if state.links == 0 && *of != BY_REINS => {
+            Some((*of, state))
+        }
         _ => None,
     };
     entries.filter_map(replaced).collect()

@@ -80,6 +80,20 @@ impl OnlyCopies {
         }
     }
 
+    /// Notes each file that the run has copied, and that has changed or gone since.
+    pub fn note_originals(&mut self, comparison: &mut Comparison<'_>) -> io::Result<()> {
+        for copy in &comparison.authors.copies {
+            let Lineage { then, now, first_step, .. } = comparison.look(copy.original)?;
+            // After a step on it, its own lineage says whose work it held.
+            let was_only_read = first_step.is_none_or(|step| step > copy.position);
+            let is_as_read = now.as_ref().is_some_and(|now| now.changed < copy.state.changed);
+            if was_only_read && !is_as_read {
+                self.note(copy.original, Some(copy.state), [then.as_ref(), now.as_ref()]);
+            }
+        }
+        Ok(())
+    }
+
     /// Blocks each difference that would remove the last file with some unrestored content.
     pub fn keep_files(
         &mut self,
@@ -134,9 +148,7 @@ impl OnlyCopies {
             // Git reads a file to commit it, so the journal may know nothing of that version.
             let path = top.join(inner);
             let file = comparison.look(&path)?;
-            let has_changed = |now: &State| now.changed > comparison.times.began;
-            let may_be_gone =
-                comparison.is_untouched(&path) && file.now.as_ref().is_none_or(has_changed);
+            let may_be_gone = may_have_unknown_versions(&file, comparison);
             if !may_be_gone && self.by_piece.is_empty() {
                 continue;
             }
@@ -148,7 +160,10 @@ impl OnlyCopies {
             let bytes = bytes.unwrap_or_default();
             let pieces = pieces_of_bytes(&bytes);
             if may_be_gone && !comparison.authors.has_written(Digest::of_bytes(&bytes)) {
-                let kept = pieces_of(file.now.as_ref(), &mut comparison.contents);
+                let known = [&file.then, &file.now].into_iter();
+                let known =
+                    known.flat_map(|state| pieces_of(state.as_ref(), &mut comparison.contents));
+                let kept = known.collect();
                 self.add(path, pieces.clone(), &kept);
             }
             if let Some(path) = self.claim(&pieces, &Pieces::new(), comparison)? {
@@ -302,6 +317,15 @@ impl AtRisk {
         let is_derived = 2 * self.pieces.intersection(content).count() >= self.pieces.len();
         lost > 0 && (is_derived || lost >= MIN_MOVED_LINES && 2 * lost > self.missing.len())
     }
+}
+
+/// Whether someone else has changed a file meanwhile, so that it may have held what no step saw.
+fn may_have_unknown_versions(file: &Lineage, comparison: &Comparison<'_>) -> bool {
+    let Some(then) = &file.then else {
+        return comparison.is_untouched(&file.path) || !file.edits.is_empty();
+    };
+    let is_own = then.content.digest().is_some_and(|digest| comparison.authors.has_written(digest));
+    !file.edits.is_empty() || then.changed > comparison.times.began && !is_own
 }
 
 /// The commit that `HEAD` led to at the moment that undo goes back to.

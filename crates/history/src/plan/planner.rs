@@ -64,6 +64,7 @@ pub fn plan_undo(mut comparison: Comparison<'_>, options: &Options<'_>) -> io::R
     }
 
     draft.differences.reverse();
+    only_copies.note_originals(&mut comparison)?;
 
     let paths = git::with_whole_repositories(draft.with_old_names(options.paths));
     if !is_forced {

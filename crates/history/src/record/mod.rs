@@ -11,6 +11,7 @@ mod live;
 mod mutation;
 mod observing;
 mod open_files;
+mod originals;
 mod own_files;
 mod rebuildable;
 mod recorder;

@@ -40,7 +40,7 @@ impl Recorder {
     /// Ends the change `opening` with what the file holds now, though it stays open.
     pub fn end_change(&self, opening: &Opening, subject: Subject<'_>) -> io::Result<SavedVersion> {
         let version = self.save_open(subject, Authorship::Run);
-        self.write([Entry::Written { of: opening.seq, state: version.0.clone() }])?;
+        self.write([Entry::written(opening.seq, version.0.clone())])?;
         Ok(version)
     }
 
@@ -58,10 +58,7 @@ impl Recorder {
             let saved = self.writer.pack(bytes, digest, Priority::OwnSmall);
             saved.map_or(Content::Hashed(digest), Content::Saved)
         });
-        self.write([Entry::Written {
-            of: opening.seq,
-            state: State::new(metadata, Vec::new(), content),
-        }])
+        self.write([Entry::written(opening.seq, State::new(metadata, Vec::new(), content))])
     }
 
     /// Saves an open file that someone else has written to.

@@ -12,6 +12,7 @@ use reins_sys::LogError;
 use super::checkpoints::Checkpoints;
 use super::mutation::Prepared;
 use super::observing::Observations;
+use super::originals::ReadFiles;
 use super::own_files::OwnFiles;
 use super::rebuildable::Rebuildable;
 use crate::journal::{self, Appender, CheckpointKind, Content, Entry, JournalSeal, Step};
@@ -28,6 +29,7 @@ pub struct Recorder {
     pub(super) journal: Mutex<Option<Appender>>,
     pub(super) checkpoints: Mutex<Checkpoints>,
     pub(super) own_files: Mutex<OwnFiles>,
+    pub(super) read_files: Mutex<ReadFiles>,
     observations: Mutex<Observations>,
     pub(super) rebuildable: Rebuildable,
     recent_steps: Mutex<VecDeque<RecentStep>>,
@@ -60,6 +62,7 @@ impl Recorder {
             journal: Mutex::default(),
             checkpoints: Mutex::default(),
             own_files: Mutex::default(),
+            read_files: Mutex::default(),
             observations: Mutex::default(),
             rebuildable: Rebuildable::new(None),
             recent_steps: Mutex::default(),
@@ -108,7 +111,7 @@ impl Recorder {
         let change = |step, is_uncertain| Entry::Change { seq, step, is_uncertain };
         entries.extend(observed.into_iter().map(|step| change(step, false)));
         entries.extend(steps.into_iter().map(|step| change(step, is_uncertain)));
-        entries.extend(result.map(|state| Entry::Written { of: seq, state }));
+        entries.extend(result.map(|state| Entry::written(seq, state)));
         self.write(entries)?;
         for adoption in &mut adoptions {
             adoption.is_confirmed = true;

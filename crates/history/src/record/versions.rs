@@ -11,9 +11,10 @@ use reins_git::layout::looks_like_object;
 use reins_sys::LogError;
 use rustix::fs::OFlags;
 
+use super::originals;
 use super::own_files::{Closed, Fate, MAX_REMEMBERED, Opening, OwnFile, Ownership, changed};
 use super::recorder::{RecentKind, Recorder};
-use crate::journal::{Blob, Content, Digest, Entry, State, identity_of};
+use crate::journal::{Blob, Bytes, Content, Digest, Entry, State, identity_of};
 use crate::saved::{
     self, Disk, Found, MAX_MERGED_SIZE, MAX_PACKED_SIZE, Priority, is_text, read_all,
 };
@@ -82,9 +83,25 @@ impl Recorder {
         drop(own);
         if !is_temporary {
             let content = saved.map_or(Content::Hashed(digest), Content::Saved);
-            self.write_version(opening.seq, &metadata, content)?;
+            let state = State::new(&metadata, Vec::new(), content);
+            let copy_of = self.original_of(&opening.path, digest);
+            self.write([Entry::Written { of: opening.seq, state, copy_of }])?;
         }
         Ok(if digest.sparse { None } else { Some((digest.hash, digest.length)) })
+    }
+
+    /// Notes that the run reads a file that it did not write, and may copy it.
+    pub fn note_read(&self, path: &Path, size: u64) {
+        self.read_files.lock().add(path, size);
+    }
+
+    fn original_of(&self, copy: &Path, digest: Digest) -> Option<Bytes> {
+        let candidates = self.read_files.lock().candidates(copy, digest.length);
+        if candidates.is_empty() || is_inside_git_folder(copy) || self.rebuildable.contains(copy) {
+            return None;
+        }
+        let original = candidates.iter().find(|path| originals::has_content(path, digest))?;
+        Some(original.as_path().into())
     }
 
     /// Journals what the change just committed for `path` has put there without opening it: a
@@ -117,7 +134,7 @@ impl Recorder {
         let Some(step) = self.recent_step(path) else { return Ok(()) };
         let mut state = State::new(source, Vec::new(), Content::Lost);
         state.links += 1;
-        self.write([Entry::Written { of: step.seq, state }])
+        self.write([Entry::written(step.seq, state)])
     }
 
     /// Journals, in one line, all that is beneath a folder that the step `of` made whole.
@@ -240,6 +257,6 @@ impl Recorder {
     }
 
     fn write_version(&self, of: u64, metadata: &Metadata, content: Content) -> io::Result<()> {
-        self.write([Entry::Written { of, state: State::new(metadata, Vec::new(), content) }])
+        self.write([Entry::written(of, State::new(metadata, Vec::new(), content))])
     }
 }

@@ -225,7 +225,7 @@ impl Restorer<'_> {
         };
         let content = self.version_of(&found.path, then, Some(&source))?.content;
         let state = State::new(&file.metadata()?, Vec::new(), content);
-        self.recorder.write([Entry::Written { of: BY_REINS, state }])
+        self.recorder.write([Entry::written(BY_REINS, state)])
     }
 
     fn rename(

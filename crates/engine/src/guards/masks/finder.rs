@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use foldhash::{HashMap, HashSet};
 use parking_lot::RwLock;
+use reins_history::Recorder;
 use reins_model::{Action, Evidence};
 use reins_policy::Zone;
 use reins_supervisor::{Call, Content};
@@ -32,6 +33,7 @@ const BINARY_FORMATS: [&[u8]; 5] =
 
 pub struct SecretFinder {
     run: Arc<RunContext>,
+    recorder: Arc<Recorder>,
     inventory: Inventory,
     /// The files that held no secret, each with its change time then.
     plain: RwLock<HashSet<(Identity, SystemTime)>>,
@@ -40,9 +42,9 @@ pub struct SecretFinder {
 }
 
 impl SecretFinder {
-    pub fn new(run: Arc<RunContext>) -> Self {
+    pub fn new(run: Arc<RunContext>, recorder: Arc<Recorder>) -> Self {
         let inventory = Inventory::new(run.clone());
-        Self { run, inventory, plain: RwLock::default(), own: RwLock::default() }
+        Self { run, recorder, inventory, plain: RwLock::default(), own: RwLock::default() }
     }
 
     /// If the file holds a secret, the policy knows so when this returns.
@@ -52,15 +54,20 @@ impl SecretFinder {
         if !policy.is_looked_into(path) || policy.is_named_like_secret(path) {
             return Content::Plain;
         }
-        let Some(stamp) = Stamp::of(file).filter(|stamp| (1..=MAX_BYTES).contains(&stamp.size))
-        else {
+        let Some(stamp) = Stamp::of(file).filter(|stamp| stamp.size > 0) else {
             return Content::Plain;
         };
+        let zone = policy.zone(path);
+        let is_tracked = || zone == Zone::Workspace && self.inventory.is_tracked(path, &stamp);
+        if self.is_own(&stamp, file) || is_tracked() {
+            return Content::Plain;
+        }
+        if zone != Zone::Scratch {
+            // Git has no copy of it, so one that the run makes may come to be the last.
+            self.recorder.note_read(path, stamp.size);
+        }
         let version = (stamp.identity, stamp.changed);
-        if self.plain.read().contains(&version)
-            || self.is_own(&stamp, file)
-            || policy.zone(path) == Zone::Workspace && self.inventory.is_tracked(path, &stamp)
-        {
+        if stamp.size > MAX_BYTES || self.plain.read().contains(&version) {
             return Content::Plain;
         }
         let content = read(file, stamp.size);

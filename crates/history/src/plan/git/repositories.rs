@@ -12,6 +12,7 @@ use super::git_dir::{GitDirPlanner, Shared};
 use super::objects::Objects;
 use super::ref_values::Head;
 use super::{index, pins};
+use crate::journal::State;
 use crate::plan::compare::{Comparison, Lineage};
 use crate::plan::difference::{Difference, Outcome, is_damage, is_within};
 use crate::plan::draft::Draft;
@@ -77,15 +78,7 @@ impl Repositories {
     ) -> io::Result<()> {
         let is_chosen = |files: &[Lineage]| files.iter().any(|file| is_within(&file.path, paths));
         for (git_dir, files) in &self.old {
-            let stash_log = git_dir.join("logs").join(STASH);
-            let is_stash = |file: &&Lineage| file.path == stash_log;
-            let is_ref = |file: &&Lineage| matches!(part_of(&file.path), Some((_, Part::Refs)));
-            let edits = files.iter().filter(is_stash).flat_map(|log| &log.edits);
-            let mut sources = Vec::from_iter(edits.filter_map(|edit| edit.base.as_ref()));
-            if !is_chosen(files) {
-                let holders = files.iter().filter(|file| is_stash(file) || is_ref(file));
-                sources.extend(holders.filter_map(|file| file.then.as_ref()));
-            }
+            let sources = abandoned_values(git_dir, files, is_chosen(files));
             let read = |state| comparison.contents.read(state, MAX_FILE_SIZE).ok()?;
             let mut old = Vec::from_iter(sources.into_iter().filter_map(read));
             if let Some(log) = files.iter().find(|file| file.path == git_dir.join("logs/HEAD")) {
@@ -153,6 +146,24 @@ impl Repositories {
         }
         Ok(())
     }
+}
+
+/// The versions of refs and of the stash's log that undo does not put back.
+fn abandoned_values<'a>(git_dir: &Path, files: &'a [Lineage], goes_back: bool) -> Vec<&'a State> {
+    let stash_log = git_dir.join("logs").join(STASH);
+    let mut versions = Vec::new();
+    for file in files {
+        let is_stash = file.path == stash_log;
+        let is_ref = matches!(part_of(&file.path), Some((_, Part::Refs)));
+        if is_stash {
+            versions.extend(file.edits.iter().filter_map(|edit| edit.base.as_ref()));
+        }
+        if (is_stash || is_ref) && !goes_back {
+            versions.extend(&file.then);
+            versions.extend(file.edits.iter().filter_map(|edit| edit.found.as_ref()));
+        }
+    }
+    versions
 }
 
 /// A repository that the run made may have the only copy of a file that was there before.
