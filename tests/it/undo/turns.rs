@@ -22,6 +22,7 @@ const BY_ANYONE: &[&str] = &[
     "sed -i '1i WORD' ONE",
     "mv -n ONE TWO",
     "test -e ONE && test ! -e TWO && cp ONE TWO && rm ONE",
+    "cp -n ONE TWO",
     "ln ONE TWO",
     "git add ONE",
     "git stash -q",
@@ -52,9 +53,8 @@ const EVERYTHING: &str =
 
 struct Game {
     world: World,
-    random: Random,
-    /// By name. `None` once it has been killed.
-    runs: BTreeMap<&'static str, Option<Running>>,
+    /// Those that have not been killed, by name.
+    runs: BTreeMap<&'static str, Running>,
     /// Words that the person had discarded, and an undo brought back. A redo removes them again.
     revived: BTreeSet<String>,
     /// What has been done, for the message of a failure.
@@ -62,7 +62,7 @@ struct Game {
 }
 
 impl Game {
-    fn new(seed: u64) -> Self {
+    fn new() -> Self {
         let world = World::new();
         world.unsupervised(SET_UP);
         // The checkpoint ends each turn, so that the next one finds the run's versions noted.
@@ -71,70 +71,46 @@ impl Game {
         let start = |name| {
             let mut run = world.start(script, &["--name", name, "--on-ask", "allow"]);
             await_line(&mut run);
-            (name, Some(run))
+            (name, run)
         };
         let runs = ["first", "second"].map(start).into();
-        Self {
-            world,
-            random: Random(seed),
-            runs,
-            revived: BTreeSet::new(),
-            turns: vec![format!("seed {seed}")],
+        Self { world, runs, revived: BTreeSet::new(), turns: Vec::new() }
+    }
+
+    fn take_turn(&mut self, turn: &str) {
+        self.turns.push(turn.to_owned());
+        let (who, what) = turn.split_once(':').unwrap();
+        match Vec::from_iter(who.split(' '))[..] {
+            ["person"] => drop(self.world.spawn(&["bash", "-c", what]).finish()),
+            ["undo", name] => self.undo(name, what.trim(), None),
+            ["undo", name, "killed", "after", ms] => self.undo(name, "", ms.parse().ok()),
+            ["kill", name] => drop(self.runs.remove(name)),
+            [name] => self.run_acts(name, what),
+            _ => panic!("unknown turn {turn}"),
         }
     }
 
-    fn command(&mut self, who: &str, choices: &[&str]) -> String {
-        let number = format!("{:02}", self.turns.len());
-        let command = (self.random.pick(choices))
-            .replace("ONE", self.random.pick(FILES))
-            .replace("TWO", self.random.pick(FILES))
-            .replace("WORD", &format!("{who}-NUMBER"))
-            .replace("NUMBER", &number);
-        self.turns.push(format!("{who}: {command}"));
-        command
-    }
-
-    fn take_turn(&mut self) {
-        let name = self.random.pick(&["first", "first", "second"]);
-        match self.random.below(20) {
-            0..9 => self.run_acts(name),
-            9..14 => {
-                let command = self.command("person", &[BY_ANYONE, BY_PERSON, BY_PERSON].concat());
-                self.world.spawn(&["bash", "-c", &command]).finish();
-            }
-            14..19 => self.undo(name),
-            _ => {
-                self.turns.push(format!("{name} is killed"));
-                self.runs.insert(name, None);
-            }
+    fn run_acts(&mut self, name: &str, command: &str) {
+        if let Some(run) = self.runs.get_mut(name) {
+            run.send(&format!("{command}\n"));
+            await_line(run);
         }
     }
 
-    fn run_acts(&mut self, name: &'static str) {
-        if self.runs[name].is_none() {
-            return;
-        }
-        let command = self.command(name, &[BY_ANYONE, BY_RUN].concat());
-        let run = self.runs.get_mut(name).unwrap().as_mut().unwrap();
-        run.send(&format!("{command}\n"));
-        await_line(run);
-    }
-
-    fn undo(&mut self, name: &str) {
-        let flags = self.command(&format!("undo {name}"), UNDOS);
+    /// With `killed_after`, a first try is killed after that many milliseconds.
+    fn undo(&mut self, name: &str, flags: &str, killed_after: Option<u64>) {
         let mut command = vec!["reins", "undo", "--run", name];
         command.extend(flags.split_whitespace());
         let words_before = self.persons_words();
-        if flags.is_empty() && self.random.below(3) == 0 {
-            self.turns.push("which is killed, and repeated".into());
+        if let Some(ms) = killed_after {
             let _killed_when_dropped = self.world.spawn(&command);
-            std::thread::sleep(Duration::from_millis(self.random.below(80) as u64));
+            std::thread::sleep(Duration::from_millis(ms));
         }
 
         let files_before = self.files();
         let preview = self.world.spawn(&[&command[..], &["--dry-run"]].concat()).finish();
         let undo = self.world.spawn(&command).finish();
-        let story = format!("{:#?}\n{preview:?}\n{undo:?}", self.turns);
+        let story = format!("{}\n{preview:?}\n{undo:?}", self.turns.join("\n"));
         assert!(matches!(undo.status, 0 | 1), "{story}");
 
         let words_after = self.persons_words();
@@ -180,23 +156,48 @@ fn await_line(run: &mut Running) {
     BufReader::new(run.0.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
 }
 
+fn random_turn(random: &mut Random, number: usize) -> String {
+    let run = random.pick(&["first", "first", "second"]);
+    let (who, choices) = match random.below(20) {
+        0..9 => (run.to_owned(), [BY_ANYONE, BY_RUN].concat()),
+        9..14 => ("person".to_owned(), [BY_ANYONE, BY_PERSON, BY_PERSON].concat()),
+        14..19 if random.below(20) == 0 => {
+            return format!("undo {run} killed after {}:", random.below(80));
+        }
+        14..19 => (format!("undo {run}"), UNDOS.to_vec()),
+        _ => return format!("kill {run}:"),
+    };
+    let command = (random.pick(&choices))
+        .replace("ONE", random.pick(FILES))
+        .replace("TWO", random.pick(FILES))
+        .replace("WORD", &format!("{who}-NUMBER"))
+        .replace("NUMBER", &format!("{number:02}"));
+    format!("{who}: {command}")
+}
+
+fn play_seed(seed: u64) {
+    let mut random = Random(seed);
+    let mut game = Game::new();
+    for number in 1..=24 {
+        game.take_turn(&random_turn(&mut random, number));
+    }
+    for run in ["second", "first"] {
+        let flags = random.pick(UNDOS).replace("ONE", random.pick(FILES));
+        game.take_turn(&format!("undo {run}: {flags}"));
+    }
+}
+
 #[test]
 fn no_undo_loses_the_persons_work_or_misleads() {
-    try_seeds(6, play);
+    try_seeds(6, play_seed);
 }
 
 #[test]
-fn work_stays_after_a_partial_undo_a_new_branch_or_a_pruned_stash() {
-    for seed in [359, 390, 443] {
-        play(seed);
+fn work_stays_in_the_hard_orders_of_turns() {
+    for story in include_str!("turns.txt").split("\n\n") {
+        let mut game = Game::new();
+        for turn in story.lines().filter(|line| !line.starts_with('#')) {
+            game.take_turn(turn);
+        }
     }
-}
-
-fn play(seed: u64) {
-    let mut game = Game::new(seed);
-    for _ in 0..24 {
-        game.take_turn();
-    }
-    game.undo("second");
-    game.undo("first");
 }
