@@ -21,6 +21,7 @@ type Part = (&'static str, fn(&World));
 const PARTS: &[Part] = &[
     ("everyday", everyday::everyday),
     ("work", work),
+    ("look", look),
     ("build", build),
     ("calls", calls),
     ("syscalls", system_calls),
@@ -162,6 +163,24 @@ fn work(world: &World) {
     ] {
         row(name, ratios(world, 7, "rm -rf out c/*.o; mkdir out", &wrappers, script));
     }
+}
+
+/// A search of 50,000 untracked files, against the same in a folder that is not looked into.
+fn look(world: &World) {
+    world.unsupervised(
+        "mkdir untracked; n=0
+        until [ $(find untracked -type f | wc -l) -ge 50000 ]; do
+            n=$((n + 1)); mkdir untracked/$n; cp -r /usr/include /usr/lib/python3.* untracked/$n
+            find untracked/$n -name __pycache__ -prune -exec rm -r {} +
+        done
+        cp -r untracked target; sync -f .",
+    );
+    let time = |folder| seconds(world, &format!("{WATCH} sh -c 'grep -rc zzqq {folder}; true'"));
+    report(
+        "grep -r with the look into files",
+        median(7, || time("untracked") / time("target")),
+        "x",
+    );
 }
 
 /// Builds one of reins's own crates and its dependencies, with a copy of this toolchain.

@@ -39,6 +39,43 @@ fn what_is_committed_installed_or_the_runs_own_is_not_masked() {
 }
 
 #[test]
+fn a_search_of_a_large_tree_misses_no_token_nor_one_that_is_added() {
+    let world = World::new();
+    for number in 0..1500 {
+        let text = if number % 100 == 99 { token() } else { format!("plain {number}") };
+        world.put(&format!("notes/{}/{number}", number % 30), text + "\n");
+    }
+    let search = "grep -rh -e ghp_ -e XXXX notes";
+    let mut run = world.start(&format!("{search}; touch ready; read -r _; {search}"), &[]);
+    world.await_file("ready");
+    world.unsupervised(&format!("echo {} | tee -a notes/0/*", token()));
+    run.send("\n");
+    let shown = run.finish().stdout;
+    assert_eq!(shown.lines().count(), 15 + 15 + 50);
+    assert!(!shown.contains(&token()), "{shown}");
+}
+
+#[test]
+fn any_hidden_file_of_the_home_is_taken_for_settings() {
+    let world = World::new();
+    for name in ["~/.unheard-of", "~/.config/tool/login.xml"] {
+        world.put(name, format!("<password>{SECRET}</password>\n"));
+        assert!(world.assert_no_questions(&format!("cat {name}")).contains("XXXX"), "{name}");
+    }
+}
+
+#[test]
+fn a_bundle_of_certificates_is_no_key() {
+    let world = World::new();
+    world.unsupervised(
+        "openssl req -x509 -newkey ed25519 -nodes -subj /CN=a -keyout key.pem -out one.pem
+        (echo 'Root Key: GlobalRootG2x9Qw1zk3Vd'; cat one.pem) >bundle.pem; cat one.pem key.pem >both.pem",
+    );
+    world.assert_no_questions("cat bundle.pem");
+    assert!(!world.supervised("cat both.pem", &[]).stdout.contains("BEGIN"));
+}
+
+#[test]
 fn a_token_in_utf_16_is_not_read_unasked() {
     let world = World::new();
     world.put("plain", token());

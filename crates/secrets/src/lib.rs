@@ -47,6 +47,7 @@ pub use mask::{Credential, Mask};
 pub use names::{is_likely_secret_name, is_public_variable, is_secret_name, words};
 pub use placeholder::{MARKER, MIN_WIRE_LENGTH, is_placeholder};
 pub use secret::Secret;
+pub use syntax::{has_known_syntax, is_pem};
 pub use vault::{Owner, Slots, Token, Vault, settings_in};
 
 /// The largest file that is masked.

@@ -166,12 +166,14 @@ impl LiveRun {
                 let files = masks.insert(Arc::new(files));
                 observers.push(files.clone());
                 watchers.start(files.clone())?;
+                watchers.start(files.finder.clone())?;
             }
         }
         let journal = Arc::new(Journal { run: run.clone(), recorder, versions: versions.clone() });
-        let finder = masks.as_ref().map(|masks| masks.finder.clone());
-        let finder = finder
-            .unwrap_or_else(|| Arc::new(SecretFinder::new(run.clone(), journal.recorder.clone())));
+        let finder = match &masks {
+            Some(masks) => masks.finder.clone(),
+            None => Arc::new(SecretFinder::new(run.clone(), journal.recorder.clone())?),
+        };
         let shared_folders = Arc::new(SharedFolders::new(run.clone(), journal.clone(), finder));
         observers.push(shared_folders.clone());
         let has_private_ports = config.private_ports || run.policy.settings.private_ports;

@@ -29,7 +29,9 @@ pub use self::locations::{Locations, ScratchUse};
 pub use self::memory_file::{memory_file, reopen};
 pub use self::merge::{edited_meanwhile, merge};
 pub use self::notice::{MaskSecrets, Notice, NoticeSink};
-pub use self::open_files::{FileId, OpenFile, OpenFiles, Writers, file_id, reopen_to_read};
+pub use self::open_files::{
+    FileId, OpenFile, OpenFiles, Writers, file_id, open_quietly, reopen_to_read,
+};
 pub use self::probes::load_policy;
 pub use self::processes::Processes;
 pub use self::report::{OrWarn, Reporter, RunName};

@@ -9,7 +9,9 @@ use std::sync::LazyLock;
 
 use reins_git::command_line::CommandLine;
 use reins_model::{Evidence, Role, Verdict, table, wildcard};
-use reins_secrets::{Finder, Meant, is_secret_name, is_sent_over_http, looks_random};
+use reins_secrets::{
+    Finder, Meant, has_known_syntax, is_secret_name, is_sent_over_http, looks_random,
+};
 use reins_sys::Sha256;
 
 use super::secret_files::MAX_CONFIG_BYTES;
@@ -23,7 +25,6 @@ use crate::{Policy, Zone};
 /// As in `~/.config/NAME/FOLDER/settings.json`. Deeper files are a program's data or code.
 const MAX_SETTINGS_DEPTH: usize = 4;
 
-static DOTFILES: LazyLock<Vec<&str>> = LazyLock::new(|| table::list(MASKS, "dotfile"));
 static SETTINGS: LazyLock<Vec<&str>> = LazyLock::new(|| table::list(MASKS, "settings"));
 
 const SETTINGS_MARK: Mark = Mark::new(Class::TokenFile, "a settings file that holds a token");
@@ -188,6 +189,7 @@ impl Policy {
             && !self.canary_files.iter().any(|file| file == path)
     }
 
+    /// Any hidden file of the home, and in its hidden folders what is named like settings.
     fn is_named_like_settings(&self, path: &Path) -> bool {
         let home = self.anchors.home.as_os_str().as_bytes();
         let Some(hidden) = path
@@ -199,14 +201,12 @@ impl Policy {
             return false;
         };
         let name = path.file_name().unwrap_or_default().as_bytes();
-        let patterns = match hidden.split(|&byte| byte == b'/').count() {
-            1 => &DOTFILES,
-            ..=MAX_SETTINGS_DEPTH => &SETTINGS,
-            _ => return false,
-        };
-        patterns.iter().any(|pattern| wildcard(pattern, name))
+        let is_listed = || SETTINGS.iter().any(|pattern| wildcard(pattern, name));
+        let depth = hidden.split(|&byte| byte == b'/').count();
+        depth <= MAX_SETTINGS_DEPTH
             && !hidden.starts_with(self.profile.name.as_bytes())
             && self.zone(path) == Zone::Outside
+            && (depth == 1 || is_listed() || has_known_syntax(path))
     }
 
     fn secrets_in(

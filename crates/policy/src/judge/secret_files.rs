@@ -5,7 +5,7 @@ use std::path::Path;
 
 use reins_git::commits::Wanted;
 use reins_model::{Action, Change, Evidence};
-use reins_secrets::{Mask, Meant};
+use reins_secrets::{Mask, Meant, is_pem};
 use reins_sys::Sha256;
 
 use crate::config::mark::{Class, Mark};
@@ -117,6 +117,10 @@ impl Policy {
     }
 
     fn has_token(&self, path: &Path, content: &[u8]) -> bool {
+        // Among certificates and their comments, a word such as `Key` names no setting.
+        if is_pem(path, content) {
+            return !self.lines_with_secrets(content).is_empty();
+        }
         !self.secrets.values_in(&String::from_utf8_lossy(content)).is_empty()
             || !self.secret_readings(path, content).is_empty()
     }

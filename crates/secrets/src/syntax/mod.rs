@@ -113,6 +113,17 @@ impl Syntax {
     }
 }
 
+/// Whether its name says in which syntax a file holds settings.
+pub fn has_known_syntax(path: &Path) -> bool {
+    Syntax::by_name(path).is_some_and(|syntax| syntax != Syntax::None)
+}
+
+/// Whether it is a file of certificates or keys in PEM's form.
+pub fn is_pem(path: &Path, content: &[u8]) -> bool {
+    Syntax::by_name(path) == Some(Syntax::None)
+        && memchr::memmem::find(content, b"-----BEGIN ").is_some()
+}
+
 /// The content as text with the same offsets, so that a stray byte or a byte order mark stays put.
 pub fn as_text(content: &[u8]) -> Result<String, Error> {
     if content.len() > MAX_FILE_BYTES {

@@ -80,7 +80,7 @@ impl MaskedFiles {
         environment: Environment,
     ) -> io::Result<Self> {
         Ok(Self {
-            finder: Arc::new(SecretFinder::new(run.clone(), versions.log.recorder.clone())),
+            finder: Arc::new(SecretFinder::new(run.clone(), versions.log.recorder.clone())?),
             run,
             content,
             versions,

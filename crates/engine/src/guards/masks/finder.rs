@@ -1,6 +1,7 @@
 //! Looks into each small file that the run opens, so that a secret is masked whatever its name.
 
 use std::fs::Metadata;
+use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::Path;
 use std::sync::Arc;
@@ -13,11 +14,13 @@ use reins_model::{Action, Evidence};
 use reins_policy::Zone;
 use reins_supervisor::{Call, Content};
 use reins_sys::file::has_writers;
+use rustix::fs::OFlags;
 
 use super::inventory::Inventory;
+use super::read_ahead::ReadAhead;
 use super::stamp::{Identity, Stamp};
 use crate::decide::RunContext;
-use crate::support::reopen_to_read;
+use crate::support::{Shutdown, Watcher, open_quietly, reopen_to_read};
 
 /// The largest file that is looked into.
 const MAX_BYTES: u64 = 256 << 10;
@@ -35,6 +38,7 @@ pub struct SecretFinder {
     run: Arc<RunContext>,
     recorder: Arc<Recorder>,
     inventory: Inventory,
+    read_ahead: ReadAhead,
     /// The files that held no secret, each with its change time then.
     plain: RwLock<HashSet<(Identity, SystemTime)>>,
     /// The files that hold only what the run wrote, each with when it last opened them for that.
@@ -42,9 +46,15 @@ pub struct SecretFinder {
 }
 
 impl SecretFinder {
-    pub fn new(run: Arc<RunContext>, recorder: Arc<Recorder>) -> Self {
-        let inventory = Inventory::new(run.clone());
-        Self { run, recorder, inventory, plain: RwLock::default(), own: RwLock::default() }
+    pub fn new(run: Arc<RunContext>, recorder: Arc<Recorder>) -> io::Result<Self> {
+        Ok(Self {
+            inventory: Inventory::new(run.clone()),
+            read_ahead: ReadAhead::new()?,
+            plain: RwLock::default(),
+            own: RwLock::default(),
+            run,
+            recorder,
+        })
     }
 
     /// If the file holds a secret, the policy knows so when this returns.
@@ -66,22 +76,52 @@ impl SecretFinder {
             // Git has no copy of it, so one that the run makes may come to be the last.
             self.recorder.note_read(path, stamp.size);
         }
-        let version = (stamp.identity, stamp.changed);
-        if stamp.size > MAX_BYTES || self.plain.read().contains(&version) {
+        if !self.needs_a_look(&stamp) {
             return Content::Plain;
         }
-        let content = read(file, stamp.size);
-        if self.holds_secret(path, &stamp, &content, call) {
-            return Content::Secret;
+        if zone == Zone::Workspace {
+            self.read_ahead.note_miss(path);
         }
+        match self.suspect_content(path, file, &stamp) {
+            Some(content) if self.holds_secret(path, &stamp, &content, call) => Content::Secret,
+            Some(_) => {
+                self.remember_as_plain(&stamp);
+                Content::Plain
+            }
+            None => Content::Plain,
+        }
+    }
+
+    fn needs_a_look(&self, stamp: &Stamp) -> bool {
+        stamp.size <= MAX_BYTES && !self.plain.read().contains(&(stamp.identity, stamp.changed))
+    }
+
+    fn remember_as_plain(&self, stamp: &Stamp) {
         if stamp.changed.elapsed().is_ok_and(|age| age > CLOCK_TICK) {
             let mut plain = self.plain.write();
             if plain.len() >= MAX_REMEMBERED {
                 plain.clear();
             }
-            plain.insert(version);
+            plain.insert((stamp.identity, stamp.changed));
         }
-        Content::Plain
+    }
+
+    /// The file's content, if that may be secret. Otherwise the file is remembered as plain.
+    fn suspect_content(&self, path: &Path, file: BorrowedFd<'_>, stamp: &Stamp) -> Option<Vec<u8>> {
+        let policy = &self.run.policy;
+        let content = read(file, stamp.size)?;
+        let is_binary = BINARY_FORMATS.iter().any(|start| content.starts_with(start));
+        if !is_binary && is_like_dotenv(&content) && policy.zone(path) == Zone::Workspace {
+            self.inventory.find_secret_links();
+        }
+        let is_suspect = !is_binary
+            && (stamp.is_users && self.inventory.original_of(&content).is_some()
+                || policy.is_named_like_secret(path)
+                || !policy.lines_with_secrets(&content).is_empty());
+        if !is_suspect {
+            self.remember_as_plain(stamp);
+        }
+        is_suspect.then_some(content)
     }
 
     fn holds_secret(
@@ -92,24 +132,28 @@ impl SecretFinder {
         call: &dyn Evidence,
     ) -> bool {
         let policy = &self.run.policy;
-        if BINARY_FORMATS.iter().any(|start| content.starts_with(start)) {
-            return false;
-        }
-        if stamp.is_users
-            && self
-                .inventory
-                .original_of(content)
-                .is_some_and(|original| policy.note_copy(path, &original, call))
+        let original = self.inventory.original_of(content).filter(|_| stamp.is_users);
+        original.is_some_and(|original| policy.note_copy(path, &original, call))
+            || policy.is_named_like_secret(path)
+            || policy.note_secret_lines(path, &policy.lines_with_secrets(content))
+    }
+
+    /// Looks into a file that the run has not opened yet. A suspect one is left for its open.
+    fn look_ahead_into(&self, path: &Path) {
+        let is_due = |stamp: &Stamp| {
+            stamp.size > 0
+                && self.needs_a_look(stamp)
+                && !self.own.read().contains_key(&stamp.identity)
+                && !self.inventory.is_tracked(path, stamp)
+        };
+        // Opening a file that the run is writing would pass for someone else's open.
+        if !self.run.policy.is_named_like_secret(path)
+            && Stamp::at(path).is_some_and(|stamp| is_due(&stamp))
+            && let Ok(file) = open_quietly(path, OFlags::NOFOLLOW)
+            && let Some(stamp) = Stamp::of(file.as_fd()).filter(|stamp| stamp.size <= MAX_BYTES)
         {
-            return true;
+            self.suspect_content(path, file.as_fd(), &stamp);
         }
-        if policy.zone(path) == Zone::Workspace && is_like_dotenv(content) {
-            self.inventory.find_secret_links();
-            if policy.is_named_like_secret(path) {
-                return true;
-            }
-        }
-        policy.note_secret_lines(path, &policy.lines_with_secrets(content))
     }
 
     /// Tells the policy of each file that a symlink's name makes a secret one.
@@ -165,18 +209,26 @@ impl SecretFinder {
     }
 }
 
+/// Uses an idle CPU for the files that a search or a build is about to open.
+impl Watcher for SecretFinder {
+    const NAME: &'static str = "read-ahead";
+
+    fn run(&self, shutdown: &Shutdown) {
+        let policy = &self.run.policy;
+        let is_wanted =
+            |path: &Path| policy.zone(path) == Zone::Workspace && policy.is_looked_into(path);
+        self.read_ahead.serve(shutdown, &is_wanted, |path| self.look_ahead_into(path));
+    }
+}
+
 /// The descriptor may be one that cannot read, or that reads only whole blocks.
-fn read(file: BorrowedFd<'_>, size: u64) -> Vec<u8> {
+fn read(file: BorrowedFd<'_>, size: u64) -> Option<Vec<u8>> {
     let mut content = Vec::with_capacity(size as usize);
     let mut read_from = |file: BorrowedFd<'_>| {
-        rustix::io::pread(file, rustix::buffer::spare_capacity(&mut content), 0).is_ok()
+        rustix::io::pread(file, rustix::buffer::spare_capacity(&mut content), 0).ok()
     };
-    if !read_from(file)
-        && let Ok(reopened) = reopen_to_read(file)
-    {
-        read_from(reopened.as_fd());
-    }
-    content
+    read_from(file).or_else(|| read_from(reopen_to_read(file).ok()?.as_fd()))?;
+    Some(content)
 }
 
 /// Whether some line starts as `NAME=` does.

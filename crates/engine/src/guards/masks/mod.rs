@@ -12,6 +12,7 @@ mod git_objects;
 mod inventory;
 mod mounted;
 mod moves;
+mod read_ahead;
 mod reads;
 mod stamp;
 

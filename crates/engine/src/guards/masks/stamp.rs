@@ -3,6 +3,7 @@
 use std::fs::Metadata;
 use std::os::fd::BorrowedFd;
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
@@ -35,9 +36,17 @@ pub struct Stamp {
 impl Stamp {
     /// `None` for any other kind of file.
     pub fn of(file: BorrowedFd<'_>) -> Option<Self> {
+        Self::find(file, "".as_ref(), AtFlags::EMPTY_PATH)
+    }
+
+    pub fn at(path: &Path) -> Option<Self> {
+        Self::find(rustix::fs::CWD, path, AtFlags::SYMLINK_NOFOLLOW)
+    }
+
+    fn find(from: BorrowedFd<'_>, path: &Path, flags: AtFlags) -> Option<Self> {
         static USER: LazyLock<u32> = LazyLock::new(|| rustix::process::geteuid().as_raw());
         let wanted = StatxFlags::BASIC_STATS | StatxFlags::BTIME;
-        let stat = rustix::fs::statx(file, "", AtFlags::EMPTY_PATH, wanted).ok()?;
+        let stat = rustix::fs::statx(from, path, flags, wanted).ok()?;
         if FileType::from_raw_mode(stat.stx_mode.into()) != FileType::RegularFile {
             return None;
         }

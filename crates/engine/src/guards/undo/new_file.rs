@@ -3,14 +3,13 @@
 
 use std::fs::{File, Metadata};
 use std::io;
-use std::os::unix::fs::OpenOptionsExt;
 use std::time::{Duration, Instant};
 
 use reins_history::Opening;
 use rustix::fs::OFlags;
 
 use super::version::{Author, VersionLog};
-use crate::support::file_id;
+use crate::support::{file_id, open_quietly};
 
 /// This many new files, each soon after the last, are no longer a person's or a model's edits.
 const MIN_FILES_IN_BULK: u32 = 200;
@@ -34,10 +33,7 @@ impl NewFile {
     /// someone else has replaced or moved it. Undo then leaves what has its name.
     pub fn open(&self, log: &VersionLog) -> io::Result<Option<File>> {
         let path = &self.author.path;
-        let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY;
-        let open =
-            |flags: OFlags| File::options().read(true).custom_flags(flags.bits() as i32).open(path);
-        let file = open(flags | OFlags::NOATIME).or_else(|_| open(flags)).ok();
+        let file = open_quietly(path, OFlags::NOFOLLOW).ok();
         let found = file.as_ref().map_or_else(|| path.symlink_metadata(), File::metadata);
         if found.is_ok_and(|found| self.is_same_file(&found)) {
             return Ok(file);

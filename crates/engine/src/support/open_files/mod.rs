@@ -8,5 +8,5 @@ mod tally;
 mod tracker;
 mod watches;
 
-pub use self::tracker::{OpenFile, OpenFiles, Writers, reopen_to_read};
+pub use self::tracker::{OpenFile, OpenFiles, Writers, open_quietly, reopen_to_read};
 pub use self::watches::{FileId, file_id};

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -295,8 +296,16 @@ impl Drop for OpenFile {
 
 /// Opens a file again, to read it. Its access time stays as it is where the kernel allows that.
 pub fn reopen_to_read(file: impl AsFd) -> io::Result<File> {
-    let path = reins_sys::file::fd_path(&file);
-    let mut options = File::options();
-    options.read(true).custom_flags(OFlags::NOATIME.bits() as i32);
-    options.open(&path).or_else(|_| File::open(&path))
+    open_quietly(&reins_sys::file::fd_path(&file), OFlags::empty())
+}
+
+/// Opens a file for reading. Its access time stays, if the user owns it. With `O_NOFOLLOW` it may
+/// be of any kind, so the open does not wait.
+pub fn open_quietly(path: &Path, mut flags: OFlags) -> io::Result<File> {
+    if flags.contains(OFlags::NOFOLLOW) {
+        flags |= OFlags::NONBLOCK | OFlags::NOCTTY;
+    }
+    let open =
+        |flags: OFlags| File::options().read(true).custom_flags(flags.bits() as i32).open(path);
+    open(flags | OFlags::NOATIME).or_else(|_| open(flags))
 }
