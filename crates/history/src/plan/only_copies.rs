@@ -32,6 +32,8 @@ pub struct OnlyCopies {
     pub git: Option<Git>,
     /// False for a forced undo, which keeps nothing.
     pub is_active: bool,
+    /// Whether someone's stash or commit has been pruned. Any line may then have come from it.
+    pub has_lost_commit: bool,
     rebuildable: Rebuildable,
     /// Versions that have not been read yet.
     unread: Vec<Unrestored>,
@@ -64,6 +66,7 @@ impl OnlyCopies {
             workspace: workspace.map(Path::to_owned),
             git: Git::installed(),
             is_active,
+            has_lost_commit: false,
             rebuildable: Rebuildable::new(workspace),
             unread: Vec::new(),
             at_risk: Vec::new(),
@@ -148,7 +151,7 @@ impl OnlyCopies {
             // Git reads a file to commit it, so the journal may know nothing of that version.
             let path = top.join(inner);
             let file = comparison.look(&path)?;
-            let may_be_gone = may_have_unknown_versions(&file, comparison);
+            let may_be_gone = self.has_lost_commit || may_have_unknown_versions(&file, comparison);
             if !may_be_gone && self.by_piece.is_empty() {
                 continue;
             }
@@ -159,7 +162,8 @@ impl OnlyCopies {
             };
             let bytes = bytes.unwrap_or_default();
             let pieces = pieces_of_bytes(&bytes);
-            if may_be_gone && !comparison.authors.has_written(Digest::of_bytes(&bytes)) {
+            let is_own = || comparison.authors.has_written(Digest::of_bytes(&bytes));
+            if self.has_lost_commit || may_be_gone && !is_own() {
                 let known = [&file.then, &file.now].into_iter();
                 let known =
                     known.flat_map(|state| pieces_of(state.as_ref(), &mut comparison.contents));

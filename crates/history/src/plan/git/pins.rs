@@ -140,6 +140,7 @@ pub fn note_dropped_commits(
     let mut objects = Objects::open(git, common_dir)?;
     let mut read = |id: &ObjectId| objects.blob(id).ok().flatten();
     if dropped.iter().flat_map(hex::decode).any(|id| read(&id).is_none()) {
+        only_copies.has_lost_commit = true;
         only_copies.keep_all_in(&top, draft, comparison)?;
         return Ok(());
     }
@@ -209,6 +210,10 @@ impl GitDirPlanner<'_, '_> {
         }
         after_undo.remove(Path::new(STASH));
         let (staying_stashes, dropped_stashes) = self.sort_stashes()?;
+        let (staying_stashes, pruned): (Vec<_>, Vec<_>) =
+            staying_stashes.into_iter().partition(|entry| self.objects.contains_hex(&entry.new));
+        self.has_lost_commit |= !pruned.is_empty();
+        self.only_copies.has_lost_commit |= self.has_lost_commit;
         let mut kept = fetched(self.common_dir);
         kept.extend(
             after_undo.into_values().chain(staying_stashes.into_iter().map(|line| line.new)),

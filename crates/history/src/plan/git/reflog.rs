@@ -120,7 +120,6 @@ impl GitDirPlanner<'_, '_> {
             self.write(&log, Some(format(&entries)).filter(|text| !text.is_empty()));
         }
         if entries.len() < count {
-            self.has_lost_commit = true;
             let why = "an entry that the run dropped has been pruned";
             self.remarks.push((log.path, why.into()));
         }
