@@ -83,6 +83,24 @@ fn an_agent_comes_from_the_host_with_its_interpreter() {
 }
 
 #[test]
+fn a_python_agent_has_its_environment_and_the_libraries_of_its_wheels() {
+    require("venv");
+    let mut world = World::new();
+    let flag = image(&world, "docker", &[]);
+    world.unsupervised("/usr/bin/python3 -m venv --without-pip ~/'my tools'");
+    let script = format!(
+        "#!/bin/sh\n'''exec' \"{}\" \"$0\" \"$@\"\n' '''\n\
+         import ctypes; ctypes.CDLL('libstdc++.so.6'); print('started')",
+        world.path("~/my tools/bin/python").display()
+    );
+    world.put("~/my tools/bin/aider", script);
+    let path = world.unsupervised("cd ~/'my tools/bin'; chmod +x aider; echo -n \"$PWD:$PATH\"");
+    world.set_env("PATH", &path);
+    let result = world.reins(&[&flag, "aider"]);
+    assert_eq!(result.stdout, "started\n", "{result:?}");
+}
+
+#[test]
 fn it_is_unpacked_once_and_kept_until_gc() {
     let world = World::new();
     let flag = image(&world, "docker", &[]);

@@ -107,6 +107,11 @@ impl<'a> HostFiles<'a> {
         }
         let mut words = shebang_of(program)?.into_iter();
         let interpreter = PathBuf::from(words.next()?);
+        // Where a `#!` line cannot name the environment's Python, pip and uv have `sh` start it.
+        if interpreter == Path::new("/bin/sh") && program.ancestors().nth(2).is_some_and(is_venv) {
+            self.add_program(interpreter.as_os_str());
+            return Some(program.with_file_name("python"));
+        }
         if !interpreter.ends_with("env") {
             return Some(interpreter);
         }
@@ -122,8 +127,7 @@ impl<'a> HostFiles<'a> {
     /// Adds the Python environment or `node_modules` that holds `program`. If the image has a
     /// `node_modules` there, it adds the program's package to that.
     fn add_installation(&mut self, program: &Path) {
-        let is_installation =
-            |folder: &&Path| folder.ends_with("node_modules") || folder.join("pyvenv.cfg").exists();
+        let is_installation = |folder: &&Path| folder.ends_with("node_modules") || is_venv(folder);
         let Some(top) = program.ancestors().filter(is_installation).last() else { return };
         let folders = program.ancestors().skip(1).take_while(|folder| folder.starts_with(top));
         if let Some(outermost) = folders.filter(|folder| !self.root.has(folder)).last() {
@@ -154,6 +158,10 @@ fn runtime_folders(program: &Path) -> Vec<PathBuf> {
     };
     let siblings = ["lib", "lib64", "share"].map(|sibling| prefix.join(sibling));
     siblings.iter().flat_map(|sibling| entries_of(sibling)).filter(is_named_after).collect()
+}
+
+fn is_venv(folder: &Path) -> bool {
+    folder.join("pyvenv.cfg").exists()
 }
 
 fn entries_of(folder: &Path) -> Vec<PathBuf> {

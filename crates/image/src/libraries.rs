@@ -11,9 +11,22 @@ use elf::endian::AnyEndian;
 /// The loader's own search path, on the distributions that have each.
 const FOLDERS: [&str; 6] =
     ["/lib/x86_64-linux-gnu", "/lib/aarch64-linux-gnu", "/lib64", "/usr/lib64", "/lib", "/usr/lib"];
-/// What the native parts of an agent need, though its interpreter may not.
-const USUAL: [&str; 6] =
-    ["libdl.so.2", "libgcc_s.so.1", "libm.so.6", "libpthread.so.0", "librt.so.1", "libutil.so.1"];
+/// What the native parts of an agent need, though its interpreter may not. Apart from graphics, these
+/// are the libraries that a `manylinux` wheel may expect of the system.
+const USUAL: [&str; 12] = [
+    "libatomic.so.1",
+    "libdl.so.2",
+    "libexpat.so.1",
+    "libgcc_s.so.1",
+    "libm.so.6",
+    "libnsl.so.1",
+    "libpthread.so.0",
+    "libresolv.so.2",
+    "librt.so.1",
+    "libstdc++.so.6",
+    "libutil.so.1",
+    "libz.so.1",
+];
 
 /// The loader and libraries of a program or a library. None for a script or a static program.
 pub fn needed_by(file: &Path) -> BTreeSet<PathBuf> {
