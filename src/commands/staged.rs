@@ -2,7 +2,7 @@
 //! which stay out of a commit.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use reins_model::{Action, Change, Verdict, text};
 use reins_policy::{Options, Places, Policy};
@@ -49,9 +49,11 @@ impl<'a> StageReview<'a> {
             std::fs::remove_dir_all(self.run.git_folder())?;
         }
         let mut committer = reins_engine::committer(&self.policy, self.run)?;
-        let subject = text::shortened(&self.run.info.command, MAX_SUBJECT_BYTES);
+        let title = self.run.first_prompt().unwrap_or_else(|| self.run.info.command.clone());
+        let subject = text::shortened(&title, MAX_SUBJECT_BYTES);
         let message = format!("{}\n\nReins-Run: {}\n", text::shown(&*subject), self.run.id());
-        if committer.commit(&paths, &message, &|path| self.policy.is_secret_file(path, &Files))? {
+        let is_secret = |path: &Path| self.policy.is_secret_file(path, &Files);
+        if committer.commit(&paths, &message, &is_secret)? && !committer.is_last_commit_empty()? {
             committer.advance_branch(&paths)?;
             std::fs::write(self.run.applied_commit_marker(), "")?;
         }

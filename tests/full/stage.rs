@@ -473,6 +473,23 @@ fn a_clone_has_the_same_changes_and_goes_its_own_way() {
 }
 
 #[test]
+fn a_resumed_run_keeps_its_name_and_is_committed_under_its_prompt() {
+    let world = World::new();
+    stage(&world, "touch a", &["--name=first"]);
+    stage(&world, "reins checkpoint 'Add files'; touch b", &["--resume=first", "--name=first"]);
+    apply(&world, &["--run=first", "--commit"]);
+    assert_eq!(world.unsupervised("git show --format=%s --name-only"), "Add files\n\na\nb\n");
+}
+
+#[test]
+fn a_stage_that_committed_its_own_work_gets_no_empty_commit() {
+    let world = World::new();
+    stage(&world, "touch a; git add a; git commit -qm inside", &[]);
+    apply(&world, &["--commit"]);
+    assert_eq!(world.unsupervised("git status --short; git log --format=%s"), "inside\ninit\n");
+}
+
+#[test]
 fn a_live_stage_is_cloned_and_a_restart_goes_on_from_it() {
     require_user_namespaces();
     let world = World::new();

@@ -124,6 +124,13 @@ impl Committer {
         Ok(true)
     }
 
+    /// Whether the last commit has the same files as the one before it.
+    pub fn is_last_commit_empty(&self) -> io::Result<bool> {
+        let mut diff = self.command();
+        diff.args(["diff-tree", "--root", "--no-commit-id", "--name-only", &self.reference]);
+        Ok(query(diff, b"")?.is_empty())
+    }
+
     /// Moves the current branch to the last commit, and brings the index up to date for `paths`.
     pub fn advance_branch(&self, paths: &BTreeSet<PathBuf>) -> io::Result<()> {
         // Only the repository itself knows its HEAD.

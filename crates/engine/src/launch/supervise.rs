@@ -8,14 +8,14 @@ use reins_audit::{Destination, Exporter, WriteLog};
 use reins_control::AnswersRequest;
 use reins_model::join_words;
 use reins_policy::{Places, Policy};
-use reins_store::{Invocation, NewRun, RunDir, Runs};
+use reins_store::{Invocation, NewRun, RunDir, Runs, StageEnding};
 use reins_supervisor::{Ending, Launcher, Shells, StagedFolder};
 use reins_ui::Prompt;
 use rustix::io::Errno;
 
 use super::guest::GuestSetup;
 use super::live::{LiveRun, Parts};
-use super::stage::{note_resumed, open_stage};
+use super::stage::open_stage;
 use super::surroundings::Surroundings;
 use super::terminal::TerminalPrompt;
 use super::{guest, image};
@@ -53,6 +53,8 @@ pub fn supervise(config: &Config, sink: NoticeSink) -> Result<u8, Error> {
         Surroundings::prepare(config, &policy, &places, image.transpose()?, &mut warnings)?;
 
     let runs = Runs::new(places.state.clone());
+    // The new run may take over the name of this one.
+    let resumed = config.resume.as_deref().map(|name| runs.find(name)).transpose()?;
     let command_line = describe::command(&policy, &config.policy.command);
     let mut new_run = NewRun::new(&places.current, &command_line, policy.profile.name);
     new_run.workspace = policy.settings.workspace.as_deref();
@@ -68,7 +70,7 @@ pub fn supervise(config: &Config, sink: NoticeSink) -> Result<u8, Error> {
     let mut stage = None;
     let mut committer = None;
     if config.stage {
-        let stage = stage.insert(open_stage(&policy, &runs, &run, config.resume.as_deref())?);
+        let stage = stage.insert(open_stage(&policy, &run, resumed.as_ref())?);
         env.mounts.get_or_insert_default().staged = stage
             .layers()
             .into_iter()
@@ -160,7 +162,9 @@ pub fn supervise(config: &Config, sink: NoticeSink) -> Result<u8, Error> {
         .attempt("open the control socket")?;
     let exporters = start_exporters(&run, destinations)?;
     if let Some(stage) = &mut stage {
-        note_resumed(&runs, &run, config.resume.as_deref());
+        if let Some(earlier) = &resumed {
+            earlier.note_stage_ending(StageEnding::Resumed { by: run.id().to_owned() });
+        }
         stage.move_to(run.stage_folder()).attempt("take over the stage")?;
     }
     unstarted_run.keep();
