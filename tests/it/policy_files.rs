@@ -110,8 +110,6 @@ fn check_never_takes_a_commands_flag_for_its_own() {
     let world = World::new();
     let unmarked = world.reins(&["check", "exec", "git", "branch", "-d", "main"]);
     assert!(unmarked.status == 2 && unmarked.stderr.contains("put `--`"), "{unmarked:?}");
-    let quoted = world.reins(&["check", "exec", "git push -f"]);
-    assert!(quoted.status == 1 && quoted.stderr.contains("exec -- git push -f"), "{quoted:?}");
     let marked = world.reins(&["check", "exec", "--", "git", "branch", "-d", "main"]);
     assert!(marked.stdout.contains("git branch -d main"), "{marked:?}");
 }
@@ -153,4 +151,13 @@ fn every_example_in_the_docs_loads() {
             world.reins(&["check", &world.policy(example), "--workspace", ".", "read", "src"]);
         assert_eq!(result.status, 0, "{example}: {result:?}");
     }
+}
+
+#[test]
+fn check_takes_a_plain_command_as_one_line() {
+    let world = World::new();
+    let check = |line| world.reins(&["check", "exec", line]).status;
+    assert_eq!(check("git push --force"), 3);
+    assert_eq!(check("git commit -m 'push --force'"), 0);
+    assert_eq!(check("true && git push --force"), 1);
 }

@@ -8,6 +8,9 @@ use reins_model::{Action, Change, Endpoint, Grant, HostPort, Kind, Peer, join_wo
 
 use crate::{Places, resolve_existing};
 
+/// With one of these, a shell would run something other than the words of a line.
+const SHELL_SIGNS: [char; 9] = [';', '&', '|', '<', '>', '(', '$', '`', '\n'];
+
 /// Owns what an [`Action`] borrows.
 pub struct TypedAction {
     kind: Kind,
@@ -27,18 +30,13 @@ impl TypedAction {
     pub fn parse(kind: Kind, words: &[OsString], places: &Places) -> Result<Self, String> {
         let first = words.first().ok_or("there is nothing to check")?;
         let resolve = |path: &Path| places.resolve_typed(path);
-        let is_whole_line = first.as_bytes().contains(&b' ') && words.len() == 1;
-        if kind == Kind::Exec && is_whole_line && !places.locate_program(first.as_ref()).exists() {
-            let line = first.display();
-            return Err(format!("`{line}` is no program; write `reins check exec -- {line}`"));
-        }
         let target = match kind {
             Kind::Read | Kind::Write => Target::File(resolve(first.as_ref())),
-            Kind::Exec => Target::Command {
-                program: places.locate_program(first.as_ref()),
-                argv: words.to_vec(),
-                cwd: places.current.clone(),
-            },
+            Kind::Exec => {
+                let argv = arguments_in(words, places)?;
+                let program = places.locate_program(argv[0].as_ref());
+                Target::Command { program, argv, cwd: places.current.clone() }
+            }
             Kind::Tool => return Err("a tool call is judged with its arguments".into()),
             Kind::Container => return Err("what a container gets is no action".into()),
             Kind::Connect | Kind::Listen | Kind::Sql => {
@@ -112,5 +110,22 @@ impl Places {
         let mut folders = std::env::split_paths(self.variable("PATH").unwrap_or_default());
         let found = folders.find_map(|folder| folder.join(program).canonicalize().ok());
         found.unwrap_or_else(|| Path::new("/usr/bin").join(program))
+    }
+}
+
+/// A command may be given as its words, or as one quoted line.
+fn arguments_in(words: &[OsString], places: &Places) -> Result<Vec<OsString>, String> {
+    let [only] = words else { return Ok(words.to_vec()) };
+    let line = only.to_string_lossy();
+    if !line.contains(' ') || places.locate_program(only.as_ref()).exists() {
+        return Ok(words.to_vec());
+    }
+    match shlex::split(&line) {
+        Some(words) if !words.is_empty() && !line.contains(SHELL_SIGNS) => {
+            Ok(words.into_iter().map(OsString::from).collect())
+        }
+        _ => Err(format!(
+            "`{line}` is not one plain command; check each as `reins check exec -- PROGRAM ARGUMENTS`"
+        )),
     }
 }
