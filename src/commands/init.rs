@@ -7,8 +7,8 @@ use reins_supervisor::Host;
 
 use crate::output::say;
 
-pub const ISOLATE_ADVICE: &str = "this machine allows `isolate: true` in the policy, which is \
-    faster and hides the rest of your home";
+pub const ISOLATE_ADVICE: &str = "this machine allows `isolate: true` in the policy, which \
+    hides the rest of your home and your other processes";
 
 #[derive(Args)]
 pub struct Init {

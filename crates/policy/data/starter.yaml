@@ -1,6 +1,6 @@
 # Policy for reins. Every key is optional. Try an action with `reins check`.
 
-# Hide the rest of your home and other processes. Reads are then not trapped, so runs are faster.
+# Hide the rest of your home and other processes.
 # isolate: true
 
 # Delay writes to the workspace beyond these rates.
