@@ -212,6 +212,41 @@ fn monitoring_allows_and_names_all_but_reins_own_controls() {
 }
 
 #[test]
+fn a_repository_as_gitoxide_makes_it_asks_nothing() {
+    let world = World::new();
+    world.assert_no_questions(
+        "mkdir -p sub/.git/hooks; cd sub/.git/hooks; echo exit >pre-push.sample; echo link >docs.url",
+    );
+}
+
+#[test]
+fn settings_among_a_tools_state_are_judged_by_their_content() {
+    let world = World::new();
+    let file = "~/.config/jj/repos/43be/config.toml";
+    world.put(file, "ui.editor = 'vim'\n");
+    world.assert_no_questions(&format!(
+        "printf '%s\\n' 'user.name = \"A\"' 'git.push = \"fork\"' >>{file}
+        cd ~/.config/jj/repos; mkdir new; echo 'revset-aliases.\"trunk()\" = \"main\"' >new/config.toml"
+    ));
+    let before = world.read(file);
+    for setting in [
+        "ui.pager = [\"sh\", \"x\"]",
+        "aliases.st = [\"util\", \"exec\", \"x\"]",
+        "fix.tools.a.command = [\"x\"]",
+        "git.executable-path = \"x\"",
+        "--scope = [{ui.pager = \"x\"}]",
+        "not toml",
+    ] {
+        world.supervised(&format!("echo '{setting}' >>{file}"), &[]);
+        assert_eq!(world.read(file), before, "{setting}");
+    }
+    world
+        .supervised(&format!("ln -sf $PWD/x.toml {file}; ln -s $PWD ~/.config/jj/repos/link"), &[]);
+    assert_eq!(world.read(file), before);
+    assert!(!world.exists("~/.config/jj/repos/link"));
+}
+
+#[test]
 fn a_tools_own_settings_ask_only_about_what_matters() {
     let world = World::new();
     world.assert_no_questions(

@@ -38,8 +38,8 @@ pub fn find(class: Class, path: &Path, content: &[u8]) -> Option<BTreeSet<Progra
     let mut found = BTreeSet::new();
     let applies = |row: &Row| {
         let path = path.to_string_lossy();
-        row.class() == "agent"
-            && (row.cell(2).is_empty() || row.words(2).any(|ending| path.ends_with(ending)))
+        let is_ending = |ending| wildcard(format!("*{ending}"), &*path);
+        row.class() == "agent" && (row.cell(2).is_empty() || row.words(2).any(is_ending))
     };
     for key in table::rows(SETTINGS).filter(applies).flat_map(|row| row.words(1)) {
         collect(&tree, &key.split('.').collect::<Vec<_>>(), "", &mut found);
@@ -176,7 +176,7 @@ fn add_parts(value: &Value, at: &str, found: &mut BTreeSet<ProgramSetting>) {
 
 /// Whether a list at this key is one program's words, whose order matters.
 fn is_command_line(key: &str) -> bool {
-    key.ends_with("notify") || key.ends_with("Command")
+    WORDS.has("command-line", key)
 }
 
 /// Whether an entry is a switch or a number, or turns something off.

@@ -79,6 +79,8 @@ pub struct Layout {
     pub startup: PathMap<Mark>,
     /// The agent's folders of settings in the home, each with how many names its path has.
     pub agent_folders: PathMap<usize>,
+    /// The state folders in which a tool's settings are judged by their content.
+    pub checked_folders: PathMap<()>,
     /// What the folders of scratch hold.
     pub caches: PathMap<Cache>,
     /// Whether files there are looked into for secrets. Where nothing is said, they are.
@@ -126,8 +128,18 @@ impl Layout {
         self.write_mark(path).filter(|mark| mark.class != Class::Hook || !is_seds_draft(path))
     }
 
+    /// Whether `path` is settings that a tool keeps among its state.
+    pub fn is_checked_settings(&self, path: &Path) -> bool {
+        self.checked_folders.get(path).is_some()
+            && path.file_name().is_some_and(tool_files::is_named_like_settings)
+    }
+
     fn write_mark(&self, path: &Path) -> Option<Mark> {
-        let is_sample = || path.extension().is_some_and(|ending| ending == "sample");
+        // Beside its samples, gitoxide puts a link to their manual into each new repository.
+        let is_sample = || {
+            path.extension().is_some_and(|ending| ending == "sample")
+                || path.ends_with("hooks/docs.url")
+        };
         if let Some(mark) = self.startup.get(path)
             && !(mark.class == Class::Hook && is_sample())
         {
@@ -141,6 +153,7 @@ impl Layout {
                 let length = self.agent_folders.get(path)?;
                 tool_files::mark_in_home(&PathBuf::from_iter(path.iter().skip(length)))
             }
+            Zone::Outside if self.is_checked_settings(path) => Some(Mark::new(Class::Settings, "")),
             _ => None,
         }
     }

@@ -77,3 +77,8 @@ fn mark_of(inner: &Path, unknown: Unknown) -> Option<Mark> {
 pub fn is_named_like_code(name: &OsStr) -> bool {
     NAMES.has("code", name)
 }
+
+/// Whether a file of this name is in a format that settings are written in.
+pub fn is_named_like_settings(name: &OsStr) -> bool {
+    NAMES.has("settings", name)
+}

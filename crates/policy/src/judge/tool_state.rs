@@ -60,6 +60,13 @@ impl Policy {
         if folder.is_none() && !self.is_hidden_in_home(path) {
             return false;
         }
+        if self.layout.is_checked_settings(path) {
+            return matches!(
+                edit,
+                Edit::Change(Change::Create | Change::Content)
+                    | Edit::MoveHere { is_directory: false, .. }
+            );
+        }
         if self.layout.store(path).is_some() || self.layout.write_guard(path).is_some() {
             return false;
         }

@@ -91,6 +91,7 @@ enum Meaning {
     State {
         depth: usize,
     },
+    Checked,
     Loaded,
     Commands,
     Config,
@@ -105,6 +106,7 @@ impl Meaning {
             "packages" => Self::Scratch(Some(Cache::Packages(row.cell(2)))),
             "toolchain" | "system" => Self::Public,
             "state" => Self::State { depth: row.cell(2).parse().unwrap_or(0) },
+            "checked" => Self::Checked,
             "loaded" => Self::Loaded,
             "commands" => Self::Commands,
             "config" => Self::Config,
@@ -124,6 +126,7 @@ fn add_place(layout: &mut Layout, meaning: Meaning, path: &Path, agent_state: &[
         Meaning::State { depth } => {
             layout.state_folders.insert(path, StateFolder { length: path.iter().count(), depth });
         }
+        Meaning::Checked => layout.checked_folders.insert(path, ()),
         Meaning::Loaded => layout.loaded.insert_pattern(path, ()),
         Meaning::Commands => layout.command_folders.push(path.to_owned()),
         Meaning::Config => layout.config_folders.push(path.to_owned()),
