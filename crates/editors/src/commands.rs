@@ -56,12 +56,13 @@ pub fn start(
     prompt: Message,
     events: &Events,
 ) -> io::Result<()> {
+    let redo = arguments("/reins-redo", run, form).unwrap_or_default().join(" ");
     let arguments = arguments(typed, run, form);
     let mut reins = reins_in(&run.workspace.folder)?;
     events.add(move || {
         let output = arguments.and_then(|arguments| {
             let finished = reins.args(&arguments).stdin(Stdio::null()).output();
-            Ok(output_of(&arguments, &finished.map_err(|error| error.to_string())?))
+            Ok(output_of(&arguments, &finished.map_err(|error| error.to_string())?, &redo))
         });
         let output = output.unwrap_or_else(|markdown| Output { markdown, files: Vec::new() });
         [Event::CommandDone(prompt, output)]
@@ -105,9 +106,11 @@ fn is_beside_another(run: &Run) -> bool {
     Runs::new(state.to_owned()).overlapping(&run.dir).iter().any(|other| other.has_prompts())
 }
 
-fn output_of(arguments: &[String], finished: &std::process::Output) -> Output {
+/// `redo` is what `/reins-redo` would run. Advice to run anything else is left for a terminal.
+fn output_of(arguments: &[String], finished: &std::process::Output, redo: &str) -> Output {
     let printed = String::from_utf8_lossy(&finished.stdout);
-    let said = String::from_utf8_lossy(&finished.stderr).replace("`reins redo`", "/reins-redo");
+    let said = String::from_utf8_lossy(&finished.stderr);
+    let said = said.replace(&format!("`reins {redo}`"), "/reins-redo");
     let mut output = Output::default();
     if arguments.iter().any(|word| word == "--texts") {
         output.files = printed.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();

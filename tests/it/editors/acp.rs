@@ -93,6 +93,18 @@ fn prompts_are_shown_and_undone_in_the_editor() {
 }
 
 #[test]
+fn beside_another_agent_the_advised_redo_is_the_one_that_works() {
+    let (world, mut editor) = scripted();
+    prompt(&mut editor, "echo mine >mine");
+    world.supervised("reins checkpoint Other; echo other >other", &[]);
+
+    assert!(prompt(&mut editor, "/reins-undo 2").contains("`reins redo` takes that back"));
+    assert!(prompt(&mut editor, "/reins-undo").contains("/reins-redo takes that back"));
+    prompt(&mut editor, "/reins-redo");
+    assert!(world.exists("mine") && !world.exists("other"));
+}
+
+#[test]
 fn a_question_is_answered_in_the_editor_or_elsewhere() {
     let (world, mut editor) = scripted();
     begin(&mut editor, "rm ~/documents/thesis.txt");
