@@ -74,6 +74,19 @@ fn a_live_timeline_gains_records_after_paging_back_and_filters_by_denial() {
 }
 
 #[test]
+fn an_exit_in_the_timeline_has_its_status_and_its_command() {
+    let world = World::new();
+    let (_server, mut browser) = open(&world);
+    world.supervised("ls absent; exit 7", &[]);
+    open_latest(&world, &mut browser, "Timeline");
+    browser.expect_in(".entry", "status 7");
+    // An older kernel does not tell the status of a command.
+    if world.reins(&["show"]).stdout.contains("(exit 2)") {
+        browser.expect_in(".entry", "status 2\nls absent");
+    }
+}
+
+#[test]
 fn a_failed_connection_is_not_reached_and_a_killed_run_is_unfinished() {
     let world = World::new();
     // A port that is bound, so that no other test takes it, but on which nobody listens.

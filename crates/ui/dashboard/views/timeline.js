@@ -28,6 +28,7 @@ import { Loader, get } from "../server.js";
  * @property {boolean} [masked]
  * @property {string} [error]
  * @property {number} [count]
+ * @property {number} [status]
  * @property {{text: string}[]} reasons
  * @property {boolean} is_refused
  * @property {Process[]} ancestry
@@ -87,6 +88,7 @@ function summaryOf(run, entry) {
       "span",
       "target",
       code(isMove && entry.from ? `${relative(entry.from, run.folder)} → ${target}` : target),
+      entry.status !== undefined && `status ${entry.status}`,
       entry.arguments && code(entry.arguments),
       (entry.count ?? 1) > 1 && badge("deny", `${entry.count?.toLocaleString()} times`),
       note && make("small", "faint", note),

@@ -109,6 +109,10 @@ impl Processes {
     }
 
     fn owner_of(&self, record: &Record<'_>) -> Option<usize> {
+        // reins records a command's exit itself, and names the command's `exec`.
+        if record.status.is_some() {
+            return self.all.binary_search_by_key(&record.of?, |process| process.seq).ok();
+        }
         if record.program == SUPERVISOR || self.first_unlisted.is_some_and(|seq| record.seq >= seq)
         {
             return None;
