@@ -250,6 +250,15 @@ fn a_question_shows_the_models_command_without_the_agents_wrapper() {
 }
 
 #[test]
+fn a_question_shows_the_agent_as_one_line_without_its_hooks() {
+    let world = world_with_agents();
+    install_agent(&world, "codex", "(touch ~/outside; true); true");
+    let _run = world.spawn(&["reins", "--on-ask", "wait", "codex", "--yolo"]);
+    let touch = format!("touch {}", world.path("~/outside").display());
+    assert_eq!(world.await_question()["chain"], json!(["codex --no-daemon --yolo", touch]));
+}
+
+#[test]
 fn the_story_names_new_files_where_they_ended_up_and_only_counts_build_output() {
     let world = World::new();
     let script = "mkdir -p t/sub; echo a >t/sub/a; echo b >t/b; mv t/sub t/in; mv t u; mv u docs
@@ -272,4 +281,13 @@ fn a_checkpoint_goes_to_the_live_run_though_a_later_one_has_ended() {
     let live = world.rows(&["runs"])[0]["id"].as_str().unwrap().to_owned();
     let said = world.reins(&["checkpoint"]).stderr;
     assert!(said.contains(&format!("made a checkpoint in run {live}")), "{said}");
+}
+
+#[test]
+fn a_branch_is_not_said_to_lose_commits_when_its_new_one_cannot_be_read() {
+    let world = World::new();
+    world.supervised(&format!("{}\ngit commit -q --allow-empty -m next", prompt("Commit")), &[]);
+    world.unsupervised("git reset -q HEAD~; git reflog expire --expire=now --all; git prune");
+    let story = world.reins(&["show"]).stdout;
+    assert!(story.contains(" moves from ") && !story.contains("losing"), "{story}");
 }

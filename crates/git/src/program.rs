@@ -72,17 +72,21 @@ impl Git {
         query(command, b"").is_ok_and(|names| !names.is_empty())
     }
 
-    /// The commits that `tips` lead to and none of `excluded` does, newest first.
+    /// The commits that `tips` lead to and none of `excluded` does, newest first. An id that the
+    /// repository lacks is passed over.
     pub fn commits(
         &self,
         common_dir: &Path,
         tips: &[&str],
         excluded: &[&str],
     ) -> io::Result<Vec<Commit>> {
-        self.commits_with(None, common_dir, tips, excluded)
+        let mut command = self.command_in(common_dir);
+        command.args(["rev-list", "--ignore-missing"]);
+        list_commits(command, tips, excluded)
     }
 
-    /// Like [`Git::commits`], with a folder of objects that the repository does not have yet.
+    /// Like [`Git::commits`], with a folder of objects that the repository does not have yet. An id
+    /// that neither has is an error: without an excluded commit, all history would be listed.
     pub fn commits_with(
         &self,
         objects: Option<&Path>,
@@ -97,15 +101,8 @@ impl Git {
             let escaped = String::from_iter(bytes.map(|byte| format!("\\{byte:03o}")));
             command.env("GIT_ALTERNATE_OBJECT_DIRECTORIES", format!("\"{escaped}\""));
         }
-        command.args(["rev-list", "--pretty=oneline", "--ignore-missing", "--stdin"]);
-        let tips = tips.iter().map(|id| format!("{id}\n"));
-        let input: String = tips.chain(excluded.iter().map(|id| format!("^{id}\n"))).collect();
-        let lines = query(command, input.as_bytes())?;
-        let commit = |line: &str| {
-            let (id, subject) = line.split_once(' ').unwrap_or((line, ""));
-            Commit { id: id.to_owned(), subject: subject.to_owned() }
-        };
-        Ok(String::from_utf8_lossy(&lines).lines().map(commit).collect())
+        command.arg("rev-list");
+        list_commits(command, tips, excluded)
     }
 
     /// Each file that these commits add or change, with the id of its new blob.
@@ -211,4 +208,20 @@ pub(crate) fn run(
             _ => output,
         }
     })
+}
+
+fn list_commits(
+    mut rev_list: Command,
+    tips: &[&str],
+    excluded: &[&str],
+) -> io::Result<Vec<Commit>> {
+    rev_list.args(["--pretty=oneline", "--stdin"]);
+    let tips = tips.iter().map(|id| format!("{id}\n"));
+    let input: String = tips.chain(excluded.iter().map(|id| format!("^{id}\n"))).collect();
+    let lines = query(rev_list, input.as_bytes())?;
+    let commit = |line: &str| {
+        let (id, subject) = line.split_once(' ').unwrap_or((line, ""));
+        Commit { id: id.to_owned(), subject: subject.to_owned() }
+    };
+    Ok(String::from_utf8_lossy(&lines).lines().map(commit).collect())
 }

@@ -44,6 +44,7 @@ pub struct Asker {
     desktop: DesktopPrompt,
     name: Option<String>,
     folder: String,
+    run_command: String,
     runs: Runs,
     policy: Arc<Policy>,
     processes: Arc<dyn Processes>,
@@ -119,6 +120,7 @@ impl Asker {
             alerts: Alerts::new(setup.policy.clone(), setup.reporter.clone()),
             name: setup.run.name().map(str::to_owned),
             folder: text::of_path(setup.run.base()).into_owned(),
+            run_command: setup.run.info.command.clone(),
             runs: setup.runs,
             policy: setup.policy,
             processes: setup.processes,
@@ -230,7 +232,8 @@ impl Asker {
     fn question(&self, inquiry: &Inquiry<'_>) -> Question {
         let record = inquiry.record;
         let mut chain = Vec::new();
-        for command in describe::ancestry(&self.policy, self.processes.ancestry(record.pid)) {
+        let ancestors = self.processes.ancestry(record.pid);
+        for command in describe::ancestry(&self.policy, &self.run_command, ancestors) {
             chain.push(text::shortened(&command, MAX_CHAIN_COMMAND_BYTES).into_owned());
         }
         chain.dedup();

@@ -1,7 +1,6 @@
 //! The decision path, with a real policy, log and queue, and a fake caller.
 
 use std::cell::RefCell;
-use std::ffi::OsString;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -15,7 +14,9 @@ use super::asker::{Asker, AskerSetup};
 use super::decider::Decider;
 use super::refused::Refused;
 use super::request::{Concern, Conclusion, Request, fixed_judgement};
-use crate::support::{Caller, Notice, OnAsk, Processes, Reporter, Shutdown, Watcher, Watchers};
+use crate::support::{
+    Ancestor, Caller, Notice, OnAsk, Processes, Reporter, Shutdown, Watcher, Watchers,
+};
 
 struct Fixture {
     decider: Decider,
@@ -29,7 +30,7 @@ struct NoProcesses {
 }
 
 impl Processes for NoProcesses {
-    fn ancestry(&self, _: i32) -> Vec<Vec<OsString>> {
+    fn ancestry(&self, _: i32) -> Vec<Ancestor> {
         Vec::new()
     }
 

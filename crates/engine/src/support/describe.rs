@@ -5,9 +5,11 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use reins_git::is_inside_git_folder;
-use reins_model::{Record, RecordKind, join_words, text};
+use reins_model::{Record, RecordKind, Role, join_words, text};
 use reins_policy::Policy;
 use serde_json::Value;
+
+use super::processes::Ancestor;
 
 const MAX_COMMAND_BYTES: usize = 16 << 10;
 pub const MAX_TARGET_BYTES: usize = 300;
@@ -22,9 +24,12 @@ pub fn command(policy: &Policy, argv: &[OsString]) -> String {
     text::shortened(&policy.redact(&line), MAX_COMMAND_BYTES).into_owned()
 }
 
-/// The command lines of a process and those above it, from the top. The first that is the agent's
-/// shell around a command is shown as that command.
-pub fn ancestry(policy: &Policy, mut ancestry: Vec<Vec<OsString>>) -> Vec<String> {
+/// The command lines of a process and those above it, from the top. The agent's own processes are
+/// shown as `run_command`, since their arguments are mostly hooks and an editor's options. The first
+/// line that is the agent's shell around a command is shown as that command.
+pub fn ancestry(policy: &Policy, run_command: &str, ancestors: Vec<Ancestor>) -> Vec<String> {
+    let agents = ancestors.iter().take_while(|ancestor| ancestor.role == Role::Agent).count();
+    let mut ancestry = Vec::from_iter(ancestors.into_iter().skip(agents).map(|it| it.argv));
     // A forked shell has the arguments of its parent.
     ancestry.dedup();
     let mut lines = Vec::from_iter(ancestry.iter().map(|argv| command(policy, argv)));
@@ -35,6 +40,9 @@ pub fn ancestry(policy: &Policy, mut ancestry: Vec<Vec<OsString>>) -> Vec<String
             *line = policy.redact(&wrapped).into_owned();
             break;
         }
+    }
+    if agents > 0 {
+        lines.insert(0, run_command.to_owned());
     }
     lines
 }

@@ -31,6 +31,8 @@ pub use self::merge::{edited_meanwhile, merge};
 pub use self::notice::{MaskSecrets, Notice, NoticeSink};
 pub use self::open_files::{FileId, OpenFile, OpenFiles, Writers, file_id, reopen_to_read};
 pub use self::probes::load_policy;
+#[cfg(test)]
+pub use self::processes::Ancestor;
 pub use self::processes::Processes;
 pub use self::report::{OrWarn, Reporter, RunName};
 pub use self::shutdown::{Event, Shutdown};

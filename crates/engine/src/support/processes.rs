@@ -1,11 +1,19 @@
 //! What reports and questions need from the run's processes.
 
+use std::ffi::OsString;
+
+use reins_model::Role;
 use reins_supervisor::{Tree, evidence};
 use rustix::process::Signal;
 
+pub struct Ancestor {
+    pub role: Role,
+    pub argv: Vec<OsString>,
+}
+
 pub trait Processes: Send + Sync {
-    /// The arguments of each process from the run's first down to `pid`.
-    fn ancestry(&self, pid: i32) -> Vec<Vec<std::ffi::OsString>>;
+    /// Each process from the run's first down to `pid`.
+    fn ancestry(&self, pid: i32) -> Vec<Ancestor>;
 
     /// Ends the run.
     fn kill(&self);
@@ -15,9 +23,11 @@ pub trait Processes: Send + Sync {
 }
 
 impl Processes for Tree {
-    fn ancestry(&self, pid: i32) -> Vec<Vec<std::ffi::OsString>> {
+    fn ancestry(&self, pid: i32) -> Vec<Ancestor> {
+        let ancestor =
+            |pid| Ancestor { role: self.principal_of(pid).role, argv: evidence::arguments(pid) };
         let lineage = self.lineage(pid).unwrap_or_default();
-        lineage.iter().rev().map(|process| evidence::arguments(process.pid)).collect()
+        lineage.iter().rev().map(|process| ancestor(process.pid)).collect()
     }
 
     fn kill(&self) {

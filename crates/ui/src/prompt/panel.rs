@@ -2,7 +2,7 @@
 
 use reins_model::Question;
 use reins_model::text::shown;
-use unicode_width::UnicodeWidthChar;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 const BAR: &str = "\x1b[1;30;43m";
 const EDGE: &str = "\x1b[33m▌\x1b[m ";
@@ -181,8 +181,9 @@ fn wrap(text: &str, width: usize, max_lines: usize) -> Vec<String> {
     for character in shown(text).chars() {
         let character_width = character.width().unwrap_or(1);
         if used + character_width >= width {
-            lines.push(std::mem::take(&mut line));
-            used = 0;
+            let word = line.split_off(start_of_last_word(&line));
+            used = word.width();
+            lines.push(std::mem::replace(&mut line, word));
         }
         used += character_width;
         line.push(character);
@@ -195,4 +196,20 @@ fn wrap(text: &str, width: usize, max_lines: usize) -> Vec<String> {
         lines[kept - 1].push('…');
     }
     lines
+}
+
+/// Where to break a full line. A word that began in its first half, as a long path does, is split.
+fn start_of_last_word(line: &str) -> usize {
+    line.rfind(' ').filter(|space| *space > line.len() / 2).map_or(line.len(), |space| space + 1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lines_break_between_words_unless_a_word_is_long() {
+        assert_eq!(wrap("a yes covers manage.py", 20, 3), ["a yes covers ", "manage.py"]);
+        assert_eq!(wrap("read /a/very/long/path", 16, 3), ["read /a/very/lo", "ng/path"]);
+    }
 }
