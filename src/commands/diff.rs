@@ -37,7 +37,7 @@ pub struct Diff {
     #[arg(long, hide = true, conflicts_with = "stat")]
     texts: bool,
     /// Include ignored files, build output and git's own files
-    #[arg(long)]
+    #[arg(long, short)]
     all: bool,
     /// Only the changes after this record
     #[arg(long, value_name = "SEQ")]

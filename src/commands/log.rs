@@ -12,7 +12,7 @@ use reins_policy::Size;
 use reins_store::{Event, FileGroup, FileGroups, RecordFilter, RunDir};
 
 use super::options::{WhichRun, recorded_path};
-use crate::output::{Colour, Painter, When, local_time, stdout, write_json};
+use crate::output::{Colour, Painter, When, counted, local_time, stdout, write_json};
 
 #[derive(Args)]
 pub struct Log {
@@ -199,8 +199,10 @@ impl Timeline<'_> {
 
 fn details_of(record: &Record<'_>) -> String {
     let answered_by = record.answered_by.as_deref().unwrap_or_default();
+    // The target of a container's record starts with its change.
+    let change = record.change.as_ref().filter(|_| record.action != "container");
     let details = [
-        record.change.as_ref().map(|change| change.to_string()),
+        change.map(|change| change.to_string()),
         record.arguments.clone(),
         record.acting_for().map(|by| format!("by {by}")),
         record.masked.then(|| "masked".to_owned()),
@@ -210,7 +212,7 @@ fn details_of(record: &Record<'_>) -> String {
         record.would_throttle.map(|_| "over the limit".to_owned()),
         record.reasons.first().map(|reason| reason.text.clone()),
         record.answer.map(|answer| format!("{} ({answered_by})", answer.as_str())),
-        record.count.map(|count| format!("{count} more times")),
+        record.count.map(|count| counted(count as usize, "more time")),
         record.error.clone(),
         record.status.map(|status| format!("exit {status}")),
     ];
