@@ -33,6 +33,8 @@ pub use self::open_files::{
     FileId, OpenFile, OpenFiles, Writers, file_id, open_quietly, reopen_to_read,
 };
 pub use self::probes::load_policy;
+#[cfg(test)]
+pub use self::processes::Ancestor;
 pub use self::processes::Processes;
 pub use self::report::{OrWarn, Reporter, RunName};
 pub use self::shutdown::{Event, Shutdown};
