@@ -133,6 +133,18 @@ fn a_search_gets_the_masked_dotenv_unasked() {
 }
 
 #[test]
+fn compose_gets_a_password_only_as_a_person_chooses() {
+    let world = World::new();
+    world.unsupervised("cp /bin/cat docker-compose");
+    world.put(".env", format!("API_TOKEN={SECRET}\n"));
+    assert!(world.assert_no_questions("./docker-compose .env").contains("XXXX"));
+    world.put(".env", format!("POSTGRES_PASSWORD={SECRET}\n"));
+    assert!(world.supervised("./docker-compose .env", &[]).stdout.contains("XXXX"));
+    let approved = world.supervised("./docker-compose .env", &["--on-ask", "allow"]);
+    assert!(approved.stdout.contains(SECRET), "{approved:?}");
+}
+
+#[test]
 fn old_code_changes_only_through_its_tool() {
     let world = World::new();
     let names = [

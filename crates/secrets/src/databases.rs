@@ -12,13 +12,20 @@ const PORT_WORDS: [&str; 2] = ["port", "pgport"];
 /// Where a client goes if it is given no host, or the folder of a socket.
 const DEFAULT_HOST: &str = "localhost";
 
+impl Secret {
+    /// Whether its setting is named as a password.
+    pub fn is_password(&self) -> bool {
+        ends_with_any(&self.field.name, &PASSWORD_WORDS)
+    }
+}
+
 /// Each is `HOST:PORT`.
 pub fn servers_of(secret: &Secret, index: &Index<'_>) -> Vec<String> {
     if secret.is_in_url {
         let around = index.text.get(secret.field.value.clone()).filter(|value| !value.is_empty());
         return servers_in_url(around.unwrap_or_default());
     }
-    if !ends_with_any(&secret.field.name, &PASSWORD_WORDS) {
+    if !secret.is_password() {
         return Vec::new();
     }
     let beside = index.settings_beside(&secret.field);

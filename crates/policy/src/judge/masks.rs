@@ -61,7 +61,8 @@ impl Policy {
         }
         if self.layout.store(path).is_none() {
             let is_settings = self.meant(path) == Meant::ForSettings;
-            let is_applied = is_settings || self.only_looks(evidence);
+            let is_applied =
+                is_settings || self.only_looks(evidence) && !self.sets_password(path, evidence);
             return Some(if is_applied { Masking::Applied } else { Masking::Suggested });
         }
         let names = caller_names(evidence);
@@ -85,6 +86,17 @@ impl Policy {
             && self.state.read().has_begun_work
             && !self.settings.vm;
         is_file_tool || caller_names(evidence).iter().any(|name| searches.contains(&name.as_str()))
+    }
+
+    /// Whether Compose reads a password. A database that it sets up would keep the placeholder for
+    /// good, and it would make the user's own containers anew for the difference.
+    fn sets_password(&self, path: &Path, evidence: &dyn Evidence) -> bool {
+        if !caller_names(evidence).iter().any(|name| name == "docker-compose") {
+            return false;
+        }
+        let content = evidence.content(path, MAX_CONFIG_BYTES).unwrap_or_default();
+        let secrets = self.secrets_in(path, &content, Meant::ForSecrets).unwrap_or_default();
+        secrets.iter().any(reins_secrets::Secret::is_password)
     }
 
     /// How much of the file is taken for secret.
