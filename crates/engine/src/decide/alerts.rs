@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
 use reins_model::Question;
@@ -12,37 +12,28 @@ use reins_policy::Policy;
 use reins_sys::LogError;
 
 use super::desktop;
+use super::worker::Worker;
 use crate::support::{OrWarn, Reporter};
 
-const MAX_QUEUED: usize = 64;
 /// A flood of questions makes one desktop notification in this time.
 const DESKTOP_INTERVAL: Duration = Duration::from_secs(5);
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Its thread starts at the first question, and ends when this is dropped.
 pub struct Alerts {
     policy: Arc<Policy>,
     reporter: Arc<Reporter>,
-    sender: OnceLock<SyncSender<Question>>,
+    worker: Worker,
 }
 
 impl Alerts {
     pub fn new(policy: Arc<Policy>, reporter: Arc<Reporter>) -> Self {
-        Self { policy, reporter, sender: OnceLock::new() }
+        Self { policy, reporter, worker: Worker::default() }
     }
 
     pub fn send(&self, question: Question) {
-        let sender = self.sender.get_or_init(|| {
-            let (sender, questions) = sync_channel(MAX_QUEUED);
-            let policy = self.policy.clone();
-            let reporter = self.reporter.clone();
-            std::thread::Builder::new()
-                .name("alerts".into())
-                .spawn(move || deliver(&policy, &reporter, &questions))
-                .or_warn(&self.reporter, "send alerts");
-            sender
-        });
-        sender.try_send(question).log_error("queue an alert");
+        let (policy, reporter) = (self.policy.clone(), self.reporter.clone());
+        let serve = move |questions| deliver(&policy, &reporter, &questions);
+        self.worker.send(question, "alerts", serve).or_warn(&self.reporter, "send alerts");
     }
 }
 

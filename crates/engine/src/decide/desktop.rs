@@ -3,17 +3,17 @@
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
-use std::sync::mpsc::{SyncSender, sync_channel};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
-use reins_control::{MAX_OPEN_QUESTIONS, QuestionQueue};
+use reins_control::QuestionQueue;
 use reins_model::text::{shortened, shown};
 use reins_model::{Question, Response};
 use reins_policy::Policy;
 use reins_sys::LogError;
 use rustix::process::{Pid, Signal, kill_process};
 
+use super::worker::Worker;
 use crate::support::programs;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
@@ -34,35 +34,27 @@ pub fn arguments(question: &Question, more: &str) -> [String; 4] {
     ["--app-name=reins".into(), "--".into(), "reins has a question".into(), body]
 }
 
-/// Shows one question at a time. Its thread starts at the first, and ends when this is dropped.
+/// Shows one question at a time.
 pub struct DesktopPrompt {
     policy: Arc<Policy>,
     queue: Arc<QuestionQueue>,
-    sender: OnceLock<SyncSender<Question>>,
+    worker: Worker,
 }
 
 impl DesktopPrompt {
     pub fn new(policy: Arc<Policy>, queue: Arc<QuestionQueue>) -> Self {
-        Self { policy, queue, sender: OnceLock::new() }
+        Self { policy, queue, worker: Worker::default() }
     }
 
     pub fn show(&self, question: Question) {
-        let sender = self.sender.get_or_init(|| {
-            let (sender, questions) = sync_channel(MAX_OPEN_QUESTIONS);
-            let (policy, queue) = (self.policy.clone(), self.queue.clone());
-            let serve = move || {
-                let Some(program) = notify_send(&policy) else { return };
-                for question in questions {
-                    ask(&program, &question, &queue).log_error("run notify-send");
-                }
-            };
-            std::thread::Builder::new()
-                .name("desktop".into())
-                .spawn(serve)
-                .log_error("start a thread");
-            sender
-        });
-        sender.try_send(question).log_error("queue a notification");
+        let (policy, queue) = (self.policy.clone(), self.queue.clone());
+        let serve = move |questions| {
+            let Some(program) = notify_send(&policy) else { return };
+            for question in questions {
+                ask(&program, &question, &queue).log_error("run notify-send");
+            }
+        };
+        self.worker.send(question, "desktop", serve).log_error("start a thread");
     }
 }
 

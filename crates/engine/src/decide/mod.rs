@@ -26,6 +26,7 @@ mod request;
 #[cfg(test)]
 mod tests;
 mod tool_call;
+mod worker;
 
 pub use self::action::ActionRequest;
 pub use self::approval::Approval;

@@ -3,38 +3,10 @@
 use regorus::unstable::{BUILTINS, Module, Ref, Rule, RuleHead};
 
 use super::builtins;
+use super::fields::{HTTP_FIELDS, NON_HTTP_FIELDS};
 use super::source::{is_keyword, is_word_character, tokens};
 use super::syntax::{file_name, name_of, verdict_of};
 
-/// Every field that `request` has for some protocol.
-const FIELDS: [&str; 26] = [
-    "protocol",
-    "host",
-    "port",
-    "scheme",
-    "method",
-    "path",
-    "query",
-    "headers",
-    "body",
-    "verb",
-    "resource",
-    "namespace",
-    "name",
-    "subresource",
-    "refs",
-    "deleted_refs",
-    "tables",
-    "unbounded",
-    "sql",
-    "database",
-    "user",
-    "keys",
-    "arguments",
-    "server",
-    "tool",
-    "destructive",
-];
 /// These look like calls, but the engine handles them apart from its table of functions.
 const SPECIAL_FORMS: [&str; 2] = ["set", "print"];
 
@@ -142,7 +114,9 @@ fn is_library(package: &str, modules: &[Ref<Module>], packages: &[String]) -> bo
 
 fn mistake_in(reference: &Reference<'_>, own: &Module, modules: &[Ref<Module>]) -> Option<String> {
     match reference.names[..] {
-        ["request", field, ..] | ["input", "request", field, ..] if !FIELDS.contains(&field) => {
+        ["request", field, ..] | ["input", "request", field, ..]
+            if !HTTP_FIELDS.contains(&field) && !NON_HTTP_FIELDS.contains(&field) =>
+        {
             Some(format!("`request` has no field `{field}`, so this never matches"))
         }
         ["input", field, ..] if field != "request" => {

@@ -4,6 +4,7 @@
 //! package, and the strictest that holds gives the [`Ruling`].
 
 mod builtins;
+mod fields;
 mod lint;
 mod scope;
 mod source;

@@ -7,21 +7,9 @@ use regorus::Value;
 use regorus::unstable::{BoolOp, Expr, Literal, Module, Ref, Rule, RuleHead};
 use reins_model::Verdict;
 
+use super::fields::NON_HTTP_FIELDS;
 use super::syntax::{name_of, verdict_of};
 
-/// The fields that no HTTP request has.
-const DATABASE_FIELDS: [&str; 10] = [
-    "tables",
-    "unbounded",
-    "sql",
-    "database",
-    "user",
-    "keys",
-    "arguments",
-    "server",
-    "tool",
-    "destructive",
-];
 /// How many helper rules deep to look.
 const MAX_DEPTH: usize = 4;
 
@@ -33,7 +21,7 @@ pub fn concern_http(modules: &[Ref<Module>]) -> bool {
             let Some(verdict) = verdict_of(rule) else { continue };
             has_verdict = true;
             let is_idle_default = verdict != Verdict::Allow && is_false_default(rule);
-            if !is_idle_default && !(Scope { module, depth: 0 }).rule_needs_database(rule) {
+            if !is_idle_default && !(Scope { module, depth: 0 }).rule_excludes_http(rule) {
                 return true;
             }
         }
@@ -51,19 +39,19 @@ struct Scope<'a> {
 }
 
 impl Scope<'_> {
-    fn rule_needs_database(&self, rule: &Rule) -> bool {
+    fn rule_excludes_http(&self, rule: &Rule) -> bool {
         let Rule::Spec { bodies, .. } = rule else { return false };
-        let all_need_one = bodies.iter().all(|body| {
+        let all_exclude_it = bodies.iter().all(|body| {
             let mut plain = body.query.stmts.iter().filter(|each| each.with_mods.is_empty());
-            plain.any(|statement| self.condition_needs_database(&statement.literal))
+            plain.any(|statement| self.condition_excludes_http(&statement.literal))
         });
-        all_need_one && !bodies.is_empty()
+        all_exclude_it && !bodies.is_empty()
     }
 
-    fn condition_needs_database(&self, condition: &Literal) -> bool {
+    fn condition_excludes_http(&self, condition: &Literal) -> bool {
         let expression = match condition {
             Literal::Expr { expr, .. } => &**expr,
-            Literal::SomeIn { collection, .. } => return reads_database_field(collection),
+            Literal::SomeIn { collection, .. } => return reads_non_http_field(collection),
             _ => return false,
         };
         match expression {
@@ -81,17 +69,17 @@ impl Scope<'_> {
                 true
             }
             Expr::RefBrack { refr, index, .. } if self.excludes_http(index, refr) => true,
-            Expr::Var { span, .. } => self.helper_needs_database(span.text()),
-            _ => reads_database_field(expression),
+            Expr::Var { span, .. } => self.helper_excludes_http(span.text()),
+            _ => reads_non_http_field(expression),
         }
     }
 
-    fn helper_needs_database(&self, name: &str) -> bool {
+    fn helper_excludes_http(&self, name: &str) -> bool {
         let inner = Scope { module: self.module, depth: self.depth + 1 };
         let rules: Vec<_> = self.rules_named(name).filter(|rule| !is_false_default(rule)).collect();
         self.depth < MAX_DEPTH
             && !rules.is_empty()
-            && rules.iter().all(|rule| inner.rule_needs_database(rule))
+            && rules.iter().all(|rule| inner.rule_excludes_http(rule))
     }
 
     fn rules_named(&self, name: &str) -> impl Iterator<Item = &Rule> {
@@ -150,18 +138,18 @@ fn field_of(expression: &Expr) -> Option<&str> {
 }
 
 /// An expression is undefined, and so does not hold, if any operand is.
-fn reads_database_field(expression: &Expr) -> bool {
+fn reads_non_http_field(expression: &Expr) -> bool {
     if let Some(field) = field_of(expression) {
-        return DATABASE_FIELDS.contains(&field);
+        return NON_HTTP_FIELDS.contains(&field);
     }
     match expression {
-        Expr::RefDot { refr, .. } => reads_database_field(refr),
-        Expr::Call { params, .. } => params.iter().any(|each| reads_database_field(each)),
+        Expr::RefDot { refr, .. } => reads_non_http_field(refr),
+        Expr::Call { params, .. } => params.iter().any(|each| reads_non_http_field(each)),
         Expr::RefBrack { refr: lhs, index: rhs, .. }
         | Expr::Membership { value: lhs, collection: rhs, .. }
         | Expr::BoolExpr { lhs, rhs, .. }
         | Expr::AssignExpr { lhs, rhs, .. } => {
-            reads_database_field(lhs) || reads_database_field(rhs)
+            reads_non_http_field(lhs) || reads_non_http_field(rhs)
         }
         _ => false,
     }

@@ -4,8 +4,7 @@ use std::collections::HashMap;
 use std::io;
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::OwnedFd;
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+use std::os::unix::net::UnixStream;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, OnceLock};
@@ -23,6 +22,7 @@ use super::host::ContainerHost;
 use super::leftovers::describe_removed;
 use super::shared::SharedFolders;
 use crate::decide::{ActionRequest, RunContext, origin_of};
+use crate::guards::own_socket;
 use crate::guards::undo::{OutsideWriter, Paused};
 use crate::support::OrWarn;
 
@@ -111,7 +111,7 @@ impl Containers {
     fn serve(&self, address: Address, redirect: &dyn Redirect, call: &Call<'_>) -> io::Result<()> {
         let engine = self.engine_at(&address)?;
         let client = match address {
-            Address::Unix(_) => accept_unix(redirect)?,
+            Address::Unix(_) => own_socket::connect(redirect)?,
             Address::Tcp(_) => accept_tcp(redirect)?,
         };
         let authorizer: Arc<dyn Authorizer> = Arc::new(ContainerAuthorizer {
@@ -197,18 +197,6 @@ impl OutsideWriter for Containers {
     fn pause_for_undo(&self) -> Box<dyn Paused + '_> {
         Box::new(self.shared.pause_for_undo())
     }
-}
-
-fn accept_unix(redirect: &dyn Redirect) -> io::Result<UnixStream> {
-    let name = format!("reins-engine-{}", reins_audit::random_hex::<12>()?);
-    let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?;
-    listener.set_nonblocking(true)?;
-    redirect.connect_to_abstract(name.as_bytes())?;
-    let (client, _) = listener.accept()?;
-    if rustix::net::sockopt::socket_peercred(&client)?.pid != rustix::process::getpid() {
-        return Err(io::ErrorKind::ConnectionRefused.into());
-    }
-    Ok(client)
 }
 
 fn accept_tcp(redirect: &dyn Redirect) -> io::Result<UnixStream> {
