@@ -280,3 +280,47 @@ fn only_the_catalog_tells_what_a_key_is() {
     let expected = "changes 1500 rows\ndelete from events where n = 8; select current_query()\n";
     assert_eq!(with_many_rows(&world, before, script), expected);
 }
+
+/// Each of the user's 1,500 `children` has the parent 1.
+const FAMILY: &str = r#"psql -qc 'create table parents (id int primary key, name text); insert into parents values (1), (2), (3);
+    create table children as select n, 1 parent from many;
+    alter table children add foreign key (parent) references parents on delete cascade on update cascade;
+    create function purge(low int) returns void language sql as $$ delete from many where n > low $$;
+    create function "Outer"() returns void language plpgsql as $$ begin perform purge(4); end $$;
+    create function on_insert() returns trigger language plpgsql as $$ begin update many set n = n where n > new.n; return new; end $$;
+    create trigger t after insert on b for each row execute function on_insert();
+    create function stamp() returns trigger language plpgsql as $$ begin new.name = lower(new.name); return new; end $$;
+    create trigger t before update on parents for each row execute function stamp()'; run $FLAGS"#;
+
+#[test]
+fn the_rows_of_cascades_triggers_and_functions_are_counted() {
+    let world = World::new();
+    world.put("cascade.sql", "\\set id 1\ndelete from parents where id = :id;");
+    world.put("pipeline.sql", "\\startpipeline\nbegin;\nselect purge(6);\ncommit;\n\\endpipeline");
+    let script = r#"count() { "$@" 2>&1 | grep -o 'changes [0-9]* rows' | head -1 | cut -d' ' -f2; }
+        count pgbench -n -M extended -t 1 -f pipeline.sql
+        count psql -c 'delete from parents where id = 1'
+        count pgbench -n -M prepared -t 1 -f cascade.sql
+        count psql -c 'update parents set id = 9 where id = 1'
+        count psql -c 'select purge(3)'
+        count psql -c 'select * from public."Outer"()'
+        count psql -c 'do $$ begin perform purge(7); end $$'
+        count psql -c 'insert into b values (5)'
+        count psql -c begin -c 'create function late() returns void language sql as $$ select purge(8) $$' -c 'select late()'
+        psql -Atc 'select count(*), (select count(*) from children where parent = 1), (select count(*) from b) from many'"#;
+    let expected = "1494\n1501\n1501\n1501\n1497\n1496\n1493\n1495\n1492\n1500|1500|0\n";
+    assert_eq!(with_many_rows(&world, FAMILY, script), expected);
+}
+
+#[test]
+fn small_side_effects_pass_and_a_statement_with_none_is_not_counted() {
+    let world = World::new();
+    let script = r#"exec 2>&1
+        psql -Atc 'delete from parents where id = 2' -c 'select purge(1490)' -c 'insert into b values (1480)'
+        printf '1485\n1486\n' | psql -Atc 'copy b from stdin'
+        psql -qAt -c begin -c 'set transaction isolation level serializable; select count(*) from many' -c commit
+        psql -Atc 'update parents set name = null where id = 1; select current_query()' | tail -1"#;
+    let expected = "DELETE 1\n\nINSERT 0 1\nCOPY 2\n1490\n\
+        update parents set name = null where id = 1; select current_query()\n";
+    assert_eq!(with_many_rows(&world, FAMILY, script), expected);
+}

@@ -120,6 +120,8 @@ pub struct Ledger {
     /// Confirmed by the server, in a transaction that is still open.
     uncommitted: Vec<Change>,
     unanswered: VecDeque<Batch>,
+    /// As of the latest answer.
+    transaction: Transaction,
     /// The batch that the client is still adding to.
     open: Batch,
 }
@@ -132,6 +134,7 @@ impl Ledger {
             temporary: Created::default(),
             uncommitted: Vec::new(),
             unanswered: VecDeque::new(),
+            transaction: Transaction::Closed,
             open: Batch::default(),
         }
     }
@@ -170,8 +173,14 @@ impl Ledger {
         !self.unanswered.is_empty()
     }
 
+    /// Whether the session is known to be outside any transaction.
+    pub fn is_idle(&self) -> bool {
+        self.transaction == Transaction::Closed && !self.awaits_answer()
+    }
+
     /// Notes the server's answer to the oldest batch.
     pub fn settle(&mut self, outcome: Outcome, transaction: Transaction) {
+        self.transaction = transaction;
         let Some(mut batch) = self.unanswered.pop_front() else { return };
         if outcome == Outcome::Failed {
             self.undo_move(&batch);

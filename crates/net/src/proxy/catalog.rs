@@ -7,10 +7,13 @@ use parking_lot::Mutex;
 
 use super::statements::server_key;
 use crate::connection::Connection;
+use crate::database::catalog_cache::DatabaseName;
 use crate::database::counted::Counted;
-use crate::database::key_cache::TableName;
-use crate::database::ownership::{Ledger, Plan};
-use crate::database::sql::{Dialect, Object, Row, RowChange, Sql, TableKeys, rows_past_limit};
+use crate::database::ownership::{Ledger, Plan, Planner};
+use crate::database::sql::{
+    Dialect, Object, Row, RowChange, SIDE_EFFECTS_QUERY, SideEffects, Sql, TableKeys,
+    rows_past_limit,
+};
 
 /// What came of a query of reins's own.
 pub enum Answer {
@@ -39,6 +42,11 @@ impl<C: Catalog> Inquiry<'_, C> {
     /// The plan has the statements that are yet to be counted. The inner error is the reason for a
     /// refusal.
     pub async fn authorize(&mut self, sql: &mut Sql) -> io::Result<Result<Plan, String>> {
+        if sql.dialect == Dialect::Postgres
+            && let Some(side_effects) = self.side_effects_for(sql).await?
+        {
+            sql.add_side_effects(&side_effects);
+        }
         self.read_procedures(sql).await?;
         for look_up in sql.look_ups() {
             if matches!(self.catalog.ask(&look_up.query, 1).await?, Answer::Rows(rows) if rows.is_empty())
@@ -67,7 +75,9 @@ impl<C: Catalog> Inquiry<'_, C> {
             }
         }
         if redefines {
-            self.connection.network.databases.table_keys.lock().clear();
+            let databases = &self.connection.network.databases;
+            databases.table_keys.lock().expire_all();
+            databases.side_effects.lock().expire_all();
         }
         Ok(Ok(plan))
     }
@@ -94,6 +104,45 @@ impl<C: Catalog> Inquiry<'_, C> {
             }
         }
         Ok(Ok(()))
+    }
+
+    fn database_name(&self) -> DatabaseName {
+        let database = self.ledger.lock().location.database.clone();
+        DatabaseName { server: server_key(self.connection), database }
+    }
+
+    /// They are also read before a transaction begins, since some drivers leave no room for a
+    /// query of reins's own after that.
+    async fn side_effects_for(&mut self, sql: &Sql) -> io::Result<Option<Arc<SideEffects>>> {
+        let Some(first) = sql.statements.first() else { return Ok(None) };
+        let begins = matches!(first.verb.as_str(), "BEGIN" | "START");
+        if !begins && !sql.statements.iter().any(|each| each.may_have_side_effects()) {
+            return Ok(None);
+        }
+        let cache = &self.connection.network.databases.side_effects;
+        let name = self.database_name();
+        if let Some(known) = cache.lock().get(&name) {
+            return Ok(Some(known));
+        }
+        if Planner::new(&self.ledger.lock()).database_unless_owned(&Object::Unnamed).is_none() {
+            return Ok(None);
+        }
+        // After any query, a transaction could no longer set its isolation level.
+        let is_idle = self.ledger.lock().is_idle();
+        let answer = if is_idle || first.may_have_side_effects() {
+            self.catalog.ask(SIDE_EFFECTS_QUERY, 3).await?
+        } else {
+            Answer::NotAsked
+        };
+        match answer {
+            Answer::Rows(rows) => {
+                cache.lock().insert(name.clone(), Arc::new(SideEffects::from_rows(rows)));
+            }
+            // The server only speaks PostgreSQL's protocol, and lacks its catalog.
+            Answer::Failed if is_idle => cache.lock().insert(name.clone(), Arc::default()),
+            Answer::Failed | Answer::NotAsked => {}
+        }
+        Ok(cache.lock().get_even_if_expired(&name))
     }
 
     async fn read_procedures(&mut self, sql: &mut Sql) -> io::Result<()> {
@@ -138,8 +187,7 @@ impl<C: Catalog> Inquiry<'_, C> {
             return Ok(None);
         };
         let cache = &self.connection.network.databases.table_keys;
-        let database = self.ledger.lock().location.database.clone();
-        let table = TableName { server: server_key(self.connection), database, name: name.clone() };
+        let table = (self.database_name(), name.clone());
         if let Some(keys) = cache.lock().get(&table) {
             return Ok(Some(keys));
         }

@@ -10,6 +10,7 @@ mod lexer;
 mod pieces;
 mod procedures;
 mod rows;
+mod side_effects;
 mod statement;
 mod table_keys;
 mod tables;
@@ -23,6 +24,7 @@ pub use self::lexer::Dialect;
 use self::lexer::{Backslash, Lexer, Token, offset_in, unquoted};
 pub use self::pieces::pieces;
 pub use self::rows::{MAX_ROWS, selection};
+pub use self::side_effects::{QUERY as SIDE_EFFECTS_QUERY, SideEffects};
 use self::statement::{Call, Statement};
 pub use self::statement::{Effect, Object, RowChange};
 pub use self::table_keys::TableKeys;
@@ -85,6 +87,22 @@ impl Sql {
             None => reader.unreadable("it calls a procedure whose code reins cannot read"),
         }
         self.statements.extend(procedures::as_called(reader.found, call, self.dialect));
+    }
+
+    /// Has each statement that may set off one of these counted as one that may change any table.
+    pub fn add_side_effects(&mut self, side_effects: &SideEffects) {
+        if side_effects.is_empty() {
+            return;
+        }
+        for statement in self.statements.iter_mut().filter(|each| each.may_have_side_effects()) {
+            let Some(offset) = statement.offset else { continue };
+            let lexer =
+                Lexer::new(&self.text[offset..], self.dialect, self.dialect.usual_backslash());
+            let tokens = Vec::from_iter(lexer.take_while(|token| *token != Token::Sign(b';')));
+            if side_effects.may_follow(Cursor { rest: &tokens, dialect: self.dialect }) {
+                statement.row_change = Some(RowChange::of_any_table(offset));
+            }
+        }
     }
 
     /// What to ask the server before the message is judged.
@@ -218,6 +236,7 @@ impl<'a> Reader<'a> {
         while cursor.eat_sign(b'(') {}
         let Some(Token::Word(first)) = cursor.rest.first() else { return };
         let mut statement = Statement { verb: first.to_ascii_uppercase(), ..Statement::default() };
+        statement.offset = offset_in(self.sql, cursor.rest[0]).filter(|_| self.nesting == 0);
         statement.tables = tables::named_in(cursor).into_iter().filter_map(last_part).collect();
         let index = self.found.len();
         self.found.push(Statement::default());

@@ -6,6 +6,8 @@ use super::cursor::Name;
 pub struct Statement {
     /// Its first keyword, in upper case. Empty if it cannot be read.
     pub verb: String,
+    /// Where its verb is in the message, unless it is inside another statement.
+    pub offset: Option<usize>,
     pub tables: Vec<String>,
     /// Whether it is a `DELETE` or `UPDATE` of every row.
     pub is_unbounded: bool,
@@ -31,6 +33,13 @@ impl Statement {
             "ALTER", "DROP", "RENAME", "COMMENT", "GRANT", "REVOKE", "REASSIGN",
         ];
         VERBS.contains(&self.verb.as_str()) || self.copies_in
+    }
+
+    /// Whether it may run a cascade, a trigger or a function.
+    pub fn may_have_side_effects(&self) -> bool {
+        const VERBS: [&str; 7] = ["SELECT", "INSERT", "UPDATE", "DELETE", "COPY", "DO", "EXPLAIN"];
+        // What changes every row has been asked about.
+        VERBS.contains(&self.verb.as_str()) && !self.is_unbounded
     }
 
     pub fn harm(&mut self, text: impl Into<String>, target: Object) {
