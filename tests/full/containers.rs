@@ -124,26 +124,95 @@ END
 }
 
 #[test]
-fn a_container_that_has_come_to_see_a_secret_cannot_be_entered() {
+fn a_container_that_comes_to_see_a_secret_is_killed() {
     let world = World::new();
     world.put(".env", format!("API_TOKEN={SECRET}\n"));
     let shown = world.with_engine(
         r#"await() { until [ -e $1 ]; do sleep 0.05; done; }; export -f await
         run <<'END' 2>&1 &
-        docker run -d --name dev -v "$PWD:/w" -w /w tiny sleep 600 >/dev/null
+        docker run -d --name single -v "$PWD/.env:/.env" tiny sleep 600 >/dev/null
+        docker run -d --name dev -v "$PWD:/w" -w /w tiny sleep 30 >/dev/null
         echo PORT=80 >>.env; docker exec dev cat .env
-        touch started; await replaced
-        docker exec dev cat .env || echo refused
-        docker restart -t 0 dev >/dev/null; docker exec dev cat .env
-        touch restarted; await added
-        docker exec dev cat src/.env || echo refused
+        touch started; await replaced; docker wait dev
+        docker start dev >/dev/null; docker exec dev cat .env
+        touch restarted; await added; docker wait dev
+        docker start dev; docker ps --format {{.Names}}
 END
-        await started; cp .env saved; mv saved .env; touch replaced
-        await restarted; cp .env src/.env; touch added; wait"#,
+        await started; cp .env ~/saved; mv ~/saved .env; touch replaced
+        await restarted; mkdir -p new/deep; cp .env new/deep/.env; sleep 0.2; touch added; wait"#,
     );
     assert!(!shown.contains(SECRET), "{shown}");
     assert_eq!(shown.matches("API_TOKEN=XXXX").count(), 2, "{shown}");
-    assert_eq!(shown.matches("create it again\nrefused\n").count(), 2, "{shown}");
+    assert_eq!(shown.matches("137\n").count(), 2, "{shown}");
+    for said in [".env was replaced", "new secret in", "create it again", "\nsingle\n"] {
+        assert!(shown.contains(said), "{said}: {shown}");
+    }
+}
+
+#[test]
+fn a_secret_that_a_container_or_the_run_writes_stops_nothing() {
+    let world = World::new();
+    world.put("settings.txt", "");
+    let shown = world.with_engine(
+        r#"run <<'END' 2>&1
+        url=postgres://app:x7Kq2mVd9RtY4wZp@db.example.com/app
+        docker run -d --name dev -e url=$url -v "$PWD:/w" -w /w tiny sh -c \
+            'until [ -e go ]; do sleep 0.05; done; echo $url >by-root; echo $url >settings.txt; sleep 600' >/dev/null
+        docker run -d --name mine -u $UID -e url=$url -v "$PWD/src:/w" -w /w tiny sh -c 'echo $url >as-user; sleep 600' >/dev/null
+        echo DATABASE_URL=$url >.env; echo $url >>src/main.txt; touch go
+        until [ -s settings.txt -a -s src/as-user ]; do sleep 0.05; done; sleep 0.5
+        docker ps --format {{.Names}} | sort | xargs
+END"#,
+    );
+    assert!(shown.contains("dev mine\n") && !shown.contains("killed"), "{shown}");
+    let told = |name: &str| shown.lines().any(|line| line.contains(&format!("{name}. Unless")));
+    assert!(told("settings.txt") && told("as-user"), "{shown}");
+    assert!(!told("by-root") && !told(".env") && !told("main.txt"), "{shown}");
+}
+
+#[test]
+fn no_symlink_or_further_mount_parts_a_mask_from_its_file() {
+    let world = World::new();
+    world.put(".env", format!("API_TOKEN={SECRET}\n"));
+    world.put("src/.env", format!("API_TOKEN={SECRET}\n"));
+    let shown = world.with_engine(
+        r#"image() {
+            docker run --name $1 tiny sh -c "$2"; docker commit "${@:3}" $1 $1 >/dev/null
+        }
+        image linked 'mkdir /w /var /run; ln -s /w /w/link; ln -s /run /var/run'
+        image hidden 'mkdir /x /real; ln -s /x /x/v; ln -s /real /x/w' -c 'VOLUME /x/v'
+        run <<'END'
+        try() { "$@" 2>&1 | grep -ao 'API_TOKEN=.*\|may lead [/a-z]*\|only by a tmpfs' | cut -c-20; }
+        try docker run --rm -v "$PWD:/w/link" linked cat /w/.env
+        try docker run --rm -v "$PWD:/var/run/app" linked cat /var/run/app/.env
+        try docker run --rm -v "$PWD:/x/w" hidden cat /real/.env
+        docker run --rm -v data:/d tiny ln -s /d /d/link
+        try docker run --rm -v data:/d -v "$PWD:/d/link" tiny cat /d/.env
+        try docker run --rm -v data:/d -v "$PWD:/d/plain" -v "$PWD/src:/d/plain/src" tiny cat /d/plain/src/.env
+        docker run --name kept -v "$PWD:/a/b" tiny sh -c '[ -e /once ] && mv /a /old && mkdir /a && ln -s /a /a/b; touch /once'
+        try docker cp kept:/a/b/.env -; docker start -a kept
+        try docker start -a kept; try docker cp kept:/a/.env -
+        docker run -d --name memory -v "$PWD:/w" --tmpfs /w/src tiny sleep 600 >/dev/null
+        try docker cp memory:/w/src/.env -
+        try docker run --rm --volumes-from memory tiny cat /w/src/.env
+END
+        docker images -qa --filter label=reins.helper"#,
+    );
+    let masked = "API_TOKEN=XXXX";
+    let expected = [
+        masked,
+        masked,
+        masked,
+        "may lead /d/link",
+        masked,
+        masked,
+        "may lead /a/b",
+        "may lead /a/b",
+        "only by a tmpfs",
+        "only by a tmpfs",
+    ];
+    assert_eq!(shown.lines().count(), expected.len(), "{shown}");
+    assert!(shown.lines().zip(expected).all(|(line, start)| line.starts_with(start)), "{shown}");
 }
 
 #[test]

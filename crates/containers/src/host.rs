@@ -62,6 +62,17 @@ pub enum Period {
     Background,
 }
 
+/// What became of a running container that came to see a secret.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exposure {
+    /// It was killed. Its next start masks the file again.
+    KilledUntilStarted,
+    /// It was killed, and has no mask for that file.
+    KilledUntilCreated,
+    /// It still runs, since a container may have written the secret itself.
+    GoesOn,
+}
+
 /// Makes the user the owner of some paths in a bind's source, and of what is beneath them.
 pub type HandBack<'a> = &'a dyn Fn(&Path, &[PathBuf], Owners) -> io::Result<()>;
 
@@ -81,6 +92,15 @@ pub trait Host: Send + Sync {
 
     /// Journals what containers have changed. The one with the id `ended` can change no more.
     fn record_changes(&self, ended: Option<&str>, period: Period, hand_back: HandBack<'_>);
+
+    /// Whether the files in this folder are looked into, as those of installed packages are not.
+    fn is_searched_for_secrets(&self, folder: &Path) -> bool;
+
+    /// What would need a mask at or beneath `path`, but for what the run has just written.
+    fn new_secrets(&self, path: &Path) -> io::Result<Vec<PathBuf>>;
+
+    /// Tells the user and the model that the container with this name has come to see a secret.
+    fn report_exposure(&self, container: &str, secret: &Path, exposure: Exposure);
 
     /// Calls `mount` while the run can rename nothing and make no link.
     fn with_names_fixed(&self, mount: &mut dyn FnMut());

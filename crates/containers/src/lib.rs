@@ -32,7 +32,7 @@ mod serve;
 
 pub use address::{Address, Addresses};
 pub use authorizer::{Authorizer, Need, Operation};
-pub use engine::{Engine, EngineSetup, Removed, clear_up};
+pub use engine::{Engine, EngineSetup, Removed, changed_at, clear_up};
 pub use helper::{HELPER_FLAG, run_helper};
-pub use host::{BindPlan, Cover, CoverKind, HandBack, Host, Owners, Period, SharedFiles};
+pub use host::{BindPlan, Cover, CoverKind, Exposure, HandBack, Host, Owners, Period, SharedFiles};
 pub use serve::{login_in, serve};

@@ -103,6 +103,18 @@ impl Client {
         self.call("DELETE", target, None, Some(TIMEOUT))
     }
 
+    /// One header of the answer to a `HEAD`. It is empty if there is none.
+    pub fn header(&self, target: &str, name: &str) -> Result<String> {
+        let socket = &self.connect()?;
+        socket.set_read_timeout(Some(TIMEOUT))?;
+        RequestHead::new("HEAD", target).write(socket)?;
+        let ResponseHead { status, headers } = ResponseHead::read(&mut BufReader::new(socket))?;
+        if status >= 400 {
+            return Err(Failure::Engine { status, message: format!("HEAD {target} has failed") });
+        }
+        Ok(headers.get(name).unwrap_or_default().to_owned())
+    }
+
     /// Returns once the container has stopped, with its exit status.
     pub fn wait(&self, id: &str) -> Result<Option<i64>> {
         Ok(self.call("POST", &format!("/containers/{id}/wait"), None, None)?["StatusCode"].as_i64())

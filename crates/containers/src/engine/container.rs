@@ -1,5 +1,6 @@
 //! What is kept about each of the run's containers.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use std::time::SystemTime;
@@ -14,14 +15,20 @@ pub struct Container {
     pub id: String,
     pub name: String,
     pub image: String,
+    /// That of its image, if the request named one.
+    pub platform: String,
     pub reach: Reach,
     pub binds: Vec<Bind>,
+    /// The names of all that it has.
+    pub volumes: Vec<String>,
     pub ports: Ports,
     /// Under `--private-ports`: each of its ports, such as `80/tcp`, with the one that was asked for.
     pub private_ports: Vec<(String, u16)>,
     pub removes_itself: bool,
     /// Whether its binds are being guarded, as they are while it runs.
     pub is_sharing: AtomicBool,
+    /// Whether it has been started or copied to, so that its files may differ from its image's.
+    pub has_been_mounted: AtomicBool,
     /// The files that its masks were mounted on when it started.
     pub masked: Mutex<Vec<(PathBuf, Option<FileId>)>>,
     /// The ports that its forwarder has now, as `inspect` gives them.
@@ -33,14 +40,47 @@ pub struct Container {
 /// An inode's number and birth time. The number alone is soon used again.
 pub type FileId = (u64, Option<SystemTime>);
 
+pub fn file_id(path: &Path) -> Option<FileId> {
+    let metadata = path.symlink_metadata().ok()?;
+    Some((metadata.ino(), metadata.created().ok()))
+}
+
 /// A path of the host that a container has.
 #[derive(Clone, Debug)]
 pub struct Bind {
     /// Free of symlinks.
     pub source: PathBuf,
+    /// Where the container has it.
+    pub target: PathBuf,
     pub is_writable: bool,
     /// `None` if a person has allowed it as it is.
     pub covers: Option<Vec<Cover>>,
+}
+
+impl Bind {
+    /// The covers that are mounts of their own, each with its path in the container.
+    pub fn covers_inside(&self) -> impl Iterator<Item = (&Cover, PathBuf)> {
+        let inside = self.covers.iter().flatten().filter(|cover| cover.path != self.source);
+        inside.filter_map(|cover| {
+            Some((cover, self.target.join(cover.path.strip_prefix(&self.source).ok()?)))
+        })
+    }
+
+    pub fn has_covers_inside(&self) -> bool {
+        self.covers_inside().next().is_some()
+    }
+
+    pub fn has_cover_at(&self, target: &Path) -> bool {
+        self.covers_inside().any(|(_, place)| place == target)
+    }
+
+    /// Whether it is guarded, and the container has the source itself and no replacement.
+    fn has_real_source(&self) -> bool {
+        let replaces_it = |cover: &Cover| {
+            cover.path == self.source && matches!(cover.kind, CoverKind::Replaced(_))
+        };
+        self.covers.as_ref().is_some_and(|covers| !covers.iter().any(replaces_it))
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -94,6 +134,29 @@ impl Container {
                 .collect(),
             replaced: replaced.map(|cover| cover.path.clone()).collect(),
         }
+    }
+
+    /// Those in which it must not find a secret.
+    pub fn guarded_sources(&self) -> impl Iterator<Item = &Path> {
+        self.binds.iter().filter(|bind| bind.has_real_source()).map(|bind| bind.source.as_path())
+    }
+
+    /// Whether it sees the real file through a guarded bind. The kernel drops a mask when the file
+    /// beneath loses its name.
+    pub fn can_read(&self, path: &Path) -> bool {
+        let hides_it = |(masked, id): &(PathBuf, Option<FileId>)| {
+            path.starts_with(masked) && file_id(masked) == *id
+        };
+        self.guarded_sources().any(|source| path.starts_with(source))
+            && !self.masked.lock().iter().any(hides_it)
+    }
+
+    pub fn can_write(&self, path: &Path) -> bool {
+        self.binds.iter().any(|bind| bind.is_writable && path.starts_with(&bind.source))
+    }
+
+    pub fn had_mask_on(&self, path: &Path) -> bool {
+        self.masked.lock().iter().any(|(masked, _)| path.starts_with(masked))
     }
 
     /// Whether it could put a symlink on the way to `path`. It cannot rename its own mount points.

@@ -153,7 +153,7 @@ impl Helpers {
     }
 
     /// The id of an empty image. The run could put another image under any name.
-    fn helper_image(&self) -> Result<String> {
+    pub(super) fn helper_image(&self) -> Result<String> {
         let mut known = self.image.lock();
         if let Some(id) = &*known
             && optional(self.client.inspect("images", id))?.is_some()

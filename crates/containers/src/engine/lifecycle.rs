@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use super::Engine;
 use super::container::{Container, Ports, Status};
+use super::targets::Purpose;
 use super::waits::Waiting;
 use crate::decode::json::{items, text};
 use crate::failure::{Result, optional};
@@ -30,12 +31,14 @@ impl Engine {
     ) -> Result<T> {
         let _live = self.while_live()?;
         if !container.is_followed() {
-            return send();
+            return self.with_binds(container, Purpose::Start, send);
         }
         let mut status = container.status.lock();
         status.is_stopped_by_request = false;
-        let outcome =
-            self.open_ports(container, &mut status).and_then(|()| self.with_binds(container, send));
+        let outcome = self
+            .watch_for_secrets(container)
+            .and_then(|()| self.open_ports(container, &mut status))
+            .and_then(|()| self.with_binds(container, Purpose::Start, send));
         self.catch_up_with(container, &mut status);
         if outcome.is_ok() && !status.is_watched {
             let (engine, container) = (self.clone(), container.clone());
@@ -50,11 +53,12 @@ impl Engine {
     pub(crate) fn copy<T>(
         &self,
         container: &Container,
+        purpose: Purpose,
         send: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
         let _live = self.while_live()?;
         let _status = container.status.lock();
-        self.with_binds(container, send)
+        self.with_binds(container, purpose, send)
     }
 
     /// Journals what the container has changed so far, and clears up after it if it has stopped.
@@ -92,8 +96,7 @@ impl Engine {
     }
 
     fn hand_back(&self, top: &Path, paths: &[PathBuf], owners: Owners) -> io::Result<()> {
-        self.helpers
-            .hand_back(top, paths, owners, &|start| self.with_paths_fixed(&[top], "", start))
+        self.helpers.hand_back(top, paths, owners, &|start| self.with_path_fixed(top, start))
     }
 
     fn open_ports(&self, container: &Container, status: &mut Status) -> Result<()> {

@@ -1,14 +1,14 @@
 //! Makes sure that the engine mounts what was judged. It looks each source up anew, by its path,
 //! whenever it starts a container or copies to or from one.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::SeqCst;
 
 use reins_sys::LogError;
 
 use super::Engine;
-use super::container::{Bind, Container, FileId};
+use super::container::{Bind, Container, file_id};
+use super::targets::{Layout, Purpose};
 use crate::failure::{Failure, Result};
 use crate::host::{BindPlan, CoverKind};
 
@@ -17,9 +17,11 @@ impl Engine {
     pub(super) fn with_binds<T>(
         &self,
         container: &Container,
+        purpose: Purpose,
         mount: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
         if container.binds.is_empty() {
+            let _contents = self.volume_contents.read_recursive();
             return mount();
         }
         if container.is_sharing.load(SeqCst) {
@@ -31,18 +33,39 @@ impl Engine {
             *container.masked.lock() = files.replaced.iter().map(with_id).collect();
             container.is_sharing.store(true, SeqCst);
         }
-        self.with_paths_fixed(&container.mounted_paths(), &container.id, || {
+        let paths = container.mounted_paths();
+        let layout = self.layout_of(container, purpose)?;
+        let is_in_volume = layout.as_ref().is_some_and(Layout::has_target_in_volume);
+        let _contents = is_in_volume.then(|| self.volume_contents.write());
+        let is_in_the_way = |other: &Container| {
+            other.id != container.id && could_redirect(other, &paths)
+                || layout.as_ref().is_some_and(|layout| layout.could_be_changed_by(other, purpose))
+        };
+        self.with_paused(&is_in_the_way, || {
+            paths.iter().try_for_each(|path| check_unmoved(path))?;
             container.binds.iter().try_for_each(|bind| self.check_covers(bind))?;
+            layout.iter().try_for_each(|layout| self.check_layout(container, layout, purpose))?;
+            container.has_been_mounted.fetch_or(purpose != Purpose::Stat, SeqCst);
             mount()
         })
     }
 
-    /// Calls `mount` while neither the run nor a container other than `own_id` can put a symlink
-    /// on the way to one of `paths`.
-    pub(super) fn with_paths_fixed<T>(
+    /// Calls `mount` while neither the run nor a container can put a symlink on the way to `path`.
+    pub(super) fn with_path_fixed<T>(
         &self,
-        paths: &[&Path],
-        own_id: &str,
+        path: &Path,
+        mount: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        self.with_paused(&|other| could_redirect(other, &[path]), || {
+            check_unmoved(path)?;
+            mount()
+        })
+    }
+
+    /// Calls `mount` while the run can rename nothing, and the containers in the way are paused.
+    fn with_paused<T>(
+        &self,
+        is_in_the_way: &dyn Fn(&Container) -> bool,
         mount: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
         let mut mount = Some(mount);
@@ -50,10 +73,7 @@ impl Engine {
         self.host.with_names_fixed(&mut || {
             let Some(mount) = mount.take() else { return };
             let mut paused = Vec::new();
-            outcome = self
-                .pause_those_in_the_way(paths, own_id, &mut paused)
-                .and_then(|()| paths.iter().try_for_each(|path| check_unmoved(path)))
-                .and_then(|()| mount());
+            outcome = self.pause(is_in_the_way, &mut paused).and_then(|()| mount());
             for id in paused {
                 self.client
                     .post(&format!("/containers/{id}/unpause"))
@@ -63,19 +83,12 @@ impl Engine {
         outcome
     }
 
-    fn pause_those_in_the_way(
+    fn pause(
         &self,
-        paths: &[&Path],
-        own_id: &str,
+        is_in_the_way: &dyn Fn(&Container) -> bool,
         paused: &mut Vec<String>,
     ) -> Result<()> {
-        for other in self.own_containers() {
-            let is_in_the_way = other.id != own_id
-                && other.is_sharing.load(SeqCst)
-                && paths.iter().any(|path| other.could_redirect(path));
-            if !is_in_the_way {
-                continue;
-            }
+        for other in self.own_containers().iter().filter(|other| is_in_the_way(other)) {
             match self.client.post(&format!("/containers/{}/pause", other.id)) {
                 Ok(_) => paused.push(other.id.clone()),
                 Err(failure) if self.is_at_work(&other.id) => return Err(failure),
@@ -85,7 +98,7 @@ impl Engine {
         Ok(())
     }
 
-    fn is_at_work(&self, id: &str) -> bool {
+    pub(super) fn is_at_work(&self, id: &str) -> bool {
         let details = self.client.inspect("containers", id);
         details.is_ok_and(|details| details["State"]["Status"] == "running")
     }
@@ -122,9 +135,8 @@ impl Engine {
     }
 }
 
-fn file_id(path: &Path) -> Option<FileId> {
-    let metadata = path.symlink_metadata().ok()?;
-    Some((metadata.ino(), metadata.created().ok()))
+fn could_redirect(container: &Container, paths: &[&Path]) -> bool {
+    container.is_sharing.load(SeqCst) && paths.iter().any(|path| container.could_redirect(path))
 }
 
 fn check_unmoved(path: &Path) -> Result<()> {

@@ -7,10 +7,12 @@ use std::sync::Arc;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use serde_json::Value;
 
+use super::arrivals::Arrivals;
 use super::client::Client;
 use super::container::Container;
 use super::helpers::{HELPER_LABEL, Helpers};
 use super::images::Images;
+use super::probe::{Image, Symlink};
 use super::waits::Waits;
 use crate::address::Address;
 use crate::decode::json::{object_at, text};
@@ -46,6 +48,13 @@ pub struct Engine {
     pub(crate) anonymous_volumes: Mutex<HashSet<String>>,
     pub(crate) images: Images,
     pub(crate) waits: Waits,
+    /// The first symlink on the way to each path that has been looked up in an image.
+    pub(super) image_symlinks: Mutex<HashMap<(Image, PathBuf), Option<Symlink>>>,
+    /// Written while a mount inside a volume is checked and made. Read while a container that has
+    /// no binds is started or copied to, since it could change the volume.
+    pub(super) volume_contents: RwLock<()>,
+    /// Made when the first container with a guarded bind starts.
+    pub(super) arrivals: Mutex<Option<Arc<Arrivals>>>,
     /// Held while the run's default network is looked up or made.
     pub(super) default_network: Mutex<()>,
     /// Read while something is made or started, so that nothing outlives the clearing up.
@@ -65,6 +74,9 @@ impl Engine {
             anonymous_volumes: Mutex::default(),
             images: Images::new(client.clone()),
             waits: Waits::default(),
+            image_symlinks: Mutex::default(),
+            volume_contents: RwLock::default(),
+            arrivals: Mutex::default(),
             default_network: Mutex::default(),
             has_ended: RwLock::default(),
             client,

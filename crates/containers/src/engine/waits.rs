@@ -1,6 +1,6 @@
 //! The requests with which the run waits for a container. They tell its changes from a person's.
 
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::Mutex;
 
@@ -10,7 +10,10 @@ use crate::host::Period;
 const MAX_COMMAND_TIME: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
-pub struct Waits(Mutex<Vec<OpenWait>>);
+pub struct Waits {
+    open: Mutex<Vec<OpenWait>>,
+    last_command_end: Mutex<Option<SystemTime>>,
+}
 
 #[derive(Clone, PartialEq)]
 struct OpenWait {
@@ -34,37 +37,44 @@ impl OpenWait {
 impl Waits {
     pub fn begin(&self, container: &str, since: Instant) -> Waiting<'_> {
         let wait = OpenWait { container: container.to_owned(), since };
-        self.0.lock().push(wait.clone());
+        self.open.lock().push(wait.clone());
         Waiting { waits: self, wait }
     }
 
     /// When the earliest command began that may yet turn out short.
     pub fn earliest_short(&self) -> Option<Instant> {
-        self.0.lock().iter().filter(|wait| wait.is_short()).map(|wait| wait.since).min()
+        self.open.lock().iter().filter(|wait| wait.is_short()).map(|wait| wait.since).min()
+    }
+
+    /// Whether a change that has just been noticed, and was made at `time`, may be a command's work.
+    pub fn was_in_command(&self, time: SystemTime) -> bool {
+        self.earliest_short().is_some() || Some(time) <= *self.last_command_end.lock()
     }
 
     /// For the moment at which a command in this container ends.
     pub fn period_of(&self, container: &str) -> Period {
         let is_awaited =
-            self.0.lock().iter().any(|wait| wait.container == container && wait.is_short());
+            self.open.lock().iter().any(|wait| wait.container == container && wait.is_short());
         if is_awaited { Period::Command } else { Period::Background }
     }
 
     /// What has to be stopped is a server and no command, even if the run was attached to it.
     pub fn give_up(&self, container: &str) {
-        self.0.lock().retain(|wait| wait.container != container);
+        self.open.lock().retain(|wait| wait.container != container);
     }
 
     pub fn give_up_all(&self) {
-        self.0.lock().clear();
+        self.open.lock().clear();
     }
 }
 
 impl Drop for Waiting<'_> {
     fn drop(&mut self) {
-        let mut open = self.waits.0.lock();
+        let mut open = self.waits.open.lock();
         if let Some(index) = open.iter().position(|wait| *wait == self.wait) {
-            open.swap_remove(index);
+            if open.swap_remove(index).is_short() {
+                *self.waits.last_command_end.lock() = Some(SystemTime::now());
+            }
         }
     }
 }

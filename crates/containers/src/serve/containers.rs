@@ -9,7 +9,7 @@ use super::exchange::Exchange;
 use crate::authorizer::Need;
 use crate::decode::json::text;
 use crate::decode::{Handler, Query};
-use crate::engine::{Container, RUN_LABEL};
+use crate::engine::{Container, Purpose, RUN_LABEL};
 use crate::failure::Result;
 use crate::offline::{Reach, watch_for_missing_network};
 
@@ -163,9 +163,14 @@ impl Exchange<'_, '_> {
     pub fn archive(&mut self) -> Result<()> {
         let Some(container) = self.permit_on_container()? else { return self.pass() };
         let engine = self.engine;
-        let is_upload = self.request.method == "PUT";
+        let purpose = match self.request.method.as_str() {
+            "HEAD" => Purpose::Stat,
+            "PUT" => Purpose::Upload,
+            _ => Purpose::Download,
+        };
+        let is_upload = purpose == Purpose::Upload;
         let _waiting = if is_upload { engine.begin_wait(&container) } else { None };
-        let response = engine.copy(&container, || self.send());
+        let response = engine.copy(&container, purpose, || self.send());
         if is_upload {
             engine.settle(&container);
             return self.relay(response?, &mut |_| {});

@@ -36,6 +36,7 @@ impl Exchange<'_, '_> {
 
         let engine = self.engine;
         let live = engine.while_live()?;
+        self.resolve_targets(&mut mounts, &image)?;
         self.apply_mounts(&mut mounts, &mut host)?;
         let (ports, private_ports) = self.plan_ports(&mut host, &image, &network)?;
         self.apply_networks(&network, &ports, &mut host)?;
@@ -105,19 +106,22 @@ impl Exchange<'_, '_> {
     ) -> Result<Container> {
         let details = self.engine.client.inspect("containers", id)?;
         let volumes = items(&details["Mounts"]).iter().filter(|mount| mount["Type"] == "volume");
-        let names = volumes.map(|volume| text(&volume["Name"]).to_owned());
-        let anonymous = names.filter(|name| !mounts.volume_names.contains(name));
-        self.engine.anonymous_volumes.lock().extend(anonymous);
+        let volumes = Vec::from_iter(volumes.map(|volume| text(&volume["Name"]).to_owned()));
+        let anonymous = volumes.iter().filter(|name| !mounts.volume_names.contains(name));
+        self.engine.anonymous_volumes.lock().extend(anonymous.cloned());
         Ok(Container {
             id: id.to_owned(),
             name: text(&details["Name"]).trim_start_matches('/').to_owned(),
             image: text(&self.request.body["Image"]).to_owned(),
+            platform: self.request.query.get("platform").to_owned(),
             reach: network.reach,
             binds: mounts.binds,
+            volumes,
             ports,
             private_ports: Vec::new(),
             removes_itself: details["HostConfig"]["AutoRemove"] == true,
             is_sharing: AtomicBool::new(false),
+            has_been_mounted: AtomicBool::new(false),
             masked: Mutex::default(),
             forwarded: Mutex::default(),
             status: Mutex::default(),

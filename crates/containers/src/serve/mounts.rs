@@ -9,9 +9,12 @@ use super::exchange::Exchange;
 use crate::authorizer::Need;
 use crate::decode::json::{field, items, text};
 use crate::decode::mounts::{DriverOptions, Mount, Source, normalised};
-use crate::engine::Bind;
+use crate::engine::{Bind, Image};
 use crate::failure::{Result, optional};
 use crate::host::{BindPlan, Cover, CoverKind};
+
+/// The most that are followed for one container.
+const MAX_SYMLINKS: usize = 40;
 
 #[derive(Default)]
 pub struct MountPlan {
@@ -23,6 +26,22 @@ pub struct MountPlan {
     /// The requests for the volumes that are missing, which the engine would make with no label.
     new_volumes: Vec<Value>,
     new_folders: Vec<PathBuf>,
+}
+
+impl MountPlan {
+    /// The targets of the folders that are mounted inside no other.
+    fn outermost_folders(&self) -> Vec<&Path> {
+        let is_folder = |mount: &&Mount| match &mount.source {
+            Source::Path(path) => !path.is_file(),
+            Source::Volume { .. } => true,
+            Source::Other => false,
+        };
+        let folders = self.mounts.iter().filter(is_folder);
+        let mut targets = Vec::from_iter(folders.map(|mount| mount.target.as_path()));
+        targets.sort();
+        targets.dedup_by(|inner, outer| inner.starts_with(outer));
+        targets
+    }
 }
 
 impl Exchange<'_, '_> {
@@ -38,7 +57,7 @@ impl Exchange<'_, '_> {
                     self.plan_bind(&mut mount, &resolved(&path), &targets, &mut plan)?
                 }
                 Source::Volume { name, options, labels } => {
-                    self.plan_volume(name, &options, labels, &mut plan)?;
+                    self.plan_volume(name, &mount.target, &options, labels, &mut plan)?;
                 }
                 Source::Other => {}
             }
@@ -57,8 +76,12 @@ impl Exchange<'_, '_> {
         plan: &mut MountPlan,
     ) -> Result<()> {
         mount.source = Source::Path(source.to_owned());
-        let mut bind =
-            Bind { source: source.to_owned(), is_writable: mount.is_writable, covers: None };
+        let mut bind = Bind {
+            source: source.to_owned(),
+            target: mount.target.clone(),
+            is_writable: mount.is_writable,
+            covers: None,
+        };
         match self.engine.host.plan_bind(source, mount.is_writable)? {
             BindPlan::Unguarded(why) => {
                 let cause = format!("it gets {}, which {why}", source.display());
@@ -82,6 +105,7 @@ impl Exchange<'_, '_> {
     fn plan_volume(
         &mut self,
         name: String,
+        target: &Path,
         options: &DriverOptions,
         labels: Value,
         plan: &mut MountPlan,
@@ -103,7 +127,12 @@ impl Exchange<'_, '_> {
             plan.new_volumes.push(json!({"Name": name, "DriverOpts": options, "Labels": labels}));
         }
         if let Some(source) = self.judge_driver_options(&options) {
-            plan.binds.push(Bind { source, is_writable: true, covers: None });
+            plan.binds.push(Bind {
+                source,
+                target: target.to_owned(),
+                is_writable: true,
+                covers: None,
+            });
         }
         plan.volume_names.push(name);
         Ok(())
@@ -145,6 +174,31 @@ impl Exchange<'_, '_> {
             pinned.push(format!("{}{mode}", found.id));
         }
         host["VolumesFrom"] = pinned.into();
+        Ok(())
+    }
+
+    /// A container with covers starts only if its folders are mounted through no symlink. So where
+    /// the image has one, as for `/var/run`, the engine is given the real path.
+    pub fn resolve_targets(&self, plan: &mut MountPlan, image: &str) -> Result<()> {
+        if !plan.binds.iter().any(Bind::has_covers_inside) {
+            return Ok(());
+        }
+        let id = text(&self.engine.client.inspect("images", image)?["Id"]).to_owned();
+        let image = Image { id, platform: self.request.query.get("platform").to_owned() };
+        for _ in 0..MAX_SYMLINKS {
+            let symlinks = self.engine.symlinks_in_image(&image, &plan.outermost_folders())?;
+            let Some(symlink) = symlinks.first().filter(|link| link.target.is_absolute()) else {
+                break;
+            };
+            let own_targets = Vec::from_iter(plan.mounts.iter().map(|mount| mount.target.clone()));
+            let binds = plan.binds.iter_mut().map(|bind| &mut bind.target);
+            let own_binds = binds.filter(|target| own_targets.contains(target));
+            for target in plan.mounts.iter_mut().map(|mount| &mut mount.target).chain(own_binds) {
+                if let Ok(rest) = target.strip_prefix(&symlink.path) {
+                    *target = normalised(&symlink.target.join(rest));
+                }
+            }
+        }
         Ok(())
     }
 

@@ -1,10 +1,10 @@
 //! Answers the container proxy, by passing each of its calls to the part that handles it.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use reins_containers::{BindPlan, HandBack, Host, Period, SharedFiles};
+use reins_containers::{BindPlan, Exposure, HandBack, Host, Period, SharedFiles};
 
 use super::logins;
 use super::shared::SharedFolders;
@@ -33,6 +33,18 @@ impl Host for ContainerHost {
 
     fn record_changes(&self, ended: Option<&str>, period: Period, hand_back: HandBack<'_>) {
         self.shared.record_changes(ended, period, hand_back);
+    }
+
+    fn is_searched_for_secrets(&self, folder: &Path) -> bool {
+        self.shared.run.policy.is_looked_into(folder)
+    }
+
+    fn new_secrets(&self, path: &Path) -> io::Result<Vec<PathBuf>> {
+        self.shared.new_secrets(path)
+    }
+
+    fn report_exposure(&self, container: &str, secret: &Path, exposure: Exposure) {
+        self.shared.exposures.report(&self.shared.run, container, secret, exposure);
     }
 
     fn with_names_fixed(&self, mount: &mut dyn FnMut()) {

@@ -5,6 +5,7 @@ mod attribution;
 mod authorizer;
 mod changes;
 mod covers;
+mod exposures;
 mod guard;
 mod host;
 mod leftovers;

@@ -27,6 +27,7 @@ use rustix::io::Errno;
 use super::attribution::{Attribution, Attributor};
 use super::changes::ContainerChanges;
 use super::covers::{Covers, is_git_packs};
+use super::exposures::Exposures;
 use super::leftovers::Leftovers;
 use crate::decide::{Concern, GuardRequest, RunContext};
 use crate::guards::masks::SecretFinder;
@@ -43,6 +44,7 @@ pub struct SharedFolders {
     journal: Arc<Journal>,
     pub(super) covers: Covers,
     pub(super) leftovers: Leftovers,
+    pub(super) exposures: Exposures,
     /// Written while an engine looks up what it mounts. Read while the run could redirect that.
     pub(super) names: RwLock<()>,
     /// By container id. `writable` has only what is journalled.
@@ -62,6 +64,7 @@ impl SharedFolders {
         Self {
             covers: Covers::new(run.clone(), finder, leftovers.folder.clone()),
             leftovers,
+            exposures: Exposures::default(),
             run,
             journal,
             names: RwLock::default(),
@@ -177,11 +180,23 @@ impl SharedFolders {
         };
         let changed = std::mem::take(&mut *self.changed_by_run.lock());
         let (open, closed): (Vec<_>, Vec<_>) = changed.into_iter().partition(is_being_written);
+        open.iter().for_each(|path| self.exposures.note_write_of_run(path));
         self.changed_by_run.lock().extend(open);
         for path in closed {
             self.journal.recorder.save_tree(snapshot, &path, &|path| self.is_out_of_reach(path));
         }
         self.journal.recorder.store_snapshot(snapshot).or_warn(&self.run.reporter, RECORD);
+    }
+
+    pub(super) fn new_secrets(&self, top: &Path) -> io::Result<Vec<PathBuf>> {
+        // What the run writes to a masked file has its secrets put back.
+        let is_runs =
+            |path: &Path| self.exposures.is_written_by_run(path) && !self.is_out_of_reach(path);
+        if is_runs(top) && !top.is_dir() {
+            return Ok(Vec::new());
+        }
+        let paths = self.covers.find(top, false)?.into_iter().map(|cover| cover.path);
+        Ok(paths.filter(|path| !is_runs(path)).collect())
     }
 
     fn is_changed_by_run(&self, path: &Path) -> bool {
@@ -325,6 +340,9 @@ impl SharedFolders {
 
     /// Journals what containers have done to the names that the run is about to change.
     pub fn before_change(&self, action: &Action<'_>) {
+        if !matches!(action, Action::Read { .. }) && !self.containers.read().is_empty() {
+            action.path().into_iter().for_each(|path| self.exposures.note_write_of_run(path));
+        }
         for (top, path) in self.followed_names(action) {
             if self.is_changed_by_run(path) {
                 continue;
