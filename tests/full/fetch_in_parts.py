@@ -1,6 +1,6 @@
 """Runs a statement on PostgreSQL and fetches its rows one at a time, as a driver's cursor does.
 
-Prints the kind of each reply, and the text of an error. libpq makes the connection.
+A `COPY FROM` is sent no rows. Prints the kind of each reply, and the text of an error. libpq makes the connection.
 """
 
 import ctypes
@@ -36,6 +36,8 @@ stopped_at = "s"
 while stopped_at == "s":
     send(b"E", b"\0" + struct.pack(">I", 1))
     send(b"H")
-    stopped_at = receive_until("sCE")
+    stopped_at = receive_until("sCEG")
+if stopped_at == "G":
+    send(b"c")
 send(b"S")
 receive_until("Z")

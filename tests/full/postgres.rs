@@ -315,12 +315,14 @@ fn the_rows_of_cascades_triggers_and_functions_are_counted() {
 #[test]
 fn small_side_effects_pass_and_a_statement_with_none_is_not_counted() {
     let world = World::new();
+    world.put("in_parts.py", include_str!("fetch_in_parts.py"));
     let script = r#"exec 2>&1
         psql -Atc 'delete from parents where id = 2' -c 'select purge(1490)' -c 'insert into b values (1480)'
         printf '1485\n1486\n' | psql -Atc 'copy b from stdin'
+        python3 in_parts.py 'copy b from stdin'
         psql -qAt -c begin -c 'set transaction isolation level serializable; select count(*) from many' -c commit
         psql -Atc 'update parents set name = null where id = 1; select current_query()' | tail -1"#;
-    let expected = "DELETE 1\n\nINSERT 0 1\nCOPY 2\n1490\n\
+    let expected = "DELETE 1\n\nINSERT 0 1\nCOPY 2\n1 2 G C Z\n1490\n\
         update parents set name = null where id = 1; select current_query()\n";
     assert_eq!(with_many_rows(&world, FAMILY, script), expected);
 }

@@ -12,14 +12,14 @@ use super::lexer::Token;
 /// partition counts for its parent, and a view always, since its table may have any of these.
 pub const QUERY: &str = r"WITH RECURSIVE
 own AS (
-    SELECT p.oid, proname, prosrc, provolatile FROM pg_catalog.pg_proc p
+    SELECT p.oid, proname, pg_catalog.lower(prosrc) AS code, provolatile FROM pg_catalog.pg_proc p
     JOIN pg_catalog.pg_language l ON l.oid = prolang
     WHERE p.oid >= 16384 AND lanname NOT IN ('c', 'internal')),
 writer AS (
-    SELECT oid, proname FROM own WHERE provolatile = 'v' AND (prosrc = '' OR prosrc ~*
+    SELECT oid, proname FROM own WHERE provolatile = 'v' AND (code = '' OR code ~
         '[[:<:]](update[[:>:]][^;]*[[:<:]]set|delete[[:space:]]+from|merge|execute)[[:>:]]')
     UNION SELECT own.oid, own.proname FROM own
-    JOIN writer ON pg_catalog.strpos(pg_catalog.lower(prosrc), pg_catalog.lower(writer.proname)) > 0),
+    JOIN writer ON pg_catalog.strpos(code, pg_catalog.lower(writer.proname)) > 0),
 cause (verb, relation, field) AS (
     SELECT 'DELETE', confrelid, '' FROM pg_catalog.pg_constraint WHERE confdeltype IN ('c', 'n', 'd')
     UNION SELECT 'UPDATE', confrelid, attname::text FROM pg_catalog.pg_constraint

@@ -131,7 +131,15 @@ impl<'a> Requests<'a> {
         let (name, text) =
             fields.until_nul().zip(fields.until_nul()).ok_or_else(|| malformed("parse"))?;
         self.statements.remove(name);
-        match self.authorize(&mut Sql::read(text, Dialect::Postgres)).await? {
+        let mut sql = Sql::read(text, Dialect::Postgres);
+        let mut outcome = self.authorize(&mut sql).await?;
+        // It ends only after the client's rows and `Sync`, which a count would keep waiting.
+        if let Ok(plan) = &mut outcome
+            && sql.statements.iter().any(|statement| statement.copies_in)
+        {
+            plan.counted.clear();
+        }
+        match outcome {
             Err(why) => return session.refuse_extended(&mut self.pipe, why).await,
             Ok(plan) if plan.is_empty() => {}
             Ok(plan) => remember(&mut self.statements, name, Arc::new(plan))?,

@@ -6,11 +6,14 @@ use std::collections::HashMap;
 use crate::database::ownership::{Ledger, Planner};
 use crate::database::sql::{Object, Row};
 
+/// What `pg_stat_xact_user_tables` shows, without that view's slow joins.
+///
 /// The counts may include earlier transactions, so only a difference means anything. There is
 /// always at least one row, and its count is null if the server keeps no statistics.
-pub const QUERY: &str = "SELECT schemaname, relname, n_tup_upd + n_tup_del \
-    FROM pg_catalog.pg_stat_xact_user_tables \
-    WHERE n_tup_upd + n_tup_del > 0 AND pg_catalog.left(schemaname, 8) <> 'pg_temp_' \
+pub const QUERY: &str = "SELECT (SELECT nspname FROM pg_catalog.pg_namespace n WHERE n.oid = relnamespace), relname, changed \
+    FROM (SELECT relnamespace, relname, pg_catalog.pg_stat_get_xact_tuples_updated(oid) \
+    + pg_catalog.pg_stat_get_xact_tuples_deleted(oid) AS changed FROM pg_catalog.pg_class \
+    WHERE oid >= 16384 AND relkind = 'r' AND relpersistence <> 't') AS tables WHERE changed > 0 \
     UNION ALL SELECT NULL, NULL, CASE WHEN pg_catalog.current_setting('track_counts') = 'on' THEN 0 END";
 
 /// The rows that have been updated or deleted so far, by schema and table.
