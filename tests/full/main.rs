@@ -38,6 +38,7 @@ mod private_ports;
 mod programs;
 mod prompts;
 mod protocols;
+mod qwen;
 mod redis;
 mod requests;
 mod stage;

@@ -109,3 +109,17 @@ fn an_agent_with_no_hooks_hears_of_an_undo_from_its_next_command() {
     assert!(world.reins(&["gemini", "true"]).stdout.starts_with(told));
     assert_eq!(world.reins(&["gemini", "true"]).stdout, "");
 }
+
+#[test]
+fn qwens_hook_tells_of_an_undo_and_marks_only_prompts() {
+    let script = r#"hook=$(grep -o '"command":"[^"]*' "$QWEN_CODE_SYSTEM_DEFAULTS_PATH" | cut -c12-)
+        echo '{"prompt": "@a expanded", "submitted_prompt": "typed"}' | sh -c "$hook"
+        echo two >src/main.txt; echo '{"prompt": ""}' | sh -c "$hook"; echo new >new"#;
+    let world = with_agent("qwen", script);
+    assert_eq!(world.reins(&["qwen"]).stdout, "");
+    let story = world.rows(&["show"]);
+    assert_eq!(Vec::from_iter(story.iter().map(|turn| &turn["label"])), ["typed"]);
+    assert_eq!(world.reins(&["undo", "--yes"]).status, 0);
+    let reply = world.reins(&["qwen"]).stdout;
+    assert!(reply.contains("UserPromptSubmit") && reply.contains("the user took back"), "{reply}");
+}

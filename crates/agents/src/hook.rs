@@ -14,6 +14,8 @@ const PROMPT_EVENTS: [&str; 3] = ["UserPromptSubmit", "userPromptSubmitted", "pr
 /// Codex runs no hook after a patch that failed. So this one runs beside the patch, and waits for
 /// any refusal.
 pub(crate) const BACKGROUND_EVENT: &str = "PreToolUse";
+/// Qwen Code runs its `UserPromptSubmit` for the results of tools too, which have no text.
+pub(crate) const QWEN_EVENT: &str = "prompt-or-result";
 const FETCH_EVENT: &str = "fetch";
 const PATCH_TOOL: &str = "apply_patch";
 /// Claude Code reports the end of a background command as a prompt that starts so. What follows
@@ -24,6 +26,8 @@ const TASK_NOTICE: &str = "<task-notification>";
 #[serde(default)]
 struct Input {
     prompt: String,
+    /// Qwen Code's prompt as it was typed.
+    submitted_prompt: Option<String>,
     tool_name: String,
     url: String,
     #[serde(alias = "sessionId")]
@@ -46,6 +50,9 @@ pub fn run_hook(
     let request = match event {
         _ if input.prompt.starts_with(TASK_NOTICE) => Request::Messages,
         _ if PROMPT_EVENTS.contains(&event) => Request::Prompt(socket::bounded(&input.prompt)),
+        QWEN_EVENT if !input.prompt.trim().is_empty() => {
+            Request::Prompt(socket::bounded(&input.submitted_prompt.unwrap_or(input.prompt)))
+        }
         FETCH_EVENT => Request::Fetch(socket::bounded(&input.url)),
         BACKGROUND_EVENT if input.tool_name == PATCH_TOOL => Request::NextMessage,
         BACKGROUND_EVENT => return Ok(()),
@@ -68,8 +75,9 @@ fn is_quoted_in(message: &str, json: &str) -> bool {
     json.contains(json!(message).to_string().trim_matches('"'))
 }
 
-/// Claude Code and Codex capitalise their events, and want them named again in the reply.
+/// Claude Code, Codex and Qwen Code capitalise their events, and want them named again in the reply.
 fn reply(event: &str, context: &str) -> serde_json::Value {
+    let event = if event == QWEN_EVENT { "UserPromptSubmit" } else { event };
     if event.starts_with(char::is_uppercase) {
         json!({"hookSpecificOutput": {"hookEventName": event, "additionalContext": context}})
     } else {

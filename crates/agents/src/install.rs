@@ -1,14 +1,14 @@
 //! Makes an agent call `reins hook`, for one run.
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use reins_sys::Sha256;
 use serde_json::{Map, Value, json};
 
 use crate::Dialect;
-use crate::hook::BACKGROUND_EVENT;
+use crate::hook::{BACKGROUND_EVENT, QWEN_EVENT};
 
 /// How long an agent waits for a hook before it goes on without it.
 const TIMEOUT_SECONDS: u32 = 5;
@@ -19,6 +19,10 @@ const PROGRAM_VARIABLE: &str = "REINS_PROGRAM";
 const CLAUDE_PLUGINS: &str = "CLAUDE_CODE_PLUGIN_DIRS";
 const CODEX_ADAPTER_CONFIG: &str = "CODEX_CONFIG";
 const OPENCODE_CONFIG: &str = "OPENCODE_CONFIG_CONTENT";
+const QWEN_DEFAULTS: &str = "QWEN_CODE_SYSTEM_DEFAULTS_PATH";
+const QWEN_SYSTEM_SETTINGS: &str = "QWEN_CODE_SYSTEM_SETTINGS_PATH";
+/// Qwen Code rewrites a file of settings that names no version, or an older one.
+const QWEN_SETTINGS_VERSION: u32 = 4;
 const CLAUDE_EVENTS: [&str; 3] = ["UserPromptSubmit", "PostToolUse", "PostToolUseFailure"];
 const COPILOT_EVENTS: [&str; 3] = ["userPromptSubmitted", "postToolUse", "postToolUseFailure"];
 /// Each event as it is named in Codex's settings, and in its trust records.
@@ -53,6 +57,7 @@ impl Dialect {
             Self::Copilot => copilot(folder, &hook),
             Self::Opencode => opencode(folder, reins, variable(OPENCODE_CONFIG)),
             Self::Pi => pi(folder, reins),
+            Self::Qwen => qwen(folder, &hook, &qwen_defaults(variable)),
         }
     }
 
@@ -193,6 +198,43 @@ fn pi(folder: &Path, reins: &str) -> io::Result<Injection> {
     })
 }
 
+/// Where Qwen Code would look for the machine's defaults.
+fn qwen_defaults(variable: &dyn Fn(&str) -> Option<OsString>) -> PathBuf {
+    let path_in = |name| variable(name).filter(|path| !path.is_empty()).map(PathBuf::from);
+    let settings = path_in(QWEN_SYSTEM_SETTINGS).unwrap_or("/etc/qwen-code/settings.json".into());
+    path_in(QWEN_DEFAULTS).unwrap_or(settings.with_file_name("system-defaults.json"))
+}
+
+/// The hook goes into a copy of the machine's defaults, whose hooks add to the user's.
+fn qwen(folder: &Path, hook: &str, defaults: &Path) -> io::Result<Injection> {
+    let invalid = |why: &dyn ToString| {
+        io::Error::other(format!("cannot read {}: {}", defaults.display(), why.to_string()))
+    };
+    let mut settings: Map<String, Value> = match fs::read_to_string(defaults) {
+        Ok(text) => {
+            let text = text.trim_start_matches('\u{feff}');
+            jsonc_parser::parse_to_serde_value(text, &Default::default())
+                .map_err(|error| invalid(&error))?
+        }
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            Map::from_iter([("$version".into(), QWEN_SETTINGS_VERSION.into())])
+        }
+        Err(error) => return Err(invalid(&error)),
+    };
+    let events = settings.entry("hooks").or_insert(json!({})).as_object_mut();
+    let groups = events.map(|events| events.entry("UserPromptSubmit").or_insert(json!([])));
+    let Some(Value::Array(groups)) = groups else {
+        return Err(invalid(&"`hooks` does not hold a list for each event"));
+    };
+    let command = format!("{hook} {QWEN_EVENT}");
+    // A number from 1000 up is taken for milliseconds, by old versions and new.
+    let handler = json!({"type": "command", "command": command, "timeout": TIMEOUT_SECONDS * 1000});
+    groups.push(json!({"hooks": [handler]}));
+    write(folder, "system-defaults.json", &Value::Object(settings).to_string())?;
+    let variables = vec![(QWEN_DEFAULTS.into(), folder.join("system-defaults.json").into())];
+    Ok(Injection { variables, ..Injection::default() })
+}
+
 fn write(folder: &Path, name: &str, content: &str) -> io::Result<()> {
     let path = folder.join(name);
     fs::create_dir_all(path.parent().unwrap_or(folder))?;
@@ -210,6 +252,21 @@ mod tests {
             codex_hash("user_prompt_submit", &handler),
             "sha256:a1f525dc2582597f2e35aa051dd8dc78ac381b5082a47996df2cadb9a8276f16"
         );
+    }
+
+    #[test]
+    fn the_machines_defaults_for_qwen_stay() {
+        let folder = tempfile::tempdir().unwrap();
+        let own = folder.path().join("own.json");
+        let text = "\u{feff}{// ours\r\n\"ui\": 1, \"hooks\": {\"UserPromptSubmit\": [2,]}}";
+        fs::write(&own, text).unwrap();
+        let injection =
+            Dialect::Qwen.install(folder.path(), "reins", &|_| Some(own.clone().into()));
+        let copy = fs::read(&injection.unwrap().variables[0].1).unwrap();
+        let copy: Value = serde_json::from_slice(&copy).unwrap();
+        let hooks = &copy["hooks"]["UserPromptSubmit"];
+        assert_eq!([&copy["ui"], &hooks[0]], [1, 2]);
+        assert_eq!(hooks[1]["hooks"][0]["type"], "command");
     }
 
     #[test]

@@ -50,4 +50,6 @@ pub enum Dialect {
     Opencode,
     /// An extension in `--extension`.
     Pi,
+    /// A file of settings in `QWEN_CODE_SYSTEM_DEFAULTS_PATH`.
+    Qwen,
 }

@@ -4,6 +4,7 @@ subcommands: [auth, channel, extensions, hook, hooks, mcp, review]
 folder_flags: [--include-directories..., --add-dir...]
 folder_settings: {files: [~/.qwen/settings.json], keys: [context.includeDirectories.*]}
 resume_latest: --continue
+hooks: qwen
 acp: {arguments: [--acp]}
 state: [~/.qwen]
 variables: [QWEN_*, OPENAI_*, DASHSCOPE_API_KEY, BAILIAN_*_PLAN_API_KEY]
