@@ -153,8 +153,10 @@ END
 fn a_secret_that_a_container_or_the_run_writes_stops_nothing() {
     let world = World::new();
     world.put("settings.txt", "");
+    world.put("~/key", format!("API_TOKEN={SECRET}\n"));
     let shown = world.with_engine(
-        r#"run <<'END' 2>&1
+        r#"(until [ -e go ]; do sleep 0.05; done; exec 3>.env.swp; cat ~/key >&3; sleep 0.2; rm .env.swp) &
+        run <<'END' 2>&1
         url=postgres://app:x7Kq2mVd9RtY4wZp@db.example.com/app
         docker run -d --name dev -e url=$url -v "$PWD:/w" -w /w tiny sh -c \
             'until [ -e go ]; do sleep 0.05; done; echo $url >by-root; echo $url >settings.txt; sleep 600' >/dev/null

@@ -141,11 +141,13 @@ impl Container {
         self.binds.iter().filter(|bind| bind.has_real_source()).map(|bind| bind.source.as_path())
     }
 
-    /// Whether it sees the real file through a guarded bind. The kernel drops a mask when the file
-    /// beneath loses its name.
+    /// Whether it sees the real file through a guarded bind. A mask follows a file that is renamed,
+    /// and goes with one that is removed or replaced.
     pub fn can_read(&self, path: &Path) -> bool {
+        let has_one_name = path.symlink_metadata().is_ok_and(|metadata| metadata.nlink() == 1);
+        let own_id = file_id(path).filter(|_| has_one_name);
         let hides_it = |(masked, id): &(PathBuf, Option<FileId>)| {
-            path.starts_with(masked) && file_id(masked) == *id
+            path.starts_with(masked) && file_id(masked) == *id || own_id.is_some() && own_id == *id
         };
         self.guarded_sources().any(|source| path.starts_with(source))
             && !self.masked.lock().iter().any(hides_it)

@@ -4,10 +4,12 @@
 //! may make secrets of its own, and Linux does not say who wrote a file. In doubt, the user is told.
 
 use std::io;
+use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
 
 use reins_sys::LogError;
 
@@ -16,6 +18,9 @@ use super::arrivals::{Arrival, Arrivals, changed_at};
 use super::container::Container;
 use crate::failure::{Failure, Result};
 use crate::host::Exposure;
+
+/// Within this time of closing it, an editor removes the swap file that it makes even to show a secret.
+const TEMPORARY_FILE_TIME: Duration = Duration::from_millis(50);
 
 impl Engine {
     /// To be called before the container's covers are checked, so that no secret comes in between.
@@ -72,12 +77,16 @@ impl Engine {
             }
             self.watch_folder(arrivals, path).log_error("watch a new folder");
         }
-        for secret in self.host.new_secrets(path).log_error("find secrets").unwrap_or_default() {
+        let mut secrets = self.host.new_secrets(path).log_error("find secrets").unwrap_or_default();
+        secrets.retain(|secret| has_settled_content(secret));
+        let has_lost_mask = containers.iter().any(|container| container.had_mask_on(path));
+        if !secrets.is_empty() && !has_lost_mask {
+            std::thread::sleep(TEMPORARY_FILE_TIME);
+            secrets.retain(|secret| has_settled_content(secret));
+        }
+        for secret in secrets {
             let is_in_doubt = self.may_be_containers_work(&secret, arrival, &containers);
             let readers = containers.iter().filter(|container| container.can_read(&secret));
-            if !secret.exists() {
-                continue;
-            }
             // A kill returns only once its container has ended.
             std::thread::scope(|scope| {
                 for reader in readers {
@@ -140,4 +149,11 @@ impl Engine {
         let owners = Vec::from_iter(owners.map(|metadata| metadata.uid()));
         owners.is_empty() || owners.contains(&rustix::process::geteuid().as_raw())
     }
+}
+
+/// A file that is still open comes up again when it is closed.
+fn has_settled_content(path: &Path) -> bool {
+    let Ok(file) = reins_sys::file::open_regular(path) else { return path.exists() };
+    file.metadata().is_ok_and(|metadata| metadata.len() > 0)
+        && reins_sys::file::has_writers(file.as_fd()) != Ok(true)
 }
