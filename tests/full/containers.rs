@@ -261,6 +261,25 @@ END
 }
 
 #[test]
+fn events_and_history_hide_the_users_secrets() {
+    let world = World::new();
+    let shown = world.with_engine(&format!(
+        r#"docker run -d --name mine -l api_key={SECRET} tiny sleep 600 >/dev/null
+        docker exec mine true --password {SECRET}
+        docker run --name made tiny true --token={SECRET}; docker commit made made >/dev/null
+        run <<'END'
+        docker events --since 1 --until 0s; docker history --no-trunc made
+        docker events --filter event=die --format '{{{{.Actor.Attributes.name}}}}' --since 0s >died &
+        docker run --name own tiny true; until grep own died; do sleep 0.05; done; kill $!
+END"#
+    ));
+    assert!(!shown.contains(SECRET) && shown.ends_with("\nown\n"), "{shown}");
+    for masked in ["--password [redacted]", "api_key=[redacted]", "--token=[redacted]"] {
+        assert!(shown.contains(masked), "{masked}: {shown}");
+    }
+}
+
+#[test]
 fn the_network_is_one_question() {
     let world = World::new();
     world.put("Dockerfile", "FROM tiny\nADD http://198.51.100.10/index.html /\n");

@@ -176,7 +176,8 @@ fn find_route(method: &str, path: &str) -> (String, Route, String) {
     // Podman's own requests have other fields, but those that only read are alike.
     let is_alike = |route: &Route| {
         dialect.is_empty()
-            || method != "POST" && matches!(route.handler, Handler::Read | Handler::Inspect)
+            || method != "POST"
+                && matches!(route.handler, Handler::Read | Handler::Inspect | Handler::Events)
     };
     match Route::find(method, decoded.trim_end_matches('/')).filter(|(route, _)| is_alike(route)) {
         Some((route, name)) => (format!("{version}{dialect}"), route, name.to_owned()),

@@ -7,6 +7,7 @@ pub enum Handler {
     Read,
     /// Changes nothing, but its answer may hold the secrets of others' containers and volumes.
     Inspect,
+    Events,
     CreateContainer,
     Start,
     Restart,
@@ -94,7 +95,7 @@ const ROUTES: &[Route] = {
         read("HEAD /_ping", "get", Read),
         read("GET /version", "get", Read),
         read("GET /info", "get", Read),
-        read("GET /events", "watch", Read),
+        read("GET /events", "watch", Events),
         read("GET /system/df", "list", Inspect),
 
         read("GET /containers/json", "list", Inspect),
@@ -145,7 +146,7 @@ const ROUTES: &[Route] = {
         read("GET /images/get", "export", Read),
         read("GET /images/**/get", "export", Read),
         read("GET /images/**/json", "inspect", Read),
-        read("GET /images/**/history", "inspect", Read),
+        read("GET /images/**/history", "inspect", Inspect),
         route("GET /images/search", "search", AskRegistry, Nothing, "term limit filters"),
         route("GET /distribution/**/json", "inspect", AskRegistry, Nothing, ""),
         route("POST /images/create", "pull", Pull, Stream, "fromImage fromSrc repo tag message changes platform"),

@@ -2,6 +2,7 @@
 //! that is pulled. So the run's are those that appear during one of its requests.
 
 use std::collections::HashSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -11,6 +12,22 @@ use serde_json::json;
 use super::client::Client;
 use crate::decode::json::{items, text};
 use crate::failure::Result;
+
+/// An image, as a container gets it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Image {
+    pub id: String,
+    /// Empty for the engine's own. One id can stand for an image of each platform.
+    pub platform: String,
+}
+
+/// The first symlink on the way to a path in an image.
+#[derive(Clone, Debug)]
+pub struct Symlink {
+    pub path: PathBuf,
+    /// Where it leads in the end.
+    pub target: PathBuf,
+}
 
 /// Ids and tags.
 type Names = HashSet<String>;

@@ -20,7 +20,7 @@ pub use self::arrivals::changed_at;
 pub use self::clear_up::{Removed, clear_up};
 pub use self::client::Reply;
 pub use self::container::{Bind, Container, Ports};
+pub use self::images::Image;
 pub use self::kind::Kind;
-pub use self::probe::Image;
 pub use self::state::{Engine, EngineSetup, RUN_LABEL};
 pub use self::targets::Purpose;

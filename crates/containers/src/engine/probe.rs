@@ -1,6 +1,6 @@
 //! Finds the symlinks in an image or a volume, through a container that is never started.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::Engine;
 use super::helpers::HELPER_LABEL;
+use super::images::{Image, Symlink};
 use crate::decode::Query;
 use crate::decode::json::text;
 use crate::failure::{Failure, Result, optional};
@@ -15,22 +16,6 @@ use crate::helper::FILES;
 
 /// Go's `os.ModeSymlink`.
 const SYMLINK_BIT: u64 = 1 << 27;
-
-/// An image, as a container gets it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Image {
-    pub id: String,
-    /// Empty for the engine's own. One id can stand for an image of each platform.
-    pub platform: String,
-}
-
-/// The first symlink on the way to a path.
-#[derive(Clone, Debug)]
-pub struct Symlink {
-    pub path: PathBuf,
-    /// Where it leads in the end.
-    pub target: PathBuf,
-}
 
 /// Removes its container when it is dropped.
 struct Probe<'a> {

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::Engine;
 use super::container::{Bind, Container};
 use super::helpers::HELPER_LABEL;
-use super::probe::Image;
+use super::images::Image;
 use crate::decode::Query;
 use crate::decode::json::{items, text};
 use crate::decode::mounts::normalised;

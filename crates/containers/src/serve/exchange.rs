@@ -174,6 +174,26 @@ impl<'a, 'c> Exchange<'a, 'c> {
         Ok(write_reply(self.client(), reply)?)
     }
 
+    /// Streams a response of text to the client, with each line as `edit` gives it.
+    pub fn relay_lines(
+        &mut self,
+        response: Response<'c>,
+        edit: &dyn Fn(&str) -> String,
+    ) -> Result<()> {
+        let Response { mut head, from } = response;
+        let body = BufReader::new(Body::new(from, &head.headers)?);
+        head.headers.remove("Content-Length");
+        head.headers.set("Transfer-Encoding", "chunked");
+        head.headers.set("Connection", "close");
+        self.has_responded = true;
+        head.write(self.client())?;
+        let mut to = ChunkedWriter(self.client());
+        for line in body.lines() {
+            to.write_all(format!("{}\n", edit(&line?)).as_bytes())?;
+        }
+        Ok(to.finish()?)
+    }
+
     /// Streams a response to the client. `observe` sees each piece of its body first.
     pub fn relay(&mut self, response: Response<'c>, observe: &mut dyn FnMut(&[u8])) -> Result<()> {
         let Response { mut head, mut from } = response;

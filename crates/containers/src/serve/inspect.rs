@@ -28,6 +28,24 @@ impl Exchange<'_, '_> {
         self.respond(reply)
     }
 
+    /// An event has the labels of its container, and the arguments of each command run in it.
+    pub fn events(&mut self) -> Result<()> {
+        self.permit(self.request.path())?;
+        let response = self.send()?;
+        let engine = self.engine;
+        self.relay_lines(response, &|line| {
+            // In one of the engine's formats, a control character starts each line.
+            let (start, json) = line.split_at(line.find('{').unwrap_or(0));
+            let Ok(mut event) = serde_json::from_str::<Value>(json) else {
+                return engine.host.redact(line);
+            };
+            if engine.own_container(text(&event["Actor"]["ID"])).is_none() {
+                mask(&mut event, &|text| engine.host.redact(text));
+            }
+            format!("{start}{event}")
+        })
+    }
+
     fn prepare(&self, item: &mut Value) {
         let Some(container) = self.engine.own_container(text(&item["Id"])) else {
             if !self.engine.has_made(item) {

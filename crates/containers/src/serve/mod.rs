@@ -67,6 +67,7 @@ impl Exchange<'_, '_> {
                 self.pass()
             }
             Handler::Inspect => self.inspect(),
+            Handler::Events => self.events(),
             Handler::CreateContainer => self.create_container(),
             Handler::Start => self.start(),
             Handler::Restart => self.restart(),
