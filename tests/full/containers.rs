@@ -191,6 +191,8 @@ fn no_symlink_or_further_mount_parts_a_mask_from_its_file() {
         docker run --rm -v data:/d tiny ln -s /d /d/link
         try docker run --rm -v data:/d -v "$PWD:/d/link" tiny cat /d/.env
         try docker run --rm -v data:/d -v "$PWD:/d/plain" -v "$PWD/src:/d/plain/src" tiny cat /d/plain/src/.env
+        docker run --name later -v "$PWD:/w" -v /x/y tiny sh -c 'mv /x /old; mkdir /x; ln -s /w/.git /x/y'
+        try docker start -a later
         docker run --name kept -v "$PWD:/a/b" tiny sh -c '[ -e /once ] && mv /a /old && mkdir /a && ln -s /a /a/b; touch /once'
         try docker cp kept:/a/b/.env -; docker start -a kept
         try docker start -a kept; try docker cp kept:/a/.env -
@@ -204,9 +206,10 @@ END
     let expected = [
         masked,
         masked,
-        masked,
+        "may lead /x/v",
         "may lead /d/link",
         masked,
+        "may lead /x/y",
         masked,
         "may lead /a/b",
         "may lead /a/b",

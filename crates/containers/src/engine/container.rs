@@ -1,5 +1,6 @@
 //! What is kept about each of the run's containers.
 
+use std::collections::HashSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
@@ -70,8 +71,13 @@ impl Bind {
         self.covers_inside().next().is_some()
     }
 
-    pub fn has_cover_at(&self, target: &Path) -> bool {
-        self.covers_inside().any(|(_, place)| place == target)
+    /// The targets of its mounts that have a cover beneath them: its own, and some of its covers'.
+    pub fn covered_targets(&self) -> Vec<PathBuf> {
+        let places = Vec::from_iter(self.covers_inside().map(|(_, place)| place));
+        let above =
+            HashSet::<_>::from_iter(places.iter().flat_map(|place| place.ancestors().skip(1)));
+        let targets = places.iter().chain([&self.target]);
+        targets.filter(|target| above.contains(target.as_path())).cloned().collect()
     }
 
     /// Whether it is guarded, and the container has the source itself and no replacement.

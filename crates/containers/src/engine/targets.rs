@@ -2,7 +2,7 @@
 //!
 //! The engine mounts by paths inside the container, the shortest first, and follows symlinks. A
 //! mount can hide a symlink or bring one, so that a bind's path leads elsewhere by the time of its
-//! covers. That cannot happen if no folder, up to the last covered bind, is mounted through one.
+//! covers. That cannot happen if no folder, up to the last that has covers, is mounted through one.
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::SeqCst;
@@ -64,15 +64,10 @@ impl Layout {
         self.nested().any(|(holder, _)| holder["Type"] != "bind")
     }
 
-    /// A mount point cannot be replaced, but the folders above it can.
-    fn has_folders_above(&self) -> bool {
-        self.targets.iter().any(|target| depth(target) > 1)
-    }
-
     /// Whether a container could put a symlink on the way to a target, once that is checked.
     pub fn could_be_changed_by(&self, other: &Container, purpose: Purpose) -> bool {
         if self.details["Id"] == other.id.as_str() {
-            return purpose == Purpose::Download && self.has_folders_above();
+            return purpose == Purpose::Download;
         }
         self.nested().any(|(holder, inner)| match text(&holder["Type"]) {
             "bind" => other.could_redirect(&source_of(holder).join(inner)),
@@ -88,8 +83,8 @@ impl Engine {
         container: &Container,
         purpose: Purpose,
     ) -> Result<Option<Layout>> {
-        let covered = container.binds.iter().filter(|bind| bind.has_covers_inside());
-        let deepest = covered.map(|bind| depth(&bind.target)).max();
+        let covered = container.binds.iter().flat_map(Bind::covered_targets);
+        let deepest = covered.map(|target| depth(&target)).max();
         let Some(deepest) = deepest.filter(|_| purpose != Purpose::Stat) else { return Ok(None) };
         let details = self.client.inspect("containers", &container.id)?;
         let is_folder = |mount: &&Value| match text(&mount["Type"]) {
@@ -97,13 +92,8 @@ impl Engine {
             "bind" => !source_of(mount).is_file(),
             _ => true,
         };
-        let is_inner_cover = |target: &PathBuf| {
-            container.binds.iter().all(|bind| bind.target != *target)
-                && container.binds.iter().any(|bind| bind.has_cover_at(target))
-        };
         let folders = items(&details["Mounts"]).iter().filter(is_folder).map(target_of);
-        let earlier = folders.filter(|target| depth(target) <= deepest && !is_inner_cover(target));
-        let targets = earlier.collect();
+        let targets = folders.filter(|target| depth(target) <= deepest).collect();
         Ok(Some(Layout { details, targets }))
     }
 
@@ -150,10 +140,12 @@ impl Engine {
     fn check_root(&self, container: &Container, layout: &Layout) -> Result<()> {
         let outermost = layout.targets.iter().filter(|target| layout.holder_of(target).is_none());
         let mut paths = Vec::from_iter(outermost.map(PathBuf::as_path));
-        if layout.has_folders_above() {
+        // A mount point cannot be replaced, but the folders above it can.
+        let has_folders_above = paths.iter().any(|path| depth(path) > 1);
+        let may_differ = has_folders_above && container.has_been_mounted.load(SeqCst);
+        if has_folders_above {
             paths.extend(KERNEL_FOLDERS.map(Path::new));
         }
-        let may_differ = container.has_been_mounted.load(SeqCst) && layout.has_folders_above();
         let symlinks = if may_differ && self.has_changed_any(container, &paths)? {
             let copy = self.commit(container)?;
             let symlinks = self.symlinks_in_image(&copy, &paths);

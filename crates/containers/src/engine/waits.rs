@@ -71,10 +71,10 @@ impl Waits {
 impl Drop for Waiting<'_> {
     fn drop(&mut self) {
         let mut open = self.waits.open.lock();
-        if let Some(index) = open.iter().position(|wait| *wait == self.wait) {
-            if open.swap_remove(index).is_short() {
-                *self.waits.last_command_end.lock() = Some(SystemTime::now());
-            }
+        let index = open.iter().position(|wait| *wait == self.wait);
+        let ended = index.map(|index| open.swap_remove(index));
+        if ended.is_some_and(|wait| wait.is_short()) {
+            *self.waits.last_command_end.lock() = Some(SystemTime::now());
         }
     }
 }
