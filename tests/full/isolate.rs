@@ -295,6 +295,17 @@ fn a_file_that_is_a_mount_says_why_it_cannot_be_replaced() {
 }
 
 #[test]
+fn a_shared_cache_can_be_cleared() {
+    let world = World::new();
+    world.put("~/.cache/pip/http/entry", "old");
+    assert_eq!(
+        isolated(&world, "rm -r ~/.cache/pip && ls -A ~/.cache/pip && echo ok", &[]),
+        "ok\n"
+    );
+    assert!(!world.exists("~/.cache/pip/http"));
+}
+
+#[test]
 fn gits_global_settings_can_be_changed_for_the_run() {
     let world = World::new();
     let before = world.read("~/.gitconfig");

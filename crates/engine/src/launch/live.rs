@@ -94,10 +94,7 @@ impl LiveRun {
         let rules = parts.network.rules();
         let tools = Arc::new(Tools { run: run.clone(), rules, effects: effects.clone() });
         let undo_news = Arc::new(UndoNews::new(run.clone(), Runs::new(places.state.clone())));
-        if run.policy.profile.is_agent()
-            && run.policy.profile.hooks.is_none()
-            && !run.policy.is_in_editor
-        {
+        if run.policy.profile.is_agent() && !run.policy.is_in_editor {
             observers.push(Arc::new(UndoNotices::new(undo_news.clone(), checkpoints.clone())));
         }
         watchers.start(Arc::new(AgentSocket {

@@ -1,5 +1,7 @@
 //! Finds rules that load but cannot do what their author meant.
 
+use std::collections::HashMap;
+
 use regorus::unstable::{BUILTINS, Module, Ref, Rule, RuleHead};
 
 use super::builtins;
@@ -90,6 +92,26 @@ pub fn recursion(modules: &[Ref<Module>], packages: &[String]) -> Option<String>
     };
     let Function { place, name, .. } = &functions[(0..functions.len()).find(is_recursive)?];
     Some(format!("{place}: `{name}` calls itself, which Rego does not allow"))
+}
+
+/// Names a verdict that one package gives both as a value and as a set. OPA refuses that too.
+pub fn mixed_forms(modules: &[Ref<Module>], packages: &[String]) -> Option<String> {
+    let mut is_set_in = HashMap::new();
+    for (module, package) in modules.iter().zip(packages) {
+        for rule in module.policy.iter().filter(|rule| verdict_of(rule).is_some()) {
+            let Rule::Spec { head, span, .. } = &**rule else { continue };
+            let is_set = matches!(head, RuleHead::Set { key: Some(_), .. });
+            let name = name_of(rule);
+            if *is_set_in.entry((package, name)).or_insert(is_set) != is_set {
+                return Some(format!(
+                    "{}:{}: `{name} if` and `{name} contains` cannot be mixed; give each a message",
+                    file_name(module),
+                    span.line
+                ));
+            }
+        }
+    }
+    None
 }
 
 fn text_of(module: &Module) -> &str {

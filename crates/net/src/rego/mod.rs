@@ -91,7 +91,8 @@ impl Rules {
             packages.push(add_file(&mut engine, path, text)?);
         }
         let modules = engine.get_modules().clone();
-        if let Some(mistake) = lint::recursion(&modules, &packages) {
+        let mistake = lint::recursion(&modules, &packages);
+        if let Some(mistake) = mistake.or_else(|| lint::mixed_forms(&modules, &packages)) {
             return Err(io::Error::other(mistake));
         }
         // Unknown names come to light only at the first evaluation.

@@ -27,6 +27,12 @@ fn ruling(files: &[&str], method: &str) -> Option<Ruling> {
 }
 
 #[test]
+fn a_verdict_in_two_forms_is_refused_at_the_start() {
+    let error = load(&["deny if false\ndeny contains \"no\" if false"]).err().unwrap().to_string();
+    assert!(error.starts_with("net.rego:2: `deny if` and `deny contains`"), "{error}");
+}
+
+#[test]
 fn no_rule_can_exhaust_the_supervisor() {
     for files in [
         &["f(x) := f(x)\ndeny if f(1)"][..],

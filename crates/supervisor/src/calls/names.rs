@@ -19,6 +19,7 @@ use crate::backend::Reply;
 use crate::change::Pin;
 use crate::guard::Call;
 use crate::intent::Intent;
+use crate::permit::Preview;
 use crate::pinned::{Name, Pinned};
 use crate::resolve::{Lookup, Symlink};
 
@@ -83,14 +84,18 @@ fn has_entries(call: &Call<'_>, directory: &Pinned) -> bool {
     })
 }
 
+fn is_mount_point(call: &Call<'_>, file: &Pinned) -> Result<bool> {
+    if call.context.root.is_none() {
+        return Ok(false);
+    }
+    let status = fs::statx(&file.file, "", AtFlags::EMPTY_PATH, StatxFlags::empty())?;
+    Ok(status.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
+}
+
 /// The kernel refuses to remove or move a mount point only for a process of that namespace. For
 /// the supervisor it would change the file beneath, which the run cannot see and undo has not saved.
 fn check_not_mounted(call: &Call<'_>, file: &Pinned) -> Result<()> {
-    if call.context.root.is_none() {
-        return Ok(());
-    }
-    let status = fs::statx(&file.file, "", AtFlags::EMPTY_PATH, StatxFlags::empty())?;
-    if !status.stx_attributes.contains(StatxAttributes::MOUNT_ROOT) {
+    if !is_mount_point(call, file)? {
         return Ok(());
     }
     let line = format!(
@@ -120,17 +125,20 @@ pub fn remove(call: &Call<'_>, lookup: &Lookup<'_>, flags: u32) -> Result<Reply>
     if is_directory || !name.has_slash() {
         name.check_changeable(call)?;
     }
-    check_not_mounted(call, existing)?;
+    let action = Action::Delete { path: &name.path, is_directory };
     match (existing.metadata().is_dir(), is_directory) {
-        (true, false) => Err(Errno::ISDIR),
-        (false, _) if is_directory || name.has_slash() => Err(Errno::NOTDIR),
-        (true, true) if has_entries(call, existing) => Err(Errno::NOTEMPTY),
-        _ => done(call.change(
-            &Action::Delete { path: &name.path, is_directory },
-            &[Pin::Name(&name)],
-            perform,
-        )),
+        (true, false) => return Err(Errno::ISDIR),
+        (false, _) if is_directory || name.has_slash() => return Err(Errno::NOTDIR),
+        (true, true) if has_entries(call, existing) => return Err(Errno::NOTEMPTY),
+        _ => {}
     }
+    // A tool that clears its cache is as well served by an empty folder.
+    if is_directory && is_mount_point(call, existing)? && call.preview(&action) == Preview::Routine
+    {
+        return done(Ok(()));
+    }
+    check_not_mounted(call, existing)?;
+    done(call.change(&action, &[Pin::Name(&name)], perform))
 }
 
 pub fn rename(call: &Call<'_>, from: &Lookup<'_>, to: &Lookup<'_>, flags: u32) -> Result<Reply> {

@@ -1,10 +1,10 @@
-//! Tells a model of undos where its agent has no hooks: on the standard error of its next command.
+//! Tells a model of undos where its agent runs no hooks: on the standard error of its next command.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use parking_lot::Mutex;
-use reins_model::{Role, text};
+use reins_model::{Record, Role, text};
 
 use super::undo_news::UndoNews;
 use crate::guards::observer::{Observer, Performed};
@@ -25,8 +25,9 @@ impl UndoNotices {
 
 impl Observer for UndoNotices {
     fn performed(&self, &Performed { call, record, .. }: &Performed<'_>) {
-        if !record.is_some_and(|exec| exec.command().is_some() && exec.role == Some(Role::Command))
-        {
+        let is_command =
+            |exec: &Record<'_>| exec.command().is_some() && exec.role == Some(Role::Command);
+        if !record.is_some_and(is_command) || self.checkpoints.has_prompt_hook() {
             return;
         }
         let mut untold = self.untold.lock();
