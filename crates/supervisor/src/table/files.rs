@@ -7,8 +7,7 @@ use super::disposition::Disposition::{self, Fail, Pass, Trap};
 use super::disposition::{Test, first, is, lacks, only_if};
 use crate::call::Handler;
 use crate::calls::metadata::{
-    self, Times, chmod, chown, opened, remove_attribute, set_attribute, set_times, timed_file,
-    utimensat,
+    self, chmod, chown, opened, remove_attribute, set_attribute, utimensat,
 };
 use crate::calls::open::{self, CHANGING};
 use crate::calls::write::{
@@ -84,6 +83,7 @@ pub fn dispositions(traps: Traps) -> Vec<(u32, Disposition)> {
 #[cfg(target_arch = "x86_64")]
 #[rustfmt::skip]
 fn legacy(traps: Traps) -> Vec<(u32, Disposition)> {
+    use metadata::{Times, set_times, timed_file};
     vec![
         (__NR_open, opening(traps, 1, |c| open::open(c, &c.path(0)?, c.bits(1), c.bits(2)))),
         (__NR_creat, Trap(|c| open::open(c, &c.path(0)?, O_CREAT | O_WRONLY | O_TRUNC, c.bits(1)))),
