@@ -198,12 +198,15 @@ fn masks_work_in_every_mode() {
 #[test]
 fn vim_saves_a_masked_file_unasked() {
     require("vim");
-    let world = World::new();
-    world.put(".env", format!("PORT=3000\nAPI_TOKEN={SECRET}\n"));
-    let script =
-        "vim -Nes -u NONE -i NONE -c 'set backupskip= writebackup' -c %s/3000/40/ -c wq .env";
-    world.assert_no_questions_with(script, &["--mask", "read:.env"]);
-    assert_eq!(world.read(".env"), format!("PORT=40\nAPI_TOKEN={SECRET}\n"));
+    for option in ["writebackup", "nowritebackup"] {
+        let world = World::new();
+        world.put(".env", format!("PORT=3000\nAPI_TOKEN={SECRET}\n"));
+        let script = &format!(
+            "vim -Nes -u NONE -i NONE -c 'set backupskip= {option}' -c %s/3000/40/ -c wq .env"
+        );
+        world.assert_no_questions_with(script, &["--mask", "read:.env"]);
+        assert_eq!(world.read(".env"), format!("PORT=40\nAPI_TOKEN={SECRET}\n"));
+    }
 }
 
 #[test]

@@ -141,6 +141,10 @@ pub trait Masks: Send + Sync {
         call: &Call<'_>,
     ) -> Result<OwnedFd>;
 
+    /// Whether the caller checks that it has opened the very file that it looked up, and only then
+    /// empties it.
+    fn checks_inode(&self, call: &Call<'_>) -> bool;
+
     /// What `to` must hold once `moved` has taken its place. With `None`, it is a plain rename.
     fn content_after_move(
         &self,

@@ -35,6 +35,18 @@ impl Call<'_> {
     }
 }
 
+/// `ftruncate` to nothing. A caller that had to see the real file's inode now gets a draft in its place.
+pub fn empty_file(call: &Call<'_>) -> Result<Reply> {
+    let file = call.descriptor(0)?;
+    if !fs::fcntl_getfl(&file)?.contains(OFlags::ACCMODE) {
+        return Ok(Reply::Continue);
+    }
+    let found = Pinned::of(call.context, file)?;
+    let Some(masks) = call.masks_of(&found.path) else { return Ok(Reply::Continue) };
+    let draft = call.open_draft(masks, &found, OFlags::WRONLY | OFlags::TRUNC)?;
+    call.replace_fd(call.int(0), draft).map(|()| Reply::Value(0))
+}
+
 fn errno(error: std::io::Error) -> Errno {
     Errno::from_io_error(&error).unwrap_or(Errno::IO)
 }

@@ -314,6 +314,11 @@ impl Open<'_> {
             None => call.masks_of(path),
         };
         if let Some(masks) = masks {
+            let access = self.flags & (OFlags::ACCMODE | OFlags::TRUNC | OFlags::APPEND);
+            if access == OFlags::WRONLY && masks.checks_inode(call) {
+                // With both access bits it can neither read nor write. See `empty_file`.
+                return call.as_caller(|| found.reopen(call.context, OFlags::ACCMODE));
+            }
             return call.open_draft(masks, found, self.flags);
         }
         let reopen = || call.seldom_blocks(|| found.reopen(call.context, self.flags));

@@ -39,6 +39,7 @@ pub fn dispositions(traps: Traps) -> Vec<(u32, Disposition)> {
         (__NR_openat2, Trap(open::openat2)),
         (__NR_truncate, Trap(names::truncate)),
 
+        (__NR_ftruncate, first([(Test::IsNull(1), only_if(traps.reads, Trap(crate::masks::empty_file)))], Pass)),
         (__NR_umask, Trap(crate::umask::note_request)),
         (__NR_mkdirat, Trap(|c| names::mkdir(c, &c.path_at(0)?, c.bits(2)))),
         (__NR_mknodat, Trap(|c| names::mknod(c, &c.path_at(0)?, c.bits(2)))),

@@ -7,7 +7,7 @@ pub const CALLS: &[u32] = &[
     // Descriptors that are already open
     __NR_read, __NR_readv, __NR_pread64, __NR_preadv, __NR_preadv2, __NR_lseek, __NR_close,
     __NR_close_range, __NR_dup, __NR_dup3, __NR_pipe2, __NR_tee, __NR_vmsplice, __NR_flock,
-    __NR_fsync, __NR_fdatasync, __NR_sync, __NR_syncfs, __NR_sync_file_range, __NR_ftruncate,
+    __NR_fsync, __NR_fdatasync, __NR_sync, __NR_syncfs, __NR_sync_file_range,
     __NR_fadvise64, __NR_readahead, __NR_cachestat, __NR_memfd_create, __NR_memfd_secret,
     // Looking, without reading content
     __NR_fstat, __NR_newfstatat, __NR_statx, __NR_statfs, __NR_fstatfs, __NR_getdents64,

@@ -55,6 +55,11 @@ impl Masks for MaskedFiles {
         draft.map_err(|error| self.failed(path, &error, call))
     }
 
+    fn checks_inode(&self, call: &Call<'_>) -> bool {
+        // Debian has `vim.basic`, `vim.tiny` and more.
+        call.program_path().file_stem().is_some_and(|name| name == "vim" || name == "vi")
+    }
+
     fn content_after_move(
         &self,
         moved: &Pinned,
