@@ -37,6 +37,11 @@ pub fn is_live(folder: &Path) -> bool {
     File::open(folder.join(LIFELINE)).is_ok_and(|file| file.try_lock_shared().is_err())
 }
 
+pub fn ended(folder: &Path) -> Option<SystemTime> {
+    let lifeline = folder.join(LIFELINE).metadata().ok()?;
+    if lifeline.len() > 0 { lifeline.modified().ok() } else { None }
+}
+
 impl RunDir {
     /// Reads the run in `folder`.
     pub fn open(folder: &Path) -> Result<Self> {
@@ -103,8 +108,7 @@ impl RunDir {
 
     /// When its last process went, by the filesystem's clock. Unknown after a crash.
     pub fn ended(&self) -> Option<SystemTime> {
-        let lifeline = self.folder.join(LIFELINE).metadata().ok()?;
-        if lifeline.len() > 0 { lifeline.modified().ok() } else { None }
+        ended(&self.folder)
     }
 
     /// Whether its workspace holds `directory`, or it began there.

@@ -214,7 +214,10 @@ impl Runs {
             start..end
         };
         let own = span(run);
-        let mut others = self.all();
+        // This is asked as each run ends, so those that were over by then are not opened.
+        let may_overlap =
+            |folder: &PathBuf| run_dir::ended(folder).is_none_or(|end| end > own.start);
+        let mut others = self.open_each(self.run_folders().filter(may_overlap));
         others.retain(|other| other.id() != run.id() && other.base() == run.base());
         others.retain(|other| {
             let theirs = span(other);
