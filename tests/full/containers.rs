@@ -150,6 +150,66 @@ END
 }
 
 #[test]
+fn a_service_comes_back_when_its_masked_file_is_saved() {
+    let world = World::new();
+    world.put(".env", format!("API_TOKEN={SECRET}\n"));
+    let shown = world.with_engine(
+        r#"(until [ -s starts ]; do sleep 0.05; done; sed -i '$aPORT=80' .env) &
+        run <<'END' 2>&1
+        docker run -d --name web --restart unless-stopped -v "$PWD:/w" -w /w tiny sh -c 'cat .env >>starts; sleep 600' >/dev/null
+        for _ in $(seq 400); do [ $(grep -sc API_TOKEN starts) = 2 ] && break; sleep 0.05; done 2>/dev/null
+        docker exec web cat starts
+END"#,
+    );
+    assert!(!shown.contains(SECRET) && shown.contains("restarted the container web"), "{shown}");
+    assert_eq!(shown.matches("API_TOKEN=XXXX").count(), 2, "{shown}");
+}
+
+#[test]
+fn undo_and_show_name_the_volumes_that_a_prompt_could_write_to() {
+    let world = World::new();
+    world.with_engine(
+        r#"run --on-ask allow <<'END'
+        reins checkpoint first; touch a
+        docker run -d --name db -v data:/data -v seed:/seed:ro -v /scratch tiny sleep 600
+        docker run --rm -v cache:/cache tiny true
+        reins checkpoint second; touch b; docker kill db
+        reins checkpoint third; touch c
+END"#,
+    );
+    let volumes_of = |turn: &Value| {
+        let effects = turn["effects"].as_array().unwrap().iter();
+        Vec::from_iter(effects.map(|effect| effect["target"].as_str().unwrap())).join(" ")
+    };
+    let turns = world.rows(&["show"]);
+    let volumes = Vec::from_iter(turns[turns.len() - 3..].iter().map(volumes_of));
+    assert_eq!(volumes, ["data cache", "data", ""]);
+    assert!(!world.reins(&["undo", "--yes", "--prompt"]).stderr.contains("volume"));
+    let said = world.reins(&["undo", "--yes", "--prompt"]).stderr;
+    assert!(said.contains("written to the volume: data") && !said.contains("cache"), "{said}");
+}
+
+#[test]
+fn a_masked_password_is_named_where_it_would_lock_the_user_out() {
+    let world = World::new();
+    world.put(".env", format!("DB_PASSWORD={SECRET}\n"));
+    let shown = world.with_engine(
+        r#"docker create --name base tiny true >/dev/null; docker commit -c 'VOLUME /data' base db >/dev/null
+        export service='-l com.docker.compose.project=shop -l com.docker.compose.service=db --env-file .env'
+        docker create --name shop-db-1 $service db >/dev/null
+        run <<'END' 2>&1
+        docker create $service -l com.docker.compose.replace=db-1 db
+        docker create $service -v data:/data -v cache:/cache db
+END"#,
+    );
+    let question =
+        "replaces your container shop-db-1, has a placeholder for DB_PASSWORD, and is removed";
+    assert!(shown.contains(question), "{shown}");
+    assert!(shown.contains("docker volume rm data") && !shown.contains("rm cache"), "{shown}");
+    assert_eq!(refused(&world), ["others:shop-db-1"]);
+}
+
+#[test]
 fn a_secret_that_a_container_or_the_run_writes_stops_nothing() {
     let world = World::new();
     world.put("settings.txt", "");

@@ -65,6 +65,8 @@ pub enum Period {
 /// What became of a running container that came to see a secret.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exposure {
+    /// It was killed, and started again with the file masked.
+    Restarted,
     /// It was killed. Its next start masks the file again.
     KilledUntilStarted,
     /// It was killed, and has no mask for that file.
@@ -101,6 +103,15 @@ pub trait Host: Send + Sync {
 
     /// Tells the user and the model that the container with this name has come to see a secret.
     fn report_exposure(&self, container: &str, secret: &Path, exposure: Exposure);
+
+    /// Records that a container may have written to a volume, which undo cannot reach.
+    fn record_volume_use(&self, volume: &str);
+
+    /// Tells the user that a new volume may keep the placeholder that this variable holds.
+    fn report_masked_password(&self, variable: &str, volume: &str);
+
+    /// Whether a value stands in for a secret of a masked file.
+    fn is_placeholder(&self, value: &str) -> bool;
 
     /// Calls `mount` while the run can rename nothing and make no link.
     fn with_names_fixed(&self, mount: &mut dyn FnMut());

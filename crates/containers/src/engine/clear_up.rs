@@ -33,6 +33,7 @@ impl Engine {
         *self.has_ended.write() = true;
         self.waits.give_up_all();
         let removed = remove_containers(&self.client, RUN_LABEL, &self.run);
+        self.record_volume_use();
         for container in self.own_containers() {
             self.wind_down(&container, &mut container.status.lock());
         }

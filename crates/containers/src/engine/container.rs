@@ -22,6 +22,8 @@ pub struct Container {
     pub binds: Vec<Bind>,
     /// The names of all that it has.
     pub volumes: Vec<String>,
+    /// Those of them that it can write to, and that stay when the run ends.
+    pub lasting_volumes: Vec<String>,
     pub ports: Ports,
     /// Under `--private-ports`: each of its ports, such as `80/tcp`, with the one that was asked for.
     pub private_ports: Vec<(String, u16)>,
@@ -30,6 +32,8 @@ pub struct Container {
     pub is_sharing: AtomicBool,
     /// Whether it has been started or copied to, so that its files may differ from its image's.
     pub has_been_mounted: AtomicBool,
+    /// Whether it may have written to its volumes since that was last recorded.
+    pub may_have_written: AtomicBool,
     /// The files that its masks were mounted on when it started.
     pub masked: Mutex<Vec<(PathBuf, Option<FileId>)>>,
     /// The ports that its forwarder has now, as `inspect` gives them.
@@ -110,6 +114,13 @@ pub struct Status {
     /// unchecked, and could move the ports.
     pub restart_policy: Value,
     pub is_stopped_by_request: bool,
+}
+
+impl Status {
+    pub fn restarts_after_failure(&self) -> bool {
+        let name = self.restart_policy["Name"].as_str();
+        matches!(name, Some("always" | "unless-stopped" | "on-failure"))
+    }
 }
 
 impl Container {

@@ -47,7 +47,7 @@ impl Engine {
         Ok(known.insert(arrivals).clone())
     }
 
-    fn follow(&self, arrivals: &Arrivals) {
+    fn follow(self: &Arc<Self>, arrivals: &Arrivals) {
         let everything = || {
             let containers = self.sharing_containers();
             let sources = containers.iter().flat_map(|container| container.guarded_sources());
@@ -66,7 +66,7 @@ impl Engine {
         containers
     }
 
-    fn check_arrival(&self, arrivals: &Arrivals, path: &Path, arrival: Arrival) {
+    fn check_arrival(self: &Arc<Self>, arrivals: &Arrivals, path: &Path, arrival: Arrival) {
         let containers = self.sharing_containers();
         if !containers.iter().any(|container| container.can_read(path)) {
             return;
@@ -98,17 +98,33 @@ impl Engine {
         }
     }
 
-    fn respond_to(&self, secret: &Path, reader: &Container, is_in_doubt: bool) {
-        let exposure = if is_in_doubt || !self.kill(reader) {
-            Exposure::GoesOn
+    fn respond_to(self: &Arc<Self>, secret: &Path, reader: &Arc<Container>, is_in_doubt: bool) {
+        if is_in_doubt || !self.kill(reader) {
+            if self.is_at_work(&reader.id) {
+                self.host.report_exposure(&reader.name, secret, Exposure::GoesOn);
+            }
         } else if reader.had_mask_on(secret) {
-            Exposure::KilledUntilStarted
+            // Other secrets must not wait for a start.
+            let (engine, secret, reader) = (self.clone(), secret.to_owned(), reader.clone());
+            let thread = std::thread::Builder::new().name("container".into());
+            thread.spawn(move || engine.mask_again(&secret, &reader)).log_error("start a thread");
         } else {
-            Exposure::KilledUntilCreated
-        };
-        if exposure != Exposure::GoesOn || self.is_at_work(&reader.id) {
-            self.host.report_exposure(&reader.name, secret, exposure);
+            self.host.report_exposure(&reader.name, secret, Exposure::KilledUntilCreated);
         }
+    }
+
+    /// A start mounts the mask again. Only a restart policy says that a second start does no harm.
+    fn mask_again(self: &Arc<Self>, secret: &Path, container: &Arc<Container>) {
+        if let Ok(_live) = self.while_live() {
+            self.settle(container);
+        }
+        let may_restart = container.status.lock().restarts_after_failure();
+        let exposure = if may_restart && self.restart(container) {
+            Exposure::Restarted
+        } else {
+            Exposure::KilledUntilStarted
+        };
+        self.host.report_exposure(&container.name, secret, exposure);
     }
 
     fn kill(&self, container: &Container) -> bool {

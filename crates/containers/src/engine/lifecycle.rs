@@ -30,6 +30,7 @@ impl Engine {
         send: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
         let _live = self.while_live()?;
+        let send = || send().inspect(|_| self.begin_volume_use(container));
         if !container.is_followed() {
             return self.with_binds(container, Purpose::Start, send);
         }
@@ -172,14 +173,17 @@ impl Engine {
         }
     }
 
-    fn restart(self: &Arc<Self>, container: &Arc<Container>) {
+    /// Returns whether it has started.
+    pub(super) fn restart(self: &Arc<Self>, container: &Arc<Container>) -> bool {
         if container.status.lock().is_stopped_by_request {
-            return;
+            return false;
         }
         let start = || self.client.post(&format!("/containers/{}/start", container.id));
-        if self.start(container, start).log_error("restart a container").is_none() {
+        let has_started = self.start(container, start).log_error("restart a container").is_some();
+        if !has_started {
             container.status.lock().is_stopped_by_request = true;
         }
+        has_started
     }
 }
 

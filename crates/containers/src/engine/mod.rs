@@ -14,6 +14,7 @@ mod networks;
 mod probe;
 mod state;
 mod targets;
+mod volumes;
 mod waits;
 
 pub use self::arrivals::changed_at;

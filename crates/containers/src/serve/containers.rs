@@ -172,6 +172,7 @@ impl Exchange<'_, '_> {
         let _waiting = if is_upload { engine.begin_wait(&container) } else { None };
         let response = engine.copy(&container, purpose, || self.send());
         if is_upload {
+            engine.begin_volume_use(&container);
             engine.settle(&container);
             return self.relay(response?, &mut |_| {});
         }

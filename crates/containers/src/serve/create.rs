@@ -19,6 +19,7 @@ impl Exchange<'_, '_> {
     pub fn create_container(&mut self) -> Result<()> {
         let mut host = object_at(&mut self.request.body, "HostConfig").take();
         let image: String = field(&self.request.body, "Image")?;
+        self.judge_replacement()?;
         self.judge_other_containers(&mut host)?;
         self.judge_devices(&mut host)?;
         let mut mounts = self.plan_mounts(&mut host)?;
@@ -105,10 +106,15 @@ impl Exchange<'_, '_> {
         ports: Ports,
     ) -> Result<Container> {
         let details = self.engine.client.inspect("containers", id)?;
+        let name_of = |volume: &Value| text(&volume["Name"]).to_owned();
         let volumes = items(&details["Mounts"]).iter().filter(|mount| mount["Type"] == "volume");
-        let volumes = Vec::from_iter(volumes.map(|volume| text(&volume["Name"]).to_owned()));
-        let anonymous = volumes.iter().filter(|name| !mounts.volume_names.contains(name));
-        self.engine.anonymous_volumes.lock().extend(anonymous.cloned());
+        let names = volumes.clone().map(name_of);
+        let mut anonymous = self.engine.anonymous_volumes.lock();
+        anonymous.extend(names.clone().filter(|name| !mounts.volume_names.contains(name)));
+        let writable = volumes.filter(|volume| volume["RW"] == true).map(name_of);
+        let lasting_volumes = writable.filter(|name| !anonymous.contains(name)).collect();
+        drop(anonymous);
+        self.report_masked_password(&details);
         Ok(Container {
             id: id.to_owned(),
             name: text(&details["Name"]).trim_start_matches('/').to_owned(),
@@ -116,12 +122,14 @@ impl Exchange<'_, '_> {
             platform: self.request.query.get("platform").to_owned(),
             reach: network.reach,
             binds: mounts.binds,
-            volumes,
+            volumes: names.collect(),
+            lasting_volumes,
             ports,
             private_ports: Vec::new(),
             removes_itself: details["HostConfig"]["AutoRemove"] == true,
             is_sharing: AtomicBool::new(false),
             has_been_mounted: AtomicBool::new(false),
+            may_have_written: AtomicBool::new(false),
             masked: Mutex::default(),
             forwarded: Mutex::default(),
             status: Mutex::default(),

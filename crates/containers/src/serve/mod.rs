@@ -1,6 +1,7 @@
 //! Carries out each kind of request.
 
 mod builds;
+mod compose;
 mod containers;
 mod create;
 mod exchange;

@@ -90,7 +90,7 @@ impl Policy {
 
     /// Whether Compose reads a password. A database that it sets up would keep the placeholder for
     /// good, and it would make the user's own containers anew for the difference.
-    fn sets_password(&self, path: &Path, evidence: &dyn Evidence) -> bool {
+    pub fn sets_password(&self, path: &Path, evidence: &dyn Evidence) -> bool {
         if !caller_names(evidence).iter().any(|name| name == "docker-compose") {
             return false;
         }

@@ -72,6 +72,8 @@ impl Story {
                 turn.command_count += 1;
                 self.activity = Some(format!("$ {command}"));
             }
+            // A container in the background is no sign that Enter sent a prompt.
+            Some(Event::Effect) if record.change.as_deref() == Some("volume") => {}
             Some(Event::Refusal | Event::Effect | Event::ToolCall | Event::Container(_)) => {
                 turn.has_work = true
             }

@@ -126,7 +126,7 @@ pub struct UndoPoint {
 pub struct TurnEffect {
     /// Its first record.
     pub seq: u64,
-    /// `push`, `publish`, `sql`, `tool` or `request`.
+    /// `push`, `publish`, `sql`, `tool`, `request` or `volume`.
     pub kind: String,
     /// What was sent, and where.
     pub target: String,
@@ -182,6 +182,7 @@ impl fmt::Display for TurnEffect {
             "publish" => "published",
             "sql" => "ran SQL",
             "tool" => "called",
+            "volume" => "may have written to the volume",
             _ => "sent",
         };
         write!(out, "{verb}: {}", self.target)

@@ -46,6 +46,10 @@ impl Exposures {
         }
         let path = describe::path(&run.policy, secret);
         let line = match exposure {
+            Exposure::Restarted => format!(
+                "restarted the container {container}, because {path} was replaced and so lost its \
+                 mask"
+            ),
             Exposure::KilledUntilStarted => format!(
                 "killed the container {container}, because {path} was replaced and so lost its \
                  mask. Start the container again"

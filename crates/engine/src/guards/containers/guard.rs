@@ -188,7 +188,9 @@ impl Containers {
 
 impl OutsideWriter for Containers {
     fn record_changes(&self) {
-        let engine = self.engines.lock().values().find(|engine| engine.has_answered()).cloned();
+        let engines = Vec::from_iter(self.engines.lock().values().cloned());
+        engines.iter().for_each(|engine| engine.record_volume_use());
+        let engine = engines.iter().find(|engine| engine.has_answered());
         if let Some(engine) = engine.filter(|_| self.shared.has_writers()) {
             engine.record_changes();
         }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use reins_containers::{BindPlan, Exposure, HandBack, Host, Period, SharedFiles};
+use reins_model::{Record, RecordKind};
 
 use super::logins;
 use super::shared::SharedFolders;
@@ -45,6 +46,22 @@ impl Host for ContainerHost {
 
     fn report_exposure(&self, container: &str, secret: &Path, exposure: Exposure) {
         self.shared.exposures.report(&self.shared.run, container, secret, exposure);
+    }
+
+    fn record_volume_use(&self, volume: &str) {
+        let record = Record::note(RecordKind::Effect.as_str(), volume);
+        self.shared.run.decider.note(&mut Record { change: Some("volume".into()), ..record });
+    }
+
+    fn report_masked_password(&self, variable: &str, volume: &str) {
+        self.shared.run.reporter.warn_at_end(format!(
+            "the new volume {volume} was set up with a placeholder for {variable}, so a database \
+             there turns your real password away. To start afresh: docker volume rm {volume}"
+        ));
+    }
+
+    fn is_placeholder(&self, value: &str) -> bool {
+        reins_secrets::is_placeholder(value)
     }
 
     fn with_names_fixed(&self, mount: &mut dyn FnMut()) {

@@ -7,7 +7,7 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use reins_model::{Action, Answer, Evidence, Record, Verdict};
+use reins_model::{Action, Answer, Evidence, Reason, Record, Verdict};
 use reins_policy::{Judgement, Masking};
 use reins_secrets::{Finder, Meant};
 use reins_supervisor::{Call, Permit, Pinned};
@@ -21,6 +21,9 @@ use crate::support::memory_file;
 
 /// They check that what they opened is what they looked up. See [`reins_supervisor::Masks`].
 const CLONING_PROGRAMS: [&str; 2] = ["cp", "install"];
+const PASSWORD_WARNING: &str = "with the masked copy, a new database would keep a placeholder as its \
+    password, and Compose would want to replace your own containers. With the real file, the run \
+    can get its secrets from Compose";
 
 struct ReadRequest<'a> {
     inner: ActionRequest<'a>,
@@ -55,6 +58,10 @@ impl<'a> Request<'a> for ReadRequest<'a> {
         });
         if self.masking.get() == Some(Masking::Applied) {
             allow_as_copy(&mut judgement);
+        } else if self.lasts_the_run() {
+            let reason =
+                Reason { source: "mask".into(), score: 0.0, text: PASSWORD_WARNING.into() };
+            judgement.reasons.push(reason);
         }
         judgement
     }
@@ -65,6 +72,12 @@ impl<'a> Request<'a> for ReadRequest<'a> {
 
     fn masking(&self) -> Option<Masking> {
         self.masking.get()
+    }
+
+    /// Compose reads the file several times in each command, and must get the same each time.
+    fn lasts_the_run(&self) -> bool {
+        self.masking.get() == Some(Masking::Suggested)
+            && self.inner.judge.policy().sets_password(self.path, self.inner.evidence)
     }
 
     fn program(&self, judgement: &Judgement) -> Option<String> {
