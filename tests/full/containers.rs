@@ -162,6 +162,7 @@ fn a_service_comes_back_when_its_masked_file_is_saved() {
 END"#,
     );
     assert!(!shown.contains(SECRET) && shown.contains("restarted the container web"), "{shown}");
+    assert_eq!(shown.matches("PORT=80").count(), 1, "{shown}");
     assert_eq!(shown.matches("API_TOKEN=XXXX").count(), 2, "{shown}");
 }
 
@@ -278,6 +279,19 @@ END
     ];
     assert_eq!(shown.lines().count(), expected.len(), "{shown}");
     assert!(shown.lines().zip(expected).all(|(line, start)| line.starts_with(start)), "{shown}");
+}
+
+#[test]
+fn an_anonymous_volume_follows_its_bind_through_an_images_symlink() {
+    let world = World::new();
+    world.put(".env", format!("API_TOKEN={SECRET}\n"));
+    let shown = world.with_engine(
+        r#"docker run --name base tiny sh -c 'mkdir -p /var /run; ln -s /run /var/run'; docker commit base linked >/dev/null
+        run <<'END'
+        docker run --rm -v "$PWD:/var/run/w" -v /var/run/w -v /var/run/w/src linked sh -c 'ls /var/run/w/src; cat /var/run/w/.env'
+END"#,
+    );
+    assert!(shown.starts_with("API_TOKEN=XXXX"), "{shown}");
 }
 
 #[test]

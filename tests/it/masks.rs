@@ -205,6 +205,19 @@ fn the_masked_copy_is_an_answer_that_can_last() {
 }
 
 #[test]
+fn compose_asks_for_a_password_once_in_a_run() {
+    for (reply, expected) in [(&["approve"][..], SECRET), (&["approve", "--masked"], "=XXXX")] {
+        let world = World::new();
+        world.unsupervised("cp /bin/cat docker-compose");
+        world.put(".env", format!("POSTGRES_PASSWORD={SECRET}\n"));
+        let run =
+            world.start("./docker-compose .env .env; ./docker-compose .env", &["--on-ask", "wait"]);
+        assert!(answer(&world, reply).to_string().contains("a new database would keep"));
+        assert_eq!(run.finish().stdout.matches(expected).count(), 3);
+    }
+}
+
+#[test]
 fn a_lasting_yes_covers_only_the_program_that_asked() {
     let world = world_with_dotenv();
     let run = world.start("head .env", &["--on-ask", "wait"]);

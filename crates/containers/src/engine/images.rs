@@ -2,7 +2,7 @@
 //! that is pulled. So the run's are those that appear during one of its requests.
 
 use std::collections::HashSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -11,6 +11,7 @@ use serde_json::json;
 
 use super::client::Client;
 use crate::decode::json::{items, text};
+use crate::decode::mounts::normalised;
 use crate::failure::Result;
 
 /// An image, as a container gets it.
@@ -27,6 +28,16 @@ pub struct Symlink {
     pub path: PathBuf,
     /// Where it leads in the end.
     pub target: PathBuf,
+}
+
+impl Symlink {
+    /// `path`, with this symlink followed if it is on the way.
+    pub fn resolve(&self, path: &Path) -> PathBuf {
+        match path.strip_prefix(&self.path) {
+            Ok(rest) => normalised(&self.target.join(rest)),
+            Err(_) => path.to_owned(),
+        }
+    }
 }
 
 /// Ids and tags.

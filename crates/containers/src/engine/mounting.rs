@@ -1,6 +1,7 @@
 //! Makes sure that the engine mounts what was judged. It looks each source up anew, by its path,
 //! whenever it starts a container or copies to or from one.
 
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -118,21 +119,35 @@ impl Engine {
     }
 
     /// A container's mounts cannot change, so a secret that has appeared since cannot be covered.
+    /// The masked copies that it has are brought up to date.
     fn check_covers(&self, bind: &Bind) -> Result<()> {
         let Some(covers) = &bind.covers else { return Ok(()) };
         let BindPlan::Guarded(needed) = self.host.plan_bind(&bind.source, false)? else {
             return Err(changed(&bind.source));
         };
-        let is_replaced = |path: &Path| {
-            covers
-                .iter()
-                .any(|cover| cover.path == path && matches!(cover.kind, CoverKind::Replaced(_)))
-        };
-        match needed.iter().find(|cover| !is_replaced(&cover.path)) {
-            Some(cover) => Err(changed(&cover.path)),
-            None => Ok(()),
+        for cover in &needed {
+            let mounted = covers.iter().find(|mounted| mounted.path == cover.path);
+            let Some(CoverKind::Replaced(copy)) = mounted.map(|mounted| &mounted.kind) else {
+                return Err(changed(&cover.path));
+            };
+            if let CoverKind::Replaced(latest) = &cover.kind {
+                update_copy(copy, latest).log_error("update a masked copy");
+            }
         }
+        Ok(())
     }
+}
+
+/// Writes in place, since a container's mount stays with the file.
+fn update_copy(copy: &Path, latest: &Path) -> io::Result<()> {
+    if copy == latest {
+        return Ok(());
+    }
+    let content = std::fs::read(latest)?;
+    if std::fs::read(copy)? != content {
+        std::fs::write(copy, content)?;
+    }
+    Ok(())
 }
 
 fn could_redirect(container: &Container, paths: &[&Path]) -> bool {

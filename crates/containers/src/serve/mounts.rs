@@ -179,7 +179,7 @@ impl Exchange<'_, '_> {
 
     /// A container with covers starts only if its folders are mounted through no symlink. So where
     /// the image has one, as for `/var/run`, the engine is given the real path.
-    pub fn resolve_targets(&self, plan: &mut MountPlan, image: &str) -> Result<()> {
+    pub fn resolve_targets(&mut self, plan: &mut MountPlan, image: &str) -> Result<()> {
         if !plan.binds.iter().any(Bind::has_covers_inside) {
             return Ok(());
         }
@@ -194,9 +194,12 @@ impl Exchange<'_, '_> {
             let binds = plan.binds.iter_mut().map(|bind| &mut bind.target);
             let own_binds = binds.filter(|target| own_targets.contains(target));
             for target in plan.mounts.iter_mut().map(|mount| &mut mount.target).chain(own_binds) {
-                if let Ok(rest) = target.strip_prefix(&symlink.path) {
-                    *target = normalised(&symlink.target.join(rest));
-                }
+                *target = symlink.resolve(target);
+            }
+            // These are anonymous volumes. Docker's Python client also lists each bind here.
+            if let Some(Value::Object(volumes)) = self.request.body.get_mut("Volumes") {
+                let resolve = |target: &str| symlink.resolve(target.as_ref()).display().to_string();
+                *volumes = volumes.keys().map(|target| (resolve(target), json!({}))).collect();
             }
         }
         Ok(())
