@@ -75,8 +75,8 @@ impl Question {
 
     /// What a person should know before they answer.
     pub fn advice(&self) -> Option<String> {
-        let mask = self
-            .can_mask
+        // Where one answer must do for the run, the question's reasons weigh the two.
+        let mask = (self.can_mask && !self.lasts_the_run)
             .then_some("A masked copy has a placeholder for each secret, and is usually enough.");
         let scope =
             self.program.as_ref().map(|program| format!("A lasting yes covers only {program}."));
