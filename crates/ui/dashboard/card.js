@@ -108,7 +108,7 @@ export class Card {
       question.arguments && make("p", "arguments", code(question.arguments)),
       question.effect && make("p", "effect", question.effect),
       make("ul", "reasons", ...question.reasons.map((reason) => make("li", "", reason.text))),
-      question.can_mask && make("p", "faint", "A masked copy has a placeholder for each secret, and is usually enough."),
+      question.can_mask && !question.lasts_the_run && make("p", "faint", "A masked copy has a placeholder for each secret, and is usually enough."),
       question.lasts_the_run && make("p", "effect", "Any answer lasts until the run ends."),
       shortened(make("ol", "chain", ...commands)),
       question.diff && plainPatch(question.diff),
