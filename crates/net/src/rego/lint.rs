@@ -104,7 +104,7 @@ pub fn mixed_forms(modules: &[Ref<Module>], packages: &[String]) -> Option<Strin
             let name = name_of(rule);
             if *is_set_in.entry((package, name)).or_insert(is_set) != is_set {
                 return Some(format!(
-                    "{}:{}: `{name} if` and `{name} contains` cannot be mixed; give each a message",
+                    "{}:{}: `{name}` cannot be both a value and a set; write `{name} contains` in each rule",
                     file_name(module),
                     span.line
                 ));

@@ -53,12 +53,21 @@ pub fn with_header(text: &str, spare_package: &str, defaults: &mut Defaults) -> 
             }
             _ => true,
         };
-        if is_kept {
-            body += line;
+        match words[..] {
+            _ if !is_kept => {}
+            // A rule cannot be both a value and a set, so `true` joins the messages.
+            [verdict @ ("deny" | "ask" | "allow"), "if", ..] if is_set(&text, verdict) => {
+                body += &line.replacen("if", "contains true if", 1);
+            }
+            _ => body += line,
         }
         body.push('\n');
     }
     format!("package {package} {imports} {body}")
+}
+
+fn is_set(text: &str, rule: &str) -> bool {
+    text.lines().any(|line| line.split_whitespace().take(2).eq([rule, "contains"]))
 }
 
 /// Puts a semicolon between expressions that share a line: `{ a == 1 b == 2 }`.

@@ -27,9 +27,14 @@ fn ruling(files: &[&str], method: &str) -> Option<Ruling> {
 }
 
 #[test]
-fn a_verdict_in_two_forms_is_refused_at_the_start() {
-    let error = load(&["deny if false\ndeny contains \"no\" if false"]).err().unwrap().to_string();
-    assert!(error.starts_with("net.rego:2: `deny if` and `deny contains`"), "{error}");
+fn a_verdict_may_be_given_with_a_message_and_without() {
+    let rules =
+        "deny if request.method != \"GET\"\ndeny contains \"no\" if request.method == \"PUT\"";
+    assert!(ruling(&[rules], "GET").is_none());
+    assert_eq!(ruling(&[rules], "POST").unwrap().text, "your deny rule at net.rego:1 covers it");
+    assert!(ruling(&[rules], "PUT").unwrap().text.ends_with("says: no"));
+    let error = load(&["deny := false\ndeny contains \"no\" if false"]).err().unwrap().to_string();
+    assert!(error.starts_with("net.rego:2: `deny` cannot be both"), "{error}");
 }
 
 #[test]
