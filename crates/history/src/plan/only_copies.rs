@@ -164,10 +164,8 @@ impl OnlyCopies {
             let pieces = pieces_of_bytes(&bytes);
             let is_own = || comparison.authors.has_written(Digest::of_bytes(&bytes));
             if self.has_lost_commit || may_be_gone && !is_own() {
-                let known = [&file.then, &file.now].into_iter();
-                let known =
-                    known.flat_map(|state| pieces_of(state.as_ref(), &mut comparison.contents));
-                let kept = known.collect();
+                let kept =
+                    pieces_of_all(file.then.iter().chain(&file.now), &mut comparison.contents);
                 self.add(path, pieces.clone(), &kept);
             }
             if let Some(path) = self.claim(&pieces, &Pieces::new(), comparison)? {
@@ -247,7 +245,7 @@ impl OnlyCopies {
     fn read_noted(&mut self, contents: &mut ContentReader) -> bool {
         let count = self.at_risk.len();
         for Unrestored { path, version, others } in std::mem::take(&mut self.unread) {
-            let kept = others.iter().flat_map(|other| pieces_of(Some(other), contents)).collect();
+            let kept = pieces_of_all(others.iter(), contents);
             self.add(path, pieces_of(Some(&version), contents), &kept);
         }
         self.at_risk.len() > count
@@ -356,6 +354,13 @@ fn pieces_of(state: Option<&State>, contents: &mut ContentReader) -> Pieces {
         Ok(Some(bytes)) => pieces_of_bytes(&bytes),
         _ => contents.digest(state).ok().flatten().map(hash).into_iter().collect(),
     }
+}
+
+fn pieces_of_all<'a>(
+    states: impl Iterator<Item = &'a State>,
+    contents: &mut ContentReader,
+) -> Pieces {
+    states.flat_map(|state| pieces_of(Some(state), contents)).collect()
 }
 
 fn pieces_of_bytes(bytes: &[u8]) -> Pieces {

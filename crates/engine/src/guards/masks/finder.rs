@@ -3,7 +3,7 @@
 use std::fs::Metadata;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -115,7 +115,7 @@ impl SecretFinder {
             self.inventory.find_secret_links();
         }
         let is_suspect = !is_binary
-            && (stamp.is_users && self.inventory.original_of(&content).is_some()
+            && (self.original_of(stamp, &content).is_some()
                 || policy.is_named_like_secret(path)
                 || !policy.lines_with_secrets(&content).is_empty());
         if !is_suspect {
@@ -132,10 +132,15 @@ impl SecretFinder {
         call: &dyn Evidence,
     ) -> bool {
         let policy = &self.run.policy;
-        let original = self.inventory.original_of(content).filter(|_| stamp.is_users);
+        let original = self.original_of(stamp, content);
         original.is_some_and(|original| policy.note_copy(path, &original, call))
             || policy.is_named_like_secret(path)
             || policy.note_secret_lines(path, &policy.lines_with_secrets(content))
+    }
+
+    /// The guarded file that one of the user's own is a copy of.
+    fn original_of(&self, stamp: &Stamp, content: &[u8]) -> Option<PathBuf> {
+        if stamp.is_users { self.inventory.original_of(content) } else { None }
     }
 
     /// Looks into a file that the run has not opened yet. A suspect one is left for its open.
