@@ -80,6 +80,7 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Run a command under supervision
     Exec(exec::Exec),

@@ -345,7 +345,7 @@ fn events_and_history_hide_the_users_secrets() {
         docker exec mine true --password {SECRET}
         docker run --name made tiny true --token={SECRET}; docker commit made made >/dev/null
         run <<'END'
-        docker events --since 1 --until 0s; docker history --no-trunc made
+        docker events --since 1 --until "$(date +%s.%N)"; docker history --no-trunc made
         docker events --filter event=die --format '{{{{.Actor.Attributes.name}}}}' --since 0s >died &
         docker run --name own tiny true; until grep own died; do sleep 0.05; done; kill $!
 END"#

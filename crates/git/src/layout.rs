@@ -4,6 +4,8 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use reins_model::canonical;
+
 use crate::config::setting_in;
 use crate::files::read_regular;
 use crate::part::Part;
@@ -73,7 +75,7 @@ fn follow(folder: &Path, file: &str, prefix: &str) -> Option<PathBuf> {
 
 /// Whether a path is, or is in, a `.git`. As for git itself, the letter case does not matter.
 pub fn is_inside_git_folder(path: &Path) -> bool {
-    path.iter().any(|name| name.eq_ignore_ascii_case(DOT_GIT))
+    canonical::names(path).any(|name| name.eq_ignore_ascii_case(DOT_GIT))
 }
 
 /// A file that decides what git runs.
@@ -91,9 +93,9 @@ pub enum Control {
 
 /// What git would take a file for, going by names alone. A submodule's name can be of any depth.
 pub fn control_of(path: &Path) -> Option<Control> {
-    let folder = path.parent()?;
-    let control = match path.file_name()?.as_bytes() {
-        _ if folder.ends_with("hooks") => Control::Hook,
+    let folder = canonical::parent(path)?;
+    let control = match canonical::name(path).as_bytes() {
+        _ if canonical::name(folder) == "hooks" => Control::Hook,
         b"config" | b"config.worktree" => Control::Config,
         // Each linked worktree has one.
         b"commondir" if !folder.parent()?.ends_with("worktrees") => Control::Pointer,

@@ -6,6 +6,7 @@
 //! [`Response`], and what came of it all is a [`Record`].
 
 mod action;
+pub mod canonical;
 mod evidence;
 mod grant;
 mod host_port;

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use foldhash::{HashMap, HashSet};
 use reins_git::{Git, Repository};
 use reins_history::Difference;
+use reins_model::canonical;
 use serde::Serialize;
 
 use crate::RunDir;
@@ -74,7 +75,8 @@ impl<'a> FileGroups<'a> {
         let mut groups = Self { max_inspected_depth: depth, ..Self::new(run) };
         let mut kinds: HashMap<_, Vec<_>> = HashMap::default();
         for path in groups.source_among(paths) {
-            let part = path.parent().map(|folder| Vec::from_iter(folder.iter().take(depth)));
+            let too_deep = canonical::names(path).count().saturating_sub(depth);
+            let part = canonical::ancestors(path).nth(too_deep + 1).map(Path::as_os_str);
             kinds.entry((part, path.extension())).or_default().push(path);
         }
         groups.ask_git(kinds.values().map(|paths| paths[0]).collect());
@@ -86,7 +88,7 @@ impl<'a> FileGroups<'a> {
     fn source_among<'p>(&mut self, paths: impl IntoIterator<Item = &'p Path>) -> Vec<&'p Path> {
         let base = self.run.base();
         let source = paths.into_iter().filter(|path| self.of_path(path) == FileGroup::Source);
-        source.filter(|path| path.starts_with(base)).collect()
+        source.filter(|path| canonical::is_within(path, base)).collect()
     }
 
     fn ask_git(&mut self, paths: Vec<&Path>) {
@@ -119,7 +121,7 @@ impl<'a> FileGroups<'a> {
         if self.is_ignored(path) {
             return FileGroup::Output;
         }
-        path.parent().map_or(FileGroup::Source, |folder| self.of_folder(folder))
+        canonical::parent(path).map_or(FileGroup::Source, |folder| self.of_folder(folder))
     }
 
     /// Where some files of [`FileGroup::Output`] are, such as `.venv/, dist/ and 2 more`.

@@ -38,6 +38,14 @@ pub struct Caller {
     program: OnceCell<PathBuf>,
     pidfd: OnceCell<Result<OwnedFd>>,
     status: OnceCell<Result<OwnedFd>>,
+    latest_base: Cell<Option<Base>>,
+}
+
+/// The descriptor, or `AT_FDCWD`, that a relative path starts from.
+struct Base {
+    number: i32,
+    /// Its link in `/proc`, which always says where it leads now.
+    link: Option<OwnedFd>,
 }
 
 /// The text of `/proc/TID/status`.
@@ -112,6 +120,7 @@ impl Caller {
                 program: OnceCell::new(),
                 pidfd: OnceCell::new(),
                 status: OnceCell::new(),
+                latest_base: Cell::new(None),
             });
             recent.truncate(MAX_CACHED - 1);
             recent.insert(0, caller.clone());
@@ -163,6 +172,23 @@ impl Caller {
     pub fn link(&self, context: &Context, entry: &str) -> Result<PathBuf> {
         let text =
             rustix::fs::readlinkat(&context.proc, format!("{}/{entry}", self.tid), Vec::new())?;
+        Ok(OsString::from_vec(text.into_bytes()).into())
+    }
+
+    /// Where a descriptor or `AT_FDCWD` leads. Looking the link up costs as much as reading it, so
+    /// one that is used twice in a row is kept open.
+    pub fn base_path(&self, context: &Context, number: i32) -> Result<PathBuf> {
+        let entry = || if number == libc::AT_FDCWD { "cwd".into() } else { format!("fd/{number}") };
+        let Some(base) = self.latest_base.take().filter(|base| base.number == number) else {
+            self.latest_base.set(Some(Base { number, link: None }));
+            return self.link(context, &entry());
+        };
+        let link = match base.link {
+            Some(link) => link,
+            None => self.open(context, &entry(), OFlags::PATH | OFlags::NOFOLLOW)?,
+        };
+        let text = rustix::fs::readlinkat(&link, c"", Vec::new())?;
+        self.latest_base.set(Some(Base { number, link: Some(link) }));
         Ok(OsString::from_vec(text.into_bytes()).into())
     }
 

@@ -9,14 +9,14 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 
-use memmap2::{MmapMut, MmapOptions};
+use memmap2::{Advice, MmapMut, MmapOptions};
 use rustix::fs::FallocateFlags;
 
 use crate::LogError;
 
 /// After this many appends with no [`LineFile::end_burst`], a mapping is cheaper than `write`.
 const MIN_APPENDS_IN_BURST: u32 = 64;
-const MAPPED_BYTES: usize = 512 << 10;
+const MAPPED_BYTES: usize = 256 << 10;
 
 /// A file of lines, open for reading and appending.
 pub struct LineFile {
@@ -118,6 +118,8 @@ impl MappedTail {
         // SAFETY: the mapping is only written to, and its owner is the file's only writer. If
         // someone shortens the file regardless, SIGBUS ends the supervisor, and with it the run.
         let room = unsafe { MmapOptions::new().offset(offset).len(MAPPED_BYTES).map_mut(file)? };
+        // One call costs less than a fault for each page.
+        room.advise(Advice::PopulateWrite).log_error("prepare a mapping");
         Ok(Self { room, offset, used: 0 })
     }
 

@@ -29,7 +29,7 @@ impl Observer for RunContext {
             record.is_some() && !matches!(action, Action::Read { .. } | Action::Exec { .. });
         let is_staged = || action.path().is_some_and(|path| self.locations.is_staged(path));
         if is_change && (is_journalled || is_staged()) {
-            self.reporter.summary().add_change(action);
+            self.reporter.changed_files().add(action);
         }
     }
 }

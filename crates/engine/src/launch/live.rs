@@ -220,6 +220,10 @@ impl LiveRun {
         if let Some(masks) = &actions.masks {
             masks.finish();
         }
+        // This asks git about many files, while the rest waits for the disk.
+        let context = run.clone();
+        let describe = move || context.reporter.changed_files().describe(&context.dir);
+        let describing = std::thread::Builder::new().spawn(describe);
         drop(self.watchers);
         self.enforcer.versions.finish();
         if let Some(masks) = &actions.masks {
@@ -234,7 +238,10 @@ impl LiveRun {
         }
         run.decider.close();
         run.log.finish(status.into()).or_warn(&run.reporter, "close the run's log");
-        let summary = run.reporter.summary();
+        let describing = describing.or_warn(&run.reporter, "count the changed files");
+        let changes = describing.and_then(|thread| thread.join().ok()?);
+        let mut summary = run.reporter.summary();
+        summary.set_changes(changes);
         let name = RunName {
             dir: &run.dir,
             is_ambiguous: summary.has_advice() && !runs.overlapping(&run.dir).is_empty(),

@@ -18,8 +18,8 @@ const MAX_SEARCHED_NAMES: usize = 100_000;
 /// `own_files` are what reins gives the run, such as the certificates to trust.
 pub fn isolated(policy: &Policy, places: &Places, own_files: &[PathBuf]) -> MountPlan {
     let mut emptied = Vec::from(PRIVATE_FOLDERS.map(PathBuf::from));
-    emptied.push(places.home.clone());
-    emptied.push(std::env::temp_dir());
+    emptied.push(normalised(&places.home));
+    emptied.push(normalised(&std::env::temp_dir()));
 
     let writable = writable_places(policy, places, &emptied);
     let needs_a_mount =
@@ -37,10 +37,15 @@ pub fn isolated(policy: &Policy, places: &Places, own_files: &[PathBuf]) -> Moun
         (readable, MountAccess::ReadOnly),
         (writable, MountAccess::Writable),
     ] {
-        mounts.kept.extend(paths.into_iter().map(|path| (path, access)));
+        mounts.kept.extend(paths.iter().map(|path| (normalised(path), access)));
     }
     mounts.symlinks = symlinks_to_workspace(policy, places, &mounts);
     mounts
+}
+
+/// Variables and rules may spell a path with extra slashes or dots.
+fn normalised(path: &Path) -> PathBuf {
+    path.components().collect()
 }
 
 fn writable_places(policy: &Policy, places: &Places, emptied: &[PathBuf]) -> Vec<PathBuf> {

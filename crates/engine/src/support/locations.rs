@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use parking_lot::RwLock;
+use reins_model::canonical;
 use reins_policy::{Policy, Zone};
 use reins_supervisor::MountPlan;
 
@@ -36,8 +37,8 @@ impl Locations {
     /// Whether a change there matters after the run, and so is worth hashing.
     pub fn is_lasting(&self, path: &Path) -> bool {
         (!self.is_scratch(path) || self.scratch_use(path) == Some(ScratchUse::Journalled))
-            && !path.starts_with("/proc")
-            && !path.starts_with("/sys")
+            && !canonical::is_within(path, "/proc")
+            && !canonical::is_within(path, "/sys")
     }
 
     /// Whether a change there reaches the user's own files, and so must be saved for undo.
@@ -52,7 +53,7 @@ impl Locations {
 
     pub fn scratch_use(&self, path: &Path) -> Option<ScratchUse> {
         let scratch = self.scratch.read();
-        path.ancestors().find_map(|above| scratch.get(above.as_os_str()).copied())
+        canonical::ancestors(path).find_map(|above| scratch.get(above.as_os_str()).copied())
     }
 
     pub fn set_scratch_use(&self, path: &Path, used: ScratchUse) {

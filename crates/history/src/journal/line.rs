@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::os::unix::ffi::OsStrExt;
 
 use reins_sys::Sha256;
@@ -66,7 +66,10 @@ pub fn append(lines: &mut Vec<u8>, entry: &Entry) -> io::Result<()> {
     let start = lines.len();
     serde_json::to_writer(&mut *lines, entry)?;
     let digits = checksum(&lines[start..]);
-    writeln!(lines, ",\"{digits}\"]")
+    lines.extend_from_slice(b",\"");
+    lines.extend_from_slice(&digits);
+    lines.extend_from_slice(b"\"]\n");
+    Ok(())
 }
 
 /// `None` if it is damaged.
@@ -74,15 +77,17 @@ pub fn parse(line: &[u8]) -> Option<Entry> {
     let Some(inner) = line.strip_prefix(b"[") else { return serde_json::from_slice(line).ok() };
     let (json, digits) = inner.strip_suffix(b"\"]")?.split_last_chunk::<8>()?;
     let json = json.strip_suffix(b",\"")?;
-    if checksum(json).as_bytes() != digits {
+    if checksum(json) != *digits {
         return None;
     }
     serde_json::from_slice(json).ok()
 }
 
 /// The first four bytes of an entry's SHA-256.
-fn checksum(json: &[u8]) -> String {
-    hex::encode(&Sha256::of(json)[..4])
+fn checksum(json: &[u8]) -> [u8; 8] {
+    let mut digits = [0; 8];
+    hex::encode_to_slice(&Sha256::of(json)[..4], &mut digits).expect("4 bytes make 8 digits");
+    digits
 }
 
 // The rest looks into a line without parsing it, which is some fifty times quicker.

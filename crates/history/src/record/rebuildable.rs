@@ -8,6 +8,7 @@ use std::time::SystemTime;
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
+use reins_model::canonical;
 use rustix::fs::OFlags;
 
 use crate::saved::{Disk, reopen};
@@ -41,7 +42,7 @@ impl Rebuildable {
     }
 
     pub fn contains(&self, path: &Path) -> bool {
-        path.parent().is_some_and(|folder| self.covers(folder))
+        canonical::parent(path).is_some_and(|folder| self.covers(folder))
     }
 
     pub fn covers(&self, folder: &Path) -> bool {

@@ -4,6 +4,8 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use reins_model::canonical;
+
 const SUFFIXES: [&str; 12] = [
     "~",
     ".bak",
@@ -23,7 +25,7 @@ const HIDDEN_SUFFIXES: [&str; 4] = [".swp", ".swo", ".swn", ".un~"];
 
 /// The file that `path` is a copy of, if its name says so.
 pub fn original_of(path: &Path) -> Option<PathBuf> {
-    let name = path.file_name()?.as_bytes();
+    let name = canonical::name(path).as_bytes();
     let without =
         |suffixes: &[&str]| suffixes.iter().find_map(|suffix| name.strip_suffix(suffix.as_bytes()));
     let original = if let [b'%', ..] = name {

@@ -146,9 +146,10 @@ impl Layout {
             return Some(mark);
         }
         match self.zone(path) {
-            Zone::Workspace if !is_vendored(path) && !is_sample() => git_mark(path)
+            Zone::Workspace => git_mark(path)
                 .or_else(|| mark_by_name(path, Guard::Write))
-                .or_else(|| tool_files::mark_in_workspace(path)),
+                .or_else(|| tool_files::mark_in_workspace(path))
+                .filter(|_| !is_vendored(path) && !is_sample()),
             Zone::Scratch => {
                 let length = self.agent_folders.get(path)?;
                 tool_files::mark_in_home(&PathBuf::from_iter(path.iter().skip(length)))

@@ -24,7 +24,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use reins_git::Repository;
-use reins_model::{Endpoint, table};
+use reins_model::{Endpoint, canonical, table};
 use reins_secrets::{Scanner, Watchlist};
 
 use self::destinations::Destinations;
@@ -90,9 +90,8 @@ impl Config {
     /// compilers' output holds only what their source does.
     pub fn is_looked_into(&self, path: &Path) -> bool {
         static UNREAD: LazyLock<Vec<&str>> = LazyLock::new(|| table::list(MASKS, "unread"));
-        let mut names = path.as_os_str().as_encoded_bytes().split(|&byte| byte == b'/');
         self.layout.is_looked_into.get(path) != Some(false)
-            && !names.any(|name| UNREAD.iter().any(|folder| folder.as_bytes() == name))
+            && !canonical::names(path).any(|name| UNREAD.iter().any(|folder| name == *folder))
     }
 
     /// The lines of a file that hold a token of a known format, a private key or a URL's password.

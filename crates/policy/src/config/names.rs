@@ -4,7 +4,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use reins_model::{table, wildcard};
+use reins_model::{canonical, table, wildcard};
 
 use super::mark::{Class, Mark};
 
@@ -99,8 +99,7 @@ pub fn mark_by_name(path: &Path, guard: Guard) -> Option<Mark> {
 
 /// Whether it is in a folder of other people's code.
 pub fn is_vendored(path: &Path) -> bool {
-    let mut names = path.as_os_str().as_bytes().split(|&byte| byte == b'/');
-    names.any(|name| VENDORED.iter().any(|folder| folder.as_bytes() == name))
+    canonical::names(path).any(|name| VENDORED.iter().any(|folder| name == *folder))
 }
 
 #[cfg(test)]

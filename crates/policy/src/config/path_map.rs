@@ -6,6 +6,7 @@ use std::ops::Bound::{Excluded, Unbounded};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use reins_model::canonical::names;
 use reins_model::wildcard;
 
 /// Its keys are absolute and hold no `.`, `..` or doubled slash.
@@ -32,11 +33,6 @@ impl<T> Default for PathMap<T> {
     fn default() -> Self {
         Self { root: Node::default(), sorted: BTreeMap::new() }
     }
-}
-
-fn names(path: &Path) -> impl Iterator<Item = &OsStr> {
-    let pieces = path.as_os_str().as_bytes().split(|&byte| byte == b'/');
-    pieces.filter(|name| !name.is_empty()).map(OsStr::from_bytes)
 }
 
 impl<T: Copy> PathMap<T> {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use reins_model::{CONTROL_SOCKET, Change, Endpoint, Peer};
+use reins_model::{CONTROL_SOCKET, Change, Endpoint, Peer, canonical};
 
 use super::path_map::PathMap;
 use crate::access::{Access, Edit};
@@ -41,7 +41,7 @@ impl Protection {
 
     /// Which of reins's own things the access would reach.
     pub fn violation(&self, access: &Access<'_>) -> Option<&'static str> {
-        let is_socket = |path: &Path| path.file_name().is_some_and(|name| name == CONTROL_SOCKET);
+        let is_socket = |path: &Path| canonical::name(path) == CONTROL_SOCKET;
         match *access {
             Access::Connect(_, Peer::Reins) => Some("reins's dashboard or proxy"),
             Access::Connect(Endpoint::Unix(path), _) | Access::Write(path, _)

@@ -5,6 +5,7 @@ use std::ffi::OsStr;
 use std::path::Path;
 use std::sync::LazyLock;
 
+use reins_model::canonical;
 use reins_model::table::Lists;
 
 use super::mark::{Class, Mark, Scope};
@@ -15,12 +16,11 @@ static NAMES: LazyLock<Lists> =
 /// The folder of a tool that `path` is in, if that has such a name.
 pub fn folder_of(path: &Path) -> Option<&Path> {
     let is_tools = |folder: &&Path| {
-        folder.file_name().is_some_and(|name| {
-            name.as_encoded_bytes().starts_with(b".")
-                && (NAMES.has("agent", name) || NAMES.has("editor", name))
-        })
+        let name = canonical::name(folder);
+        name.as_encoded_bytes().starts_with(b".")
+            && (NAMES.has("agent", name) || NAMES.has("editor", name))
     };
-    path.ancestors().skip(1).find(is_tools)
+    canonical::ancestors(path).skip(1).find(is_tools)
 }
 
 pub fn mark_in_workspace(path: &Path) -> Option<Mark> {

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use reins_model::{Action, Change, Evidence, Peer, Role};
+use reins_model::{Action, Change, Evidence, Peer, Role, canonical};
 
 use super::judgement::Judgement;
 use super::secret_files::MAX_CONFIG_BYTES;
@@ -140,8 +140,9 @@ impl Policy {
         }
         let writes_bytes =
             matches!(action, Action::Write { change: Change::Create | Change::Content, .. });
-        let by_tainted =
-            writes_bytes && !path.starts_with("/dev") && self.state.read().is_tainted(evidence);
+        let by_tainted = writes_bytes
+            && !canonical::is_within(path, "/dev")
+            && self.state.read().is_tainted(evidence);
         let from_secret = action.source().is_some_and(|from| self.is_secret_file(from, evidence));
         let mut state = self.state.write();
         state.allowed_actions += 1;
@@ -176,7 +177,7 @@ impl Policy {
         if self.zone(path) != Zone::Outside {
             // Making the workspace's own `.git` anew must not free the scripts that it has.
             if matches!(action, Action::Write { change: Change::CreateDirectory, .. })
-                && path.ends_with(reins_git::DOT_GIT)
+                && canonical::name(path) == reins_git::DOT_GIT
                 && let Some(top) = path.parent()
                 && self.is_below_workspace(top)
             {

@@ -5,6 +5,7 @@ mod assignments;
 mod context;
 mod gitleaks;
 mod go_regex;
+mod keywords;
 mod passwords;
 mod regexes;
 mod scanner;

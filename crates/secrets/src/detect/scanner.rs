@@ -3,10 +3,8 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock, OnceLock};
 
-use aho_corasick::{AhoCorasick, AhoCorasickKind, Match};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 use regex::bytes::Regex;
@@ -14,16 +12,13 @@ use reins_model::table;
 
 use super::allowlist::Allowlist;
 use super::assignments::{is_template, secret_assignments};
+use super::keywords::{Hit, Keywords};
 use super::regexes::compile;
 use super::{context, passwords};
 
 const SECRETS: &str = include_str!("../../data/secret-formats.txt");
 /// Nothing shorter holds a secret in encoded form.
 const MIN_ENCODED_LENGTH: usize = 24;
-/// Until this much text has been scanned, trying each keyword costs less than building a finder.
-const MAX_BYTES_WITHOUT_FINDER: usize = 512;
-/// From this much on, the quicker finder is worth building.
-const MIN_BYTES_FOR_DFA: usize = 256 << 10;
 
 /// One format of secret.
 pub struct SecretRule {
@@ -105,12 +100,7 @@ fn built_in_rules() -> impl Iterator<Item = SecretRule> {
 /// Finds secrets by their format, or by the words before them.
 pub struct Scanner {
     rules: Vec<SecretRule>,
-    /// The rule of each keyword.
-    owners: Vec<usize>,
-    /// The kind that is quickest to build, and the one that is quickest to run.
-    nfa: OnceLock<Option<AhoCorasick>>,
-    dfa: OnceLock<Option<AhoCorasick>>,
-    bytes_scanned: AtomicUsize,
+    keywords: Keywords,
     without_keywords: Vec<usize>,
 }
 
@@ -120,71 +110,30 @@ pub fn known_spans(text: &str) -> Vec<Range<usize>> {
     SCANNER.spans(text)
 }
 
-fn keywords_of(rules: &[SecretRule]) -> impl Iterator<Item = &[u8]> {
-    rules.iter().flat_map(|rule| &rule.keywords).map(|word| word.as_bytes())
-}
-
-fn finder(rules: &[SecretRule], kind: AhoCorasickKind) -> Option<AhoCorasick> {
-    let mut builder = AhoCorasick::builder();
-    builder.ascii_case_insensitive(true).kind(Some(kind)).dense_depth(1).prefilter(false);
-    builder.build(keywords_of(rules)).ok()
-}
-
 impl Scanner {
     /// With the built-in rules, and `more`.
     pub fn new(more: Vec<SecretRule>) -> Self {
         let rules: Vec<_> = built_in_rules().chain(more).collect();
-        let owners = rules.iter().enumerate();
-        let owners =
-            owners.flat_map(|(index, rule)| rule.keywords.iter().map(move |_| index)).collect();
+        let keywords = rules
+            .iter()
+            .enumerate()
+            .flat_map(|(index, rule)| rule.keywords.iter().map(move |word| (&**word, index)));
+        let keywords = Keywords::new(keywords);
         let without_keywords =
             (0..rules.len()).filter(|&index| rules[index].keywords.is_empty()).collect();
-        Self {
-            rules,
-            owners,
-            nfa: OnceLock::new(),
-            dfa: OnceLock::new(),
-            bytes_scanned: AtomicUsize::new(0),
-            without_keywords,
-        }
-    }
-
-    /// Every place in `text` where a keyword is.
-    fn keyword_hits(&self, text: &str) -> Vec<Match> {
-        let scanned = self.bytes_scanned.fetch_add(text.len(), Ordering::Relaxed) + text.len();
-        let finder = match scanned {
-            ..MAX_BYTES_WITHOUT_FINDER => &None,
-            MIN_BYTES_FOR_DFA.. => {
-                self.dfa.get_or_init(|| finder(&self.rules, AhoCorasickKind::DFA))
-            }
-            _ => self.nfa.get_or_init(|| finder(&self.rules, AhoCorasickKind::NoncontiguousNFA)),
-        };
-        if let Some(finder) = finder {
-            return finder.find_overlapping_iter(text).collect();
-        }
-        let mut hits = Vec::new();
-        for (index, keyword) in keywords_of(&self.rules).enumerate() {
-            for (at, window) in text.as_bytes().windows(keyword.len().max(1)).enumerate() {
-                if window[..keyword.len()].eq_ignore_ascii_case(keyword) {
-                    hits.push(Match::must(index, at..at + keyword.len()));
-                }
-            }
-        }
-        hits
+        Self { rules, keywords, without_keywords }
     }
 
     fn candidates(&self, text: &str) -> impl Iterator<Item = &SecretRule> {
-        let hits = self.keyword_hits(text).into_iter();
+        let text = text.as_bytes();
         // A keyword inside a longer word is chance, and compiling its regex would cost time.
-        let starts_a_word = |at: usize| at == 0 || !text.as_bytes()[at - 1].is_ascii_alphanumeric();
-        let is_short_prefix =
-            |hit: &Match| hit.len() < 6 && text.as_bytes()[hit.start()].is_ascii_alphabetic();
-        let hits = hits.filter(|hit| {
-            let is_users =
-                matches!(self.rules[self.owners[hit.pattern().as_usize()]].id, Cow::Owned(_));
-            is_users || !is_short_prefix(hit) || starts_a_word(hit.start())
+        let starts_a_word = |at: usize| at == 0 || !text[at - 1].is_ascii_alphanumeric();
+        let is_short_prefix = |hit: &Hit| hit.length < 6 && text[hit.start].is_ascii_alphabetic();
+        let hits = self.keywords.find(text).into_iter().filter(|hit| {
+            let is_users = matches!(self.rules[hit.rule].id, Cow::Owned(_));
+            is_users || !is_short_prefix(hit) || starts_a_word(hit.start)
         });
-        let mut indices: Vec<_> = hits.map(|hit| self.owners[hit.pattern().as_usize()]).collect();
+        let mut indices = Vec::from_iter(hits.map(|hit| hit.rule));
         indices.extend(&self.without_keywords);
         indices.sort_unstable();
         indices.dedup();
@@ -292,20 +241,6 @@ mod tests {
     }
 
     #[test]
-    fn each_way_of_searching_finds_the_same_keywords() {
-        let scanner = Scanner::new(Vec::new());
-        let hits_after = |bytes| {
-            scanner.bytes_scanned.store(bytes, Ordering::Relaxed);
-            let mut hits = scanner.keyword_hits("ghp_a é GHP_b xoxb-c akia");
-            hits.sort_by_key(|hit| (hit.start(), hit.pattern()));
-            hits
-        };
-        assert!(hits_after(0).len() >= 4);
-        assert_eq!(hits_after(0), hits_after(MAX_BYTES_WITHOUT_FINDER));
-        assert_eq!(hits_after(0), hits_after(MIN_BYTES_FOR_DFA));
-    }
-
-    #[test]
     fn each_rule_finds_its_example_and_not_its_counterexample() {
         let scanner = Scanner::new(Vec::new());
         assert!(scanner.rules.len() >= 150, "{}", scanner.rules.len());
@@ -399,7 +334,7 @@ mod tests {
                 scanner.first_in_any_encoding(&format!("https://example.test/?t={encoded}")),
                 Some("github-classic")
             );
-            let buried = format!("{}{encoded}é", "añ b ".repeat(MIN_BYTES_FOR_DFA / 4));
+            let buried = format!("{}{encoded}é", "añ b ".repeat(1 << 16));
             assert_eq!(scanner.first_in_any_encoding(&buried), Some("github-classic"));
         }
     }

@@ -29,7 +29,7 @@ impl Scanner {
         if suspects.is_empty() {
             return Vec::new();
         }
-        let text_of = |line: Range<usize>| String::from_utf8_lossy(&content[line]);
+        let text_of = |line: Range<usize>| UTF_8.decode_without_bom_handling(&content[line]).0;
         let has_key =
             KEY_MARKERS.iter().any(|marker| memmem::find(content, marker.as_bytes()).is_some())
                 && self.has_sure_secret(&text_of(0..content.len()));

@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::Path;
 
-use reins_model::{Action, Change};
+use reins_model::{Action, Change, canonical};
 use rustix::fs::{Access, Mode, OFlags, ResolveFlags, openat};
 use rustix::io::{Errno, Result};
 
@@ -118,7 +118,8 @@ impl Open<'_> {
         }
         let Some(absolute) = lookup.make_absolute(&lookup.text) else { return Ok(None) };
         let path = &absolute.canonical;
-        let is_special = path.starts_with("/dev") || self.call.context.within_proc(path).is_some();
+        let is_special =
+            canonical::is_within(path, "/dev") || self.call.context.within_proc(path).is_some();
         if is_special || self.call.preview(&Action::Read { path }) != Preview::Routine {
             return Ok(None);
         }

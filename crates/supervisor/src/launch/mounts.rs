@@ -6,6 +6,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::{OpenOptionsExt, symlink};
 use std::path::{Path, PathBuf};
 
+use reins_model::canonical::is_within;
 use reins_sys::file::fd_path;
 use reins_sys::{LogError, namespace};
 use rustix::fs::{CWD, FileType, Mode};
@@ -21,7 +22,7 @@ const SSH_SETTINGS: &str = "/etc/ssh/ssh_config.d";
 
 const MAX_COPIED_BYTES: u64 = 1 << 20;
 
-/// What to change about the filesystem, for the run alone.
+/// What to change about the filesystem, for the run alone. No path has a doubled or trailing slash.
 #[derive(Clone, Debug, Default)]
 pub struct MountPlan {
     /// Whether everything not named here is read-only, and the run has its own pid namespace.
@@ -83,7 +84,7 @@ impl MountPlan {
 
     /// Whether a change at `path` is collected in a stage.
     pub fn is_staged(&self, path: &Path) -> bool {
-        self.staged.iter().any(|staged| path.starts_with(&staged.folder))
+        self.staged.iter().any(|staged| is_within(path, &staged.folder))
     }
 
     /// Whether a change at `path` is lost when the run ends.
@@ -93,14 +94,14 @@ impl MountPlan {
 
     /// Whether the real file at `path` is out of the run's sight.
     pub fn is_hidden(&self, path: &Path) -> bool {
-        self.emptied.iter().any(|place| path.starts_with(place)) && self.access_to(path).is_none()
+        self.emptied.iter().any(|place| is_within(path, place)) && self.access_to(path).is_none()
     }
 
     /// The access of the innermost mount that holds `path`, if that is a kept one.
     fn access_to(&self, path: &Path) -> Option<MountAccess> {
         let emptied = self.emptied.iter().map(|place| (place, None));
         let kept = self.kept.iter().map(|(place, access)| (place, Some(*access)));
-        let holders = emptied.chain(kept).filter(|(place, _)| path.starts_with(place));
+        let holders = emptied.chain(kept).filter(|(place, _)| is_within(path, place));
         holders.max_by_key(|(place, _)| place.as_os_str().len())?.1
     }
 

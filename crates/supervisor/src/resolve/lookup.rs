@@ -29,14 +29,6 @@ impl<'a> Lookup<'a> {
         Ok(Self::new(call, directory, call.caller.read_string(address, PATH_MAX)?))
     }
 
-    pub(super) fn base_entry(&self) -> String {
-        if self.directory == libc::AT_FDCWD {
-            "cwd".into()
-        } else {
-            format!("fd/{}", self.directory)
-        }
-    }
-
     pub(super) fn base(&self) -> Result<OwnedFd> {
         match self.directory {
             libc::AT_FDCWD => self.call.caller.open(self.call.context, "cwd", OFlags::PATH),

@@ -45,7 +45,7 @@ impl Lookup<'_> {
         let absolute = if text[0] == b'/' {
             self.call.context.system_links.resolve(text)
         } else {
-            let base = self.call.caller.link(self.call.context, &self.base_entry()).ok()?;
+            let base = self.call.caller.base_path(self.call.context, self.directory).ok()?;
             let base = base.as_os_str().as_bytes();
             if !base.starts_with(b"/") || base.ends_with(DELETED) {
                 return None;

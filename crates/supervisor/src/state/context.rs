@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use parking_lot::Mutex;
+use reins_model::canonical;
 use reins_sys::ipc::Kind;
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{Uid, geteuid};
@@ -98,7 +99,8 @@ impl Context {
 
     /// The rest of `path`, if it is in a mount of procfs.
     pub fn within_proc<'a>(&self, path: &'a Path) -> Option<&'a Path> {
-        self.proc_mounts.iter().find_map(|mount| path.strip_prefix(mount).ok())
+        let mount = self.proc_mounts.iter().find(|mount| canonical::is_within(path, mount))?;
+        path.strip_prefix(mount).ok()
     }
 
     /// The process whose `/proc` entry `path` is, and the entry's first name.

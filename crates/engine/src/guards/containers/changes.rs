@@ -121,10 +121,10 @@ impl ContainerChanges<'_> {
         let _commit = self.journal.versions.log.commit_lock.lock();
         let seq = self.run.log.append(&mut record)?;
         self.journal.recorder.journal_tree_change(seq, snapshot, change)?;
-        let mut summary = self.run.reporter.summary();
-        summary.add_change(&action);
+        let mut changed_files = self.run.reporter.changed_files();
+        changed_files.add(&action);
         for path in &change.beneath {
-            summary.add_change(&Action::Write { path, change: Change::Create });
+            changed_files.add(&Action::Write { path, change: Change::Create });
         }
         Ok(())
     }

@@ -29,7 +29,7 @@ impl OldCommits {
     pub fn read_refs_before_change(&self, reach: Reach<'_>, path: &Path) {
         // A bare repository's name ends as `.git` does.
         let bytes = path.as_os_str().as_bytes();
-        let Some(at) = bytes.windows(5).position(|window| window == b".git/") else { return };
+        let Some(at) = bytes.array_windows().position(|window| window == b".git/") else { return };
         let git_dir = Path::new(OsStr::from_bytes(&bytes[..at + DOT_GIT.len()]));
         if reach.policy.zone(git_dir) == Zone::Workspace {
             self.of_repository(reach, git_dir);

@@ -8,6 +8,7 @@ use reins_model::text::{shortened, shown};
 use reins_model::{Question, Record, RecordKind};
 
 use super::bounded_set::BoundedSet;
+use super::changed_files::ChangedFiles;
 use super::messages::Messages;
 use super::summary::Summary;
 use crate::support::caller::Caller;
@@ -23,6 +24,7 @@ pub struct Reporter {
     is_stopped: AtomicBool,
     messages: Messages,
     summary: Mutex<Summary>,
+    changed_files: Mutex<ChangedFiles>,
 }
 
 /// For a result whose failure weakens a guard, so that the user must hear of it at once.
@@ -53,6 +55,7 @@ impl Reporter {
             is_stopped: AtomicBool::new(false),
             messages: Messages::default(),
             summary: Mutex::default(),
+            changed_files: Mutex::default(),
         }
     }
 
@@ -175,6 +178,10 @@ impl Reporter {
         (self.sink)(Notice::Refusal(line));
         self.summary().add_refusal(&subject, record);
         self.messages.await_delivery();
+    }
+
+    pub fn changed_files(&self) -> MutexGuard<'_, ChangedFiles> {
+        self.changed_files.lock()
     }
 
     pub fn summary(&self) -> MutexGuard<'_, Summary> {

@@ -1,19 +1,14 @@
 //! What a run has changed, reached and been refused, for the lines at its end.
 
 use std::collections::BTreeSet;
-use std::ffi::OsString;
-use std::path::Path;
 
-use foldhash::HashMap;
-use reins_git::{is_inside_git_folder, is_refresh};
 use reins_model::text::shortened;
-use reins_model::{Action, Answer, Change, Record, RecordKind, Verdict};
-use reins_store::{FileGroup, FileGroups, Hosts, RunDir, some_of};
+use reins_model::{Answer, Record, RecordKind, Verdict};
+use reins_store::{Hosts, RunDir, some_of};
 
 use super::bounded_set::BoundedSet;
 use crate::support::describe;
 
-const MAX_FILES: usize = 50_000;
 const MAX_HOSTS: usize = 5;
 const MAX_REFUSALS: usize = 3;
 const MAX_WARNINGS: usize = 8;
@@ -21,11 +16,8 @@ const MAX_FLAG_BYTES: usize = 400;
 
 #[derive(Default)]
 pub struct Summary {
-    /// Each changed file, and whether the run made it.
-    files: HashMap<OsString, bool>,
-    /// Whether some files were left out, to bound the memory.
-    has_more_files: bool,
-    has_changed_git: bool,
+    /// The changed files, in words.
+    changes: Option<String>,
     commits: Option<String>,
     hosts: Hosts,
     refused: BoundedSet,
@@ -56,36 +48,6 @@ impl RunName<'_> {
 }
 
 impl Summary {
-    /// Counts a change that can be undone or discarded.
-    pub fn add_change(&mut self, action: &Action<'_>) {
-        let Some(path) = action.path() else { return };
-        if is_inside_git_folder(path) {
-            self.has_changed_git |= !is_refresh(path);
-            return;
-        }
-        if matches!(action, Action::Write { change: Change::CreateDirectory, .. }) {
-            return;
-        }
-        // The temporary name of a file that was moved into place is no change of its own.
-        if let Action::Rename { from, .. } = action {
-            self.files.remove(from.as_os_str());
-        }
-        if matches!(action, Action::Delete { .. })
-            && self.files.get(path.as_os_str()) == Some(&true)
-        {
-            self.files.remove(path.as_os_str());
-            return;
-        }
-        // An install must leave room for the source that is changed after it.
-        let is_output = || path.iter().any(reins_history::is_rebuildable_folder);
-        if self.files.len() < MAX_FILES / 2 || self.files.len() < MAX_FILES && !is_output() {
-            let is_new = matches!(action, Action::Write { change: Change::Create, .. });
-            self.files.entry(path.into()).or_insert(is_new);
-        } else {
-            self.has_more_files = true;
-        }
-    }
-
     /// Counts a record of the log, if it is about a connection.
     pub fn add_connection(&mut self, record: &Record<'_>) {
         if reins_store::Event::of(record) == Some(reins_store::Event::Connection) {
@@ -97,6 +59,10 @@ impl Summary {
             return;
         }
         self.hosts.add(record);
+    }
+
+    pub fn set_changes(&mut self, changes: Option<String>) {
+        self.changes = changes;
     }
 
     pub fn set_commits(&mut self, count: usize, reference: &str) {
@@ -132,7 +98,7 @@ impl Summary {
 
     /// Whether [`Summary::lines`] would suggest a command.
     pub fn has_advice(&self) -> bool {
-        self.has_changed_git || !self.files.is_empty() || self.unlisted_refusals() > 0
+        self.changes.is_some() || self.unlisted_refusals() > 0
     }
 
     /// Empty for a run that did nothing worth a word.
@@ -159,7 +125,7 @@ impl Summary {
     }
 
     fn changes_line(&self, run: &RunName<'_>, is_staged: bool) -> Option<String> {
-        let what = self.describe_files(run.dir)?;
+        let what = self.changes.as_ref()?;
         let name = run.name();
         let diff = run.command("diff");
         if is_staged {
@@ -171,37 +137,6 @@ impl Summary {
         }
         let undo = run.command("undo");
         Some(format!("run {name} changed {what}; see {diff}, or take it back with {undo}"))
-    }
-
-    /// Such as "2 files, and 7154 of build output in .venv/".
-    fn describe_files(&self, run: &RunDir) -> Option<String> {
-        if self.files.is_empty() {
-            return self.has_changed_git.then(|| "git's own files".into());
-        }
-        let paths = || self.files.keys().map(Path::new);
-        let mut groups = FileGroups::about_samples(run, paths().collect());
-        let mut source = 0;
-        let mut output = Vec::new();
-        for path in paths() {
-            match groups.of_path(path) {
-                FileGroup::Source => source += 1,
-                FileGroup::Output => output.push(path),
-                FileGroup::Git => {}
-            }
-        }
-        let at_least = if self.has_more_files { "at least " } else { "" };
-        let mut parts = Vec::new();
-        if source > 0 {
-            parts.push(describe::counted(source, "file"));
-        }
-        if !output.is_empty() {
-            let count = describe::counted(output.len(), "ignored or built file");
-            parts.push(format!("{count} ({})", groups.places(output)));
-        }
-        if parts.is_empty() {
-            return Some("git's own files".into());
-        }
-        Some(format!("{at_least}{}", parts.join(" and ")))
     }
 
     fn hosts_line(&self) -> Option<String> {

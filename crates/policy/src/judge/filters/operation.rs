@@ -1,6 +1,6 @@
 //! What an operation risks in itself, and where it lands.
 
-use reins_model::{Change, Endpoint, Intrusion, ToolHint, Transport};
+use reins_model::{Change, Endpoint, Intrusion, ToolHint, Transport, canonical};
 
 use super::findings::{ASK, Case, DENY, Fact, Findings};
 use crate::Zone;
@@ -41,7 +41,7 @@ pub(super) fn paths(case: &Case<'_>, findings: &mut Findings) {
     let layout = &case.policy.layout;
     if layout.zone(path) != Zone::Outside {
         // Run as root, a change to the node itself would break the device for everyone.
-        let is_device = path.parent().is_some_and(|folder| folder.as_os_str() == "/dev");
+        let is_device = canonical::parent(path).is_some_and(|folder| folder.as_os_str() == "/dev");
         if is_device && !matches!(edit, Edit::Change(Change::Content | Change::Attributes)) {
             findings.add(Fact::Target, ASK, "it changes a device node");
         }

@@ -4,7 +4,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use reins_git::commits::Wanted;
-use reins_model::{Change, Evidence, Role};
+use reins_model::{Change, Evidence, Role, canonical};
 
 use super::findings::{ASK, Case, DENY, Fact, Findings};
 use crate::access::{Access, Edit};
@@ -199,14 +199,14 @@ fn is_out_of_scope(case: &Case<'_>, path: &Path, edit: Edit<'_>, mark: Mark) -> 
 /// Git takes any folder with a `HEAD` for a repository, whatever its name, and runs its hooks.
 fn arms_bare_repository(case: &Case<'_>, path: &Path, edit: Edit<'_>) -> bool {
     let is_live = |hook: &Path| hook.extension().is_none();
-    let Some(folder) = path.parent() else { return false };
+    let Some(folder) = canonical::parent(path) else { return false };
     let is_new_content = matches!(
         edit,
         Edit::Change(Change::Create | Change::Content | Change::CreateSymlink { .. })
             | Edit::MoveHere { .. }
             | Edit::LinkHere
     );
-    let is_candidate = folder.ends_with("hooks") || path.ends_with("HEAD");
+    let is_candidate = canonical::name(folder) == "hooks" || canonical::name(path) == "HEAD";
     if !is_candidate || !is_new_content || case.policy.zone(path) != Zone::Workspace {
         return false;
     }

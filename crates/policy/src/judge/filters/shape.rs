@@ -1,6 +1,6 @@
 //! Names and arguments that are shaped to mislead. Alone, none of them raises a question.
 
-use reins_model::{Change, Endpoint};
+use reins_model::{Change, Endpoint, canonical};
 
 use super::findings::{Case, Fact, Findings};
 use crate::access::{Access, Edit};
@@ -14,7 +14,7 @@ pub(super) fn arguments(case: &Case<'_>, findings: &mut Findings) {
         Access::Write(
             path,
             Edit::Change(Change::Create | Change::CreateDirectory) | Edit::MoveHere { .. },
-        ) if path.file_name().is_some_and(|name| name.to_string_lossy().contains(is_deceptive)) => {
+        ) if canonical::name(path).to_string_lossy().contains(is_deceptive) => {
             "its name holds control or direction characters"
         }
         Access::Exec(command) if command.program.to_string_lossy().starts_with("/memfd:") => {

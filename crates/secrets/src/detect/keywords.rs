@@ -1,0 +1,119 @@
+//! Finds the keywords of the secret rules, in any letter case.
+//!
+//! Every path in the log is searched, between calls that empty the CPU's caches. So this has one
+//! small table, where an automaton would have a large one that takes milliseconds to build.
+
+/// A byte is known by this many of its lowest bits, which are the same in either case.
+const BITS: usize = 5;
+const CLASSES: usize = 1 << BITS;
+
+pub struct Keywords {
+    /// For each pair of first bytes, a bit for each byte that comes third in some keyword.
+    thirds: Box<[u32; CLASSES * CLASSES]>,
+    /// Sorted by their pairs.
+    entries: Vec<Entry>,
+}
+
+struct Entry {
+    pair: usize,
+    text: Box<[u8]>,
+    rule: usize,
+}
+
+/// A keyword in a text.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Hit {
+    pub start: usize,
+    pub length: usize,
+    pub rule: usize,
+}
+
+fn class(byte: u8) -> usize {
+    usize::from(byte) % CLASSES
+}
+
+impl Keywords {
+    /// Takes each keyword with the number of its rule.
+    pub fn new<'a>(keywords: impl Iterator<Item = (&'a str, usize)>) -> Self {
+        let mut thirds = Box::new([0; CLASSES * CLASSES]);
+        let mut entries = Vec::new();
+        for (text, rule) in keywords {
+            let text = text.as_bytes();
+            // Anything may follow a short one.
+            let classes_at = |at: usize| match text.get(at) {
+                Some(&byte) => class(byte)..class(byte) + 1,
+                None => 0..CLASSES,
+            };
+            for first in classes_at(0) {
+                for second in classes_at(1) {
+                    let pair = first * CLASSES + second;
+                    classes_at(2).for_each(|third| thirds[pair] |= 1 << third);
+                    entries.push(Entry { pair, text: text.into(), rule });
+                }
+            }
+        }
+        entries.sort_unstable_by_key(|entry| entry.pair);
+        Self { thirds, entries }
+    }
+
+    /// Every place where a keyword is, also within another.
+    pub fn find(&self, text: &[u8]) -> Vec<Hit> {
+        let mut hits = Vec::new();
+        let mut try_at = |start: usize, [first, second, third]: [u8; 3]| {
+            let pair = class(first) * CLASSES + class(second);
+            if self.thirds[pair] & 1 << class(third) != 0 {
+                self.compare(pair, text, start, &mut hits);
+            }
+        };
+        for (start, window) in text.windows(3).enumerate() {
+            try_at(start, [window[0], window[1], window[2]]);
+        }
+        for start in text.len().saturating_sub(2)..text.len() {
+            try_at(start, [text[start], text.get(start + 1).copied().unwrap_or(0), 0]);
+        }
+        hits
+    }
+
+    fn compare(&self, pair: usize, text: &[u8], start: usize, hits: &mut Vec<Hit>) {
+        let first = self.entries.partition_point(|entry| entry.pair < pair);
+        for entry in self.entries[first..].iter().take_while(|entry| entry.pair == pair) {
+            let length = entry.text.len();
+            let found = text.get(start..start + length);
+            if found.is_some_and(|found| found.eq_ignore_ascii_case(&entry.text)) {
+                hits.push(Hit { start, length, rule: entry.rule });
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use aho_corasick::AhoCorasick;
+
+    use super::*;
+
+    #[test]
+    fn it_finds_what_an_automaton_does() {
+        let words = ["a", "B1", "ab", "abq", "q1_", "1_ab", "abab", "é", "QQQ", "ab"];
+        let keywords = Keywords::new(words.into_iter().zip(0..));
+        let automaton = AhoCorasick::builder().ascii_case_insensitive(true).build(words).unwrap();
+        let alphabet = ["a", "A", "b", "B", "q", "Q", "1", "_", "!", "é", "\0"];
+        let mut seed = 0x2545_f491_u32;
+        for round in 0..5000 {
+            let text = String::from_iter((0..round % 12).map(|_| {
+                seed = seed.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+                alphabet[(seed >> 16) as usize % alphabet.len()]
+            }));
+            let mut expected =
+                Vec::from_iter(automaton.find_overlapping_iter(&text).map(|found| Hit {
+                    start: found.start(),
+                    length: found.len(),
+                    rule: found.pattern().as_usize(),
+                }));
+            let mut hits = keywords.find(text.as_bytes());
+            expected.sort();
+            hits.sort();
+            assert_eq!(hits, expected, "{text:?}");
+        }
+    }
+}
