@@ -1,13 +1,15 @@
 //! Follows a tree that something outside the supervisor can change, such as a container. All of it
 //! is saved beforehand, and the difference is journalled afterwards.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
 use std::fs::{File, Metadata};
 use std::io::{self, BufRead, BufReader, BufWriter, Write};
-use std::ops::Bound;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use foldhash::HashSet;
+use reins_model::canonical;
 use reins_sys::LogError;
 use rustix::fs::{FileType, OFlags};
 use walkdir::WalkDir;
@@ -26,7 +28,8 @@ const MAX_BUILD_OUTPUT_BYTES: u64 = 64 << 20;
 /// What is known to be in some trees, with each content saved.
 #[derive(Default)]
 pub struct Snapshot {
-    files: BTreeMap<PathBuf, State>,
+    /// By path. Comparing the bytes is many times quicker than comparing the names.
+    files: BTreeMap<OsString, State>,
     /// The files that another user owned when they were first saved.
     others: HashSet<Identity>,
     build_output_bytes: u64,
@@ -75,20 +78,26 @@ pub enum TreeChangeKind {
 impl Snapshot {
     /// The topmost name, at or above `path` and beneath `top`, whose folder is known.
     pub fn topmost_new<'a>(&self, top: &Path, path: &'a Path) -> &'a Path {
-        let unknown =
-            path.ancestors().take_while(|name| *name != top && !self.files.contains_key(*name));
+        let unknown = path.ancestors().take_while(|name| *name != top && self.get(name).is_none());
         unknown.last().unwrap_or(path)
     }
 
-    fn beneath<'a>(&'a self, top: &'a Path) -> impl Iterator<Item = &'a PathBuf> {
-        let from_top = self.files.range::<Path, _>((Bound::Included(top), Bound::Unbounded));
-        from_top.map(|(path, _)| path).take_while(move |path| path.starts_with(top))
+    fn get(&self, path: &Path) -> Option<&State> {
+        self.files.get(path.as_os_str())
+    }
+
+    /// `top` and all beneath it, each folder before what is in it.
+    fn beneath<'a>(&'a self, top: &'a Path) -> impl Iterator<Item = (&'a Path, &'a State)> {
+        let inside = self.files.range(top.join("").into_os_string()..);
+        let known = self.files.get_key_value(top.as_os_str()).into_iter().chain(inside);
+        let known = known.map(|(path, state)| (Path::new(path), state));
+        known.take_while(move |(path, _)| canonical::is_within(path, top))
     }
 
     fn set(&mut self, path: PathBuf, state: Option<State>) {
         match state {
-            Some(state) => self.files.insert(path.clone(), state),
-            None => self.files.remove(&path),
+            Some(state) => self.files.insert(path.clone().into(), state),
+            None => self.files.remove(path.as_os_str()),
         };
         self.unwritten.push(path);
     }
@@ -97,7 +106,7 @@ impl Snapshot {
     pub fn compare(&self, top: &Path, is_skipped: &dyn Fn(&Path) -> bool) -> TreeChanges {
         let user = rustix::process::geteuid();
         let mut found = TreeChanges::default();
-        let mut seen = HashSet::new();
+        let mut seen = HashSet::<&OsStr>::default();
         let unread = walk(top, is_skipped, &mut |path, metadata| {
             let is_taken =
                 metadata.uid() != user.as_raw() && !self.others.contains(&identity_of(metadata));
@@ -115,14 +124,15 @@ impl Snapshot {
                 folder.beneath.extend((!metadata.is_dir()).then(|| path.to_owned()));
                 return;
             }
-            let known = self.files.get_key_value(path);
-            seen.extend(known.map(|(path, _)| path));
+            let known = self.files.get_key_value(path.as_os_str());
+            seen.extend(known.map(|(path, _)| path.as_os_str()));
             let kind = known
                 .map_or(Some(TreeChangeKind::Created), |(_, was)| change_of(path, was, metadata));
             found.changes.extend(kind.map(|kind| TreeChange::new(path, kind)));
         });
-        let is_gone = |path: &&PathBuf| !seen.contains(path) && !is_beneath_any(path, &unread);
-        let deleted = self.beneath(top).filter(is_gone);
+        let is_gone =
+            |path: &&Path| !seen.contains(path.as_os_str()) && !is_beneath_any(path, &unread);
+        let deleted = self.beneath(top).map(|(path, _)| path).filter(is_gone);
         let deleted =
             Vec::from_iter(deleted.map(|path| TreeChange::new(path, TreeChangeKind::Deleted)));
         // What is in a folder goes before the folder does.
@@ -148,10 +158,11 @@ impl Recorder {
     ) -> Option<(PathBuf, String)> {
         let mut disk = Disk::default();
         let mut outcome = Prepared::default();
-        let mut gone = HashSet::<PathBuf>::from_iter(snapshot.beneath(top).cloned());
+        let mut gone =
+            HashSet::from_iter(snapshot.beneath(top).map(|(path, _)| OsString::from(path)));
         let unread = walk(top, is_skipped, &mut |path, metadata| {
-            gone.remove(path);
-            if snapshot.files.get(path).is_some_and(|was| has_stamp_of(was, metadata)) {
+            gone.remove(path.as_os_str());
+            if snapshot.get(path).is_some_and(|was| has_stamp_of(was, metadata)) {
                 return;
             }
             match self.save_one(snapshot, &mut disk, path, &mut outcome) {
@@ -165,7 +176,7 @@ impl Recorder {
             outcome.note_unsaved(folder, &io::ErrorKind::PermissionDenied.into());
         }
         for path in gone {
-            snapshot.set(path, None);
+            snapshot.set(path.into(), None);
         }
         outcome.unsaved
     }
@@ -173,7 +184,7 @@ impl Recorder {
     /// Notes the files beneath `top` that other users own, so that they stay theirs.
     pub fn note_owners(&self, snapshot: &mut Snapshot, top: &Path) {
         let user = rustix::process::geteuid().as_raw();
-        let states = snapshot.beneath(top).filter_map(|path| snapshot.files.get(path));
+        let states = snapshot.beneath(top).map(|(_, state)| state);
         let others =
             Vec::from_iter(states.filter(|state| state.owner.0 != user).map(State::identity));
         snapshot.others.extend(others);
@@ -208,7 +219,7 @@ impl Recorder {
 
     /// What a regular file held when it was saved.
     pub fn saved_content(&self, snapshot: &Snapshot, path: &Path) -> Option<(Vec<u8>, u32)> {
-        let state = snapshot.files.get(path)?;
+        let state = snapshot.get(path)?;
         let source = ContentReader::new(&self.folder).open(&state.content).ok()??;
         Some((source.to_vec().ok()?, state.mode))
     }
@@ -223,7 +234,7 @@ impl Recorder {
     ) -> io::Result<()> {
         let path = change.path.as_path();
         let create = Step::Create { path: path.into(), whole: true };
-        let steps = match (change.kind, snapshot.files.get(path).cloned()) {
+        let steps = match (change.kind, snapshot.get(path).cloned()) {
             (TreeChangeKind::Touched, _) => return Ok(()),
             (TreeChangeKind::Created, _) | (_, None) => vec![create],
             (TreeChangeKind::Replaced, Some(was)) => {
@@ -280,10 +291,7 @@ impl Recorder {
             File::options().create(true).append(true).mode(0o600).open(self.folder.join(FILE))?;
         let mut out = BufWriter::new(file);
         for path in std::mem::take(&mut snapshot.unwritten) {
-            serde_json::to_writer(
-                &mut out,
-                &(Bytes::from(path.as_path()), snapshot.files.get(&path)),
-            )?;
+            serde_json::to_writer(&mut out, &(Bytes::from(path.as_path()), snapshot.get(&path)))?;
             out.write_all(b"\n")?;
         }
         out.flush()
@@ -314,7 +322,7 @@ fn walk(
     is_skipped: &dyn Fn(&Path) -> bool,
     visit: &mut dyn FnMut(&Path, &Metadata),
 ) -> HashSet<PathBuf> {
-    let mut unread = HashSet::new();
+    let mut unread = HashSet::default();
     let mut entries = WalkDir::new(top).follow_root_links(false).into_iter();
     while let Some(entry) = entries.next() {
         match entry.and_then(|entry| Ok((entry.metadata()?, entry.into_path()))) {

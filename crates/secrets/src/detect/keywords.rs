@@ -59,17 +59,14 @@ impl Keywords {
     /// Every place where a keyword is, also within another.
     pub fn find(&self, text: &[u8]) -> Vec<Hit> {
         let mut hits = Vec::new();
-        let mut try_at = |start: usize, [first, second, third]: [u8; 3]| {
-            let pair = class(first) * CLASSES + class(second);
-            if self.thirds[pair] & 1 << class(third) != 0 {
+        let class_at = |at: usize| text.get(at).map_or(0, |&byte| class(byte));
+        let mut pair = class_at(0) * CLASSES + class_at(1);
+        for start in 0..text.len() {
+            let third = class_at(start + 2);
+            if self.thirds[pair] & (1 << third) != 0 {
                 self.compare(pair, text, start, &mut hits);
             }
-        };
-        for (start, window) in text.windows(3).enumerate() {
-            try_at(start, [window[0], window[1], window[2]]);
-        }
-        for start in text.len().saturating_sub(2)..text.len() {
-            try_at(start, [text[start], text.get(start + 1).copied().unwrap_or(0), 0]);
+            pair = pair % CLASSES * CLASSES + third;
         }
         hits
     }

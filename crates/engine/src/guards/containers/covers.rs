@@ -4,7 +4,6 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsString;
 use std::fs::{Metadata, Permissions};
 use std::io;
-use std::os::fd::AsFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -38,7 +37,7 @@ pub struct Covers {
 
 /// Git's packs are large, and seldom needed by a container. Read-only, they need not be saved.
 pub fn is_git_packs(path: &Path) -> bool {
-    path.ends_with(".git/objects/pack")
+    path.as_os_str().as_encoded_bytes().ends_with(b"/.git/objects/pack")
 }
 
 impl Covers {
@@ -153,11 +152,7 @@ impl Covers {
 
     fn is_secret(&self, path: &Path) -> bool {
         // This tells the policy of a secret that the file's name does not give away.
-        if self.run.policy.is_looked_into(path)
-            && let Ok(file) = reins_sys::file::open_regular(path)
-        {
-            self.finder.look_into(path, file.as_fd(), &Files);
-        }
+        self.finder.look_into_named(path, &Files);
         !self.may(&Action::Read { path })
     }
 

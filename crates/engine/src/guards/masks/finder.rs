@@ -92,6 +92,20 @@ impl SecretFinder {
         }
     }
 
+    /// The same for a file that nobody has opened. Most are tracked, and so need not be.
+    pub fn look_into_named(&self, path: &Path, call: &dyn Evidence) {
+        let policy = &self.run.policy;
+        let is_tracked = |stamp: Stamp| {
+            policy.zone(path) == Zone::Workspace && self.inventory.is_tracked(path, &stamp)
+        };
+        if policy.is_looked_into(path)
+            && !Stamp::at(path).is_some_and(is_tracked)
+            && let Ok(file) = reins_sys::file::open_regular(path)
+        {
+            self.look_into(path, file.as_fd(), call);
+        }
+    }
+
     fn needs_a_look(&self, stamp: &Stamp) -> bool {
         stamp.size <= MAX_BYTES && !self.plain.read().contains(&(stamp.identity, stamp.changed))
     }
