@@ -80,6 +80,7 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
+// Only the chosen command's arguments are built, which shortens each start.
 #[command(defer = true)]
 enum Command {
     /// Run a command under supervision
@@ -225,5 +226,22 @@ impl Cli {
                 Ok(ExitCode::SUCCESS)
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_doc_comment_on_arguments_replaces_the_summary_of_a_command() {
+        let summaries = |cli: &clap::Command| {
+            let commands = cli.get_subcommands().filter(|command| command.get_name() != "help");
+            Vec::from_iter(commands.map(|command| command.get_about().cloned()))
+        };
+        let mut cli = Cli::command();
+        let written = summaries(&cli);
+        cli.build();
+        assert_eq!(summaries(&cli), written);
     }
 }

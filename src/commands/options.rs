@@ -85,7 +85,7 @@ pub struct WhichRun {
     pub run: Option<String>,
 }
 
-/// The same, where the run may also be the first argument.
+// The same, where the run may also be the first argument.
 #[derive(Args)]
 pub struct NamedRun {
     /// The same as --run

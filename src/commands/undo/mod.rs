@@ -46,7 +46,7 @@ pub struct Undo {
     common: Common,
 }
 
-/// All that `reins redo` takes.
+// All that `reins redo` takes.
 #[derive(Args)]
 pub struct Common {
     /// Only what is at or under these paths
