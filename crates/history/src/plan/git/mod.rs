@@ -3,11 +3,14 @@
 //! Objects are only ever restored, never removed. Refs and index entries go back one by one, and
 //! those that hold someone else's work stay.
 
+mod discovery;
 mod git_dir;
 mod index;
 mod moves;
 mod objects;
+mod parts;
 mod pins;
+mod pushes;
 mod ref_values;
 mod reflog;
 mod refs;

@@ -9,52 +9,18 @@ use reins_git::layout::{common_dir, work_tree_of};
 use reins_git::objects::{ObjectId, Objects};
 use reins_git::packs::loose_path;
 use reins_git::refs::{self, STASH, as_id};
-use reins_git::{Commit, DOT_GIT, MAX_FILE_SIZE, Repository, reflog};
+use reins_git::{Commit, MAX_FILE_SIZE, Repository, reflog};
 use reins_sys::LogError;
 
 use super::git_dir::{GitDirPlanner, Pin};
+use super::pushes::{REMOTES, read_log};
 use super::ref_values::Ref;
 use crate::journal::State;
 use crate::plan::compare::{Comparison, Lineage};
-use crate::plan::difference::is_within;
 use crate::plan::draft::Draft;
 use crate::plan::only_copies::OnlyCopies;
 
 type Blobs = Vec<(PathBuf, ObjectId)>;
-
-const REMOTES: &str = "refs/remotes";
-
-/// The remote-tracking refs that a push has moved, with the values that it gave them.
-pub fn pushes(
-    git_dir: &Path,
-    lineages: &[Lineage],
-    comparison: &mut Comparison<'_>,
-) -> Vec<(PathBuf, Vec<u8>)> {
-    let logs = git_dir.join("logs");
-    let mut pushes = Vec::new();
-    for log in lineages.iter().filter(|log| log.path.starts_with(logs.join(REMOTES))) {
-        let [then, now] = [&log.then, &log.now].map(|state| read_log(state.as_ref(), comparison));
-        let name = log.path.strip_prefix(&logs).unwrap_or(&log.path);
-        let pushed = now.into_iter().filter(|line| line.is_push() && !line.is_in(&then));
-        pushes.extend(pushed.map(|line| (git_dir.join(name), line.new)));
-    }
-    pushes
-}
-
-/// Those of a repository's remotes that are bare repositories on this machine, if the run may have
-/// pushed to them.
-pub fn bare_remotes(git_dir: &Path, lineages: &[Lineage]) -> Vec<PathBuf> {
-    let tracking = [git_dir.join(REMOTES), git_dir.join("packed-refs")];
-    if !lineages.iter().any(|file| is_within(&file.path, &tracking)) {
-        return Vec::new();
-    }
-    let config = reins_sys::file::read_small(&git_dir.join("config"), 1 << 20).unwrap_or_default();
-    let urls = reins_git::config::remote_urls(&config).into_iter().filter_map(|(_, url)| url);
-    let top = git_dir.parent().unwrap_or(git_dir);
-    let folders =
-        urls.filter_map(|url| top.join(url.trim_start_matches("file://")).canonicalize().ok());
-    folders.filter(|folder| !folder.ends_with(DOT_GIT) && folder.join("HEAD").is_file()).collect()
-}
 
 /// Says why the commit `tip` must stay, if it must, given that the `kept` ones stay anyway.
 pub fn reason_to_keep(
@@ -64,10 +30,11 @@ pub fn reason_to_keep(
     comparison: &mut Comparison<'_>,
     only_copies: &mut OnlyCopies,
 ) -> io::Result<Option<String>> {
-    let top = work_tree(common_dir, only_copies);
-    let (Some(tip), Some(top), true) = (as_id(tip), top, only_copies.is_active) else {
+    if !only_copies.is_active {
         return Ok(None);
-    };
+    }
+    let top = work_tree(common_dir, only_copies);
+    let (Some(tip), Some(top)) = (as_id(tip), top) else { return Ok(None) };
     let kept = Vec::from_iter(kept.iter().filter_map(|value| as_id(value)));
     let Some((commits, blobs)) = only_reached_by(common_dir, &[tip], &kept, only_copies) else {
         let why = "it may hold the only copy of someone's work, and git cannot tell";
@@ -96,11 +63,6 @@ pub fn checked_out(git_dir: &Path, log: &Lineage, comparison: &mut Comparison<'_
     lines.into_iter().map(|line| line.new).collect()
 }
 
-fn read_log(log: Option<&State>, comparison: &mut Comparison<'_>) -> Vec<reflog::Line> {
-    let text = log.and_then(|log| comparison.contents.read(log, MAX_FILE_SIZE).ok()?);
-    reflog::parse(&text.unwrap_or_default())
-}
-
 fn is_by_others(common_dir: &Path, commit: &[u8], comparison: &Comparison<'_>) -> bool {
     let Some(id) = as_id(commit).and_then(|id| hex::decode(id).ok()) else { return false };
     comparison.authors.is_others_object(&loose_path(&common_dir.join("objects"), &id))
@@ -123,14 +85,10 @@ pub fn note_dropped_commits(
     let stashes = stashes.unwrap_or_default();
     let common_dir = common_dir(git_dir);
     let present = Vec::from_iter(refs::read_all(common_dir).into_values().chain([stashes]));
-    let [old, present] = [&old, &present].map(|texts| {
-        Vec::from_iter(
-            texts.iter().flat_map(|text| text.split(u8::is_ascii_whitespace)).filter_map(as_id),
-        )
-    });
-    let dropped =
-        old.into_iter().filter(|id| !present.contains(id) && id.contains(|digit| digit != '0'));
-    let dropped = Vec::from_iter(dropped);
+    let present = ids_in(&present);
+    let mut dropped = ids_in(&old);
+    let is_null = |id: &str| id.bytes().all(|digit| digit == b'0');
+    dropped.retain(|id| !present.contains(id) && !is_null(id));
     let (Some(top), Some(git)) = (work_tree(common_dir, only_copies), &only_copies.git) else {
         return Ok(());
     };
@@ -151,6 +109,11 @@ pub fn note_dropped_commits(
         only_copies.note(&top.join(inner), version.as_ref(), [None, None]);
     }
     Ok(())
+}
+
+fn ids_in(texts: &[Vec<u8>]) -> Vec<&str> {
+    let words = texts.iter().flat_map(|text| text.split(u8::is_ascii_whitespace));
+    words.filter_map(as_id).collect()
 }
 
 /// The commits that `tips` lead to and `excluded` do not, and their files.
@@ -190,15 +153,7 @@ impl GitDirPlanner<'_, '_> {
         let moving =
             Vec::from_iter(refs.iter().filter(|reference| reference.target != reference.now));
         for reference in &moving {
-            if self.mirrors_push(reference)? {
-                self.shared.pins.insert(reference.file.path.clone(), Pin::Pushed);
-                if let Ok(name) = reference.name.strip_prefix(REMOTES) {
-                    let name = name.display();
-                    self.draft
-                        .notes
-                        .push(format!("{name} stays, since undo cannot take back a push"));
-                }
-            }
+            self.pin_if_pushed(reference)?;
         }
 
         let mut after_undo = refs::read_all(self.common_dir);
@@ -242,29 +197,5 @@ impl GitDirPlanner<'_, '_> {
 
     fn reason_to_keep(&mut self, tip: &[u8], kept: &[Vec<u8>]) -> io::Result<Option<String>> {
         reason_to_keep(self.common_dir, tip, kept, self.comparison, self.only_copies)
-    }
-
-    /// True for a remote-tracking ref that was pushed, and for the ref that a local remote took.
-    fn mirrors_push(&mut self, reference: &Ref) -> io::Result<bool> {
-        let pushes = &self.shared.pushes;
-        if !reference.name.starts_with(REMOTES) {
-            let is_pusher = pushes.iter().any(|(path, _)| path.starts_with(self.common_dir));
-            let has_pushed_value =
-                pushes.iter().any(|(_, value)| reference.now.as_ref() == Some(value));
-            return Ok(
-                has_pushed_value && !is_pusher || self.shared.bare_remotes.contains(self.git_dir)
-            );
-        }
-        if reference.now.is_some() {
-            return Ok(pushes.iter().any(|(path, _)| *path == reference.file.path));
-        }
-        // A push that deletes a branch removes the log too. Removing a remote changes the settings.
-        let config = self.comparison.look(&self.common_dir.join("config"))?;
-        let remotes = self.comparison.look(&self.common_dir.join(REMOTES))?;
-        let [then, now] = [&config.then, &config.now].map(|state| {
-            let text = self.read(state.as_ref()).ok().flatten().unwrap_or_default();
-            reins_git::config::remote_urls(&text)
-        });
-        Ok(remotes.now.is_some() && !then.is_empty() && then == now)
     }
 }

@@ -1,20 +1,20 @@
-//! Finds the repositories among the changed names, and plans each part of each.
+//! Sorts the changed names by repository, and plans each one.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use reins_git::layout::{self, common_dir, dot_git_of, part_of};
+use reins_git::layout::{common_dir, dot_git_of, part_of};
 use reins_git::refs::STASH;
-use reins_git::{DOT_GIT, MAX_FILE_SIZE, Part, is_inside_git_folder};
+use reins_git::{MAX_FILE_SIZE, Part};
 
+use super::discovery::{Age, find_git_dirs, keep_continued};
 use super::git_dir::{GitDirPlanner, Shared};
 use super::objects::Objects;
-use super::ref_values::Head;
-use super::{index, pins};
+use super::{pins, pushes};
 use crate::journal::State;
 use crate::plan::compare::{Comparison, Lineage};
-use crate::plan::difference::{Difference, Outcome, is_damage, is_within};
+use crate::plan::difference::{Difference, is_damage, is_within};
 use crate::plan::draft::Draft;
 use crate::plan::only_copies::OnlyCopies;
 
@@ -98,8 +98,8 @@ impl Repositories {
         draft: &mut Draft,
     ) -> io::Result<()> {
         for (git_dir, lineages) in &self.old {
-            self.shared.pushes.extend(pins::pushes(git_dir, lineages, comparison));
-            self.shared.bare_remotes.extend(pins::bare_remotes(git_dir, lineages));
+            self.shared.pushes.extend(pushes::pushed_refs(git_dir, lineages, comparison));
+            self.shared.bare_remotes.extend(pushes::bare_remotes(git_dir, lineages));
         }
         let mut stores: HashMap<PathBuf, Objects> = HashMap::new();
         for (git_dir, lineages) in self.old {
@@ -120,21 +120,7 @@ impl Repositories {
                 remarks: Vec::new(),
             };
             match planner.plan(lineages) {
-                Ok(()) => {
-                    let top = pins::work_tree(common_dir, planner.only_copies);
-                    if let Some(top) = top.filter(|_| planner.has_lost_commit)
-                        && planner.only_copies.keep_all_in(&top, draft, planner.comparison)?
-                    {
-                        // The refs were planned as if that file went back.
-                        let why = "it may hold the only copy of work that a file does not get back";
-                        draft.differences.push(Difference::conflict(&git_dir, why));
-                        draft.staying.push(git_dir.clone());
-                        continue;
-                    }
-                    draft.differences.append(&mut planner.draft.differences);
-                    draft.staying.append(&mut planner.draft.staying);
-                    draft.notes.append(&mut planner.draft.notes);
-                }
+                Ok(()) => adopt_plan(planner, draft)?,
                 Err(error) if is_damage(&error) => {
                     draft.differences.push(Difference::conflict(&git_dir, error.to_string()));
                 }
@@ -146,6 +132,24 @@ impl Repositories {
         }
         Ok(())
     }
+}
+
+/// Adds the plan for one git directory to the whole, unless that directory must stay as it is.
+fn adopt_plan(mut planner: GitDirPlanner<'_, '_>, draft: &mut Draft) -> io::Result<()> {
+    if planner.has_lost_commit
+        && let Some(top) = pins::work_tree(planner.common_dir, planner.only_copies)
+        && planner.only_copies.keep_all_in(&top, draft, planner.comparison)?
+    {
+        // The refs were planned as if that file went back.
+        let why = "it may hold the only copy of work that a file does not get back";
+        draft.differences.push(Difference::conflict(planner.git_dir, why));
+        draft.staying.push(planner.git_dir.to_owned());
+        return Ok(());
+    }
+    draft.differences.append(&mut planner.draft.differences);
+    draft.staying.append(&mut planner.draft.staying);
+    draft.notes.append(&mut planner.draft.notes);
+    Ok(())
 }
 
 /// The versions of refs and of the stash's log that undo does not put back.
@@ -187,181 +191,4 @@ fn keep_if_only_copy(
         seen.push(tip);
     }
     Ok(())
-}
-
-/// Whether a git directory existed at the moment that undo goes back to.
-#[derive(Clone, Copy, PartialEq)]
-enum Age {
-    Old,
-    New,
-}
-
-/// The git directories, then or now, that hold any of the lineages.
-fn find_git_dirs(
-    lineages: &[Lineage],
-    comparison: &mut Comparison<'_>,
-) -> io::Result<BTreeMap<PathBuf, Age>> {
-    let heads = lineages.iter().filter(|lineage| lineage.path.ends_with("HEAD"));
-    let had_head: HashSet<_> = heads.filter_map(|lineage| lineage.path.parent()).collect();
-    let mut seen = HashSet::new();
-    let mut git_dirs = BTreeMap::new();
-    for lineage in lineages {
-        for folder in lineage.path.ancestors().skip(1) {
-            if !seen.insert(folder) {
-                break;
-            }
-            if !had_head.contains(folder) && folder.join("HEAD").symlink_metadata().is_err() {
-                continue;
-            }
-            let mut parts = Vec::new();
-            for name in ["HEAD", "objects", "refs", "commondir"] {
-                parts.push(comparison.look(&folder.join(name))?);
-            }
-            let is_git_dir = |exists: &dyn Fn(&Lineage) -> bool| {
-                exists(&parts[0]) && (exists(&parts[1]) && exists(&parts[2]) || exists(&parts[3]))
-            };
-            if is_git_dir(&|part| part.then.is_some()) {
-                git_dirs.insert(folder.to_owned(), Age::Old);
-            } else if is_git_dir(&|part| part.now.is_some()) {
-                git_dirs.insert(folder.to_owned(), Age::New);
-            }
-        }
-    }
-    Ok(git_dirs)
-}
-
-/// Finds the repositories and worktrees that the run made and someone went on with. They stay
-/// whole. Returns their folders.
-fn keep_continued(
-    git_dirs: &BTreeMap<PathBuf, Age>,
-    lineages: &[Lineage],
-    comparison: &mut Comparison<'_>,
-    draft: &mut Draft,
-) -> io::Result<HashSet<PathBuf>> {
-    let mut kept = HashSet::new();
-    if git_dirs.values().all(|age| *age == Age::Old) {
-        return Ok(kept);
-    }
-    let mut edited = Vec::new();
-    // A linked worktree or a submodule has a `.git` file that names its git directory.
-    let mut links = HashMap::new();
-    for lineage in lineages {
-        let is_refresh = lineage.path.ends_with("index") && is_inside_git_folder(&lineage.path);
-        let is_work = !lineage.edits.is_empty()
-            && lineage.now.is_some()
-            && !(is_refresh && index::has_only_refreshes(lineage, &mut comparison.contents));
-        if is_work {
-            edited.push(lineage.path.as_path());
-        }
-        if let Some(now) = lineage.now.as_ref().filter(|_| lineage.path.ends_with(DOT_GIT))
-            && let Some(text) = comparison.contents.read(now, 4096)?
-            && let Some(git_dir) = layout::linked_git_dir(&lineage.path, &text)
-        {
-            links.insert(git_dir, lineage.path.clone());
-        }
-    }
-
-    let mut groups = Vec::new();
-    for (git_dir, _) in git_dirs.iter().filter(|(_, age)| **age == Age::New) {
-        let mut folders = vec![git_dir.clone()];
-        let marker = if git_dir.ends_with(DOT_GIT) { Some(git_dir) } else { links.get(git_dir) };
-        if let Some(marker) = marker {
-            // In a folder that was there before, the files are undone like any others.
-            let tree = marker.parent().unwrap_or(marker);
-            let is_new_tree = comparison.look(tree)?.then.is_none();
-            folders.push(if is_new_tree { tree.to_owned() } else { marker.clone() });
-        }
-        groups.push(folders);
-    }
-    // A worktree needs the repository that it belongs to, and the other way round.
-    let is_related = |a: &Path, b: &Path| a.starts_with(b) || b.starts_with(a);
-    while let Some(found) = groups.iter().position(|folders| {
-        folders.iter().any(|folder| edited.iter().any(|path| path.starts_with(folder)))
-            || kept.iter().any(|other: &PathBuf| is_related(&folders[0], other))
-    }) {
-        let folders = groups.swap_remove(found);
-        if let Some(named) = folders.last() {
-            let why =
-                "the run made this repository or worktree, and someone has worked in it since";
-            draft.differences.push(Difference::conflict(named, why));
-        }
-        draft.staying.extend(folders.iter().cloned());
-        kept.extend(folders);
-    }
-    Ok(kept)
-}
-
-impl GitDirPlanner<'_, '_> {
-    fn plan(&mut self, lineages: Vec<Lineage>) -> io::Result<()> {
-        let head = self.comparison.look(&self.git_dir.join("HEAD"))?;
-        let folder = self.comparison.look(self.git_dir)?;
-        if folder.now.is_none()
-            && (head.last().is_some()
-                || head.then.is_none()
-                || folder.first_step.is_none() && head.first_step.is_none())
-        {
-            self.draft
-                .differences
-                .push(Difference::conflict(self.git_dir, "someone else has removed it"));
-            return Ok(());
-        }
-        let mut parts: HashMap<Part, Vec<Lineage>> = HashMap::new();
-        for lineage in lineages {
-            let inner = lineage.path.strip_prefix(self.git_dir).unwrap_or(&lineage.path);
-            parts.entry(Part::of(inner)).or_default().push(lineage);
-        }
-        let mut take = |part| parts.remove(&part).unwrap_or_default();
-        let ref_files = take(Part::Refs);
-        let logs = take(Part::Logs);
-
-        let refs = self.plan_refs(&ref_files, &logs)?;
-        for lineage in take(Part::Objects) {
-            self.restore_object(lineage, refs.is_exact)?;
-        }
-        for lineage in take(Part::Index) {
-            self.plan_index(&lineage, refs.head, refs.keeps_commit)?;
-        }
-        // A rebase or a merge that is under way belongs with HEAD.
-        let operation = take(Part::Operation);
-        if refs.head == Head::GoesBack && operation.iter().all(|lineage| lineage.edits.is_empty()) {
-            self.plan_as_files(&operation)?;
-        }
-        let mut scratch = take(Part::Scratch);
-        scratch.retain(|lineage| lineage.edits.is_empty() && refs.is_exact);
-        self.plan_as_files(&scratch)?;
-        // A commit that someone has built on may be missing its parents without these.
-        let mut add_only = take(Part::AddOnly);
-        add_only.retain(|lineage| lineage.now.is_none() || lineage.then.is_some() && refs.is_exact);
-        self.plan_as_files(&add_only)?;
-        self.plan_as_files(&take(Part::Other))?;
-        self.attach_remarks();
-        Ok(())
-    }
-
-    fn restore_object(&mut self, lineage: Lineage, is_exact: bool) -> io::Result<()> {
-        let Some(then) = &lineage.then else {
-            self.draft.staying.push(lineage.path);
-            return Ok(());
-        };
-        // Git's caches of its objects may name some that have been pruned since.
-        let is_cache = !then.is_directory() && !layout::holds_objects(&lineage.path);
-        if is_cache && (lineage.now.is_some() || !self.objects.is_wholly_restored()) {
-            return Ok(());
-        }
-        // An object that the run wrote and then packed need not have been saved.
-        if then.content.is_missing() && lineage.now.is_none() && !self.objects.is_wholly_restored()
-        {
-            return Ok(());
-        }
-        let difference = Difference::between(
-            &lineage.path,
-            lineage.then,
-            lineage.now,
-            &mut self.comparison.contents,
-        )?;
-        self.draft
-            .differences
-            .extend(difference.filter(|d| is_exact || d.outcome != Outcome::Touched));
-        Ok(())
-    }
 }
