@@ -314,3 +314,16 @@ fn gits_global_settings_can_be_changed_for_the_run() {
     assert_eq!(isolated(&world, script, &[]), "other\nnone\n");
     assert_eq!(world.read("~/.gitconfig"), before);
 }
+
+#[test]
+fn a_place_that_is_spelled_with_extra_slashes_is_undone_too() {
+    require_user_namespaces();
+    let world = World::new();
+    world.put("~/notes/old", "mine");
+    world.unsupervised(
+        "TMPDIR=/tmp// reins exec --isolate --allow=write:$HOME//notes/./ -- sh -c 'echo new >~/notes/old'",
+    );
+    assert_eq!(world.read("~/notes/old"), "new\n");
+    assert_eq!(world.reins(&["undo"]).status, 0);
+    assert_eq!(world.read("~/notes/old"), "mine");
+}

@@ -1,4 +1,4 @@
-//! Seeded random sequences of file calls: the same with and without reins, and wholly undone.
+//! Sequences of file calls, most of them seeded and random: the same with and without reins, and wholly undone.
 
 use crate::world::World;
 
@@ -53,4 +53,16 @@ fn undo_restores_the_tree_exactly() {
             assert!(differing.is_empty(), "seed {seed}, {command:?}: {differing:#?}");
         }
     }
+}
+
+#[test]
+fn a_relative_path_starts_from_where_its_folder_is_now() {
+    let [plain, supervised] = [World::new(), World::new()];
+    for world in [&plain, &supervised] {
+        world.put("~/moving_bases.py", include_str!("moving_bases.py"));
+    }
+    let script = "python3 ~/moving_bases.py";
+    let expected = plain.unsupervised(script);
+    assert!(expected.ends_with("Bad file descriptor\nnew b\nnew b\nnew b\n"), "{expected}");
+    assert_eq!(supervised.supervised(script, &[]).stdout, expected);
 }
