@@ -7,15 +7,16 @@
 const BITS: usize = 5;
 const CLASSES: usize = 1 << BITS;
 
+/// Both tables have a row for each pair of first bytes.
 pub struct Keywords {
-    /// For each pair of first bytes, a bit for each byte that comes third in some keyword.
+    /// A bit for each byte that comes third in some keyword.
     thirds: Box<[u32; CLASSES * CLASSES]>,
-    /// Sorted by their pairs.
-    entries: Vec<Entry>,
+    entries: Vec<Vec<Entry>>,
 }
 
 struct Entry {
-    pair: usize,
+    /// The same bits, for this keyword alone.
+    thirds: u32,
     text: Box<[u8]>,
     rule: usize,
 }
@@ -36,7 +37,7 @@ impl Keywords {
     /// Takes each keyword with the number of its rule.
     pub fn new<'a>(keywords: impl Iterator<Item = (&'a str, usize)>) -> Self {
         let mut thirds = Box::new([0; CLASSES * CLASSES]);
-        let mut entries = Vec::new();
+        let mut entries = Vec::from_iter(thirds.iter().map(|_| Vec::new()));
         for (text, rule) in keywords {
             let text = text.as_bytes();
             // Anything may follow a short one.
@@ -44,15 +45,15 @@ impl Keywords {
                 Some(&byte) => class(byte)..class(byte) + 1,
                 None => 0..CLASSES,
             };
+            let bits = classes_at(2).fold(0, |bits, third| bits | (1 << third));
             for first in classes_at(0) {
                 for second in classes_at(1) {
                     let pair = first * CLASSES + second;
-                    classes_at(2).for_each(|third| thirds[pair] |= 1 << third);
-                    entries.push(Entry { pair, text: text.into(), rule });
+                    thirds[pair] |= bits;
+                    entries[pair].push(Entry { thirds: bits, text: text.into(), rule });
                 }
             }
         }
-        entries.sort_unstable_by_key(|entry| entry.pair);
         Self { thirds, entries }
     }
 
@@ -63,23 +64,22 @@ impl Keywords {
         let mut pair = class_at(0) * CLASSES + class_at(1);
         for start in 0..text.len() {
             let third = class_at(start + 2);
-            if self.thirds[pair] & (1 << third) != 0 {
-                self.compare(pair, text, start, &mut hits);
+            let bit = 1 << third;
+            if self.thirds[pair] & bit != 0 {
+                let likely = self.entries[pair].iter().filter(|entry| entry.thirds & bit != 0);
+                hits.extend(likely.filter_map(|entry| entry.hit_at(text, start)));
             }
             pair = pair % CLASSES * CLASSES + third;
         }
         hits
     }
+}
 
-    fn compare(&self, pair: usize, text: &[u8], start: usize, hits: &mut Vec<Hit>) {
-        let first = self.entries.partition_point(|entry| entry.pair < pair);
-        for entry in self.entries[first..].iter().take_while(|entry| entry.pair == pair) {
-            let length = entry.text.len();
-            let found = text.get(start..start + length);
-            if found.is_some_and(|found| found.eq_ignore_ascii_case(&entry.text)) {
-                hits.push(Hit { start, length, rule: entry.rule });
-            }
-        }
+impl Entry {
+    fn hit_at(&self, text: &[u8], start: usize) -> Option<Hit> {
+        let length = self.text.len();
+        let found = text.get(start..start + length)?;
+        found.eq_ignore_ascii_case(&self.text).then_some(Hit { start, length, rule: self.rule })
     }
 }
 
