@@ -178,6 +178,11 @@ fn writes_that_come_too_close_to_tell_apart_are_kept_and_named() {
         let mut run = start_pausing(&world, "exec 3>>notes; pause; echo run >&3; pause");
         // The supervisor sees nothing until both have written.
         rustix::process::kill_process(run.pid(), Signal::STOP).unwrap();
+        let states = format!(
+            "awk '/^State/ {{ print $2 }}' /proc/{}/task/*/status | sort -u",
+            run.pid().as_raw_nonzero()
+        );
+        until("each thread's stop", || (world.unsupervised(&states) == "T\n").then_some(()));
         world.unsupervised("printf M | dd of=notes conv=notrunc status=none");
         go_on(&world, &mut run);
         until("the run's write", || world.read("notes").ends_with("run\n").then_some(()));

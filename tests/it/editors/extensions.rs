@@ -34,7 +34,10 @@ fn claude_codes_extension_answers_and_undoes() {
         next_of(&mut editor, "result");
     }
     assert!(!world.exists("~/documents/a") && world.exists("~/documents/b"));
-    assert!(editor.has_seen("reins: refused to"));
+    // The run's reports and the agent's output reach the relay by different ways.
+    if !editor.has_seen("reins: refused to") {
+        editor.next(|message| message.to_string().contains("reins: refused to"));
+    }
 
     type_in(&mut editor, "/reins-undo");
     assert!(next_of(&mut editor, "result")["result"].to_string().contains("undid"));

@@ -253,6 +253,22 @@ impl Version {
             self.clean = Some(clean);
             return Ok(());
         }
+        self.end_before_others_write(log, &clean, is_mixed)?;
+        // A write of the run's may have come just now, and have been saved with theirs.
+        let own_writes = self.open.known_writers().own_writes;
+        if !is_mixed && own_writes != self.writers.own_writes {
+            self.writers.own_writes = own_writes;
+            self.end_before_others_write(log, &clean, true)?;
+        }
+        Ok(())
+    }
+
+    fn end_before_others_write(
+        &mut self,
+        log: &VersionLog,
+        clean: &Content,
+        is_mixed: bool,
+    ) -> io::Result<()> {
         if is_mixed {
             self.resume(log)?;
         }
