@@ -19,6 +19,8 @@ use crate::event::{Event, Events, RunNumber};
 use crate::launch::{Launch, Workspace, reins_in};
 use crate::text;
 
+/// Of the reports that wait for a conversation to be shown in, only the first are kept.
+pub const MAX_HELD_NOTES: usize = 20;
 /// An agent that leaves more messages than this unread is stopped.
 const MAX_UNREAD: usize = 10_000;
 /// How long a run has to end by itself, once the agent's output has closed.

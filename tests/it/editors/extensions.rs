@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::editor::{Editor, with_agents};
-use crate::world::{SECRET, World};
+use crate::world::{SECRET, World, until};
 
 fn claude(world: &World, more: &[&str]) -> Editor {
     let program = world.path("~/bin/claude");
@@ -34,10 +34,7 @@ fn claude_codes_extension_answers_and_undoes() {
         next_of(&mut editor, "result");
     }
     assert!(!world.exists("~/documents/a") && world.exists("~/documents/b"));
-    // The run's reports and the agent's output reach the relay by different ways.
-    if !editor.has_seen("reins: refused to") {
-        editor.next(|message| message.to_string().contains("reins: refused to"));
-    }
+    assert!(editor.has_seen("reins: refused to"));
 
     type_in(&mut editor, "/reins-undo");
     assert!(next_of(&mut editor, "result")["result"].to_string().contains("undid"));
@@ -45,6 +42,19 @@ fn claude_codes_extension_answers_and_undoes() {
     type_in(&mut editor, "=os._exit(3)");
     assert_eq!(next_of(&mut editor, "result")["is_error"], true);
     assert_eq!(editor.relay.finish().status, 3);
+}
+
+#[test]
+fn a_refusal_between_turns_is_shown_in_the_next() {
+    let world = with_agents(&["claude"]);
+    let mut editor = claude(&world, &["--permission-prompt-tool", "stdio"]);
+    let later = "until [ -e go ]; do sleep 0.02; done; cat ~/.ssh/id_ed25519; touch refused";
+    type_in(&mut editor, &format!("({later}) >/dev/null 2>&1 &"));
+    next_of(&mut editor, "result");
+    world.put("go", "");
+    until("the refusal", || world.exists("refused").then_some(()));
+    type_in(&mut editor, "true");
+    editor.next(|message| message.to_string().contains("reins: refused to read"));
 }
 
 #[test]

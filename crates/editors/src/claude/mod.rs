@@ -18,7 +18,7 @@ use crate::event::{Event, Events, TICK};
 use crate::launch::{Launch, Workspace, value_of};
 use crate::output::DiffForm;
 use crate::questions::Questions;
-use crate::run::{Run, ToolCall};
+use crate::run::{MAX_HELD_NOTES, Run, ToolCall};
 use crate::text;
 
 /// Speaks `stream-json` on the standard streams. Returns the agent's status.
@@ -34,6 +34,7 @@ pub fn relay_claude(launch: Launch) -> io::Result<u8> {
         agents_requests: OpenRequests::default(),
         session: String::new(),
         is_in_turn: false,
+        held_notes: Vec::new(),
         commands: 0,
         is_input_closed: false,
     };
@@ -76,6 +77,8 @@ struct Relay {
     /// The agent's id for its session, once it has given that.
     session: String,
     is_in_turn: bool,
+    /// What the run has reported between turns, for the next one.
+    held_notes: Vec<String>,
     /// How many `/reins-` commands are running.
     commands: usize,
     is_input_closed: bool,
@@ -101,6 +104,9 @@ impl Relay {
             // Outside a turn, the editor's log has the line.
             Event::Report(_, Report::Message(line)) if self.is_in_turn => {
                 self.tell_editor(&messages::note(&self.session, &line));
+            }
+            Event::Report(_, Report::Message(line)) if self.held_notes.len() < MAX_HELD_NOTES => {
+                self.held_notes.push(line);
             }
             Event::CommandDone(_, output) => {
                 self.commands -= 1;
@@ -197,6 +203,9 @@ impl Relay {
             }
         }
         self.is_in_turn = true;
+        for line in std::mem::take(&mut self.held_notes) {
+            self.tell_editor(&messages::note(&self.session, &line));
+        }
         self.tell_agent(prompt);
         Ok(())
     }

@@ -7,10 +7,7 @@ use reins_jsonrpc::{Kind, Message};
 use serde_json::Value;
 
 use crate::questions::Questions;
-use crate::run::Run;
-
-/// Of the lines that wait for a session to be shown in, only the first are kept.
-const MAX_HELD_NOTES: usize = 20;
+use crate::run::{MAX_HELD_NOTES, Run};
 
 /// What is to become of a response.
 pub enum Purpose {
